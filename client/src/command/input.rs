@@ -1,0 +1,71 @@
+//! Opens the files that the user names. An error starts with the file's name.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rankwise_api::{Control, Traffic};
+
+use crate::output::warn;
+
+/// Runs `read` on a file, or on standard input for `-`.
+pub(crate) fn with_file<T>(path: &Path, read: impl FnOnce(Box<dyn Read>) -> Result<T>) -> Result<T> {
+    if is_standard_input(path) {
+        return read(Box::new(std::io::stdin())).context("standard input");
+    }
+    File::open(path).map_err(Into::into).and_then(|file| read(Box::new(file))).context(path.display().to_string())
+}
+
+pub(crate) fn is_standard_input(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// A whole file, for an upload of at most `limit` bytes.
+pub(crate) fn content(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    with_file(path, |file| {
+        let mut content = Vec::new();
+        file.take(limit as u64 + 1).read_to_end(&mut content)?;
+        ensure!(content.len() <= limit, "larger than the limit of {} MiB for an upload; gzip it", limit >> 20);
+        Ok(content)
+    })
+}
+
+/// How to read a traffic file.
+#[derive(clap::Args)]
+pub(crate) struct TrafficOptions {
+    /// mtx (Matrix Market) or prof (Open MPI monitoring) [default: by content]
+    #[arg(long, value_name = "FORMAT")]
+    pub(crate) traffic_format: Option<String>,
+    /// The job's ranks, for a file that does not say
+    #[arg(long, value_name = "N")]
+    pub(crate) ranks: Option<u32>,
+}
+
+impl TrafficOptions {
+    /// Reads a file, or a folder of `.prof` files, and prints any warnings.
+    pub(crate) fn read(&self, path: &Path) -> Result<Traffic> {
+        let profile = if path.is_dir() {
+            let files = prof_files(path).context(path.display().to_string())?;
+            let opened = files.iter().map(|file| (file.display().to_string(), File::open(file)));
+            rankwise_api::read_monitoring_files(opened, self.ranks)?
+        } else {
+            let format = self.traffic_format.as_deref().unwrap_or_default();
+            with_file(path, |file| Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?))?
+        };
+        warn(&profile.warnings);
+        Ok(profile.traffic)
+    }
+}
+
+fn prof_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        // Copies made by macOS come with a "._" twin of each file.
+        (name.ends_with(".prof") || name.ends_with(".prof.gz")) && !name.starts_with("._")
+    });
+    ensure!(!files.is_empty(), "the folder holds no .prof files");
+    files.sort();
+    Ok(files)
+}

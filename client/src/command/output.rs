@@ -1,0 +1,83 @@
+//! Standard output, standard error and the progress bar.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// Writes to standard output, or to a file that appears whole or not at all.
+pub(crate) fn write(path: Option<&Path>, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let fill = |out: &mut dyn Write| {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        content(&mut out).and_then(|()| out.flush())
+    };
+    let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+        return match fill(&mut io::stdout().lock()) {
+            // A reader such as `head` has seen all that it wants.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the result"),
+        };
+    };
+    let replace = || {
+        // A link, pipe or device is written through, since a rename would replace it.
+        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            return fill(&mut std::fs::File::create(path)?);
+        }
+        let usual = std::fs::Permissions::from_mode(0o666);
+        let permissions = path.metadata().map_or(usual, |found| found.permissions());
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
+        fill(&mut file)?;
+        file.persist(path).map(drop).map_err(|failed| failed.error)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// Prints a result, as JSON or as the text that `plain` makes of it.
+pub(crate) fn print<T: serde::Serialize>(value: &T, as_json: bool, plain: impl FnOnce(&T) -> String) -> Result<()> {
+    write(None, |out| if as_json { json(value, out) } else { writeln!(out, "{}", plain(value)) })
+}
+
+/// A line on standard error. If nobody reads it, that is no failure of the command.
+pub(crate) fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub(crate) fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+}
+
+/// Aligns the cells in columns.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] = std::array::from_fn(|c| rows.iter().map(|row| row[c].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A bar on standard error, which is gone once dropped.
+pub(crate) struct Progress(ProgressBar);
+
+impl Progress {
+    const STEPS: u64 = 1000;
+
+    /// `None` unless standard error is a terminal.
+    pub(crate) fn on_terminal() -> Option<Self> {
+        io::stderr().is_terminal().then(|| {
+            let style =
+                ProgressStyle::with_template("placing {wide_bar} {percent:>3}% {elapsed}").expect("it is valid");
+            Self(ProgressBar::new(Self::STEPS).with_style(style).with_finish(ProgressFinish::AndClear))
+        })
+    }
+
+    pub(crate) fn show(&self, done: f64) {
+        self.0.set_position((done * Self::STEPS as f64) as u64);
+    }
+}

@@ -1,0 +1,47 @@
+//! A placement's figures, in words.
+
+use rankwise::v1;
+
+use crate::output::table;
+
+pub(crate) fn of_placement(placement: &v1::Placement) -> String {
+    let hosts = placement.hosts.iter().collect::<rustc_hash::FxHashSet<_>>().len();
+    let cut_short = if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
+    let figures = of_score(&v1::PlacementScore {
+        cost: placement.cost,
+        default_cost: placement.default_cost,
+        lower_bound: placement.lower_bound,
+        optimal: placement.optimal,
+        shares: placement.shares.clone(),
+        ..Default::default()
+    });
+    let (ranks, plural) = (placement.hosts.len(), if hosts == 1 { "" } else { "s" });
+    format!("Placed {ranks} ranks on {hosts} node{plural} ({}{cut_short}).\n{figures}", placement.algorithm)
+}
+
+pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
+    let beside = |other: f64, what: &str| match 100.0 * (score.cost / other - 1.0) {
+        _ if score.cost == other => format!("the same as {what}"),
+        change if change < 0.0 => format!("{:.1}% below {what}", -change),
+        change if change.is_finite() => format!("{change:.1}% above {what}"),
+        _ => String::new(),
+    };
+    let gap = if score.optimal { "the cost is optimal".into() } else { beside(score.lower_bound, "the bound") };
+    let costs = table(&[
+        ["cost".into(), format!("{:.4e}", score.cost), beside(score.default_cost, "the default order")],
+        ["default order".into(), format!("{:.4e}", score.default_cost), String::new()],
+        [
+            "lower bound".into(),
+            format!("{:.4e}", score.lower_bound),
+            if score.optimal || gap.is_empty() { gap } else { format!("the cost is {gap}") },
+        ],
+    ]);
+    let percent = |share: f64| format!("{:5.1}%", 100.0 * share);
+    let mut default_nearer = 0.0;
+    let level = |level: &v1::LevelShare| {
+        default_nearer += level.default_share;
+        [level.within.clone(), percent(level.cumulative_share), percent(default_nearer)]
+    };
+    let header = ["bytes within", "  here", "default order"].map(String::from);
+    format!("{costs}\n\n{}", table(&std::iter::once(header).chain(score.shares.iter().map(level)).collect::<Vec<_>>()))
+}

@@ -1,0 +1,56 @@
+use tonic::{Code, Status};
+
+/// Why a call failed. Its text is meant for a user.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The failures that a caller may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request is wrong, or past a limit.
+    Invalid,
+    /// No document has that name or version.
+    NotFound,
+    /// The token is missing or wrong.
+    Unauthenticated,
+    /// The daemon or its store cannot be reached, or is too busy. The call may succeed later.
+    Unavailable,
+    /// The client's timeout passed. A write may or may not have happened.
+    TimedOut,
+    Other,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn from_status(status: Status) -> Self {
+        // A status with a source was made by the transport, not sent by the daemon.
+        if let Some(cause) = std::error::Error::source(&status) {
+            return Self::new(ErrorKind::Unavailable, format!("lost the daemon: {}", root_cause(cause)));
+        }
+        let kind = match status.code() {
+            Code::InvalidArgument | Code::OutOfRange => ErrorKind::Invalid,
+            Code::NotFound => ErrorKind::NotFound,
+            Code::Unauthenticated | Code::PermissionDenied => ErrorKind::Unauthenticated,
+            Code::Unavailable | Code::ResourceExhausted => ErrorKind::Unavailable,
+            Code::DeadlineExceeded => ErrorKind::TimedOut,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, status.message())
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    error.source().map_or(error, root_cause)
+}

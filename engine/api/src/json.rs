@@ -1,0 +1,43 @@
+use std::io::Read;
+
+use rankwise_formats::Text;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, invalid};
+
+/// The longest message about a JSON text. serde repeats the offending value, whatever its size.
+const LONGEST_MESSAGE: usize = 600;
+
+/// Reads a message. An error names the field, the line and the column.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    // Tracking the path is slow on long lists, so it is done only to explain a failure.
+    serde_json::from_slice(json).map_err(|plain| {
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+        invalid(reword_json_error(&match tracked {
+            Err(error) if error.inner().is_data() => error.to_string(),
+            _ => format!("not valid JSON: {plain}"),
+        }))
+    })
+}
+
+/// Reads a message from a file of at most `limit` bytes of text.
+pub(crate) fn from_json_file<T: DeserializeOwned>(text: Text, limit: usize) -> Result<T, Error> {
+    let mut json = Vec::new();
+    let read = text.into_reader().take(limit as u64 + 1).read_to_end(&mut json);
+    if read.map_err(|error| invalid(format!("cannot read the file: {error}")))? > limit {
+        return Err(invalid(format!("the file is larger than the limit of {} MiB", limit >> 20)));
+    }
+    from_json(&json)
+}
+
+/// Puts the generated parsers' complaints in a user's terms.
+pub fn reword_json_error(message: &str) -> String {
+    let message = message
+        .replace("data did not match any variant of untagged enum Content", "not a number that this field can hold")
+        .replace("struct rankwise.v1.", "a JSON object with the fields of ");
+    if message.len() <= LONGEST_MESSAGE {
+        return message;
+    }
+    let (head, tail) = (LONGEST_MESSAGE / 3, message.len() - 2 * LONGEST_MESSAGE / 3);
+    format!("{}...{}", &message[..message.floor_char_boundary(head)], &message[message.ceil_char_boundary(tail)..])
+}

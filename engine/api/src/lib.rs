@@ -1,0 +1,60 @@
+//! One function per operation: wire request in, engine call, wire reply out.
+//!
+//! Wire types become validated types here and nowhere else. The daemon and the command's `--machine-file` mode both
+//! call these functions, so they give the same answers.
+
+mod choice;
+mod json;
+mod machine;
+mod placement;
+mod placement_file;
+mod traffic;
+
+pub use json::{from_json, reword_json_error};
+pub use machine::{DescribedMachine, list_hosts};
+pub use placement::{place, score, start_time_limit};
+pub use placement_file::{read_placement, write_rankfile, write_tsv};
+pub use rankwise_placement::{Control, Traffic};
+pub use rankwise_topology::{Machine, quoted};
+pub use traffic::{
+    Profile, describe_traffic, job_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
+    write_traffic,
+};
+
+/// Why an operation gave no answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The request is at fault; the text is for its author.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the work was cancelled")]
+    Cancelled,
+    #[error("{0}")]
+    Internal(String),
+}
+
+fn invalid(cause: impl ToString) -> Error {
+    Error::Invalid(cause.to_string())
+}
+
+impl From<rankwise_topology::Error> for Error {
+    fn from(error: rankwise_topology::Error) -> Self {
+        invalid(error)
+    }
+}
+
+impl From<rankwise_formats::Error> for Error {
+    fn from(error: rankwise_formats::Error) -> Self {
+        invalid(error)
+    }
+}
+
+impl From<rankwise_placement::Error> for Error {
+    fn from(error: rankwise_placement::Error) -> Self {
+        match error {
+            rankwise_placement::Error::Invalid(cause) => Self::Invalid(cause),
+            rankwise_placement::Error::Cancelled => Self::Cancelled,
+            rankwise_placement::Error::Threads(_) => Self::Internal(error.to_string()),
+        }
+    }
+}

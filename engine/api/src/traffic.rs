@@ -1,0 +1,129 @@
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+pub use rankwise_formats::Profile;
+use rankwise_formats::{Text, matrix_market, monitoring};
+use rankwise_placement::{Rank, TrafficBuilder};
+use rankwise_proto::v1;
+
+use crate::choice::choose;
+use crate::{Control, Error, Traffic, invalid};
+
+#[derive(Clone, Copy)]
+enum Format {
+    MatrixMarket,
+    Monitoring,
+}
+
+/// Reads a traffic file, plain or gzip. An empty `format` lets the content decide.
+pub fn read_traffic(
+    file: impl Read,
+    format: &str,
+    rank_count: Option<u32>,
+    control: &Control,
+) -> Result<Profile, Error> {
+    let named = choose("format", format, &[("mtx", Format::MatrixMarket), ("prof", Format::Monitoring)])?;
+    let text = Text::open(Cancellable { file, control })?;
+    let format = match named {
+        Some(format) => format,
+        None if matrix_market::recognises(&text) => Format::MatrixMarket,
+        None if monitoring::recognises(&text) => Format::Monitoring,
+        None if text.head().trim_ascii().is_empty() => return Err(invalid("the file is empty")),
+        None => {
+            return Err(invalid(
+                "cannot tell the file's format: it has no %%MatrixMarket banner and no Open MPI monitoring records; \
+                 name the format, one of: mtx, prof",
+            ));
+        }
+    };
+    let profile = match format {
+        Format::MatrixMarket => matrix_market::read(text)?,
+        Format::Monitoring => {
+            let mut run = monitoring::Run::default();
+            run.read(text)?;
+            run.finish(rank_count)?
+        }
+    };
+    with_rank_count(profile, rank_count)
+}
+
+/// Reads the named files of one monitored Open MPI run. They are opened one at a time.
+pub fn read_monitoring_files<File: Read>(
+    files: impl Iterator<Item = (String, io::Result<File>)>,
+    rank_count: Option<u32>,
+) -> Result<Profile, Error> {
+    let mut run = monitoring::Run::default();
+    for (name, file) in files {
+        let file = file.map_err(|error| invalid(format!("{name}: {error}")))?;
+        Text::open(file).and_then(|text| run.read(text)).map_err(|error| invalid(format!("{name}: {error}")))?;
+    }
+    with_rank_count(run.finish(rank_count)?, rank_count)
+}
+
+fn with_rank_count(profile: Profile, asked: Option<u32>) -> Result<Profile, Error> {
+    match (asked, profile.traffic.rank_count()) {
+        (Some(asked), ranks) if asked != ranks => Err(invalid(format!("the file says {ranks} ranks, not {asked}"))),
+        _ => Ok(profile),
+    }
+}
+
+struct Cancellable<'a, File> {
+    file: File,
+    control: &'a Control,
+}
+
+impl<File: Read> Read for Cancellable<'_, File> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.control.is_cancelled() { Err(io::Error::other(Error::Cancelled)) } else { self.file.read(buffer) }
+    }
+}
+
+/// Writes a Matrix Market file.
+pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
+    matrix_market::write(traffic, out)
+}
+
+/// A request's traffic, from the one source that it gives.
+pub fn job_traffic(stored: Option<Arc<Traffic>>, inline: Option<v1::Traffic>) -> Result<Arc<Traffic>, Error> {
+    match (stored, inline) {
+        (Some(stored), None) => Ok(stored),
+        (None, Some(inline)) => traffic_from_wire(inline).map(Arc::new),
+        _ => Err(invalid("give exactly one of `traffic_name` and `traffic`")),
+    }
+}
+
+pub fn traffic_from_wire(wire: v1::Traffic) -> Result<Traffic, Error> {
+    let v1::Traffic { rank_count, src, dst, bytes, symmetric } = wire;
+    if src.len() != dst.len() || src.len() != bytes.len() {
+        let (src, dst, bytes) = (src.len(), dst.len(), bytes.len());
+        return Err(invalid(format!(
+            "traffic's lists must be equally long, but src has {src}, dst {dst} and bytes {bytes}"
+        )));
+    }
+    TrafficBuilder::check_size(rank_count.into(), src.len() as u64)?;
+    let mut builder = TrafficBuilder::new(symmetric);
+    for (index, ((src, dst), bytes)) in src.into_iter().zip(dst).zip(bytes).enumerate() {
+        let added = match src.max(dst) {
+            rank if rank < rank_count => builder.add(Rank(src), Rank(dst), bytes).map_err(|error| error.to_string()),
+            rank => Err(format!("rank {rank} is out of range for a job of {rank_count} ranks")),
+        };
+        added.map_err(|cause| invalid(format!("traffic entry {index}: {cause}")))?;
+    }
+    Ok(builder.build(rank_count)?)
+}
+
+pub fn traffic_to_wire(traffic: &Traffic) -> v1::Traffic {
+    let (src, dst, bytes) = traffic.entries().map(|(src, dst, bytes)| (src.0, dst.0, bytes)).collect();
+    v1::Traffic { rank_count: traffic.rank_count(), src, dst, bytes, symmetric: traffic.is_symmetric() }
+}
+
+pub fn describe_traffic(traffic: &Traffic, name: &str, version: u32) -> v1::StoredTraffic {
+    v1::StoredTraffic {
+        name: name.into(),
+        version,
+        rank_count: traffic.rank_count(),
+        pair_count: traffic.pair_count() as u32,
+        total_bytes: traffic.total_bytes(),
+        warnings: Vec::new(),
+    }
+}

@@ -1,0 +1,65 @@
+//! Other tools' files, one module per format.
+//!
+//! Readers stream their input and allocate only for what they have really read, never for a size in a header.
+
+pub mod matrix_market;
+pub mod monitoring;
+pub mod placement_table;
+pub mod rankfile;
+mod text;
+
+use rankwise_placement::Traffic;
+pub use text::Text;
+
+/// Why a file was refused, in words for its author.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    fn at(line: u64, cause: impl std::fmt::Display) -> Self {
+        Self(format!("line {line}: {cause}"))
+    }
+}
+
+impl From<rankwise_placement::Error> for Error {
+    fn from(error: rankwise_placement::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Traffic read from a file, with any doubts about it.
+#[derive(Debug)]
+pub struct Profile {
+    pub traffic: Traffic,
+    pub warnings: Vec<String>,
+}
+
+/// A placement as launchers see it, by rank.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bindings {
+    pub hosts: Vec<String>,
+    /// The first of each rank's cores.
+    pub cores: Vec<u32>,
+    /// Absent if the file does not say.
+    pub cores_per_rank: Option<u32>,
+}
+
+impl Bindings {
+    /// From rank, line, host and core, in any order. Every rank up to the highest must be there once.
+    fn from_rows(mut rows: Vec<(u32, u64, String, u32)>, cores_per_rank: Option<u32>) -> Result<Self, Error> {
+        rows.sort_by_key(|row| row.0);
+        for (expected, &(rank, line, ..)) in (0..).zip(&rows) {
+            match rank.cmp(&expected) {
+                std::cmp::Ordering::Less => return Err(Error::at(line, format!("rank {rank} is listed twice"))),
+                std::cmp::Ordering::Greater => return Err(Error(format!("rank {expected} is missing"))),
+                std::cmp::Ordering::Equal => {}
+            }
+        }
+        if rows.is_empty() {
+            return Err(Error("the file places no rank".into()));
+        }
+        let (hosts, cores) = rows.into_iter().map(|(_, _, host, core)| (host, core)).unzip();
+        Ok(Self { hosts, cores, cores_per_rank })
+    }
+}

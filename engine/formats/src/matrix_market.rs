@@ -1,0 +1,158 @@
+//! Matrix Market: the entry in row i and column j is the bytes from rank i - 1 to rank j - 1.
+
+use std::io::{self, Write};
+
+use rankwise_placement::{Rank, Traffic, TrafficBuilder};
+
+use crate::text::{byte_count, fields, quoted, whole_number};
+use crate::{Error, Profile, Text};
+
+const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
+
+pub fn recognises(text: &Text) -> bool {
+    text.head_lines().any(is_banner)
+}
+
+fn is_banner(line: &[u8]) -> bool {
+    fields(line).next().is_some_and(|word| word.eq_ignore_ascii_case(b"%%MatrixMarket"))
+}
+
+pub fn read(text: Text) -> Result<Profile, Error> {
+    let (mut banner, mut body) = (None, None::<Body>);
+    text.lines(|_, line| {
+        match (&mut body, banner) {
+            (Some(body), _) if line[0] != b'%' => return body.entry(line),
+            (_, Some(_)) if is_banner(line) => return Err("a second matrix starts here; a file holds one".into()),
+            (_, None) if is_banner(line) => banner = Some(Banner::parse(line)?),
+            (None, Some(banner)) if !is_remark(line) => body = Some(Body::new(banner, line)?),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    match (body, banner) {
+        (Some(body), _) => body.finish(),
+        (None, Some(_)) => Err(Error("the file ends before the line that gives the matrix's size".into())),
+        (None, None) => Err(Error(format!("no Matrix Market banner, such as \"{EXAMPLE}\""))),
+    }
+}
+
+fn is_remark(line: &[u8]) -> bool {
+    fields(line).next().is_none_or(|word| matches!(word[0], b'%' | b'#'))
+}
+
+#[derive(Clone, Copy)]
+struct Banner {
+    /// Every value is listed, column by column.
+    array: bool,
+    /// Entries have no values, and count 1.
+    pattern: bool,
+    symmetric: bool,
+}
+
+impl Banner {
+    fn parse(line: &[u8]) -> Result<Self, String> {
+        let mut words = fields(line).skip(1);
+        let mut choice = |known: &[&str]| {
+            let word = words.next().ok_or_else(|| format!("the banner is cut short; a whole one is \"{EXAMPLE}\""))?;
+            let found = known.iter().position(|known| word.eq_ignore_ascii_case(known.as_bytes()));
+            found.ok_or_else(|| format!("the banner says {}, but traffic must be {}", quoted(word), known.join(" or ")))
+        };
+        choice(&["matrix"])?;
+        let array = choice(&["coordinate", "array"])? == 1;
+        let pattern = choice(&["real", "integer", "double", "pattern"][..4 - usize::from(array)])? == 3;
+        Ok(Self { array, pattern, symmetric: choice(&["general", "symmetric"])? == 1 })
+    }
+}
+
+struct Body {
+    banner: Banner,
+    ranks: u32,
+    promised: u64,
+    seen: u64,
+    /// The row and column of an array's next value.
+    next: (u32, u32),
+    /// Whether any entry lay above, and any below, the diagonal.
+    triangles: [bool; 2],
+    builder: TrafficBuilder,
+}
+
+impl Body {
+    fn new(banner: Banner, line: &[u8]) -> Result<Self, String> {
+        let sizes: Vec<u64> = fields(line).take(4).map(|f| whole_number(f, "a size")).collect::<Result<_, _>>()?;
+        let (rows, columns, entries) = match (&sizes[..], banner.array) {
+            (&[rows, columns], true) => (rows, columns, 0),
+            (&[rows, columns, entries], false) => (rows, columns, entries),
+            (_, true) => return Err(format!("expected \"rows columns\", found {}", quoted(line))),
+            (_, false) => return Err(format!("expected \"rows columns entries\", found {}", quoted(line))),
+        };
+        if rows != columns {
+            return Err(format!("the matrix is {rows} by {columns}, but traffic must be square"));
+        }
+        let ranks = TrafficBuilder::check_size(rows, entries).map_err(|error| error.to_string())?;
+        let promised = match (banner.array, banner.symmetric) {
+            (false, _) => entries,
+            (true, false) => rows * rows,
+            (true, true) => rows * (rows + 1) / 2,
+        };
+        let builder = TrafficBuilder::new(banner.symmetric);
+        Ok(Self { banner, ranks, promised, seen: 0, next: (0, 0), triangles: [false; 2], builder })
+    }
+
+    #[inline]
+    fn entry(&mut self, line: &[u8]) -> Result<(), String> {
+        let mut fields = fields(line);
+        let (row, column, bytes) = match ([(); 4].map(|()| fields.next()), self.banner.array, self.banner.pattern) {
+            ([None | Some([b'#' | b'%', ..]), ..], ..) => return Ok(()),
+            ([Some(i), Some(j), Some(bytes), None], false, false) => {
+                (self.index(i)?, self.index(j)?, byte_count(bytes)?)
+            }
+            ([Some(i), Some(j), None, _], false, true) => (self.index(i)?, self.index(j)?, 1.0),
+            ([Some(bytes), None, ..], true, _) => {
+                let (row, column) = self.next;
+                let top = if self.banner.symmetric { column + 1 } else { 0 };
+                self.next = if row + 1 < self.ranks { (row + 1, column) } else { (top, column + 1) };
+                (row, column, byte_count(bytes)?)
+            }
+            (_, array, pattern) => {
+                let form = if array {
+                    "bytes"
+                } else if pattern {
+                    "row column"
+                } else {
+                    "row column bytes"
+                };
+                return Err(format!("expected \"{form}\", with no comma inside a number, found {}", quoted(line)));
+            }
+        };
+        self.seen += 1;
+        if self.seen > self.promised {
+            return Err(format!("more entries than the {} that the header gives", self.promised));
+        }
+        self.triangles[usize::from(row > column)] |= row != column;
+        self.builder.add(Rank(row), Rank(column), bytes).map_err(|error| error.to_string())
+    }
+
+    #[inline]
+    fn index(&self, field: &[u8]) -> Result<u32, String> {
+        match whole_number(field, "an index")? {
+            index if (1..=u64::from(self.ranks)).contains(&index) => Ok(index as u32 - 1),
+            index => Err(format!("index {index} is out of range; indices run from 1 to {}", self.ranks)),
+        }
+    }
+
+    fn finish(self) -> Result<Profile, Error> {
+        if self.seen < self.promised {
+            return Err(Error(format!("the file ends after {} of its {} entries", self.seen, self.promised)));
+        }
+        let doubled = "the matrix is symmetric but has entries on both sides of the diagonal; a pair that is listed \
+            both ways counts twice";
+        let warnings = Vec::from_iter((self.banner.symmetric && self.triangles == [true; 2]).then(|| doubled.into()));
+        Ok(Profile { traffic: self.builder.build(self.ranks)?, warnings })
+    }
+}
+
+pub fn write(traffic: &Traffic, mut out: impl Write) -> io::Result<()> {
+    let (ranks, symmetry) = (traffic.rank_count(), if traffic.is_symmetric() { "symmetric" } else { "general" });
+    writeln!(out, "%%MatrixMarket matrix coordinate real {symmetry}\n{ranks} {ranks} {}", traffic.entries().count())?;
+    traffic.entries().try_for_each(|(src, dst, bytes)| writeln!(out, "{} {} {bytes}", src.0 + 1, dst.0 + 1))
+}

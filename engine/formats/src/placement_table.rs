@@ -1,0 +1,49 @@
+//! A placement as a table with one line per rank: rank, host and core.
+
+use std::io::{self, Write};
+
+use rankwise_placement::{MAX_RANKS, Rank};
+
+use crate::text::{core, digits, fields, quoted, rank};
+use crate::{Bindings, Error, Text};
+
+/// Separated by tabs, in rank order, with no header.
+pub fn write(hosts: &[String], cores: &[u32], mut out: impl Write) -> io::Result<()> {
+    let (mut line, mut number) = (String::new(), itoa::Buffer::new());
+    for (rank, (host, &core)) in hosts.iter().zip(cores).enumerate() {
+        line.clear();
+        line.extend([number.format(rank), "\t", host, "\t"]);
+        line.extend([number.format(core), "\n"]);
+        out.write_all(line.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Takes any common separator, lines in any order, and a title or header on top. A header may reorder the columns.
+pub fn read(text: Text) -> Result<Bindings, Error> {
+    let (mut rows, mut columns, mut width) = (Vec::new(), [0, 1, 2], 3);
+    text.lines(|number, line| {
+        let cells: Vec<&[u8]> = fields(line).take(64).collect();
+        if cells.first().is_none_or(|cell| cell[0] == b'#') {
+            return Ok(());
+        }
+        if rows.is_empty() && cells.get(columns[0]).is_none_or(|cell| digits(cell).is_none()) {
+            let named = |name: &str| cells.iter().position(|cell| cell.eq_ignore_ascii_case(name.as_bytes()));
+            if let [Some(rank), Some(host), Some(core)] = ["rank", "host", "core"].map(named) {
+                (columns, width) = ([rank, host, core], cells.len());
+            }
+            return Ok(());
+        }
+        if cells.len() != width {
+            return Err(format!("expected {width} fields with a rank, a host and a core, found {}", quoted(line)));
+        }
+        if rows.len() == MAX_RANKS as usize {
+            return Err(format!("more than the limit of {MAX_RANKS} ranks"));
+        }
+        let [own, host, first] = columns.map(|column| cells[column]);
+        let Rank(own) = rank(own)?;
+        rows.push((own, number, String::from_utf8_lossy(host).into_owned(), core(first)?));
+        Ok(())
+    })?;
+    Bindings::from_rows(rows, None)
+}

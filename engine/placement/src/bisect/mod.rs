@@ -1,0 +1,136 @@
+//! Multilevel bisection: shrink the graph, cut the small one in several ways, and improve the cut on the way back.
+//!
+//! The sides' sizes are held loosely until the last step, because exact balance on coarse vertices forces bad cuts.
+
+mod coarsen;
+mod cut;
+mod heap;
+
+use rayon::prelude::*;
+
+use self::coarsen::Coarse;
+use self::cut::Cut;
+pub(crate) use self::cut::Quota;
+use crate::graph::Graph;
+use crate::random::Random;
+use crate::{Control, tune};
+
+/// Below this many vertices a graph is not worth a second thread.
+pub(crate) const PARALLEL_FROM: usize = 256;
+
+/// How hard to look for a good cut.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Care {
+    /// Independent runs, of which the best is kept.
+    pub(crate) runs: usize,
+    /// First cuts of the coarsest graph in each run.
+    pub(crate) seeds: usize,
+    /// The most moves in a row without gain.
+    pub(crate) patience: usize,
+    pub(crate) passes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Level<'a> {
+    graph: &'a Graph,
+    /// The ranks in each vertex.
+    sizes: &'a [u32],
+    /// What each vertex costs on side 1 over side 0, in units of cut weight.
+    pull: &'a [f32],
+}
+
+impl Quota {
+    /// For `count` vertices on sides with this much room.
+    pub(crate) fn to_fit(count: usize, room: [usize; 2]) -> Self {
+        Self { least: count.saturating_sub(room[1]) as u32, most: count.min(room[0]) as u32 }
+    }
+}
+
+/// Each vertex's side, 0 or 1, within the quota. `pull` is as in [`Level`]. `None` if told to stop.
+pub(crate) fn bisect(
+    graph: &Graph,
+    pull: &[f32],
+    quota: Quota,
+    care: Care,
+    random: &Random,
+    control: &Control,
+) -> Option<Vec<u32>> {
+    let sizes = vec![1; graph.len()];
+    let level = Level { graph, sizes: &sizes, pull };
+    let run = |index| {
+        let mut run = Run { quota, care, total: graph.len() as u32, random: random.fork(index), control };
+        let mut cut = run.cut(level)?;
+        cut.improve(quota, run.tolerance(&level).max(1), run.patience(&level), care.passes);
+        debug_assert_eq!(cut.merit(quota).0, 0);
+        Some((cut.cost, cut.side))
+    };
+    let runs: Option<Vec<_>> = match graph.len() {
+        ..=16 => (0..1).map(run).collect(),
+        17..PARALLEL_FROM => (0..care.runs).map(run).collect(),
+        _ => (0..care.runs).into_par_iter().map(run).collect(),
+    };
+    runs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, side)| side)
+}
+
+struct Run<'a> {
+    quota: Quota,
+    care: Care,
+    total: u32,
+    random: Random,
+    control: &'a Control,
+}
+
+impl Run<'_> {
+    fn cut<'a>(&mut self, level: Level<'a>) -> Option<Cut<'a>> {
+        let count = level.graph.len();
+        if count >= PARALLEL_FROM && self.control.should_stop() {
+            return None;
+        }
+        let coarsest = tune("coarsest", 24.0) as usize;
+        let largest = (2 * self.total / coarsest as u32).max(2);
+        let coarse = if count > coarsest { Coarse::of(&level, largest, &mut self.random) } else { None };
+        let tolerance = self.tolerance(&level);
+        let (quota, leeway, patience) = (self.quota.widened(tolerance), 2 * tolerance + 1, self.patience(&level));
+        let improved = |side| {
+            let mut cut = Cut::new(level, side);
+            cut.improve(quota, leeway, patience, self.care.passes);
+            cut
+        };
+        let Some(coarse) = coarse else {
+            let seeds = self.care.seeds.min(count.div_ceil(4));
+            let mut random = self.random.split();
+            let cuts = (0..seeds).map(|seed| improved(self.first_sides(&level, seed, &mut random)));
+            return cuts.reduce(|best, cut| if cut.merit(quota) < best.merit(quota) { cut } else { best });
+        };
+        let side = self.cut(coarse.level())?.side;
+        let mut cut = Cut::new(level, coarse.coarse_of.iter().map(|&vertex| side[vertex as usize]).collect());
+        drop(coarse);
+        cut.improve(quota, leeway, patience, self.care.passes);
+        Some(cut)
+    }
+
+    /// A start from which restoring the quota grows a side: along the pulls, or around a random vertex.
+    fn first_sides(&self, level: &Level, seed: usize, random: &mut Random) -> Vec<u32> {
+        if seed == 0 && level.pull.iter().any(|&pull| pull != 0.0) {
+            return level.pull.iter().map(|&pull| u32::from(pull < 0.0)).collect();
+        }
+        let rest = match (2 * self.quota.least > self.total, 2 * self.quota.most < self.total) {
+            (true, _) => 0,
+            (_, true) => 1,
+            _ => random.below(2) as u32,
+        };
+        let mut side = vec![rest; level.graph.len()];
+        side[random.below(level.graph.len())] = 1 - rest;
+        side
+    }
+
+    /// By how many ranks a level may miss the quota.
+    fn tolerance(&self, level: &Level) -> u32 {
+        let mean_size = self.total / level.graph.len() as u32;
+        (mean_size * tune("tolv", 3.0) as u32 / 4).max((f64::from(self.total) * tune("tol", 0.005)) as u32)
+    }
+
+    fn patience(&self, level: &Level) -> usize {
+        (level.graph.len() / 4).clamp(4, self.care.patience)
+    }
+}

@@ -1,0 +1,124 @@
+//! A cost that no placement can beat.
+//!
+//! Cost is a sum over the machine's distances in rising order: each step up is paid by all the bytes that travel
+//! further. A rank can keep only so many partners within each distance, at best its heaviest.
+
+use rankwise_topology::{Hierarchy, Network, Torus};
+use rayon::prelude::*;
+
+use crate::Job;
+use crate::job::CHUNK;
+
+/// Beyond this many hops the bound assumes room for every partner.
+const MOST_HOPS: usize = 256;
+
+pub(crate) fn meets(cost: f64, bound: f64) -> bool {
+    cost <= bound * (1.0 + 1e-12)
+}
+
+pub(crate) fn lower_bound(job: &Job) -> f64 {
+    let shells = shells(job);
+    let Some(nearest) = shells.first() else { return 0.0 };
+    let beyond = bytes_beyond(job, &shells);
+    let steps = shells.windows(2).zip(beyond).map(|(pair, bytes)| (pair[1].distance - pair[0].distance) * bytes);
+    nearest.distance * job.traffic.total_bytes() + steps.sum::<f64>()
+}
+
+/// The slots at one distance from a slot, or once merged, at that distance or less.
+#[derive(Clone, Copy, Debug)]
+struct Shell {
+    distance: f64,
+    /// An upper limit on their number.
+    slots: u64,
+    /// They all lie, with the slot itself, in one branch of the machine that has at most this many slots.
+    branch: u64,
+}
+
+/// Merged shells, nearest first.
+fn shells(job: &Job) -> Vec<Shell> {
+    let cores: Vec<u32> = job.layout.first_cores().iter().map(|core| core.0).collect();
+    let mut shells = tree_shells(job.machine.node(), Some(&cores), 1);
+    let each = cores.len() as u64;
+    match job.machine.network() {
+        Network::Tree(tree) => {
+            let listed = (!job.allocation.is_whole()).then(|| job.allocation.nodes().map(|n| n.0).collect::<Vec<_>>());
+            shells.extend(tree_shells(tree, listed.as_deref(), each));
+        }
+        Network::Torus(torus) if job.allocation.node_count() > 1 => shells.extend(torus_shells(torus, each)),
+        Network::Torus(_) => {}
+    }
+    shells.sort_by(|a, b| a.distance.total_cmp(&b.distance));
+    let (mut slots, mut branch) = (0u64, 0);
+    for shell in &mut shells {
+        (slots, branch) = (slots.saturating_add(shell.slots), branch.max(shell.branch));
+        (shell.slots, shell.branch) = (slots.min(branch - 1), branch);
+    }
+    shells
+}
+
+/// One shell for each level at which two of the `usable` leaves, or of all leaves, first differ.
+fn tree_shells(tree: &Hierarchy, usable: Option<&[u32]>, slots_per_leaf: u64) -> Vec<Shell> {
+    let shell = |(index, level): (usize, &rankwise_topology::Level)| {
+        let (inner, outer) = (tree.span(index), tree.span(index) * level.count);
+        let mut fullest = outer as usize;
+        if let Some(leaves) = usable {
+            let branches = leaves.chunk_by(|a, b| a / outer == b / outer);
+            let forked = branches.filter(|branch| branch[0] / inner != branch[branch.len() - 1] / inner);
+            fullest = forked.map(<[_]>::len).max()?;
+        }
+        let (slots, branch) = (u64::from(outer - inner) * slots_per_leaf, fullest as u64 * slots_per_leaf);
+        (slots > 0).then_some(Shell { distance: level.cost, slots, branch })
+    };
+    tree.levels().iter().enumerate().filter_map(shell).collect()
+}
+
+/// One shell for each number of hops, counted from the middle of a mesh.
+fn torus_shells(torus: &Torus, slots_per_node: u64) -> Vec<Shell> {
+    let mut nodes_at = vec![1u64];
+    for dimension in torus.dimensions() {
+        let extent = dimension.extent as usize;
+        let mut next = vec![0; (nodes_at.len() + extent / 2).min(MOST_HOPS + 1)];
+        for (before, &nodes) in nodes_at.iter().enumerate() {
+            for (hops, sum) in next[before..].iter_mut().take(extent / 2 + 1).enumerate() {
+                *sum += if hops == 0 || 2 * hops == extent { nodes } else { 2 * nodes };
+            }
+        }
+        nodes_at = next;
+    }
+    // From elsewhere on a mesh some nodes are further still, so the last shell has no limit.
+    *nodes_at.last_mut().expect("a node is 0 hops from itself") = u64::MAX;
+    let shell = |(hops, &nodes): (usize, &u64)| Shell {
+        distance: hops as f64 * torus.hop_cost(),
+        slots: nodes.saturating_mul(slots_per_node),
+        branch: u64::MAX,
+    };
+    nodes_at.iter().enumerate().skip(1).map(shell).collect()
+}
+
+/// For each shell, bytes that must travel further than it.
+fn bytes_beyond(job: &Job, shells: &[Shell]) -> Vec<f64> {
+    let chunk = |first: usize| {
+        let (mut beyond, mut sorted) = (vec![0.0; shells.len()], Vec::new());
+        for rank in first..job.ranks().min(first + CHUNK) {
+            let bytes = job.traffic.row(rank).1;
+            let crowded = shells.partition_point(|shell| shell.slots < bytes.len() as u64);
+            if crowded == 0 {
+                continue;
+            }
+            // Positive floats order like their bits, which sort faster.
+            sorted.clear();
+            sorted.extend(bytes.iter().map(|bytes| bytes.to_bits()));
+            sorted.sort_unstable();
+            let (mut lightest, mut sum) = (0, 0.0);
+            for (shell, beyond) in shells[..crowded].iter().zip(&mut beyond).rev() {
+                let left_out = bytes.len() - shell.slots as usize;
+                sum += sorted[lightest..left_out].iter().map(|&bits| f64::from_bits(bits)).sum::<f64>();
+                lightest = left_out;
+                *beyond += sum / 2.0;
+            }
+        }
+        beyond
+    };
+    let parts: Vec<Vec<f64>> = (0..job.ranks()).into_par_iter().step_by(CHUNK).map(chunk).collect();
+    (0..shells.len()).map(|shell| parts.iter().map(|part| part[shell]).sum()).collect()
+}

@@ -1,0 +1,183 @@
+use crate::Traffic;
+
+/// Marks the absence of a vertex, site or slot.
+pub(crate) const NONE: u32 = u32::MAX;
+
+/// One direction of an edge.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Arc {
+    pub(crate) to: u32,
+    pub(crate) weight: f32,
+}
+
+/// The undirected graph that searches work on, in compressed sparse rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Graph {
+    starts: Vec<u32>,
+    arcs: Vec<Arc>,
+}
+
+impl Graph {
+    pub(crate) fn with_capacity(vertices: usize, arcs: usize) -> Self {
+        let mut starts = Vec::with_capacity(vertices + 1);
+        starts.push(0);
+        Self { starts, arcs: Vec::with_capacity(arcs) }
+    }
+
+    /// Also gives each vertex's rank. Vertices are numbered breadth first, which keeps neighbours close in memory.
+    pub(crate) fn of(traffic: &Traffic) -> (Self, Vec<u32>) {
+        let count = traffic.rank_count() as usize;
+        // Scaling by a power of two keeps equal weights equal and their sums exact.
+        let heaviest = traffic.rows().2.iter().fold(f64::MIN_POSITIVE, |most, &bytes| most.max(bytes));
+        let scale = (-heaviest.log2().ceil()).exp2();
+        let mut graph = Self::with_capacity(count, 2 * traffic.pair_count());
+        let (mut ranks, mut vertex_of, mut seed) = (Vec::with_capacity(count), vec![NONE; count], 0);
+        for vertex in 0..count {
+            if vertex == ranks.len() {
+                seed += vertex_of[seed..].iter().position(|&v| v == NONE).expect("a rank is unnumbered");
+                vertex_of[seed] = vertex as u32;
+                ranks.push(seed as u32);
+            }
+            let (partners, bytes) = traffic.row(ranks[vertex] as usize);
+            for (&partner, &bytes) in partners.iter().zip(bytes) {
+                if vertex_of[partner as usize] == NONE {
+                    vertex_of[partner as usize] = ranks.len() as u32;
+                    ranks.push(partner);
+                }
+                // The floor keeps squares and products clear of subnormal numbers, which are slow.
+                graph.push_arc(vertex_of[partner as usize], ((bytes * scale) as f32).max(1e-15));
+            }
+            graph.end_vertex();
+        }
+        (graph, ranks)
+    }
+
+    #[inline]
+    pub(crate) fn push_arc(&mut self, to: u32, weight: f32) {
+        self.arcs.push(Arc { to, weight });
+    }
+
+    /// Makes a vertex of the arcs pushed since the last.
+    #[inline]
+    pub(crate) fn end_vertex(&mut self) {
+        self.starts.push(self.arcs.len() as u32);
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub(crate) fn arc_count(&self) -> usize {
+        self.arcs.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn arcs(&self, vertex: usize) -> &[Arc] {
+        &self.arcs[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
+    }
+
+    /// The sum over edges of weight times the distance between the places of their ends.
+    pub(crate) fn cost(&self, place_of: &[u32], distance: impl Fn(u32, u32) -> f32) -> f64 {
+        let own = |(vertex, &place): (usize, &u32)| {
+            let arcs = self.arcs(vertex).iter();
+            f64::from(arcs.map(|arc| arc.weight * distance(place, place_of[arc.to as usize])).sum::<f32>())
+        };
+        place_of.iter().enumerate().map(own).sum::<f64>() / 2.0
+    }
+
+    /// What a part's own vertices and edges make, numbered as in `parts`.
+    pub(crate) fn subgraph(&self, parts: &Parts, part_of: &[u32], part: usize) -> Self {
+        let members = parts.members(part);
+        let most = members.iter().map(|&vertex| self.arcs(vertex as usize).len()).sum();
+        let (mut graph, mut kept) = (Self::with_capacity(members.len(), 0), 0);
+        graph.arcs.resize(most, Arc::default());
+        for &vertex in members {
+            for arc in self.arcs(vertex as usize) {
+                graph.arcs[kept] = Arc { to: parts.index_of(arc.to), weight: arc.weight };
+                kept += usize::from(part_of[arc.to as usize] == part as u32);
+            }
+            graph.starts.push(kept as u32);
+        }
+        graph.arcs.truncate(kept);
+        graph
+    }
+
+    /// The graph of the parts, with the summed weight between each two.
+    pub(crate) fn quotient(&self, parts: &Parts, part_of: &[u32]) -> Self {
+        let mut graph = Self::with_capacity(parts.len(), 0);
+        let (mut sums, mut touched) = (vec![0.0f32; parts.len()], vec![0; parts.len() + 1]);
+        graph.arcs.reserve(self.arcs.len().min(parts.len().saturating_mul(parts.len())));
+        for part in 0..parts.len() {
+            // A weight on itself keeps the part off its own list, with no test in the loop.
+            sums[part] = 1.0;
+            let mut count = 0;
+            for &vertex in parts.members(part) {
+                for arc in self.arcs(vertex as usize) {
+                    let other = part_of[arc.to as usize];
+                    touched[count] = other;
+                    count += usize::from(sums[other as usize] == 0.0);
+                    sums[other as usize] += arc.weight;
+                }
+            }
+            sums[part] = 0.0;
+            let take = |&to: &u32| Arc { to, weight: std::mem::take(&mut sums[to as usize]) };
+            graph.arcs.extend(touched[..count].iter().map(take));
+            graph.end_vertex();
+        }
+        graph
+    }
+}
+
+/// Items grouped by part, each part's in rising order.
+#[derive(Debug)]
+pub(crate) struct Parts {
+    starts: Vec<u32>,
+    members: Vec<u32>,
+    index_of: Vec<u32>,
+}
+
+impl Parts {
+    pub(crate) fn new(part_of: &[u32], count: usize) -> Self {
+        let mut starts = vec![0; count + 1];
+        let index_of: Vec<u32> = part_of
+            .iter()
+            .map(|&part| {
+                starts[part as usize + 1] += 1;
+                starts[part as usize + 1] - 1
+            })
+            .collect();
+        for part in 0..count {
+            starts[part + 1] += starts[part];
+        }
+        let mut members = vec![0; part_of.len()];
+        for (item, (&part, &index)) in (0..).zip(part_of.iter().zip(&index_of)) {
+            members[(starts[part as usize] + index) as usize] = item;
+        }
+        Self { starts, members, index_of }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline]
+    pub(crate) fn members(&self, part: usize) -> &[u32] {
+        &self.members[self.starts[part] as usize..self.starts[part + 1] as usize]
+    }
+
+    /// An item's place among the members of its part.
+    #[inline]
+    pub(crate) fn index_of(&self, item: u32) -> u32 {
+        self.index_of[item as usize]
+    }
+
+    /// Joins one list per part, each in the order of its members, into one list by item.
+    pub(crate) fn gather(&self, lists: &[Vec<u32>]) -> Vec<u32> {
+        let mut values = vec![0; self.members.len()];
+        for (&item, &value) in self.members.iter().zip(lists.iter().flatten()) {
+            values[item as usize] = value;
+        }
+        values
+    }
+}

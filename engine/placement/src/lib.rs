@@ -1,0 +1,51 @@
+//! Maps ranks to cores.
+//!
+//! A [`Job`] joins [`Traffic`] to an allocation. [`place`] lets several constructions compete and refines the best.
+//! Searches work on rounded weights, but a result is only ever kept or reported on its exact cost.
+//!
+//! Work is split by the problem's size alone, and each part draws from its own seeded generator, so the number of
+//! threads never changes a result.
+
+mod bisect;
+mod bound;
+mod control;
+mod effort;
+mod graph;
+mod grid;
+mod job;
+mod layout;
+mod multilevel;
+mod random;
+mod refine;
+mod score;
+mod search;
+mod target;
+mod traffic;
+mod treematch;
+
+pub use control::Control;
+pub use effort::Effort;
+pub use job::{Job, Placement};
+pub use layout::NodeLayout;
+pub use score::{Reach, Score, Share, score};
+pub use search::{Algorithm, Construction, Options, Outcome, place};
+pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
+
+/// Why there is no answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The input is at fault; the text is for its author.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the work was cancelled")]
+    Cancelled,
+    #[error("could not start the search's threads: {0}")]
+    Threads(String),
+}
+
+pub(crate) fn tune(name: &str, default: f64) -> f64 {
+    static MAP: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?))).collect()
+    });
+    MAP.get(name).copied().unwrap_or(default)
+}

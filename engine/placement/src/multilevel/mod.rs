@@ -1,0 +1,155 @@
+//! The multilevel mapper: ranks go to nodes, the choice is refined, and then each node is shared out.
+
+mod torus;
+mod tree;
+
+use std::ops::Range;
+
+use self::tree::{Splitter, each};
+use crate::effort::Plan;
+use crate::graph::{Graph, Parts};
+use crate::random::Random;
+use crate::refine::{Schedule, Sites, Swapper, anneal_moves, swap_pairs};
+use crate::target::Target;
+use crate::{Control, tune};
+
+pub(crate) struct Mapper<'a> {
+    graph: &'a Graph,
+    target: &'a Target<'a>,
+    sites: Branches<'a>,
+    swapper: Option<Swapper<'a>>,
+    control: &'a Control,
+}
+
+/// Branches of the target that together make it up.
+struct Branches<'a> {
+    target: &'a Target<'a>,
+    ranges: Vec<Range<u32>>,
+    room: Vec<u32>,
+    /// The distance expected between two ranks that share a branch.
+    inner: Vec<f32>,
+}
+
+impl<'a> Branches<'a> {
+    fn new(target: &'a Target, ranges: Vec<Range<u32>>) -> Self {
+        // Ranks that talk mostly end up in the same or the next cell, so the nearest distance counts double.
+        let inner = |r: &Range<u32>| {
+            (2.0 * target.distance(r.start, (r.start + 1).min(r.end - 1)) + target.distance(r.start, r.end - 1)) / 3.0
+        };
+        let room = ranges.iter().map(|range| range.len() as u32).collect();
+        Self { target, room, inner: ranges.iter().map(inner).collect(), ranges }
+    }
+
+    #[inline]
+    fn distance(&self, a: u32, b: u32) -> f32 {
+        let (a, b) = (a as usize, b as usize);
+        if a == b { self.inner[a] } else { self.target.distance(self.ranges[a].start, self.ranges[b].start) }
+    }
+
+    /// The least that parting two ranks adds to their distance.
+    fn smallest_step(&self) -> f64 {
+        let steps =
+            (1..self.ranges.len() as u32).map(|site| (self.distance(site - 1, site) - self.distance(site, site)).abs());
+        steps.filter(|&step| step > 0.0).min_by(f32::total_cmp).unwrap_or(0.0).into()
+    }
+
+    fn holding(&self, slot: u32) -> u32 {
+        self.ranges.partition_point(|range| range.end <= slot) as u32
+    }
+}
+
+impl<'a> Mapper<'a> {
+    pub(crate) fn new(graph: &'a Graph, target: &'a Target<'a>, control: &'a Control) -> Self {
+        let swapper = target.grid.as_ref().map(|(grid, _)| Swapper::new(grid));
+        Self { graph, target, sites: Branches::new(target, target.sites()), swapper, control }
+    }
+
+    /// Each vertex's site, by cutting the graph and the machine together. `None` if told to stop.
+    pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
+        match &self.target.grid {
+            Some((grid, _)) => {
+                torus::map(self.graph, grid, self.sites.room[0] as usize, plan.care, random, self.control)
+            }
+            None => self.splitter(plan, plan.split_steps).descend(
+                self.graph,
+                0..self.target.len() as u32,
+                &self.sites.ranges,
+                random,
+            ),
+        }
+    }
+
+    /// The sites of the given slots.
+    pub(crate) fn sites_of(&self, slots: &[u32]) -> Vec<u32> {
+        slots.iter().map(|&slot| self.sites.holding(slot)).collect()
+    }
+
+    /// An estimate of what an assignment to sites will cost.
+    pub(crate) fn estimate(&self, site_of: &[u32]) -> f64 {
+        self.graph.cost(site_of, |a, b| self.sites.distance(a, b))
+    }
+
+    /// Anneals an assignment to sites, whole nodes before single ranks. `heat` scales the first temperature.
+    pub(crate) fn anneal(&self, mut site_of: Vec<u32>, steps: f64, heat: f64, random: &Random) -> Vec<u32> {
+        let (graph, mut steps) = (self.graph, steps);
+        let mut cost = self.estimate(&site_of);
+        let mut keep_if_better = |site_of: &mut Vec<u32>, other: Vec<u32>| {
+            let other_cost = self.estimate(&other);
+            if tune("trace", 0.0) > 0.0 {
+                eprintln!("anneal {cost} -> {other_cost}");
+            }
+            if other_cost < cost {
+                (*site_of, cost) = (other, other_cost);
+            }
+        };
+        let shared = self.sites.room.iter().any(|&room| room > 1);
+        if let Some(swapper) = &self.swapper {
+            let parts = Parts::new(&site_of, self.sites.room.len());
+            let mut node_of: Vec<u32> =
+                (0..parts.len() as u32).filter(|&s| !parts.members(s as usize).is_empty()).collect();
+            let group_of: Vec<u32> = site_of.iter().map(|site| node_of.partition_point(|s| s < site) as u32).collect();
+            let groups = graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of);
+            let share = if shared { tune("nodeshare", 0.2) } else { 1.0 };
+            let schedule = Schedule::relative(&groups, heat * tune("shot", 0.6), tune("scold", 0.1), share * steps);
+            swapper.anneal(&groups, &mut node_of, schedule, &random.fork(0), self.control);
+            keep_if_better(&mut site_of, group_of.iter().map(|&group| node_of[group as usize]).collect());
+            steps -= schedule.steps;
+        }
+        if shared {
+            let unit = self.sites.smallest_step();
+            let schedule =
+                Schedule::relative(graph, heat * tune("mhot", 0.35) * unit, tune("mcold", 0.05) * unit, steps);
+            let sites = Sites { room: &self.sites.room, distance: &|a, b| self.sites.distance(a, b) };
+            let mut moved = site_of.clone();
+            anneal_moves(graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
+            keep_if_better(&mut site_of, moved);
+        }
+        site_of
+    }
+
+    /// Each vertex's slot: shares out every site, then swaps ranks on the exact distances.
+    pub(crate) fn finish(&self, site_of: &[u32], plan: &Plan, random: &Random) -> Vec<u32> {
+        let cells = Branches::new(self.target, self.target.cells());
+        let mut cell_of = site_of.to_vec();
+        if cells.room.len() > self.sites.room.len() {
+            let (parts, splitter) = (Parts::new(site_of, self.sites.room.len()), self.splitter(plan, plan.inner_steps));
+            let splitter = Splitter { tries: 1, ..splitter };
+            let share_out = |site: usize| {
+                let (graph, slots) = (self.graph.subgraph(&parts, site_of, site), self.sites.ranges[site].clone());
+                let in_order = || slots.clone().take(graph.len()).map(|slot| cells.holding(slot)).collect();
+                Some(
+                    splitter.descend(&graph, slots.clone(), &cells.ranges, &random.fork(site)).unwrap_or_else(in_order),
+                )
+            };
+            cell_of = parts.gather(&each(parts.len(), site_of.len(), share_out).expect("every site is shared out"));
+            let sites = Sites { room: &cells.room, distance: &|a, b| cells.distance(a, b) };
+            swap_pairs(self.graph, &sites, &mut cell_of, plan.swap_rounds, random, self.control);
+        }
+        let mut free = cells.ranges;
+        cell_of.iter().map(|&cell| free[cell as usize].next().expect("no cell is overfull")).collect()
+    }
+
+    fn splitter(&self, plan: &Plan, steps: f64) -> Splitter<'_> {
+        Splitter { target: self.target, care: plan.care, tries: plan.tries, steps, control: self.control }
+    }
+}

@@ -1,0 +1,163 @@
+//! Halves a graph and a set of torus nodes together, level by level (Pellegrini's dual recursive bipartitioning).
+//!
+//! A cut counts the pull of the vertices outside it, each taken to be at the centre of the nodes that it may still get.
+
+use std::collections::BinaryHeap;
+
+use rayon::prelude::*;
+
+use crate::Control;
+use crate::bisect::{Care, Quota, bisect};
+use crate::graph::{Graph, Parts};
+use crate::grid::Grid;
+use crate::random::Random;
+
+/// Some nodes, and their centre.
+struct Domain {
+    nodes: Vec<u32>,
+    centre: Vec<f32>,
+}
+
+impl Domain {
+    fn new(grid: &Grid, nodes: Vec<u32>) -> Self {
+        let sum = |index: usize| nodes.iter().map(|&node| u64::from(grid.point(node)[index])).sum::<u64>();
+        let centre =
+            (0..grid.dimensions().len()).map(|index| (sum(index) as f64 / nodes.len() as f64) as f32).collect();
+        Self { nodes, centre }
+    }
+
+    /// Cuts across the dimension in which the nodes spread most; `bias` scales each dimension's spread.
+    fn halves(&self, grid: &Grid, bias: &[f64]) -> [Self; 2] {
+        let spread = |index: usize| {
+            let offset = |&node: &u32| f64::from(grid.point(node)[index]) - f64::from(self.centre[index]);
+            bias[index] * self.nodes.iter().map(|node| offset(node).powi(2)).sum::<f64>()
+        };
+        let spreads = (0..bias.len()).map(|index| (spread(index), index));
+        let (_, across) = spreads.max_by(|a, b| a.0.total_cmp(&b.0)).expect("two nodes differ somewhere");
+        let mut first = self.nodes.clone();
+        first.sort_by_key(|&node| grid.point(node)[across]);
+        let planes = (1..first.len()).filter(|&at| grid.point(first[at - 1])[across] != grid.point(first[at])[across]);
+        let second = first.split_off(planes.min_by_key(|&at| (2 * at).abs_diff(first.len())).unwrap_or(1));
+        [Self::new(grid, first), Self::new(grid, second)]
+    }
+
+    fn distance(&self, other: &Self, grid: &Grid) -> f32 {
+        let gaps = self.centre.iter().zip(&other.centre).map(|(a, b)| (a - b).abs());
+        gaps.zip(grid.dimensions()).map(|(gap, d)| if d.wraps { gap.min(d.extent as f32 - gap) } else { gap }).sum()
+    }
+}
+
+/// Each vertex's node, with at most `room` vertices on each. `None` if told to stop.
+pub(super) fn map(
+    graph: &Graph,
+    grid: &Grid,
+    room: usize,
+    care: Care,
+    random: &Random,
+    control: &Control,
+) -> Option<Vec<u32>> {
+    let mut random = random.clone();
+    let bias: Vec<f64> = grid.dimensions().iter().map(|_| 1.0 + 0.1 * random.unit()).collect();
+    let mut domains = vec![Domain::new(grid, (0..grid.len() as u32).collect())];
+    let mut domain_of = vec![0; graph.len()];
+    while domains.iter().any(|domain| domain.nodes.len() > 1) {
+        let level = Level::new(graph, grid, &domains, &domain_of, &bias);
+        let side = level.cut_all(room, care, &random.split(), control)?;
+        // Keep the halves that got vertices, and the domains of one node.
+        let Level { halves, .. } = level;
+        let mut old: Vec<Option<Domain>> = Vec::with_capacity(2 * domains.len());
+        for (whole, halves) in domains.drain(..).zip(halves) {
+            old.extend(halves.map_or([Some(whole), None], |halves| halves.map(Some)));
+        }
+        let mut renamed = vec![0; old.len()];
+        for (domain, side) in domain_of.iter_mut().zip(side) {
+            let half = 2 * *domain as usize + usize::from(side == Some(true));
+            if let Some(first_seen) = old[half].take() {
+                renamed[half] = domains.len() as u32;
+                domains.push(first_seen);
+            }
+            *domain = renamed[half];
+        }
+    }
+    Some(domain_of.iter().map(|&domain| domains[domain as usize].nodes[0]).collect())
+}
+
+/// One round of halving every domain that has more than one node.
+struct Level<'a> {
+    graph: &'a Graph,
+    grid: &'a Grid,
+    domains: &'a [Domain],
+    domain_of: &'a [u32],
+    parts: Parts,
+    halves: Vec<Option<[Domain; 2]>>,
+}
+
+impl<'a> Level<'a> {
+    fn new(graph: &'a Graph, grid: &'a Grid, domains: &'a [Domain], domain_of: &'a [u32], bias: &[f64]) -> Self {
+        let halves = domains.par_iter().map(|d| (d.nodes.len() > 1).then(|| d.halves(grid, bias))).collect();
+        Self { graph, grid, domains, domain_of, parts: Parts::new(domain_of, domains.len()), halves }
+    }
+
+    /// Whether each vertex goes to the second half of its domain.
+    ///
+    /// Cuts made in isolation would face every way. So they spread out from one domain, always to those most tied to
+    /// the ones already cut, in batches that grow as the pattern settles.
+    fn cut_all(&self, room: usize, care: Care, random: &Random, control: &Control) -> Option<Vec<Option<bool>>> {
+        let between = self.graph.quotient(&self.parts, self.domain_of);
+        let mut side = vec![None; self.graph.len()];
+        let mut waiting: Vec<bool> = self.halves.iter().map(Option::is_some).collect();
+        let mut ties = vec![0.0f32; waiting.len()];
+        let mut queue: BinaryHeap<(u32, usize)> = (0..waiting.len()).filter(|&d| waiting[d]).map(|d| (0, d)).collect();
+        let mut done = 0;
+        while !queue.is_empty() {
+            if control.should_stop() {
+                return None;
+            }
+            let next = std::iter::from_fn(|| queue.pop()).filter(|&(_, d)| std::mem::take(&mut waiting[d]));
+            let batch: Vec<usize> =
+                next.take(1 + done / crate::tune("batch", 6.0) as usize).map(|(_, domain)| domain).collect();
+            let cut = |&domain: &usize| self.cut(domain, &between, &side, room, care, &random.fork(domain), control);
+            let cuts: Vec<Vec<u32>> = batch.par_iter().map(cut).collect::<Option<_>>()?;
+            for (&domain, cut) in batch.iter().zip(cuts) {
+                self.parts.members(domain).iter().zip(cut).for_each(|(&v, half)| side[v as usize] = Some(half == 1));
+                for arc in between.arcs(domain).iter().filter(|arc| waiting[arc.to as usize]) {
+                    ties[arc.to as usize] += arc.weight;
+                    queue.push((ties[arc.to as usize].to_bits(), arc.to as usize));
+                }
+            }
+            done += batch.len();
+        }
+        Some(side)
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    fn cut(
+        &self,
+        domain: usize,
+        between: &Graph,
+        side: &[Option<bool>],
+        room: usize,
+        care: Care,
+        random: &Random,
+        control: &Control,
+    ) -> Option<Vec<u32>> {
+        let [first, second] = self.halves[domain].as_ref().expect("only a domain with halves is cut");
+        let span = first.distance(second, self.grid).max(1.0);
+        let lean = |place: &Domain| (second.distance(place, self.grid) - first.distance(place, self.grid)) / span;
+        let leans = |arc: &crate::graph::Arc| {
+            let [a, b] = self.halves[arc.to as usize].as_ref().map_or([0.0; 2], |halves| halves.each_ref().map(lean));
+            (arc.to, [lean(&self.domains[arc.to as usize]), a, b])
+        };
+        let leans: rustc_hash::FxHashMap<u32, [f32; 3]> = between.arcs(domain).iter().map(leans).collect();
+        let members = self.parts.members(domain);
+        let pull_on = |&vertex: &u32| {
+            let outside =
+                self.graph.arcs(vertex as usize).iter().filter(|a| self.domain_of[a.to as usize] != domain as u32);
+            let lean = |to: usize| leans[&self.domain_of[to]][side[to].map_or(0, |second| 1 + usize::from(second))];
+            outside.map(|arc| arc.weight * lean(arc.to as usize)).sum::<f32>()
+        };
+        let pull: Vec<f32> = members.iter().map(pull_on).collect();
+        let quota = Quota::to_fit(members.len(), [first, second].map(|half| half.nodes.len() * room));
+        bisect(&self.graph.subgraph(&self.parts, self.domain_of, domain), &pull, quota, care, random, control)
+    }
+}

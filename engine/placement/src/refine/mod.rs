@@ -1,0 +1,89 @@
+//! Improves an assignment of vertices to sites by simulated annealing.
+//!
+//! A large problem is cut into regions that fit in cache. Each round anneals all of them at once, on any number of
+//! threads, and the next round cuts elsewhere. Work is counted in steps of roughly a nanosecond, never in time.
+
+mod balance;
+mod moves;
+mod swaps;
+mod table;
+
+pub(crate) use self::moves::{Sites, anneal_moves, swap_pairs};
+pub(crate) use self::swaps::Swapper;
+use crate::Control;
+use crate::graph::Graph;
+
+/// The most steps between two looks at the control.
+const STRETCH: f64 = 200_000.0;
+
+/// How to cool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Schedule {
+    pub(crate) hot: f32,
+    pub(crate) cold: f32,
+    pub(crate) steps: f64,
+}
+
+impl Schedule {
+    /// Temperatures are given relative to what moving a typical vertex of `graph` by a distance of 1 costs.
+    pub(crate) fn relative(graph: &Graph, hot: f64, cold: f64, steps: f64) -> Self {
+        let strength = |vertex| f64::from(graph.arcs(vertex).iter().map(|a| a.weight * a.weight).sum::<f32>().sqrt());
+        let (sum, count) =
+            (0..graph.len()).map(strength).fold((0.0, 0), |(sum, n), s| (sum + s, n + u32::from(s > 0.0)));
+        let unit = sum / f64::from(count.max(1));
+        Self { hot: (hot * unit) as f32, cold: (cold * unit) as f32, steps }
+    }
+
+    fn is_idle(self) -> bool {
+        self.steps <= 0.0 || self.cold <= 0.0
+    }
+
+    fn temperature(self, done: f64) -> f32 {
+        let done = done.powf(crate::tune("shape", 1.0)) as f32;
+        if crate::tune("linear", 1.0) > 0.0 {
+            return self.hot + (self.cold - self.hot) * done;
+        }
+        self.hot * (self.cold / self.hot).powf(done)
+    }
+}
+
+/// One region's part of one round of a schedule.
+#[derive(Clone, Copy)]
+struct Stage<'a> {
+    schedule: Schedule,
+    round: usize,
+    rounds: usize,
+    /// The region's share of the vertices.
+    share: f64,
+    control: &'a Control,
+}
+
+impl Stage<'_> {
+    /// Calls `sweep` with how far the whole schedule has come, from 0 to 1, and the temperature there, until the steps
+    /// that it returns use up the stage's.
+    #[inline(always)]
+    fn run(self, mut sweep: impl FnMut(f32, f32) -> u64) {
+        let steps = self.schedule.steps * self.share / self.rounds as f64;
+        let mut spent = 0.0;
+        while spent < steps && !self.control.should_stop() {
+            let done = (self.round as f64 + spent / steps) / self.rounds as f64;
+            let temperature = self.schedule.temperature(done);
+            let (before, until) = (spent, spent + (steps * self.rounds as f64 / 64.0).min(STRETCH));
+            while spent < until.min(steps) {
+                spent += sweep(done as f32, temperature) as f64;
+            }
+            self.control.advance(spent - before);
+        }
+    }
+
+    fn is_last(self) -> bool {
+        self.round + 1 == self.rounds
+    }
+}
+
+/// As many rounds as keep the rebuilding of tables a small part of the work.
+fn rounds(graph: &Graph, steps: f64, regions: usize) -> usize {
+    let rebuild = 150.0 * graph.len() as f64 + 12.0 * graph.arc_count() as f64;
+    let most = if regions == 1 { 4.0 } else { crate::tune("rounds", 200.0) };
+    (steps / (crate::tune("rebuild", 12.0) * rebuild)).clamp(if regions == 1 { 1.0 } else { 3.0 }, most) as usize
+}

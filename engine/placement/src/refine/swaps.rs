@@ -1,0 +1,276 @@
+//! Annealing by swaps, on a torus whose nodes hold one vertex each.
+//!
+//! Distance on a torus is a sum over dimensions, so a vertex's table needs a column per coordinate, not per node.
+
+use std::sync::LazyLock;
+
+use multiversion::multiversion;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::table::{Division, Table};
+use super::{Schedule, Stage, rounds};
+use crate::graph::{Graph, NONE};
+use crate::grid::{Grid, NEAR};
+use crate::random::Random;
+use crate::{Control, tune};
+
+/// A problem of up to this many nodes is one region; a larger one is cut into regions of half as many.
+const WHOLE_UP_TO: usize = 4096;
+/// The most columns in a region's table, unless its nodes are scattered.
+const GIRTH: u32 = 128;
+/// The most look-ups for a vertex's cost at a node. Short dimensions share an axis to keep to it.
+const AXES: usize = 4;
+/// How many neighbours of each vertex, drawn by weight, its moves aim at.
+const ANCHORS: usize = 16;
+/// Up to this many nodes, weights are also kept as a full matrix.
+const DENSE_UP_TO: usize = 512;
+
+/// Draws from the exponential distribution: a move is taken if it costs less than the temperature times one.
+static TOLERANCES: LazyLock<[f32; 1024]> = LazyLock::new(|| std::array::from_fn(|i| -((i as f32 + 0.5) / 1024.0).ln()));
+
+pub(crate) struct Swapper<'a> {
+    grid: &'a Grid,
+    nearest: Vec<u32>,
+}
+
+impl<'a> Swapper<'a> {
+    pub(crate) fn new(grid: &'a Grid) -> Self {
+        Self { grid, nearest: grid.nearest() }
+    }
+
+    /// Temperatures are per hop.
+    pub(crate) fn anneal(
+        &self,
+        graph: &Graph,
+        node_of: &mut Vec<u32>,
+        schedule: Schedule,
+        random: &Random,
+        control: &Control,
+    ) {
+        if schedule.is_idle() || self.grid.len() < 2 {
+            return;
+        }
+        let whole = tune("whole", WHOLE_UP_TO as f64) as usize;
+        let largest = if self.grid.len() <= whole { whole } else { whole / 2 };
+        let divide = |round| self.grid.blocks(largest, GIRTH, &mut random.fork(round));
+        let rounds = rounds(graph, schedule.steps, divide(0).1);
+        for round in (0..rounds).take_while(|_| !control.should_stop()) {
+            let (division, random) = (Division::new(divide(round), node_of), random.fork(round));
+            let anneal = |region| {
+                let share = division.vertices.members(region).len() as f64 / graph.len() as f64;
+                let stage = Stage { schedule, round, rounds, share, control };
+                anneal_region(self, graph, node_of, (&division, region), stage, random.fork(region))
+            };
+            let moved: Vec<_> = (0..division.sites.len()).into_par_iter().with_max_len(1).map(anneal).collect();
+            *node_of = division.vertices.gather(&moved);
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn anneal_region(
+    swapper: &Swapper,
+    graph: &Graph,
+    node_of: &[u32],
+    (division, index): (&Division, usize),
+    stage: Stage,
+    mut random: Random,
+) -> Vec<u32> {
+    let (nodes, real) = (division.sites.members(index), division.vertices.members(index).len());
+    if real == 0 {
+        return Vec::new();
+    }
+    let mut axes = Axes::new(swapper.grid, nodes);
+    let (keys, columns, axis_count) = (std::mem::take(&mut axes.keys), axes.columns, axes.axes.len());
+    let mut table = Table::new(graph, node_of, (division, index), columns, nodes.len(), |n, row| axes.measure(n, row));
+
+    // Free nodes hold the silent vertices, so that a move to one is a swap like any other.
+    let mut occupant = vec![NONE; nodes.len()];
+    (0..).zip(&table.site_of).for_each(|(vertex, &node)| occupant[node as usize] = vertex);
+    for (node, occupant) in (0..).zip(&mut occupant).filter(|(_, occupant)| **occupant == NONE) {
+        *occupant = table.site_of.len() as u32;
+        table.site_of.push(node);
+    }
+    let near = |(own, &node): (usize, &u32)| {
+        let list = &swapper.nearest[node as usize * NEAR..][..NEAR];
+        std::array::from_fn(|i| division.local_site(list[i], index).unwrap_or(own as u32) as u16)
+    };
+    let mut region = Region {
+        nearest: nodes.iter().enumerate().map(near).collect(),
+        anchors: (0..real).map(|vertex| anchors(&table.graph, vertex, &mut random)).collect(),
+        matrix: if nodes.len() <= DENSE_UP_TO { matrix(&table.graph) } else { Vec::new() },
+        table,
+        keys,
+        occupant,
+        random,
+        reach: tune("reach", 32.0) as usize - 1,
+    };
+    match axis_count {
+        0..=2 => region.anneal::<2>(stage),
+        3 => region.anneal::<3>(stage),
+        _ => region.anneal::<4>(stage),
+    }
+    region.table.sites(division, index)
+}
+
+/// The vertex itself, and some of its neighbours in proportion to their weight.
+fn anchors(graph: &Graph, vertex: usize, random: &mut Random) -> [u16; ANCHORS] {
+    let mut anchors = [vertex as u16; ANCHORS];
+    let drawn = tune("anchors", 8.0) as usize;
+    let gap = graph.arcs(vertex).iter().map(|arc| arc.weight).sum::<f32>() / drawn as f32;
+    let (mut ahead, mut filled) = (gap * random.unit() as f32, 0);
+    for arc in graph.arcs(vertex) {
+        ahead -= arc.weight;
+        while ahead < 0.0 && filled < drawn {
+            anchors[filled] = arc.to as u16;
+            (ahead, filled) = (ahead + gap, filled + 1);
+        }
+    }
+    anchors
+}
+
+fn matrix(graph: &Graph) -> Vec<f32> {
+    let mut matrix = vec![0.0; graph.len() * graph.len()];
+    for (vertex, row) in matrix.chunks_mut(graph.len()).enumerate() {
+        graph.arcs(vertex).iter().for_each(|arc| row[arc.to as usize] = arc.weight);
+    }
+    matrix
+}
+
+struct Region {
+    table: Table,
+    /// By node: its column on each axis.
+    keys: Vec<[u16; AXES]>,
+    occupant: Vec<u32>,
+    nearest: Vec<[u16; NEAR]>,
+    /// Only for real vertices.
+    anchors: Vec<[u16; ANCHORS]>,
+    /// Empty for a large region.
+    matrix: Vec<f32>,
+    random: Random,
+    reach: usize,
+}
+
+impl Region {
+    #[inline(always)]
+    fn anneal<const K: usize>(&mut self, stage: Stage) {
+        stage.run(
+            #[inline(always)]
+            |done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }),
+        );
+    }
+
+    /// Offers each vertex one swap, and returns the steps taken.
+    #[inline(always)]
+    fn sweep<const K: usize>(&mut self, temperature: f32) -> u64 {
+        let (tolerances, width) = (&*TOLERANCES, self.table.width);
+        let mut steps = 10 * self.anchors.len() as u64;
+        for a in 0..self.anchors.len() {
+            let bits = self.random.bits() as usize;
+            let anchor = self.table.site_of[self.anchors[a][bits % ANCHORS] as usize];
+            let (here, there) = (
+                self.table.site_of[a],
+                u32::from(self.nearest[anchor as usize][(bits >> 8) & self.reach & (NEAR - 1)]),
+            );
+            let b = self.occupant[there as usize] as usize;
+            let (from, to) = (&self.keys[here as usize], &self.keys[there as usize]);
+            let (costs, mut change) = (self.table.costs.all(), 0.0);
+            for axis in 0..K {
+                let (from, to) = (from[axis] as usize, to[axis] as usize);
+                change += (costs[a * width + to] - costs[a * width + from])
+                    + (costs[b * width + from] - costs[b * width + to]);
+            }
+            let tolerance = temperature * tolerances[(bits >> 16) % 1024];
+            if change >= tolerance || a == b {
+                continue;
+            }
+            // The table has each of the two arrive where the other still stands, so it leaves out their own edge.
+            let weight = match self.matrix.get(a * self.keys.len() + b) {
+                Some(&weight) => weight,
+                None => self.table.weight(a, b),
+            };
+            let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis] as usize]).sum();
+            steps += 20;
+            if change + 2.0 * weight * hops < tolerance {
+                steps += self.table.relocate(a, there) + self.table.relocate(b, here);
+                self.occupant.swap(here as usize, there as usize);
+            }
+        }
+        steps
+    }
+}
+
+/// The columns of a region's table. An axis is one or more dimensions, with a column for each point of them in use.
+struct Axes<'a> {
+    grid: &'a Grid,
+    axes: Vec<Axis>,
+    keys: Vec<[u16; AXES]>,
+    columns: usize,
+}
+
+struct Axis {
+    dimensions: Vec<usize>,
+    /// For each column, a node that lies in it.
+    samples: Vec<u32>,
+    /// The distances to the columns from each point asked about so far.
+    known: FxHashMap<u32, Vec<f32>>,
+}
+
+impl<'a> Axes<'a> {
+    fn new(grid: &'a Grid, nodes: &[u32]) -> Self {
+        let in_use = |dimension: usize| {
+            let values: rustc_hash::FxHashSet<u32> = nodes.iter().map(|&node| grid.point(node)[dimension]).collect();
+            (values.len(), vec![dimension])
+        };
+        let mut groups: Vec<(usize, Vec<usize>)> = (0..grid.dimensions().len()).map(in_use).collect();
+        loop {
+            groups.sort();
+            match &mut groups[..] {
+                [first, second, rest @ ..]
+                    if rest.len() + 2 > AXES || (!rest.is_empty() && first.0 * second.0 <= 16) =>
+                {
+                    second.0 *= first.0;
+                    second.1.append(&mut first.1);
+                    groups.remove(0);
+                }
+                _ => break,
+            }
+        }
+        // An axis of no dimensions has one column that is always zero.
+        groups.resize(groups.len().max(2), (1, Vec::new()));
+        let (mut keys, mut columns, mut axes) = (vec![[0; AXES]; nodes.len()], 0, Vec::new());
+        for (index, (_, dimensions)) in groups.into_iter().enumerate() {
+            let mut axis = Axis { dimensions, samples: Vec::new(), known: FxHashMap::default() };
+            let mut column_of = FxHashMap::default();
+            for (&node, key) in nodes.iter().zip(&mut keys) {
+                key[index] = *column_of.entry(axis.position(grid, node)).or_insert_with(|| {
+                    axis.samples.push(node);
+                    (columns + axis.samples.len() - 1) as u16
+                });
+            }
+            columns += axis.samples.len();
+            axes.push(axis);
+        }
+        Self { grid, axes, keys, columns }
+    }
+
+    fn measure(&mut self, node: u32, mut row: &mut [f32]) {
+        let grid = self.grid;
+        for axis in &mut self.axes {
+            let position = axis.position(grid, node);
+            let hops = |&sample: &u32| {
+                let along = |&d: &usize| grid.dimensions()[d].hops(grid.point(node)[d], grid.point(sample)[d]);
+                axis.dimensions.iter().map(along).sum::<u32>() as f32
+            };
+            let known = axis.known.entry(position).or_insert_with(|| axis.samples.iter().map(hops).collect());
+            row.split_off_mut(..known.len()).expect("the row has every column").copy_from_slice(known);
+        }
+    }
+}
+
+impl Axis {
+    fn position(&self, grid: &Grid, node: u32) -> u32 {
+        self.dimensions.iter().fold(0, |position, &d| position * grid.dimensions()[d].extent + grid.point(node)[d])
+    }
+}

@@ -1,0 +1,178 @@
+//! A region of the problem, with a table of what each of its vertices would cost in each place.
+//!
+//! The table makes the gain of a move a few look-ups, whatever the vertex's degree. Making the move then costs one
+//! vector addition per neighbour. Vertices outside the region are taken to stand still.
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::{Graph, Parts};
+
+/// Floats in a vector register. Rows are a multiple of it.
+pub(super) const LANES: usize = 8;
+
+/// The sites and vertices of a problem, shared out among regions.
+pub(super) struct Division {
+    region_of_site: Vec<u32>,
+    pub(super) sites: Parts,
+    pub(super) vertices: Parts,
+}
+
+impl Division {
+    pub(super) fn new((region_of_site, regions): (Vec<u32>, usize), site_of: &[u32]) -> Self {
+        let region_of: Vec<u32> = site_of.iter().map(|&site| region_of_site[site as usize]).collect();
+        Self { sites: Parts::new(&region_of_site, regions), vertices: Parts::new(&region_of, regions), region_of_site }
+    }
+
+    /// A site's number within `region`, if it is there.
+    #[inline]
+    pub(super) fn local_site(&self, site: u32, region: usize) -> Option<u32> {
+        (self.region_of_site[site as usize] == region as u32).then(|| self.sites.index_of(site))
+    }
+}
+
+/// Equal rows of floats that start on a cache line.
+pub(super) struct Rows {
+    values: Vec<f32>,
+    start: usize,
+    width: usize,
+}
+
+impl Rows {
+    pub(super) fn zeros(count: usize, width: usize) -> Self {
+        let values = vec![0.0; count * width + 16];
+        Self { start: values.as_ptr().align_offset(64).min(16), values, width }
+    }
+
+    #[inline(always)]
+    pub(super) fn all(&self) -> &[f32] {
+        &self.values[self.start..]
+    }
+
+    #[inline(always)]
+    pub(super) fn row(&self, index: usize) -> &[f32] {
+        &self.values[self.start + index * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub(super) fn row_mut(&mut self, index: usize) -> &mut [f32] {
+        &mut self.values[self.start + index * self.width..][..self.width]
+    }
+}
+
+pub(super) struct Table {
+    /// The region's vertices and the edges among them.
+    pub(super) graph: Graph,
+    /// Each vertex's site within the region.
+    pub(super) site_of: Vec<u32>,
+    /// By vertex: its cost in each column.
+    pub(super) costs: Rows,
+    /// By site: its distance to each column.
+    pub(super) distances: Rows,
+    pub(super) width: usize,
+}
+
+impl Table {
+    /// `measure` writes any site's distance to each of the `columns`. Silent vertices fill the region up to `at_least`,
+    /// and are left for the caller to give sites.
+    #[inline(always)]
+    pub(super) fn new(
+        whole: &Graph,
+        site_of: &[u32],
+        (division, region): (&Division, usize),
+        columns: usize,
+        at_least: usize,
+        mut measure: impl FnMut(u32, &mut [f32]),
+    ) -> Self {
+        let width = columns.next_multiple_of(LANES);
+        let (vertices, sites) = (division.vertices.members(region), division.sites.members(region));
+        let count = vertices.len().max(at_least);
+        let mut distances = Rows::zeros(sites.len(), width);
+        for (index, &site) in sites.iter().enumerate() {
+            measure(site, &mut distances.row_mut(index)[..columns]);
+        }
+        let most_arcs = vertices.iter().map(|&vertex| whole.arcs(vertex as usize).len()).sum();
+        let (mut graph, mut costs) = (Graph::with_capacity(count, most_arcs), Rows::zeros(count, width));
+        let (mut outside, mut outside_rows) = (FxHashMap::default(), Vec::new());
+        for (index, &vertex) in vertices.iter().enumerate() {
+            let costs = costs.row_mut(index);
+            for arc in whole.arcs(vertex as usize) {
+                let site = site_of[arc.to as usize];
+                if let Some(local) = division.local_site(site, region) {
+                    graph.push_arc(division.vertices.index_of(arc.to), arc.weight);
+                    add_scaled(costs, distances.row(local as usize), arc.weight);
+                    continue;
+                }
+                let start = *outside.entry(site).or_insert_with(|| {
+                    let start = outside_rows.len();
+                    outside_rows.resize(start + width, 0.0);
+                    measure(site, &mut outside_rows[start..start + columns]);
+                    start
+                });
+                add_scaled(costs, &outside_rows[start..start + width], arc.weight);
+            }
+            graph.end_vertex();
+        }
+        (vertices.len()..count).for_each(|_| graph.end_vertex());
+        let site_of = vertices.iter().map(|&vertex| division.sites.index_of(site_of[vertex as usize])).collect();
+        Self { graph, site_of, costs, distances, width }
+    }
+
+    /// Moves a vertex, and returns the steps that took.
+    #[inline(always)]
+    pub(super) fn relocate(&mut self, vertex: usize, to: u32) -> u64 {
+        let from = std::mem::replace(&mut self.site_of[vertex], to) as usize;
+        // With the width a constant, the change of distances stays in registers.
+        match self.width {
+            8 => self.shift::<8>(vertex, from, to as usize, 0),
+            16 => self.shift::<16>(vertex, from, to as usize, 0),
+            24 => self.shift::<24>(vertex, from, to as usize, 0),
+            32 => self.shift::<32>(vertex, from, to as usize, 0),
+            40 => self.shift::<40>(vertex, from, to as usize, 0),
+            48 => self.shift::<48>(vertex, from, to as usize, 0),
+            64 => self.shift::<64>(vertex, from, to as usize, 0),
+            width => {
+                let wide = width / 32 * 32;
+                (0..wide).step_by(32).for_each(|column| self.shift::<32>(vertex, from, to as usize, column));
+                (wide..width).step_by(8).for_each(|column| self.shift::<8>(vertex, from, to as usize, column));
+            }
+        }
+        20 + self.graph.arcs(vertex).len() as u64 * (16 + self.width as u64) / 16
+    }
+
+    #[inline(always)]
+    fn shift<const N: usize>(&mut self, vertex: usize, from: usize, to: usize, column: usize) {
+        let (from, to) = (&self.distances.row(from)[column..][..N], &self.distances.row(to)[column..][..N]);
+        let mut change = [0.0f32; N];
+        for lane in 0..N {
+            change[lane] = to[lane] - from[lane];
+        }
+        let (width, costs) = (self.width, &mut self.costs.values[self.costs.start + column..]);
+        for arc in self.graph.arcs(vertex) {
+            let row = &mut costs[arc.to as usize * width..][..N];
+            for lane in 0..N {
+                row[lane] += arc.weight * change[lane];
+            }
+        }
+    }
+
+    /// The weight between two vertices.
+    #[inline(always)]
+    pub(super) fn weight(&self, a: usize, b: usize) -> f32 {
+        let (own, other) = (self.graph.arcs(a), self.graph.arcs(b));
+        let (arcs, end) = if own.len() <= other.len() { (own, b as u32) } else { (other, a as u32) };
+        f32::from_bits(arcs.iter().fold(0, |bits, arc| bits | if arc.to == end { arc.weight.to_bits() } else { 0 }))
+    }
+
+    /// The sites of the region's real vertices, as the whole problem numbers them.
+    pub(super) fn sites(&self, division: &Division, region: usize) -> Vec<u32> {
+        let (sites, real) = (division.sites.members(region), division.vertices.members(region).len());
+        self.site_of[..real].iter().map(|&site| sites[site as usize]).collect()
+    }
+}
+
+#[inline(always)]
+fn add_scaled(sums: &mut [f32], values: &[f32], factor: f32) {
+    for (sums, values) in sums.as_chunks_mut::<LANES>().0.iter_mut().zip(values.as_chunks::<LANES>().0) {
+        *sums = std::array::from_fn(|lane| sums[lane] + factor * values[lane]);
+    }
+}

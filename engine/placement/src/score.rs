@@ -1,0 +1,124 @@
+use rankwise_topology::{Network, Separation};
+
+use crate::bound::{lower_bound, meets};
+use crate::search::on_threads;
+use crate::{Error, Job, Placement};
+
+/// Hop counts up to this are reported singly, and higher ones in ranges that double.
+const SINGLE_HOPS: u32 = 8;
+/// Enough ranges for any torus.
+const HOP_RANGES: usize = 32;
+
+/// What a placement costs, beside what it could.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Score {
+    pub cost: f64,
+    pub default_cost: f64,
+    /// No placement of the job costs less.
+    pub lower_bound: f64,
+    /// Whether the cost meets the bound.
+    pub optimal: bool,
+    /// From the nearest level outwards.
+    pub shares: Vec<Share>,
+}
+
+/// The bytes that reach one level of the machine and go no further.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share {
+    pub reach: Reach,
+    pub bytes: f64,
+    pub default_bytes: f64,
+}
+
+/// How far bytes travel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Both ends are inside one of these: a level's name, `node` or `machine`.
+    Within(String),
+    Hops {
+        from: u32,
+        to: u32,
+    },
+}
+
+/// Measures a placement of `job`.
+pub fn score(job: &Job, placement: &Placement, threads: usize) -> Result<Score, Error> {
+    on_threads(threads, || {
+        let default = Tally::of(job, &job.default_order());
+        Score::new(job, &Tally::of(job, placement), &default, lower_bound(job))
+    })
+}
+
+/// A placement's cost, and its bytes by level from the nearest outwards.
+#[derive(Clone, Debug)]
+pub(crate) struct Tally {
+    pub(crate) cost: f64,
+    bytes: Vec<f64>,
+}
+
+impl Tally {
+    pub(crate) fn of(job: &Job, placement: &Placement) -> Self {
+        let inside = job.machine.node().levels().len();
+        let outside = match job.machine.network() {
+            Network::Tree(tree) => tree.levels().len(),
+            Network::Torus(_) => HOP_RANGES,
+        };
+        let empty = || Self { cost: 0.0, bytes: vec![0.0; inside + outside] };
+        let parts = job.fold_pairs(placement, empty, |tally, bytes, a, b| {
+            let (separation, distance) = job.machine.metric().measure(a, b);
+            let level = match separation {
+                Separation::InNode(level) => inside - 1 - level,
+                Separation::InTree(level) => inside + outside - 1 - level,
+                Separation::Hops(hops) => inside + hop_range(hops),
+                Separation::SameCore => unreachable!("each rank has a core of its own"),
+            };
+            tally.cost += bytes * distance;
+            tally.bytes[level] += bytes;
+        });
+        parts.iter().fold(empty(), |mut total, part| {
+            total.cost += part.cost;
+            total.bytes.iter_mut().zip(&part.bytes).for_each(|(sum, bytes)| *sum += bytes);
+            total
+        })
+    }
+}
+
+fn hop_range(hops: u32) -> usize {
+    if hops <= SINGLE_HOPS { hops as usize - 1 } else { (SINGLE_HOPS + ((hops - 1) / SINGLE_HOPS).ilog2()) as usize }
+}
+
+impl Score {
+    pub(crate) fn new(job: &Job, tally: &Tally, default: &Tally, bound: f64) -> Self {
+        let mut reaches = levels_outwards(job.machine.node().levels().iter().map(|level| &level.name), "node");
+        match job.machine.network() {
+            Network::Tree(tree) => reaches.extend(levels_outwards(tree.levels().iter().map(|l| &l.name), "machine")),
+            Network::Torus(_) => {
+                reaches.extend((0..HOP_RANGES as u32).map(|range| match range.checked_sub(SINGLE_HOPS) {
+                    None => Reach::Hops { from: range + 1, to: range + 1 },
+                    Some(doubled) => {
+                        Reach::Hops { from: (SINGLE_HOPS << doubled) + 1, to: SINGLE_HOPS << (doubled + 1) }
+                    }
+                }))
+            }
+        }
+        let mut shares: Vec<Share> = reaches
+            .into_iter()
+            .zip(tally.bytes.iter().zip(&default.bytes))
+            .map(|(reach, (&bytes, &default_bytes))| Share { reach, bytes, default_bytes })
+            .collect();
+        while shares.last().is_some_and(|s| matches!(s.reach, Reach::Hops { .. }) && s.bytes + s.default_bytes == 0.0) {
+            shares.pop();
+        }
+        // The bound and the costs are summed in different orders, so where they meet they may round apart.
+        let optimal = meets(tally.cost, bound);
+        let lower_bound = if optimal { tally.cost } else { bound }.min(default.cost);
+        Self { cost: tally.cost, default_cost: default.cost, lower_bound, optimal, shares }
+    }
+}
+
+/// Two leaves that first differ at a level share a member of the level above it.
+fn levels_outwards<'a>(names: impl Iterator<Item = &'a String>, whole: &str) -> Vec<Reach> {
+    let mut holders: Vec<String> = std::iter::once(whole.into()).chain(names.cloned()).collect();
+    holders.pop();
+    holders.into_iter().rev().map(Reach::Within).collect()
+}

@@ -1,0 +1,126 @@
+//! TreeMatch: ranks are grouped level by level, from the cores up.
+
+mod bucket;
+mod matrix;
+
+use rand_mt::Mt;
+use rankwise_topology::{Location, Network, NodeId};
+
+use self::matrix::Matrix;
+use crate::target::working_set;
+use crate::{Control, Job, Placement};
+
+/// MT19937's standard seed.
+const SEED: u32 = 5489;
+
+/// `None` if told to stop.
+pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
+    let network = Nesting::new(job.machine.network());
+    let inside = job.layout.branching(job.machine.node()).into_iter().flat_map(|(_, arity)| split_arity(arity));
+    let arities: Vec<u32> = network.digits.iter().map(|digit| digit.arity).chain(inside).collect();
+    let leaves = leaves(job, &arities, control)?;
+
+    let cores = job.layout.first_cores();
+    let node_key = |leaf: u64| (leaf / cores.len() as u64) as u32;
+    let locate = |node: NodeId, leaf: u64| Location { node, core: cores[(leaf % cores.len() as u64) as usize] };
+    if job.allocation.is_whole() {
+        return Some(Placement(leaves.iter().map(|&leaf| locate(network.node(node_key(leaf)), leaf)).collect()));
+    }
+    // A hostlist is an uneven tree. The nodes' worth of ranks keep their nested order and close up over its gaps.
+    let mut used: Vec<u32> = leaves.iter().map(|&leaf| node_key(leaf)).collect();
+    used.sort_unstable();
+    used.dedup();
+    let mut nodes = working_set(job, used.len());
+    nodes.sort_by_cached_key(|&node| network.key(node));
+    let node = |leaf| nodes[used.partition_point(|&key| key < node_key(leaf))];
+    Some(Placement(leaves.iter().map(|&leaf| locate(node(leaf), leaf)).collect()))
+}
+
+/// Each rank's leaf in a regular tree with these arities, root first.
+fn leaves(job: &Job, arities: &[u32], control: &Control) -> Option<Vec<u64>> {
+    let (mut matrix, mut generator) = (Matrix::of(job.traffic), Mt::new(SEED));
+    let mut levels = Vec::new();
+    for &arity in arities.iter().rev() {
+        if matrix.order() == 1 {
+            break;
+        }
+        if control.should_stop() {
+            return None;
+        }
+        // What fits in one group needs no padding, however wide the level is.
+        let size = matrix.order().min(arity as usize);
+        let members = bucket::group(&matrix, size, &mut generator);
+        let grouped = matrix.aggregate(&members, size);
+        levels.push((arity, size, matrix.order(), members));
+        matrix = grouped;
+    }
+    let mut positions = vec![0];
+    for (arity, size, real, members) in levels.into_iter().rev() {
+        let mut below = vec![0; real];
+        for (group, position) in members.chunks(size).zip(positions) {
+            for (branch, &member) in (0..).zip(group.iter().filter(|&&member| (member as usize) < real)) {
+                below[member as usize] = position * u64::from(arity) + branch;
+            }
+        }
+        positions = below;
+    }
+    Some(positions)
+}
+
+/// Threes, then twos, then whatever is left, root side first.
+fn split_arity(mut arity: u32) -> Vec<u32> {
+    let mut levels = Vec::new();
+    for factor in [3, 2] {
+        while arity > factor && arity.is_multiple_of(factor) {
+            levels.push(factor);
+            arity /= factor;
+        }
+    }
+    levels.extend((arity > 1).then_some(arity));
+    levels
+}
+
+/// A network as a regular tree. A torus is boxes within boxes, each cut across its longest side.
+struct Nesting {
+    /// Root first.
+    digits: Vec<Digit>,
+}
+
+struct Digit {
+    arity: u32,
+    /// The step in node number from one branch to the next.
+    stride: u32,
+}
+
+impl Nesting {
+    fn new(network: &Network) -> Self {
+        let axes: Vec<(u32, u32)> = match network {
+            Network::Tree(tree) => (0..).zip(tree.levels()).map(|(i, level)| (level.count, tree.span(i))).collect(),
+            Network::Torus(torus) => (0..).zip(torus.dimensions()).map(|(i, d)| (d.extent, torus.stride(i))).collect(),
+        };
+        let mut cuts = Vec::new();
+        for (mut side, unit) in axes {
+            for arity in split_arity(side) {
+                cuts.push((side, Digit { arity, stride: side / arity * unit }));
+                side /= arity;
+            }
+        }
+        if matches!(network, Network::Torus(_)) {
+            cuts.sort_by_key(|&(side, _)| std::cmp::Reverse(side));
+        }
+        Self { digits: cuts.into_iter().map(|(_, digit)| digit).collect() }
+    }
+
+    /// A node's place among the tree's leaves.
+    fn key(&self, node: NodeId) -> u32 {
+        self.digits.iter().fold(0, |key, digit| key * digit.arity + node.0 / digit.stride % digit.arity)
+    }
+
+    fn node(&self, mut key: u32) -> NodeId {
+        NodeId(self.digits.iter().rev().fold(0, |node, digit| {
+            let branch = key % digit.arity;
+            key /= digit.arity;
+            node + branch * digit.stride
+        }))
+    }
+}

@@ -1,0 +1,156 @@
+//! Slurm's hostlist expressions, such as `n[01-04,09],gpu[1-2]-ib`.
+
+use crate::{Error, quoted};
+
+/// The most hosts that one expression may name.
+pub const MAX_HOSTS: u32 = 1 << 21;
+/// The longest host name that DNS allows.
+const MAX_NAME_BYTES: usize = 253;
+/// The most bytes in all the names of one expression together.
+const MAX_TOTAL_BYTES: u64 = 128 << 20;
+
+/// A checked expression that names at least one host. Its size is known before it is expanded.
+#[derive(Debug)]
+pub struct Hostlist<'a> {
+    items: Vec<Item<'a>>,
+    count: u32,
+}
+
+/// Bracket groups, each with the text before it, and the text after the last.
+#[derive(Debug)]
+struct Item<'a> {
+    groups: Vec<Group<'a>>,
+    suffix: &'a str,
+    count: u64,
+}
+
+#[derive(Debug)]
+struct Group<'a> {
+    prefix: &'a str,
+    ranges: Vec<Range>,
+    count: u64,
+}
+
+#[derive(Debug)]
+struct Range {
+    low: u64,
+    /// Numbers are padded with zeros to the width of the low bound as written.
+    width: usize,
+    /// How many numbers the group's earlier ranges hold.
+    before: u64,
+}
+
+impl<'a> Hostlist<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
+        let mut inside = false;
+        let separates = |c: char| {
+            inside = c == '[' || (inside && c != ']');
+            !inside && (c == ',' || c.is_whitespace())
+        };
+        let (mut items, mut count, mut bytes) = (Vec::new(), 0, 0);
+        for word in text.split(separates).filter(|word| !word.is_empty()) {
+            let (item, longest) =
+                Item::parse(word).map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
+            count += item.count;
+            bytes += item.count * longest as u64;
+            if count > u64::from(MAX_HOSTS) {
+                return Err(Error(format!("the hostlist {}", too_many())));
+            }
+            if bytes > MAX_TOTAL_BYTES {
+                return Err(Error(format!("the hostlist expands past the limit of {} MiB", MAX_TOTAL_BYTES >> 20)));
+            }
+            items.push(item);
+        }
+        if items.is_empty() {
+            return Err(Error("the hostlist names no host".into()));
+        }
+        Ok(Self { items, count: count as u32 })
+    }
+
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// The names in Slurm's order, repeats included.
+    pub fn hosts(&self) -> impl Iterator<Item = String> + '_ {
+        self.items.iter().flat_map(|item| (0..item.count).map(|index| item.host(index)))
+    }
+}
+
+fn too_many() -> String {
+    format!("names more than the limit of {MAX_HOSTS} hosts")
+}
+
+impl<'a> Item<'a> {
+    /// Also gives the length of the longest name.
+    fn parse(word: &'a str) -> Result<(Self, usize), String> {
+        if word.starts_with('-') {
+            return Err("a host name cannot start with '-'".into());
+        }
+        let (mut rest, mut groups, mut count, mut longest) = (word, Vec::new(), 1, 0);
+        while let Some((prefix, opened)) = rest.split_once('[').filter(|_| longest <= MAX_NAME_BYTES) {
+            let (inside, after) = opened.split_once(']').ok_or("a '[' is not closed")?;
+            let (group, digits) = Group::parse(literal(prefix)?, inside)?;
+            count *= group.count;
+            if count > u64::from(MAX_HOSTS) {
+                return Err(too_many());
+            }
+            longest += prefix.len() + digits;
+            groups.push(group);
+            rest = after;
+        }
+        longest += rest.len();
+        if longest > MAX_NAME_BYTES {
+            return Err(format!("a host name is longer than {MAX_NAME_BYTES} characters"));
+        }
+        Ok((Self { groups, suffix: literal(rest)?, count }, longest))
+    }
+
+    fn host(&self, index: u64) -> String {
+        let Some((last, others)) = self.groups.split_last() else { return self.suffix.into() };
+        // As in Slurm, the last group varies fastest, and among the others the first does.
+        let (mut name, mut rest) = (String::new(), index / last.count);
+        for group in others {
+            group.write(rest % group.count, &mut name);
+            rest /= group.count;
+        }
+        last.write(index % last.count, &mut name);
+        name + self.suffix
+    }
+}
+
+impl<'a> Group<'a> {
+    /// Also gives the most digits in any of its numbers.
+    fn parse(prefix: &'a str, inside: &str) -> Result<(Self, usize), String> {
+        let number = |text: &str| {
+            let parsed = text.parse::<u64>().ok().filter(|_| !text.starts_with('+'));
+            parsed.ok_or_else(|| format!("expected a number or a range such as 1-4, found {}", quoted(text)))
+        };
+        let (mut ranges, mut count, mut digits) = (Vec::new(), 0, 0);
+        for range in inside.split(',') {
+            let (from, to) = range.split_once('-').unwrap_or((range, range));
+            let (low, high) = (number(from)?, number(to)?);
+            let steps = high.checked_sub(low).ok_or_else(|| format!("the range {low}-{high} runs backwards"))?;
+            if steps >= u64::from(MAX_HOSTS) - count {
+                return Err(too_many());
+            }
+            ranges.push(Range { low, width: from.len(), before: count });
+            count += steps + 1;
+            digits = digits.max(from.len()).max(to.trim_start_matches('0').len());
+        }
+        Ok((Self { prefix, ranges, count }, digits))
+    }
+
+    fn write(&self, index: u64, name: &mut String) {
+        let range = &self.ranges[self.ranges.partition_point(|range| range.before <= index) - 1];
+        name.push_str(&format!("{}{:02$}", self.prefix, range.low + (index - range.before), range.width));
+    }
+}
+
+/// Names end up in rankfiles and commands, so they hold nothing that either would interpret.
+fn literal(text: &str) -> Result<&str, String> {
+    match text.chars().find(|&c| !c.is_ascii_alphanumeric() && !"._-".contains(c)) {
+        Some(c) => Err(format!("{c:?} cannot be in a host name; use letters, digits, '.', '_' and '-'")),
+        None => Ok(text),
+    }
+}

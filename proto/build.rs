@@ -1,0 +1,19 @@
+use std::error::Error;
+use std::path::PathBuf;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=rankwise");
+    let files = ["documents", "machines", "traffic", "placements"].map(|name| format!("rankwise/v1/{name}.proto"));
+    let descriptors = protox::compile(files, ["."])?;
+    let encoded = prost::Message::encode_to_vec(&descriptors);
+    std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
+
+    let grpc = std::env::var_os("CARGO_FEATURE_GRPC").is_some();
+    tonic_prost_build::configure().build_client(grpc).build_server(grpc).compile_fds(descriptors)?;
+    pbjson_build::Builder::new()
+        .register_descriptors(&encoded)?
+        .preserve_proto_field_names()
+        .emit_fields()
+        .build(&[".rankwise"])?;
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! The messages that REST and gRPC share, the table of operations, and the OpenAPI document made from both.
+
+mod openapi;
+mod operations;
+
+pub use openapi::openapi;
+pub use operations::{Access, MACHINE_BODY_LIMIT, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT};
+
+/// Version 1 of the API. Messages gain fields over time, so build them with `..Default::default()`.
+#[allow(clippy::all, unreachable_pub, reason = "generated code")]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/rankwise.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/rankwise.v1.serde.rs"));
+}
+
+/// The encoded `FileDescriptorSet` of [`v1`], comments included.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Where the daemon listens, and the command looks for it, unless told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7447";
+
+/// Where the daemon leaves its admin token for the command, below the user's data folder.
+pub const ADMIN_TOKEN_PATH: &str = "rankwise/admin-token";

@@ -1,0 +1,167 @@
+//! Describes the JSON that pbjson reads and writes, from the descriptors and their comments.
+
+use std::collections::HashMap;
+
+use prost::Message;
+use prost_types::field_descriptor_proto::{Label, Type};
+use prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet};
+use serde_json::{Map, Value, json};
+
+use crate::{Access, DESCRIPTORS, OPERATIONS, Operation};
+
+// Field numbers in descriptor.proto, which make up the path of a comment.
+const MESSAGES: i32 = 4;
+const SERVICES: i32 = 6;
+const MEMBERS: i32 = 2;
+
+/// The OpenAPI 3.1 document of the REST API.
+pub fn openapi() -> Value {
+    let files = FileDescriptorSet::decode(DESCRIPTORS).expect("the build wrote valid descriptors").file;
+    let mut schemas = Map::new();
+    let mut methods = HashMap::new();
+    for file in &files {
+        for (at, message) in (0..).zip(&file.message_type) {
+            schemas.insert(message.name().into(), message_schema(file, at, message));
+        }
+        for (at, service) in (0..).zip(&file.service) {
+            for (index, method) in (0..).zip(&service.method) {
+                let summary = comment(file, &[SERVICES, at, MEMBERS, index]);
+                let types = (short(method.input_type()), short(method.output_type()));
+                methods.insert(format!("{}/{}", service.name(), method.name()), (summary, types));
+            }
+        }
+    }
+    let probe =
+        |id, summary| json!({"get": {"operationId": id, "summary": summary, "responses": responses(json!({}))}});
+    let mut paths = json!({
+        "/healthz": probe("Health", "Answers while the daemon runs."),
+        "/readyz": probe("Ready", "Answers 200 when the store can be reached."),
+    });
+    for operation in OPERATIONS {
+        let (summary, (input, output)) = &methods[operation.rpc];
+        paths[operation.path][operation.method.to_lowercase()] = describe(operation, summary, input, output, &schemas);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "rankwise",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Topology and placement for HPC clusters. Each operation is also a gRPC method in the \
+                package rankwise.v1. A Request-Timeout header, in seconds, sets a deadline.",
+        },
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    })
+}
+
+fn describe(operation: &Operation, summary: &str, input: &str, output: &str, schemas: &Map<String, Value>) -> Value {
+    let (service, method) = operation.rpc.split_once('/').expect("an rpc is Service/Method");
+    let reply = if output == "File" { json!({"text/plain": {"schema": {"type": "string"}}}) } else { as_json(output) };
+    let mut entry =
+        json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
+    if operation.access == Access::Admin {
+        entry["security"] = json!([{"token": []}]);
+    }
+    if operation.method == "POST" {
+        entry["requestBody"] = json!({"required": true, "content": as_json(input)});
+        return entry;
+    }
+    let mut parameters = Vec::new();
+    for (name, schema) in schemas[input]["properties"].as_object().into_iter().flatten() {
+        match name.as_str() {
+            "content" => entry["requestBody"] = json!({"required": true, "content": {"application/octet-stream": {}}}),
+            "name" => parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema})),
+            _ => parameters.push(json!({"name": name, "in": "query", "schema": schema})),
+        }
+    }
+    entry["parameters"] = parameters.into();
+    entry
+}
+
+fn responses(content: Value) -> Value {
+    json!({
+        "200": {"description": "Done.", "content": content},
+        "default": {"description": "Refused or failed.", "content": as_json("ErrorReply")},
+    })
+}
+
+fn as_json(message: &str) -> Value {
+    json!({"application/json": {"schema": reference(message)}})
+}
+
+fn reference(message: &str) -> Value {
+    json!({"$ref": format!("#/components/schemas/{message}")})
+}
+
+fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto) -> Value {
+    let mut properties = Map::new();
+    for (index, field) in (0..).zip(&message.field) {
+        properties.insert(field.name().into(), field_schema(field, &comment(file, &[MESSAGES, at, MEMBERS, index])));
+    }
+    let mut schema = json!({
+        "type": "object",
+        "description": comment(file, &[MESSAGES, at]),
+        "properties": properties,
+        "additionalProperties": false,
+    });
+    if message.field.iter().all(|field| field.oneof_index == Some(0) && !field.proto3_optional()) {
+        (schema["minProperties"], schema["maxProperties"]) = (1.into(), 1.into());
+    }
+    schema
+}
+
+fn field_schema(field: &FieldDescriptorProto, description: &str) -> Value {
+    let mut schema = match field.r#type() {
+        Type::Message => reference(short(field.type_name())),
+        Type::Bool => json!({"type": "boolean"}),
+        Type::Double => json!({"type": "number"}),
+        Type::Uint32 => json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}),
+        Type::Uint64 => json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"}),
+        Type::String => json!({"type": "string"}),
+        Type::Bytes => json!({"type": "string", "contentEncoding": "base64"}),
+        other => unreachable!("no schema for {other:?}, the type of {}", field.name()),
+    };
+    // A choice is a string whose comment ends by listing its words.
+    if let Some((_, words)) = description.split_once("One of:") {
+        schema["enum"] = words.split('`').skip(1).step_by(2).collect();
+    }
+    if field.label() == Label::Repeated {
+        schema = json!({"type": "array", "items": schema});
+    }
+    if !description.is_empty() {
+        schema["description"] = description.into();
+    }
+    schema
+}
+
+fn comment(file: &FileDescriptorProto, path: &[i32]) -> String {
+    let mut locations = file.source_code_info.iter().flat_map(|info| &info.location);
+    let text = locations.find(|location| location.path == path).map_or("", |location| location.leading_comments());
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn short(type_name: &str) -> &str {
+    type_name.trim_start_matches(".rankwise.v1.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_unary_method_has_a_rest_twin() {
+        let files = FileDescriptorSet::decode(DESCRIPTORS).unwrap().file;
+        let mut methods = Vec::new();
+        for service in files.iter().flat_map(|file| &file.service) {
+            let unary = service.method.iter().filter(|method| !method.server_streaming());
+            methods.extend(unary.map(|method| format!("{}/{}", service.name(), method.name())));
+        }
+        assert_eq!(methods, OPERATIONS.iter().map(|operation| operation.rpc).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn choices_list_their_words() {
+        let effort = &openapi()["components"]["schemas"]["PlaceRequest"]["properties"]["effort"];
+        assert_eq!(effort["enum"], json!(["default", "fast", "best"]));
+    }
+}

@@ -1,0 +1,199 @@
+//! The daemon's read-only copy of the store: the newest version of every name, and the documents in use, compiled.
+//!
+//! A look-up of something in use touches neither the database nor the pool.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use moka::future::Cache;
+use prost::Message;
+use rankwise_proto::v1;
+
+use crate::auth::Admin;
+use crate::documents::Document;
+use crate::error::{Error, Kind, Result};
+use crate::reference::Reference;
+use crate::store::{Change, Content, Store};
+
+/// How soon another daemon's write shows here.
+const POLL: Duration = Duration::from_millis(250);
+/// The most memory in compiled documents, in KiB.
+const CACHE_KIB: u64 = 2 << 20;
+
+pub(crate) struct Catalog {
+    store: Store,
+    heads: RwLock<Heads>,
+    compiled: Cache<(&'static str, String, u32), Compiled>,
+    reachable: AtomicBool,
+}
+
+#[derive(Default)]
+struct Heads {
+    /// Every write up to this one is in `newest`.
+    revision: i64,
+    /// By kind and name.
+    newest: BTreeMap<(String, String), v1::Version>,
+}
+
+impl Heads {
+    fn note(&mut self, Change { kind, version, .. }: Change) {
+        let head = self.newest.entry((kind, version.name.clone())).or_default();
+        if version.version > head.version {
+            *head = version;
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Compiled {
+    document: Arc<dyn Any + Send + Sync>,
+    kib: u32,
+}
+
+impl Compiled {
+    fn new<D: Document>(document: Arc<D>) -> Self {
+        Self { kib: (document.memory() / 1024 + 1) as u32, document }
+    }
+}
+
+/// One version of a document.
+pub(crate) struct Found<D> {
+    pub(crate) document: Arc<D>,
+    pub(crate) name: String,
+    pub(crate) version: u32,
+}
+
+/// A document with its stored form. Making one is CPU work.
+pub(crate) struct Encoded<D> {
+    document: D,
+    content: Content,
+}
+
+impl<D: Document> Encoded<D> {
+    pub(crate) fn new(document: D) -> Self {
+        Self {
+            content: Content { encoding: D::ENCODING.into(), bytes: document.to_stored().encode_to_vec() },
+            document,
+        }
+    }
+}
+
+impl Catalog {
+    /// Reads the store, and keeps following it.
+    pub(crate) async fn open(store: Store) -> anyhow::Result<Arc<Self>> {
+        let compiled = Cache::builder().max_capacity(CACHE_KIB).weigher(|_, compiled: &Compiled| compiled.kib).build();
+        let catalog = Arc::new(Self { store, heads: RwLock::default(), compiled, reachable: true.into() });
+        catalog.refresh().await?;
+        let follower = Arc::clone(&catalog);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(POLL).await;
+                let outcome = follower.refresh().await;
+                match (follower.reachable.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
+                    (true, Err(error)) => tracing::warn!("lost the store: {error}"),
+                    (false, Ok(())) => tracing::info!("the store is back"),
+                    _ => {}
+                }
+            }
+        });
+        Ok(catalog)
+    }
+
+    /// Whether the store answered when last asked.
+    pub(crate) fn is_reachable(&self) -> bool {
+        self.reachable.load(Ordering::Relaxed)
+    }
+
+    async fn refresh(&self) -> sqlx::Result<()> {
+        let known = self.heads.read().unwrap_or_else(PoisonError::into_inner).revision;
+        let changes = self.store.changes_since(known).await?;
+        let mut heads = self.heads.write().unwrap_or_else(PoisonError::into_inner);
+        for change in changes {
+            heads.revision = heads.revision.max(change.revision);
+            heads.note(change);
+        }
+        Ok(())
+    }
+
+    fn newest<D: Document>(&self, name: &str) -> Option<u32> {
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        heads.newest.get(&(D::KIND.into(), name.into())).filter(|head| !head.deleted).map(|head| head.version)
+    }
+
+    pub(crate) async fn get<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
+        let name = reference.name;
+        let mut version = reference.version.or_else(|| self.newest::<D>(name));
+        if version.is_none() {
+            // Another daemon may have written the name since the last poll.
+            self.refresh().await?;
+            version = self.newest::<D>(name);
+        }
+        let version = version.ok_or_else(|| unknown::<D>(name))?;
+        let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
+        let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document.downcast().expect("a kind has one type");
+        Ok(Found { document, name: name.into(), version })
+    }
+
+    async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
+        let missing = || Kind::NotFound.because(format!("{} \"{name}\" has no version {version} to read", D::NOUN));
+        let Content { encoding, bytes } = self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
+        let decode = move || {
+            anyhow::ensure!(encoding == D::ENCODING, "its encoding, {encoding}, is from a later release");
+            Ok(Compiled::new(Arc::new(D::from_stored(D::Stored::decode(bytes.as_slice())?)?)))
+        };
+        // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.
+        let decoded = tokio::task::spawn_blocking(decode).await.map_err(Error::internal)?;
+        decoded.map_err(|error| Error::internal(format!("cannot read {} {name}@{version}: {error}", D::NOUN)))
+    }
+
+    pub(crate) async fn put<D: Document>(&self, admin: &Admin, name: &str, encoded: Encoded<D>) -> Result<Found<D>> {
+        let (document, content) = (Arc::new(encoded.document), Some(encoded.content));
+        let version = self.append::<D>(admin, name, &document.one_line(), content).await?.version;
+        self.compiled.insert((D::KIND, name.into(), version), Compiled::new(Arc::clone(&document))).await;
+        Ok(Found { document, name: name.into(), version })
+    }
+
+    pub(crate) async fn delete<D: Document>(&self, admin: &Admin, name: &str) -> Result<v1::Version> {
+        self.append::<D>(admin, name, "", None).await
+    }
+
+    async fn append<D: Document>(
+        &self,
+        admin: &Admin,
+        name: &str,
+        summary: &str,
+        content: Option<Content>,
+    ) -> Result<v1::Version> {
+        let change = self.store.append((D::KIND, name), admin.author(), summary, content).await?;
+        let change = change.ok_or_else(|| unknown::<D>(name))?;
+        let version = change.version.clone();
+        let did = if version.deleted { "deleted" } else { "stored" };
+        tracing::info!("{} {did} {} {name}@{}", admin.author(), D::NOUN, version.version);
+        self.heads.write().unwrap_or_else(PoisonError::into_inner).note(change);
+        Ok(version)
+    }
+
+    /// The newest versions of up to `limit` names that follow `after`.
+    pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let later = heads.newest.range((Bound::Excluded((D::KIND.into(), after.into())), Bound::Unbounded));
+        let of_kind = later.take_while(|((kind, _), _)| kind == D::KIND).map(|(_, head)| head);
+        of_kind.filter(|head| !head.deleted).take(limit).cloned().collect()
+    }
+
+    /// Up to `limit` versions below `before`, from the newest down.
+    pub(crate) async fn history<D: Document>(&self, name: &str, before: u32, limit: usize) -> Result<Vec<v1::Version>> {
+        match self.store.history((D::KIND, name), before, limit).await? {
+            changes if changes.is_empty() => Err(unknown::<D>(name)),
+            changes => Ok(changes.into_iter().map(|change| change.version).collect()),
+        }
+    }
+}
+
+fn unknown<D: Document>(name: &str) -> Error {
+    Kind::NotFound.because(format!("no {} is named \"{name}\"", D::NOUN))
+}

@@ -1,0 +1,68 @@
+//! The kinds of document, and the form in which each is stored.
+//!
+//! The store holds what an upload meant and not the upload, so a change to a file reader never changes a stored version.
+
+use prost::Message;
+use rankwise_api::{DescribedMachine, Error, Traffic};
+use rankwise_proto::v1;
+
+pub(crate) trait Document: Sized + Send + Sync + 'static {
+    /// Its key in the store.
+    const KIND: &'static str;
+    /// Its name in messages.
+    const NOUN: &'static str;
+    /// The full name of `Stored`.
+    const ENCODING: &'static str;
+    type Stored: Message + Default;
+
+    fn to_stored(&self) -> Self::Stored;
+    fn from_stored(stored: Self::Stored) -> Result<Self, Error>;
+    fn one_line(&self) -> String;
+    fn memory(&self) -> usize;
+}
+
+impl Document for DescribedMachine {
+    const KIND: &'static str = "machine";
+    const NOUN: &'static str = "machine";
+    const ENCODING: &'static str = "rankwise.v1.Machine";
+    type Stored = v1::Machine;
+
+    fn to_stored(&self) -> v1::Machine {
+        self.description().clone()
+    }
+
+    fn from_stored(stored: v1::Machine) -> Result<Self, Error> {
+        Self::new(stored)
+    }
+
+    fn one_line(&self) -> String {
+        self.summary()
+    }
+
+    fn memory(&self) -> usize {
+        self.machine().size_in_bytes() + self.description().encoded_len()
+    }
+}
+
+impl Document for Traffic {
+    const KIND: &'static str = "traffic";
+    const NOUN: &'static str = "traffic profile";
+    const ENCODING: &'static str = "rankwise.v1.Traffic";
+    type Stored = v1::Traffic;
+
+    fn to_stored(&self) -> v1::Traffic {
+        rankwise_api::traffic_to_wire(self)
+    }
+
+    fn from_stored(stored: v1::Traffic) -> Result<Self, Error> {
+        rankwise_api::traffic_from_wire(stored)
+    }
+
+    fn one_line(&self) -> String {
+        format!("{} ranks, {} pairs, {:.0} bytes", self.rank_count(), self.pair_count(), self.total_bytes())
+    }
+
+    fn memory(&self) -> usize {
+        self.size_in_bytes()
+    }
+}

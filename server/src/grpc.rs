@@ -1,0 +1,146 @@
+//! The gRPC side of each operation, with health and reflection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use rankwise_api::{Control, DescribedMachine, Traffic};
+use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
+use rankwise_proto::v1::place_update::Update;
+use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
+use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
+use rankwise_proto::{DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
+use tonic::server::NamedService;
+use tonic::{Request, Response, Status};
+use tonic_health::ServingStatus;
+
+use crate::auth::Admin;
+use crate::service::Service;
+use crate::transport::Deadline;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+const HEALTH_EVERY: Duration = Duration::from_millis(250);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+struct Grpc(Arc<Service>);
+
+pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
+    let reflection = || {
+        let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+        builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let grpc = Grpc(Arc::clone(service));
+    tokio::spawn(report_health(Arc::clone(service), reporter));
+    let routes = tonic::service::Routes::new(health)
+        .add_service(MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT))
+        .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
+        .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(routes.into_axum_router())
+}
+
+/// Health follows `/readyz`, for the daemon as a whole and for each service.
+async fn report_health(service: Arc<Service>, reporter: tonic_health::server::HealthReporter) {
+    let names = ["", MachinesServer::<Grpc>::NAME, TrafficProfilesServer::<Grpc>::NAME, PlacementsServer::<Grpc>::NAME];
+    let mut reported = None;
+    loop {
+        let status = if service.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        if reported.replace(status) != Some(status) {
+            for name in names {
+                reporter.set_service_status(name, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_EVERY).await;
+    }
+}
+
+fn reply<T>(result: crate::error::Result<T>) -> Reply<T> {
+    Ok(Response::new(result?))
+}
+
+#[tonic::async_trait]
+impl Machines for Grpc {
+    async fn put_machine(&self, request: Request<v1::PutMachineRequest>) -> Reply<v1::StoredMachine> {
+        reply(self.0.put_machine(&Admin::of(request.extensions())?, request.into_inner()).await)
+    }
+
+    async fn get_machine(&self, request: Request<v1::NameRequest>) -> Reply<v1::StoredMachine> {
+        reply(self.0.get_machine(request.into_inner()).await)
+    }
+
+    async fn list_machines(&self, request: Request<v1::ListRequest>) -> Reply<v1::VersionList> {
+        reply(self.0.list::<DescribedMachine>(request.into_inner()).await)
+    }
+
+    async fn get_machine_history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::VersionList> {
+        reply(self.0.history::<DescribedMachine>(request.into_inner()).await)
+    }
+
+    async fn delete_machine(&self, request: Request<v1::NameRequest>) -> Reply<v1::Version> {
+        reply(self.0.delete::<DescribedMachine>(&Admin::of(request.extensions())?, request.into_inner()).await)
+    }
+
+    async fn list_hosts(&self, request: Request<v1::ListHostsRequest>) -> Reply<v1::HostList> {
+        reply(self.0.list_hosts(request.into_inner()).await)
+    }
+}
+
+#[tonic::async_trait]
+impl TrafficProfiles for Grpc {
+    async fn put_traffic(&self, request: Request<v1::PutTrafficRequest>) -> Reply<v1::StoredTraffic> {
+        reply(self.0.put_traffic(&Admin::of(request.extensions())?, request.into_inner()).await)
+    }
+
+    async fn get_traffic(&self, request: Request<v1::NameRequest>) -> Reply<v1::StoredTraffic> {
+        reply(self.0.get_traffic(request.into_inner()).await)
+    }
+
+    async fn get_traffic_file(&self, request: Request<v1::NameRequest>) -> Reply<v1::File> {
+        reply(self.0.get_traffic_file(request.into_inner()).await)
+    }
+
+    async fn list_traffic(&self, request: Request<v1::ListRequest>) -> Reply<v1::VersionList> {
+        reply(self.0.list::<Traffic>(request.into_inner()).await)
+    }
+
+    async fn get_traffic_history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::VersionList> {
+        reply(self.0.history::<Traffic>(request.into_inner()).await)
+    }
+
+    async fn delete_traffic(&self, request: Request<v1::NameRequest>) -> Reply<v1::Version> {
+        reply(self.0.delete::<Traffic>(&Admin::of(request.extensions())?, request.into_inner()).await)
+    }
+}
+
+#[tonic::async_trait]
+impl Placements for Grpc {
+    type PlaceWithProgressStream = BoxStream<'static, Result<v1::PlaceUpdate, Status>>;
+
+    async fn place(&self, request: Request<v1::PlaceRequest>) -> Reply<v1::Placement> {
+        reply(self.0.place(request.into_inner(), Arc::default()).await)
+    }
+
+    async fn place_with_progress(&self, request: Request<v1::PlaceRequest>) -> Reply<Self::PlaceWithProgressStream> {
+        // The stream outlives this call, so it enforces the deadline itself. It owns the work, which ends with it.
+        let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
+        let (service, control) = (Arc::clone(&self.0), Arc::<Control>::default());
+        let watched = Arc::clone(&control);
+        let work = Box::pin(async move { deadline.enforce(service.place(request.into_inner(), control)).await? });
+        let updates = stream::unfold(Some((work, watched)), async |state| {
+            let (mut work, watched) = state?;
+            Some(match tokio::time::timeout(PROGRESS_EVERY, &mut work).await {
+                Ok(answer) => (answer.map(Update::Placement), None),
+                Err(_) => (Ok(Update::Progress(watched.progress())), Some((work, watched))),
+            })
+        });
+        Ok(Response::new(updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed()))
+    }
+
+    async fn score(&self, request: Request<v1::ScoreRequest>) -> Reply<v1::PlacementScore> {
+        reply(self.0.score(request.into_inner()).await)
+    }
+}

@@ -1,0 +1,180 @@
+//! The REST side of each operation: its request message is put together from the path, the query and the body.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequestParts, Path, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use axum::{Json, Router};
+use futures_util::StreamExt;
+use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
+use rankwise_proto::{MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::auth::Admin;
+use crate::documents::Document;
+use crate::error::{Error, Kind, Result};
+use crate::service::Service;
+
+/// A body from this size up is parsed on the pool.
+const LARGE_BODY: usize = 64 << 10;
+
+type Shared = State<Arc<Service>>;
+
+pub(crate) fn router(service: Arc<Service>) -> Router {
+    let openapi = Bytes::from(rankwise_proto::openapi().to_string());
+    Router::new()
+        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/readyz", get(ready))
+        .route("/openapi.json", get(async || json_response(openapi)))
+        .merge(documents::<DescribedMachine>("/v1/machines"))
+        .route("/v1/machines/{name}", put(put_machine).get(get_machine))
+        .route("/v1/machines/{name}/hosts", get(list_hosts))
+        .merge(documents::<Traffic>("/v1/traffic"))
+        .route("/v1/traffic/{name}", put(put_traffic).get(get_traffic))
+        .route("/v1/traffic/{name}/file", get(get_traffic_file))
+        .route("/v1/placements", post(place))
+        .route("/v1/scores", post(score))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            Kind::WrongMethod.because(format!("{} does not take {}", quoted(uri.path()), quoted(method.as_str())))
+        })
+        .with_state(service)
+}
+
+/// The routes that are alike for every kind of document.
+fn documents<D: Document>(root: &str) -> Router<Arc<Service>> {
+    let list = async |State(service): Shared, Url(request)| service.list::<D>(request).await.map(Json);
+    let history = async |State(service): Shared, Url(request)| service.history::<D>(request).await.map(Json);
+    let remove =
+        async |State(service): Shared, admin: Admin, Url(request)| service.delete::<D>(&admin, request).await.map(Json);
+    Router::new()
+        .route(root, get(list))
+        .route(&format!("{root}/{{name}}"), delete(remove))
+        .route(&format!("{root}/{{name}}/history"), get(history))
+}
+
+async fn ready(State(service): Shared) -> Result<Json<Value>> {
+    let away = || Kind::Unavailable.because("the store cannot be reached");
+    service.is_ready().then(|| Json(json!({"status": "ok"}))).ok_or_else(away)
+}
+
+async fn put_machine(
+    State(service): Shared,
+    admin: Admin,
+    Url(fields): Url<v1::PutMachineRequest>,
+    request: Request,
+) -> Result<Json<v1::StoredMachine>> {
+    let content = body(request, MACHINE_BODY_LIMIT).await?;
+    service.put_machine(&admin, v1::PutMachineRequest { content, ..fields }).await.map(Json)
+}
+
+async fn get_machine(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Json<v1::StoredMachine>> {
+    service.get_machine(request).await.map(Json)
+}
+
+async fn list_hosts(State(service): Shared, Url(request): Url<v1::ListHostsRequest>) -> Result<Response> {
+    long_reply(service.list_hosts(request).await?).await
+}
+
+async fn put_traffic(
+    State(service): Shared,
+    admin: Admin,
+    Url(fields): Url<v1::PutTrafficRequest>,
+    request: Request,
+) -> Result<Json<v1::StoredTraffic>> {
+    let content = body(request, TRAFFIC_BODY_LIMIT).await?;
+    service.put_traffic(&admin, v1::PutTrafficRequest { content, ..fields }).await.map(Json)
+}
+
+async fn get_traffic(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Json<v1::StoredTraffic>> {
+    service.get_traffic(request).await.map(Json)
+}
+
+async fn get_traffic_file(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Response> {
+    let file = service.get_traffic_file(request).await?;
+    Ok(([("content-type", file.content_type), ("rankwise-version", file.version.to_string())], file.content)
+        .into_response())
+}
+
+async fn place(State(service): Shared, request: Request) -> Result<Response> {
+    long_reply(service.place(json_body(&service, request).await?, Arc::default()).await?).await
+}
+
+async fn score(State(service): Shared, request: Request) -> Result<Json<v1::PlacementScore>> {
+    service.score(json_body(&service, request).await?).await.map(Json)
+}
+
+impl<S: Sync> FromRequestParts<S> for Admin {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        Self::of(&parts.extensions)
+    }
+}
+
+/// A message whose fields are in the path and the query string.
+struct Url<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        type Pairs = Vec<(String, String)>;
+        let path =
+            Path::<Pairs>::from_request_parts(parts, state).await.map_err(|e| Kind::Invalid.because(e.body_text()))?;
+        let query = Query::<Pairs>::try_from_uri(&parts.uri).map_err(|e| Kind::Invalid.because(e.body_text()))?;
+        let mut fields = Map::new();
+        for (key, value) in path.0.into_iter().chain(query.0) {
+            if key == "content" || fields.contains_key(&key) {
+                return Err(Kind::Invalid.because(format!("{} is given twice", quoted(&key))));
+            }
+            fields.insert(key, value.into());
+        }
+        let message = serde_path_to_error::deserialize(Value::Object(fields));
+        message.map(Self).map_err(|error| Kind::Invalid.because(rankwise_api::reword_json_error(&error.to_string())))
+    }
+}
+
+/// Refuses a body that claims to pass `limit` unread, and one that does pass it as soon as it has.
+async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
+    let too_large = || Kind::TooLarge.because(format!("the request is larger than the limit of {} MiB", limit >> 20));
+    let claimed =
+        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    if claimed.is_some_and(|length| length > limit as u64) {
+        return Err(too_large());
+    }
+    let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|error| Kind::Invalid.because(format!("cannot read the request: {error}")))?;
+        if body.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+async fn json_body<T: DeserializeOwned + Send + 'static>(service: &Service, request: Request) -> Result<T> {
+    if request.uri().query().is_some_and(|query| !query.is_empty()) {
+        return Err(Kind::Invalid.because("this call takes its fields in the JSON body, not in the query string"));
+    }
+    match body(request, PLACEMENT_BODY_LIMIT).await? {
+        json if json.len() < LARGE_BODY => Ok(rankwise_api::from_json(&json)?),
+        json => service.pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?)).await,
+    }
+}
+
+/// Encodes a reply that may list a million hosts, off the async threads.
+async fn long_reply(message: impl Serialize + Send + 'static) -> Result<Response> {
+    let json = tokio::task::spawn_blocking(move || serde_json::to_vec(&message)).await.map_err(Error::internal)?;
+    Ok(json_response(json.map_err(Error::internal)?))
+}
+
+fn json_response(json: impl Into<Body>) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], json.into()).into_response()
+}

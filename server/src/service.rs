@@ -1,0 +1,161 @@
+//! The operations, one method each, shared by REST and gRPC.
+
+use std::sync::Arc;
+
+use rankwise_api::{self as api, Control, DescribedMachine, Traffic, quoted};
+use rankwise_proto::v1;
+
+use crate::auth::Admin;
+use crate::catalog::{Catalog, Encoded, Found};
+use crate::documents::Document;
+use crate::error::{Error, Kind, Result};
+use crate::pool::Pool;
+use crate::reference::{Reference, plain_name};
+
+const MOST_VERSIONS_PER_PAGE: u32 = 1000;
+
+pub(crate) struct Service {
+    catalog: Arc<Catalog>,
+    pub(crate) pool: Pool,
+    /// For each placement.
+    threads: usize,
+}
+
+impl Service {
+    pub(crate) fn new(catalog: Arc<Catalog>, pool: Pool, threads: usize) -> Self {
+        Self { catalog, pool, threads }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.catalog.is_reachable()
+    }
+
+    async fn find<D: Document>(&self, reference: &str) -> Result<Found<D>> {
+        self.catalog.get(Reference::parse(reference, D::NOUN)?).await
+    }
+
+    pub(crate) async fn put_machine(&self, admin: &Admin, request: v1::PutMachineRequest) -> Result<v1::StoredMachine> {
+        let v1::PutMachineRequest { name, content, format } = request;
+        plain_name(&name, DescribedMachine::NOUN)?;
+        let read = move |_: &Control| Ok(Encoded::new(DescribedMachine::read(content.as_slice(), &format)?));
+        let stored = self.catalog.put(admin, &name, self.pool.run(Arc::default(), read).await?).await?;
+        Ok(stored.document.to_reply(&name, stored.version))
+    }
+
+    pub(crate) async fn get_machine(&self, request: v1::NameRequest) -> Result<v1::StoredMachine> {
+        let found = self.find::<DescribedMachine>(&request.name).await?;
+        Ok(found.document.to_reply(&found.name, found.version))
+    }
+
+    pub(crate) async fn list_hosts(&self, request: v1::ListHostsRequest) -> Result<v1::HostList> {
+        let (mut reference, mut first) = (Reference::parse(&request.name, DescribedMachine::NOUN)?, 0);
+        if !request.page_token.is_empty() {
+            let parts =
+                request.page_token.split_once('-').and_then(|(v, at)| Some((Some(v.parse().ok()?), at.parse().ok()?)));
+            (reference.version, first) = parts.ok_or_else(|| bad_token(&request.page_token))?;
+        }
+        let Found { document, version, .. } = self.catalog.get::<DescribedMachine>(reference).await?;
+        let list = move || api::list_hosts(document.machine(), first, request.page_size);
+        let (hosts, next) = tokio::task::spawn_blocking(list).await.map_err(Error::internal)?;
+        Ok(v1::HostList {
+            hosts,
+            version,
+            next_page_token: next.map(|at| format!("{version}-{at}")).unwrap_or_default(),
+        })
+    }
+
+    pub(crate) async fn put_traffic(&self, admin: &Admin, request: v1::PutTrafficRequest) -> Result<v1::StoredTraffic> {
+        let v1::PutTrafficRequest { name, content, format, rank_count } = request;
+        plain_name(&name, Traffic::NOUN)?;
+        let read = move |control: &Control| {
+            let profile = api::read_traffic(std::io::Cursor::new(content), &format, rank_count, control)?;
+            Ok((Encoded::new(profile.traffic), profile.warnings))
+        };
+        let (encoded, warnings) = self.pool.run(Arc::default(), read).await?;
+        let stored = self.catalog.put(admin, &name, encoded).await?;
+        Ok(v1::StoredTraffic { warnings, ..api::describe_traffic(&stored.document, &name, stored.version) })
+    }
+
+    pub(crate) async fn get_traffic(&self, request: v1::NameRequest) -> Result<v1::StoredTraffic> {
+        let found = self.find::<Traffic>(&request.name).await?;
+        Ok(api::describe_traffic(&found.document, &found.name, found.version))
+    }
+
+    pub(crate) async fn get_traffic_file(&self, request: v1::NameRequest) -> Result<v1::File> {
+        let Found { document, version, .. } = self.find::<Traffic>(&request.name).await?;
+        let write = move |_: &Control| {
+            let mut content = Vec::new();
+            api::write_traffic(&document, &mut content).map_err(Error::internal)?;
+            Ok(v1::File { content, content_type: "text/plain".into(), version })
+        };
+        self.pool.run(Arc::default(), write).await
+    }
+
+    pub(crate) async fn list<D: Document>(&self, request: v1::ListRequest) -> Result<v1::VersionList> {
+        let size = page_size(request.page_size);
+        Ok(page(self.catalog.list::<D>(&request.page_token, size + 1), size, |last| last.name.clone()))
+    }
+
+    pub(crate) async fn history<D: Document>(&self, request: v1::HistoryRequest) -> Result<v1::VersionList> {
+        let (name, size) = (plain_name(&request.name, D::NOUN)?, page_size(request.page_size));
+        let before = match request.page_token.as_str() {
+            "" => u32::MAX,
+            token => token.parse().ok().filter(|&version| version > 1).ok_or_else(|| bad_token(token))?,
+        };
+        Ok(page(self.catalog.history::<D>(name, before, size + 1).await?, size, |last| last.version.to_string()))
+    }
+
+    pub(crate) async fn delete<D: Document>(&self, admin: &Admin, request: v1::NameRequest) -> Result<v1::Version> {
+        self.catalog.delete::<D>(admin, plain_name(&request.name, D::NOUN)?).await
+    }
+
+    /// `control` lets the caller watch the progress.
+    pub(crate) async fn place(&self, mut request: v1::PlaceRequest, control: Arc<Control>) -> Result<v1::Placement> {
+        // The limit is on the caller's wait, so it also runs while the job queues.
+        api::start_time_limit(&request, &control)?;
+        let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
+        let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
+        let threads = self.threads;
+        let work = move |control: &Control| {
+            let traffic = api::job_traffic(stored, request.traffic.take())?;
+            let placement = api::place(document.machine(), &traffic, &request, threads, control)?;
+            Ok(v1::Placement { machine_version, traffic_version, ..placement })
+        };
+        self.pool.run(control, work).await
+    }
+
+    pub(crate) async fn score(&self, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {
+        let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
+        let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
+        let threads = self.threads;
+        let work = move |_: &Control| {
+            let traffic = api::job_traffic(stored, request.traffic.take())?;
+            let score = api::score(document.machine(), &traffic, &request, threads)?;
+            Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
+        };
+        self.pool.run(Arc::default(), work).await
+    }
+
+    /// With its version; nothing and 0 if no profile is named.
+    async fn stored_traffic(&self, reference: &str) -> Result<(Option<Arc<Traffic>>, u32)> {
+        if reference.is_empty() {
+            return Ok((None, 0));
+        }
+        self.find::<Traffic>(reference).await.map(|found| (Some(found.document), found.version))
+    }
+}
+
+fn page_size(asked: Option<u32>) -> usize {
+    asked.filter(|&size| size > 0).unwrap_or(u32::MAX).min(MOST_VERSIONS_PER_PAGE) as usize
+}
+
+/// `versions` holds one more than `size` if there is a next page.
+fn page(mut versions: Vec<v1::Version>, size: usize, token: impl Fn(&v1::Version) -> String) -> v1::VersionList {
+    let next_page_token = if versions.len() > size { token(&versions[size - 1]) } else { String::new() };
+    versions.truncate(size);
+    v1::VersionList { versions, next_page_token }
+}
+
+fn bad_token(token: &str) -> Error {
+    Kind::Invalid.because(format!("the page token {} is not one that this list gave", quoted(token)))
+}
