@@ -101,12 +101,12 @@ impl Client {
 
     /// The newest version of each machine, in name order.
     pub async fn list_machines(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(async |token| self.call(self.machines().list_machines(self.list(token))).await).await
+        all_versions(|token| async move { self.call(self.machines().list_machines(self.list(token))).await }).await
     }
 
     /// Every version of a machine, from the newest down.
     pub async fn machine_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(async |token| self.call(self.machines().get_machine_history(self.history(name, token))).await)
+        all_versions(|token| async move { self.call(self.machines().get_machine_history(self.history(name, token))).await })
             .await
     }
 
@@ -117,7 +117,7 @@ impl Client {
 
     /// A machine's hosts, in machine order.
     pub async fn hosts(&self, name: &str) -> Result<Vec<String>, Error> {
-        all_pages(async |page_token| {
+        all_pages(|page_token| async move {
             let request = self.request(ListHostsRequest { name: name.into(), page_token, page_size: None });
             self.call(self.machines().list_hosts(request)).await.map(|page| (page.hosts, page.next_page_token))
         })
@@ -140,12 +140,12 @@ impl Client {
 
     /// The newest version of each profile, in name order.
     pub async fn list_traffic(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(async |token| self.call(self.traffic().list_traffic(self.list(token))).await).await
+        all_versions(|token| async move { self.call(self.traffic().list_traffic(self.list(token))).await }).await
     }
 
     /// Every version of a profile, from the newest down.
     pub async fn traffic_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(async |token| self.call(self.traffic().get_traffic_history(self.history(name, token))).await).await
+        all_versions(|token| async move { self.call(self.traffic().get_traffic_history(self.history(name, token))).await }).await
     }
 
     /// Deletes a name. Its earlier versions stay readable.
@@ -199,11 +199,19 @@ impl Client {
     }
 }
 
-async fn all_versions(page: impl AsyncFn(String) -> Result<v1::VersionList, Error>) -> Result<Vec<v1::Version>, Error> {
-    all_pages(async |token| page(token).await.map(|list| (list.versions, list.next_page_token))).await
+async fn all_versions<Page>(page: impl Fn(String) -> Page) -> Result<Vec<v1::Version>, Error>
+where
+    Page: Future<Output = Result<v1::VersionList, Error>>,
+{
+    let page = &page;
+    all_pages(|token| async move { page(token).await.map(|list| (list.versions, list.next_page_token)) }).await
 }
 
-async fn all_pages<T>(page: impl AsyncFn(String) -> Result<(Vec<T>, String), Error>) -> Result<Vec<T>, Error> {
+// An `AsyncFn` here would keep callers from spawning these calls as tasks.
+async fn all_pages<T, Page>(page: impl Fn(String) -> Page) -> Result<Vec<T>, Error>
+where
+    Page: Future<Output = Result<(Vec<T>, String), Error>>,
+{
     let (mut items, mut token) = page(String::new()).await?;
     while !token.is_empty() {
         let (more, next) = page(token).await?;

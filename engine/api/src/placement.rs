@@ -30,6 +30,7 @@ pub fn place(
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
         Construction::TreeMatch => "treematch",
+        Construction::Lattice => "lattice",
         Construction::Multilevel => "multilevel",
     };
     let (locations, score) = (outcome.placement.locations(), &outcome.score);

@@ -1,13 +1,15 @@
 //! A cost that no placement can beat.
 //!
 //! Cost is a sum over the machine's distances in rising order: each step up is paid by all the bytes that travel
-//! further. A rank can keep only so many partners within each distance, at best its heaviest.
+//! further. A rank can keep only so many partners within each distance, at best its heaviest. If the traffic is
+//! a lattice, a whole branch of the machine can also keep only so much.
 
 use rankwise_topology::{Hierarchy, Network, Torus};
 use rayon::prelude::*;
 
 use crate::Job;
 use crate::job::CHUNK;
+use crate::lattice::Lattice;
 
 /// Beyond this many hops the bound assumes room for every partner.
 const MOST_HOPS: usize = 256;
@@ -16,12 +18,22 @@ pub(crate) fn meets(cost: f64, bound: f64) -> bool {
     cost <= bound * (1.0 + 1e-12)
 }
 
-pub(crate) fn lower_bound(job: &Job) -> f64 {
+pub(crate) fn lower_bound(job: &Job, lattice: Option<&Lattice>) -> f64 {
     let shells = shells(job);
-    let Some(nearest) = shells.first() else { return 0.0 };
-    let beyond = bytes_beyond(job, &shells);
+    let cut = |shell: &Shell| lattice.map_or(0.0, |lattice| lattice.least_cut(shell.branch));
+    let beyond = shells.iter().zip(bytes_beyond(job, &shells)).map(|(shell, bytes)| bytes.max(cut(shell)));
+    sum_over(&shells, job.traffic.total_bytes(), beyond)
+}
+
+/// About the least that the edges of a lattice's axes could cost.
+pub(crate) fn likely_cost(job: &Job, lattice: &Lattice) -> f64 {
+    let shells = shells(job);
+    sum_over(&shells, lattice.bytes(), shells.iter().map(|shell| lattice.likely_cut(shell.branch)))
+}
+
+fn sum_over(shells: &[Shell], bytes: f64, beyond: impl Iterator<Item = f64>) -> f64 {
     let steps = shells.windows(2).zip(beyond).map(|(pair, bytes)| (pair[1].distance - pair[0].distance) * bytes);
-    nearest.distance * job.traffic.total_bytes() + steps.sum::<f64>()
+    shells.first().map_or(0.0, |nearest| nearest.distance * bytes) + steps.sum::<f64>()
 }
 
 /// The slots at one distance from a slot, or once merged, at that distance or less.

@@ -13,6 +13,7 @@ mod effort;
 mod graph;
 mod grid;
 mod job;
+mod lattice;
 mod layout;
 mod multilevel;
 mod random;

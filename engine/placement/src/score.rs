@@ -1,6 +1,7 @@
 use rankwise_topology::{Network, Separation};
 
 use crate::bound::{lower_bound, meets};
+use crate::lattice::Lattice;
 use crate::search::on_threads;
 use crate::{Error, Job, Placement};
 
@@ -45,7 +46,7 @@ pub enum Reach {
 pub fn score(job: &Job, placement: &Placement, threads: usize) -> Result<Score, Error> {
     on_threads(threads, || {
         let default = Tally::of(job, &job.default_order());
-        Score::new(job, &Tally::of(job, placement), &default, lower_bound(job))
+        Score::new(job, &Tally::of(job, placement), &default, lower_bound(job, Lattice::find(job.traffic).as_ref()))
     })
 }
 

@@ -3,14 +3,20 @@
 use rankwise_topology::NodeId;
 use rayon::prelude::*;
 
-use crate::bound::{lower_bound, meets};
+use crate::bound::{likely_cost, lower_bound, meets};
 use crate::effort::Plan;
-use crate::graph::Graph;
+use crate::graph::{Graph, Parts};
+use crate::lattice::{Embedding, Lattice, embed};
 use crate::multilevel::Mapper;
 use crate::random::Random;
 use crate::score::Tally;
 use crate::target::{Target, working_set};
 use crate::{Control, Effort, Error, Job, Placement, Score, treematch};
+
+/// A lattice is settled, and not worth a full search, if its axes cost at most this times what they could at best and
+/// carry at least that share of the bytes.
+const NEAR_IDEAL: f64 = 1.1;
+const MOSTLY: f64 = 0.8;
 
 /// Which mappers to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +32,7 @@ pub enum Algorithm {
 pub enum Construction {
     DefaultOrder,
     TreeMatch,
+    Lattice,
     Multilevel,
 }
 
@@ -51,11 +58,12 @@ pub struct Outcome {
 pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
     on_threads(options.threads, || {
         let placement = job.default_order();
-        let (default, bound) = (Tally::of(job, &placement), lower_bound(job));
+        let (default, lattice) = rayon::join(|| Tally::of(job, &placement), || Lattice::find(job.traffic));
+        let bound = lower_bound(job, lattice.as_ref());
         let best = Candidate { placement, cost: default.cost, construction: Construction::DefaultOrder };
         let mut search = Search { job, control, bound, best };
         match options.algorithm {
-            Algorithm::Auto => search.auto(options),
+            Algorithm::Auto => search.auto(options, lattice),
             Algorithm::TreeMatch => {
                 if let Some(placement) = treematch::map(job, control) {
                     search.best =
@@ -107,35 +115,91 @@ impl Search<'_> {
         meets(self.best.cost, self.bound) || self.control.should_stop()
     }
 
-    fn auto(&mut self, options: Options) {
-        if options.effort != Effort::Fast && !self.is_over() {
-            if let Some(placement) = treematch::map(self.job, self.control) {
-                self.offer(placement, Construction::TreeMatch);
+    fn auto(&mut self, options: Options, lattice: Option<Lattice>) {
+        let (mut blocks, mut settled) = (None, false);
+        if let Some(lattice) = lattice.filter(|_| !self.is_over()) {
+            match embed(&lattice, self.job) {
+                Some(Embedding::Placed(placement, axes_cost)) => {
+                    self.offer(placement, Construction::Lattice);
+                    // What lies off the axes may be most of the traffic, and is then still to be placed.
+                    settled = axes_cost <= NEAR_IDEAL * likely_cost(self.job, &lattice)
+                        && lattice.bytes() >= MOSTLY * self.job.traffic.total_bytes();
+                    if crate::tune("trace", 0.0) > 0.0 { eprintln!("axes {axes_cost} likely {} {settled}", likely_cost(self.job, &lattice)); }
+                }
+                Some(Embedding::Blocks(block_of)) => blocks = Some(block_of),
+                None => {}
             }
         }
-        if self.is_over() {
+        if options.effort != Effort::Fast
+            && !self.is_over()
+            && let Some(placement) = treematch::map(self.job, self.control)
+        {
+            self.offer(placement, Construction::TreeMatch);
+        }
+        let plans = Plan::for_effort(self.job, options.effort, settled);
+        if plans.is_empty() || self.is_over() {
             return;
         }
-        let plan = Plan::new(self.job, options.effort);
-        self.control.plan(plan.steps);
+        self.control.plan(plans.iter().map(Plan::total_steps).sum());
         let (graph, ranks) = Graph::of(self.job.traffic);
-        let nodes: Vec<NodeId> = working_set(self.job, (2 * self.job.nodes_needed()).max(8));
-        let target = Target::new(self.job, &nodes);
-        let mapper = Mapper::new(&graph, &target, self.control);
-        let random = Random::new(options.seed);
-        let construct = |start| mapper.construct(&plan, &random.fork(2 + start));
-        let built: Vec<Vec<u32>> = (0..plan.starts).into_par_iter().filter_map(construct).collect();
-        let mut starts: Vec<_> = built.into_iter().map(|sites| (Construction::Multilevel, sites)).collect();
-        let slots: Option<Vec<u32>> =
-            ranks.iter().map(|&rank| target.slot_at(self.best.placement.0[rank as usize])).collect();
-        starts.extend(slots.map(|slots| (self.best.construction, mapper.sites_of(&slots))));
-        let rated = starts.into_iter().map(|(construction, sites)| (mapper.estimate(&sites), construction, sites));
-        let Some((_, construction, sites)) = rated.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        let sites = mapper.anneal(sites, plan.steps, 1.0, &random.fork(0));
+        let blocks: Option<Vec<u32>> = blocks.map(|block_of| ranks.iter().map(|&rank| block_of[rank as usize]).collect());
+        for (index, plan) in plans.iter().enumerate() {
+            if self.is_over() {
+                return;
+            }
+            self.search(&graph, &ranks, blocks.as_deref(), plan, &Random::new(options.seed).fork(index));
+        }
+    }
+
+    /// Anneals several starts side by side, and then the best of them for longer.
+    fn search(&mut self, graph: &Graph, ranks: &[u32], blocks: Option<&[u32]>, plan: &Plan, random: &Random) {
+        let job = self.job;
+        let mut nodes = working_set(job, (2 * job.nodes_needed()).max(8));
+        if self.best.construction == Construction::Lattice {
+            nodes.extend(self.best.placement.0.iter().map(|location| location.node));
+            nodes.sort_unstable();
+            nodes.dedup();
+        }
+        let target = Target::new(job.machine, &nodes, job.layout.first_cores());
+        let mapper = Mapper::new(graph, &target, self.control);
+        let slot = |&rank: &u32| target.slot_at(self.best.placement.0[rank as usize]);
+        let known = ranks.iter().map(slot).collect::<Option<Vec<u32>>>().map(|slots| (self.best.construction, slots));
+        let blocked = blocks.and_then(|blocks| self.place_blocks(graph, blocks, &nodes, plan, &random.fork(0)));
+        let given = known.into_iter().chain(blocked.map(|slots| (Construction::Lattice, slots)));
+        let rated = |construction, sites: Vec<u32>| (mapper.estimate(&sites), construction, sites);
+        let given = given.map(|(construction, slots)| rated(construction, mapper.sites_of(&slots)));
+        let given = given.min_by(|a, b| a.0.total_cmp(&b.0));
+
+        let chain = |index: usize| {
+            let random = random.fork(3 + index);
+            let built = mapper.construct(plan, &random).map(|sites| rated(Construction::Multilevel, sites));
+            let starts = built.into_iter().chain(given.clone().filter(|_| index == 0));
+            let (_, construction, sites) = starts.min_by(|a, b| a.0.total_cmp(&b.0))?;
+            Some(rated(construction, mapper.anneal(sites, plan.chain_steps, 1.0, &random.fork(usize::MAX - 1))))
+        };
+        let chains: Vec<_> = (0..plan.chains).into_par_iter().with_max_len(1).filter_map(chain).collect();
+        let Some((_, construction, sites)) = chains.into_iter().chain(given).min_by(|a, b| a.0.total_cmp(&b.0)) else {
+            return;
+        };
+        let sites = mapper.anneal(sites, plan.final_steps, plan.final_heat, &random.fork(1));
         let mut placement = self.best.placement.clone();
-        for (&rank, slot) in ranks.iter().zip(mapper.finish(&sites, &plan, &random.fork(1))) {
+        for (&rank, slot) in ranks.iter().zip(mapper.finish(&sites, plan, &random.fork(2))) {
             placement.0[rank as usize] = target.location(slot);
         }
         self.offer(placement, construction);
+    }
+
+    /// Maps a lattice's blocks as if each were one rank and each node one slot. Gives each vertex its node's first slot.
+    fn place_blocks(&self, graph: &Graph, block_of: &[u32], nodes: &[NodeId], plan: &Plan, random: &Random) -> Option<Vec<u32>> {
+        let count = *block_of.iter().max()? as usize + 1;
+        if count > nodes.len() {
+            return None;
+        }
+        let (blocks, cores) = (graph.quotient(&Parts::new(block_of, count), block_of), self.job.layout.first_cores());
+        let target = Target::new(self.job.machine, nodes, &cores[..1]);
+        let mapper = Mapper::new(&blocks, &target, self.control);
+        let sites = mapper.anneal(mapper.construct(plan, random)?, plan.chain_steps / 4.0, 1.0, random);
+        let node_of = mapper.finish(&sites, plan, random);
+        Some(block_of.iter().map(|&block| node_of[block as usize] * cores.len() as u32).collect())
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rankwise_topology::{Address, Hierarchy, Location, Metric, Network, NodeId, Separation, Torus};
+use rankwise_topology::{Address, CoreId, Hierarchy, Location, Machine, Metric, Network, NodeId, Separation, Torus};
 
 use crate::Job;
 use crate::grid::Grid;
@@ -20,15 +20,15 @@ pub(crate) struct Target<'a> {
     addresses: Vec<Address>,
     /// How deep in the machine each slot parts from the one before it.
     depths: Vec<u8>,
-    /// On a torus, the nodes as points, and the cost of a hop.
-    pub(crate) grid: Option<(Grid, f32)>,
+    /// On a torus, the nodes as points.
+    pub(crate) grid: Option<Grid>,
 }
 
 impl<'a> Target<'a> {
-    /// `nodes` are in machine order.
-    pub(crate) fn new(job: &Job<'a>, nodes: &[NodeId]) -> Self {
-        let metric = job.machine.metric();
-        let inside = |&node| job.layout.first_cores().iter().map(move |&core| Location { node, core });
+    /// A slot at each of the `cores` of each of the `nodes`, both in rising order.
+    pub(crate) fn new(machine: &'a Machine, nodes: &[NodeId], cores: &[CoreId]) -> Self {
+        let metric = machine.metric();
+        let inside = |&node| cores.iter().map(move |&core| Location { node, core });
         let slots: Vec<Location> = nodes.iter().flat_map(inside).collect();
         let addresses: Vec<Address> = slots.iter().map(|&slot| metric.address(slot)).collect();
         let depth = |pair: &[Address]| match metric.measure(pair[0], pair[1]).0 {
@@ -37,8 +37,8 @@ impl<'a> Target<'a> {
             Separation::InNode(level) => NODE_DEPTH + 1 + level as u8,
         };
         let depths = std::iter::once(0).chain(addresses.windows(2).map(depth)).collect();
-        let grid = match job.machine.network() {
-            Network::Torus(torus) => Some((Grid::new(torus, nodes), torus.hop_cost() as f32)),
+        let grid = match machine.network() {
+            Network::Torus(torus) => Some(Grid::new(torus, nodes)),
             Network::Tree(_) => None,
         };
         Self { metric, slots, addresses, depths, grid }

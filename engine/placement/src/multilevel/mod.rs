@@ -60,14 +60,14 @@ impl<'a> Branches<'a> {
 
 impl<'a> Mapper<'a> {
     pub(crate) fn new(graph: &'a Graph, target: &'a Target<'a>, control: &'a Control) -> Self {
-        let swapper = target.grid.as_ref().map(|(grid, _)| Swapper::new(grid));
+        let swapper = target.grid.as_ref().map(Swapper::new);
         Self { graph, target, sites: Branches::new(target, target.sites()), swapper, control }
     }
 
     /// Each vertex's site, by cutting the graph and the machine together. `None` if told to stop.
     pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
         match &self.target.grid {
-            Some((grid, _)) => {
+            Some(grid) => {
                 torus::map(self.graph, grid, self.sites.room[0] as usize, plan.care, random, self.control)
             }
             None => self.splitter(plan, plan.split_steps).descend(

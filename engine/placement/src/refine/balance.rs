@@ -22,7 +22,6 @@ impl Members {
         Self { index_of: table.site_of.iter().enumerate().map(enter).collect(), of_site }
     }
 
-    #[inline(always)]
     fn relocate(&mut self, table: &mut Table, vertex: usize, to: usize) {
         let (list, index) = (&mut self.of_site[table.site_of[vertex] as usize], self.index_of[vertex]);
         list.swap_remove(index as usize);
@@ -37,7 +36,6 @@ impl Members {
 
 /// Empties overfull sites along the cheapest chains of moves that end at a site with room. The `premiums` even out
 /// the moves' costs, so that few are negative and a shortest-path search applies.
-#[inline(always)]
 pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
     let sites = room.len();
     let mut members = Members::new(table, sites);
@@ -75,7 +73,6 @@ pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
 }
 
 /// Moves vertices to free places, and swaps pairs, while that lowers the cost.
-#[inline(always)]
 pub(super) fn swap_down(table: &mut Table, room: &[u32]) {
     let mut members = Members::new(table, room.len());
     for _ in 0..PASSES {

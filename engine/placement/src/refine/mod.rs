@@ -7,6 +7,7 @@ mod balance;
 mod moves;
 mod swaps;
 mod table;
+mod vector;
 
 pub(crate) use self::moves::{Sites, anneal_moves, swap_pairs};
 pub(crate) use self::swaps::Swapper;
@@ -61,7 +62,6 @@ struct Stage<'a> {
 impl Stage<'_> {
     /// Calls `sweep` with how far the whole schedule has come, from 0 to 1, and the temperature there, until the steps
     /// that it returns use up the stage's.
-    #[inline(always)]
     fn run(self, mut sweep: impl FnMut(f32, f32) -> u64) {
         let steps = self.schedule.steps * self.share / self.rounds as f64;
         let mut spent = 0.0;

@@ -6,18 +6,20 @@
 use std::collections::BinaryHeap;
 use std::sync::LazyLock;
 
-use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::balance::{restore_room, swap_down};
-use super::table::{Division, LANES, Table};
+use super::table::{Division, Table};
+use super::vector::{self, Draw, MOST_SITES};
 use super::{Schedule, Stage, rounds};
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
 use crate::{Control, tune};
 
 /// The most sites in a region.
-const REGION: usize = 64;
+const REGION: usize = MOST_SITES;
+/// A price that no vertex pays. It is finite, so that it stays a number when tagged.
+const FORBIDDEN: f32 = 1e36;
 const NOISE_SPAN: usize = 2048;
 
 /// Gumbel noise. Adding it to the costs and taking the least draws a site from the Boltzmann distribution.
@@ -89,14 +91,12 @@ pub(crate) fn swap_pairs(
     }
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn swap_in_region(graph: &Graph, sites: &Sites, site_of: &[u32], (division, index): (&Division, usize)) -> Vec<u32> {
     let (mut table, room) = sites.table(graph, site_of, (division, index));
     swap_down(&mut table, &room);
     table.sites(division, index)
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn anneal_region(
     graph: &Graph,
     sites: &Sites,
@@ -116,14 +116,13 @@ fn anneal_region(
     let mut market = Market {
         table,
         stalls,
-        entry: [f32::INFINITY; REGION],
+        entry: [FORBIDDEN; REGION],
         stay: [0.0; REGION],
         random,
         eta: tune("eta", 0.05) as f32,
     };
     let (soft, firm) = (tune("soft", 0.7) as f32, tune("firm", 0.7) as f32);
     stage.run(
-        #[inline(always)]
         |done, temperature| {
             let stiffness = stage.schedule.hot * (soft + (firm - soft) * done);
             market.sweep(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }, stiffness)
@@ -139,7 +138,6 @@ fn anneal_region(
 
 impl Sites<'_> {
     /// A region's table, with a column for each of its sites, and their room.
-    #[inline(always)]
     fn table(&self, graph: &Graph, site_of: &[u32], (division, index): (&Division, usize)) -> (Table, Vec<u32>) {
         let own = division.sites.members(index);
         let measure =
@@ -160,14 +158,13 @@ struct Stall {
 
 impl Stall {
     /// The price of holding `load` vertices over holding one fewer.
-    #[inline(always)]
     fn price(&self, load: i32, stiffness: f32) -> f32 {
         let give = (self.most / 4).clamp(1, 6);
         if load > self.most + give {
-            return f32::INFINITY;
+            return FORBIDDEN;
         }
         if load <= self.least - give {
-            return f32::NEG_INFINITY;
+            return -FORBIDDEN;
         }
         let slope = (2 * (load - self.most) - 1).max(0) - (2 * (self.least - load) + 1).max(0);
         self.premium + stiffness * slope as f32
@@ -185,7 +182,6 @@ struct Market {
 }
 
 impl Market {
-    #[inline(always)]
     fn reprice(&mut self, site: usize, stiffness: f32) {
         let stall = &self.stalls[site];
         (self.entry[site], self.stay[site]) =
@@ -193,7 +189,6 @@ impl Market {
     }
 
     /// Lets each vertex draw its site anew, and returns the steps taken.
-    #[inline(always)]
     fn sweep(&mut self, temperature: f32, stiffness: f32) -> u64 {
         for site in 0..self.stalls.len() {
             let stall = &mut self.stalls[site];
@@ -205,45 +200,25 @@ impl Market {
             }
             self.reprice(site, stiffness);
         }
-        let steps = match self.table.width {
-            8 => self.draw::<8>(temperature, stiffness),
-            16 => self.draw::<16>(temperature, stiffness),
-            24 => self.draw::<24>(temperature, stiffness),
-            32 => self.draw::<32>(temperature, stiffness),
-            40 => self.draw::<40>(temperature, stiffness),
-            48 => self.draw::<48>(temperature, stiffness),
-            56 => self.draw::<56>(temperature, stiffness),
-            _ => self.draw::<REGION>(temperature, stiffness),
-        };
-        steps + 10 + 6 * self.stalls.len() as u64
-    }
-
-    #[inline(always)]
-    fn draw<const N: usize>(&mut self, temperature: f32, stiffness: f32) -> u64 {
-        let (noise, count) = (NOISE.as_slice(), self.table.site_of.len());
-        let mut steps = count as u64 * (3 + N as u64 / 16);
-        for vertex in 0..count {
-            let noise = &noise[self.random.bits() as usize % NOISE_SPAN..][..N];
-            let costs = &self.table.costs.all()[vertex * N..][..N];
+        let (width, count) = (self.table.width, self.table.site_of.len());
+        let (mut steps, mut first) = (30 + 8 * self.stalls.len() as u64 + count as u64 * (56 + width as u64) / 12, 0);
+        while let Some((vertex, there)) = vector::run(Draw {
+            costs: self.table.costs.all(),
+            site_of: &self.table.site_of,
+            first,
+            entry: &self.entry[..width],
+            stay: &self.stay,
+            noise: &NOISE,
+            temperature,
+            random: &mut self.random,
+        }) {
             let here = self.table.site_of[vertex] as usize;
-            let staying = costs[here] + self.stay[here] + temperature * noise[here];
-            let offer = |site: usize| costs[site] + self.entry[site] + temperature * noise[site];
-            let mut least = [f32::INFINITY; LANES];
-            for first in (0..N).step_by(LANES) {
-                for (lane, least) in least.iter_mut().enumerate() {
-                    *least = if offer(first + lane) < *least { offer(first + lane) } else { *least };
-                }
+            steps += 25 + self.table.relocate(vertex, there as u32);
+            for (site, change) in [(here, -1), (there, 1)] {
+                self.stalls[site].load += change;
+                self.reprice(site, stiffness);
             }
-            if least.iter().fold(false, |any, &offer| any | (offer < staying)) {
-                let lane = (1..LANES).fold(0, |best, lane| if least[lane] < least[best] { lane } else { best });
-                let there =
-                    (lane..N).step_by(LANES).fold(lane, |best, s| if offer(s) == least[lane] { s } else { best });
-                steps += 25 + self.table.relocate(vertex, there as u32);
-                self.stalls[here].load -= 1;
-                self.stalls[there].load += 1;
-                self.reprice(here, stiffness);
-                self.reprice(there, stiffness);
-            }
+            first = vertex + 1;
         }
         steps
     }

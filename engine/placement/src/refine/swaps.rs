@@ -4,7 +4,6 @@
 
 use std::sync::LazyLock;
 
-use multiversion::multiversion;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -68,7 +67,6 @@ impl<'a> Swapper<'a> {
     }
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn anneal_region(
     swapper: &Swapper,
     graph: &Graph,
@@ -153,16 +151,13 @@ struct Region {
 }
 
 impl Region {
-    #[inline(always)]
     fn anneal<const K: usize>(&mut self, stage: Stage) {
         stage.run(
-            #[inline(always)]
             |done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }),
         );
     }
 
     /// Offers each vertex one swap, and returns the steps taken.
-    #[inline(always)]
     fn sweep<const K: usize>(&mut self, temperature: f32) -> u64 {
         let (tolerances, width) = (&*TOLERANCES, self.table.width);
         let mut steps = 10 * self.anchors.len() as u64;

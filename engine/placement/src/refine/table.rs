@@ -5,10 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
+use super::vector::{self, LANES, Shift, Sum};
 use crate::graph::{Graph, Parts};
-
-/// Floats in a vector register. Rows are a multiple of it.
-pub(super) const LANES: usize = 8;
 
 /// The sites and vertices of a problem, shared out among regions.
 pub(super) struct Division {
@@ -54,8 +52,8 @@ impl Rows {
     }
 
     #[inline(always)]
-    pub(super) fn row_mut(&mut self, index: usize) -> &mut [f32] {
-        &mut self.values[self.start + index * self.width..][..self.width]
+    fn all_mut(&mut self) -> &mut [f32] {
+        &mut self.values[self.start..]
     }
 }
 
@@ -74,7 +72,6 @@ pub(super) struct Table {
 impl Table {
     /// `measure` writes any site's distance to each of the `columns`. Silent vertices fill the region up to `at_least`,
     /// and are left for the caller to give sites.
-    #[inline(always)]
     pub(super) fn new(
         whole: &Graph,
         site_of: &[u32],
@@ -86,30 +83,32 @@ impl Table {
         let width = columns.next_multiple_of(LANES);
         let (vertices, sites) = (division.vertices.members(region), division.sites.members(region));
         let count = vertices.len().max(at_least);
+        // The rows of the region's own sites come first, and those of others follow as they are met.
+        let mut rows = vec![0.0; sites.len() * width];
+        sites.iter().zip(rows.chunks_mut(width)).for_each(|(&site, row)| measure(site, &mut row[..columns]));
         let mut distances = Rows::zeros(sites.len(), width);
-        for (index, &site) in sites.iter().enumerate() {
-            measure(site, &mut distances.row_mut(index)[..columns]);
-        }
+        distances.all_mut()[..rows.len()].copy_from_slice(&rows);
         let most_arcs = vertices.iter().map(|&vertex| whole.arcs(vertex as usize).len()).sum();
         let (mut graph, mut costs) = (Graph::with_capacity(count, most_arcs), Rows::zeros(count, width));
-        let (mut outside, mut outside_rows) = (FxHashMap::default(), Vec::new());
-        for (index, &vertex) in vertices.iter().enumerate() {
-            let costs = costs.row_mut(index);
+        let (mut outside, mut terms) = (FxHashMap::default(), Vec::new());
+        for (&vertex, sums) in vertices.iter().zip(costs.all_mut().chunks_mut(width)) {
+            terms.clear();
             for arc in whole.arcs(vertex as usize) {
                 let site = site_of[arc.to as usize];
-                if let Some(local) = division.local_site(site, region) {
+                let start = if let Some(local) = division.local_site(site, region) {
                     graph.push_arc(division.vertices.index_of(arc.to), arc.weight);
-                    add_scaled(costs, distances.row(local as usize), arc.weight);
-                    continue;
-                }
-                let start = *outside.entry(site).or_insert_with(|| {
-                    let start = outside_rows.len();
-                    outside_rows.resize(start + width, 0.0);
-                    measure(site, &mut outside_rows[start..start + columns]);
-                    start
-                });
-                add_scaled(costs, &outside_rows[start..start + width], arc.weight);
+                    local as usize * width
+                } else {
+                    *outside.entry(site).or_insert_with(|| {
+                        let start = rows.len();
+                        rows.resize(start + width, 0.0);
+                        measure(site, &mut rows[start..start + columns]);
+                        start
+                    })
+                };
+                terms.push((start, arc.weight));
             }
+            vector::run(Sum { sums, terms: &terms, rows: &rows });
             graph.end_vertex();
         }
         (vertices.len()..count).for_each(|_| graph.end_vertex());
@@ -118,41 +117,11 @@ impl Table {
     }
 
     /// Moves a vertex, and returns the steps that took.
-    #[inline(always)]
     pub(super) fn relocate(&mut self, vertex: usize, to: u32) -> u64 {
         let from = std::mem::replace(&mut self.site_of[vertex], to) as usize;
-        // With the width a constant, the change of distances stays in registers.
-        match self.width {
-            8 => self.shift::<8>(vertex, from, to as usize, 0),
-            16 => self.shift::<16>(vertex, from, to as usize, 0),
-            24 => self.shift::<24>(vertex, from, to as usize, 0),
-            32 => self.shift::<32>(vertex, from, to as usize, 0),
-            40 => self.shift::<40>(vertex, from, to as usize, 0),
-            48 => self.shift::<48>(vertex, from, to as usize, 0),
-            64 => self.shift::<64>(vertex, from, to as usize, 0),
-            width => {
-                let wide = width / 32 * 32;
-                (0..wide).step_by(32).for_each(|column| self.shift::<32>(vertex, from, to as usize, column));
-                (wide..width).step_by(8).for_each(|column| self.shift::<8>(vertex, from, to as usize, column));
-            }
-        }
-        20 + self.graph.arcs(vertex).len() as u64 * (16 + self.width as u64) / 16
-    }
-
-    #[inline(always)]
-    fn shift<const N: usize>(&mut self, vertex: usize, from: usize, to: usize, column: usize) {
-        let (from, to) = (&self.distances.row(from)[column..][..N], &self.distances.row(to)[column..][..N]);
-        let mut change = [0.0f32; N];
-        for lane in 0..N {
-            change[lane] = to[lane] - from[lane];
-        }
-        let (width, costs) = (self.width, &mut self.costs.values[self.costs.start + column..]);
-        for arc in self.graph.arcs(vertex) {
-            let row = &mut costs[arc.to as usize * width..][..N];
-            for lane in 0..N {
-                row[lane] += arc.weight * change[lane];
-            }
-        }
+        let (arcs, [from, to]) = (self.graph.arcs(vertex), [from, to as usize].map(|site| self.distances.row(site)));
+        vector::run(Shift { costs: self.costs.all_mut(), arcs, from, to });
+        25 + arcs.len() as u64 * (16 + self.width as u64) / 20
     }
 
     /// The weight between two vertices.
@@ -170,9 +139,3 @@ impl Table {
     }
 }
 
-#[inline(always)]
-fn add_scaled(sums: &mut [f32], values: &[f32], factor: f32) {
-    for (sums, values) in sums.as_chunks_mut::<LANES>().0.iter_mut().zip(values.as_chunks::<LANES>().0) {
-        *sums = std::array::from_fn(|lane| sums[lane] + factor * values[lane]);
-    }
-}

@@ -1,0 +1,214 @@
+//! Traffic that is a grid in disguise: stencils, rings, and all-to-all along rows and columns, in any rank order.
+//!
+//! The grid is found from the graph alone. It then serves twice: its axes are laid over the machine's, and it limits
+//! how much traffic any set of ranks can keep to itself, which tightens the lower bound.
+
+mod embed;
+mod factor;
+mod fold;
+mod shape;
+mod skeleton;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::embed::{Embedding, embed};
+use self::factor::{Product, factor};
+use self::skeleton::Skeleton;
+use crate::Traffic;
+use crate::job::CHUNK;
+
+pub(crate) struct Lattice {
+    axes: Vec<Axis>,
+    /// Each rank's coordinates, as bit fields.
+    points: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Path,
+    Ring,
+    /// Any two positions may be joined.
+    Dense,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    kind: Kind,
+    length: u32,
+    shift: u32,
+    load: Load,
+}
+
+/// The traffic on an axis's edges.
+#[derive(Clone, Copy, Debug, Default)]
+struct Load {
+    bytes: f64,
+    /// The part on the edges that close a ring.
+    closing: f64,
+    heaviest: f64,
+}
+
+impl Load {
+    fn add(&mut self, other: Self) {
+        (self.bytes, self.closing) = (self.bytes + other.bytes, self.closing + other.closing);
+        self.heaviest = self.heaviest.max(other.heaviest);
+    }
+}
+
+impl Axis {
+    #[inline]
+    fn mask(&self) -> u32 {
+        (self.length.next_power_of_two() - 1) << self.shift
+    }
+
+    #[inline]
+    fn position(&self, point: u32) -> u32 {
+        (point & self.mask()) >> self.shift
+    }
+
+    /// The most edges among `count` positions of one line.
+    fn most_edges(&self, count: u32) -> f64 {
+        match self.kind {
+            Kind::Ring if count == self.length => f64::from(count),
+            Kind::Path | Kind::Ring => f64::from(count - 1),
+            Kind::Dense => f64::from(count) * f64::from(count - 1) / 2.0,
+        }
+    }
+}
+
+impl Lattice {
+    pub(crate) fn find(traffic: &Traffic) -> Option<Self> {
+        // The rank with the fewest partners is no hub.
+        let root = (0..traffic.rank_count()).min_by_key(|&rank| traffic.row(rank as usize).0.len())?;
+        Skeleton::guesses(traffic).find_map(|mut skeleton| {
+            let product = factor(traffic, &mut skeleton, root)?;
+            Self::new(traffic, &mut skeleton, &product)
+        })
+    }
+
+    fn new(traffic: &Traffic, skeleton: &mut Skeleton, product: &Product) -> Option<Self> {
+        let (mut axes, mut positions, mut shift) = (Vec::new(), Vec::new(), 0);
+        for line in &product.lines {
+            let (kind, position_of) = order_line(traffic, skeleton, line)?;
+            axes.push(Axis { kind, length: line.len() as u32, shift, load: Load::default() });
+            positions.push(position_of);
+            shift += line.len().next_power_of_two().trailing_zeros();
+        }
+        let mut taken = vec![false; traffic.rank_count() as usize];
+        let point = |coordinates: &[u32]| {
+            let (mut point, mut number) = (0, 0);
+            for ((axis, position_of), &index) in axes.iter().zip(&positions).zip(coordinates) {
+                point |= position_of[index as usize] << axis.shift;
+                number = number * axis.length + index;
+            }
+            (!std::mem::replace(&mut taken[number as usize], true)).then_some(point)
+        };
+        let points = product.coordinates.chunks(axes.len()).map(point).collect::<Option<_>>()?;
+        let mut lattice = Self { axes, points };
+        lattice.weigh(traffic);
+        Some(lattice)
+    }
+
+    /// Finds each axis's load from the points alone, so that the bound does not rest on how they were found.
+    fn weigh(&mut self, traffic: &Traffic) {
+        let mut axis_of_bit = [0; 32];
+        for (index, axis) in self.axes.iter().enumerate() {
+            axis_of_bit[axis.shift as usize..].fill(index);
+        }
+        let chunk = |(chunk, points): (usize, &[u32])| {
+            let mut loads = vec![Load::default(); self.axes.len()];
+            for (rank, &point) in (chunk * CHUNK..).zip(points) {
+                let (partners, bytes) = traffic.row(rank);
+                for (&partner, &bytes) in partners.iter().zip(bytes).take_while(|&(&p, _)| (p as usize) < rank) {
+                    let other = self.points[partner as usize];
+                    let index = axis_of_bit[(point ^ other).trailing_zeros() as usize];
+                    let axis = &self.axes[index];
+                    let gap = axis.position(point).abs_diff(axis.position(other));
+                    let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
+                    if (point ^ other) & !axis.mask() == 0 && (gap == 1 || closes || axis.kind == Kind::Dense) {
+                        loads[index].add(Load { bytes, closing: if closes { bytes } else { 0.0 }, heaviest: bytes });
+                    }
+                }
+            }
+            loads
+        };
+        for loads in self.points.par_chunks(CHUNK).enumerate().map(chunk).collect::<Vec<_>>() {
+            self.axes.iter_mut().zip(loads).for_each(|(axis, load)| axis.load.add(load));
+        }
+    }
+
+    /// The bytes on the axes' edges.
+    pub(crate) fn bytes(&self) -> f64 {
+        self.axes.iter().map(|axis| axis.load.bytes).sum()
+    }
+
+    /// Bytes that must cross between sets of at most `size` ranks, however those are chosen.
+    pub(crate) fn least_cut(&self, size: u64) -> f64 {
+        self.cut(size, |axis| axis.load.heaviest)
+    }
+
+    /// The same if each axis's edges weighed alike. It is no bound, but shows what to expect.
+    pub(crate) fn likely_cut(&self, size: u64) -> f64 {
+        let lines = |axis: &Axis| self.points.len() as f64 / f64::from(axis.length);
+        self.cut(size, |axis| axis.load.bytes / (lines(axis) * axis.most_edges(axis.length)))
+    }
+
+    /// Take a random rank of a set, and the size of its line in the set along each axis. By Han's inequality the mean
+    /// logarithms of those sizes add up to no more than that of the set's size. Each axis turns its share into kept
+    /// bytes per rank at a falling rate, so the best rates are simply taken first.
+    fn cut(&self, size: u64, weight: impl Fn(&Axis) -> f64) -> f64 {
+        if size >= self.points.len() as u64 {
+            return 0.0;
+        }
+        let mut segments = Vec::new();
+        for axis in &self.axes {
+            let mut hull = vec![(0.0, 0.0)];
+            for count in 2..=axis.length.min(size as u32) {
+                let (x, y) = (f64::from(count).ln(), weight(axis) * axis.most_edges(count) / f64::from(count));
+                while matches!(hull[..], [.., (ax, ay), (bx, by)] if (by - ay) * (x - ax) <= (y - ay) * (bx - ax)) {
+                    hull.pop();
+                }
+                hull.push((x, y));
+            }
+            segments.extend(hull.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)));
+        }
+        segments.sort_by(|a, b| (b.1 / b.0).total_cmp(&(a.1 / a.0)));
+        let (mut left, mut kept) = ((size as f64).ln(), 0.0);
+        for (run, rise) in segments {
+            kept += rise * (left / run).clamp(0.0, 1.0);
+            left -= run;
+        }
+        (self.bytes() - kept * self.points.len() as f64).max(0.0)
+    }
+}
+
+/// What a line is, and each of its ranks' position along it. A ring is opened at its lightest edge. `None` if
+/// it is neither a chain nor nearly a clique.
+fn order_line(traffic: &Traffic, skeleton: &mut Skeleton, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
+    let index_of: FxHashMap<u32, u32> = line.iter().copied().zip(0..).collect();
+    let (mut links, mut around) = (Vec::with_capacity(line.len()), Vec::new());
+    for &rank in line {
+        skeleton.neighbours(rank, &mut around);
+        let (partners, bytes) = traffic.row(rank as usize);
+        let link = |other: &u32| Some((*index_of.get(other)? as usize, bytes[partners.binary_search(other).ok()?]));
+        let mut own: Vec<(usize, f64)> = around.iter().filter_map(link).collect();
+        own.sort_by(|a, b| b.1.total_cmp(&a.1));
+        links.push(own);
+    }
+    let kind = match (links.iter().map(Vec::len).min(), links.iter().map(Vec::len).max()) {
+        (Some(fewest), Some(3..)) if 2 * fewest >= line.len() => Kind::Dense,
+ (_, Some(3..)) => return None,
+        (Some(2), _) => Kind::Ring,
+        _ => Kind::Path,
+    };
+    let loosest = |index: usize| (links[index].len(), links[index].last().map(|link| link.1.to_bits()));
+    let (mut next, mut unplaced) = ((0..line.len()).min_by_key(|&index| loosest(index)), 0..line.len());
+    let mut position_of = vec![u32::MAX; line.len()];
+    for position in 0..line.len() as u32 {
+        let index = next.or_else(|| unplaced.find(|&index| position_of[index] == u32::MAX)).expect("one is left");
+        position_of[index] = position;
+        next = links[index].iter().map(|link| link.0).find(|&other| position_of[other] == u32::MAX);
+    }
+    Some((kind, position_of))
+}
