@@ -106,8 +106,10 @@ impl Client {
 
     /// Every version of a machine, from the newest down.
     pub async fn machine_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.call(self.machines().get_machine_history(self.history(name, token))).await })
-            .await
+        all_versions(
+            |token| async move { self.call(self.machines().get_machine_history(self.history(name, token))).await },
+        )
+        .await
     }
 
     /// Deletes a name. Its earlier versions stay readable.
@@ -145,7 +147,10 @@ impl Client {
 
     /// Every version of a profile, from the newest down.
     pub async fn traffic_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.call(self.traffic().get_traffic_history(self.history(name, token))).await }).await
+        all_versions(
+            |token| async move { self.call(self.traffic().get_traffic_history(self.history(name, token))).await },
+        )
+        .await
     }
 
     /// Deletes a name. Its earlier versions stay readable.

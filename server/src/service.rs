@@ -117,7 +117,7 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let threads = self.threads;
         let work = move |control: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take())?;
+            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern)?;
             let placement = api::place(document.machine(), &traffic, &request, threads, control)?;
             Ok(v1::Placement { machine_version, traffic_version, ..placement })
         };
@@ -129,7 +129,7 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let threads = self.threads;
         let work = move |_: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take())?;
+            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern)?;
             let score = api::score(document.machine(), &traffic, &request, threads)?;
             Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
         };

@@ -291,7 +291,8 @@ pub(crate) const RING_OPTIMUM: f64 = 5.0 * (2.0 * 100.0 + 2.0 * 10.0 + 4.0 * 3.0
 
 /// Inline traffic with no structure, on which no search ends early.
 pub(crate) fn tangle(ranks: u64) -> Value {
-    let entries = || (0..4 * ranks).map(|entry| (entry / 4, (entry * entry % 999_983 * 2_654_435_761 % 1_000_003) % ranks));
+    let entries =
+        || (0..4 * ranks).map(|entry| (entry / 4, (entry * entry % 999_983 * 2_654_435_761 % 1_000_003) % ranks));
     let (src, dst): (Vec<_>, Vec<_>) = entries().unzip();
     json!({"rank_count": ranks, "src": src, "dst": dst, "bytes": entries().map(|(a, b)| 1 + (a + b) % 9).collect::<Value>()})
 }

@@ -1,6 +1,7 @@
 //! `place` and `score`, through the daemon or in this process.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::summary;
 /// What `place` and `score` both need to know.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which-machine").required(true))]
+#[command(group = clap::ArgGroup::new("which-traffic").required(true))]
 struct Job {
     /// A machine stored in the daemon, as NAME or NAME@VERSION
     #[arg(long, value_name = "NAME", group = "which-machine")]
@@ -24,8 +26,17 @@ struct Job {
     #[arg(long, value_name = "FILE", group = "which-machine")]
     machine_file: Option<PathBuf>,
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
-    #[arg(long, value_name = "FILE|NAME")]
-    traffic: PathBuf,
+    #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
+    traffic: Option<PathBuf>,
+    /// Traffic by description, for a job with no profile
+    ///
+    /// stencil:16x16x16[,points=27][,wrap=no][,bytes=B or BxBxB]
+    /// ring:512[,group=N][,bytes=B]
+    /// alltoall:1024[,group=N][,bytes=B]
+    /// fft:32x64[,bytes=B]
+    /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
+    #[arg(long, group = "which-traffic", conflicts_with_all = ["traffic_format", "ranks"], verbatim_doc_comment)]
+    pattern: Option<String>,
     #[command(flatten)]
     reading: TrafficOptions,
     /// The job's nodes, such as 'cn[01-04,09]' [default: the whole machine]
@@ -44,18 +55,22 @@ struct Job {
 
 impl Job {
     /// The machine and the traffic, if the work is to be done here.
-    fn local(&self) -> Result<Option<(DescribedMachine, Traffic)>> {
+    fn local(&self) -> Result<Option<(DescribedMachine, Arc<Traffic>)>> {
         let Some(path) = &self.machine_file else { return Ok(None) };
         let machine = input::with_file(path, |file| Ok(DescribedMachine::read(file, "")?))?;
-        Ok(Some((machine, self.reading.read(&self.traffic)?)))
+        let read = self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()?;
+        Ok(Some((
+            machine,
+            rankwise_api::job_traffic(read.map(Arc::new), None, self.pattern.as_deref().unwrap_or_default())?,
+        )))
     }
 
     /// For the daemon: the name of a stored profile, or the traffic itself.
     fn remote_traffic(&self) -> Result<(String, Option<v1::Traffic>)> {
-        let is_file = |path: &Path| path.exists() || input::is_standard_input(path);
-        match self.traffic.to_str().filter(|name| !name.contains('/') && !is_file(&self.traffic)) {
+        let Some(path) = &self.traffic else { return Ok((String::new(), None)) };
+        match path.to_str().filter(|name| !name.contains('/') && !path.exists() && !input::is_standard_input(path)) {
             Some(name) => Ok((name.into(), None)),
-            None => Ok((String::new(), Some(rankwise_api::traffic_to_wire(&self.reading.read(&self.traffic)?)))),
+            None => Ok((String::new(), Some(rankwise_api::traffic_to_wire(&self.reading.read(path)?)))),
         }
     }
 
@@ -63,7 +78,7 @@ impl Job {
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match error.downcast_ref::<rankwise::Error>().filter(|error| error.kind() == rankwise::ErrorKind::NotFound) {
             Some(missing) if missing.to_string().starts_with("no traffic") => {
-                anyhow::anyhow!("{}: no such file, and {missing}", self.traffic.display())
+                anyhow::anyhow!("{}: no such file, and {missing}", self.traffic.clone().unwrap_or_default().display())
             }
             _ => error,
         }
@@ -90,6 +105,7 @@ enum Format {
 Examples:
   rankwise place --machine fat-tree --traffic droplets
   rankwise place --machine cluster --traffic profile/ --nodes 'cn[01-16]' --format rankfile --output ranks.txt
+  rankwise place --machine fat-tree --pattern stencil:8x8x4,points=27 --ranks-per-node 4 --cores-per-rank 4
   rankwise place --machine-file cluster.json --traffic myapp.mtx.gz --effort best --time-limit 30")]
 pub(crate) struct Place {
     #[command(flatten)]
@@ -126,6 +142,7 @@ impl Place {
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node,
             cores_per_rank: self.job.cores_per_rank,
+            pattern: self.job.pattern.clone().unwrap_or_default(),
             effort: self.effort,
             algorithm: self.algorithm,
             seed: self.seed,
@@ -193,6 +210,7 @@ impl Score {
         request.ranks_per_node = self.job.ranks_per_node;
         request.machine = self.job.machine.clone().unwrap_or_default();
         request.nodes = self.job.nodes.clone();
+        request.pattern = self.job.pattern.clone().unwrap_or_default();
         let score = if let Some((machine, traffic)) = self.job.local()? {
             rankwise_api::score(machine.machine(), &traffic, &request, self.job.threads())?
         } else {

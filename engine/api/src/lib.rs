@@ -6,6 +6,7 @@
 mod choice;
 mod json;
 mod machine;
+mod pattern;
 mod placement;
 mod placement_file;
 mod traffic;

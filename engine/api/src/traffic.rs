@@ -84,11 +84,16 @@ pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
 }
 
 /// A request's traffic, from the one source that it gives.
-pub fn job_traffic(stored: Option<Arc<Traffic>>, inline: Option<v1::Traffic>) -> Result<Arc<Traffic>, Error> {
-    match (stored, inline) {
-        (Some(stored), None) => Ok(stored),
-        (None, Some(inline)) => traffic_from_wire(inline).map(Arc::new),
-        _ => Err(invalid("give exactly one of `traffic_name` and `traffic`")),
+pub fn job_traffic(
+    known: Option<Arc<Traffic>>,
+    inline: Option<v1::Traffic>,
+    pattern: &str,
+) -> Result<Arc<Traffic>, Error> {
+    match (known, inline, pattern) {
+        (Some(known), None, "") => Ok(known),
+        (None, Some(inline), "") => traffic_from_wire(inline).map(Arc::new),
+        (None, None, pattern) if !pattern.is_empty() => crate::pattern::traffic(pattern).map(Arc::new),
+        _ => Err(invalid("give exactly one of `traffic_name`, `traffic` and `pattern`")),
     }
 }
 

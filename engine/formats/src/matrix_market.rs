@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use rankwise_placement::{Rank, Traffic, TrafficBuilder};
 
-use crate::text::{byte_count, fields, quoted, whole_number};
+use crate::text::{byte_count, fields, plain_numbers, quoted, whole_number};
 use crate::{Error, Profile, Text};
 
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
@@ -100,6 +100,14 @@ impl Body {
 
     #[inline]
     fn entry(&mut self, line: &[u8]) -> Result<(), String> {
+        let within = |index: u64| index.wrapping_sub(1) < u64::from(self.ranks);
+        match plain_numbers(line).filter(|_| !self.banner.array && !self.banner.pattern) {
+            Some([i, j, bytes]) if within(i) && within(j) => self.add(i as u32 - 1, j as u32 - 1, bytes as f64),
+            _ => self.any_entry(line),
+        }
+    }
+
+    fn any_entry(&mut self, line: &[u8]) -> Result<(), String> {
         let mut fields = fields(line);
         let (row, column, bytes) = match ([(); 4].map(|()| fields.next()), self.banner.array, self.banner.pattern) {
             ([None | Some([b'#' | b'%', ..]), ..], ..) => return Ok(()),
@@ -124,6 +132,11 @@ impl Body {
                 return Err(format!("expected \"{form}\", with no comma inside a number, found {}", quoted(line)));
             }
         };
+        self.add(row, column, bytes)
+    }
+
+    #[inline]
+    fn add(&mut self, row: u32, column: u32, bytes: f64) -> Result<(), String> {
         self.seen += 1;
         if self.seen > self.promised {
             return Err(format!("more entries than the {} that the header gives", self.promised));

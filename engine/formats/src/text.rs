@@ -100,6 +100,23 @@ pub(crate) fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"')).filter(|field| !field.is_empty())
 }
 
+/// The quick way through the usual line: just `N` whole numbers with one blank between them.
+#[inline]
+pub(crate) fn plain_numbers<const N: usize>(line: &[u8]) -> Option<[u64; N]> {
+    let (mut numbers, mut at) = ([0u64; N], 0);
+    for (index, number) in numbers.iter_mut().enumerate() {
+        let start = at;
+        while let Some(digit) = line.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
+            (*number, at) = (number.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+        }
+        if !(1..20).contains(&(at - start)) || line.get(at) != (index + 1 < N).then_some(&b' ') {
+            return None;
+        }
+        at += 1;
+    }
+    Some(numbers)
+}
+
 pub(crate) fn quoted(text: &[u8]) -> String {
     rankwise_topology::quoted(&String::from_utf8_lossy(&text[..text.len().min(256)]))
 }

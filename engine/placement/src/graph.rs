@@ -77,13 +77,18 @@ impl Graph {
         &self.arcs[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
     }
 
-    /// The sum over edges of weight times the distance between the places of their ends.
-    pub(crate) fn cost(&self, place_of: &[u32], distance: impl Fn(u32, u32) -> f32) -> f64 {
-        let own = |(vertex, &place): (usize, &u32)| {
-            let arcs = self.arcs(vertex).iter();
-            f64::from(arcs.map(|arc| arc.weight * distance(place, place_of[arc.to as usize])).sum::<f32>())
-        };
-        place_of.iter().enumerate().map(own).sum::<f64>() / 2.0
+    /// The sum over edges of weight times the distance between the places of their ends, which are below `places`.
+    pub(crate) fn cost(&self, place_of: &[u32], places: usize, distance: impl Fn(u32, u32) -> f32) -> f64 {
+        // Adding up the weights between two places first saves most of the distances.
+        let (parts, mut sums, mut cost) = (Parts::new(place_of, places), Sums::new(places), 0.0);
+        for place in 0..places as u32 {
+            for Arc { to, weight } in
+                sums.of(self, parts.members(place as usize), place_of, NONE).filter(|arc| arc.to <= place)
+            {
+                cost += f64::from(weight) * f64::from(distance(place, to)) * if to == place { 0.5 } else { 1.0 };
+            }
+        }
+        cost
     }
 
     /// What a part's own vertices and edges make, numbered as in `parts`.
@@ -106,26 +111,43 @@ impl Graph {
     /// The graph of the parts, with the summed weight between each two.
     pub(crate) fn quotient(&self, parts: &Parts, part_of: &[u32]) -> Self {
         let mut graph = Self::with_capacity(parts.len(), 0);
-        let (mut sums, mut touched) = (vec![0.0f32; parts.len()], vec![0; parts.len() + 1]);
+        let mut sums = Sums::new(parts.len());
         graph.arcs.reserve(self.arcs.len().min(parts.len().saturating_mul(parts.len())));
         for part in 0..parts.len() {
-            // A weight on itself keeps the part off its own list, with no test in the loop.
-            sums[part] = 1.0;
-            let mut count = 0;
-            for &vertex in parts.members(part) {
-                for arc in self.arcs(vertex as usize) {
-                    let other = part_of[arc.to as usize];
-                    touched[count] = other;
-                    count += usize::from(sums[other as usize] == 0.0);
-                    sums[other as usize] += arc.weight;
-                }
-            }
-            sums[part] = 0.0;
-            let take = |&to: &u32| Arc { to, weight: std::mem::take(&mut sums[to as usize]) };
-            graph.arcs.extend(touched[..count].iter().map(take));
+            graph.arcs.extend(sums.of(self, parts.members(part), part_of, part as u32));
             graph.end_vertex();
         }
         graph
+    }
+}
+
+/// Scratch space for adding up weights by part.
+struct Sums {
+    sums: Vec<f32>,
+    touched: Vec<u32>,
+}
+
+impl Sums {
+    fn new(parts: usize) -> Self {
+        Self { sums: vec![0.0; parts], touched: vec![0; parts + 1] }
+    }
+
+    /// The weight from `vertices` to each part that they touch, but for `except`. All of it must be read.
+    #[inline]
+    fn of(&mut self, graph: &Graph, vertices: &[u32], part_of: &[u32], except: u32) -> impl Iterator<Item = Arc> {
+        let (sums, touched, mut count) = (&mut self.sums[..], &mut self.touched[..], 0);
+        // A part with some weight already is never listed, which spares the loop a test.
+        sums.get_mut(except as usize).into_iter().for_each(|sum| *sum = 1.0);
+        for &vertex in vertices {
+            for arc in graph.arcs(vertex as usize) {
+                let other = part_of[arc.to as usize];
+                touched[count] = other;
+                count += usize::from(sums[other as usize].to_bits() == 0);
+                sums[other as usize] += arc.weight;
+            }
+        }
+        sums.get_mut(except as usize).into_iter().for_each(|sum| *sum = 0.0);
+        touched[..count].iter().map(move |&to| Arc { to, weight: std::mem::take(&mut sums[to as usize]) })
     }
 }
 

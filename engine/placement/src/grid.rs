@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 use crate::random::Random;
 
 /// How many of a point's nearest others [`Grid::nearest`] lists.
-pub(crate) const NEAR: usize = 32;
+pub(crate) const NEAR: usize = 16;
 /// The most offsets tried in looking for them.
-const MOST_OFFSETS: usize = 384;
+const MOST_OFFSETS: usize = 128;
 
 pub(crate) struct Grid {
     /// Those in which the points differ.

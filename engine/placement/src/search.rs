@@ -4,11 +4,12 @@ use rankwise_topology::NodeId;
 use rayon::prelude::*;
 
 use crate::bound::{likely_cost, lower_bound, meets};
-use crate::effort::Plan;
+use crate::effort::{Lead, Plan};
 use crate::graph::{Graph, Parts};
 use crate::lattice::{Embedding, Lattice, embed};
 use crate::multilevel::Mapper;
 use crate::random::Random;
+use crate::refine::Heat;
 use crate::score::Tally;
 use crate::target::{Target, working_set};
 use crate::{Control, Effort, Error, Job, Placement, Score, treematch};
@@ -93,6 +94,20 @@ struct Candidate {
     construction: Construction,
 }
 
+/// An assignment of vertices to sites, on its way to a placement.
+#[derive(Clone)]
+struct Draft {
+    sites: Vec<u32>,
+    cost: f64,
+    construction: Construction,
+    /// How it was last annealed.
+    heat: Heat,
+}
+
+fn cheapest(drafts: impl IntoIterator<Item = Draft>) -> Option<Draft> {
+    drafts.into_iter().min_by(|a, b| a.cost.total_cmp(&b.cost))
+}
+
 struct Search<'a> {
     job: &'a Job<'a>,
     control: &'a Control,
@@ -116,18 +131,20 @@ impl Search<'_> {
     }
 
     fn auto(&mut self, options: Options, lattice: Option<Lattice>) {
-        let (mut blocks, mut settled) = (None, false);
+        let (mut blocks, mut lead) = (None, Lead::None);
         if let Some(lattice) = lattice.filter(|_| !self.is_over()) {
             match embed(&lattice, self.job) {
                 Some(Embedding::Placed(placement, axes_cost)) => {
                     self.offer(placement, Construction::Lattice);
-                    // What lies off the axes may be most of the traffic, and is then still to be placed.
-                    settled = axes_cost <= NEAR_IDEAL * likely_cost(self.job, &lattice)
-                        && lattice.bytes() >= MOSTLY * self.job.traffic.total_bytes();
-                    if crate::tune("trace", 0.0) > 0.0 { eprintln!("axes {axes_cost} likely {} {settled}", likely_cost(self.job, &lattice)); }
+                    let ideal = axes_cost <= NEAR_IDEAL * likely_cost(self.job, &lattice);
+                    lead = if ideal { Lead::Settled } else { Lead::Start };
                 }
-                Some(Embedding::Blocks(block_of)) => blocks = Some(block_of),
+                Some(Embedding::Blocks(block_of)) => (blocks, lead) = (Some(block_of), Lead::Start),
                 None => {}
+            }
+            // What lies off the axes may be much of the traffic, and is then still to be placed.
+            if lattice.bytes() < MOSTLY * self.job.traffic.total_bytes() {
+                lead = Lead::None;
             }
         }
         if options.effort != Effort::Fast
@@ -136,13 +153,14 @@ impl Search<'_> {
         {
             self.offer(placement, Construction::TreeMatch);
         }
-        let plans = Plan::for_effort(self.job, options.effort, settled);
+        let plans = Plan::for_effort(self.job, options.effort, lead);
         if plans.is_empty() || self.is_over() {
             return;
         }
-        self.control.plan(plans.iter().map(Plan::total_steps).sum());
+        self.control.plan(plans.iter().map(|plan| plan.total_steps(self.job)).sum());
         let (graph, ranks) = Graph::of(self.job.traffic);
-        let blocks: Option<Vec<u32>> = blocks.map(|block_of| ranks.iter().map(|&rank| block_of[rank as usize]).collect());
+        let blocks: Option<Vec<u32>> =
+            blocks.map(|block_of| ranks.iter().map(|&rank| block_of[rank as usize]).collect());
         for (index, plan) in plans.iter().enumerate() {
             if self.is_over() {
                 return;
@@ -164,24 +182,30 @@ impl Search<'_> {
         let mapper = Mapper::new(graph, &target, self.control);
         let slot = |&rank: &u32| target.slot_at(self.best.placement.0[rank as usize]);
         let known = ranks.iter().map(slot).collect::<Option<Vec<u32>>>().map(|slots| (self.best.construction, slots));
-        let blocked = blocks.and_then(|blocks| self.place_blocks(graph, blocks, &nodes, plan, &random.fork(0)));
+        let blocked = blocks.and_then(|blocks| self.place_blocks(graph, blocks, &nodes, plan, &random.fork(3)));
         let given = known.into_iter().chain(blocked.map(|slots| (Construction::Lattice, slots)));
-        let rated = |construction, sites: Vec<u32>| (mapper.estimate(&sites), construction, sites);
-        let given = given.map(|(construction, slots)| rated(construction, mapper.sites_of(&slots)));
-        let given = given.min_by(|a, b| a.0.total_cmp(&b.0));
+        let rated =
+            |construction, heat, sites: Vec<u32>| Draft { cost: mapper.estimate(&sites), construction, heat, sites };
+        let given = given.map(|(construction, slots)| rated(construction, Heat::Mild, mapper.sites_of(&slots)));
+        let given = cheapest(given);
+        let anneal = |draft: Draft, heat, steps, random: &Random| {
+            let (sites, cost) = mapper.anneal((draft.sites, draft.cost), steps, heat, random);
+            Draft { sites, cost, heat, ..draft }
+        };
 
         let chain = |index: usize| {
-            let random = random.fork(3 + index);
-            let built = mapper.construct(plan, &random).map(|sites| rated(Construction::Multilevel, sites));
-            let starts = built.into_iter().chain(given.clone().filter(|_| index == 0));
-            let (_, construction, sites) = starts.min_by(|a, b| a.0.total_cmp(&b.0))?;
-            Some(rated(construction, mapper.anneal(sites, plan.chain_steps, 1.0, &random.fork(usize::MAX - 1))))
+            let (random, heat) = (random.fork(0).fork(index), Heat::in_turn(index + 1));
+            let built =
+                mapper.construct(plan, &random.fork(0)).map(|sites| rated(Construction::Multilevel, heat, sites));
+            // One chain is enough for the given start, and a mild one does it most justice.
+            let rival = given.clone().filter(|_| index == 0);
+            Some(anneal(cheapest(built.into_iter().chain(rival))?, heat, plan.chain_steps, &random.fork(1)))
         };
         let chains: Vec<_> = (0..plan.chains).into_par_iter().with_max_len(1).filter_map(chain).collect();
-        let Some((_, construction, sites)) = chains.into_iter().chain(given).min_by(|a, b| a.0.total_cmp(&b.0)) else {
-            return;
-        };
-        let sites = mapper.anneal(sites, plan.final_steps, plan.final_heat, &random.fork(1));
+        let Some(winner) = cheapest(chains.into_iter().chain(given)) else { return };
+        let last = |index| anneal(winner.clone(), winner.heat, plan.final_steps, &random.fork(1).fork(index));
+        let finals: Vec<_> = (0..plan.finals).into_par_iter().with_max_len(1).map(last).collect();
+        let Draft { construction, sites, .. } = cheapest(finals).unwrap_or(winner);
         let mut placement = self.best.placement.clone();
         for (&rank, slot) in ranks.iter().zip(mapper.finish(&sites, plan, &random.fork(2))) {
             placement.0[rank as usize] = target.location(slot);
@@ -190,7 +214,14 @@ impl Search<'_> {
     }
 
     /// Maps a lattice's blocks as if each were one rank and each node one slot. Gives each vertex its node's first slot.
-    fn place_blocks(&self, graph: &Graph, block_of: &[u32], nodes: &[NodeId], plan: &Plan, random: &Random) -> Option<Vec<u32>> {
+    fn place_blocks(
+        &self,
+        graph: &Graph,
+        block_of: &[u32],
+        nodes: &[NodeId],
+        plan: &Plan,
+        random: &Random,
+    ) -> Option<Vec<u32>> {
         let count = *block_of.iter().max()? as usize + 1;
         if count > nodes.len() {
             return None;
@@ -198,7 +229,14 @@ impl Search<'_> {
         let (blocks, cores) = (graph.quotient(&Parts::new(block_of, count), block_of), self.job.layout.first_cores());
         let target = Target::new(self.job.machine, nodes, &cores[..1]);
         let mapper = Mapper::new(&blocks, &target, self.control);
-        let sites = mapper.anneal(mapper.construct(plan, random)?, plan.chain_steps / 4.0, 1.0, random);
+        let attempt = |index| {
+            let (random, steps) = (random.fork(index), plan.block_steps);
+            let sites = mapper.construct(plan, &random)?;
+            let cost = mapper.estimate(&sites);
+            Some(mapper.anneal((sites, cost), steps, Heat::in_turn(index), &random))
+        };
+        let attempts: Vec<_> = (0..plan.chains.max(1)).into_par_iter().filter_map(attempt).collect();
+        let (sites, _) = attempts.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
         let node_of = mapper.finish(&sites, plan, random);
         Some(block_of.iter().map(|&block| node_of[block as usize] * cores.len() as u32).collect())
     }

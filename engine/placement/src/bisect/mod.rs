@@ -30,6 +30,13 @@ pub(crate) struct Care {
     pub(crate) passes: usize,
 }
 
+impl Care {
+    /// Roughly what one bisection takes, in the annealer's steps.
+    pub(crate) fn steps(self, vertices: usize, arcs: usize) -> f64 {
+        (self.runs * (200 * vertices + 30 * arcs)) as f64
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Level<'a> {
     graph: &'a Graph,
@@ -69,6 +76,7 @@ pub(crate) fn bisect(
         17..PARALLEL_FROM => (0..care.runs).map(run).collect(),
         _ => (0..care.runs).into_par_iter().map(run).collect(),
     };
+    control.advance(care.steps(graph.len(), graph.arc_count()));
     runs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, side)| side)
 }
 
@@ -86,7 +94,7 @@ impl Run<'_> {
         if count >= PARALLEL_FROM && self.control.should_stop() {
             return None;
         }
-        let coarsest = tune("coarsest", 24.0) as usize;
+        let coarsest = tune("coarsest", 32.0) as usize;
         let largest = (2 * self.total / coarsest as u32).max(2);
         let coarse = if count > coarsest { Coarse::of(&level, largest, &mut self.random) } else { None };
         let tolerance = self.tolerance(&level);
@@ -127,7 +135,7 @@ impl Run<'_> {
     /// By how many ranks a level may miss the quota.
     fn tolerance(&self, level: &Level) -> u32 {
         let mean_size = self.total / level.graph.len() as u32;
-        (mean_size * tune("tolv", 3.0) as u32 / 4).max((f64::from(self.total) * tune("tol", 0.005)) as u32)
+        (mean_size * tune("tolv", 4.0) as u32 / 4).max((f64::from(self.total) * tune("tol", 0.012)) as u32)
     }
 
     fn patience(&self, level: &Level) -> usize {

@@ -25,7 +25,8 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<Embedding> {
     let shape = Shape::of_allocation(job);
     let (mut best, mut tried) = (None::<(f64, _, _)>, 0);
     for (block, shape) in blocks.iter().filter_map(|block| Some((block, shape.as_ref()?))).take(4 * FOLDED_BLOCKS) {
-        let (within, between): (Vec<_>, Vec<_>) = axes.iter().zip(block).map(|(axis, &size)| axis.strands(size)).unzip();
+        let (within, between): (Vec<_>, Vec<_>) =
+            axes.iter().zip(block).map(|(axis, &size)| axis.strands(size)).unzip();
         // No step between blocks costs less than the cheapest side.
         let cheapest = shape.sides.iter().map(|side| side.cost).reduce(f64::min).unwrap_or(0.0);
         if tried == FOLDED_BLOCKS || best.as_ref().is_some_and(|best| best.0 <= cheapest * crossing(axes, block)) {
@@ -40,7 +41,9 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<Embedding> {
     }
     let (Some((cost, slots, nodes)), Some(shape)) = (best, shape) else {
         let block = blocks.first().filter(|block| block.iter().any(|&size| size > 1))?;
-        let number = |&point| axes.iter().zip(block).fold(0, |sum, (axis, size)| sum * (axis.length / size) + axis.position(point) / size);
+        let number = |&point| {
+            axes.iter().zip(block).fold(0, |sum, (axis, size)| sum * (axis.length / size) + axis.position(point) / size)
+        };
         return Some(Embedding::Blocks(lattice.points.iter().map(number).collect()));
     };
     let walk = |(slots, nodes): (&super::fold::Snake, &super::fold::Snake)| {
@@ -65,7 +68,12 @@ impl Axis {
         let pairs = if kind == Kind::Dense { self.most_edges(self.length) } else { f64::from(self.length - 1) };
         let step = (self.load.bytes - closing) / pairs;
         let across = if kind == Kind::Dense { step * f64::from(size).powi(2) } else { step };
-        let within = Strand { kind, length: size, step: step * f64::from(blocks), closing: if blocks == 1 { closing } else { 0.0 } };
+        let within = Strand {
+            kind,
+            length: size,
+            step: step * f64::from(blocks),
+            closing: if blocks == 1 { closing } else { 0.0 },
+        };
         (within, Strand { kind, length: blocks, step: across, closing: closing - within.closing })
     }
 }
@@ -74,7 +82,8 @@ impl Axis {
 fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
     let bytes = |(axis, &size): (&Axis, &u32)| {
         let between = axis.strands(size).1;
-        let steps = if axis.kind == Kind::Dense { axis.most_edges(between.length) } else { f64::from(between.length - 1) };
+        let steps =
+            if axis.kind == Kind::Dense { axis.most_edges(between.length) } else { f64::from(between.length - 1) };
         between.step * steps + between.closing
     };
     axes.iter().zip(block).map(bytes).sum()
@@ -93,7 +102,9 @@ fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
         let sizes = divisors(axis.length);
         let mut longer = Vec::new();
         for (block, volume) in &blocks {
-            let fits = |&&size: &&u32| (least.div_ceil(rest)..=most).contains(&(volume * size)) && twin.is_none_or(|twin| size <= block[twin]);
+            let fits = |&&size: &&u32| {
+                (least.div_ceil(rest)..=most).contains(&(volume * size)) && twin.is_none_or(|twin| size <= block[twin])
+            };
             longer.extend(sizes.iter().rev().filter(fits).map(|&size| ([&block[..], &[size]].concat(), volume * size)));
         }
         longer.sort_by(|a, b| crossing(axes, &a.0).total_cmp(&crossing(axes, &b.0)));

@@ -9,9 +9,6 @@ use super::skeleton::Skeleton;
 use crate::Traffic;
 use crate::graph::NONE;
 
-/// The most neighbours of the root. Sorting them into axes is quadratic.
-const MOST_NEIGHBOURS: usize = 1024;
-
 pub(super) struct Product {
     /// For each axis, the ranks on its line through the root, in the order found.
     pub(super) lines: Vec<Vec<u32>>,
@@ -75,7 +72,7 @@ pub(super) fn factor(traffic: &Traffic, skeleton: &mut Skeleton, root: u32) -> O
 /// The axis of each of the root's neighbours, numbered from 0.
 fn sort_into_axes(skeleton: &mut Skeleton, root: u32, first: &[u32]) -> Option<Vec<usize>> {
     let count = first.len();
-    if count > MOST_NEIGHBOURS {
+    if count > skeleton.most_neighbours() {
         return None;
     }
     // For each rank two steps away: the first two neighbours that lead to it, and how many do.
@@ -104,7 +101,8 @@ fn sort_into_axes(skeleton: &mut Skeleton, root: u32, first: &[u32]) -> Option<V
         let mut pending = vec![seed];
         axis_of[seed] = axes;
         while let Some(a) = pending.pop() {
-            for (b, axis) in axis_of.iter_mut().enumerate().filter(|(b, axis)| **axis == usize::MAX && !crosses(a, *b)) {
+            for (b, axis) in axis_of.iter_mut().enumerate().filter(|(b, axis)| **axis == usize::MAX && !crosses(a, *b))
+            {
                 *axis = axes;
                 pending.push(b);
             }

@@ -172,11 +172,16 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
             used.clear();
             used.extend(uses.clone().map(|((_, count), stride)| count * stride));
             digits.clear();
-            digits.extend(uses.filter(|((_, count), _)| **count > 1).map(|((&side, &count), &stride)| Digit { side, count, stride }));
+            digits.extend(uses.filter(|((_, count), _)| **count > 1).map(|((&side, &count), &stride)| Digit {
+                side,
+                count,
+                stride,
+            }));
             let (cost, returns) = strand.arrange(&mut digits);
             let (cost, known) = (state.cost + cost, index_of.get(&used).copied());
             if known.is_none_or(|index| cost < next[index].cost) {
-                let state = State { used: used.clone(), cost, parent, snake: Snake { digits: digits.clone(), returns } };
+                let state =
+                    State { used: used.clone(), cost, parent, snake: Snake { digits: digits.clone(), returns } };
                 match known {
                     Some(index) => next[index] = state,
                     None => {
@@ -188,7 +193,9 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
         });
     }
     // Of equal states, the better leaves more room on untouched sides.
-    let untouched = |state: &State| sides.iter().zip(&state.used).filter(|(_, used)| **used == 1).map(|(s, _)| s.extent).product::<u32>();
+    let untouched = |state: &State| {
+        sides.iter().zip(&state.used).filter(|(_, used)| **used == 1).map(|(s, _)| s.extent).product::<u32>()
+    };
     next.sort_by(|a, b| a.cost.total_cmp(&b.cost).then_with(|| untouched(b).cmp(&untouched(a))));
     next.truncate(BEAM);
     next
@@ -223,5 +230,8 @@ impl Splits<'_> {
 /// In rising order.
 pub(super) fn divisors(number: u32) -> Vec<u32> {
     let low: Vec<u32> = (1..=number.isqrt()).filter(|&factor| number.is_multiple_of(factor)).collect();
-    low.iter().copied().chain(low.iter().rev().filter(|&&factor| factor * factor < number).map(|factor| number / factor)).collect()
+    low.iter()
+        .copied()
+        .chain(low.iter().rev().filter(|&&factor| factor * factor < number).map(|factor| number / factor))
+        .collect()
 }

@@ -198,7 +198,7 @@ fn order_line(traffic: &Traffic, skeleton: &mut Skeleton, line: &[u32]) -> Optio
     }
     let kind = match (links.iter().map(Vec::len).min(), links.iter().map(Vec::len).max()) {
         (Some(fewest), Some(3..)) if 2 * fewest >= line.len() => Kind::Dense,
- (_, Some(3..)) => return None,
+        (_, Some(3..)) => return None,
         (Some(2), _) => Kind::Ring,
         _ => Kind::Path,
     };

@@ -8,8 +8,10 @@ const SAMPLED_PARTNERS: usize = 512;
 /// The smallest ratio that counts as a gap, and the most gaps tried.
 const LEAST_GAP: f64 = 1.25;
 const MOST_GAPS: usize = 6;
+/// Sorting a rank's neighbours into axes is quadratic in their number.
+const MOST_NEIGHBOURS: usize = 1024;
 /// A rank and its partners must fit the bits of a mask.
-const MOST_WITH_DIAGONALS: usize = 127;
+const MOST_WITH_DIAGONALS: usize = 81;
 
 /// The edges above a weight, perhaps without diagonals. They are picked out on demand, so a wrong guess costs only the
 /// few ranks that show it to be wrong.
@@ -25,8 +27,14 @@ impl<'a> Skeleton<'a> {
     pub(super) fn guesses(traffic: &'a Traffic) -> impl Iterator<Item = Self> {
         let floors = floors(traffic);
         let ranks = traffic.rank_count() as usize;
-        let kinds = [false, true].into_iter().flat_map(move |thin| floors.clone().into_iter().map(move |floor| (floor, thin)));
+        let kinds =
+            [false, true].into_iter().flat_map(move |thin| floors.clone().into_iter().map(move |floor| (floor, thin)));
         kinds.map(move |(floor, thin)| Self { traffic, floor, bit_of: thin.then(|| vec![0; ranks]) })
+    }
+
+    /// The most neighbours that a rank of a grid worth looking for has. Only rings and paths have diagonals.
+    pub(super) fn most_neighbours(&self) -> usize {
+        if self.bit_of.is_some() { 2 * MOST_WITH_DIAGONALS.ilog(3) as usize } else { MOST_NEIGHBOURS }
     }
 
     fn heavy(&self, rank: u32) -> impl Iterator<Item = u32> + use<'a> {
@@ -70,11 +78,13 @@ impl<'a> Skeleton<'a> {
 fn floors(traffic: &Traffic) -> Vec<f64> {
     let ranks = traffic.rank_count() as usize;
     let rows = (0..ranks).step_by(ranks.div_ceil(SAMPLED_RANKS)).map(|rank| traffic.row(rank).1);
-    let mut weights: Vec<f64> = rows.flat_map(|row| row.iter().step_by(row.len() / SAMPLED_PARTNERS + 1)).copied().collect();
+    let mut weights: Vec<f64> =
+        rows.flat_map(|row| row.iter().step_by(row.len() / SAMPLED_PARTNERS + 1)).copied().collect();
     weights.sort_unstable_by(f64::total_cmp);
     let mut gaps: Vec<&[f64]> = weights.windows(2).filter(|pair| pair[1] >= LEAST_GAP * pair[0]).collect();
     gaps.sort_by(|a, b| (b[1] / b[0]).total_cmp(&(a[1] / a[0])));
-    let mut floors: Vec<f64> = gaps.iter().take(MOST_GAPS).map(|pair| pair[0].sqrt() * pair[1].sqrt()).chain([0.0]).collect();
+    let mut floors: Vec<f64> =
+        gaps.iter().take(MOST_GAPS).map(|pair| pair[0].sqrt() * pair[1].sqrt()).chain([0.0]).collect();
     floors.sort_unstable_by(f64::total_cmp);
     floors
 }

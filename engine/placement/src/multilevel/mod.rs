@@ -7,11 +7,14 @@ use std::ops::Range;
 
 use self::tree::{Splitter, each};
 use crate::effort::Plan;
-use crate::graph::{Graph, Parts};
+use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
-use crate::refine::{Schedule, Sites, Swapper, anneal_moves, swap_pairs};
+use crate::refine::{Heat, Schedule, Sites, Swapper, anneal_moves, swap_pairs};
 use crate::target::Target;
 use crate::{Control, tune};
+
+/// On a torus of nodes with several slots, the share of the annealing that moves whole nodes.
+const NODE_SHARE: f64 = 0.25;
 
 pub(crate) struct Mapper<'a> {
     graph: &'a Graph,
@@ -67,9 +70,7 @@ impl<'a> Mapper<'a> {
     /// Each vertex's site, by cutting the graph and the machine together. `None` if told to stop.
     pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
         match &self.target.grid {
-            Some(grid) => {
-                torus::map(self.graph, grid, self.sites.room[0] as usize, plan.care, random, self.control)
-            }
+            Some(grid) => torus::map(self.graph, grid, self.sites.room[0] as usize, plan.care, random, self.control),
             None => self.splitter(plan, plan.split_steps).descend(
                 self.graph,
                 0..self.target.len() as u32,
@@ -86,45 +87,64 @@ impl<'a> Mapper<'a> {
 
     /// An estimate of what an assignment to sites will cost.
     pub(crate) fn estimate(&self, site_of: &[u32]) -> f64 {
-        self.graph.cost(site_of, |a, b| self.sites.distance(a, b))
+        self.graph.cost(site_of, self.sites.room.len(), |a, b| self.sites.distance(a, b))
     }
 
-    /// Anneals an assignment to sites, whole nodes before single ranks. `heat` scales the first temperature.
-    pub(crate) fn anneal(&self, mut site_of: Vec<u32>, steps: f64, heat: f64, random: &Random) -> Vec<u32> {
-        let (graph, mut steps) = (self.graph, steps);
-        let mut cost = self.estimate(&site_of);
-        let mut keep_if_better = |site_of: &mut Vec<u32>, other: Vec<u32>| {
-            let other_cost = self.estimate(&other);
+    /// Anneals an assignment to sites, whole nodes before single ranks. Takes and gives it with its estimate, which
+    /// never rises.
+    pub(crate) fn anneal(
+        &self,
+        mut best: (Vec<u32>, f64),
+        mut steps: f64,
+        heat: Heat,
+        random: &Random,
+    ) -> (Vec<u32>, f64) {
+        let keep_if_better = |best: &mut (Vec<u32>, f64), site_of: Vec<u32>| {
+            let cost = self.estimate(&site_of);
             if tune("trace", 0.0) > 0.0 {
-                eprintln!("anneal {cost} -> {other_cost}");
+                eprintln!("anneal {heat:?} {} -> {cost}", best.1);
             }
-            if other_cost < cost {
-                (*site_of, cost) = (other, other_cost);
+            if cost < best.1 {
+                *best = (site_of, cost);
             }
         };
         let shared = self.sites.room.iter().any(|&room| room > 1);
-        if let Some(swapper) = &self.swapper {
-            let parts = Parts::new(&site_of, self.sites.room.len());
-            let mut node_of: Vec<u32> =
-                (0..parts.len() as u32).filter(|&s| !parts.members(s as usize).is_empty()).collect();
-            let group_of: Vec<u32> = site_of.iter().map(|site| node_of.partition_point(|s| s < site) as u32).collect();
-            let groups = graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of);
-            let share = if shared { tune("nodeshare", 0.2) } else { 1.0 };
-            let schedule = Schedule::relative(&groups, heat * tune("shot", 0.6), tune("scold", 0.1), share * steps);
-            swapper.anneal(&groups, &mut node_of, schedule, &random.fork(0), self.control);
-            keep_if_better(&mut site_of, group_of.iter().map(|&group| node_of[group as usize]).collect());
-            steps -= schedule.steps;
+        if let Some(swapper) = self.swapper.as_ref().filter(|_| steps > 0.0) {
+            let share = if shared { tune("nodeshare", NODE_SHARE) } else { 1.0 };
+            let moved = self.move_nodes(swapper, &best.0, share * steps, heat, &random.fork(0));
+            keep_if_better(&mut best, moved);
+            steps *= 1.0 - share;
         }
-        if shared {
+        if shared && steps > 0.0 {
             let unit = self.sites.smallest_step();
-            let schedule =
-                Schedule::relative(graph, heat * tune("mhot", 0.35) * unit, tune("mcold", 0.05) * unit, steps);
+            let hot = heat.pick(tune("mhot", 0.4), tune("mmild", 0.25));
+            let schedule = Schedule::relative(self.graph, hot * unit, tune("mcold", 0.05) * unit, steps);
             let sites = Sites { room: &self.sites.room, distance: &|a, b| self.sites.distance(a, b) };
-            let mut moved = site_of.clone();
-            anneal_moves(graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
-            keep_if_better(&mut site_of, moved);
+            let mut moved = best.0.clone();
+            anneal_moves(self.graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
+            keep_if_better(&mut best, moved);
         }
-        site_of
+        best
+    }
+
+    /// Anneals on a torus with the ranks of each node kept together.
+    fn move_nodes(&self, swapper: &Swapper, site_of: &[u32], steps: f64, heat: Heat, random: &Random) -> Vec<u32> {
+        let (mut group_at, mut node_of) = (vec![NONE; self.sites.room.len()], Vec::new());
+        let group = |&site: &u32| {
+            if group_at[site as usize] == NONE {
+                group_at[site as usize] = node_of.len() as u32;
+                node_of.push(site);
+            }
+            group_at[site as usize]
+        };
+        let group_of: Vec<u32> = site_of.iter().map(group).collect();
+        let merged = (node_of.len() < group_of.len())
+            .then(|| self.graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of));
+        let groups = merged.as_ref().unwrap_or(self.graph);
+        let schedule =
+            Schedule::relative(groups, heat.pick(tune("shot", 1.1), tune("smild", 0.42)), tune("scold", 0.07), steps);
+        swapper.anneal(groups, &mut node_of, schedule, random, self.control);
+        group_of.iter().map(|&group| node_of[group as usize]).collect()
     }
 
     /// Each vertex's slot: shares out every site, then swaps ranks on the exact distances.

@@ -12,6 +12,9 @@ use crate::graph::{Graph, Parts};
 use crate::grid::Grid;
 use crate::random::Random;
 
+/// Domains of up to this many nodes of one slot are not cut further.
+const LEFT_TO_ANNEALING: usize = 4;
+
 /// Some nodes, and their centre.
 struct Domain {
     nodes: Vec<u32>,
@@ -60,7 +63,9 @@ pub(super) fn map(
     let bias: Vec<f64> = grid.dimensions().iter().map(|_| 1.0 + 0.1 * random.unit()).collect();
     let mut domains = vec![Domain::new(grid, (0..grid.len() as u32).collect())];
     let mut domain_of = vec![0; graph.len()];
-    while domains.iter().any(|domain| domain.nodes.len() > 1) {
+    // With one vertex to a node, annealing settles the last few neighbours for less than cutting them would cost.
+    let smallest = if room == 1 { crate::tune("leaf", LEFT_TO_ANNEALING as f64) as usize } else { 1 };
+    while domains.iter().any(|domain| domain.nodes.len() > smallest) {
         let level = Level::new(graph, grid, &domains, &domain_of, &bias);
         let side = level.cut_all(room, care, &random.split(), control)?;
         // Keep the halves that got vertices, and the domains of one node.
@@ -79,7 +84,9 @@ pub(super) fn map(
             *domain = renamed[half];
         }
     }
-    Some(domain_of.iter().map(|&domain| domains[domain as usize].nodes[0]).collect())
+    let parts = Parts::new(&domain_of, domains.len());
+    let node = |(vertex, &domain): (u32, &u32)| domains[domain as usize].nodes[parts.index_of(vertex) as usize / room];
+    Some((0..).zip(&domain_of).map(node).collect())
 }
 
 /// One round of halving every domain that has more than one node.

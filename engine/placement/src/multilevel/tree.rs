@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use crate::bisect::{Care, PARALLEL_FROM, Quota, bisect};
 use crate::graph::{Graph, Parts};
 use crate::random::Random;
-use crate::refine::{Schedule, Sites, anneal_moves};
+use crate::refine::{Heat, Schedule, Sites, anneal_moves};
 use crate::target::Target;
 use crate::{Control, tune};
 
@@ -68,17 +68,20 @@ impl Splitter<'_> {
             return Some(vec![used[0]; graph.len()]);
         }
         let apart = |a: u32, b: u32| f32::from(u8::from(a != b));
-        let schedule =
-            Schedule::relative(graph, tune("khot", 0.3), tune("kcold", 0.05), self.steps * graph.len() as f64);
         let attempt = |index| {
-            let random = random.fork(index);
+            let (random, hot) =
+                (random.fork(index), Heat::in_turn(index + 1).pick(tune("khot", 0.38), tune("kmild", 0.22)));
+            let schedule = Schedule::relative(graph, hot, tune("kcold", 0.05), self.steps * graph.len() as f64);
             let cut = self.bisect_among(graph, &used, room, &random)?;
             let mut annealed = cut.clone();
             anneal_moves(graph, &Sites { room, distance: &apart }, &mut annealed, schedule, &random, self.control);
             Some([cut, annealed])
         };
         let attempts = each(self.tries, graph.len(), attempt)?.into_iter().flatten();
-        attempts.map(|parts| (graph.cost(&parts, apart), parts)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+        attempts
+            .map(|parts| (graph.cost(&parts, room.len(), apart), parts))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|best| best.1)
     }
 
     fn bisect_among(&self, graph: &Graph, children: &[u32], room: &[u32], random: &Random) -> Option<Vec<u32>> {

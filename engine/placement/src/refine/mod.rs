@@ -17,6 +17,25 @@ use crate::graph::Graph;
 /// The most steps between two looks at the control.
 const STRETCH: f64 = 200_000.0;
 
+/// How far annealing melts its start. A hot one finds a better overall shape on even traffic; a mild one keeps the
+/// shape, which uneven traffic would not find again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Heat {
+    Hot,
+    Mild,
+}
+
+impl Heat {
+    /// For one of several independent attempts.
+    pub(crate) fn in_turn(attempt: usize) -> Self {
+        [Self::Hot, Self::Mild][attempt % 2]
+    }
+
+    pub(crate) fn pick(self, hot: f64, mild: f64) -> f64 {
+        if self == Self::Hot { hot } else { mild }
+    }
+}
+
 /// How to cool.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Schedule {
@@ -40,11 +59,7 @@ impl Schedule {
     }
 
     fn temperature(self, done: f64) -> f32 {
-        let done = done.powf(crate::tune("shape", 1.0)) as f32;
-        if crate::tune("linear", 1.0) > 0.0 {
-            return self.hot + (self.cold - self.hot) * done;
-        }
-        self.hot * (self.cold / self.hot).powf(done)
+        self.hot + (self.cold - self.hot) * done as f32
     }
 }
 

@@ -121,13 +121,11 @@ fn anneal_region(
         random,
         eta: tune("eta", 0.05) as f32,
     };
-    let (soft, firm) = (tune("soft", 0.7) as f32, tune("firm", 0.7) as f32);
-    stage.run(
-        |done, temperature| {
-            let stiffness = stage.schedule.hot * (soft + (firm - soft) * done);
-            market.sweep(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }, stiffness)
-        },
-    );
+    let (soft, firm) = (tune("soft", 0.35) as f32, tune("firm", 0.6) as f32);
+    stage.run(|done, temperature| {
+        let stiffness = stage.schedule.hot * (soft + (firm - soft) * done);
+        market.sweep(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }, stiffness)
+    });
     let premiums: Vec<f32> = market.stalls.iter().map(|stall| stall.premium).collect();
     restore_room(&mut market.table, &room, &premiums);
     if stage.is_last() {

@@ -102,7 +102,6 @@ fn anneal_region(
         keys,
         occupant,
         random,
-        reach: tune("reach", 32.0) as usize - 1,
     };
     match axis_count {
         0..=2 => region.anneal::<2>(stage),
@@ -147,27 +146,22 @@ struct Region {
     /// Empty for a large region.
     matrix: Vec<f32>,
     random: Random,
-    reach: usize,
 }
 
 impl Region {
     fn anneal<const K: usize>(&mut self, stage: Stage) {
-        stage.run(
-            |done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }),
-        );
+        stage.run(|done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }));
     }
 
     /// Offers each vertex one swap, and returns the steps taken.
     fn sweep<const K: usize>(&mut self, temperature: f32) -> u64 {
         let (tolerances, width) = (&*TOLERANCES, self.table.width);
-        let mut steps = 10 * self.anchors.len() as u64;
+        let mut steps = 11 * self.anchors.len() as u64;
         for a in 0..self.anchors.len() {
             let bits = self.random.bits() as usize;
             let anchor = self.table.site_of[self.anchors[a][bits % ANCHORS] as usize];
-            let (here, there) = (
-                self.table.site_of[a],
-                u32::from(self.nearest[anchor as usize][(bits >> 8) & self.reach & (NEAR - 1)]),
-            );
+            let (here, there) =
+                (self.table.site_of[a], u32::from(self.nearest[anchor as usize][(bits >> 8) & (NEAR - 1)]));
             let b = self.occupant[there as usize] as usize;
             let (from, to) = (&self.keys[here as usize], &self.keys[there as usize]);
             let (costs, mut change) = (self.table.costs.all(), 0.0);
@@ -186,7 +180,7 @@ impl Region {
                 None => self.table.weight(a, b),
             };
             let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis] as usize]).sum();
-            steps += 20;
+            steps += if self.matrix.is_empty() { 35 } else { 20 };
             if change + 2.0 * weight * hops < tolerance {
                 steps += self.table.relocate(a, there) + self.table.relocate(b, here);
                 self.occupant.swap(here as usize, there as usize);

@@ -138,4 +138,3 @@ impl Table {
         self.site_of[..real].iter().map(|&site| sites[site as usize]).collect()
     }
 }
-

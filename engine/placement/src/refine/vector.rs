@@ -100,7 +100,8 @@ impl WithSimd for Draw<'_> {
             let (cost_vectors, noise_vectors) = (S::as_simd_f32s(costs).0, S::as_simd_f32s(noise).0);
             let mut least = simd.splat_f32s(f32::MAX);
             for at in 0..cost_vectors.len() {
-                let offer = simd.add_f32s(simd.add_f32s(cost_vectors[at], entry[at]), simd.mul_f32s(heat, noise_vectors[at]));
+                let offer =
+                    simd.add_f32s(simd.add_f32s(cost_vectors[at], entry[at]), simd.mul_f32s(heat, noise_vectors[at]));
                 least = simd.min_f32s(least, simd.or_f32s(simd.and_f32s(offer, untagged), tags[at]));
             }
             let least = simd.reduce_min_f32s(least);
