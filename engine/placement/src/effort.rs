@@ -6,7 +6,7 @@ use crate::bisect::Care;
 use crate::{Job, tune};
 
 /// Annealing steps per unit of a job's size at the default effort.
-const STEPS: f64 = 36_000.0;
+const STEPS: f64 = 32_000.0;
 /// Smaller jobs get the budget of this size, which is still over in an instant.
 const SMALL: f64 = 1_400.0;
 /// Beyond this size the budget grows with the square root only.
@@ -85,16 +85,17 @@ impl Plan {
         let quick = Care { runs: 1, seeds: 2, patience: 16, passes: 1 };
         let careful = Care { runs: 2, seeds: 4, patience: 50, passes: 3 };
         let thorough = Care { runs: 4, seeds: 6, patience: 100, passes: 4 };
-        let default = match (lead == Lead::Settled, tree) {
-            (true, _) => plan(steps / 50.0, careful, [1, 0, 1], [0.0, 0.0, 1.0]),
-            (_, true) => plan(steps, careful, [if small { 4 } else { 2 }, 1, 0], [0.25, 0.25, 0.0]),
+        let default = match (lead, tree) {
+            (Lead::Start, false) => plan(steps * 0.6, quick, [1, 2, 1], [0.0, 0.2, 0.5]),
+            (Lead::Settled, _) => plan(steps / 50.0, careful, [1, 0, 1], [0.0, 0.0, 1.0]),
+            (_, true) => plan(steps, careful, [if small { 4 } else { 2 }, 1, 0], [0.28, 0.16, 0.0]),
             (_, false) => plan(steps, careful, [1, if small { 4 } else { 2 }, 1], [0.0, 0.25, 0.7]),
         };
         match (effort, tree) {
             (Effort::Fast, _) if lead == Lead::Settled => vec![],
             (Effort::Fast, _) if lead == Lead::Start => vec![plan(steps / 40.0, quick, [1, 0, 0], [0.0, 0.0, 0.0])],
-            (Effort::Fast, true) => vec![plan(steps / 26.0, quick, [1, 1, 0], [0.3, 0.0, 0.0])],
-            (Effort::Fast, false) => vec![plan(steps / 26.0, quick, [1, 1, 0], [0.0, 1.0, 0.0])],
+            (Effort::Fast, true) => vec![plan(steps / 32.0, quick, [1, 1, 0], [0.3, 0.0, 0.0])],
+            (Effort::Fast, false) => vec![plan(steps / 32.0, quick, [1, 1, 0], [0.0, 1.0, 0.0])],
             (Effort::Default, _) => vec![default],
             // The default search comes first, so that `best` never does worse, and has an answer early.
             (Effort::Best, true) => vec![default, plan(20.0 * steps, thorough, [6, 2, 1], [0.25, 0.15, 0.1])],

@@ -8,7 +8,7 @@ use crate::random::Random;
 /// How many of a point's nearest others [`Grid::nearest`] lists.
 pub(crate) const NEAR: usize = 16;
 /// The most offsets tried in looking for them.
-const MOST_OFFSETS: usize = 128;
+const MOST_OFFSETS: usize = 80;
 
 pub(crate) struct Grid {
     /// Those in which the points differ.

@@ -34,6 +34,8 @@ pub use score::{Reach, Score, Share, score};
 pub use search::{Algorithm, Construction, Options, Outcome, place};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
+pub use treematch::bucket_groups;
+
 /// Why there is no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

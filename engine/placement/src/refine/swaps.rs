@@ -22,6 +22,8 @@ const GIRTH: u32 = 128;
 const AXES: usize = 4;
 /// How many neighbours of each vertex, drawn by weight, its moves aim at.
 const ANCHORS: usize = 16;
+/// Swaps offered to a vertex in a row, while its costs are in cache. One random number serves them all.
+const OFFERS: usize = 3;
 /// Up to this many nodes, weights are also kept as a full matrix.
 const DENSE_UP_TO: usize = 512;
 
@@ -153,37 +155,50 @@ impl Region {
         stage.run(|done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }));
     }
 
-    /// Offers each vertex one swap, and returns the steps taken.
+    /// Offers each vertex a few swaps, and returns the steps taken.
     fn sweep<const K: usize>(&mut self, temperature: f32) -> u64 {
         let (tolerances, width) = (&*TOLERANCES, self.table.width);
-        let mut steps = 11 * self.anchors.len() as u64;
+        let mut steps = (8 * OFFERS * self.anchors.len()) as u64;
         for a in 0..self.anchors.len() {
-            let bits = self.random.bits() as usize;
-            let anchor = self.table.site_of[self.anchors[a][bits % ANCHORS] as usize];
-            let (here, there) =
-                (self.table.site_of[a], u32::from(self.nearest[anchor as usize][(bits >> 8) & (NEAR - 1)]));
-            let b = self.occupant[there as usize] as usize;
-            let (from, to) = (&self.keys[here as usize], &self.keys[there as usize]);
-            let (costs, mut change) = (self.table.costs.all(), 0.0);
-            for axis in 0..K {
-                let (from, to) = (from[axis] as usize, to[axis] as usize);
-                change += (costs[a * width + to] - costs[a * width + from])
-                    + (costs[b * width + from] - costs[b * width + to]);
-            }
-            let tolerance = temperature * tolerances[(bits >> 16) % 1024];
-            if change >= tolerance || a == b {
-                continue;
-            }
-            // The table has each of the two arrive where the other still stands, so it leaves out their own edge.
-            let weight = match self.matrix.get(a * self.keys.len() + b) {
-                Some(&weight) => weight,
-                None => self.table.weight(a, b),
+            let mut bits = self.random.bits() as usize;
+            let (mut offers, anchors) = (0..OFFERS, &self.anchors[a]);
+            let (site_of, costs, keys) = (&self.table.site_of[..], self.table.costs.all(), &self.keys[..]);
+            let (here, own) = (site_of[a], &costs[a * width..][..width]);
+            let from = keys[here as usize].map(usize::from);
+            let staying: f32 = (0..K).map(|axis| own[from[axis]]).sum();
+            let taken = loop {
+                if offers.next().is_none() {
+                    break None;
+                }
+                let anchor = site_of[anchors[bits % ANCHORS] as usize];
+                let there = self.nearest[anchor as usize][bits / ANCHORS % NEAR] as usize;
+                let tolerance = temperature * tolerances[bits / (ANCHORS * NEAR) % tolerances.len()];
+                bits /= ANCHORS * NEAR * tolerances.len();
+                let (b, to) = (self.occupant[there] as usize, keys[there].map(usize::from));
+                let (other, mut change) = (&costs[b * width..][..width], -staying);
+                for axis in 0..K {
+                    change += own[to[axis]] + (other[from[axis]] - other[to[axis]]);
+                }
+                if (change >= tolerance) | (a == b) {
+                    continue;
+                }
+                // The table has each of the two arrive where the other still stands, so it leaves out their own edge.
+                let (weight, looked_up) = match self.matrix.get(a * keys.len() + b) {
+                    Some(&weight) => (weight, 20),
+                    None => (
+                        self.table.weight(a, b),
+                        20 + self.table.graph.arcs(a).len().min(self.table.graph.arcs(b).len()),
+                    ),
+                };
+                let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis]]).sum();
+                steps += looked_up as u64;
+                if change + 2.0 * weight * hops < tolerance {
+                    break Some((b, there));
+                }
             };
-            let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis] as usize]).sum();
-            steps += if self.matrix.is_empty() { 35 } else { 20 };
-            if change + 2.0 * weight * hops < tolerance {
-                steps += self.table.relocate(a, there) + self.table.relocate(b, here);
-                self.occupant.swap(here as usize, there as usize);
+            if let Some((b, there)) = taken {
+                steps += self.table.relocate(a, there as u32) + self.table.relocate(b, here);
+                self.occupant.swap(here as usize, there);
             }
         }
         steps

@@ -8,10 +8,15 @@ use rankwise_topology::{Location, Network, NodeId};
 
 use self::matrix::Matrix;
 use crate::target::working_set;
-use crate::{Control, Job, Placement};
+use crate::{Control, Job, Placement, Rank, Traffic};
 
 /// MT19937's standard seed.
 const SEED: u32 = 5489;
+
+/// One level of grouping alone: each `arity` ranks in turn are a group. Silent ranks fill up the last places.
+pub fn bucket_groups(traffic: &Traffic, arity: usize) -> Vec<Rank> {
+    bucket::group(&Matrix::of(traffic), arity.max(2), &mut Mt::new(SEED)).into_iter().map(Rank).collect()
+}
 
 /// `None` if told to stop.
 pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {

@@ -1,0 +1,52 @@
+//! Measures the `rankwise` command on generated jobs, and prints the tables of docs/performance.md.
+//!
+//! Every speed is given as a ratio to a peer or a baseline that ran beside it.
+
+mod case;
+mod inputs;
+mod peers;
+mod plot;
+mod process;
+mod scaling;
+mod scotch;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+/// Measures rankwise on generated jobs. bench/run builds it and what it needs.
+#[derive(Parser)]
+struct Options {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// Where `peers` draws cost against time, as SVG
+    #[arg(long, value_name = "FILE", default_value = "target/cost-against-time.svg")]
+    plot: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// Cost and time of each effort, over Scotch's
+    Peers,
+    /// Time and memory as jobs grow
+    Scaling,
+    /// Two threads against one
+    Threads,
+    /// Bucket grouping against a full sort
+    Buckets,
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    anyhow::ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing; use bench/run");
+    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+        match part {
+            Part::Peers => peers::compare(&options.plot)?,
+            Part::Scaling => scaling::growth()?,
+            Part::Threads => scaling::threads()?,
+            Part::Buckets => scaling::buckets(),
+        }
+        println!();
+    }
+    Ok(())
+}
