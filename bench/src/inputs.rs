@@ -25,7 +25,7 @@ fn pairs(traffic: &Traffic) -> impl Iterator<Item = (u32, u32, f64)> {
 }
 
 pub(crate) fn pattern(text: &str) -> Result<Traffic> {
-    let traffic = rankwise_api::job_traffic(None, None, text)?;
+    let traffic = rankwise_api::job_traffic(None, None, text, &Control::default())?;
     Ok(shuffled(traffic.rank_count(), pairs(&traffic)))
 }
 

@@ -1,10 +1,14 @@
 //! The messages that REST and gRPC share, the table of operations, and the OpenAPI document made from both.
 
+#[cfg(feature = "grpc")]
+mod codec;
 mod openapi;
 mod operations;
 
 pub use openapi::openapi;
-pub use operations::{Access, MACHINE_BODY_LIMIT, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT};
+pub use operations::{
+    Access, MACHINE_BODY_LIMIT, MOST_FIELDS, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT,
+};
 
 /// Version 1 of the API. Messages gain fields over time, so build them with `..Default::default()`.
 #[allow(clippy::all, unreachable_pub, reason = "generated code")]

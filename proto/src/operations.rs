@@ -5,6 +5,9 @@ pub const TRAFFIC_BODY_LIMIT: usize = 512 << 20;
 /// The largest request to the `Placements` service, in bytes.
 pub const PLACEMENT_BODY_LIMIT: usize = 256 << 20;
 
+/// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
+pub const MOST_FIELDS: usize = (1 << 23) + 64;
+
 /// Who may call an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

@@ -111,13 +111,13 @@ impl Service {
 
     /// `control` lets the caller watch the progress.
     pub(crate) async fn place(&self, mut request: v1::PlaceRequest, control: Arc<Control>) -> Result<v1::Placement> {
-        // The limit is on the caller's wait, so it also runs while the job queues.
+        // Time in the queue counts against the limit, so a job that waited long does not also search long.
         api::start_time_limit(&request, &control)?;
         let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let threads = self.threads;
         let work = move |control: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern)?;
+            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
             let placement = api::place(document.machine(), &traffic, &request, threads, control)?;
             Ok(v1::Placement { machine_version, traffic_version, ..placement })
         };
@@ -128,9 +128,9 @@ impl Service {
         let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let threads = self.threads;
-        let work = move |_: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern)?;
-            let score = api::score(document.machine(), &traffic, &request, threads)?;
+        let work = move |control: &Control| {
+            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
+            let score = api::score(document.machine(), &traffic, &request, threads, control)?;
             Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
         };
         self.pool.run(Arc::default(), work).await

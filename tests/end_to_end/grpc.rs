@@ -104,6 +104,16 @@ async fn exactly_the_writes_need_the_token_over_both_protocols() {
 }
 
 #[tokio::test]
+async fn lists_past_the_limit_are_refused_before_they_are_decoded() {
+    let (daemon, count) = (Daemon::start(Store::Sqlite), rankwise_proto::MOST_FIELDS + 1);
+    let request = v1::ScoreRequest { hosts: vec![String::new(); count], ..Default::default() };
+    let refusal = Client::connect(&daemon.address).await.unwrap().score(request).await.unwrap_err();
+    assert!(refusal.to_string().contains("lists hold more than the limit"), "{refusal}");
+    let json = format!("{{\"hosts\": [{}\"\"]}}", "\"\",".repeat(count));
+    daemon.send("POST /v1/scores", &[], json).refused(400, "lists hold more than the limit");
+}
+
+#[tokio::test]
 async fn health_and_reflection_answer() {
     let daemon = Daemon::start(Store::Sqlite);
     let mut health = tonic_health::pb::health_client::HealthClient::new(channel(&daemon).await);

@@ -69,6 +69,8 @@ fn bad_requests_name_their_fault() {
         (json!({"time_limit_seconds": -1}), 400, "must be above 0"),
         (json!({"cores_per_rank": 2}), 400, "only 8 places"),
         (json!({"traffic_name": "ring"}), 400, "exactly one of"),
+        (json!({"pattern": "ring:4"}), 400, "exactly one of"),
+        (json!({"traffic": null, "pattern": "alltoall:1000000"}), 400, "limit of 40000000 entries"),
         (inline(0, json!([1])), 400, "from 1 to 4194304"),
         (inline(4_000_000_000, json!([1])), 400, "from 1 to 4194304"),
         (inline(1, json!([1])), 400, "entry 0: rank 1 is out of range"),
@@ -78,6 +80,38 @@ fn bad_requests_name_their_fault() {
     ] {
         daemon.post("/v1/placements", &with(&request, change)).refused(status, cause);
     }
+}
+
+#[test]
+fn a_pattern_stands_in_for_a_profile() {
+    let daemon = Daemon::start(Store::Sqlite);
+    daemon.put("/v1/machines/m", json!({"network": torus(&[4, 4])["network"], "node": levels(&[("core", 8, 0)])}));
+    let request = json!({"machine": "m", "pattern": "stencil:8x8,bytes=1", "ranks_per_node": 4, "cores_per_rank": 2});
+    let placed = daemon.post("/v1/placements", &request).ok();
+    // Each block of 2x2 sends over 8 edges, one hop each.
+    assert_eq!(
+        (&placed["cost"], &placed["optimal"], &placed["algorithm"]),
+        (&json!(128.0), &json!(true), &json!("lattice"))
+    );
+    let line = "place --machine m --pattern stencil:8x8,bytes=1 --ranks-per-node 4 --cores-per-rank 2 --json";
+    assert_eq!(serde_json::from_str::<Value>(&daemon.rankwise(line).succeeds()).unwrap(), placed);
+}
+
+#[test]
+fn a_score_holds_a_placement_to_the_layout_that_it_claims() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let node = levels(&[("socket", 2, 3), ("core", 10, 1)]);
+    daemon.put("/v1/machines/m", json!({"network": small_tree()["network"], "node": node}));
+    let request =
+        json!({"machine": "m", "pattern": "ring:3,bytes=1", "hosts": ["n0", "n0", "n0"], "cores_per_rank": 4});
+    let score = |changes| daemon.post("/v1/scores", &with(&request, changes));
+    score(json!({"cores": [0, 4, 8], "ranks_per_node": 2})).refused(400, "n0 has 3 ranks, but may have only 2");
+    // The slots are cores 0, 4, 10 and 14, but other cores can do better than those.
+    let scored = score(json!({"cores": [1, 5, 10], "ranks_per_node": 4})).ok();
+    assert_eq!(
+        (&scored["cost"], &scored["lower_bound"], &scored["optimal"]),
+        (&json!(14.0), &json!(6.0), &json!(false))
+    );
 }
 
 #[test]

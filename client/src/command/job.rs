@@ -61,7 +61,12 @@ impl Job {
         let read = self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()?;
         Ok(Some((
             machine,
-            rankwise_api::job_traffic(read.map(Arc::new), None, self.pattern.as_deref().unwrap_or_default())?,
+            rankwise_api::job_traffic(
+                read.map(Arc::new),
+                None,
+                self.pattern.as_deref().unwrap_or_default(),
+                &Control::default(),
+            )?,
         )))
     }
 
@@ -212,7 +217,7 @@ impl Score {
         request.nodes = self.job.nodes.clone();
         request.pattern = self.job.pattern.clone().unwrap_or_default();
         let score = if let Some((machine, traffic)) = self.job.local()? {
-            rankwise_api::score(machine.machine(), &traffic, &request, self.job.threads())?
+            rankwise_api::score(machine.machine(), &traffic, &request, self.job.threads(), &Control::default())?
         } else {
             (request.traffic_name, request.traffic) = self.job.remote_traffic()?;
             daemon.read(async |client| client.score(request).await).map_err(|error| self.job.explain(error))?

@@ -3,7 +3,7 @@
 use rankwise_placement::{Exchange, Pattern, PatternAxis};
 
 use crate::choice::choose;
-use crate::{Error, Traffic, invalid, quoted};
+use crate::{Control, Error, Traffic, invalid, quoted};
 
 const MIB: f64 = 1_048_576.0;
 /// A block of 32 cells a side sends along an edge 1/32 of what it sends across a face.
@@ -29,9 +29,11 @@ const KINDS: [(&str, Kind); 5] = [
     ("training", Kind::Training),
 ];
 
-pub(crate) fn traffic(text: &str) -> Result<Traffic, Error> {
-    let traffic = parse(text).and_then(|pattern| Ok(pattern.traffic()?));
-    traffic.map_err(|error| invalid(format!("pattern {}: {error}", quoted(text))))
+pub(crate) fn traffic(text: &str, control: &Control) -> Result<Traffic, Error> {
+    parse(text).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(|error| match error {
+        Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
+        other => other,
+    })
 }
 
 fn parse(text: &str) -> Result<Pattern, Error> {
@@ -164,6 +166,10 @@ fn truth(text: &str) -> Result<bool, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn traffic(text: &str) -> Result<Traffic, Error> {
+        super::traffic(text, &Control::default())
+    }
 
     /// The rank count, and the bytes that one rank sends to each partner.
     fn sends(text: &str, rank: u32) -> (u32, Vec<(u32, f64)>) {

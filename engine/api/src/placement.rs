@@ -68,6 +68,7 @@ pub fn score(
     traffic: &Traffic,
     request: &v1::ScoreRequest,
     threads: usize,
+    control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
     let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
     if request.hosts.len() != request.cores.len() {
@@ -82,7 +83,7 @@ pub fn score(
         Ok(Location { node, core: CoreId(core) })
     };
     let locations = request.hosts.iter().zip(&request.cores).enumerate().map(locate).collect::<Result<_, Error>>()?;
-    let score = rankwise_placement::score(&job, &job.placement(locations)?, threads)?;
+    let score = rankwise_placement::score(&job, &job.placement(locations)?, threads, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,
         default_cost: score.default_cost,

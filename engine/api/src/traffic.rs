@@ -88,11 +88,12 @@ pub fn job_traffic(
     known: Option<Arc<Traffic>>,
     inline: Option<v1::Traffic>,
     pattern: &str,
+    control: &Control,
 ) -> Result<Arc<Traffic>, Error> {
     match (known, inline, pattern) {
         (Some(known), None, "") => Ok(known),
         (None, Some(inline), "") => traffic_from_wire(inline).map(Arc::new),
-        (None, None, pattern) if !pattern.is_empty() => crate::pattern::traffic(pattern).map(Arc::new),
+        (None, None, pattern) if !pattern.is_empty() => crate::pattern::traffic(pattern, control).map(Arc::new),
         _ => Err(invalid("give exactly one of `traffic_name`, `traffic` and `pattern`")),
     }
 }

@@ -2,8 +2,8 @@
 
 use rankwise_topology::Network;
 
+use crate::Job;
 use crate::bisect::Care;
-use crate::{Job, tune};
 
 /// Annealing steps per unit of a job's size at the default effort.
 const STEPS: f64 = 32_000.0;
@@ -12,8 +12,12 @@ const SMALL: f64 = 1_400.0;
 /// Beyond this size the budget grows with the square root only.
 const LARGE: f64 = 30_000.0;
 
+const QUICK: Care = Care { runs: 1, seeds: 2, patience: 16, passes: 1 };
+const CAREFUL: Care = Care { runs: 2, seeds: 4, patience: 50, passes: 3 };
+const THOROUGH: Care = Care { runs: 4, seeds: 6, patience: 100, passes: 4 };
+
 /// How much to search.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
     Fast,
     #[default]
@@ -50,59 +54,67 @@ pub(crate) struct Plan {
     pub(crate) swap_rounds: usize,
 }
 
+/// How often a phase of a search runs, and the share of the budget that all its runs get together.
+#[derive(Clone, Copy)]
+struct Phase(usize, f64);
+
+impl Phase {
+    const SKIP: Self = Self(0, 0.0);
+    const ONCE: Self = Self(1, 0.0);
+
+    fn each(self, steps: f64) -> f64 {
+        steps * self.1 / self.0.max(1) as f64
+    }
+}
+
 impl Plan {
-    /// The searches to run in turn.
+    /// The searches to run in turn. Each effort starts with those of the one below, so it never does worse, has an
+    /// answer early, and can stop there if that meets the bound.
     pub(crate) fn for_effort(job: &Job, effort: Effort, lead: Lead) -> Vec<Self> {
-        let ranks = job.ranks() as f64;
-        let size = ranks + job.traffic.pair_count() as f64 / 50.0;
-        let steps = tune("steps", STEPS) * size.clamp(SMALL, LARGE).max((size * LARGE).sqrt().min(size));
+        let size = job.ranks() as f64 + job.traffic.pair_count() as f64 / 50.0;
+        let steps = STEPS * size.min((size * LARGE).sqrt());
+        let (brief, usual) = (steps.max(STEPS * SMALL / 2.0) / 32.0, steps.max(STEPS * SMALL));
         let tree = matches!(job.machine.network(), Network::Tree(_));
-        let small = size < SMALL / 2.0;
-        // The shares of the steps for each level of a tree, for the chains together and for the finals together.
-        let plan = |steps: f64, care: Care, [tries, chains, finals]: [usize; 3], [split, chain, last]: [f64; 3]| {
-            let [tries, chains, finals] =
-                [("tries", tries), ("chains", chains), ("finals", finals)].map(|(n, v)| tune(n, v as f64) as usize);
-            let [split, chain, last] = [("split", split), ("chain", chain), ("last", last)].map(|(n, v)| tune(n, v));
-            let care = Care {
-                runs: tune("runs", care.runs as f64) as usize,
-                seeds: tune("seeds", care.seeds as f64) as usize,
-                patience: tune("patience", care.patience as f64) as usize,
-                passes: tune("passes", care.passes as f64) as usize,
-            };
-            Self {
-                care,
-                tries,
-                split_steps: steps * split / (ranks * (tries * chains.max(1)) as f64),
-                inner_steps: steps * tune("inner", 0.015) / ranks,
-                chains,
-                chain_steps: steps * chain / chains.max(1) as f64,
-                block_steps: steps * tune("block", 0.2) / chains.max(1) as f64,
-                finals,
-                final_steps: steps * last / finals.max(1) as f64,
-                swap_rounds: tune("swaps", if care.runs > 1 { 2.0 } else { 0.0 }) as usize,
-            }
+        // A small job gains more from fresh starts than from long annealing.
+        let starts = 2 * (SMALL / 2.0 / size).clamp(1.0, 8.0) as usize;
+        let plan = |steps, care, splits, chains, finals| Self::new(job, steps, care, [splits, chains, finals]);
+
+        let fast = match (lead, tree) {
+            (Lead::Settled, _) => None,
+            (Lead::Start, _) => Some(plan(brief, QUICK, Phase::ONCE, Phase::SKIP, Phase::SKIP)),
+            (Lead::None, true) => Some(plan(brief, QUICK, Phase(1, 0.3), Phase::ONCE, Phase::SKIP)),
+            (Lead::None, false) => Some(plan(brief, QUICK, Phase::ONCE, Phase(1, 1.0), Phase::SKIP)),
         };
-        let quick = Care { runs: 1, seeds: 2, patience: 16, passes: 1 };
-        let careful = Care { runs: 2, seeds: 4, patience: 50, passes: 3 };
-        let thorough = Care { runs: 4, seeds: 6, patience: 100, passes: 4 };
         let default = match (lead, tree) {
-            (Lead::Start, false) => plan(steps * 0.6, quick, [1, 2, 1], [0.0, 0.2, 0.5]),
-            (Lead::Settled, _) => plan(steps / 50.0, careful, [1, 0, 1], [0.0, 0.0, 1.0]),
-            (_, true) => plan(steps, careful, [if small { 4 } else { 2 }, 1, 0], [0.28, 0.16, 0.0]),
-            (_, false) => plan(steps, careful, [1, if small { 4 } else { 2 }, 1], [0.0, 0.25, 0.7]),
-        };
-        match (effort, tree) {
-            (Effort::Fast, _) if lead == Lead::Settled => vec![],
-            (Effort::Fast, _) if lead == Lead::Start => vec![plan(steps / 40.0, quick, [1, 0, 0], [0.0, 0.0, 0.0])],
-            (Effort::Fast, true) => vec![plan(steps / 32.0, quick, [1, 1, 0], [0.3, 0.0, 0.0])],
-            (Effort::Fast, false) => vec![plan(steps / 32.0, quick, [1, 1, 0], [0.0, 1.0, 0.0])],
-            (Effort::Default, _) => vec![default],
-            // The default search comes first, so that `best` never does worse, and has an answer early.
-            (Effort::Best, true) => vec![default, plan(20.0 * steps, thorough, [6, 2, 1], [0.25, 0.15, 0.1])],
-            (Effort::Best, false) => {
-                let counts = if small { [1, 16, 4] } else { [1, 4, 1] };
-                vec![default, plan(20.0 * steps, thorough, counts, [0.0, 0.3, 0.7])]
+            (Lead::Settled, _) => plan(brief, CAREFUL, Phase::ONCE, Phase::SKIP, Phase(1, 0.6)),
+            (_, true) => plan(usual, CAREFUL, Phase(starts, 0.28), Phase(1, 0.16), Phase::SKIP),
+            (Lead::Start, false) => plan(usual, QUICK, Phase::ONCE, Phase(2, 0.12), Phase(1, 0.35)),
+            (Lead::None, false) => {
+                plan(usual, CAREFUL, Phase::ONCE, Phase(starts, 0.25), Phase(starts.div_ceil(8), 0.7))
             }
+        };
+        let best = match tree {
+            true => plan(24.0 * usual, THOROUGH, Phase(starts + 4, 0.25), Phase(2, 0.15), Phase(1, 0.1)),
+            false => plan(22.0 * usual, THOROUGH, Phase::ONCE, Phase(2 * starts, 0.3), Phase(starts / 2, 0.7)),
+        };
+        let ladder = [(Effort::Fast, fast), (Effort::Default, Some(default)), (Effort::Best, Some(best))];
+        ladder.into_iter().filter(|(rung, _)| *rung <= effort).filter_map(|(_, plan)| plan).collect()
+    }
+
+    /// The share for `splits` is spent at each level of a tree.
+    fn new(job: &Job, steps: f64, care: Care, [splits, chains, finals]: [Phase; 3]) -> Self {
+        let ranks = job.ranks() as f64;
+        Self {
+            care,
+            tries: splits.0,
+            split_steps: splits.each(steps) / (ranks * chains.0.max(1) as f64),
+            inner_steps: 0.015 * steps / ranks,
+            chains: chains.0,
+            chain_steps: chains.each(steps),
+            finals: finals.0,
+            final_steps: finals.each(steps),
+            block_steps: Phase(chains.0, 0.2).each(steps),
+            swap_rounds: care.runs / 2 * 2,
         }
     }
 

@@ -72,6 +72,11 @@ impl<'a> Job<'a> {
                 return refuse(format!("ranks {first} and {second} share core {} of {host}", b.core.0));
             }
         }
+        let most = self.layout.slot_count();
+        if let Some(crowd) = sorted.chunk_by(|a, b| a.0.node == b.0.node).find(|node| node.len() > most) {
+            let host = self.machine.host_name(crowd[0].0.node);
+            return refuse(format!("{host} has {} ranks, but may have only {most}", crowd.len()));
+        }
         Ok(Placement(locations))
     }
 

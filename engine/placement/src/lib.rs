@@ -8,6 +8,7 @@
 
 mod bisect;
 mod bound;
+mod contest;
 mod control;
 mod effort;
 mod graph;
@@ -25,13 +26,13 @@ mod target;
 mod traffic;
 mod treematch;
 
+pub use contest::{Algorithm, Construction, Options, Outcome, place};
 pub use control::Control;
 pub use effort::Effort;
 pub use job::{Job, Placement};
 pub use layout::NodeLayout;
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use score::{Reach, Score, Share, score};
-pub use search::{Algorithm, Construction, Options, Outcome, place};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
 pub use treematch::bucket_groups;
@@ -46,11 +47,4 @@ pub enum Error {
     Cancelled,
     #[error("could not start the search's threads: {0}")]
     Threads(String),
-}
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static MAP: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    MAP.get(name).copied().unwrap_or(default)
 }

@@ -1,6 +1,6 @@
 //! Traffic made from a description, for a job that has no profile.
 
-use crate::{Error, Rank, Traffic, TrafficBuilder};
+use crate::{Control, Error, Rank, Traffic, TrafficBuilder};
 
 /// Ranks on a grid, numbered with the last axis varying fastest. Every exchange goes both ways.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +57,7 @@ impl PatternAxis {
 
 impl Pattern {
     /// Refuses a pattern past the limits before making any of it.
-    pub fn traffic(&self) -> Result<Traffic, Error> {
+    pub fn traffic(&self, control: &Control) -> Result<Traffic, Error> {
         let ranks: f64 = self.axes.iter().map(|axis| f64::from(axis.length)).product();
         TrafficBuilder::check_size(ranks as u64, 0)?;
         let each = self.axes.iter().map(|axis| axis.sends() / f64::from(axis.length));
@@ -70,6 +70,9 @@ impl Pattern {
         let (mut builder, mut reached) = (TrafficBuilder::new(true), Vec::new());
         let axes: Vec<_> = self.axes.iter().rev().filter(|axis| axis.length > 1).collect();
         for rank in 0..ranks {
+            if control.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
             // Ranks reached so far, each with its lightest axis's bytes and its share of them.
             reached.clear();
             let mut stride = 1;

@@ -1,9 +1,9 @@
 use rankwise_topology::{Network, Separation};
 
 use crate::bound::{lower_bound, meets};
+use crate::contest::on_threads;
 use crate::lattice::Lattice;
-use crate::search::on_threads;
-use crate::{Error, Job, Placement};
+use crate::{Control, Error, Job, NodeLayout, Placement};
 
 /// Hop counts up to this are reported singly, and higher ones in ranges that double.
 const SINGLE_HOPS: u32 = 8;
@@ -43,11 +43,19 @@ pub enum Reach {
 }
 
 /// Measures a placement of `job`.
-pub fn score(job: &Job, placement: &Placement, threads: usize) -> Result<Score, Error> {
+pub fn score(job: &Job, placement: &Placement, threads: usize, control: &Control) -> Result<Score, Error> {
     on_threads(threads, || {
-        let default = Tally::of(job, &job.default_order());
-        Score::new(job, &Tally::of(job, placement), &default, lower_bound(job, Lattice::find(job.traffic).as_ref()))
-    })
+        let going = || if control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
+        let (tally, default) = (Tally::of(job, placement), Tally::of(job, &job.default_order()));
+        going()?;
+        let lattice = Lattice::find(job.traffic);
+        going()?;
+        // A placement from elsewhere may use other cores than the job's slots, and beat a bound that assumes those.
+        let on_slots = placement.0.iter().all(|at| job.layout.first_cores().binary_search(&at.core).is_ok());
+        let layout = if on_slots { job.layout.clone() } else { NodeLayout::new(job.machine.node(), None, 1)? };
+        let bound = lower_bound(&Job { layout, allocation: job.allocation.clone(), ..*job }, lattice.as_ref());
+        Ok(Score::new(job, &tally, &default, bound))
+    })?
 }
 
 /// A placement's cost, and its bytes by level from the nearest outwards.

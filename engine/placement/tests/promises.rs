@@ -187,7 +187,7 @@ proptest! {
         let outcome = case.place(fast(seed));
         case.check(&outcome);
         prop_assert!(outcome.score.cost <= outcome.score.default_cost);
-        let rescored = case.with_job((None, 1), |job| score(job, &job.placement(outcome.placement.locations().into())?, 1));
+        let rescored = case.with_job((None, 1), |job| score(job, &job.placement(outcome.placement.locations().into())?, 1, &Control::default()));
         prop_assert_eq!(rescored, Ok(outcome.score));
     }
 
@@ -238,6 +238,13 @@ proptest! {
         let outcome = case.place(Options::default());
         case.check(&outcome);
         prop_assert_eq!(outcome.score.cost, case.optimum(&mut case.cores(), 0));
+    }
+
+    #[test]
+    fn more_effort_never_costs_more(case in any_case(300), seed: u64) {
+        let [less, more] = [Effort::Fast, Effort::Default].map(|effort| case.place(Options { effort, ..fast(seed) }));
+        case.check(&more);
+        prop_assert!(more.score.cost <= less.score.cost && more.score.lower_bound == less.score.lower_bound);
     }
 
     #[test]

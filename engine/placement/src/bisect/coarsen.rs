@@ -5,6 +5,9 @@ use crate::random::Random;
 /// Vertices are visited in random order within blocks of this size, which keeps the work in cache.
 const BLOCK: usize = 512;
 
+/// An edge is merged over only if it weighs this share of its vertex's heaviest.
+const LEAST_SHARE: f32 = 0.2;
+
 /// A level with pairs of vertices merged.
 pub(super) struct Coarse {
     pub(super) coarse_of: Vec<u32>,
@@ -65,7 +68,7 @@ fn match_heavy_edges(level: &Level, largest: u32, random: &mut Random) -> (Vec<u
         }
         let (rating, other) = (f32::from_bits((best >> 32) as u32), best as u32 as usize);
         // Merging over a light edge, because the heavy ones are taken, would tie together what should part.
-        let worthy = rating > 0.0 && rating >= heaviest * appeal[other] * crate::tune("worthy", 0.2) as f32;
+        let worthy = rating > 0.0 && rating >= heaviest * appeal[other] * LEAST_SHARE;
         if worthy && level.sizes[vertex as usize] + level.sizes[other] <= largest {
             (mate[vertex as usize], mate[other]) = (other as u32, vertex);
             (appeal[vertex as usize], appeal[other]) = (0.0, 0.0);

@@ -11,12 +11,15 @@ use rayon::prelude::*;
 use self::coarsen::Coarse;
 use self::cut::Cut;
 pub(crate) use self::cut::Quota;
+use crate::Control;
 use crate::graph::Graph;
 use crate::random::Random;
-use crate::{Control, tune};
 
 /// Below this many vertices a graph is not worth a second thread.
 pub(crate) const PARALLEL_FROM: usize = 256;
+
+/// A graph of this many vertices is cut directly.
+const COARSEST: usize = 32;
 
 /// How hard to look for a good cut.
 #[derive(Clone, Copy, Debug)]
@@ -94,9 +97,9 @@ impl Run<'_> {
         if count >= PARALLEL_FROM && self.control.should_stop() {
             return None;
         }
-        let coarsest = tune("coarsest", 32.0) as usize;
-        let largest = (2 * self.total / coarsest as u32).max(2);
-        let coarse = if count > coarsest { Coarse::of(&level, largest, &mut self.random) } else { None };
+
+        let largest = (2 * self.total / COARSEST as u32).max(2);
+        let coarse = if count > COARSEST { Coarse::of(&level, largest, &mut self.random) } else { None };
         let tolerance = self.tolerance(&level);
         let (quota, leeway, patience) = (self.quota.widened(tolerance), 2 * tolerance + 1, self.patience(&level));
         let improved = |side| {
@@ -135,7 +138,7 @@ impl Run<'_> {
     /// By how many ranks a level may miss the quota.
     fn tolerance(&self, level: &Level) -> u32 {
         let mean_size = self.total / level.graph.len() as u32;
-        (mean_size * tune("tolv", 4.0) as u32 / 4).max((f64::from(self.total) * tune("tol", 0.012)) as u32)
+        mean_size.max(self.total / 80)
     }
 
     fn patience(&self, level: &Level) -> usize {

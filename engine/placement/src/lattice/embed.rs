@@ -1,8 +1,8 @@
 //! Places a lattice: a block of it goes in each node, and the lattice of blocks is folded over the network.
 
-use rankwise_topology::{Location, NodeId};
+use rankwise_topology::Location;
 
-use super::fold::{Strand, divisors, fold, reflected};
+use super::fold::{Snake, Strand, divisors, fold, reflected};
 use super::shape::{self, Shape};
 use super::{Axis, Kind, Lattice};
 use crate::{Job, Placement};
@@ -18,12 +18,12 @@ pub(crate) enum Embedding {
     Blocks(Vec<u32>),
 }
 
-/// `None` if the nodes cannot hold the lattice in equal blocks.
-pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<Embedding> {
+/// Also gives the ranks in a block. `None` if the nodes cannot hold the lattice in equal blocks.
+pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
     let (axes, inside) = (&lattice.axes, shape::of_node(job));
     let blocks = blocks(axes, job);
     let shape = Shape::of_allocation(job);
-    let (mut best, mut tried) = (None::<(f64, _, _)>, 0);
+    let (mut best, mut tried) = (None::<(f64, _, _, u32)>, 0);
     for (block, shape) in blocks.iter().filter_map(|block| Some((block, shape.as_ref()?))).take(4 * FOLDED_BLOCKS) {
         let (within, between): (Vec<_>, Vec<_>) =
             axes.iter().zip(block).map(|(axis, &size)| axis.strands(size)).unzip();
@@ -36,17 +36,17 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<Embedding> {
         let Some((outer, nodes)) = fold(&between, &shape.sides) else { continue };
         tried += 1;
         if best.as_ref().is_none_or(|best| inner + outer < best.0) {
-            best = Some((inner + outer, slots, nodes));
+            best = Some((inner + outer, slots, nodes, block.iter().product()));
         }
     }
-    let (Some((cost, slots, nodes)), Some(shape)) = (best, shape) else {
+    let (Some((cost, slots, nodes, block_size)), Some(shape)) = (best, shape) else {
         let block = blocks.first().filter(|block| block.iter().any(|&size| size > 1))?;
         let number = |&point| {
             axes.iter().zip(block).fold(0, |sum, (axis, size)| sum * (axis.length / size) + axis.position(point) / size)
         };
-        return Some(Embedding::Blocks(lattice.points.iter().map(number).collect()));
+        return Some((Embedding::Blocks(lattice.points.iter().map(number).collect()), block.iter().product()));
     };
-    let walk = |(slots, nodes): (&super::fold::Snake, &super::fold::Snake)| {
+    let walk = |(slots, nodes): (&Snake, &Snake)| {
         let slots = slots.offsets();
         let block = |(turn, node)| reflected(&slots, turn).map(move |slot| (node, slot));
         (0..).zip(nodes.offsets()).flat_map(block).collect::<Vec<_>>()
@@ -55,10 +55,9 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<Embedding> {
     let locate = |&point: &u32| {
         let steps = axes.iter().zip(&walks).map(|(axis, walk)| walk[axis.position(point) as usize]);
         let (node, slot) = steps.fold((0, 0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
-        let node: NodeId = shape.node(node);
-        Location { node, core: job.layout.first_cores()[slot as usize] }
+        Location { node: shape.node(node), core: job.layout.first_cores()[slot as usize] }
     };
-    Some(Embedding::Placed(Placement(lattice.points.iter().map(locate).collect()), cost))
+    Some((Embedding::Placed(Placement(lattice.points.iter().map(locate).collect()), cost), block_size))
 }
 
 impl Axis {

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::Kind;
 use super::shape::Side;
 
-/// The most states kept after each strand, and the most splits tried from one state.
+/// The most states kept after each strand, and the most steps spent on the splits from one state.
 const BEAM: usize = 384;
-const MOST_SPLITS: usize = 512;
+const MOST_STEPS: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Strand {
@@ -41,8 +41,7 @@ impl Digit {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Snake {
     digits: Vec<Digit>,
-    /// Whether it takes one half of the first digit on its way out and the other on its way back, which closes a ring
-    /// where no side wraps.
+    /// Whether it keeps the first digit's first place free for a way back, which closes a ring where no side wraps.
     returns: bool,
 }
 
@@ -50,8 +49,8 @@ impl Snake {
     /// What each position adds to the number of its slot or node.
     pub(super) fn offsets(&self) -> Vec<u32> {
         let Some((first, others)) = self.digits.split_first() else { return vec![0] };
-        let half = if self.returns { first.count / 2 } else { first.count };
-        let mut walk: Vec<(u32, u32)> = (0..half).map(|place| (place, 0)).collect();
+        let mut walk: Vec<(u32, u32)> = (u32::from(self.returns)..first.count).map(|place| (place, 0)).collect();
+        let across = walk.len();
         for digit in others {
             let (inner, step) = (std::mem::take(&mut walk), digit.stride * digit.side.unit);
             for place in 0..digit.count {
@@ -59,11 +58,8 @@ impl Snake {
             }
         }
         let step = first.stride * first.side.unit;
-        if !self.returns {
-            return walk.iter().map(|(own, rest)| own * step + rest).collect();
-        }
-        let out = walk.iter().map(|(own, rest)| (half - 1 - own) * step + rest);
-        out.chain(walk.iter().rev().map(|(own, rest)| (half + own) * step + rest)).collect()
+        let back = walk.iter().step_by(across).rev().filter(|_| self.returns).map(|&(_, rest)| rest);
+        walk.iter().map(|(own, rest)| own * step + rest).chain(back).collect()
     }
 }
 
@@ -76,7 +72,8 @@ impl Strand {
     fn cost(&self, digits: &[Digit], returns: bool) -> f64 {
         let (length, mut inner, mut cost) = (f64::from(self.length), 1.0, 0.0);
         for (index, digit) in digits.iter().enumerate() {
-            let count = f64::from(if returns && index == 0 { digit.count / 2 } else { digit.count });
+            // Going out and back takes as many steps as two snakes of half the width would.
+            let count = f64::from(digit.count) / if returns && index == 0 { 2.0 } else { 1.0 };
             cost += match (self.kind, digit.side.dimension) {
                 (Kind::Dense, None) => length * inner * (count - 1.0) / 2.0 * digit.side.cost,
                 (Kind::Dense, Some(_)) => {
@@ -114,8 +111,7 @@ impl Strand {
         };
         let mut best = (self.cost(digits, false), count - 1, false);
         for (chosen, returns) in (0..count).flat_map(|i| [(i, false), (i, true)]).filter(|_| self.closing > 0.0) {
-            let own = digits[chosen].count;
-            if returns && !(own.is_multiple_of(2) && (self.length / own).is_multiple_of(2)) {
+            if returns && !(self.length / digits[chosen].count).is_multiple_of(2) {
                 continue;
             }
             with(digits, chosen, returns, false);
@@ -166,7 +162,7 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
     let (mut digits, mut used) = (Vec::new(), Vec::new());
     for (parent, state) in states.iter().enumerate() {
         let room: Vec<u32> = sides.iter().zip(&state.used).map(|(side, used)| side.extent / used).collect();
-        let mut splits = Splits { factors: &factors, room: &room, counts: Vec::new(), allowance: MOST_SPLITS };
+        let mut splits = Splits { factors: &factors, room: &room, counts: Vec::new(), allowance: MOST_STEPS };
         splits.each(strand.length, room.iter().product(), volume, &mut |counts| {
             let uses = sides.iter().zip(counts).zip(&state.used);
             used.clear();
@@ -215,8 +211,8 @@ impl Splits<'_> {
         if u64::from(length) * u64::from(spare) > u64::from(ahead) || self.allowance == 0 {
             return;
         }
+        self.allowance -= 1;
         let Some(&room) = self.room.get(self.counts.len()) else {
-            self.allowance -= 1;
             return visit(&self.counts);
         };
         for &count in self.factors.iter().rev().filter(|&&count| count <= room && length.is_multiple_of(count)) {

@@ -6,12 +6,12 @@ mod tree;
 use std::ops::Range;
 
 use self::tree::{Splitter, each};
+use crate::Control;
 use crate::effort::Plan;
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
-use crate::refine::{Heat, Schedule, Sites, Swapper, anneal_moves, swap_pairs};
+use crate::refine::{Cooling, Heat, Schedule, Sites, Swapper, anneal_moves, swap_pairs};
 use crate::target::Target;
-use crate::{Control, tune};
 
 /// On a torus of nodes with several slots, the share of the annealing that moves whole nodes.
 const NODE_SHARE: f64 = 0.25;
@@ -22,6 +22,13 @@ pub(crate) struct Mapper<'a> {
     sites: Branches<'a>,
     swapper: Option<Swapper<'a>>,
     control: &'a Control,
+}
+
+/// Each vertex's site, with an estimate of what that will cost.
+#[derive(Clone)]
+pub(crate) struct Draft {
+    site_of: Vec<u32>,
+    pub(crate) cost: f64,
 }
 
 /// Branches of the target that together make it up.
@@ -67,62 +74,40 @@ impl<'a> Mapper<'a> {
         Self { graph, target, sites: Branches::new(target, target.sites()), swapper, control }
     }
 
-    /// Each vertex's site, by cutting the graph and the machine together. `None` if told to stop.
-    pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
-        match &self.target.grid {
-            Some(grid) => torus::map(self.graph, grid, self.sites.room[0] as usize, plan.care, random, self.control),
-            None => self.splitter(plan, plan.split_steps).descend(
-                self.graph,
-                0..self.target.len() as u32,
-                &self.sites.ranges,
-                random,
-            ),
-        }
+    /// Cuts the graph and the machine together. `None` if told to stop.
+    pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Draft> {
+        let (graph, all) = (self.graph, 0..self.target.len() as u32);
+        Some(self.draft(match &self.target.grid {
+            Some(grid) => torus::map(graph, grid, self.sites.room[0] as usize, plan.care, random, self.control)?,
+            None => self.splitter(plan, plan.split_steps).descend(graph, all, &self.sites.ranges, random)?,
+        }))
     }
 
-    /// The sites of the given slots.
-    pub(crate) fn sites_of(&self, slots: &[u32]) -> Vec<u32> {
-        slots.iter().map(|&slot| self.sites.holding(slot)).collect()
+    /// From each vertex's slot.
+    pub(crate) fn draft_of(&self, slots: &[u32]) -> Draft {
+        self.draft(slots.iter().map(|&slot| self.sites.holding(slot)).collect())
     }
 
-    /// An estimate of what an assignment to sites will cost.
-    pub(crate) fn estimate(&self, site_of: &[u32]) -> f64 {
-        self.graph.cost(site_of, self.sites.room.len(), |a, b| self.sites.distance(a, b))
+    fn draft(&self, site_of: Vec<u32>) -> Draft {
+        Draft { cost: self.graph.cost(&site_of, self.sites.room.len(), |a, b| self.sites.distance(a, b)), site_of }
     }
 
-    /// Anneals an assignment to sites, whole nodes before single ranks. Takes and gives it with its estimate, which
-    /// never rises.
-    pub(crate) fn anneal(
-        &self,
-        mut best: (Vec<u32>, f64),
-        mut steps: f64,
-        heat: Heat,
-        random: &Random,
-    ) -> (Vec<u32>, f64) {
-        let keep_if_better = |best: &mut (Vec<u32>, f64), site_of: Vec<u32>| {
-            let cost = self.estimate(&site_of);
-            if tune("trace", 0.0) > 0.0 {
-                eprintln!("anneal {heat:?} {} -> {cost}", best.1);
-            }
-            if cost < best.1 {
-                *best = (site_of, cost);
-            }
-        };
+    /// Anneals whole nodes, and then single ranks. The estimate never rises.
+    pub(crate) fn anneal(&self, mut best: Draft, mut steps: f64, heat: Heat, random: &Random) -> Draft {
+        let better = |old: Draft, site_of| Some(self.draft(site_of)).filter(|new| new.cost < old.cost).unwrap_or(old);
+        let going = |steps: f64| steps > 0.0 && !self.control.should_stop();
         let shared = self.sites.room.iter().any(|&room| room > 1);
-        if let Some(swapper) = self.swapper.as_ref().filter(|_| steps > 0.0) {
-            let share = if shared { tune("nodeshare", NODE_SHARE) } else { 1.0 };
-            let moved = self.move_nodes(swapper, &best.0, share * steps, heat, &random.fork(0));
-            keep_if_better(&mut best, moved);
-            steps *= 1.0 - share;
+        if let Some(swapper) = self.swapper.as_ref().filter(|_| going(steps)) {
+            let share = if shared { NODE_SHARE } else { 1.0 };
+            let moved = self.move_nodes(swapper, &best.site_of, share * steps, heat, &random.fork(0));
+            (best, steps) = (better(best, moved), (1.0 - share) * steps);
         }
-        if shared && steps > 0.0 {
-            let unit = self.sites.smallest_step();
-            let hot = heat.pick(tune("mhot", 0.4), tune("mmild", 0.25));
-            let schedule = Schedule::relative(self.graph, hot * unit, tune("mcold", 0.05) * unit, steps);
+        if shared && going(steps) {
+            let schedule = Schedule::relative(self.graph, Cooling::MOVES, heat, self.sites.smallest_step(), steps);
             let sites = Sites { room: &self.sites.room, distance: &|a, b| self.sites.distance(a, b) };
-            let mut moved = best.0.clone();
+            let mut moved = best.site_of.clone();
             anneal_moves(self.graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
-            keep_if_better(&mut best, moved);
+            best = better(best, moved);
         }
         best
     }
@@ -141,14 +126,13 @@ impl<'a> Mapper<'a> {
         let merged = (node_of.len() < group_of.len())
             .then(|| self.graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of));
         let groups = merged.as_ref().unwrap_or(self.graph);
-        let schedule =
-            Schedule::relative(groups, heat.pick(tune("shot", 1.1), tune("smild", 0.42)), tune("scold", 0.07), steps);
+        let schedule = Schedule::relative(groups, Cooling::SWAPS, heat, 1.0, steps);
         swapper.anneal(groups, &mut node_of, schedule, random, self.control);
         group_of.iter().map(|&group| node_of[group as usize]).collect()
     }
 
     /// Each vertex's slot: shares out every site, then swaps ranks on the exact distances.
-    pub(crate) fn finish(&self, site_of: &[u32], plan: &Plan, random: &Random) -> Vec<u32> {
+    pub(crate) fn finish(&self, Draft { site_of, .. }: &Draft, plan: &Plan, random: &Random) -> Vec<u32> {
         let cells = Branches::new(self.target, self.target.cells());
         let mut cell_of = site_of.to_vec();
         if cells.room.len() > self.sites.room.len() {
@@ -157,9 +141,8 @@ impl<'a> Mapper<'a> {
             let share_out = |site: usize| {
                 let (graph, slots) = (self.graph.subgraph(&parts, site_of, site), self.sites.ranges[site].clone());
                 let in_order = || slots.clone().take(graph.len()).map(|slot| cells.holding(slot)).collect();
-                Some(
-                    splitter.descend(&graph, slots.clone(), &cells.ranges, &random.fork(site)).unwrap_or_else(in_order),
-                )
+                let split = || splitter.descend(&graph, slots.clone(), &cells.ranges, &random.fork(site));
+                Some((!self.control.should_stop()).then(split).flatten().unwrap_or_else(in_order))
             };
             cell_of = parts.gather(&each(parts.len(), site_of.len(), share_out).expect("every site is shared out"));
             let sites = Sites { room: &cells.room, distance: &|a, b| cells.distance(a, b) };

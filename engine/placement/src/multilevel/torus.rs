@@ -64,7 +64,7 @@ pub(super) fn map(
     let mut domains = vec![Domain::new(grid, (0..grid.len() as u32).collect())];
     let mut domain_of = vec![0; graph.len()];
     // With one vertex to a node, annealing settles the last few neighbours for less than cutting them would cost.
-    let smallest = if room == 1 { crate::tune("leaf", LEFT_TO_ANNEALING as f64) as usize } else { 1 };
+    let smallest = if room == 1 { LEFT_TO_ANNEALING } else { 1 };
     while domains.iter().any(|domain| domain.nodes.len() > smallest) {
         let level = Level::new(graph, grid, &domains, &domain_of, &bias);
         let side = level.cut_all(room, care, &random.split(), control)?;
@@ -121,8 +121,7 @@ impl<'a> Level<'a> {
                 return None;
             }
             let next = std::iter::from_fn(|| queue.pop()).filter(|&(_, d)| std::mem::take(&mut waiting[d]));
-            let batch: Vec<usize> =
-                next.take(1 + done / crate::tune("batch", 6.0) as usize).map(|(_, domain)| domain).collect();
+            let batch: Vec<usize> = next.take(1 + done / 6).map(|(_, domain)| domain).collect();
             let cut = |&domain: &usize| self.cut(domain, &between, &side, room, care, &random.fork(domain), control);
             let cuts: Vec<Vec<u32>> = batch.par_iter().map(cut).collect::<Option<_>>()?;
             for (&domain, cut) in batch.iter().zip(cuts) {

@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::Control;
 use crate::bisect::{Care, PARALLEL_FROM, Quota, bisect};
 use crate::graph::{Graph, Parts};
 use crate::random::Random;
-use crate::refine::{Heat, Schedule, Sites, anneal_moves};
+use crate::refine::{Cooling, Heat, Schedule, Sites, anneal_moves};
 use crate::target::Target;
-use crate::{Control, tune};
 
 #[derive(Clone, Copy)]
 pub(super) struct Splitter<'a> {
@@ -69,9 +69,8 @@ impl Splitter<'_> {
         }
         let apart = |a: u32, b: u32| f32::from(u8::from(a != b));
         let attempt = |index| {
-            let (random, hot) =
-                (random.fork(index), Heat::in_turn(index + 1).pick(tune("khot", 0.38), tune("kmild", 0.22)));
-            let schedule = Schedule::relative(graph, hot, tune("kcold", 0.05), self.steps * graph.len() as f64);
+            let (random, heat) = (random.fork(index), Heat::in_turn(index));
+            let schedule = Schedule::relative(graph, Cooling::MOVES, heat, 1.0, self.steps * graph.len() as f64);
             let cut = self.bisect_among(graph, &used, room, &random)?;
             let mut annealed = cut.clone();
             anneal_moves(graph, &Sites { room, distance: &apart }, &mut annealed, schedule, &random, self.control);

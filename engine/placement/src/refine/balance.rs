@@ -1,6 +1,7 @@
 //! Steps that respect the sites' room, on a table with one column per site.
 
 use super::table::Table;
+use crate::Control;
 
 /// The most partners that one vertex considers in another site.
 const PARTNERS: usize = 64;
@@ -73,11 +74,14 @@ pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
 }
 
 /// Moves vertices to free places, and swaps pairs, while that lowers the cost.
-pub(super) fn swap_down(table: &mut Table, room: &[u32]) {
-    let mut members = Members::new(table, room.len());
+pub(super) fn swap_down(table: &mut Table, room: &[u32], control: &Control) {
+    let (mut members, mut weight_to) = (Members::new(table, room.len()), vec![0.0; table.site_of.len()]);
     for _ in 0..PASSES {
         let mut improved = false;
         for vertex in 0..table.site_of.len() {
+            if vertex % 256 == 0 && control.should_stop() {
+                return;
+            }
             let (here, costs) = (table.site_of[vertex] as usize, table.costs.row(vertex));
             // Gains within the table's rounding error would undo each other for ever.
             let least_gain = costs[here].abs() * 1e-5;
@@ -85,6 +89,7 @@ pub(super) fn swap_down(table: &mut Table, room: &[u32]) {
                 continue;
             }
             let mut best = (least_gain, None);
+            table.graph.arcs(vertex).iter().for_each(|arc| weight_to[arc.to as usize] = arc.weight);
             for there in (0..room.len()).filter(|&there| costs[there] < costs[here] - least_gain) {
                 let (gain, others) = (costs[here] - costs[there], &members.of_site[there]);
                 if others.len() < room[there] as usize && gain > best.0 {
@@ -95,15 +100,14 @@ pub(super) fn swap_down(table: &mut Table, room: &[u32]) {
                 let parted = 2.0 * from[there] - from[here] - to[there];
                 for &other in others.iter().cycle().skip(vertex % others.len().max(1)).take(others.len().min(PARTNERS))
                 {
-                    let both = gain + table.costs.row(other as usize)[there] - table.costs.row(other as usize)[here];
-                    if both > best.0 || parted < 0.0 {
-                        let both = both - parted * table.weight(vertex, other as usize);
-                        if both > best.0 {
-                            best = (both, Some((there, Some(other as usize))));
-                        }
+                    let (other, theirs) = (other as usize, table.costs.row(other as usize));
+                    let both = gain + theirs[there] - theirs[here] - parted * weight_to[other];
+                    if both > best.0 {
+                        best = (both, Some((there, Some(other))));
                     }
                 }
             }
+            table.graph.arcs(vertex).iter().for_each(|arc| weight_to[arc.to as usize] = 0.0);
             if let Some((there, other)) = best.1 {
                 members.relocate(table, vertex, there);
                 if let Some(other) = other {

@@ -28,12 +28,21 @@ pub(crate) enum Heat {
 impl Heat {
     /// For one of several independent attempts.
     pub(crate) fn in_turn(attempt: usize) -> Self {
-        [Self::Hot, Self::Mild][attempt % 2]
+        [Self::Mild, Self::Hot][attempt % 2]
     }
+}
 
-    pub(crate) fn pick(self, hot: f64, mild: f64) -> f64 {
-        if self == Self::Hot { hot } else { mild }
-    }
+/// First and last temperatures, relative to what moving a typical vertex by one step costs.
+#[derive(Clone, Copy)]
+pub(crate) struct Cooling {
+    hot: f64,
+    mild: f64,
+    cold: f64,
+}
+
+impl Cooling {
+    pub(crate) const SWAPS: Self = Self { hot: 1.1, mild: 0.42, cold: 0.07 };
+    pub(crate) const MOVES: Self = Self { hot: 0.4, mild: 0.24, cold: 0.05 };
 }
 
 /// How to cool.
@@ -45,12 +54,13 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// Temperatures are given relative to what moving a typical vertex of `graph` by a distance of 1 costs.
-    pub(crate) fn relative(graph: &Graph, hot: f64, cold: f64, steps: f64) -> Self {
+    /// `step` is the distance of the shortest move.
+    pub(crate) fn relative(graph: &Graph, cooling: Cooling, heat: Heat, step: f64, steps: f64) -> Self {
+        let (hot, cold) = (if heat == Heat::Hot { cooling.hot } else { cooling.mild }, cooling.cold);
         let strength = |vertex| f64::from(graph.arcs(vertex).iter().map(|a| a.weight * a.weight).sum::<f32>().sqrt());
         let (sum, count) =
             (0..graph.len()).map(strength).fold((0.0, 0), |(sum, n), s| (sum + s, n + u32::from(s > 0.0)));
-        let unit = sum / f64::from(count.max(1));
+        let unit = step * sum / f64::from(count.max(1));
         Self { hot: (hot * unit) as f32, cold: (cold * unit) as f32, steps }
     }
 
@@ -99,6 +109,6 @@ impl Stage<'_> {
 /// As many rounds as keep the rebuilding of tables a small part of the work.
 fn rounds(graph: &Graph, steps: f64, regions: usize) -> usize {
     let rebuild = 150.0 * graph.len() as f64 + 12.0 * graph.arc_count() as f64;
-    let most = if regions == 1 { 4.0 } else { crate::tune("rounds", 200.0) };
-    (steps / (crate::tune("rebuild", 12.0) * rebuild)).clamp(if regions == 1 { 1.0 } else { 3.0 }, most) as usize
+    let (fewest, most) = if regions == 1 { (1.0, 4.0) } else { (3.0, 200.0) };
+    (steps / (12.0 * rebuild)).clamp(fewest, most) as usize
 }

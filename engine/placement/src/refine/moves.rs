@@ -12,14 +12,18 @@ use super::balance::{restore_room, swap_down};
 use super::table::{Division, Table};
 use super::vector::{self, Draw, MOST_SITES};
 use super::{Schedule, Stage, rounds};
+use crate::Control;
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
-use crate::{Control, tune};
 
 /// The most sites in a region.
 const REGION: usize = MOST_SITES;
 /// A price that no vertex pays. It is finite, so that it stays a number when tagged.
 const FORBIDDEN: f32 = 1e36;
+/// The price of a site's first vertex too many, at the start and at the end, over the first temperature.
+const STIFFNESS: [f32; 2] = [0.35, 0.6];
+/// The share of that price by which a premium moves in a sweep, for each vertex too many or too few.
+const PREMIUM_RATE: f32 = 0.05;
 const NOISE_SPAN: usize = 2048;
 
 /// Gumbel noise. Adding it to the costs and taking the least draws a site from the Boltzmann distribution.
@@ -85,16 +89,14 @@ pub(crate) fn swap_pairs(
     let regions = Regions::new(graph, site_of, sites.room.len());
     for round in (0..rounds.min(regions.count)).take_while(|_| !control.should_stop()) {
         let division = Division::new(regions.grow(&mut random.fork(round)), site_of);
-        let improve = |region| swap_in_region(graph, sites, site_of, (&division, region));
+        let improve = |region| {
+            let (mut table, room) = sites.table(graph, site_of, (&division, region));
+            swap_down(&mut table, &room, control);
+            table.sites(&division, region)
+        };
         let moved: Vec<_> = (0..regions.count).into_par_iter().map(improve).collect();
         *site_of = division.vertices.gather(&moved);
     }
-}
-
-fn swap_in_region(graph: &Graph, sites: &Sites, site_of: &[u32], (division, index): (&Division, usize)) -> Vec<u32> {
-    let (mut table, room) = sites.table(graph, site_of, (division, index));
-    swap_down(&mut table, &room);
-    table.sites(division, index)
 }
 
 fn anneal_region(
@@ -113,15 +115,8 @@ fn anneal_region(
     table.site_of.iter().for_each(|&site| stalls[site as usize].load += 1);
     // Left alone, full sites would empty into their neighbours, each of which pays little for one too many.
     stalls.iter_mut().filter(|stall| stall.load == stall.most).for_each(|stall| stall.least = stall.most);
-    let mut market = Market {
-        table,
-        stalls,
-        entry: [FORBIDDEN; REGION],
-        stay: [0.0; REGION],
-        random,
-        eta: tune("eta", 0.05) as f32,
-    };
-    let (soft, firm) = (tune("soft", 0.35) as f32, tune("firm", 0.6) as f32);
+    let mut market = Market { table, stalls, entry: [FORBIDDEN; REGION], stay: [0.0; REGION], random };
+    let [soft, firm] = STIFFNESS;
     stage.run(|done, temperature| {
         let stiffness = stage.schedule.hot * (soft + (firm - soft) * done);
         market.sweep(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }, stiffness)
@@ -129,7 +124,7 @@ fn anneal_region(
     let premiums: Vec<f32> = market.stalls.iter().map(|stall| stall.premium).collect();
     restore_room(&mut market.table, &room, &premiums);
     if stage.is_last() {
-        swap_down(&mut market.table, &room);
+        swap_down(&mut market.table, &room, stage.control);
     }
     (market.table.sites(division, index), premiums)
 }
@@ -176,7 +171,6 @@ struct Market {
     entry: [f32; REGION],
     stay: [f32; REGION],
     random: Random,
-    eta: f32,
 }
 
 impl Market {
@@ -190,12 +184,9 @@ impl Market {
     fn sweep(&mut self, temperature: f32, stiffness: f32) -> u64 {
         for site in 0..self.stalls.len() {
             let stall = &mut self.stalls[site];
-            if stall.least < stall.most {
-                stall.premium =
-                    (stall.premium + self.eta * stiffness * (stall.load - stall.most).max(-1) as f32).max(0.0);
-            } else {
-                stall.premium += self.eta * stiffness * (stall.load - stall.most) as f32;
-            }
+            // A site that may stay part empty never pays vertices to come.
+            let (excess, floor) = (stall.load - stall.most, if stall.least < stall.most { 0.0 } else { f32::MIN });
+            stall.premium = (stall.premium + PREMIUM_RATE * stiffness * excess as f32).max(floor);
             self.reprice(site, stiffness);
         }
         let (width, count) = (self.table.width, self.table.site_of.len());
@@ -232,7 +223,7 @@ struct Regions {
 
 impl Regions {
     fn new(graph: &Graph, site_of: &[u32], sites: usize) -> Self {
-        let count = sites.div_ceil(tune("region", REGION as f64) as usize);
+        let count = sites.div_ceil(REGION);
         Self { between: (count > 1).then(|| graph.quotient(&Parts::new(site_of, sites), site_of)), sites, count }
     }
 

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::table::{Division, Table};
 use super::{Schedule, Stage, rounds};
+use crate::Control;
 use crate::graph::{Graph, NONE};
 use crate::grid::{Grid, NEAR};
 use crate::random::Random;
-use crate::{Control, tune};
 
 /// A problem of up to this many nodes is one region; a larger one is cut into regions of half as many.
 const WHOLE_UP_TO: usize = 4096;
@@ -20,7 +20,7 @@ const WHOLE_UP_TO: usize = 4096;
 const GIRTH: u32 = 128;
 /// The most look-ups for a vertex's cost at a node. Short dimensions share an axis to keep to it.
 const AXES: usize = 4;
-/// How many neighbours of each vertex, drawn by weight, its moves aim at.
+/// A vertex's moves aim next to one of this many vertices: itself, or a neighbour.
 const ANCHORS: usize = 16;
 /// Swaps offered to a vertex in a row, while its costs are in cache. One random number serves them all.
 const OFFERS: usize = 3;
@@ -52,8 +52,7 @@ impl<'a> Swapper<'a> {
         if schedule.is_idle() || self.grid.len() < 2 {
             return;
         }
-        let whole = tune("whole", WHOLE_UP_TO as f64) as usize;
-        let largest = if self.grid.len() <= whole { whole } else { whole / 2 };
+        let largest = if self.grid.len() <= WHOLE_UP_TO { WHOLE_UP_TO } else { WHOLE_UP_TO / 2 };
         let divide = |round| self.grid.blocks(largest, GIRTH, &mut random.fork(round));
         let rounds = rounds(graph, schedule.steps, divide(0).1);
         for round in (0..rounds).take_while(|_| !control.should_stop()) {
@@ -116,7 +115,7 @@ fn anneal_region(
 /// The vertex itself, and some of its neighbours in proportion to their weight.
 fn anchors(graph: &Graph, vertex: usize, random: &mut Random) -> [u16; ANCHORS] {
     let mut anchors = [vertex as u16; ANCHORS];
-    let drawn = tune("anchors", 8.0) as usize;
+    let drawn = ANCHORS * 5 / 8;
     let gap = graph.arcs(vertex).iter().map(|arc| arc.weight).sum::<f32>() / drawn as f32;
     let (mut ahead, mut filled) = (gap * random.unit() as f32, 0);
     for arc in graph.arcs(vertex) {

@@ -1,0 +1,152 @@
+//! Lets the constructions compete, from the cheapest up, until one meets the lower bound or the effort is spent.
+
+use crate::bound::{likely_cost, lower_bound, meets};
+use crate::effort::{Lead, Plan};
+use crate::lattice::{Embedding, Lattice, embed};
+use crate::random::Random;
+use crate::score::Tally;
+use crate::search::Search;
+use crate::{Control, Effort, Error, Job, Placement, Score, treematch};
+
+/// A folded lattice is settled if its axes cost at most this times what they could at best.
+const NEAR_IDEAL: f64 = 1.1;
+/// It leads the search only if its axes carry this share of the bytes, and it fills this share of its nodes' slots.
+const MOSTLY: f64 = 0.8;
+
+/// Which mappers to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    /// The best of all, never worse than the default order.
+    #[default]
+    Auto,
+    TreeMatch,
+}
+
+/// Where a placement came from, before any refinement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Construction {
+    DefaultOrder,
+    TreeMatch,
+    Lattice,
+    Multilevel,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub algorithm: Algorithm,
+    pub effort: Effort,
+    pub seed: u64,
+    /// 0 for one per core.
+    pub threads: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub placement: Placement,
+    pub construction: Construction,
+    pub score: Score,
+    /// Whether the time limit ended the search.
+    pub cut_short: bool,
+}
+
+/// Gives each rank of `job` a slot of its own.
+pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
+    on_threads(options.threads, || {
+        let placement = job.default_order();
+        let (default, lattice) = rayon::join(|| Tally::of(job, &placement), || Lattice::find(job.traffic));
+        let bound = lower_bound(job, lattice.as_ref());
+        let default_order = Candidate { placement, cost: default.cost, construction: Construction::DefaultOrder };
+        let best = match options.algorithm {
+            Algorithm::Auto => Contest { job, control, bound, best: default_order }.run(options, lattice),
+            Algorithm::TreeMatch => tree_match(job, control).unwrap_or(default_order),
+        };
+        if control.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        let Candidate { placement, construction, .. } = best;
+        debug_assert!(job.placement(placement.0.clone()).is_ok());
+        let score = Score::new(job, &Tally::of(job, &placement), &default, bound);
+        Ok(Outcome { placement, construction, score, cut_short: control.was_cut_short() })
+    })?
+}
+
+/// Each job gets its own threads. In a shared pool, one that waits would pick up another job and hold up its own.
+pub(crate) fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "rankwise-search".into()).build();
+    Ok(pool.map_err(|error| Error::Threads(error.to_string()))?.install(work))
+}
+
+pub(crate) struct Candidate {
+    pub(crate) placement: Placement,
+    pub(crate) cost: f64,
+    pub(crate) construction: Construction,
+}
+
+impl Candidate {
+    pub(crate) fn new(job: &Job, placement: Placement, construction: Construction) -> Self {
+        Self { cost: job.cost(&placement), placement, construction }
+    }
+}
+
+fn tree_match(job: &Job, control: &Control) -> Option<Candidate> {
+    treematch::map(job, control).map(|placement| Candidate::new(job, placement, Construction::TreeMatch))
+}
+
+struct Contest<'a> {
+    job: &'a Job<'a>,
+    control: &'a Control,
+    bound: f64,
+    best: Candidate,
+}
+
+impl Contest<'_> {
+    fn run(mut self, options: Options, lattice: Option<Lattice>) -> Candidate {
+        let (lead, blocks) = lattice.filter(|_| !self.is_over()).map_or((Lead::None, None), |found| self.fold(&found));
+        let plans = Plan::for_effort(self.job, options.effort, lead);
+        if plans.is_empty() || self.is_over() {
+            return self.best;
+        }
+        self.control.plan(plans.iter().map(|plan| plan.total_steps(self.job)).sum());
+        let (job, control, random) = (self.job, self.control, Random::new(options.seed));
+        // TreeMatch has no use for a second thread, so it runs beside the first search, which is a short one.
+        let grouping = || (options.effort != Effort::Fast).then(|| tree_match(job, control)).flatten();
+        let (grouped, (search, first)) = rayon::join(grouping, || {
+            let search = Search::new(job, blocks, control);
+            let first = search.run(&self.best, &plans[0], &random.fork(0));
+            (search, first)
+        });
+        [grouped, first].into_iter().for_each(|candidate| self.offer(candidate));
+        for (index, plan) in plans.iter().enumerate().skip(1) {
+            if !self.is_over() {
+                self.offer(search.run(&self.best, plan, &random.fork(index)));
+            }
+        }
+        self.best
+    }
+
+    /// Offers the lattice's own placement. If it can give only each rank's block, returns those.
+    fn fold(&mut self, lattice: &Lattice) -> (Lead, Option<Vec<u32>>) {
+        let Some((embedding, block_size)) = embed(lattice, self.job) else { return (Lead::None, None) };
+        let dominant = lattice.bytes() >= MOSTLY * self.job.traffic.total_bytes();
+        let full = f64::from(block_size) >= MOSTLY * self.job.layout.slot_count() as f64;
+        let lead = if dominant && full { Lead::Start } else { Lead::None };
+        match embedding {
+            Embedding::Blocks(block_of) => (lead, Some(block_of)),
+            Embedding::Placed(placement, axes_cost) => {
+                self.offer(Some(Candidate::new(self.job, placement, Construction::Lattice)));
+                let settled = dominant && axes_cost <= NEAR_IDEAL * likely_cost(self.job, lattice);
+                (if settled { Lead::Settled } else { lead }, None)
+            }
+        }
+    }
+
+    fn offer(&mut self, candidate: Option<Candidate>) {
+        if let Some(better) = candidate.filter(|candidate| candidate.cost < self.best.cost) {
+            self.best = better;
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        meets(self.best.cost, self.bound) || self.control.should_stop()
+    }
+}

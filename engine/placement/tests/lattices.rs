@@ -1,0 +1,136 @@
+//! Grids in disguise, whose optimum is known from their shape.
+
+use rankwise_placement::*;
+use rankwise_topology::{Allocation, Dimension, Hierarchy, Level, Machine, Network, Torus};
+
+fn levels(shape: &[(u32, f64)]) -> Vec<Level> {
+    shape.iter().map(|&(count, cost)| Level { name: "level".into(), count, cost }).collect()
+}
+
+fn torus(extents: &[u32], wraps: bool, node: &[(u32, f64)]) -> Machine {
+    let torus = Torus::new(extents.iter().map(|&extent| Dimension { extent, wraps }).collect(), 10.0).unwrap();
+    Machine::new(Network::Torus(torus), Hierarchy::node(levels(node)).unwrap(), None).unwrap()
+}
+
+fn tree(network: &[(u32, f64)], node: &[(u32, f64)]) -> Machine {
+    let network = Network::Tree(Hierarchy::network(levels(network)).unwrap());
+    Machine::new(network, Hierarchy::node(levels(node)).unwrap(), None).unwrap()
+}
+
+fn grid(axes: &[(u32, Exchange, f64)], diagonal_share: Option<f64>) -> Traffic {
+    let axes = axes.iter().map(|&(length, exchange, bytes)| PatternAxis { length, exchange, bytes }).collect();
+    Pattern { axes, diagonal_share }.traffic(&Control::default()).unwrap()
+}
+
+fn stencil(lengths: &[u32], exchange: Exchange, diagonal_share: Option<f64>) -> Traffic {
+    grid(&lengths.iter().map(|&length| (length, exchange, 1.0)).collect::<Vec<_>>(), diagonal_share)
+}
+
+fn pairs(traffic: &Traffic) -> impl Iterator<Item = (u32, u32, f64)> {
+    traffic.entries().map(|(a, b, bytes)| (a.0, b.0, bytes))
+}
+
+fn symmetric(ranks: u32, pairs: impl Iterator<Item = (u32, u32, f64)>) -> Traffic {
+    let mut builder = TrafficBuilder::new(true);
+    pairs.for_each(|(a, b, bytes)| builder.add(Rank(a), Rank(b), bytes).unwrap());
+    builder.build(ranks).unwrap()
+}
+
+fn place_on(machine: &Machine, nodes: Option<&str>, traffic: &Traffic, effort: Effort) -> Outcome {
+    let allocation = nodes.map_or(Allocation::whole(machine), |list| Allocation::from_hostlist(machine, list).unwrap());
+    let job = Job::new(machine, traffic, allocation, NodeLayout::new(machine.node(), None, 1).unwrap()).unwrap();
+    place(&job, Options { effort, ..Default::default() }, &Control::default()).unwrap()
+}
+
+/// Places the traffic under shuffled labels, at the least effort.
+fn place_shuffled(machine: &Machine, nodes: Option<&str>, traffic: &Traffic) -> Outcome {
+    let mut label: Vec<u32> = (0..traffic.rank_count()).collect();
+    let mut random = rand_mt::Mt::new(1);
+    label.sort_by_cached_key(|_| random.next_u64());
+    let relabelled = pairs(traffic).map(|(a, b, bytes)| (label[a as usize], label[b as usize], bytes));
+    let outcome = place_on(machine, nodes, &symmetric(traffic.rank_count(), relabelled), Effort::Fast);
+    assert_eq!(outcome.construction, Construction::Lattice);
+    outcome
+}
+
+#[test]
+fn axes_fold_and_split_so_that_every_edge_is_one_hop() {
+    use Exchange::{Line, Ring};
+    let corner = "n[6-7,0-1,14-15,8-9,22-23,16-17]";
+    for (lengths, exchange, machine, nodes) in [
+        (&[6, 5, 7][..], Ring, torus(&[7, 6, 5], true, &[]), None),
+        (&[12, 20], Ring, torus(&[3, 4, 4, 5], true, &[]), None),
+        (&[4, 4, 4], Ring, torus(&[2; 6], false, &[]), None),
+        (&[48], Ring, torus(&[6, 8], false, &[]), None),
+        (&[9, 15], Line, torus(&[3, 5, 9], false, &[]), None),
+        (&[10, 6], Ring, torus(&[16, 16, 16, 16], true, &[]), None),
+        (&[12], Ring, torus(&[8, 8], true, &[]), Some(corner)),
+    ] {
+        let traffic = stencil(lengths, exchange, None);
+        let score = place_shuffled(&machine, nodes, &traffic).score;
+        assert_eq!((score.cost, score.optimal), (10.0 * traffic.total_bytes(), true), "{lengths:?}");
+    }
+}
+
+#[test]
+fn blocks_are_proven_optimal_on_nodes_and_trees() {
+    // An open 8x8x8 grid has 1,344 edges. Cubes of side 4 cut 192 of them, and cubes of side 2 cut 576.
+    let traffic = stencil(&[8, 8, 8], Exchange::Line, None);
+    let machine = tree(&[(4, 100.0), (8, 20.0)], &[(8, 3.0), (8, 1.0)]);
+    for nodes in [None, Some("n[16-23]")] {
+        let score = place_shuffled(&machine, nodes, &traffic).score;
+        assert_eq!((score.cost, score.optimal), (2.0 * (192.0 * 20.0 + 384.0 * 3.0 + 768.0), true));
+    }
+    let score = place_shuffled(&torus(&[4, 4, 4], false, &[(8, 1.0)]), None, &traffic).score;
+    assert_eq!((score.cost, score.optimal), (2.0 * (576.0 * 10.0 + 768.0), true));
+}
+
+#[test]
+fn the_heaviest_axis_stays_nearest() {
+    let machine = tree(&[(3, 100.0), (5, 20.0)], &[(6, 1.0)]);
+    let traffic = grid(&[(6, Exchange::All, 1000.0), (3, Exchange::Line, 1.0), (5, Exchange::Ring, 30.0)], None);
+    let score = place_shuffled(&machine, None, &traffic).score;
+    assert_eq!(score.cost, 90.0 * 5.0 * 1000.0 + 180.0 * 30.0 * 20.0 + 120.0 * 100.0);
+}
+
+#[test]
+fn diagonals_and_noise_do_not_hide_the_grid() {
+    let (lengths, ranks) = ([6, 7, 8], 336);
+    for (exchange, wraps) in [(Exchange::Ring, true), (Exchange::Line, false)] {
+        let (machine, plain) = (torus(&lengths, wraps, &[]), stencil(&lengths, exchange, None));
+        let uneven = pairs(&plain).map(|(a, b, _)| (a, b, f64::from(800 + (a * 31 + b * 17) % 400)));
+        let noise = (1..ranks).flat_map(|rank| [(rank, 0, 3.0), (rank, (rank * 37) % ranks, 2.0)]);
+        let noisy = symmetric(ranks, uneven.chain(noise));
+        for traffic in [stencil(&lengths, exchange, Some(0.03)), stencil(&lengths, exchange, Some(1.0)), noisy] {
+            let natural = place_on(&machine, None, &traffic, Effort::Fast).score.default_cost;
+            assert!(place_shuffled(&machine, None, &traffic).score.cost <= natural * (1.0 + 1e-12));
+        }
+    }
+}
+
+#[test]
+fn blocks_are_kept_whole_on_scattered_nodes() {
+    let (machine, traffic) = (torus(&[8, 8], true, &[(16, 1.0)]), stencil(&[16, 16], Exchange::Ring, None));
+    let outcome = place_shuffled(&machine, Some("n[0-4,9,17-20,33,35,40-43]"), &traffic);
+    assert_eq!(outcome.score.shares[0].bytes, 0.75 * traffic.total_bytes());
+}
+
+#[test]
+fn a_grid_with_no_block_that_fits_is_still_packed() {
+    // Both lengths are primes above a node's cores, so the lattice alone would give each rank a node.
+    let (machine, traffic) = (torus(&[32, 32], true, &[(16, 1.0)]), stencil(&[23, 29], Exchange::Line, None));
+    let outcome = place_on(&machine, None, &traffic, Effort::Fast);
+    assert!(outcome.score.shares[0].bytes > 0.7 * traffic.total_bytes());
+}
+
+#[test]
+fn a_search_that_meets_the_bound_ends_there() {
+    // Shuffled cliques are no lattice. One node each is optimal, and only an early stop leaves progress undone.
+    let cliques = grid(&[(64, Exchange::Line, 0.0), (8, Exchange::All, 1.0)], None);
+    let traffic = symmetric(512, pairs(&cliques).map(|(a, b, bytes)| (a * 77 % 512, b * 77 % 512, bytes)));
+    let (machine, control) = (torus(&[8, 8], true, &[(8, 1.0)]), Control::default());
+    let job =
+        Job::new(&machine, &traffic, Allocation::whole(&machine), NodeLayout::new(machine.node(), None, 1).unwrap());
+    let outcome = place(&job.unwrap(), Options { effort: Effort::Best, ..Default::default() }, &control).unwrap();
+    assert!(outcome.score.optimal && control.progress() < 0.02, "{}", control.progress());
+}

@@ -1,0 +1,53 @@
+//! gRPC's protobuf codec, with a look at the length of a message's lists before it is decoded.
+
+use prost::Message;
+use prost::bytes::Buf;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use tonic::Status;
+use tonic::codec::{Codec, DecodeBuf, Decoder};
+use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
+
+use crate::MOST_FIELDS;
+
+pub(crate) struct Bounded<Inner>(Inner);
+
+pub(crate) type BoundedCodec<Out, In> = Bounded<ProstCodec<Out, In>>;
+
+impl<Inner: Default> Default for Bounded<Inner> {
+    fn default() -> Self {
+        Self(Inner::default())
+    }
+}
+
+impl<Out: Message + 'static, In: Message + Default + 'static> Codec for BoundedCodec<Out, In> {
+    type Encode = Out;
+    type Decode = In;
+    type Encoder = ProstEncoder<Out>;
+    type Decoder = Bounded<ProstDecoder<In>>;
+
+    fn encoder(&mut self) -> Self::Encoder {
+        self.0.encoder()
+    }
+
+    fn decoder(&mut self) -> Self::Decoder {
+        Bounded(self.0.decoder())
+    }
+}
+
+impl<In: Message + Default> Decoder for Bounded<ProstDecoder<In>> {
+    type Item = In;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
+        // An empty string takes two bytes to send and 24 to hold.
+        let mut rest = buffer.chunk();
+        let mut skip =
+            || decode_key(&mut rest).and_then(|(tag, kind)| skip_field(kind, tag, &mut rest, DecodeContext::default()));
+        if (0..=MOST_FIELDS).all(|_| skip().is_ok()) {
+            return Err(Status::out_of_range(format!(
+                "the message's lists hold more than the limit of {MOST_FIELDS} items"
+            )));
+        }
+        self.0.decode(buffer)
+    }
+}
