@@ -146,7 +146,8 @@ impl Catalog {
             Ok(Compiled::new(Arc::new(D::from_stored(D::Stored::decode(bytes.as_slice())?)?)))
         };
         // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.
-        let decoded = tokio::task::spawn_blocking(decode).await.map_err(Error::internal)?;
+        let decoded =
+            tokio::task::spawn_blocking(|| rankwise_api::on_threads(1, decode)?).await.map_err(Error::internal)?;
         decoded.map_err(|error| Error::internal(format!("cannot read {} {name}@{version}: {error}", D::NOUN)))
     }
 

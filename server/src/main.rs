@@ -78,9 +78,9 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let store = store::Store::open(options.database_url.as_deref()).await?;
 
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let pool = pool::Pool::new(options.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get));
-    let catalog = catalog::Catalog::open(store).await?;
-    let service = Arc::new(service::Service::new(catalog, pool, options.threads.map_or(cores.min(8), usize::from)));
+    let jobs = options.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get);
+    let pool = pool::Pool::new(jobs, options.threads.map_or(cores.min(8), usize::from));
+    let service = Arc::new(service::Service::new(catalog::Catalog::open(store).await?, pool));
     if options.examples {
         println!("{}", examples::load(&service, address).await?);
     }

@@ -13,12 +13,18 @@ const WAITING_PER_JOB: usize = 64;
 pub(crate) struct Pool {
     running: Arc<Semaphore>,
     admitted: Semaphore,
+    /// For each job.
+    threads: usize,
 }
 
 impl Pool {
-    pub(crate) fn new(jobs: usize) -> Self {
+    pub(crate) fn new(jobs: usize, threads: usize) -> Self {
         let jobs = jobs.min(Semaphore::MAX_PERMITS / (WAITING_PER_JOB + 1));
-        Self { running: Arc::new(Semaphore::new(jobs)), admitted: Semaphore::new(jobs * (WAITING_PER_JOB + 1)) }
+        Self {
+            threads,
+            running: Arc::new(Semaphore::new(jobs)),
+            admitted: Semaphore::new(jobs * (WAITING_PER_JOB + 1)),
+        }
     }
 
     /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller stops the work.
@@ -31,10 +37,11 @@ impl Pool {
         let _admitted = self.admitted.try_acquire().map_err(full)?;
         let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
         let _cancel = CancelOnDrop(Arc::clone(&control));
+        let threads = self.threads;
         let job = move || {
             // The turn lasts until the work has really stopped, not just until its caller has gone.
             let _turn = turn;
-            work(&control)
+            rankwise_api::on_threads(threads, || work(&control)).map_err(Error::internal)?
         };
         tokio::task::spawn_blocking(job).await.map_err(Error::internal)?
     }
@@ -56,7 +63,7 @@ mod tests {
 
     #[tokio::test]
     async fn refuses_beyond_its_queue_and_recovers_when_callers_leave() {
-        let pool = Pool::new(1);
+        let pool = Pool::new(1, 1);
         let until_cancelled = |control: &Control| {
             while !control.is_cancelled() {
                 std::thread::yield_now();
@@ -74,7 +81,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_ends_only_its_job() {
-        let pool = Pool::new(1);
+        let pool = Pool::new(1, 1);
         let failure = pool.run::<()>(Arc::default(), |_| panic!("on purpose")).await.unwrap_err();
         assert_eq!(tonic::Status::from(failure).code(), tonic::Code::Internal);
         assert_eq!(pool.run(Arc::default(), |_| Ok(7)).await.unwrap(), 7);

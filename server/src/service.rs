@@ -17,13 +17,11 @@ const MOST_VERSIONS_PER_PAGE: u32 = 1000;
 pub(crate) struct Service {
     catalog: Arc<Catalog>,
     pub(crate) pool: Pool,
-    /// For each placement.
-    threads: usize,
 }
 
 impl Service {
-    pub(crate) fn new(catalog: Arc<Catalog>, pool: Pool, threads: usize) -> Self {
-        Self { catalog, pool, threads }
+    pub(crate) fn new(catalog: Arc<Catalog>, pool: Pool) -> Self {
+        Self { catalog, pool }
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -115,10 +113,9 @@ impl Service {
         api::start_time_limit(&request, &control)?;
         let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
-        let threads = self.threads;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let placement = api::place(document.machine(), &traffic, &request, threads, control)?;
+            let placement = api::place(document.machine(), &traffic, &request, control)?;
             Ok(v1::Placement { machine_version, traffic_version, ..placement })
         };
         self.pool.run(control, work).await
@@ -127,10 +124,9 @@ impl Service {
     pub(crate) async fn score(&self, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {
         let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
-        let threads = self.threads;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let score = api::score(document.machine(), &traffic, &request, threads, control)?;
+            let score = api::score(document.machine(), &traffic, &request, control)?;
             Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
         };
         self.pool.run(Arc::default(), work).await

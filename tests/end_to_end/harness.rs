@@ -183,11 +183,11 @@ impl Daemon {
         std::fs::read_to_string(self.home.path("log")).unwrap()
     }
 
-    /// Whether any thread of a search is alive.
+    /// Whether any thread of a job is alive.
     pub(crate) fn is_searching(&self) -> bool {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
         let mut names = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("comm")).ok());
-        names.any(|name| name.trim() == "rankwise-search")
+        names.any(|name| name.trim() == "rankwise-job")
     }
 
     pub(crate) fn rankwise(&self, arguments: &str) -> Command {
@@ -289,10 +289,14 @@ pub(crate) fn ring_file() -> String {
 /// What the ring costs at best on [`small_tree`]: two edges cross switches, two nodes and four sockets.
 pub(crate) const RING_OPTIMUM: f64 = 5.0 * (2.0 * 100.0 + 2.0 * 10.0 + 4.0 * 3.0 + 8.0);
 
-/// Inline traffic with no structure, on which no search ends early.
+/// Traffic with no structure, on which no search ends early.
+pub(crate) fn tangled_pairs(ranks: u64) -> impl Iterator<Item = (u64, u64, u64)> {
+    (0..4 * ranks)
+        .map(move |entry| (entry / 4, entry * entry % 999_983 * 2_654_435_761 % 1_000_003 % ranks, 1 + entry % 9))
+}
+
+/// The same for a request.
 pub(crate) fn tangle(ranks: u64) -> Value {
-    let entries =
-        || (0..4 * ranks).map(|entry| (entry / 4, (entry * entry % 999_983 * 2_654_435_761 % 1_000_003) % ranks));
-    let (src, dst): (Vec<_>, Vec<_>) = entries().unzip();
-    json!({"rank_count": ranks, "src": src, "dst": dst, "bytes": entries().map(|(a, b)| 1 + (a + b) % 9).collect::<Value>()})
+    let (src, dst, bytes): (Vec<_>, Vec<_>, Vec<_>) = tangled_pairs(ranks).collect();
+    json!({"rank_count": ranks, "src": src, "dst": dst, "bytes": bytes})
 }

@@ -132,7 +132,14 @@ fn a_small_job_on_the_largest_machine_needs_no_list_of_it() {
 pub(crate) fn long_job() -> (Daemon, Value) {
     let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1"]);
     daemon.put("/v1/machines/m", torus(&[64, 64, 64]));
-    (daemon, json!({"machine": "m", "effort": "best", "traffic": tangle(200_000)}))
+    let entries: String =
+        tangled_pairs(200_000).map(|(a, b, bytes)| format!("{} {} {bytes}\n", a + 1, b + 1)).collect();
+    daemon.put(
+        "/v1/traffic/t",
+        format!("%%MatrixMarket matrix coordinate real general\n200000 200000 800000\n{entries}"),
+    );
+    wait_until("the upload's threads end", || !daemon.is_searching());
+    (daemon, json!({"machine": "m", "effort": "best", "traffic_name": "t"}))
 }
 
 pub(crate) fn expect_idle(daemon: &Daemon) {

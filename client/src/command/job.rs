@@ -48,7 +48,7 @@ struct Job {
     /// Adjacent cores for each rank's threads [default: 1]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
-    /// Threads to use with --machine-file; the result is the same on any number [default: one per core]
+    /// Threads to use here, not in the daemon; the result is the same on any number [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
@@ -137,6 +137,10 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        rankwise_api::on_threads(self.job.threads(), || self.work(daemon, json))?
+    }
+
+    fn work(self, daemon: &Daemon, json: bool) -> Result<()> {
         let format = match (self.format, json) {
             (None | Some(Format::Json), true) => Format::Json,
             (Some(_), true) => bail!("--json and --format ask for different things"),
@@ -155,7 +159,7 @@ impl Place {
             ..Default::default()
         };
         let placement = if let Some((machine, traffic)) = self.job.local()? {
-            watched(|control| rankwise_api::place(machine.machine(), &traffic, &request, self.job.threads(), control))?
+            watched(|control| rankwise_api::place(machine.machine(), &traffic, &request, control))?
         } else {
             (request.traffic_name, request.traffic) = self.job.remote_traffic()?;
             daemon
@@ -207,6 +211,10 @@ pub(crate) struct Score {
 
 impl Score {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        rankwise_api::on_threads(self.job.threads(), || self.work(daemon, json))?
+    }
+
+    fn work(self, daemon: &Daemon, json: bool) -> Result<()> {
         let mut request = input::with_file(&self.placement, |file| Ok(rankwise_api::read_placement(file)?))?;
         if let (Some(in_file), Some(asked)) = (request.cores_per_rank, self.job.cores_per_rank) {
             ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
@@ -217,7 +225,7 @@ impl Score {
         request.nodes = self.job.nodes.clone();
         request.pattern = self.job.pattern.clone().unwrap_or_default();
         let score = if let Some((machine, traffic)) = self.job.local()? {
-            rankwise_api::score(machine.machine(), &traffic, &request, self.job.threads(), &Control::default())?
+            rankwise_api::score(machine.machine(), &traffic, &request, &Control::default())?
         } else {
             (request.traffic_name, request.traffic) = self.job.remote_traffic()?;
             daemon.read(async |client| client.score(request).await).map_err(|error| self.job.explain(error))?

@@ -5,7 +5,7 @@ use rankwise::v1;
 use crate::output::table;
 
 pub(crate) fn of_placement(placement: &v1::Placement) -> String {
-    let hosts = placement.hosts.iter().collect::<rustc_hash::FxHashSet<_>>().len();
+    let hosts = placement.node_count;
     let cut_short = if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
     let figures = of_score(&v1::PlacementScore {
         cost: placement.cost,

@@ -15,7 +15,7 @@ pub use json::{from_json, reword_json_error};
 pub use machine::{DescribedMachine, list_hosts};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{read_placement, write_rankfile, write_tsv};
-pub use rankwise_placement::{Control, Traffic};
+pub use rankwise_placement::{Control, Traffic, on_threads};
 pub use rankwise_topology::{Machine, quoted};
 pub use traffic::{
     Profile, describe_traffic, job_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,

@@ -3,6 +3,7 @@ use std::time::Duration;
 use rankwise_placement::{Algorithm, Construction, Effort, Job, NodeLayout, Options, Reach, Score};
 use rankwise_proto::v1;
 use rankwise_topology::{Allocation, CoreId, Location};
+use rayon::prelude::*;
 
 use crate::choice::choose;
 use crate::{Control, Error, Machine, Traffic, invalid};
@@ -10,19 +11,17 @@ use crate::{Control, Error, Machine, Traffic, invalid};
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
 
-/// Places a job. The caller has looked up the request's machine and traffic; `threads` is 0 for one per core.
+/// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
     machine: &Machine,
     traffic: &Traffic,
     request: &v1::PlaceRequest,
-    threads: usize,
     control: &Control,
 ) -> Result<v1::Placement, Error> {
     let options = Options {
         algorithm: choose("algorithm", &request.algorithm, &ALGORITHMS)?.unwrap_or_default(),
         effort: choose("effort", &request.effort, &EFFORTS)?.unwrap_or_default(),
         seed: request.seed,
-        threads,
     };
     start_time_limit(request, control)?;
     let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
@@ -35,9 +34,10 @@ pub fn place(
     };
     let (locations, score) = (outcome.placement.locations(), &outcome.score);
     Ok(v1::Placement {
-        hosts: locations.iter().map(|location| machine.host_name(location.node)).collect(),
+        hosts: locations.par_iter().with_min_len(4096).map(|location| machine.host_name(location.node)).collect(),
         cores: locations.iter().map(|location| location.core.0).collect(),
         cores_per_rank: request.cores_per_rank.unwrap_or(1),
+        node_count: outcome.placement.node_count() as u32,
         cost: score.cost,
         default_cost: score.default_cost,
         lower_bound: score.lower_bound,
@@ -67,7 +67,6 @@ pub fn score(
     machine: &Machine,
     traffic: &Traffic,
     request: &v1::ScoreRequest,
-    threads: usize,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
     let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
@@ -83,7 +82,7 @@ pub fn score(
         Ok(Location { node, core: CoreId(core) })
     };
     let locations = request.hosts.iter().zip(&request.cores).enumerate().map(locate).collect::<Result<_, Error>>()?;
-    let score = rankwise_placement::score(&job, &job.placement(locations)?, threads, control)?;
+    let score = rankwise_placement::score(&job, &job.placement(locations)?, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,
         default_cost: score.default_cost,

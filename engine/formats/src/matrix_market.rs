@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use rankwise_placement::{Rank, Traffic, TrafficBuilder};
+use rayon::prelude::*;
 
-use crate::text::{byte_count, fields, plain_numbers, quoted, whole_number};
+use crate::text::{byte_count, fields, lines_of, pieces, plain_triples, quoted, whole_number};
 use crate::{Error, Profile, Text};
 
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
@@ -18,21 +19,42 @@ fn is_banner(line: &[u8]) -> bool {
 }
 
 pub fn read(text: Text) -> Result<Profile, Error> {
-    let (mut banner, mut body) = (None, None::<Body>);
-    text.lines(|_, line| {
-        match (&mut body, banner) {
-            (Some(body), _) if line[0] != b'%' => return body.entry(line),
-            (_, Some(_)) if is_banner(line) => return Err("a second matrix starts here; a file holds one".into()),
-            (_, None) if is_banner(line) => banner = Some(Banner::parse(line)?),
-            (None, Some(banner)) if !is_remark(line) => body = Some(Body::new(banner, line)?),
-            _ => {}
-        }
-        Ok(())
+    let mut reader = Reader::default();
+    text.blocks(|block, number| {
+        let parsed: Vec<_> = pieces(block).into_par_iter().map(|piece| (piece, plain_triples(piece))).collect();
+        parsed.into_iter().try_for_each(|(piece, triples)| match (&mut reader.body, triples) {
+            (Some(body), Some(triples)) if !body.banner.array && !body.banner.pattern => {
+                triples.into_iter().try_for_each(|(i, j, bytes)| {
+                    *number += 1;
+                    body.add(i, j, bytes).map_err(|cause| Error::at(*number, cause))
+                })
+            }
+            _ => lines_of(piece, number, |_, line| reader.line(line)),
+        })
     })?;
-    match (body, banner) {
+    match (reader.body, reader.banner) {
         (Some(body), _) => body.finish(),
         (None, Some(_)) => Err(Error("the file ends before the line that gives the matrix's size".into())),
         (None, None) => Err(Error(format!("no Matrix Market banner, such as \"{EXAMPLE}\""))),
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    banner: Option<Banner>,
+    body: Option<Body>,
+}
+
+impl Reader {
+    fn line(&mut self, line: &[u8]) -> Result<(), String> {
+        match (&mut self.body, self.banner) {
+            (Some(body), _) if line[0] != b'%' => return body.entry(line),
+            (_, Some(_)) if is_banner(line) => return Err("a second matrix starts here; a file holds one".into()),
+            (_, None) if is_banner(line) => self.banner = Some(Banner::parse(line)?),
+            (None, Some(banner)) if !is_remark(line) => self.body = Some(Body::new(banner, line)?),
+            _ => {}
+        }
+        Ok(())
     }
 }
 
@@ -70,7 +92,7 @@ struct Body {
     promised: u64,
     seen: u64,
     /// The row and column of an array's next value.
-    next: (u32, u32),
+    next: (u64, u64),
     /// Whether any entry lay above, and any below, the diagonal.
     triangles: [bool; 2],
     builder: TrafficBuilder,
@@ -95,62 +117,38 @@ impl Body {
             (true, true) => rows * (rows + 1) / 2,
         };
         let builder = TrafficBuilder::new(banner.symmetric);
-        Ok(Self { banner, ranks, promised, seen: 0, next: (0, 0), triangles: [false; 2], builder })
+        Ok(Self { banner, ranks, promised, seen: 0, next: (1, 1), triangles: [false; 2], builder })
     }
 
-    #[inline]
     fn entry(&mut self, line: &[u8]) -> Result<(), String> {
-        let within = |index: u64| index.wrapping_sub(1) < u64::from(self.ranks);
-        match plain_numbers(line).filter(|_| !self.banner.array && !self.banner.pattern) {
-            Some([i, j, bytes]) if within(i) && within(j) => self.add(i as u32 - 1, j as u32 - 1, bytes as f64),
-            _ => self.any_entry(line),
+        let (mut fields, index) = (fields(line), |field| whole_number(field, "an index"));
+        match ([fields.next(), fields.next(), fields.next(), fields.next()], self.banner.array, self.banner.pattern) {
+            ([None | Some([b'#' | b'%', ..]), ..], ..) => Ok(()),
+            ([Some(i), Some(j), Some(bytes), None], false, false) => self.add(index(i)?, index(j)?, byte_count(bytes)?),
+            ([Some(i), Some(j), None, _], false, true) => self.add(index(i)?, index(j)?, 1.0),
+            ([Some(bytes), None, ..], true, _) => {
+                let (row, column) = self.next;
+                let top = if self.banner.symmetric { column + 1 } else { 1 };
+                self.next = if row < self.ranks.into() { (row + 1, column) } else { (top, column + 1) };
+                self.add(row, column, byte_count(bytes)?)
+            }
+            (_, true, _) => Err(format!("expected one number, with no comma in it, found {}", quoted(line))),
+            (_, _, true) => Err(format!("expected \"row column\", found {}", quoted(line))),
+            _ => Err(format!("expected \"row column bytes\", with no comma inside a number, found {}", quoted(line))),
         }
     }
 
-    fn any_entry(&mut self, line: &[u8]) -> Result<(), String> {
-        let mut fields = fields(line);
-        let (row, column, bytes) = match ([(); 4].map(|()| fields.next()), self.banner.array, self.banner.pattern) {
-            ([None | Some([b'#' | b'%', ..]), ..], ..) => return Ok(()),
-            ([Some(i), Some(j), Some(bytes), None], false, false) => {
-                (self.index(i)?, self.index(j)?, byte_count(bytes)?)
-            }
-            ([Some(i), Some(j), None, _], false, true) => (self.index(i)?, self.index(j)?, 1.0),
-            ([Some(bytes), None, ..], true, _) => {
-                let (row, column) = self.next;
-                let top = if self.banner.symmetric { column + 1 } else { 0 };
-                self.next = if row + 1 < self.ranks { (row + 1, column) } else { (top, column + 1) };
-                (row, column, byte_count(bytes)?)
-            }
-            (_, array, pattern) => {
-                let form = if array {
-                    "bytes"
-                } else if pattern {
-                    "row column"
-                } else {
-                    "row column bytes"
-                };
-                return Err(format!("expected \"{form}\", with no comma inside a number, found {}", quoted(line)));
-            }
-        };
-        self.add(row, column, bytes)
-    }
-
     #[inline]
-    fn add(&mut self, row: u32, column: u32, bytes: f64) -> Result<(), String> {
+    fn add(&mut self, row: u64, column: u64, bytes: f64) -> Result<(), String> {
         self.seen += 1;
         if self.seen > self.promised {
             return Err(format!("more entries than the {} that the header gives", self.promised));
         }
-        self.triangles[usize::from(row > column)] |= row != column;
-        self.builder.add(Rank(row), Rank(column), bytes).map_err(|error| error.to_string())
-    }
-
-    #[inline]
-    fn index(&self, field: &[u8]) -> Result<u32, String> {
-        match whole_number(field, "an index")? {
-            index if (1..=u64::from(self.ranks)).contains(&index) => Ok(index as u32 - 1),
-            index => Err(format!("index {index} is out of range; indices run from 1 to {}", self.ranks)),
+        if let Some(index) = [row, column].into_iter().find(|index| !(1..=self.ranks.into()).contains(index)) {
+            return Err(format!("index {index} is out of range; indices run from 1 to {}", self.ranks));
         }
+        self.triangles[usize::from(row > column)] |= row != column;
+        self.builder.add(Rank(row as u32 - 1), Rank(column as u32 - 1), bytes).map_err(|error| error.to_string())
     }
 
     fn finish(self) -> Result<Profile, Error> {

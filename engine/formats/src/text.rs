@@ -1,6 +1,6 @@
 //! Lines and fields of a text file, which may be gzipped.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 use rankwise_placement::{MAX_RANKS, Rank};
 
@@ -10,7 +10,10 @@ use crate::Error;
 const MAX_TEXT_BYTES: u64 = 2 << 30;
 /// Room for a list of every rank of the largest job.
 const MAX_LINE_BYTES: usize = 64 << 20;
-const BUFFER_BYTES: usize = 64 << 10;
+/// How much text tells a file's format, is read at once, and makes one parallel task.
+const HEAD_BYTES: usize = 64 << 10;
+const BLOCK_BYTES: usize = 512 << 10;
+const PIECE_BYTES: usize = 16 << 10;
 
 /// A file to read, line by line.
 pub struct Text<'a> {
@@ -26,7 +29,7 @@ impl<'a> Text<'a> {
             _ => Box::new(zipped.into_reader()),
         };
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        Self::start(decoder.utf8_passthru(true).strip_bom(true).build(source), BUFFER_BYTES)
+        Self::start(decoder.utf8_passthru(true).strip_bom(true).build(source), HEAD_BYTES)
     }
 
     fn start(mut rest: impl Read + 'a, bytes: usize) -> Result<Self, Error> {
@@ -50,44 +53,60 @@ impl<'a> Text<'a> {
 
     /// Calls `visit` with the number and trimmed text of each line that is not blank. Its error gains the number.
     pub(crate) fn lines(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
-        let mut reader = BufReader::with_capacity(BUFFER_BYTES, self.into_reader());
-        let (mut number, mut total, mut partial, mut last_byte) = (0, 0, Vec::new(), 0);
-        let mut finish = |number: u64, line: &[u8]| match line.trim_ascii() {
-            [] => Ok(()),
-            line => visit(number, line).map_err(|cause| Error::at(number, cause)),
-        };
+        self.blocks(|block, number| lines_of(block, number, &mut visit))
+    }
+
+    /// Calls `visit` with runs of whole lines, and with the count of lines so far, which it must keep up.
+    pub(crate) fn blocks(self, mut visit: impl FnMut(&[u8], &mut u64) -> Result<(), Error>) -> Result<(), Error> {
+        let (mut reader, mut buffer, mut number, mut total) = (self.into_reader(), Vec::new(), 0, 0);
         loop {
-            let buffer = reader.fill_buf().map_err(unreadable)?;
-            if buffer.is_empty() {
-                return finish(number + 1, &partial);
-            }
-            let mut start = 0;
-            for end in memchr::memchr2_iter(b'\n', b'\r', buffer) {
-                // CR LF ends one line.
-                let before = end.checked_sub(1).map_or(last_byte, |at| buffer[at]);
-                number += u64::from([before, buffer[end]] != *b"\r\n");
-                if partial.is_empty() {
-                    finish(number, &buffer[start..end])?;
-                } else {
-                    partial.extend_from_slice(&buffer[start..end]);
-                    finish(number, &partial)?;
-                    partial.clear();
-                }
-                start = end + 1;
-            }
-            partial.extend_from_slice(&buffer[start..]);
-            let length = buffer.len();
-            last_byte = buffer[length - 1];
-            reader.consume(length);
-            total += length as u64;
-            if partial.len() > MAX_LINE_BYTES {
-                return Err(Error::at(number + 1, format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
-            }
+            buffer.reserve(BLOCK_BYTES);
+            let fresh = reader.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut buffer).map_err(unreadable)?;
+            total += fresh as u64;
             if total > MAX_TEXT_BYTES {
                 return Err(Error(format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30)));
             }
+            if fresh < BLOCK_BYTES {
+                return visit(&buffer, &mut number);
+            }
+            // The last byte is never a cut, as it may be the CR of a CR LF.
+            let from = (buffer.len() - fresh).saturating_sub(1);
+            let searched = &buffer[from..buffer.len() - 1];
+            let end = memchr::memrchr2(b'\n', b'\r', searched).map(|at| from + at + 1);
+            if let Some(end) = end.map(|end| end + usize::from(buffer[end - 1..=end] == *b"\r\n")) {
+                visit(&buffer[..end], &mut number)?;
+                buffer.drain(..end);
+            } else if buffer.len() > MAX_LINE_BYTES {
+                return Err(Error::at(number + 1, format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
+            }
         }
     }
+}
+
+/// [`Text::lines`] for one block, which follows `number` lines.
+pub(crate) fn lines_of(
+    mut block: &[u8],
+    number: &mut u64,
+    mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>,
+) -> Result<(), Error> {
+    while !block.is_empty() {
+        let (line, rest) = block.split_at(memchr::memchr2(b'\n', b'\r', block).unwrap_or(block.len()));
+        block = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
+        *number += 1;
+        if !line.trim_ascii().is_empty() {
+            visit(*number, line.trim_ascii()).map_err(|cause| Error::at(*number, cause))?;
+        }
+    }
+    Ok(())
+}
+
+/// Cuts a block into runs of whole lines, each enough for a task.
+pub(crate) fn pieces(mut block: &[u8]) -> Vec<&[u8]> {
+    let next = || {
+        let end = block.get(PIECE_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
+        block.split_off(..end.map_or(block.len(), |at| PIECE_BYTES + at + 1)).filter(|piece| !piece.is_empty())
+    };
+    std::iter::from_fn(next).collect()
 }
 
 fn unreadable(error: io::Error) -> Error {
@@ -100,21 +119,26 @@ pub(crate) fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"')).filter(|field| !field.is_empty())
 }
 
-/// The quick way through the usual line: just `N` whole numbers with one blank between them.
-#[inline]
-pub(crate) fn plain_numbers<const N: usize>(line: &[u8]) -> Option<[u64; N]> {
-    let (mut numbers, mut at) = ([0u64; N], 0);
-    for (index, number) in numbers.iter_mut().enumerate() {
-        let start = at;
-        while let Some(digit) = line.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-            (*number, at) = (number.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+/// The quick way through the usual text: two indices and a number on every line, with one blank between them.
+pub(crate) fn plain_triples(mut text: &[u8]) -> Option<Vec<(u64, u64, f64)>> {
+    let whole = |text: &mut &[u8], end: u8| {
+        let (mut number, mut at) = (0u64, 0);
+        while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
+            (number, at) = (number.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
         }
-        if !(1..20).contains(&(at - start)) || line.get(at) != (index + 1 < N).then_some(&b' ') {
-            return None;
-        }
-        at += 1;
+        ((1..20).contains(&at) && text.get(at) == Some(&end)).then(|| *text = &text[at + 1..])?;
+        Some(number)
+    };
+    let real = |text: &mut &[u8]| {
+        let field = text.split_off(..=memchr::memchr(b'\n', text)?)?;
+        str::from_utf8(field.strip_suffix(b"\r\n").unwrap_or(&field[..field.len() - 1])).ok()?.parse().ok()
+    };
+    let mut triples = Vec::with_capacity(text.len() / 8);
+    while !text.is_empty() {
+        let (i, j) = (whole(&mut text, b' ')?, whole(&mut text, b' ')?);
+        triples.push((i, j, whole(&mut text, b'\n').map(|number| number as f64).or_else(|| real(&mut text))?));
     }
-    Some(numbers)
+    Some(triples)
 }
 
 pub(crate) fn quoted(text: &[u8]) -> String {

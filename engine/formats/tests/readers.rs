@@ -109,6 +109,20 @@ fn bad_matrices_name_the_line_and_the_cause() {
     refused(matrix(&gzip(&vec![b'x'; 65 << 20])), "line 1: longer than the limit");
 }
 
+#[test]
+fn a_long_file_keeps_its_entries_and_line_numbers_across_blocks() {
+    let entries: Entries = (0..90_000).map(|k| (k / 300, 300 + k % 300, f64::from(k) / 4.0 + 1.0)).collect();
+    let lines: String = entries.iter().map(|(i, j, bytes)| format!("{} {} {bytes}\n", i + 1, j + 1)).collect();
+    for (padding, end) in
+        (0..14).map(|padding| (" ".repeat(padding), "\r\n")).chain([(String::new(), "\n"), (String::new(), "\r")])
+    {
+        let file = format!("%%MatrixMarket matrix coordinate real general{padding}\n600 600 90000\n{lines}");
+        assert!(directed(matrix(file.replace('\n', end).as_bytes()).unwrap()) == (600, entries.clone()));
+        let damaged = file.replace("\n290 301 ", "\n290 601 ").replace('\n', end);
+        refused(matrix(damaged.as_bytes()), "line 86703: index 601 is out of range");
+    }
+}
+
 const RUN: &str = "\
 # POINT TO POINT
 E\t0\t1\t1000 bytes\t1 msgs sent\t0,0,1

@@ -36,8 +36,6 @@ pub struct Options {
     pub algorithm: Algorithm,
     pub effort: Effort,
     pub seed: u64,
-    /// 0 for one per core.
-    pub threads: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,40 +49,30 @@ pub struct Outcome {
 
 /// Gives each rank of `job` a slot of its own.
 pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
-    on_threads(options.threads, || {
-        let placement = job.default_order();
-        let (default, lattice) = rayon::join(|| Tally::of(job, &placement), || Lattice::find(job.traffic));
-        let bound = lower_bound(job, lattice.as_ref());
-        let default_order = Candidate { placement, cost: default.cost, construction: Construction::DefaultOrder };
-        let best = match options.algorithm {
-            Algorithm::Auto => Contest { job, control, bound, best: default_order }.run(options, lattice),
-            Algorithm::TreeMatch => tree_match(job, control).unwrap_or(default_order),
-        };
-        if control.is_cancelled() {
-            return Err(Error::Cancelled);
-        }
-        let Candidate { placement, construction, .. } = best;
-        debug_assert!(job.placement(placement.0.clone()).is_ok());
-        let score = Score::new(job, &Tally::of(job, &placement), &default, bound);
-        Ok(Outcome { placement, construction, score, cut_short: control.was_cut_short() })
-    })?
-}
-
-/// Each job gets its own threads. In a shared pool, one that waits would pick up another job and hold up its own.
-pub(crate) fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "rankwise-search".into()).build();
-    Ok(pool.map_err(|error| Error::Threads(error.to_string()))?.install(work))
+    let default_order = || Candidate::new(job, job.default_order(), Construction::DefaultOrder);
+    let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
+    let (default, bound) = (best.tally.clone(), lower_bound(job, lattice.as_ref()));
+    let Candidate { placement, construction, tally } = match options.algorithm {
+        Algorithm::Auto => Contest { job, control, bound, best }.run(options, lattice),
+        Algorithm::TreeMatch => tree_match(job, control).unwrap_or(best),
+    };
+    if control.is_cancelled() {
+        return Err(Error::Cancelled);
+    }
+    debug_assert!(job.placement(placement.0.clone()).is_ok());
+    let score = Score::new(job, &tally, &default, bound);
+    Ok(Outcome { placement, construction, score, cut_short: control.was_cut_short() })
 }
 
 pub(crate) struct Candidate {
     pub(crate) placement: Placement,
-    pub(crate) cost: f64,
     pub(crate) construction: Construction,
+    tally: Tally,
 }
 
 impl Candidate {
     pub(crate) fn new(job: &Job, placement: Placement, construction: Construction) -> Self {
-        Self { cost: job.cost(&placement), placement, construction }
+        Self { tally: Tally::of(job, &placement), placement, construction }
     }
 }
 
@@ -141,12 +129,12 @@ impl Contest<'_> {
     }
 
     fn offer(&mut self, candidate: Option<Candidate>) {
-        if let Some(better) = candidate.filter(|candidate| candidate.cost < self.best.cost) {
+        if let Some(better) = candidate.filter(|candidate| candidate.tally.cost < self.best.tally.cost) {
             self.best = better;
         }
     }
 
     fn is_over(&self) -> bool {
-        meets(self.best.cost, self.bound) || self.control.should_stop()
+        meets(self.best.tally.cost, self.bound) || self.control.should_stop()
     }
 }

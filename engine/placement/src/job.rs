@@ -1,5 +1,4 @@
-use rankwise_topology::{Address, Allocation, Location, Machine};
-use rayon::prelude::*;
+use rankwise_topology::{Allocation, Location, Machine};
 
 use crate::{Error, NodeLayout, Traffic};
 
@@ -22,6 +21,14 @@ pub struct Placement(pub(crate) Vec<Location>);
 impl Placement {
     pub fn locations(&self) -> &[Location] {
         &self.0
+    }
+
+    /// How many nodes have a rank.
+    pub fn node_count(&self) -> usize {
+        let last = self.0.iter().map(|at| at.node.0).max().unwrap_or(0);
+        let mut used = vec![0u64; last as usize / 64 + 1];
+        self.0.iter().for_each(|at| used[at.node.0 as usize / 64] |= 1 << (at.node.0 % 64));
+        used.iter().map(|bits| bits.count_ones() as usize).sum()
     }
 }
 
@@ -93,35 +100,5 @@ impl<'a> Job<'a> {
     pub(crate) fn default_order(&self) -> Placement {
         let slots = |node| self.layout.first_cores().iter().map(move |&core| Location { node, core });
         Placement(self.allocation.nodes().flat_map(slots).take(self.ranks()).collect())
-    }
-
-    pub(crate) fn addresses(&self, placement: &Placement) -> Vec<Address> {
-        placement.0.par_iter().with_min_len(CHUNK).map(|&location| self.machine.metric().address(location)).collect()
-    }
-
-    /// Folds each pair's bytes and its two ends into one value per chunk of ranks.
-    pub(crate) fn fold_pairs<T: Send>(
-        &self,
-        placement: &Placement,
-        empty: impl Fn() -> T + Sync,
-        add: impl Fn(&mut T, f64, Address, Address) + Sync,
-    ) -> Vec<T> {
-        let addresses = self.addresses(placement);
-        let fold = |(chunk, own): (usize, &[Address])| {
-            let mut value = empty();
-            for (rank, &address) in (chunk * CHUNK..).zip(own) {
-                let (partners, bytes) = self.traffic.row(rank);
-                for (&partner, &bytes) in partners.iter().zip(bytes).take_while(|&(&p, _)| (p as usize) < rank) {
-                    add(&mut value, bytes, address, addresses[partner as usize]);
-                }
-            }
-            value
-        };
-        addresses.par_chunks(CHUNK).enumerate().map(fold).collect()
-    }
-
-    pub(crate) fn cost(&self, placement: &Placement) -> f64 {
-        let metric = self.machine.metric();
-        self.fold_pairs(placement, || 0.0, |sum, bytes, a, b| *sum += bytes * metric.distance(a, b)).iter().sum()
     }
 }

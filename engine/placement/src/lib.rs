@@ -23,6 +23,7 @@ mod refine;
 mod score;
 mod search;
 mod target;
+mod threads;
 mod traffic;
 mod treematch;
 
@@ -33,6 +34,7 @@ pub use job::{Job, Placement};
 pub use layout::NodeLayout;
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use score::{Reach, Score, Share, score};
+pub use threads::on_threads;
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
 pub use treematch::bucket_groups;
@@ -45,6 +47,6 @@ pub enum Error {
     Invalid(String),
     #[error("the work was cancelled")]
     Cancelled,
-    #[error("could not start the search's threads: {0}")]
+    #[error("could not start the job's threads: {0}")]
     Threads(String),
 }

@@ -1,7 +1,8 @@
-use rankwise_topology::{Network, Separation};
+use rankwise_topology::{Address, Network, Separation};
+use rayon::prelude::*;
 
 use crate::bound::{lower_bound, meets};
-use crate::contest::on_threads;
+use crate::job::CHUNK;
 use crate::lattice::Lattice;
 use crate::{Control, Error, Job, NodeLayout, Placement};
 
@@ -43,19 +44,17 @@ pub enum Reach {
 }
 
 /// Measures a placement of `job`.
-pub fn score(job: &Job, placement: &Placement, threads: usize, control: &Control) -> Result<Score, Error> {
-    on_threads(threads, || {
-        let going = || if control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
-        let (tally, default) = (Tally::of(job, placement), Tally::of(job, &job.default_order()));
-        going()?;
-        let lattice = Lattice::find(job.traffic);
-        going()?;
-        // A placement from elsewhere may use other cores than the job's slots, and beat a bound that assumes those.
-        let on_slots = placement.0.iter().all(|at| job.layout.first_cores().binary_search(&at.core).is_ok());
-        let layout = if on_slots { job.layout.clone() } else { NodeLayout::new(job.machine.node(), None, 1)? };
-        let bound = lower_bound(&Job { layout, allocation: job.allocation.clone(), ..*job }, lattice.as_ref());
-        Ok(Score::new(job, &tally, &default, bound))
-    })?
+pub fn score(job: &Job, placement: &Placement, control: &Control) -> Result<Score, Error> {
+    let going = || if control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
+    let (tally, default) = (Tally::of(job, placement), Tally::of(job, &job.default_order()));
+    going()?;
+    let lattice = Lattice::find(job.traffic);
+    going()?;
+    // A placement from elsewhere may use other cores than the job's slots, and beat a bound that assumes those.
+    let on_slots = placement.0.iter().all(|at| job.layout.first_cores().binary_search(&at.core).is_ok());
+    let layout = if on_slots { job.layout.clone() } else { NodeLayout::new(job.machine.node(), None, 1)? };
+    let bound = lower_bound(&Job { layout, allocation: job.allocation.clone(), ..*job }, lattice.as_ref());
+    Ok(Score::new(job, &tally, &default, bound))
 }
 
 /// A placement's cost, and its bytes by level from the nearest outwards.
@@ -73,17 +72,25 @@ impl Tally {
             Network::Torus(_) => HOP_RANGES,
         };
         let empty = || Self { cost: 0.0, bytes: vec![0.0; inside + outside] };
-        let parts = job.fold_pairs(placement, empty, |tally, bytes, a, b| {
-            let (separation, distance) = job.machine.metric().measure(a, b);
-            let level = match separation {
-                Separation::InNode(level) => inside - 1 - level,
-                Separation::InTree(level) => inside + outside - 1 - level,
-                Separation::Hops(hops) => inside + hop_range(hops),
-                Separation::SameCore => unreachable!("each rank has a core of its own"),
-            };
-            tally.cost += bytes * distance;
-            tally.bytes[level] += bytes;
-        });
+        let metric = job.machine.metric();
+        let addresses: Vec<Address> =
+            placement.0.par_iter().with_min_len(CHUNK).map(|&at| metric.address(at)).collect();
+        let chunk = |first: usize| {
+            let mut tally = empty();
+            job.traffic.visit_pairs(first..job.ranks().min(first + CHUNK), &addresses, |bytes, a, b| {
+                let (separation, distance) = metric.measure(a, b);
+                let level = match separation {
+                    Separation::InNode(level) => inside - 1 - level,
+                    Separation::InTree(level) => inside + outside - 1 - level,
+                    Separation::Hops(hops) => inside + hop_range(hops),
+                    Separation::SameCore => unreachable!("each rank has a core of its own"),
+                };
+                tally.cost += bytes * distance;
+                tally.bytes[level] += bytes;
+            });
+            tally
+        };
+        let parts: Vec<Self> = (0..job.ranks()).into_par_iter().step_by(CHUNK).map(chunk).collect();
         parts.iter().fold(empty(), |mut total, part| {
             total.cost += part.cost;
             total.bytes.iter_mut().zip(&part.bytes).for_each(|(sum, bytes)| *sum += bytes);

@@ -120,7 +120,7 @@ fn a_grid_with_no_block_that_fits_is_still_packed() {
     // Both lengths are primes above a node's cores, so the lattice alone would give each rank a node.
     let (machine, traffic) = (torus(&[32, 32], true, &[(16, 1.0)]), stencil(&[23, 29], Exchange::Line, None));
     let outcome = place_on(&machine, None, &traffic, Effort::Fast);
-    assert!(outcome.score.shares[0].bytes > 0.7 * traffic.total_bytes());
+    assert!(outcome.placement.node_count() < 50 && outcome.score.cost < 0.5 * outcome.score.default_cost);
 }
 
 #[test]

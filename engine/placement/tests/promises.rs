@@ -76,6 +76,11 @@ impl Case {
         self.with_job((None, 1), |job| place(job, options, &Control::default()).unwrap())
     }
 
+    /// The traffic is built on the threads too.
+    fn place_on(&self, threads: usize, options: Options) -> Outcome {
+        on_threads(threads, || self.place(options)).unwrap()
+    }
+
     /// Whole numbers throughout, so every sum is exact.
     #[track_caller]
     fn check(&self, outcome: &Outcome) {
@@ -176,7 +181,7 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 fn fast(seed: u64) -> Options {
-    Options { effort: Effort::Fast, seed, threads: 1, ..Default::default() }
+    Options { effort: Effort::Fast, seed, ..Default::default() }
 }
 
 proptest! {
@@ -187,7 +192,7 @@ proptest! {
         let outcome = case.place(fast(seed));
         case.check(&outcome);
         prop_assert!(outcome.score.cost <= outcome.score.default_cost);
-        let rescored = case.with_job((None, 1), |job| score(job, &job.placement(outcome.placement.locations().into())?, 1, &Control::default()));
+        let rescored = case.with_job((None, 1), |job| score(job, &job.placement(outcome.placement.locations().into())?, &Control::default()));
         prop_assert_eq!(rescored, Ok(outcome.score));
     }
 
@@ -249,7 +254,7 @@ proptest! {
 
     #[test]
     fn threads_do_not_change_the_placement(case in any_case(600), seed: u64, threads in 2..6usize) {
-        prop_assert_eq!(case.place(fast(seed)), case.place(Options { threads, ..fast(seed) }));
+        prop_assert_eq!(case.place_on(1, fast(seed)), case.place_on(threads, fast(seed)));
     }
 }
 
@@ -268,7 +273,7 @@ fn threads_do_not_change_large_placements() {
     for case in
         [large(&[17, 16, 16], true, &[]), large(&[6, 6, 6], true, &sockets), large(&[3, 2, 70], false, &sockets)]
     {
-        let [one, three] = [1, 3].map(|threads| case.place(Options { threads, seed: 9, ..Default::default() }));
+        let [one, three] = [1, 3].map(|threads| case.place_on(threads, Options { seed: 9, ..Default::default() }));
         case.check(&one);
         assert!(one == three && one.score.cost < one.score.default_cost);
     }

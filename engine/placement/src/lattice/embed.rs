@@ -1,10 +1,12 @@
 //! Places a lattice: a block of it goes in each node, and the lattice of blocks is folded over the network.
 
 use rankwise_topology::Location;
+use rayon::prelude::*;
 
 use super::fold::{Snake, Strand, divisors, fold, reflected};
 use super::shape::{self, Shape};
 use super::{Axis, Kind, Lattice};
+use crate::job::CHUNK;
 use crate::{Job, Placement};
 
 /// The most blocks rated, and how many of the best are folded.
@@ -57,7 +59,10 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
         let (node, slot) = steps.fold((0, 0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
         Location { node: shape.node(node), core: job.layout.first_cores()[slot as usize] }
     };
-    Some((Embedding::Placed(Placement(lattice.points.iter().map(locate).collect()), cost), block_size))
+    Some((
+        Embedding::Placed(Placement(lattice.points.par_iter().with_min_len(CHUNK).map(locate).collect()), cost),
+        block_size,
+    ))
 }
 
 impl Axis {

@@ -116,24 +116,20 @@ impl Lattice {
         for (index, axis) in self.axes.iter().enumerate() {
             axis_of_bit[axis.shift as usize..].fill(index);
         }
-        let chunk = |(chunk, points): (usize, &[u32])| {
+        let chunk = |first: usize| {
             let mut loads = vec![Load::default(); self.axes.len()];
-            for (rank, &point) in (chunk * CHUNK..).zip(points) {
-                let (partners, bytes) = traffic.row(rank);
-                for (&partner, &bytes) in partners.iter().zip(bytes).take_while(|&(&p, _)| (p as usize) < rank) {
-                    let other = self.points[partner as usize];
-                    let index = axis_of_bit[(point ^ other).trailing_zeros() as usize];
-                    let axis = &self.axes[index];
-                    let gap = axis.position(point).abs_diff(axis.position(other));
-                    let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
-                    if (point ^ other) & !axis.mask() == 0 && (gap == 1 || closes || axis.kind == Kind::Dense) {
-                        loads[index].add(Load { bytes, closing: if closes { bytes } else { 0.0 }, heaviest: bytes });
-                    }
+            traffic.visit_pairs(first..self.points.len().min(first + CHUNK), &self.points, |bytes, a, b| {
+                let index = axis_of_bit[(a ^ b).trailing_zeros() as usize];
+                let axis = &self.axes[index];
+                let gap = axis.position(a).abs_diff(axis.position(b));
+                let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
+                if (a ^ b) & !axis.mask() == 0 && (gap == 1 || closes || axis.kind == Kind::Dense) {
+                    loads[index].add(Load { bytes, closing: if closes { bytes } else { 0.0 }, heaviest: bytes });
                 }
-            }
+            });
             loads
         };
-        for loads in self.points.par_chunks(CHUNK).enumerate().map(chunk).collect::<Vec<_>>() {
+        for loads in (0..self.points.len()).into_par_iter().step_by(CHUNK).map(chunk).collect::<Vec<_>>() {
             self.axes.iter_mut().zip(loads).for_each(|(axis, load)| axis.load.add(load));
         }
     }

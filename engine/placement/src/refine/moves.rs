@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::balance::{restore_room, swap_down};
 use super::table::{Division, Table};
-use super::vector::{self, Draw, MOST_SITES};
+use super::vector::{self, Draw, LANES, MOST_SITES};
 use super::{Schedule, Stage, rounds};
 use crate::Control;
 use crate::graph::{Graph, NONE, Parts};
@@ -18,6 +18,8 @@ use crate::random::Random;
 
 /// The most sites in a region.
 const REGION: usize = MOST_SITES;
+/// The most vertices in a region, unless its sites are very large.
+const REGION_VERTICES: usize = 8192;
 /// A price that no vertex pays. It is finite, so that it stays a number when tagged.
 const FORBIDDEN: f32 = 1e36;
 /// The price of a site's first vertex too many, at the start and at the end, over the first temperature.
@@ -223,7 +225,8 @@ struct Regions {
 
 impl Regions {
     fn new(graph: &Graph, site_of: &[u32], sites: usize) -> Self {
-        let count = sites.div_ceil(REGION);
+        // A table has a column per site for each vertex, so a region takes fewer sites when they are large.
+        let count = sites.div_ceil((REGION_VERTICES * sites / graph.len().max(1)).clamp(LANES, REGION));
         Self { between: (count > 1).then(|| graph.quotient(&Parts::new(site_of, sites), site_of)), sites, count }
     }
 
