@@ -35,8 +35,12 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    pub(crate) fn figure(&self, name: &str) -> f64 {
-        self.reply[name].as_f64().expect("a placement has its figures")
+    pub(crate) fn cost(&self) -> f64 {
+        self.reply["cost"].as_f64().expect("a placement has a cost")
+    }
+
+    pub(crate) fn optimal(&self) -> &'static str {
+        if self.reply["optimal"] == true { "proven" } else { "unknown" }
     }
 }
 

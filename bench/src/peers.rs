@@ -42,7 +42,7 @@ pub(crate) fn compare(plot: &Path) -> Result<()> {
         let (plain, quality) = (scotch.map(&[])?, scotch.map(&["-cbq"])?);
         let mut results = vec![(quality.usage, quality.cost)];
         for effort in EFFORTS {
-            results.push(case.place(effort, "1").map(|answer| (answer.usage, answer.figure("cost")))?);
+            results.push(case.place(effort, "1").map(|answer| (answer.usage, answer.cost()))?);
         }
         print!("| {name} | {:.0} | {} |", 1e3 * plain.usage.cpu_seconds, plain.homeless);
         for (series, (usage, cost)) in series.iter_mut().zip(results) {

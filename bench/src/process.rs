@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
 /// A run shorter than this is repeated, and the quickest of three counts.
-const REPEAT_BELOW: f64 = 2.0;
+const REPEAT_BELOW: f64 = 8.0;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Usage {

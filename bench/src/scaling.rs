@@ -40,7 +40,7 @@ pub(crate) fn growth() -> Result<()> {
             many.pair_count(),
             after.cpu_seconds,
             after.megabytes,
-            if large.reply["optimal"] == true { "proven" } else { "unknown" },
+            large.optimal(),
             many.pair_count() as f64 / few.pair_count() as f64,
             after.cpu_seconds / before.cpu_seconds,
             after.megabytes / before.megabytes,
@@ -50,7 +50,7 @@ pub(crate) fn growth() -> Result<()> {
 }
 
 pub(crate) fn threads() -> Result<()> {
-    println!("| Job | One thread, s | Speed on two |\n|---|--:|--:|");
+    println!("| Job | One thread, s | Speed on two | Optimal |\n|---|--:|--:|---|");
     for (name, machine, traffic) in [
         ("mesh 8,192, tree", tree([4, 8, 16]), mesh(8192)),
         ("mesh 8,192, 5D torus", torus(&[4, 4, 4, 4, 2], 16), mesh(8192)),
@@ -58,11 +58,13 @@ pub(crate) fn threads() -> Result<()> {
         ("mesh 65,536, tree", tree([8, 16, 32]), mesh(65_536)),
         ("mesh 65,536, 5D torus", torus(&[8, 8, 8, 4, 2], 16), mesh(65_536)),
         ("stencil 262,144, tree", tree([16, 32, 32]), pattern("stencil:64x64x64")?),
+        ("stencil 262,144, 3D torus", torus(&[32, 32, 32], 8), pattern("stencil:64x64x64")?),
     ] {
         let case = Case::new(&machine, traffic)?;
         let (one, two) = (case.place("default", "1")?, case.place("default", "2")?);
         ensure!(one.reply == two.reply, "{name}: the placement changed with the number of threads");
-        println!("| {name} | {:.2} | {:.2} |", one.usage.wall_seconds, one.usage.wall_seconds / two.usage.wall_seconds);
+        let (alone, paired) = (one.usage.wall_seconds, two.usage.wall_seconds);
+        println!("| {name} | {alone:.2} | {:.2} | {} |", alone / paired, one.optimal());
     }
     Ok(())
 }

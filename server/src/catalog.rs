@@ -124,6 +124,18 @@ impl Catalog {
         heads.newest.get(&(D::KIND.into(), name.into())).filter(|head| !head.deleted).map(|head| head.version)
     }
 
+    fn absent<D: Document>(&self, name: &str) -> Error {
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        match heads.newest.get(&(D::KIND.into(), name.into())).filter(|head| head.deleted) {
+            Some(head) => Kind::NotFound.because(format!(
+                "{}; it was deleted, and {name}@{} is its last version",
+                unknown::<D>(name),
+                head.version - 1
+            )),
+            None => unknown::<D>(name),
+        }
+    }
+
     pub(crate) async fn get<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
         let name = reference.name;
         let mut version = reference.version.or_else(|| self.newest::<D>(name));
@@ -132,7 +144,7 @@ impl Catalog {
             self.refresh().await?;
             version = self.newest::<D>(name);
         }
-        let version = version.ok_or_else(|| unknown::<D>(name))?;
+        let version = version.ok_or_else(|| self.absent::<D>(name))?;
         let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
         let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document.downcast().expect("a kind has one type");
         Ok(Found { document, name: name.into(), version })

@@ -29,7 +29,16 @@ fn a_file_and_the_daemon_give_the_same_placement() {
     let piped = daemon.rankwise("place --machine m --traffic -").with_input(ring_file().as_bytes());
     assert_eq!(piped.stdout, local.as_bytes());
     assert!(String::from_utf8(piped.stderr).unwrap().contains("below the default order"));
-    daemon.rankwise("place --machine m --traffic ring.mxt").fails_with("no such file, and no traffic profile");
+    daemon.rankwise("place --machine m --traffic ring.mxt").fails_with("no such traffic file, and no traffic profile");
+    daemon.rankwise("place --machine m.json --traffic ring").fails_with("use --machine-file");
+
+    // A profile is often named after its program, which lies in the working folder.
+    std::fs::create_dir(daemon.home.path("ring")).unwrap();
+    assert_eq!(daemon.rankwise("place --machine m --traffic ring").succeeds(), local);
+    std::fs::remove_dir(daemon.home.path("ring")).unwrap();
+    std::fs::copy("/bin/sh", daemon.home.path("ring")).unwrap();
+    assert_eq!(daemon.rankwise("place --machine m --traffic ring").succeeds(), local);
+    assert_eq!(daemon.rankwise("place --machine m --traffic-name ring").succeeds(), local);
 }
 
 #[test]
@@ -70,7 +79,7 @@ fn documents_are_managed() {
         assert!(run("list").lines().nth(1).unwrap().starts_with("doc   2"));
         assert_eq!(run("delete doc"), "doc@3: deleted\n");
         assert_eq!(parsed(run("history doc --json"))["versions"][0]["deleted"], true);
-        daemon.rankwise(&format!("{kind} get doc")).fails_with("is named \"doc\"");
+        daemon.rankwise(&format!("{kind} get doc")).fails_with("it was deleted, and doc@2 is its last version");
     }
     assert_eq!(daemon.rankwise("machine hosts doc@1").succeeds(), "n0\nn1\nn2\nn3\n");
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -17,7 +18,16 @@ pub(crate) fn with_file<T>(path: &Path, read: impl FnOnce(Box<dyn Read>) -> Resu
     File::open(path).map_err(Into::into).and_then(|file| read(Box::new(file))).context(path.display().to_string())
 }
 
-pub(crate) fn is_standard_input(path: &Path) -> bool {
+/// False if nothing is there, or what is there is a program or its folder, after which a profile is often named.
+pub(crate) fn may_hold_traffic(path: &Path) -> bool {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => prof_files(path).is_ok(),
+        Ok(found) => path.extension().is_some() || found.permissions().mode() & 0o111 == 0,
+        Err(_) => is_standard_input(path),
+    }
+}
+
+fn is_standard_input(path: &Path) -> bool {
     path == Path::new("-")
 }
 

@@ -28,6 +28,9 @@ struct Job {
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
     #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
     traffic: Option<PathBuf>,
+    /// A stored profile, even if a file has the same name
+    #[arg(long, value_name = "NAME", group = "which-traffic", conflicts_with = "machine_file")]
+    traffic_name: Option<String>,
     /// Traffic by description, for a job with no profile
     ///
     /// stencil:16x16x16[,points=27][,wrap=no][,bytes=B or BxBxB]
@@ -72,18 +75,25 @@ impl Job {
 
     /// For the daemon: the name of a stored profile, or the traffic itself.
     fn remote_traffic(&self) -> Result<(String, Option<v1::Traffic>)> {
-        let Some(path) = &self.traffic else { return Ok((String::new(), None)) };
-        match path.to_str().filter(|name| !name.contains('/') && !path.exists() && !input::is_standard_input(path)) {
+        let Some(path) = &self.traffic else { return Ok((self.traffic_name.clone().unwrap_or_default(), None)) };
+        match path.to_str().filter(|name| !name.contains('/') && !input::may_hold_traffic(path)) {
             Some(name) => Ok((name.into(), None)),
             None => Ok((String::new(), Some(rankwise_api::traffic_to_wire(&self.reading.read(path)?)))),
         }
     }
 
-    /// A mistyped file name is taken for a profile's, so the daemon's answer alone would mislead.
+    /// Where a file and a stored name were mixed up, the daemon's answer alone would mislead.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match error.downcast_ref::<rankwise::Error>().filter(|error| error.kind() == rankwise::ErrorKind::NotFound) {
-            Some(missing) if missing.to_string().starts_with("no traffic") => {
-                anyhow::anyhow!("{}: no such file, and {missing}", self.traffic.clone().unwrap_or_default().display())
+        let missing =
+            error.downcast_ref::<rankwise::Error>().is_some_and(|e| e.kind() == rankwise::ErrorKind::NotFound);
+        match (&self.machine, &self.traffic) {
+            (Some(name), _)
+                if error.to_string().contains(name) && PathBuf::from(name).is_file() && name.ends_with(".json") =>
+            {
+                anyhow::anyhow!("{error}; for a file, use --machine-file")
+            }
+            (_, Some(path)) if missing && error.to_string().starts_with("no traffic") => {
+                anyhow::anyhow!("{}: no such traffic file, and {error}", path.display())
             }
             _ => error,
         }
@@ -220,7 +230,7 @@ impl Score {
             ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
         }
         request.cores_per_rank = request.cores_per_rank.or(self.job.cores_per_rank);
-        request.ranks_per_node = self.job.ranks_per_node;
+        request.ranks_per_node = self.job.ranks_per_node.or(request.ranks_per_node);
         request.machine = self.job.machine.clone().unwrap_or_default();
         request.nodes = self.job.nodes.clone();
         request.pattern = self.job.pattern.clone().unwrap_or_default();

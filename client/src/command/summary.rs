@@ -5,7 +5,6 @@ use rankwise::v1;
 use crate::output::table;
 
 pub(crate) fn of_placement(placement: &v1::Placement) -> String {
-    let hosts = placement.node_count;
     let cut_short = if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
     let figures = of_score(&v1::PlacementScore {
         cost: placement.cost,
@@ -15,8 +14,9 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         shares: placement.shares.clone(),
         ..Default::default()
     });
-    let (ranks, plural) = (placement.hosts.len(), if hosts == 1 { "" } else { "s" });
-    format!("Placed {ranks} ranks on {hosts} node{plural} ({}{cut_short}).\n{figures}", placement.algorithm)
+    let count = |number: usize, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
+    let (ranks, nodes) = (count(placement.hosts.len(), "rank"), count(placement.node_count as usize, "node"));
+    format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{figures}", placement.algorithm)
 }
 
 pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
@@ -26,15 +26,16 @@ pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
         change if change.is_finite() => format!("{change:.1}% above {what}"),
         _ => String::new(),
     };
-    let gap = if score.optimal { "the cost is optimal".into() } else { beside(score.lower_bound, "the bound") };
+    let gap = match beside(score.lower_bound, "the bound") {
+        _ if score.optimal => "the cost is optimal".into(),
+        gap if gap.is_empty() => gap,
+        gap => format!("the cost is {gap}"),
+    };
+    let row = |name: &str, cost: f64, remark| [name.into(), format!("{cost:.4e}"), remark];
     let costs = table(&[
-        ["cost".into(), format!("{:.4e}", score.cost), beside(score.default_cost, "the default order")],
-        ["default order".into(), format!("{:.4e}", score.default_cost), String::new()],
-        [
-            "lower bound".into(),
-            format!("{:.4e}", score.lower_bound),
-            if score.optimal || gap.is_empty() { gap } else { format!("the cost is {gap}") },
-        ],
+        row("cost", score.cost, beside(score.default_cost, "the default order")),
+        row("default order", score.default_cost, String::new()),
+        row("lower bound", score.lower_bound, gap),
     ]);
     let percent = |share: f64| format!("{:5.1}%", 100.0 * share);
     let mut default_nearer = 0.0;

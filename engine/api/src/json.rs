@@ -38,7 +38,10 @@ pub(crate) fn from_json_file<T: DeserializeOwned>(text: Text, limit: usize) -> R
 /// Puts the generated parsers' complaints in a user's terms.
 pub fn reword_json_error(message: &str) -> String {
     let message = message
-        .replace("data did not match any variant of untagged enum Content", "not a number that this field can hold")
+        .replace(
+            "data did not match any variant of untagged enum Content",
+            "not a number that this field can hold; a count or index has no point or sign",
+        )
         .replace("struct rankwise.v1.", "a JSON object with the fields of ");
     if message.len() <= LONGEST_MESSAGE {
         return message;

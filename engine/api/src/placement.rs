@@ -37,6 +37,7 @@ pub fn place(
         hosts: locations.par_iter().with_min_len(4096).map(|location| machine.host_name(location.node)).collect(),
         cores: locations.iter().map(|location| location.core.0).collect(),
         cores_per_rank: request.cores_per_rank.unwrap_or(1),
+        ranks_per_node: request.ranks_per_node,
         node_count: outcome.placement.node_count() as u32,
         cost: score.cost,
         default_cost: score.default_cost,

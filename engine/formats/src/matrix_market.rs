@@ -81,7 +81,8 @@ impl Banner {
         };
         choice(&["matrix"])?;
         let array = choice(&["coordinate", "array"])? == 1;
-        let pattern = choice(&["real", "integer", "double", "pattern"][..4 - usize::from(array)])? == 3;
+        let pattern =
+            choice(&["real", "integer", "double", "unsigned-integer", "pattern"][..5 - usize::from(array)])? == 4;
         Ok(Self { array, pattern, symmetric: choice(&["general", "symmetric"])? == 1 })
     }
 }

@@ -19,18 +19,30 @@ pub fn write(hosts: &[String], cores: &[u32], mut out: impl Write) -> io::Result
     Ok(())
 }
 
+/// The names that a header may give the three columns.
+const COLUMNS: [&[&str]; 3] = [&["rank", "task"], &["host", "hostname", "node"], &["core", "cpu", "slot"]];
+
 /// Takes any common separator, lines in any order, and a title or header on top. A header may reorder the columns.
 pub fn read(text: Text) -> Result<Bindings, Error> {
-    let (mut rows, mut columns, mut width) = (Vec::new(), [0, 1, 2], 3);
+    let (mut rows, mut columns, mut width, mut title) = (Vec::new(), [0, 1, 2], 3, None);
     text.lines(|number, line| {
         let cells: Vec<&[u8]> = fields(line).take(64).collect();
         if cells.first().is_none_or(|cell| cell[0] == b'#') {
             return Ok(());
         }
         if rows.is_empty() && cells.get(columns[0]).is_none_or(|cell| digits(cell).is_none()) {
-            let named = |name: &str| cells.iter().position(|cell| cell.eq_ignore_ascii_case(name.as_bytes()));
-            if let [Some(rank), Some(host), Some(core)] = ["rank", "host", "core"].map(named) {
-                (columns, width) = ([rank, host, core], cells.len());
+            let named =
+                |names: &[&str]| cells.iter().position(|c| names.iter().any(|n| c.eq_ignore_ascii_case(n.as_bytes())));
+            // pandas leaves the heading of its index column empty.
+            let unnamed = usize::from(matches!(line[0], b',' | b';'));
+            match COLUMNS.map(named) {
+                [Some(rank), Some(host), Some(core)] => {
+                    (columns, width, title) = ([rank, host, core].map(|at| at + unnamed), cells.len() + unnamed, None);
+                }
+                found if cells.len() == width && (0..3).any(|at| found[at].is_some_and(|found| found != at)) => {
+                    return Err(format!("a header must name the columns rank, host and core, found {}", quoted(line)));
+                }
+                _ => title = Some(format!("line {number}, {}, was taken for a title", quoted(line))),
             }
             return Ok(());
         }
@@ -46,4 +58,5 @@ pub fn read(text: Text) -> Result<Bindings, Error> {
         Ok(())
     })?;
     Bindings::from_rows(rows, None)
+        .map_err(|error| title.map_or(error.clone(), |title| Error(format!("{error} ({title})"))))
 }

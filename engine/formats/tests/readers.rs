@@ -70,7 +70,7 @@ fn every_form_of_matrix_market_is_read() {
         ("coordinate pattern general\n3 3 1\n3 1\n", vec![(2, 0, 1.0)]),
         ("array integer general\n3 3\n0\n4\n0\n5\n0\n0\n0\n6\n0\n", vec![(0, 1, 5.0), (1, 0, 4.0), (1, 2, 6.0)]),
         ("array real symmetric\n3 3\n1\n5\n0\n1\n7.5\n1\n", both_ways),
-        ("coordinate real general\n3 3 0\n", vec![]),
+        ("coordinate unsigned-integer general\n3 3 0\n", vec![]),
     ] {
         for title in ["", "Traffic of the last run\n"] {
             for saved in as_saved(&format!("{title}%%MatrixMarket matrix {file}")) {
@@ -161,9 +161,13 @@ fn monitoring_counts_messages_once_and_keeps_silent_ranks() {
 #[test]
 fn placements_are_read_as_people_keep_them() {
     let expected = |cores_per_rank| Bindings { hosts: vec!["b".into(), "a".into()], cores: vec![4, 0], cores_per_rank };
-    for text in
-        ["0\tb\t4\n1\ta\t0\n", "My job\nRank,Host,Core\n1,a,0\n,,\n0,\"b\",4\n", "host;core;rank\nb;4;0\na;0;1\n"]
-    {
+    for text in [
+        "0\tb\t4\n1\ta\t0\n",
+        "My job\nRank,Host,Core\n1,a,0\n,,\n0,\"b\",4\n",
+        "host;core;rank\nb;4;0\na;0;1\n",
+        "cpu node rank\n4 b 0\n0 a 1\n",
+        ",rank,host,core\n7,0,b,4\n8,1,a,0\n",
+    ] {
         as_saved(text).iter().for_each(|saved| assert_eq!(table(saved).unwrap(), expected(None), "{text}"));
     }
     for saved in as_saved("# mine\nrank 0=b slot=4-5\nRANK 1 = a  SLOT = 0-1 # note\n") {
@@ -172,6 +176,8 @@ fn placements_are_read_as_people_keep_them() {
     }
     refused(table(b"0 a 0\n0 a 1\n"), "line 2: rank 0 is listed twice");
     refused(table(b"0 a 0\n2 a 1\n"), "rank 1 is missing");
+    refused(table(b"pu,machine,rank\n1,a,0\n0,a,1\n"), "line 1: a header must name the columns");
+    refused(table(b"0.0 a 0\n1 a 1\n"), "rank 0 is missing (line 1,");
     refused(table(b"0 a 0\n1 a\n"), "line 2: expected 3 fields");
     refused(ranks(b"rank 0=a slot=1:0\n"), "line 1: slot \"1:0\"");
     refused(ranks(b"rank 0=a slot=0\nrank 1=a slot=2-3\n"), "line 2: every rank must have the same");

@@ -83,7 +83,9 @@ impl Plan {
             (Lead::Settled, _) => None,
             (Lead::Start, _) => Some(plan(brief, QUICK, Phase::ONCE, Phase::SKIP, Phase::SKIP)),
             (Lead::None, true) => Some(plan(brief, QUICK, Phase(1, 0.3), Phase::ONCE, Phase::SKIP)),
-            (Lead::None, false) => Some(plan(brief, QUICK, Phase::ONCE, Phase(1, 1.0), Phase::SKIP)),
+            (Lead::None, false) => {
+                Some(plan(brief, Care { seeds: 1, ..QUICK }, Phase::ONCE, Phase(1, 0.7), Phase::SKIP))
+            }
         };
         let default = match (lead, tree) {
             (Lead::Settled, _) => plan(brief, CAREFUL, Phase::ONCE, Phase::SKIP, Phase(1, 0.6)),

@@ -3,11 +3,16 @@
 //! Two edges at a rank lie on different axes when they span exactly one square. That sorts the edges of one root into
 //! axes, and a breadth-first search carries the coordinates outwards from there.
 
+use std::hint::black_box;
+
 use rustc_hash::FxHashMap;
 
 use super::skeleton::Skeleton;
 use crate::Traffic;
 use crate::graph::NONE;
+
+/// How many ranks' data the search fetches at once.
+const AHEAD: usize = 64;
 
 pub(super) struct Product {
     /// For each axis, the ranks on its line through the root, in the order found.
@@ -33,6 +38,9 @@ pub(super) fn factor(traffic: &Traffic, skeleton: &mut Skeleton, root: u32) -> O
     let mut own = vec![0; axes];
     for next in 1..ranks {
         let rank = *queue.get(next)?;
+        if next % AHEAD == 0 {
+            warm(traffic, &queue[next..queue.len().min(next + AHEAD)], &depth_of, &coordinates);
+        }
         let depth = depth_of[rank as usize];
         skeleton.neighbours(rank, &mut around);
         // One axis means a path or a ring; anything else is just a graph.
@@ -67,6 +75,15 @@ pub(super) fn factor(traffic: &Traffic, skeleton: &mut Skeleton, root: u32) -> O
         coordinates[rank as usize * axes..][..axes].copy_from_slice(&own);
     }
     (lines.iter().map(Vec::len).product::<usize>() == ranks).then_some(Product { lines, coordinates })
+}
+
+/// Reads what the search is about to need for these ranks. In loops this short, the cache misses overlap.
+fn warm(traffic: &Traffic, ranks: &[u32], depth_of: &[u32], coordinates: &[u32]) {
+    let axes = coordinates.len() / depth_of.len();
+    let rows = || ranks.iter().map(|&rank| traffic.row(rank as usize)).filter(|row| !row.0.is_empty());
+    black_box(rows().fold(0, |sum, (partners, bytes)| sum ^ u64::from(partners[0]) ^ bytes[bytes.len() / 2].to_bits()));
+    let partners = rows().flat_map(|row| row.0.iter().take(32)).map(|&partner| partner as usize);
+    black_box(partners.fold(0, |sum, partner| sum ^ depth_of[partner] ^ coordinates[partner * axes]));
 }
 
 /// The axis of each of the root's neighbours, numbered from 0.

@@ -5,12 +5,14 @@ mod tree;
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use self::tree::{Splitter, each};
 use crate::Control;
 use crate::effort::Plan;
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
-use crate::refine::{Cooling, Heat, Schedule, Sites, Swapper, anneal_moves, swap_pairs};
+use crate::refine::{Cooling, Heat, Schedule, Sites, Swapper, WHOLE_UP_TO, anneal_moves, swap_pairs};
 use crate::target::Target;
 
 /// On a torus of nodes with several slots, the share of the annealing that moves whole nodes.
@@ -94,26 +96,26 @@ impl<'a> Mapper<'a> {
 
     /// Anneals whole nodes, and then single ranks. The estimate never rises.
     pub(crate) fn anneal(&self, mut best: Draft, mut steps: f64, heat: Heat, random: &Random) -> Draft {
-        let better = |old: Draft, site_of| Some(self.draft(site_of)).filter(|new| new.cost < old.cost).unwrap_or(old);
+        let better = |old: Draft, new: Draft| if new.cost < old.cost { new } else { old };
         let going = |steps: f64| steps > 0.0 && !self.control.should_stop();
         let shared = self.sites.room.iter().any(|&room| room > 1);
         if let Some(swapper) = self.swapper.as_ref().filter(|_| going(steps)) {
             let share = if shared { NODE_SHARE } else { 1.0 };
             let moved = self.move_nodes(swapper, &best.site_of, share * steps, heat, &random.fork(0));
-            (best, steps) = (better(best, moved), (1.0 - share) * steps);
+            (best, steps) = (moved.into_iter().fold(best, better), (1.0 - share) * steps);
         }
         if shared && going(steps) {
             let schedule = Schedule::relative(self.graph, Cooling::MOVES, heat, self.sites.smallest_step(), steps);
             let sites = Sites { room: &self.sites.room, distance: &|a, b| self.sites.distance(a, b) };
             let mut moved = best.site_of.clone();
             anneal_moves(self.graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
-            best = better(best, moved);
+            best = better(best, self.draft(moved));
         }
         best
     }
 
     /// Anneals on a torus with the ranks of each node kept together.
-    fn move_nodes(&self, swapper: &Swapper, site_of: &[u32], steps: f64, heat: Heat, random: &Random) -> Vec<u32> {
+    fn move_nodes(&self, swapper: &Swapper, site_of: &[u32], steps: f64, heat: Heat, random: &Random) -> Vec<Draft> {
         let (mut group_at, mut node_of) = (vec![NONE; self.sites.room.len()], Vec::new());
         let group = |&site: &u32| {
             if group_at[site as usize] == NONE {
@@ -126,9 +128,15 @@ impl<'a> Mapper<'a> {
         let merged = (node_of.len() < group_of.len())
             .then(|| self.graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of));
         let groups = merged.as_ref().unwrap_or(self.graph);
-        let schedule = Schedule::relative(groups, Cooling::SWAPS, heat, 1.0, steps);
-        swapper.anneal(groups, &mut node_of, schedule, random, self.control);
-        group_of.iter().map(|&group| node_of[group as usize]).collect()
+        // The nodes of a large job can be too few to share among threads, so they get two attempts instead.
+        let attempts = if self.sites.room.len() <= WHOLE_UP_TO && self.graph.len() > WHOLE_UP_TO { 2 } else { 1 };
+        let attempt = |index| {
+            let (mut node_of, steps) = (node_of.clone(), steps / attempts as f64);
+            let schedule = Schedule::relative(groups, Cooling::SWAPS, heat, 1.0, steps);
+            swapper.anneal(groups, &mut node_of, schedule, &random.fork(index), self.control);
+            self.draft(group_of.iter().map(|&group| node_of[group as usize]).collect())
+        };
+        (0..attempts).into_par_iter().map(attempt).collect()
     }
 
     /// Each vertex's slot: shares out every site, then swaps ranks on the exact distances.

@@ -10,7 +10,7 @@ mod table;
 mod vector;
 
 pub(crate) use self::moves::{Sites, anneal_moves, swap_pairs};
-pub(crate) use self::swaps::Swapper;
+pub(crate) use self::swaps::{Swapper, WHOLE_UP_TO};
 use crate::Control;
 use crate::graph::Graph;
 

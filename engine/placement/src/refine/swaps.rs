@@ -15,7 +15,7 @@ use crate::grid::{Grid, NEAR};
 use crate::random::Random;
 
 /// A problem of up to this many nodes is one region; a larger one is cut into regions of half as many.
-const WHOLE_UP_TO: usize = 4096;
+pub(crate) const WHOLE_UP_TO: usize = 4096;
 /// The most columns in a region's table, unless its nodes are scattered.
 const GIRTH: u32 = 128;
 /// The most look-ups for a vertex's cost at a node. Short dimensions share an axis to keep to it.
