@@ -29,6 +29,7 @@ pub fn place(
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
         Construction::TreeMatch => "treematch",
+        Construction::Exhaustive => "exhaustive",
         Construction::Lattice => "lattice",
         Construction::Multilevel => "multilevel",
     };

@@ -6,7 +6,7 @@ use crate::lattice::{Embedding, Lattice, embed};
 use crate::random::Random;
 use crate::score::Tally;
 use crate::search::Search;
-use crate::{Control, Effort, Error, Job, Placement, Score, treematch};
+use crate::{Control, Effort, Error, Job, Placement, Score, exhaustive, treematch};
 
 /// A folded lattice is settled if its axes cost at most this times what they could at best.
 const NEAR_IDEAL: f64 = 1.1;
@@ -29,6 +29,7 @@ pub enum Construction {
     TreeMatch,
     Lattice,
     Multilevel,
+    Exhaustive,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,9 +52,14 @@ pub struct Outcome {
 pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
     let default_order = || Candidate::new(job, job.default_order(), Construction::DefaultOrder);
     let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
-    let (default, bound) = (best.tally.clone(), lower_bound(job, lattice.as_ref()));
+    let (default, mut bound) = (best.tally.clone(), lower_bound(job, lattice.as_ref()));
     let Candidate { placement, construction, tally } = match options.algorithm {
-        Algorithm::Auto => Contest { job, control, bound, best }.run(options, lattice),
+        Algorithm::Auto => {
+            let mut contest = Contest { job, control, bound, best };
+            contest.solve_if_tiny();
+            bound = contest.bound;
+            contest.run(options, lattice)
+        }
         Algorithm::TreeMatch => tree_match(job, control).unwrap_or(best),
     };
     if control.is_cancelled() {
@@ -110,6 +116,13 @@ impl Contest<'_> {
             }
         }
         self.best
+    }
+
+    fn solve_if_tiny(&mut self) {
+        if let Some(optimum) = exhaustive::solve(self.job) {
+            self.offer(Some(Candidate::new(self.job, optimum, Construction::Exhaustive)));
+            self.bound = self.best.tally.cost;
+        }
     }
 
     /// Offers the lattice's own placement. If it can give only each rank's block, returns those.

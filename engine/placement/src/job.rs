@@ -96,9 +96,13 @@ impl<'a> Job<'a> {
         self.ranks().div_ceil(self.layout.slot_count())
     }
 
-    /// Fills the allocation's nodes in machine order, slot by slot.
-    pub(crate) fn default_order(&self) -> Placement {
+    /// Node by node, in machine order.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = Location> {
         let slots = |node| self.layout.first_cores().iter().map(move |&core| Location { node, core });
-        Placement(self.allocation.nodes().flat_map(slots).take(self.ranks()).collect())
+        self.allocation.nodes().flat_map(slots)
+    }
+
+    pub(crate) fn default_order(&self) -> Placement {
+        Placement(self.slots().take(self.ranks()).collect())
     }
 }

@@ -11,6 +11,7 @@ mod bound;
 mod contest;
 mod control;
 mod effort;
+mod exhaustive;
 mod graph;
 mod grid;
 mod job;

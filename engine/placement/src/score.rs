@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use crate::bound::{lower_bound, meets};
 use crate::job::CHUNK;
 use crate::lattice::Lattice;
-use crate::{Control, Error, Job, NodeLayout, Placement};
+use crate::{Control, Error, Job, NodeLayout, Placement, exhaustive};
 
 /// Hop counts up to this are reported singly, and higher ones in ranges that double.
 const SINGLE_HOPS: u32 = 8;
@@ -53,7 +53,9 @@ pub fn score(job: &Job, placement: &Placement, control: &Control) -> Result<Scor
     // A placement from elsewhere may use other cores than the job's slots, and beat a bound that assumes those.
     let on_slots = placement.0.iter().all(|at| job.layout.first_cores().binary_search(&at.core).is_ok());
     let layout = if on_slots { job.layout.clone() } else { NodeLayout::new(job.machine.node(), None, 1)? };
-    let bound = lower_bound(&Job { layout, allocation: job.allocation.clone(), ..*job }, lattice.as_ref());
+    let free = Job { layout, allocation: job.allocation.clone(), ..*job };
+    let optimum = exhaustive::solve(&free).map(|best| Tally::of(&free, &best).cost);
+    let bound = optimum.unwrap_or_else(|| lower_bound(&free, lattice.as_ref()));
     Ok(Score::new(job, &tally, &default, bound))
 }
 

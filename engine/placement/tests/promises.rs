@@ -205,7 +205,9 @@ proptest! {
 
     #[test]
     fn the_bound_is_between_the_nearest_distance_and_the_optimum(case in prop_oneof![tiny_case(true), tiny_case(false)]) {
-        let (mut cores, bound) = (case.cores(), case.place(fast(0)).score.lower_bound);
+        // `auto` would solve so small a job outright, and hide the bound that large ones get.
+        let outcome = case.place(Options { algorithm: Algorithm::TreeMatch, ..fast(0) });
+        let (mut cores, bound) = (case.cores(), outcome.score.lower_bound);
         let pairs = (1..cores.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let nearest = pairs.map(|(a, b)| case.distance(cores[a], cores[b])).fold(f64::INFINITY, f64::min);
         let total: f64 = case.entries.iter().filter(|entry| entry.0 != entry.1).map(|entry| entry.2).sum();
@@ -239,10 +241,10 @@ proptest! {
     #![proptest_config(config(40))]
 
     #[test]
-    fn tiny_jobs_get_the_optimum(case in tiny_case(true)) {
+    fn tiny_jobs_get_the_optimum(case in prop_oneof![tiny_case(true), tiny_case(false)]) {
         let outcome = case.place(Options::default());
         case.check(&outcome);
-        prop_assert_eq!(outcome.score.cost, case.optimum(&mut case.cores(), 0));
+        prop_assert_eq!((outcome.score.cost, outcome.score.optimal), (case.optimum(&mut case.cores(), 0), true));
     }
 
     #[test]
