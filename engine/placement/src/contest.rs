@@ -2,7 +2,7 @@
 
 use crate::bound::{likely_cost, lower_bound, meets};
 use crate::effort::{Lead, Plan};
-use crate::lattice::{Embedding, Lattice, embed};
+use crate::lattice::{Embedding, Lattice, embed, stretch};
 use crate::random::Random;
 use crate::score::Tally;
 use crate::search::Search;
@@ -95,7 +95,16 @@ struct Contest<'a> {
 
 impl Contest<'_> {
     fn run(mut self, options: Options, lattice: Option<Lattice>) -> Candidate {
-        let (lead, blocks) = lattice.filter(|_| !self.is_over()).map_or((Lead::None, None), |found| self.fold(&found));
+        let (lead, blocks) = lattice.filter(|_| !self.is_over()).map_or((Lead::None, None), |found| {
+            let (lead, blocks) = self.fold(&found);
+            if (lead == Lead::None || blocks.is_some()) && !self.is_over() {
+                self.offer(
+                    stretch(&found, self.job)
+                        .map(|placement| Candidate::new(self.job, placement, Construction::Lattice)),
+                );
+            }
+            (lead, blocks)
+        });
         let plans = Plan::for_effort(self.job, options.effort, lead);
         if plans.is_empty() || self.is_over() {
             return self.best;

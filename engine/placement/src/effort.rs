@@ -8,7 +8,9 @@ use crate::bisect::Care;
 /// Annealing steps per unit of a job's size at the default effort.
 const STEPS: f64 = 32_000.0;
 /// Smaller jobs get the budget of this size, which is still over in an instant.
-const SMALL: f64 = 1_400.0;
+const SMALL: f64 = 1_100.0;
+/// Below this size a job gains more from fresh starts than from long annealing.
+const RESTARTS_BELOW: f64 = 700.0;
 /// Beyond this size the budget grows with the square root only.
 const LARGE: f64 = 30_000.0;
 
@@ -75,8 +77,7 @@ impl Plan {
         let steps = STEPS * size.min((size * LARGE).sqrt());
         let (brief, usual) = (steps.max(STEPS * SMALL / 2.0) / 32.0, steps.max(STEPS * SMALL));
         let tree = matches!(job.machine.network(), Network::Tree(_));
-        // A small job gains more from fresh starts than from long annealing.
-        let starts = 2 * (SMALL / 2.0 / size).clamp(1.0, 8.0) as usize;
+        let starts = 2 * (RESTARTS_BELOW / size).clamp(1.0, 8.0) as usize;
         let plan = |steps, care, splits, chains, finals| Self::new(job, steps, care, [splits, chains, finals]);
 
         let fast = match (lead, tree) {
@@ -116,7 +117,8 @@ impl Plan {
             finals: finals.0,
             final_steps: finals.each(steps),
             block_steps: Phase(chains.0, 0.2).each(steps),
-            swap_rounds: care.runs / 2 * 2,
+            // A quick search skips the last swaps, which cost more than they find there.
+            swap_rounds: if care.runs > 1 { care.runs } else { 0 },
         }
     }
 

@@ -124,6 +124,13 @@ fn a_grid_with_no_block_that_fits_is_still_packed() {
 }
 
 #[test]
+fn a_grid_that_no_block_suits_is_stretched_over_the_torus() {
+    let (machine, traffic) = (torus(&[6, 6, 6], true, &[(24, 1.0)]), stencil(&[16, 16, 16], Exchange::Ring, None));
+    let shares = place_shuffled(&machine, None, &traffic).score.shares;
+    assert!(shares[0].bytes + shares[1].bytes > 0.9 * traffic.total_bytes(), "{shares:?}");
+}
+
+#[test]
 fn a_search_that_meets_the_bound_ends_there() {
     // Shuffled cliques are no lattice. One node each is optimal, and only an early stop leaves progress undone.
     let cliques = grid(&[(64, Exchange::Line, 0.0), (8, Exchange::All, 1.0)], None);

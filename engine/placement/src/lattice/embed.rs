@@ -67,7 +67,7 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
 
 impl Axis {
     /// The axis inside blocks of this size, and from block to block.
-    fn strands(&self, size: u32) -> (Strand, Strand) {
+    pub(super) fn strands(&self, size: u32) -> (Strand, Strand) {
         let (kind, blocks, closing) = (self.kind, self.length / size, self.load.closing);
         let pairs = if kind == Kind::Dense { self.most_edges(self.length) } else { f64::from(self.length - 1) };
         let step = (self.load.bytes - closing) / pairs;

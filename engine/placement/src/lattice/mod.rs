@@ -8,6 +8,7 @@ mod factor;
 mod fold;
 mod shape;
 mod skeleton;
+mod stretch;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::embed::{Embedding, embed};
 use self::factor::{Product, factor};
 use self::skeleton::Skeleton;
+pub(crate) use self::stretch::stretch;
 use crate::Traffic;
 use crate::job::CHUNK;
 

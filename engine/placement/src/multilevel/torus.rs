@@ -5,10 +5,11 @@
 use std::collections::BinaryHeap;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use crate::Control;
 use crate::bisect::{Care, Quota, bisect};
-use crate::graph::{Graph, Parts};
+use crate::graph::{Arc, Graph, Parts};
 use crate::grid::Grid;
 use crate::random::Random;
 
@@ -66,8 +67,22 @@ pub(super) fn map(
     // With one vertex to a node, annealing settles the last few neighbours for less than cutting them would cost.
     let smallest = if room == 1 { LEFT_TO_ANNEALING } else { 1 };
     while domains.iter().any(|domain| domain.nodes.len() > smallest) {
-        let level = Level::new(graph, grid, &domains, &domain_of, &bias);
-        let side = level.cut_all(room, care, &random.split(), control)?;
+        let halves = domains.par_iter().map(|d| (d.nodes.len() > 1).then(|| d.halves(grid, &bias))).collect();
+        let parts = Parts::new(&domain_of, domains.len());
+        let between = graph.quotient(&parts, &domain_of);
+        let level = Level {
+            graph,
+            grid,
+            room,
+            care,
+            control,
+            domains: &domains,
+            domain_of: &domain_of,
+            parts,
+            between,
+            halves,
+        };
+        let side = level.cut_all(&random.split())?;
         // Keep the halves that got vertices, and the domains of one node.
         let Level { halves, .. } = level;
         let mut old: Vec<Option<Domain>> = Vec::with_capacity(2 * domains.len());
@@ -93,40 +108,39 @@ pub(super) fn map(
 struct Level<'a> {
     graph: &'a Graph,
     grid: &'a Grid,
+    room: usize,
+    care: Care,
+    control: &'a Control,
     domains: &'a [Domain],
     domain_of: &'a [u32],
     parts: Parts,
+    /// The traffic between the domains.
+    between: Graph,
     halves: Vec<Option<[Domain; 2]>>,
 }
 
-impl<'a> Level<'a> {
-    fn new(graph: &'a Graph, grid: &'a Grid, domains: &'a [Domain], domain_of: &'a [u32], bias: &[f64]) -> Self {
-        let halves = domains.par_iter().map(|d| (d.nodes.len() > 1).then(|| d.halves(grid, bias))).collect();
-        Self { graph, grid, domains, domain_of, parts: Parts::new(domain_of, domains.len()), halves }
-    }
-
+impl Level<'_> {
     /// Whether each vertex goes to the second half of its domain.
     ///
     /// Cuts made in isolation would face every way. So they spread out from one domain, always to those most tied to
     /// the ones already cut, in batches that grow as the pattern settles.
-    fn cut_all(&self, room: usize, care: Care, random: &Random, control: &Control) -> Option<Vec<Option<bool>>> {
-        let between = self.graph.quotient(&self.parts, self.domain_of);
+    fn cut_all(&self, random: &Random) -> Option<Vec<Option<bool>>> {
         let mut side = vec![None; self.graph.len()];
         let mut waiting: Vec<bool> = self.halves.iter().map(Option::is_some).collect();
         let mut ties = vec![0.0f32; waiting.len()];
         let mut queue: BinaryHeap<(u32, usize)> = (0..waiting.len()).filter(|&d| waiting[d]).map(|d| (0, d)).collect();
         let mut done = 0;
         while !queue.is_empty() {
-            if control.should_stop() {
+            if self.control.should_stop() {
                 return None;
             }
             let next = std::iter::from_fn(|| queue.pop()).filter(|&(_, d)| std::mem::take(&mut waiting[d]));
             let batch: Vec<usize> = next.take(1 + done / 6).map(|(_, domain)| domain).collect();
-            let cut = |&domain: &usize| self.cut(domain, &between, &side, room, care, &random.fork(domain), control);
+            let cut = |&domain: &usize| self.cut(domain, &side, &random.fork(domain));
             let cuts: Vec<Vec<u32>> = batch.par_iter().map(cut).collect::<Option<_>>()?;
             for (&domain, cut) in batch.iter().zip(cuts) {
                 self.parts.members(domain).iter().zip(cut).for_each(|(&v, half)| side[v as usize] = Some(half == 1));
-                for arc in between.arcs(domain).iter().filter(|arc| waiting[arc.to as usize]) {
+                for arc in self.between.arcs(domain).iter().filter(|arc| waiting[arc.to as usize]) {
                     ties[arc.to as usize] += arc.weight;
                     queue.push((ties[arc.to as usize].to_bits(), arc.to as usize));
                 }
@@ -136,25 +150,15 @@ impl<'a> Level<'a> {
         Some(side)
     }
 
-    #[allow(clippy::too_many_arguments)]
-    fn cut(
-        &self,
-        domain: usize,
-        between: &Graph,
-        side: &[Option<bool>],
-        room: usize,
-        care: Care,
-        random: &Random,
-        control: &Control,
-    ) -> Option<Vec<u32>> {
+    fn cut(&self, domain: usize, side: &[Option<bool>], random: &Random) -> Option<Vec<u32>> {
         let [first, second] = self.halves[domain].as_ref().expect("only a domain with halves is cut");
         let span = first.distance(second, self.grid).max(1.0);
         let lean = |place: &Domain| (second.distance(place, self.grid) - first.distance(place, self.grid)) / span;
-        let leans = |arc: &crate::graph::Arc| {
+        let leans = |arc: &Arc| {
             let [a, b] = self.halves[arc.to as usize].as_ref().map_or([0.0; 2], |halves| halves.each_ref().map(lean));
             (arc.to, [lean(&self.domains[arc.to as usize]), a, b])
         };
-        let leans: rustc_hash::FxHashMap<u32, [f32; 3]> = between.arcs(domain).iter().map(leans).collect();
+        let leans: FxHashMap<u32, [f32; 3]> = self.between.arcs(domain).iter().map(leans).collect();
         let members = self.parts.members(domain);
         let pull_on = |&vertex: &u32| {
             let outside =
@@ -163,7 +167,7 @@ impl<'a> Level<'a> {
             outside.map(|arc| arc.weight * lean(arc.to as usize)).sum::<f32>()
         };
         let pull: Vec<f32> = members.iter().map(pull_on).collect();
-        let quota = Quota::to_fit(members.len(), [first, second].map(|half| half.nodes.len() * room));
-        bisect(&self.graph.subgraph(&self.parts, self.domain_of, domain), &pull, quota, care, random, control)
+        let quota = Quota::to_fit(members.len(), [first, second].map(|half| half.nodes.len() * self.room));
+        bisect(&self.graph.subgraph(&self.parts, self.domain_of, domain), &pull, quota, self.care, random, self.control)
     }
 }

@@ -66,12 +66,9 @@ pub(crate) fn anneal_moves(
         let (moved, paid): (Vec<_>, Vec<_>) = (0..regions.count).into_par_iter().with_max_len(1).map(anneal).unzip();
         *site_of = division.vertices.gather(&moved);
         for (region, paid) in paid.into_iter().enumerate() {
-            division
-                .sites
-                .members(region)
-                .iter()
-                .zip(paid)
-                .for_each(|(&site, premium)| premiums[site as usize] = premium);
+            for (&site, premium) in division.sites.members(region).iter().zip(paid) {
+                premiums[site as usize] = premium;
+            }
         }
     }
 }
