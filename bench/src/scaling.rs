@@ -11,6 +11,9 @@ use crate::inputs::{dense, hub, mesh, pattern};
 /// A job at its smaller size or its larger.
 type Pair = (&'static str, fn(usize) -> Result<Case>);
 
+/// Jobs shorter than this get further turns on each number of threads.
+const TURNS_SECONDS: f64 = 3.0;
+
 const MILLION: [u32; 2] = [104_857, 1_048_576];
 
 const GROWING: [Pair; 6] = [
@@ -63,7 +66,12 @@ pub(crate) fn threads() -> Result<()> {
         let case = Case::new(&machine, traffic)?;
         let (one, two) = (case.place("default", "1")?, case.place("default", "2")?);
         ensure!(one.reply == two.reply, "{name}: the placement changed with the number of threads");
-        let (alone, paired) = (one.usage.wall_seconds, two.usage.wall_seconds);
+        let (mut alone, mut paired) = (one.usage.wall_seconds, two.usage.wall_seconds);
+        // Taking turns keeps a busy spell of the computer from falling on one side only.
+        for _ in 0..(TURNS_SECONDS / alone).min(4.0) as u32 {
+            alone = alone.min(case.place("default", "1")?.usage.wall_seconds);
+            paired = paired.min(case.place("default", "2")?.usage.wall_seconds);
+        }
         println!("| {name} | {alone:.2} | {:.2} | {} |", alone / paired, one.optimal());
     }
     Ok(())
