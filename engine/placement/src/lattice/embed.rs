@@ -84,13 +84,7 @@ impl Axis {
 
 /// The bytes between blocks of this size.
 fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
-    let bytes = |(axis, &size): (&Axis, &u32)| {
-        let between = axis.strands(size).1;
-        let steps =
-            if axis.kind == Kind::Dense { axis.most_edges(between.length) } else { f64::from(between.length - 1) };
-        between.step * steps + between.closing
-    };
-    axes.iter().zip(block).map(bytes).sum()
+    axes.iter().zip(block).map(|(axis, &size)| axis.strands(size).1.bytes()).sum()
 }
 
 /// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The least cut comes first.
@@ -111,7 +105,7 @@ fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
             };
             longer.extend(sizes.iter().rev().filter(fits).map(|&size| ([&block[..], &[size]].concat(), volume * size)));
         }
-        longer.sort_by(|a, b| crossing(axes, &a.0).total_cmp(&crossing(axes, &b.0)));
+        longer.sort_by_cached_key(|(block, _)| crossing(axes, block).to_bits());
         longer.truncate(MOST_BLOCKS);
         blocks = longer;
     }

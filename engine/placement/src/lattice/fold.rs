@@ -69,6 +69,12 @@ pub(super) fn reflected<T: Copy>(items: &[T], turn: u32) -> impl Iterator<Item =
 }
 
 impl Strand {
+    /// Between all its positions.
+    pub(super) fn bytes(&self) -> f64 {
+        let (length, steps) = (f64::from(self.length), f64::from(self.length - 1));
+        self.step * if self.kind == Kind::Dense { length * steps / 2.0 } else { steps } + self.closing
+    }
+
     fn cost(&self, digits: &[Digit], returns: bool) -> f64 {
         let (length, mut inner, mut cost) = (f64::from(self.length), 1.0, 0.0);
         for (index, digit) in digits.iter().enumerate() {

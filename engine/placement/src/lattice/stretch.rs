@@ -79,7 +79,7 @@ fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
     }
     let cut = |grid: &[u32]| {
         let strands = axes.iter().zip(grid).map(|(axis, &count)| axis.stretched(count));
-        strands.map(|strand| strand.step * f64::from(strand.length - 1) + strand.closing).sum::<f64>()
+        strands.map(|strand| strand.bytes()).sum::<f64>()
     };
     grids.sort_by_cached_key(|(grid, _)| cut(grid).to_bits());
     grids.into_iter().map(|(grid, _)| grid).collect()
