@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rankwise");
-    let files = ["documents", "machines", "traffic", "placements"].map(|name| format!("rankwise/v1/{name}.proto"));
+    let files =
+        ["documents", "machines", "traffic", "placements", "rules"].map(|name| format!("rankwise/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     let encoded = prost::Message::encode_to_vec(&descriptors);
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
@@ -11,6 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let grpc = std::env::var_os("CARGO_FEATURE_GRPC").is_some();
     tonic_prost_build::configure()
         .codec_path("crate::codec::BoundedCodec")
+        .btree_map(".")
         .build_client(grpc)
         .build_server(grpc)
         .compile_fds(descriptors)?;
@@ -18,6 +20,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .register_descriptors(&encoded)?
         .preserve_proto_field_names()
         .emit_fields()
+        .btree_map(["."])
+        .exclude([".rankwise.v1.Scalar"])
         .build(&[".rankwise"])?;
     Ok(())
 }

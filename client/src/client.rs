@@ -16,14 +16,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer timeouts do not fit gRPC's header, and make no difference.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Room for the largest profile as a file.
-const LARGEST_REPLY: usize = 2 << 30;
+pub(crate) const LARGEST_REPLY: usize = 2 << 30;
 
 /// A connection to a daemon. Clones share it. Dropping a call's future stops the daemon's work on it.
 ///
 /// Wherever a stored document is read, its name may be `NAME@VERSION`.
 #[derive(Clone, Debug)]
 pub struct Client {
-    channel: Channel,
+    pub(crate) channel: Channel,
     authorization: Option<AsciiMetadataValue>,
     timeout: Option<Duration>,
 }
@@ -170,7 +170,7 @@ impl Client {
         PlacementsClient::new(self.channel.clone()).max_decoding_message_size(LARGEST_REPLY)
     }
 
-    fn request<T>(&self, message: T) -> Request<T> {
+    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
         if let Some(value) = &self.authorization {
             request.metadata_mut().insert("authorization", value.clone());
@@ -181,19 +181,19 @@ impl Client {
         request
     }
 
-    fn named(&self, name: &str) -> Request<NameRequest> {
+    pub(crate) fn named(&self, name: &str) -> Request<NameRequest> {
         self.request(NameRequest { name: name.into() })
     }
 
-    fn list(&self, page_token: String) -> Request<ListRequest> {
+    pub(crate) fn list(&self, page_token: String) -> Request<ListRequest> {
         self.request(ListRequest { page_token, page_size: None })
     }
 
-    fn history(&self, name: &str, page_token: String) -> Request<HistoryRequest> {
+    pub(crate) fn history(&self, name: &str, page_token: String) -> Request<HistoryRequest> {
         self.request(HistoryRequest { name: name.into(), page_token, page_size: None })
     }
 
-    async fn call<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Error> {
+    pub(crate) async fn call<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Error> {
         let (started, limit) = (tokio::time::Instant::now(), self.timeout.unwrap_or(LONGEST_TIMEOUT));
         match tokio::time::timeout(limit, call).await {
             Ok(Ok(response)) => Ok(response.into_inner()),
@@ -204,7 +204,7 @@ impl Client {
     }
 }
 
-async fn all_versions<Page>(page: impl Fn(String) -> Page) -> Result<Vec<v1::Version>, Error>
+pub(crate) async fn all_versions<Page>(page: impl Fn(String) -> Page) -> Result<Vec<v1::Version>, Error>
 where
     Page: Future<Output = Result<v1::VersionList, Error>>,
 {

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     /// The client's timeout passed. A write may or may not have happened.
     TimedOut,
     Other,
+    /// Nothing was written, because the newest version is not the one that the request expected.
+    Stale,
 }
 
 impl Error {
@@ -41,6 +43,7 @@ impl Error {
             Code::Unauthenticated | Code::PermissionDenied => ErrorKind::Unauthenticated,
             Code::Unavailable | Code::ResourceExhausted => ErrorKind::Unavailable,
             Code::DeadlineExceeded => ErrorKind::TimedOut,
+            Code::FailedPrecondition => ErrorKind::Stale,
             _ => ErrorKind::Other,
         };
         Self::new(kind, status.message())

@@ -20,14 +20,21 @@
 
 mod client;
 mod error;
+mod local_rules;
+mod rules;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};
+pub use local_rules::{Choice, CollectiveRules, LocalRules};
+pub use rules::Watch;
 
 /// The API's messages.
 pub mod v1 {
     pub use rankwise_proto::v1::{
-        File, Level, LevelShare, Machine, Network, Node, PlaceRequest, Placement, PlacementScore, PutMachineRequest,
-        PutTrafficRequest, ScoreRequest, StoredMachine, StoredTraffic, Torus, Traffic, Tree, Version, network,
+        Condition, DecideRequest, Decision, Decisions, DeleteRuleSetRequest, DiffRequest, FactRange, File, Finding,
+        Level, LevelShare, Link, Machine, Network, Node, PlaceRequest, Placement, PlacementScore, PutMachineRequest,
+        PutRuleSetRequest, PutTrafficRequest, Query, RollBackRequest, Rule, RuleDiff, RuleDifference, RuleFile,
+        RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, StoredMachine, StoredRuleSet, StoredTraffic, Torus,
+        Traffic, Tree, Version, WatchRequest, network, scalar,
     };
 }

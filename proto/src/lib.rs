@@ -4,10 +4,12 @@
 mod codec;
 mod openapi;
 mod operations;
+mod scalar;
 
 pub use openapi::openapi;
 pub use operations::{
-    Access, MACHINE_BODY_LIMIT, MOST_FIELDS, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT,
+    Access, MACHINE_BODY_LIMIT, MOST_FIELDS, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT,
+    TRAFFIC_BODY_LIMIT,
 };
 
 /// Version 1 of the API. Messages gain fields over time, so build them with `..Default::default()`.

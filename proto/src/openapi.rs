@@ -56,7 +56,8 @@ pub fn openapi() -> Value {
 
 fn describe(operation: &Operation, summary: &str, input: &str, output: &str, schemas: &Map<String, Value>) -> Value {
     let (service, method) = operation.rpc.split_once('/').expect("an rpc is Service/Method");
-    let reply = if output == "File" { json!({"text/plain": {"schema": {"type": "string"}}}) } else { as_json(output) };
+    let reply =
+        if output.ends_with("File") { json!({"text/plain": {"schema": {"type": "string"}}}) } else { as_json(output) };
     let mut entry =
         json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
     if operation.access == Access::Admin {
@@ -64,15 +65,21 @@ fn describe(operation: &Operation, summary: &str, input: &str, output: &str, sch
     }
     if operation.method == "POST" {
         entry["requestBody"] = json!({"required": true, "content": as_json(input)});
-        return entry;
     }
     let mut parameters = Vec::new();
     for (name, schema) in schemas[input]["properties"].as_object().into_iter().flatten() {
         match name.as_str() {
             "content" => entry["requestBody"] = json!({"required": true, "content": {"application/octet-stream": {}}}),
             "name" => parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema})),
+            "if_match" | "if_none_match" => {
+                parameters.push(json!({"name": name.replace('_', "-"), "in": "header", "schema": schema}));
+            }
+            _ if operation.method == "POST" => {}
             _ => parameters.push(json!({"name": name, "in": "query", "schema": schema})),
         }
+    }
+    if output == "RuleFile" {
+        entry["responses"]["304"] = json!({"description": "The file still has the given entity tag."});
     }
     entry["parameters"] = parameters.into();
     entry
@@ -94,9 +101,17 @@ fn reference(message: &str) -> Value {
 }
 
 fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto) -> Value {
+    if message.name() == "Scalar" {
+        return json!({"type": ["integer", "string", "boolean"], "description": comment(file, &[MESSAGES, at])});
+    }
     let mut properties = Map::new();
     for (index, field) in (0..).zip(&message.field) {
-        properties.insert(field.name().into(), field_schema(field, &comment(file, &[MESSAGES, at, MEMBERS, index])));
+        let description = comment(file, &[MESSAGES, at, MEMBERS, index]);
+        // A map is a list of a nested type, whose second field is the value.
+        let entry =
+            message.nested_type.iter().find(|nested| field.type_name().ends_with(&format!(".{}", nested.name())));
+        let map = |entry: &DescriptorProto| json!({"type": "object", "additionalProperties": field_schema(&entry.field[1], ""), "description": description});
+        properties.insert(field.name().into(), entry.map_or_else(|| field_schema(field, &description), map));
     }
     let mut schema = json!({
         "type": "object",
@@ -117,6 +132,7 @@ fn field_schema(field: &FieldDescriptorProto, description: &str) -> Value {
         Type::Double => json!({"type": "number"}),
         Type::Uint32 => json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}),
         Type::Uint64 => json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"}),
+        Type::Int64 => json!({"type": ["integer", "string"], "pattern": "^-?[0-9]+$"}),
         Type::String => json!({"type": "string"}),
         Type::Bytes => json!({"type": "string", "contentEncoding": "base64"}),
         other => unreachable!("no schema for {other:?}, the type of {}", field.name()),

@@ -4,6 +4,8 @@ pub const MACHINE_BODY_LIMIT: usize = 32 << 20;
 pub const TRAFFIC_BODY_LIMIT: usize = 512 << 20;
 /// The largest request to the `Placements` service, in bytes.
 pub const PLACEMENT_BODY_LIMIT: usize = 256 << 20;
+/// The largest request to the `RuleSets` service, in bytes.
+pub const RULES_BODY_LIMIT: usize = 32 << 20;
 
 /// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
 pub const MOST_FIELDS: usize = (1 << 23) + 64;
@@ -52,4 +54,14 @@ pub const OPERATIONS: &[Operation] = &[
     admin("TrafficProfiles/DeleteTraffic", "DELETE", "/v1/traffic/{name}"),
     open("Placements/Place", "POST", "/v1/placements"),
     open("Placements/Score", "POST", "/v1/scores"),
+    admin("RuleSets/PutRuleSet", "PUT", "/v1/rule-sets/{name}"),
+    open("RuleSets/GetRuleFile", "GET", "/v1/rule-sets/{name}"),
+    open("RuleSets/GetMachineRuleFile", "GET", "/v1/machines/{name}/rule-set"),
+    open("RuleSets/GetRuleSet", "GET", "/v1/rule-sets/{name}/graphs"),
+    open("RuleSets/ListRuleSets", "GET", "/v1/rule-sets"),
+    open("RuleSets/GetRuleSetHistory", "GET", "/v1/rule-sets/{name}/history"),
+    admin("RuleSets/DeleteRuleSet", "DELETE", "/v1/rule-sets/{name}"),
+    admin("RuleSets/RollBackRuleSet", "POST", "/v1/rule-sets/{name}/rollback"),
+    open("RuleSets/Decide", "POST", "/v1/rule-sets/{name}/decisions"),
+    open("RuleSets/DiffRuleSets", "GET", "/v1/rule-sets/{name}/diff"),
 ];

@@ -12,10 +12,12 @@ use std::time::Duration;
 use moka::future::Cache;
 use prost::Message;
 use rankwise_proto::v1;
+use tokio::sync::watch;
 
 use crate::auth::Admin;
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
+use crate::precondition::Precondition;
 use crate::reference::Reference;
 use crate::store::{Change, Content, Store};
 
@@ -29,19 +31,26 @@ pub(crate) struct Catalog {
     heads: RwLock<Heads>,
     compiled: Cache<(&'static str, String, u32), Compiled>,
     reachable: AtomicBool,
+    /// Sent after each change to `heads`. It turns true when the daemon stops.
+    changes: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 struct Heads {
     /// Every write up to this one is in `newest`.
     revision: i64,
-    /// By kind and name.
-    newest: BTreeMap<(String, String), v1::Version>,
+    /// By kind, then name.
+    newest: BTreeMap<String, BTreeMap<String, v1::Version>>,
 }
 
 impl Heads {
+    fn of<D: Document>(&self) -> &BTreeMap<String, v1::Version> {
+        static NONE: BTreeMap<String, v1::Version> = BTreeMap::new();
+        self.newest.get(D::KIND).unwrap_or(&NONE)
+    }
+
     fn note(&mut self, Change { kind, version, .. }: Change) {
-        let head = self.newest.entry((kind, version.name.clone())).or_default();
+        let head = self.newest.entry(kind).or_default().entry(version.name.clone()).or_default();
         if version.version > head.version {
             *head = version;
         }
@@ -69,16 +78,24 @@ pub(crate) struct Found<D> {
 
 /// A document with its stored form. Making one is CPU work.
 pub(crate) struct Encoded<D> {
-    document: D,
+    document: Arc<D>,
     content: Content,
+    summary: String,
 }
 
 impl<D: Document> Encoded<D> {
     pub(crate) fn new(document: D) -> Self {
-        Self {
-            content: Content { encoding: D::ENCODING.into(), bytes: document.to_stored().encode_to_vec() },
-            document,
-        }
+        Self::shared(Arc::new(document))
+    }
+
+    /// An earlier version, to be stored once more.
+    pub(crate) fn again(document: Arc<D>, version: u32) -> Self {
+        Self { summary: format!("as version {version}: {}", document.one_line()), ..Self::shared(document) }
+    }
+
+    fn shared(document: Arc<D>) -> Self {
+        let content = Content { encoding: D::ENCODING.into(), bytes: document.to_stored().encode_to_vec() };
+        Self { content, summary: document.one_line(), document }
     }
 }
 
@@ -86,7 +103,13 @@ impl Catalog {
     /// Reads the store, and keeps following it.
     pub(crate) async fn open(store: Store) -> anyhow::Result<Arc<Self>> {
         let compiled = Cache::builder().max_capacity(CACHE_KIB).weigher(|_, compiled: &Compiled| compiled.kib).build();
-        let catalog = Arc::new(Self { store, heads: RwLock::default(), compiled, reachable: true.into() });
+        let catalog = Arc::new(Self {
+            store,
+            heads: RwLock::default(),
+            compiled,
+            reachable: true.into(),
+            changes: watch::Sender::new(false),
+        });
         catalog.refresh().await?;
         let follower = Arc::clone(&catalog);
         tokio::spawn(async move {
@@ -108,6 +131,15 @@ impl Catalog {
         self.reachable.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn changes(&self) -> watch::Receiver<bool> {
+        self.changes.subscribe()
+    }
+
+    /// Tells those who wait for changes that none will come.
+    pub(crate) fn close(&self) {
+        self.changes.send_replace(true);
+    }
+
     async fn refresh(&self) -> sqlx::Result<()> {
         let known = self.heads.read().unwrap_or_else(PoisonError::into_inner).revision;
         let changes = self.store.changes_since(known).await?;
@@ -115,18 +147,19 @@ impl Catalog {
         for change in changes {
             heads.revision = heads.revision.max(change.revision);
             heads.note(change);
+            self.changes.send_modify(|_| {});
         }
         Ok(())
     }
 
     fn newest<D: Document>(&self, name: &str) -> Option<u32> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        heads.newest.get(&(D::KIND.into(), name.into())).filter(|head| !head.deleted).map(|head| head.version)
+        heads.of::<D>().get(name).filter(|head| !head.deleted).map(|head| head.version)
     }
 
     fn absent<D: Document>(&self, name: &str) -> Error {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        match heads.newest.get(&(D::KIND.into(), name.into())).filter(|head| head.deleted) {
+        match heads.of::<D>().get(name).filter(|head| head.deleted) {
             Some(head) => Kind::NotFound.because(format!(
                 "{}; it was deleted, and {name}@{} is its last version",
                 unknown::<D>(name),
@@ -141,13 +174,20 @@ impl Catalog {
         let mut version = reference.version.or_else(|| self.newest::<D>(name));
         if version.is_none() {
             // Another daemon may have written the name since the last poll.
-            self.refresh().await?;
+            Box::pin(self.refresh()).await?;
             version = self.newest::<D>(name);
         }
         let version = version.ok_or_else(|| self.absent::<D>(name))?;
-        let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
-        let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document.downcast().expect("a kind has one type");
-        Ok(Found { document, name: name.into(), version })
+        let key = (D::KIND, name.to_owned(), version);
+        // The slow paths are boxed, or every call would move their large futures about.
+        let compiled = match self.compiled.get(&key).await {
+            Some(compiled) => compiled,
+            None => {
+                let compiling = self.compiled.try_get_with_by_ref(&key, self.compile::<D>(name, version));
+                Box::pin(compiling).await.map_err(Arc::unwrap_or_clone)?
+            }
+        };
+        Ok(Found { document: compiled.document.downcast().expect("a kind has one type"), name: key.1, version })
     }
 
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
@@ -163,15 +203,26 @@ impl Catalog {
         decoded.map_err(|error| Error::internal(format!("cannot read {} {name}@{version}: {error}", D::NOUN)))
     }
 
-    pub(crate) async fn put<D: Document>(&self, admin: &Admin, name: &str, encoded: Encoded<D>) -> Result<Found<D>> {
-        let (document, content) = (Arc::new(encoded.document), Some(encoded.content));
-        let version = self.append::<D>(admin, name, &document.one_line(), content).await?.version;
+    pub(crate) async fn put<D: Document>(
+        &self,
+        admin: &Admin,
+        name: &str,
+        encoded: Encoded<D>,
+        precondition: &Precondition,
+    ) -> Result<Found<D>> {
+        let Encoded { document, content, summary } = encoded;
+        let version = self.append::<D>(admin, name, &summary, Some(content), precondition).await?.version;
         self.compiled.insert((D::KIND, name.into(), version), Compiled::new(Arc::clone(&document))).await;
         Ok(Found { document, name: name.into(), version })
     }
 
-    pub(crate) async fn delete<D: Document>(&self, admin: &Admin, name: &str) -> Result<v1::Version> {
-        self.append::<D>(admin, name, "", None).await
+    pub(crate) async fn delete<D: Document>(
+        &self,
+        admin: &Admin,
+        name: &str,
+        precondition: &Precondition,
+    ) -> Result<v1::Version> {
+        self.append::<D>(admin, name, "", None, precondition).await
     }
 
     async fn append<D: Document>(
@@ -180,22 +231,38 @@ impl Catalog {
         name: &str,
         summary: &str,
         content: Option<Content>,
+        precondition: &Precondition,
     ) -> Result<v1::Version> {
-        let change = self.store.append((D::KIND, name), admin.author(), summary, content).await?;
-        let change = change.ok_or_else(|| unknown::<D>(name))?;
+        let is_deletion = content.is_none();
+        let allow = |newest: Option<u32>| precondition.holds(newest) && !(is_deletion && newest.is_none());
+        let change = self.store.append((D::KIND, name), admin.author(), summary, content, allow).await?;
+        let change = change.map_err(|newest| match newest {
+            None if is_deletion => unknown::<D>(name),
+            None => Kind::Stale.because(format!("nothing was written, as {}", unknown::<D>(name))),
+            Some(newest) => Kind::Stale.because(format!(
+                "nothing was written, as {name} is now at version {newest}, which the request did not expect"
+            )),
+        })?;
         let version = change.version.clone();
         let did = if version.deleted { "deleted" } else { "stored" };
         tracing::info!("{} {did} {} {name}@{}", admin.author(), D::NOUN, version.version);
         self.heads.write().unwrap_or_else(PoisonError::into_inner).note(change);
+        self.changes.send_modify(|_| {});
         Ok(version)
     }
 
     /// The newest versions of up to `limit` names that follow `after`.
     pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        let later = heads.newest.range((Bound::Excluded((D::KIND.into(), after.into())), Bound::Unbounded));
-        let of_kind = later.take_while(|((kind, _), _)| kind == D::KIND).map(|(_, head)| head);
-        of_kind.filter(|head| !head.deleted).take(limit).cloned().collect()
+        let later = heads.of::<D>().range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        later.map(|(_, head)| head).filter(|head| !head.deleted).take(limit).cloned().collect()
+    }
+
+    /// The newest version of `name`, or of every name if it is empty, deletions included.
+    pub(crate) fn heads<D: Document>(&self, name: &str) -> Vec<v1::Version> {
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let all = heads.of::<D>();
+        if name.is_empty() { all.values().cloned().collect() } else { all.get(name).into_iter().cloned().collect() }
     }
 
     /// Up to `limit` versions below `before`, from the newest down.

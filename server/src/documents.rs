@@ -3,6 +3,7 @@
 //! The store holds what an upload meant and not the upload, so a change to a file reader never changes a stored version.
 
 use prost::Message;
+use rankwise_api::rules::Rules;
 use rankwise_api::{DescribedMachine, Error, Traffic};
 use rankwise_proto::v1;
 
@@ -64,5 +65,40 @@ impl Document for Traffic {
 
     fn memory(&self) -> usize {
         self.size_in_bytes()
+    }
+}
+
+/// A rule set with the digest for its entity tag.
+pub(crate) struct TaggedRules {
+    pub(crate) rules: Rules,
+    pub(crate) digest: u64,
+}
+
+impl TaggedRules {
+    pub(crate) fn new(rules: Rules) -> Self {
+        Self { digest: rules.digest(), rules }
+    }
+}
+
+impl Document for TaggedRules {
+    const KIND: &'static str = "rules";
+    const NOUN: &'static str = "rule set";
+    const ENCODING: &'static str = "rankwise.v1.RuleSetRecord";
+    type Stored = v1::RuleSetRecord;
+
+    fn to_stored(&self) -> v1::RuleSetRecord {
+        self.rules.to_record()
+    }
+
+    fn from_stored(stored: v1::RuleSetRecord) -> Result<Self, Error> {
+        Rules::from_record(stored).map(Self::new)
+    }
+
+    fn one_line(&self) -> String {
+        self.rules.summary()
+    }
+
+    fn memory(&self) -> usize {
+        self.rules.size_in_bytes()
     }
 }

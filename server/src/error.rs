@@ -21,6 +21,7 @@ pub(crate) enum Kind {
     Unauthenticated,
     NotFound,
     WrongMethod,
+    Stale,
     TooLarge,
     Busy,
     Cancelled,
@@ -40,6 +41,7 @@ impl Kind {
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, Code::Unauthenticated, "unauthenticated"),
             Self::NotFound => (StatusCode::NOT_FOUND, Code::NotFound, "not_found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented, "unimplemented"),
+            Self::Stale => (StatusCode::PRECONDITION_FAILED, Code::FailedPrecondition, "failed_precondition"),
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Code::OutOfRange, "out_of_range"),
             Self::Busy => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, "resource_exhausted"),
             Self::Cancelled => (StatusCode::SERVICE_UNAVAILABLE, Code::Cancelled, "cancelled"),
@@ -53,6 +55,11 @@ impl Kind {
 impl Error {
     pub(crate) fn is_not_found(&self) -> bool {
         self.kind == Kind::NotFound
+    }
+
+    /// Says which part of the request it concerns.
+    pub(crate) fn about(self, part: &str) -> Self {
+        self.kind.because(format!("{part}: {}", self.message))
     }
 
     /// The cause goes to the log only.

@@ -10,11 +10,13 @@ mod error;
 mod examples;
 mod grpc;
 mod pool;
+mod precondition;
 mod reference;
 mod rest;
 mod service;
 mod store;
 mod transport;
+mod watch;
 
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
@@ -25,7 +27,7 @@ use anyhow::Context;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-/// Serves placements, machines and traffic profiles over REST and gRPC on one port.
+/// Serves placements, machines, traffic profiles and rule sets over REST and gRPC on one port.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 struct Options {

@@ -69,14 +69,17 @@ impl Store {
         Ok(Self { pool })
     }
 
-    /// Writes the next version of a name, durably. No `content` deletes the name, or gives `None` if it is not there.
+    /// Writes the next version of a name, durably. No `content` deletes the name.
+    ///
+    /// `allow` sees the newest version, if the name is there. If it says no, that version comes back.
     pub(crate) async fn append(
         &self,
         (kind, name): (&str, &str),
         author: &str,
         summary: &str,
         content: Option<Content>,
-    ) -> sqlx::Result<Option<Change>> {
+        allow: impl FnOnce(Option<u32>) -> bool,
+    ) -> sqlx::Result<Result<Change, Option<u32>>> {
         let mut transaction = self.pool.begin().await?;
         // Writing first takes the lock that orders writers. On SQLite, reading first would fail under contention.
         let tick = sqlx::query_scalar("UPDATE clock SET revision = revision + 1 RETURNING revision");
@@ -86,8 +89,9 @@ impl Store {
         let newest = sqlx::query_as(newest).bind(kind).bind(name).fetch_optional(&mut *transaction).await?;
         let (last, absent): (i64, i64) = newest.unwrap_or((0, 1));
         let deleted = content.is_none();
-        if deleted && absent != 0 {
-            return Ok(None);
+        let newest = (absent == 0).then_some(last as u32);
+        if !allow(newest) {
+            return Ok(Err(newest));
         }
         let Content { encoding, bytes } = content.unwrap_or(Content { encoding: String::new(), bytes: Vec::new() });
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
@@ -100,7 +104,7 @@ impl Store {
         let insert = insert.bind(i64::from(deleted)).bind(summary).bind(encoding).bind(bytes);
         let written = change(&insert.fetch_one(&mut *transaction).await?)?;
         transaction.commit().await?;
-        Ok(Some(written))
+        Ok(Ok(written))
     }
 
     /// `None` if there is no such version, or it is a deletion.

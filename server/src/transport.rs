@@ -44,7 +44,7 @@ pub(crate) async fn serve(
     let routes = routes.layer(ServiceBuilder::new().layer(middleware::from_fn_with_state(Arc::new(token), gate)));
     // Small gRPC frames would otherwise wait on delayed acknowledgements. A failure only costs that time.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let stop = stop.shared();
+    let stop = stop.map(move |()| service.close()).shared();
     tokio::select! {
         served = axum::serve(listener, routes).with_graceful_shutdown(stop.clone()) => served?,
         () = stop.then(|()| tokio::time::sleep(DRAIN)) => tracing::warn!("dropping the calls still in flight"),

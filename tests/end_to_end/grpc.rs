@@ -80,7 +80,7 @@ async fn exactly_the_writes_need_the_token_over_both_protocols() {
     let daemon = Daemon::start(Store::Sqlite);
     let mut grpc = tonic::client::Grpc::new(channel(&daemon).await);
     for operation in OPERATIONS {
-        let is_write = matches!(operation.method, "PUT" | "DELETE");
+        let is_write = matches!(operation.method, "PUT" | "DELETE") || operation.path.ends_with("/rollback");
         assert_eq!(operation.access == Access::Admin, is_write, "{}", operation.rpc);
         for (token, is_admin) in [(None, false), (Some("wrong"), false), (Some(TOKEN), true)] {
             let header = token.map(|token| format!("Bearer {token}"));

@@ -35,6 +35,19 @@ impl Daemon {
         Ok(self.with(None, calls)??)
     }
 
+    /// Like [`Self::read`], but gives up after `patience` in all, unless the user gave a timeout.
+    pub(crate) fn read_within<T>(
+        &self,
+        patience: Duration,
+        calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>,
+    ) -> Result<T> {
+        let patience = self.timeout.unwrap_or(patience);
+        let answer = block_on(async {
+            tokio::time::timeout(patience, async { Ok(calls(&self.connect(None).await?).await?) }).await
+        })?;
+        answer.map_err(|_| anyhow::anyhow!("rankwised at {} did not answer within {patience:.1?}", self.server))?
+    }
+
     pub(crate) fn write<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
         self.with(self.token()?, calls)?.map_err(|error| match error.kind() {
             ErrorKind::Unauthenticated => anyhow::anyhow!("{error}; set RANKWISE_ADMIN_TOKEN or pass --token-file"),
@@ -42,19 +55,21 @@ impl Daemon {
         })
     }
 
+    pub(crate) fn address(&self) -> &str {
+        &self.server
+    }
+
     fn with<T>(&self, token: Option<String>, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let connecting = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), Client::connect(&self.server));
-            let mut client =
-                connecting.await.with_context(|| format!("cannot reach rankwised at {}", self.server))??;
-            if let Some(token) = token {
-                client = client.with_token(&token)?;
-            }
-            if let Some(timeout) = self.timeout {
-                client = client.with_timeout(timeout);
-            }
-            Ok(calls(&client).await)
-        })
+        block_on(async { Ok(calls(&self.connect(token).await?).await) })?
+    }
+
+    async fn connect(&self, token: Option<String>) -> Result<Client> {
+        let connecting = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), Client::connect(&self.server));
+        let mut client = connecting.await.with_context(|| format!("cannot reach rankwised at {}", self.server))??;
+        if let Some(token) = token {
+            client = client.with_token(&token)?;
+        }
+        Ok(if let Some(timeout) = self.timeout { client.with_timeout(timeout) } else { client })
     }
 
     fn token(&self) -> Result<Option<String>> {
@@ -73,6 +88,14 @@ impl Daemon {
         let own = dirs::data_local_dir().map(|folder| folder.join(rankwise_proto::ADMIN_TOKEN_PATH));
         own.filter(|path| is_this_host(&self.server) && path.exists()).as_ref().map_or(Ok(None), read)
     }
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // Dropping it would wait for a name look-up that has hung.
+    runtime.shutdown_background();
+    Ok(outcome)
 }
 
 fn is_this_host(address: &str) -> bool {

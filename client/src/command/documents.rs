@@ -123,7 +123,7 @@ impl TrafficCommand {
     }
 }
 
-fn versions(versions: &[v1::Version], json: bool) -> Result<()> {
+pub(crate) fn versions(versions: &[v1::Version], json: bool) -> Result<()> {
     let header = ["NAME", "VERSION", "WRITTEN", "BY", "CONTENT"].map(String::from);
     let row = |version: &v1::Version| {
         let content = if version.deleted { "deleted" } else { &version.summary };
@@ -133,6 +133,6 @@ fn versions(versions: &[v1::Version], json: bool) -> Result<()> {
     print(&json!({"versions": versions}), json, |_| table(&rows))
 }
 
-fn deletion(version: &v1::Version, json: bool) -> Result<()> {
+pub(crate) fn deletion(version: &v1::Version, json: bool) -> Result<()> {
     print(version, json, |version| format!("{}@{}: deleted", version.name, version.version))
 }

@@ -33,12 +33,14 @@ fn is_standard_input(path: &Path) -> bool {
 
 /// A whole file, for an upload of at most `limit` bytes.
 pub(crate) fn content(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    with_file(path, |file| {
-        let mut content = Vec::new();
-        file.take(limit as u64 + 1).read_to_end(&mut content)?;
-        ensure!(content.len() <= limit, "larger than the limit of {} MiB for an upload; gzip it", limit >> 20);
-        Ok(content)
-    })
+    with_file(path, |file| up_to(file, limit, " for an upload; gzip it"))
+}
+
+pub(crate) fn up_to(file: impl Read, limit: usize, advice: &str) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    file.take(limit as u64 + 1).read_to_end(&mut content)?;
+    ensure!(content.len() <= limit, "larger than the limit of {} MiB{advice}", limit >> 20);
+    Ok(content)
 }
 
 /// How to read a traffic file.

@@ -2,16 +2,21 @@
 
 mod connection;
 mod documents;
+mod exec;
 mod input;
 mod job;
+mod launcher;
 mod output;
+mod process;
+mod rules;
 mod summary;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Places MPI ranks on cores so that their traffic travels as little as it can.
+/// Places MPI ranks on cores so that their traffic travels as little as it can, and delivers tuned rules for
+/// their collectives.
 #[derive(Parser)]
 #[command(name = "rankwise", version, after_help = EXAMPLES)]
 struct Arguments {
@@ -29,7 +34,9 @@ Examples:
   rankwise machine put cluster cluster.json
   rankwise traffic put myapp profile/
   rankwise place --machine cluster --traffic myapp --nodes 'cn[01-16]' --format rankfile --output ranks.txt
-  rankwise place --machine-file cluster.json --traffic myapp.mtx.gz";
+  rankwise place --machine-file cluster.json --traffic myapp.mtx.gz
+  rankwise rules put site tuned.conf
+  rankwise exec --rules site -- mpirun ./myapp";
 
 #[derive(Subcommand)]
 enum Command {
@@ -39,21 +46,24 @@ enum Command {
     Machine(documents::MachineCommand),
     #[command(subcommand)]
     Traffic(documents::TrafficCommand),
+    #[command(subcommand)]
+    Rules(Box<rules::RulesCommand>),
+    Exec(exec::Exec),
 }
 
 fn main() -> ExitCode {
     let Arguments { command, daemon, json } = Arguments::parse();
+    let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match command {
-        Command::Place(command) => command.run(&daemon, json),
-        Command::Score(command) => command.run(&daemon, json),
-        Command::Machine(command) => command.run(&daemon, json),
-        Command::Traffic(command) => command.run(&daemon, json),
+        Command::Place(command) => command.run(&daemon, json).map(succeeded),
+        Command::Score(command) => command.run(&daemon, json).map(succeeded),
+        Command::Machine(command) => command.run(&daemon, json).map(succeeded),
+        Command::Traffic(command) => command.run(&daemon, json).map(succeeded),
+        Command::Rules(command) => command.run(&daemon, json),
+        Command::Exec(command) => command.run(&daemon),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::tell(&format!("rankwise: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    outcome.unwrap_or_else(|error| {
+        output::tell(&format!("rankwise: {error:#}"));
+        ExitCode::FAILURE
+    })
 }

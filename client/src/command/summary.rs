@@ -1,6 +1,7 @@
 //! A placement's figures, in words.
 
 use rankwise::v1;
+use rankwise_api::counted;
 
 use crate::output::table;
 
@@ -14,8 +15,7 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         shares: placement.shares.clone(),
         ..Default::default()
     });
-    let count = |number: usize, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
-    let (ranks, nodes) = (count(placement.hosts.len(), "rank"), count(placement.node_count as usize, "node"));
+    let (ranks, nodes) = (counted(placement.hosts.len(), "rank"), counted(placement.node_count as usize, "node"));
     format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{figures}", placement.algorithm)
 }
 

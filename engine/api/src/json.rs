@@ -27,12 +27,16 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
 
 /// Reads a message from a file of at most `limit` bytes of text.
 pub(crate) fn from_json_file<T: DeserializeOwned>(text: Text, limit: usize) -> Result<T, Error> {
-    let mut json = Vec::new();
-    let read = text.into_reader().take(limit as u64 + 1).read_to_end(&mut json);
+    from_json(&read_whole(text, limit)?)
+}
+
+pub(crate) fn read_whole(text: Text, limit: usize) -> Result<Vec<u8>, Error> {
+    let mut whole = Vec::new();
+    let read = text.into_reader().take(limit as u64 + 1).read_to_end(&mut whole);
     if read.map_err(|error| invalid(format!("cannot read the file: {error}")))? > limit {
         return Err(invalid(format!("the file is larger than the limit of {} MiB", limit >> 20)));
     }
-    from_json(&json)
+    Ok(whole)
 }
 
 /// Puts the generated parsers' complaints in a user's terms.

@@ -9,12 +9,14 @@ mod machine;
 mod pattern;
 mod placement;
 mod placement_file;
+pub mod rules;
 mod traffic;
 
 pub use json::{from_json, reword_json_error};
 pub use machine::{DescribedMachine, list_hosts};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{read_placement, write_rankfile, write_tsv};
+pub use rankwise_formats::Text;
 pub use rankwise_placement::{Control, Traffic, on_threads};
 pub use rankwise_topology::{Machine, quoted};
 pub use traffic::{
@@ -32,6 +34,11 @@ pub enum Error {
     Cancelled,
     #[error("{0}")]
     Internal(String),
+}
+
+/// Such as "1 node" or "2 nodes".
+pub fn counted(number: usize, what: &str) -> String {
+    format!("{number} {what}{}", if number == 1 { "" } else { "s" })
 }
 
 fn invalid(cause: impl ToString) -> Error {

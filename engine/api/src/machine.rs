@@ -6,7 +6,7 @@ use rankwise_topology::{Dimension, Hierarchy, Level, Machine, Network, NodeId, T
 
 use crate::choice::choose;
 use crate::json::from_json_file;
-use crate::{Error, invalid};
+use crate::{Error, counted, invalid};
 
 const HOSTS_PER_PAGE: u32 = 1 << 16;
 const MOST_HOSTS_PER_PAGE: u32 = 1 << 20;
@@ -55,9 +55,8 @@ impl DescribedMachine {
                 shape(torus.dimensions().iter().map(|dimension| dimension.extent).collect()) + kind
             }
         };
-        let count = |number: u32, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
         let (nodes, cores) = (self.machine.node_count(), self.machine.cores_per_node());
-        format!("{network}, {} of {}", count(nodes, "node"), count(cores, "core"))
+        format!("{network}, {} of {}", counted(nodes as usize, "node"), counted(cores as usize, "core"))
     }
 
     pub fn to_reply(&self, name: &str, version: u32) -> v1::StoredMachine {

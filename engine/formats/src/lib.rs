@@ -1,12 +1,14 @@
 //! Other tools' files, one module per format.
 //!
-//! Readers stream their input and allocate only for what they have really read, never for a size in a header.
+//! Readers of large files stream their input. All allocate only for what they have really read, never for a size in a header.
 
 pub mod matrix_market;
 pub mod monitoring;
 pub mod placement_table;
 pub mod rankfile;
+pub mod rules;
 mod text;
+pub mod timings;
 
 use rankwise_placement::Traffic;
 pub use text::Text;
@@ -25,6 +27,12 @@ impl Error {
 impl From<rankwise_placement::Error> for Error {
     fn from(error: rankwise_placement::Error) -> Self {
         Self(error.to_string())
+    }
+}
+
+impl From<rankwise_rules::Error> for Error {
+    fn from(error: rankwise_rules::Error) -> Self {
+        Self(error.0)
     }
 }
 

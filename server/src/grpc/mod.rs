@@ -1,5 +1,7 @@
 //! The gRPC side of each operation, with health and reflection.
 
+mod rules;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +10,9 @@ use rankwise_api::{Control, DescribedMachine, Traffic};
 use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
 use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
+use rankwise_proto::v1::rule_sets_server::RuleSetsServer;
 use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
-use rankwise_proto::{DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
+use rankwise_proto::{DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
 use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
@@ -37,6 +40,7 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
     let routes = tonic::service::Routes::new(health)
         .add_service(MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT))
         .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
+        .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
@@ -45,7 +49,13 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
 
 /// Health follows `/readyz`, for the daemon as a whole and for each service.
 async fn report_health(service: Arc<Service>, reporter: tonic_health::server::HealthReporter) {
-    let names = ["", MachinesServer::<Grpc>::NAME, TrafficProfilesServer::<Grpc>::NAME, PlacementsServer::<Grpc>::NAME];
+    let names = [
+        "",
+        MachinesServer::<Grpc>::NAME,
+        TrafficProfilesServer::<Grpc>::NAME,
+        PlacementsServer::<Grpc>::NAME,
+        RuleSetsServer::<Grpc>::NAME,
+    ];
     let mut reported = None;
     loop {
         let status = if service.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };

@@ -1,5 +1,7 @@
 //! The REST side of each operation: its request message is put together from the path, the query and the body.
 
+mod rules;
+
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
@@ -19,6 +21,7 @@ use serde_json::{Map, Value, json};
 use crate::auth::Admin;
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
+use crate::pool::Pool;
 use crate::service::Service;
 
 /// A body from this size up is parsed on the pool.
@@ -40,6 +43,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/traffic/{name}/file", get(get_traffic_file))
         .route("/v1/placements", post(place))
         .route("/v1/scores", post(score))
+        .merge(rules::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Kind::WrongMethod.because(format!("{} does not take {}", quoted(uri.path()), quoted(method.as_str())))
         })
@@ -47,15 +51,17 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
 }
 
 /// The routes that are alike for every kind of document.
-fn documents<D: Document>(root: &str) -> Router<Arc<Service>> {
+fn listings<D: Document>(root: &str) -> Router<Arc<Service>> {
     let list = async |State(service): Shared, Url(request)| service.list::<D>(request).await.map(Json);
     let history = async |State(service): Shared, Url(request)| service.history::<D>(request).await.map(Json);
+    Router::new().route(root, get(list)).route(&format!("{root}/{{name}}/history"), get(history))
+}
+
+/// Those, and a deletion with no precondition.
+fn documents<D: Document>(root: &str) -> Router<Arc<Service>> {
     let remove =
         async |State(service): Shared, admin: Admin, Url(request)| service.delete::<D>(&admin, request).await.map(Json);
-    Router::new()
-        .route(root, get(list))
-        .route(&format!("{root}/{{name}}"), delete(remove))
-        .route(&format!("{root}/{{name}}/history"), get(history))
+    listings::<D>(root).route(&format!("{root}/{{name}}"), delete(remove))
 }
 
 async fn ready(State(service): Shared) -> Result<Json<Value>> {
@@ -102,11 +108,12 @@ async fn get_traffic_file(State(service): Shared, Url(request): Url<v1::NameRequ
 }
 
 async fn place(State(service): Shared, request: Request) -> Result<Response> {
-    long_reply(service.place(json_body(&service, request).await?, Arc::default()).await?).await
+    long_reply(service.place(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?, Arc::default()).await?)
+        .await
 }
 
 async fn score(State(service): Shared, request: Request) -> Result<Json<v1::PlacementScore>> {
-    service.score(json_body(&service, request).await?).await.map(Json)
+    service.score(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
 }
 
 impl<S: Sync> FromRequestParts<S> for Admin {
@@ -159,13 +166,13 @@ async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-async fn json_body<T: DeserializeOwned + Send + 'static>(service: &Service, request: Request) -> Result<T> {
+async fn json_body<T: DeserializeOwned + Send + 'static>(pool: &Pool, request: Request, limit: usize) -> Result<T> {
     if request.uri().query().is_some_and(|query| !query.is_empty()) {
         return Err(Kind::Invalid.because("this call takes its fields in the JSON body, not in the query string"));
     }
-    match body(request, PLACEMENT_BODY_LIMIT).await? {
+    match body(request, limit).await? {
         json if json.len() < LARGE_BODY => Ok(rankwise_api::from_json(&json)?),
-        json => service.pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?)).await,
+        json => Box::pin(pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?))).await,
     }
 }
 

@@ -1,27 +1,44 @@
 //! The operations, one method each, shared by REST and gRPC.
 
+mod rules;
+
 use std::sync::Arc;
 
 use rankwise_api::{self as api, Control, DescribedMachine, Traffic, quoted};
 use rankwise_proto::v1;
+pub(crate) use rules::RuleFile;
 
 use crate::auth::Admin;
 use crate::catalog::{Catalog, Encoded, Found};
-use crate::documents::Document;
+use crate::documents::{Document, TaggedRules};
 use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
+use crate::precondition::Precondition;
 use crate::reference::{Reference, plain_name};
+use crate::watch::Watch;
 
 const MOST_VERSIONS_PER_PAGE: u32 = 1000;
 
 pub(crate) struct Service {
     catalog: Arc<Catalog>,
     pub(crate) pool: Pool,
+    /// For what a starting job waits on, which must not queue behind placements.
+    pub(crate) look_ups: Pool,
+    files: rules::Files,
 }
 
 impl Service {
     pub(crate) fn new(catalog: Arc<Catalog>, pool: Pool) -> Self {
-        Self { catalog, pool }
+        Self { catalog, pool, look_ups: Pool::new(2, 1), files: rules::Files::new() }
+    }
+
+    /// Ends the calls that would otherwise never end.
+    pub(crate) fn close(&self) {
+        self.catalog.close();
+    }
+
+    pub(crate) fn watch(&self, request: v1::WatchRequest) -> Result<Watch> {
+        Watch::start(Arc::clone(&self.catalog), request)
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -35,8 +52,17 @@ impl Service {
     pub(crate) async fn put_machine(&self, admin: &Admin, request: v1::PutMachineRequest) -> Result<v1::StoredMachine> {
         let v1::PutMachineRequest { name, content, format } = request;
         plain_name(&name, DescribedMachine::NOUN)?;
-        let read = move |_: &Control| Ok(Encoded::new(DescribedMachine::read(content.as_slice(), &format)?));
-        let stored = self.catalog.put(admin, &name, self.pool.run(Arc::default(), read).await?).await?;
+        let read = move |_: &Control| {
+            let machine = DescribedMachine::read(content.as_slice(), &format)?;
+            let rule_set = machine.description().rule_set.as_deref();
+            rule_set
+                .map(|name| Reference::parse(name, TaggedRules::NOUN))
+                .transpose()
+                .map_err(|error| error.about("rule_set"))?;
+            Ok(Encoded::new(machine))
+        };
+        let encoded = self.pool.run(Arc::default(), read).await?;
+        let stored = self.catalog.put(admin, &name, encoded, &Precondition::default()).await?;
         Ok(stored.document.to_reply(&name, stored.version))
     }
 
@@ -70,7 +96,7 @@ impl Service {
             Ok((Encoded::new(profile.traffic), profile.warnings))
         };
         let (encoded, warnings) = self.pool.run(Arc::default(), read).await?;
-        let stored = self.catalog.put(admin, &name, encoded).await?;
+        let stored = self.catalog.put(admin, &name, encoded, &Precondition::default()).await?;
         Ok(v1::StoredTraffic { warnings, ..api::describe_traffic(&stored.document, &name, stored.version) })
     }
 
@@ -104,7 +130,7 @@ impl Service {
     }
 
     pub(crate) async fn delete<D: Document>(&self, admin: &Admin, request: v1::NameRequest) -> Result<v1::Version> {
-        self.catalog.delete::<D>(admin, plain_name(&request.name, D::NOUN)?).await
+        self.catalog.delete::<D>(admin, plain_name(&request.name, D::NOUN)?, &Precondition::default()).await
     }
 
     /// `control` lets the caller watch the progress.

@@ -1,0 +1,60 @@
+//! Runs the programs that the command consults, each for a limited time.
+
+use std::io::{self, Read, Seek};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+const MOST_OUTPUT: u64 = 64 << 20;
+
+pub(crate) struct Finished {
+    pub(crate) succeeded: bool,
+    /// Standard output, then standard error.
+    pub(crate) output: Vec<u8>,
+}
+
+impl Finished {
+    /// The start of what it said, on one line.
+    pub(crate) fn gist(&self) -> String {
+        let text = String::from_utf8_lossy(&self.output);
+        let words = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+        let words = words.filter(|word| word.contains(char::is_alphabetic) && !word.contains(char::is_control));
+        words.take(40).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Fails with `TimedOut` at `limit`. The program then has a moment to end what it started.
+pub(crate) fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
+    // Files, since a pipe stays open for as long as any grandchild lives.
+    let files = [tempfile::tempfile()?, tempfile::tempfile()?];
+    let mut child = command.stdin(Stdio::null()).stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
+    let Some(succeeded) = wait(&mut child, limit)? else {
+        kill_process(Pid::from_child(&child), Signal::TERM)?;
+        if wait(&mut child, (limit / 10).min(Duration::from_secs(5)))?.is_none() {
+            child.kill()?;
+        }
+        return Err(io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish within {limit:?}")));
+    };
+    let mut output = Vec::new();
+    for mut file in files {
+        file.rewind()?;
+        file.take(MOST_OUTPUT).read_to_end(&mut output)?;
+        output.push(b'\n');
+    }
+    Ok(Finished { succeeded, output })
+}
+
+fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<bool>> {
+    let started = Instant::now();
+    loop {
+        match child.try_wait()? {
+            None if started.elapsed() < limit => {
+                std::thread::sleep(
+                    (started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+                );
+            }
+            status => return Ok(status.map(|status| status.success())),
+        }
+    }
+}

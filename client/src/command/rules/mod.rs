@@ -1,0 +1,200 @@
+//! `rules`: the rule sets that choose algorithms for collectives.
+
+mod inspect;
+mod source;
+mod sweep;
+mod tune;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use rankwise::v1;
+use source::{ReadOptions, Source};
+
+use crate::connection::Daemon;
+use crate::documents::{deletion, versions};
+use crate::output::{self, print};
+
+/// Check, store, compare and tune rule sets for collectives
+#[derive(Subcommand)]
+#[command(after_help = "\
+Examples:
+  rankwise rules check tuned.conf --library ompi-4.1
+  rankwise rules put site tuned.conf --library ompi-4.1
+  rankwise rules explain site bcast --comm-size 64 --data-size 8192
+  rankwise rules diff site tuned.conf
+  rankwise rules rollback site")]
+pub(crate) enum RulesCommand {
+    /// List a file's errors and hazards; needs no daemon
+    Check(inspect::Check),
+    /// Check a file, and store it as the next version of a name
+    Put {
+        name: String,
+        /// A rule file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        reading: ReadOptions,
+        #[command(flatten)]
+        expected: Expected,
+    },
+    /// Print NAME or NAME@VERSION as a file for its library
+    Get {
+        name: String,
+        /// native, ompi-classic, ompi-json or mpich-json [default: the library's, or else that of the upload]
+        #[arg(long)]
+        format: Option<String>,
+        /// The version that will read it, such as ompi-4.1 [default: the set's own]
+        #[arg(long)]
+        library: Option<String>,
+        /// For MPICH: the stored tree to lay the set over [default: the set's own]
+        #[arg(long, value_name = "NAME")]
+        base: Option<String>,
+        /// The largest communicator, where the file needs an entry for each size [default: the set's own]
+        #[arg(long, value_name = "N")]
+        max_comm_size: Option<u32>,
+        /// Write to this file
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print a file in another format, or for another version; needs no daemon
+    Convert(Convert),
+    /// Say which rule decides a call, and why
+    Explain(inspect::Explain),
+    /// List the calls for which two sets choose differently
+    Diff(inspect::Diff),
+    /// Make a set from benchmark results, or run the benchmarks too; needs no daemon
+    Tune(tune::Tune),
+    /// List the sets
+    List,
+    /// List the versions of a set
+    History { name: String },
+    /// Store an earlier version again, as the next one
+    Rollback {
+        name: String,
+        /// [default: the one before the newest]
+        version: Option<u32>,
+        #[command(flatten)]
+        expected: Expected,
+    },
+    /// Print the newest version of each set, and then every later one
+    Watch {
+        /// Only this set
+        name: Option<String>,
+    },
+    /// Delete a name; its versions stay readable as NAME@VERSION
+    Delete {
+        name: String,
+        #[command(flatten)]
+        expected: Expected,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Expected {
+    /// Write only if the newest version is this one, by number or entity tag
+    #[arg(long, value_name = "VERSION")]
+    if_match: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Convert {
+    /// A rule file, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    reading: ReadOptions,
+    /// The format to write [default: the one that the library of --for reads]
+    #[arg(long, value_name = "FORMAT", required_unless_present = "target")]
+    to: Option<String>,
+    /// The version that will read it [default: the file's own, or the nearest that reads the format]
+    #[arg(long = "for", value_name = "LIBRARY")]
+    target: Option<String>,
+    /// Write to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl RulesCommand {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
+        match self {
+            Self::Check(check) => return check.run(json),
+            Self::Diff(diff) => return diff.run(daemon, json),
+            Self::Explain(explain) => explain.run(daemon, json),
+            Self::Tune(tune) => tune.run(json),
+            Self::Convert(convert) => convert.run(daemon),
+            Self::Put { name, file, reading, expected: Expected { if_match } } => {
+                let request = v1::PutRuleSetRequest { name, if_match, ..reading.request(&file)? };
+                let stored = daemon.write(async |client| client.put_rule_set(request).await)?;
+                output::warn(&stored.warnings);
+                announce(&stored, json)
+            }
+            Self::Get { name, .. } if json => {
+                let stored = daemon.read(async |client| client.get_rule_set(&name).await)?;
+                output::write(None, |out| output::json(&stored, out))
+            }
+            Self::Get { name, format, library, base, max_comm_size, output } => {
+                let (format, library) = (format.unwrap_or_default(), library.unwrap_or_default());
+                let request = v1::RuleFileRequest { name, format, library, base, max_comm_size, if_none_match: None };
+                let file = daemon.read(async |client| client.get_rule_file(request).await)?;
+                output::write(output.as_deref(), |out| out.write_all(&file.content))
+            }
+            Self::List => versions(&daemon.read(async |client| client.list_rule_sets().await)?, json),
+            Self::History { name } => {
+                versions(&daemon.read(async |client| client.rule_set_history(&name).await)?, json)
+            }
+            Self::Rollback { name, version, expected: Expected { if_match } } => {
+                let request = v1::RollBackRequest { name, version, if_match };
+                announce(&daemon.write(async |client| client.roll_back_rule_set(request).await)?, json)
+            }
+            Self::Watch { name } => watch(daemon, name.unwrap_or_default(), json),
+            Self::Delete { name, expected: Expected { if_match } } => {
+                let request = v1::DeleteRuleSetRequest { name, if_match };
+                deletion(&daemon.write(async |client| client.delete_rule_set(request).await)?, json)
+            }
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn announce(stored: &v1::StoredRuleSet, json: bool) -> Result<()> {
+    print(stored, json, |stored| format!("{}@{}: {}", stored.name, stored.version, stored.summary))
+}
+
+fn watch(daemon: &Daemon, name: String, json: bool) -> Result<()> {
+    use std::io::Write;
+    daemon.read(async |client| {
+        let mut watch = client.watch_rule_sets(v1::WatchRequest { name, after_version: None }).await?;
+        loop {
+            let (next, out) = (watch.next().await?, &mut std::io::stdout());
+            let v1::Version { name, version, created, author, summary, deleted } = &next;
+            let content = if *deleted { "deleted" } else { summary };
+            let written = if json {
+                output::json(&next, out)
+            } else {
+                writeln!(out, "{name}@{version}  {created}  {author}  {content}")
+            };
+            // Its reader has gone.
+            if written.is_err() {
+                return Ok(());
+            }
+        }
+    })
+}
+
+impl Convert {
+    fn run(self, daemon: &Daemon) -> Result<()> {
+        let rules = self.reading.read(&self.file)?;
+        output::warn(&rules.to_reply("", 0).warnings);
+        let (format, library) = (self.to.unwrap_or_default(), self.target.unwrap_or_default());
+        let target = rules.target(&v1::RuleFileRequest { format, library, ..Default::default() })?;
+        let base = rules.base().filter(|_| target.format == rankwise_api::rules::Format::MpichJson);
+        let load = |base: &str| {
+            let found = Source::new(base).load(daemon, &self.reading.for_base())?;
+            found.check_is_base(base)?;
+            anyhow::Ok(found)
+        };
+        let file = rules.export(&target, base.map(load).transpose()?.as_ref())?;
+        output::write(self.output.as_deref(), |out| out.write_all(file.as_bytes()))
+    }
+}

@@ -1,0 +1,149 @@
+//! `rules tune`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rankwise_api::Text;
+use rankwise_api::rules::timings::{self, Row};
+use rankwise_api::rules::tune::{self, Gain, Timing};
+use rankwise_api::rules::{self, Collective, Library};
+use serde_json::json;
+
+use super::sweep::Sweep;
+use crate::input;
+use crate::output::{self, table, tell};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rankwise rules tune --library ompi-5.0 --ranks 64 default=plain.out chain:fanout=4=chain.out -o tuned.json
+  rankwise rules tune --library ompi-5.0 default@64=a.out binomial@64=b.out timings.csv -o tuned.json
+  rankwise rules tune --launch 'mpirun -np {ranks}' --benchmark 'osu_bcast -c' --ranks 16,64 -o tuned.json
+
+The set is written in the native form, ready for `rankwise rules put`.")]
+pub(crate) struct Tune {
+    /// OSU, IMB or CSV results. The label gives what the file does not: the algorithm, and for OSU the ranks
+    #[arg(value_name = "[ALGORITHM[@RANKS]=]FILE", required_unless_present = "launch")]
+    results: Vec<String>,
+    /// The library that was timed, such as ompi-5.0 [default: what the mpirun of --launch says]
+    #[arg(long, value_parser = Library::parse, required_unless_present = "launch")]
+    library: Option<Library>,
+    /// The ranks of results that do not say; with --launch, each number of ranks to run on
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(2..1 << 31))]
+    ranks: Vec<u32>,
+    /// The collective of a CSV file that does not say
+    #[arg(long, value_name = "NAME")]
+    collective: Option<String>,
+    /// An algorithm must save this share of the time, in per cent, however steady the timings
+    #[arg(long, value_name = "PERCENT", default_value_t = 5.0)]
+    min_gain: f64,
+    /// The algorithm to keep unless another wins, if the library's own choice was not timed
+    #[arg(long, value_name = "ALGORITHM")]
+    baseline: Option<String>,
+    /// Admit the Open MPI algorithms that give wrong values for an operation that is not commutative
+    #[arg(long)]
+    commutative_only: bool,
+    /// Keep the last winners beyond twice the largest size and number of ranks that were timed
+    #[arg(long)]
+    extrapolate: bool,
+    /// For MPICH: the stored complete tree that the set will name as its base
+    #[arg(long, value_name = "NAME")]
+    base: Option<String>,
+    /// Write the set to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    sweep: Sweep,
+}
+
+impl Tune {
+    pub(super) fn run(self, as_json: bool) -> Result<()> {
+        ensure!((0.0..100.0).contains(&self.min_gain), "--min-gain must be from 0 to below 100");
+        let library = self.library.map_or_else(|| self.sweep.library(), Ok)?;
+        let mut timings = Vec::new();
+        for argument in &self.results {
+            timings.extend(self.read(argument, library)?);
+        }
+        timings.extend(self.sweep.run(library, &self.ranks, self.commutative_only)?);
+        let Self { baseline, commutative_only, extrapolate, .. } = self;
+        let options =
+            tune::Options { library, least_gain: self.min_gain / 100.0, baseline, commutative_only, extrapolate };
+        let tune::Tuning { rules, gains, warnings } = tune::tune(&timings, &options)?;
+        output::warn(&warnings);
+        let file = rules::write_native(&rules, self.base.as_deref(), None);
+        if self.output.is_some() || !as_json {
+            output::write(self.output.as_deref(), |out| out.write_all(file.as_bytes()))?;
+        }
+        if !as_json {
+            tell(&report(&gains));
+            return Ok(());
+        }
+        let gain = |Gain { collective, comm_size, sizes, changed, mean_speedup, best_speedup, .. }: &_| {
+            json!({"collective": collective.to_string(), "comm_size": comm_size, "sizes": sizes, "changed": changed,
+                "mean_speedup": mean_speedup, "best_speedup": best_speedup})
+        };
+        let (rules, gains): (serde_json::Value, Vec<_>) = (file.parse()?, gains.iter().map(gain).collect());
+        output::write(None, |out| output::json(&json!({"rules": rules, "gains": gains, "warnings": warnings}), out))
+    }
+
+    fn read(&self, argument: &str, library: Library) -> Result<Vec<Timing>> {
+        // Labels and paths may both hold an equals sign.
+        let mut splits = argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
+        let whole = Some(("", argument)).filter(|_| Path::new(argument).exists());
+        let found = whole.or_else(|| splits.find(|(_, path)| Path::new(path).exists()));
+        let (label, path) = found.or(argument.rsplit_once('=')).unwrap_or(("", argument));
+        let (label, ranks) = match label.split_once('@') {
+            Some((label, ranks)) => {
+                (label, Some(ranks.parse::<u32>().with_context(|| format!("the ranks in {argument}"))?))
+            }
+            None => (label, Some(&self.ranks).filter(|ranks| ranks.len() == 1).map(|ranks| ranks[0])),
+        };
+        let named = |name: &String| Collective::named(name).with_context(|| format!("there is no collective {name:?}"));
+        let collective = self.collective.as_ref().map(named).transpose()?;
+        let timing = |row: Row| {
+            let collective =
+                row.collective.or(collective).context("the file does not say which collective; give --collective")?;
+            let Some(label) = row.algorithm.as_deref().or(Some(label).filter(|label| !label.is_empty())) else {
+                bail!("the file does not say which algorithm ran; write ALGORITHM={path}, or default={path}");
+            };
+            let comm_size = row.comm_size.or(ranks.map(i64::from));
+            let comm_size =
+                comm_size.with_context(|| format!("the file does not give the ranks; write {label}@RANKS={path}"))?;
+            ensure!(comm_size <= i32::MAX.into(), "{comm_size} is more ranks than MPI can have");
+            let (size, microseconds) = (row.size, row.microseconds);
+            Ok(Timing { collective, choice: library.labelled(collective, label)?, comm_size, size, microseconds })
+        };
+        input::with_file(Path::new(path), |file| {
+            let located = |row: Row| {
+                let line = row.line;
+                timing(row).with_context(|| format!("line {line}"))
+            };
+            timings::read(Text::open(file)?)?.into_iter().map(located).collect()
+        })
+    }
+}
+
+fn report(gains: &[Gain]) -> String {
+    let row = |gain: &Gain| {
+        let step = |(from, choice): &(i64, rules::Choice)| format!("{from}: {choice}");
+        let steps = match &gain.steps[..] {
+            [(_, only)] => only.to_string(),
+            steps => format!("from {} {}", gain.param.name(), steps.iter().map(step).collect::<Vec<_>>().join(", ")),
+        };
+        let [mean, best] = [gain.mean_speedup, gain.best_speedup].map(|speedup| format!("{speedup:.2}x"));
+        [
+            gain.collective.to_string(),
+            gain.comm_size.to_string(),
+            format!("{} of {}", gain.changed, gain.sizes),
+            mean,
+            best,
+            steps,
+        ]
+    };
+    let header = ["COLLECTIVE", "RANKS", "SIZES CHANGED", "MEAN", "BEST", "CHOICE"].map(String::from);
+    let rows: Vec<_> = std::iter::once(header).chain(gains.iter().map(row)).collect();
+    format!(
+        "{}\nMEAN and BEST are speed-ups on the timings that chose the rules, so a fresh run may show less.",
+        table(&rows)
+    )
+}

@@ -1,0 +1,30 @@
+use rankwise_proto::v1;
+use rankwise_rules::{Difference, MOST_RANKS, Param, RuleSet, Span};
+
+use super::decide::to_wire;
+use crate::Error;
+
+pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<v1::RuleDifference>, Error> {
+    let difference = |Difference { collective, ranks, limits, before, after }| v1::RuleDifference {
+        collective: collective.to_string(),
+        ranges: [(Param::CommSize, ranks)].into_iter().chain(limits).map(range).collect(),
+        before: Some(to_wire(&before)),
+        after: Some(to_wire(&after)),
+    };
+    Ok(rankwise_rules::diff(before, after)?.into_iter().map(difference).collect())
+}
+
+fn range((param, Span { low, high }): (Param, Span)) -> v1::FactRange {
+    let is_open = high == if param == Param::CommSize { MOST_RANKS } else { i64::MAX };
+    let text = match param.words() {
+        [] if param == Param::RanksPerNode => {
+            let upper = format!(" and {} {}", ["<=", "<"][high as usize % 2], (high as u64).div_ceil(2));
+            format!("{} {}{}", [">=", ">"][low as usize % 2], low / 2, if is_open { "" } else { &upper })
+        }
+        [] if is_open => format!("{low} and up"),
+        [] if low == high => low.to_string(),
+        [] => format!("{low} to {high}"),
+        words => words[low as usize..=high as usize].join(" or "),
+    };
+    v1::FactRange { param: param.name().into(), low: low as u64, high: (!is_open).then_some(high as u64), text }
+}

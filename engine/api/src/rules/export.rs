@@ -1,0 +1,99 @@
+use std::fmt::Write;
+
+use rankwise_formats::rules::{mpich_json, ompi_classic, ompi_json};
+use rankwise_proto::v1;
+use rankwise_rules::{Family, Library, RuleSet};
+use serde_json::json;
+
+use super::{Format, Rules, native};
+use crate::{Error, invalid};
+
+/// The file to make of a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub format: Format,
+    pub library: Library,
+    pub(super) max_comm_size: Option<u32>,
+}
+
+impl Rules {
+    /// Fills in what a request leaves open.
+    pub fn target(&self, request: &v1::RuleFileRequest) -> Result<Target, Error> {
+        let own = self.set.library();
+        let library = match request.library.as_str() {
+            "" => None,
+            "own" => Some(own),
+            name => Some(Library::parse(name)?),
+        };
+        let format = Format::named(&request.format)?.or(library.map(Format::read_by));
+        let format = format.unwrap_or(if self.format == Format::Native { self.format } else { Format::read_by(own) });
+        let reads_it = format == Format::Native || format == Format::read_by(own);
+        let library = library.unwrap_or(if reads_it { own } else { format.usual_library() });
+        format.check_family(library)?;
+        super::import::check_largest(request.max_comm_size)?;
+        if request.base.is_some() && format != Format::MpichJson {
+            return Err(invalid("a base is for the format mpich-json"));
+        }
+        Ok(Target { format, library, max_comm_size: request.max_comm_size.or(self.max_comm_size) })
+    }
+
+    /// A file for which the library chooses just what the set does, or a query for which none would.
+    pub fn export(&self, target: &Target, base: Option<&Self>) -> Result<String, Error> {
+        let (set, largest) = (self.set.for_library(target.library)?, target.max_comm_size.map(i64::from));
+        Ok(match target.format {
+            Format::Native => write_native(&set, self.base.as_deref(), target.max_comm_size),
+            Format::OmpiClassic => ompi_classic::write(&set, largest)?,
+            Format::OmpiJson => ompi_json::write(&set, largest)?,
+            Format::MpichJson => {
+                let base = base.map(|base| base.set.for_library(target.library)).transpose();
+                mpich_json::write(
+                    &set,
+                    base.map_err(|cause| invalid(format!("in the base, {cause}")))?.as_deref(),
+                    largest,
+                )?
+            }
+        })
+    }
+
+    pub fn check_is_base(&self, name: &str) -> Result<(), Error> {
+        if self.set.library().family() == Family::Mpich && self.base.is_none() {
+            return Ok(());
+        }
+        Err(invalid(format!("a base must be a complete tree for MPICH, and {name} is: {}", self.summary())))
+    }
+}
+
+/// The native file, with a rule to a line and nothing that reading it would not restore.
+pub fn write_native(set: &RuleSet, base: Option<&str>, max_comm_size: Option<u32>) -> String {
+    let wire = native::to_wire(set);
+    let mut text = format!("{{\"library\": {}", json!(wire.library));
+    text.extend(base.map(|base| format!(", \"base\": {}", json!(base))));
+    text.extend(max_comm_size.map(|size| format!(", \"max_comm_size\": {size}")));
+    text += ", \"collectives\": {";
+    for (at, (name, graph)) in wire.collectives.iter().enumerate() {
+        let rules: Vec<_> = graph.rules.iter().map(rule).collect();
+        let (comma, root) = (if at > 0 { "," } else { "" }, graph.root);
+        write!(text, "{comma}\n  \"{name}\": {{\"root\": {root}, \"rules\": [\n{}]}}", rules.join(",\n"))
+            .expect("it is a string");
+    }
+    text + "\n}}\n"
+}
+
+fn rule(rule: &v1::Rule) -> String {
+    let condition = |v1::Condition { param, op, value }: &_| {
+        format!(r#"{{"param": "{param}", "op": "{op}", "value": {}}}"#, json!(value))
+    };
+    let conditions = rule.conditions.iter().map(condition).collect::<Vec<_>>().join(", ");
+    let [if_true, if_false] = [&rule.if_true, &rule.if_false].map(|given| given.as_ref().map_or(String::new(), link));
+    format!(r#"    {{"conditions": [{conditions}], "if_true": {{{if_true}}}, "if_false": {{{if_false}}}}}"#)
+}
+
+fn link(link: &v1::Link) -> String {
+    let fields = [
+        link.rule.map(|rule| format!("\"rule\": {rule}")),
+        link.algorithm.as_ref().map(|name| format!("\"algorithm\": {}", json!(name))),
+        (!link.extra_args.is_empty()).then(|| format!("\"extra_args\": {}", json!(link.extra_args))),
+        (!link.parameters.is_empty()).then(|| format!("\"parameters\": {}", json!(link.parameters))),
+    ];
+    fields.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,174 @@
+//! The stream of numbers that Open MPI sees in a classic file, and the text that it passes over.
+
+use rankwise_rules::{Collective, Findings, Library, open_mpi, quoted};
+
+use crate::rules::Fault;
+
+const HEADER: &[u8] = b"rule-file-version-";
+
+pub(super) struct Numbers<'a> {
+    text: &'a [u8],
+    at: usize,
+    /// Of `at`.
+    line: u32,
+    pub(super) findings: &'a mut Findings,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Number {
+    pub(super) value: i64,
+    pub(super) line: u32,
+}
+
+impl<'a> Numbers<'a> {
+    pub(super) fn new(text: &'a [u8], findings: &'a mut Findings) -> Self {
+        Self { text, at: 0, line: 1, findings }
+    }
+
+    /// Reads the header, and returns the version.
+    pub(super) fn version(&mut self, library: Library) -> Result<i64, Fault> {
+        let mut lines = (1..).zip(self.text.split(|&byte| byte == b'\n').map(without_comment));
+        let Some((line, _)) = lines.find(|(_, text)| memchr::memmem::find(text, HEADER).is_some()) else {
+            return Ok(1);
+        };
+        if !self.text.starts_with(HEADER) {
+            let before =
+                if self.text.starts_with(b"\xef\xbb\xbf") { "a byte-order mark" } else { "a comment or blank" };
+            let cause = format!("the header counts only at the first byte, with not even {before} before it");
+            // After the last block, nothing is read.
+            return if self.next().is_some_and(|first| first.line < line) {
+                self.restart()
+            } else {
+                Err((line, cause))
+            };
+        }
+        if !library.reads_version_header() {
+            let since = "which Open MPI knows from 4.1.8 and 5.0.7";
+            return Err((1, format!("{library} takes the header, {since}, for a negative count")));
+        }
+        self.at = HEADER.len();
+        self.expect("the version").map(|version| version.value)
+    }
+
+    fn restart(&mut self) -> Result<i64, Fault> {
+        (self.at, self.line) = (0, 1);
+        Ok(1)
+    }
+
+    /// The next number, which may not be negative.
+    pub(super) fn expect(&mut self, what: &str) -> Result<Number, Fault> {
+        match self.next() {
+            Some(Number { value: value @ ..0, line }) => Err((line, format!("{what} is {value}, which is negative"))),
+            Some(number) => Ok(number),
+            None => {
+                let last = self.line - u32::from(self.text.ends_with(b"\n"));
+                Err((last.max(1), format!("the file ends before {what}")))
+            }
+        }
+    }
+
+    /// Like [`Self::expect`], for a field of 32 bits.
+    pub(super) fn expect_int(&mut self, what: &str) -> Result<Number, Fault> {
+        let Number { value, line } = self.expect(what)?;
+        if value != i64::from(value as i32) {
+            self.findings.warn(line, format!("{what} is held in 32 bits, so {value} becomes {}", value as i32));
+        }
+        Ok(Number { value: (value as i32).into(), line })
+    }
+
+    /// Whether a digit follows on this line with only blanks before it.
+    pub(super) fn digit_follows(&self) -> bool {
+        self.text[self.at..].iter().find(|byte| !matches!(byte, b' ' | b'\t')).is_some_and(u8::is_ascii_digit)
+    }
+
+    /// Whether just one more number is on this line.
+    pub(super) fn is_fifth_column(&self) -> bool {
+        let rest = self.text[self.at..].iter().take(80).take_while(|byte| !b"#\n".contains(byte));
+        rest.copied().collect::<Vec<_>>().trim_ascii().iter().all(u8::is_ascii_digit)
+    }
+
+    pub(super) fn next(&mut self) -> Option<Number> {
+        while let Some(&byte) = self.text.get(self.at) {
+            let rest = &self.text[self.at..];
+            let signed = usize::from(matches!(byte, b'+' | b'-'));
+            if rest.get(signed).is_some_and(u8::is_ascii_digit) {
+                return Some(self.number(signed));
+            }
+            // A sign with no digit takes the next character with it.
+            let skipped = match rest.get(signed) {
+                Some(b'#') => memchr::memchr(b'\n', rest).unwrap_or(rest.len()),
+                next => signed + usize::from(next.is_some()),
+            };
+            self.line += u32::from(rest[..skipped].ends_with(b"\n"));
+            self.at += skipped;
+        }
+        None
+    }
+
+    /// As C's `%li` reads it.
+    fn number(&mut self, signed: usize) -> Number {
+        let rest = &self.text[self.at..];
+        let (radix, prefix) = match rest[signed..] {
+            [b'0', b'x' | b'X', ..] => (16, 2),
+            [b'0', ..] => (8, 0),
+            _ => (10, 0),
+        };
+        let digits = rest[signed + prefix..].iter().map_while(|&byte| char::from(byte).to_digit(radix));
+        let add = |(sum, count): (i128, usize), digit: u32| {
+            ((sum * i128::from(radix) + i128::from(digit)).min(1 << 64), count + 1)
+        };
+        let (size, count) = digits.fold((0, 0), add);
+        let value = (if rest[0] == b'-' { -size } else { size }).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let (read, after) = rest.split_at(signed + prefix + count);
+        let glued = after.iter().take(20).take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'.').count();
+        let shown = || quoted(&String::from_utf8_lossy(&rest[..(read.len() + glued).min(100)]));
+        let doubt = match radix {
+            _ if glued > 0 => {
+                Some(format!("{} is read as {value}, as a number has no unit, point or exponent", shown()))
+            }
+            8 if count > 1 && size > 7 => Some(format!("{} is octal, and is read as {value}", shown())),
+            16 => Some(format!("{} is hexadecimal, and is read as {value}", shown())),
+            _ => (size > i64::MAX.into()).then(|| format!("{} is too large, and is read as {value}", shown())),
+        };
+        doubt.into_iter().for_each(|doubt| self.findings.warn(self.line, doubt));
+        self.at += read.len();
+        Number { value, line: self.line }
+    }
+}
+
+fn without_comment(line: &[u8]) -> &[u8] {
+    &line[..memchr::memchr(b'#', line).unwrap_or(line.len())]
+}
+
+/// Reports the words outside comments. A name among them stands where a number should, and shifts all that follow.
+pub(super) fn report_words(text: &[u8], findings: &mut Findings) {
+    let libraries = [Library::OPEN_MPI_5, Library::OPEN_MPI_6];
+    let tables = libraries.iter().flat_map(|&library| Collective::all().map(move |c| open_mpi::algorithms(library, c)));
+    let algorithms: std::collections::HashSet<&str> = tables.flatten().chain(["ignore"]).collect();
+    let text = text.strip_prefix(HEADER).or(text.strip_prefix(b"\xef\xbb\xbf")).unwrap_or(text);
+    for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+        let is_break = |byte: &u8| byte.is_ascii_whitespace() || b",;".contains(byte);
+        // What starts as a number is reported with that number.
+        let is_number = |word: &[u8]| {
+            word.strip_prefix(b"+").or(word.strip_prefix(b"-")).unwrap_or(word).first().is_some_and(u8::is_ascii_digit)
+        };
+        let mut odd = None;
+        for word in without_comment(line).split(is_break).filter(|word| !word.iter().all(u8::is_ascii_digit)) {
+            for name in
+                word.split(|byte| !byte.is_ascii_alphabetic() && !b"_-".contains(byte)).filter(|name| name.len() < 40)
+            {
+                let name = String::from_utf8_lossy(name).trim_matches('-').to_ascii_lowercase();
+                if Collective::named(&name).is_some() || algorithms.contains(name.as_str()) {
+                    let fix = "write its id, and put names in comments";
+                    findings.error(number, format!("Open MPI skips the name {} and reads on; {fix}", quoted(&name)));
+                }
+            }
+            let is_told = is_number(word) && word[1..].iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'.');
+            odd = odd.or(Some(word).filter(|_| !is_told));
+        }
+        if let Some(word) = odd {
+            let word = quoted(&String::from_utf8_lossy(&word[..word.len().min(100)]));
+            findings.warn(number, format!("Open MPI skips all but the digits of {word}; a comment starts with #"));
+        }
+    }
+}

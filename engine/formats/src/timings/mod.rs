@@ -1,0 +1,92 @@
+//! The results of collective benchmarks: OSU, IMB, or a table of them.
+
+mod imb;
+mod osu;
+pub mod table;
+
+use rankwise_rules::Collective;
+use rankwise_rules::tune::Size;
+
+use crate::{Error, Text};
+
+/// One timing, with as much as its file says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub line: u64,
+    pub collective: Option<Collective>,
+    pub comm_size: Option<i64>,
+    /// `NAME` or `NAME:PARAMETER=VALUE,...`.
+    pub algorithm: Option<String>,
+    pub size: Size,
+    /// `None` if the data were wrong.
+    pub microseconds: Option<f64>,
+}
+
+/// Reads whichever of the three a file holds. Launchers print around and inside the benchmarks' tables, so the lines
+/// that fit no table are passed over.
+pub fn read(text: Text) -> Result<Vec<Row>, Error> {
+    let (mut osu, mut imb, mut table) = (osu::Reader::default(), imb::Reader::default(), table::Reader::default());
+    let mut rows = Vec::new();
+    text.lines(|number, line| {
+        let line = String::from_utf8_lossy(line);
+        let line = untagged(&line);
+        let found = [osu.line(line), imb.line(line), table.line(line)?];
+        rows.extend(found.into_iter().flatten().map(|row| Row { line: number, ..row }));
+        Ok(())
+    })?;
+    if rows.is_empty() {
+        return Err(Error(format!(
+            "found no timing of a blocking collective: expected the output of an OSU or IMB-MPI1 benchmark, or {}",
+            table::EXPECTED
+        )));
+    }
+    Ok(rows)
+}
+
+/// Without what `mpirun --tag-output` or `srun --label` put before it.
+fn untagged(line: &str) -> &str {
+    let is_tag = |tag: &str| tag.ends_with("<stdout>") || tag.parse::<u32>().is_ok();
+    let tagged = line.split_once("<stdout>:").map(|(_, rest)| rest);
+    tagged.or(line.split_once(": ").filter(|(tag, _)| is_tag(tag)).map(|(_, rest)| rest)).unwrap_or(line).trim()
+}
+
+/// From any of the names that benchmarks and people give it.
+fn collective(name: &str) -> Option<Collective> {
+    let plain = |name: &str| name.to_ascii_lowercase().replace(['-', '_', ' '], "");
+    let name = plain(name).replace("personalizedexchange", "").replace("broadcast", "bcast");
+    let name = name.trim_start_matches("osu").trim_start_matches("mpi");
+    Collective::all().find(|known| known.is_blocking() && plain(known.stem()) == name)
+}
+
+/// OSU's size for a reduce-scatter is the whole vector. Every other size is one rank's block.
+fn osu_size(collective: Collective, bytes: i64) -> Size {
+    if collective.stem().starts_with("reduce_scatter") { Size::Key(bytes) } else { Size::Block(bytes) }
+}
+
+fn time(field: &str) -> Option<f64> {
+    field.parse().ok().filter(|time: &f64| (0.0..1e15).contains(time))
+}
+
+/// A line under a header that names these columns.
+struct Columns {
+    count: usize,
+    size: Option<usize>,
+    time: usize,
+    verdict: Option<usize>,
+}
+
+impl Columns {
+    /// `names` are those of the size, time and verdict, in lower case. Barrier has no size.
+    fn find(header: &[&str], [size, time, verdict]: [&str; 3]) -> Option<Self> {
+        let at = |name: &str| header.iter().position(|column| column.to_ascii_lowercase().starts_with(name));
+        Some(Self { count: header.len(), size: at(size), time: at(time)?, verdict: at(verdict) })
+    }
+
+    /// The size, time and verdict of a line that fits.
+    fn read<'a>(&self, line: &'a str) -> Option<(i64, f64, Option<&'a str>)> {
+        let fields: Vec<&str> = line.split_whitespace().take(self.count + 1).collect();
+        let fields = Some(fields).filter(|fields| fields.len() == self.count)?;
+        let size = self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0))?;
+        Some((size, time(fields[self.time])?, self.verdict.map(|at| fields[at])))
+    }
+}

@@ -1,0 +1,126 @@
+//! The routes of rule sets.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use rankwise_proto::{RULES_BODY_LIMIT, v1};
+
+use super::{Shared, Url, body, json_body, long_reply};
+use crate::auth::Admin;
+use crate::documents::TaggedRules;
+use crate::error::{Kind, Result};
+use crate::service::{RuleFile, Service};
+
+/// A reply with more rules on its paths is encoded off the async threads.
+const SHORT_REPLY: usize = 4096;
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    let graphs = async |State(service): Shared, Url(request)| long_reply(service.get_rule_set(request).await?).await;
+    let diff = async |State(service): Shared, Url(request)| long_reply(service.diff_rule_sets(request).await?).await;
+    super::listings::<TaggedRules>("/v1/rule-sets")
+        .route("/v1/rule-sets/{name}", put(put_rule_set).get(get_file).delete(delete))
+        .route("/v1/rule-sets/{name}/graphs", get(graphs))
+        .route("/v1/rule-sets/{name}/rollback", post(roll_back))
+        .route("/v1/rule-sets/{name}/decisions", post(decide))
+        .route("/v1/rule-sets/{name}/diff", get(diff))
+        .route("/v1/machines/{name}/rule-set", get(get_machine_file))
+}
+
+/// A list header may come on several lines.
+fn tags(headers: &HeaderMap, name: HeaderName) -> Option<String> {
+    let lines = headers.get_all(name).into_iter().map(|line| String::from_utf8_lossy(line.as_bytes()).into_owned());
+    lines.reduce(|all, line| all + "," + &line)
+}
+
+fn tagged(stored: v1::StoredRuleSet) -> Response {
+    ([(header::ETAG, stored.etag.clone())], Json(stored)).into_response()
+}
+
+async fn put_rule_set(
+    State(service): Shared,
+    admin: Admin,
+    Url(mut fields): Url<v1::PutRuleSetRequest>,
+    request: Request,
+) -> Result<Response> {
+    fields.if_match = tags(request.headers(), header::IF_MATCH).or(fields.if_match);
+    fields.if_none_match = tags(request.headers(), header::IF_NONE_MATCH).or(fields.if_none_match);
+    fields.content = body(request, RULES_BODY_LIMIT).await?;
+    service.put_rule_set(&admin, fields).await.map(tagged)
+}
+
+async fn get_file(
+    State(service): Shared,
+    Url(mut fields): Url<v1::RuleFileRequest>,
+    request: Request,
+) -> Result<Response> {
+    fields.if_none_match = tags(request.headers(), header::IF_NONE_MATCH).or(fields.if_none_match);
+    service.get_rule_file(fields).await.map(file)
+}
+
+async fn get_machine_file(
+    State(service): Shared,
+    Url(mut fields): Url<v1::RuleFileRequest>,
+    request: Request,
+) -> Result<Response> {
+    fields.if_none_match = tags(request.headers(), header::IF_NONE_MATCH).or(fields.if_none_match);
+    service.get_machine_rule_file(fields).await.map(file)
+}
+
+fn file(RuleFile { content, name, version, target, etag }: RuleFile) -> Response {
+    let text = |text: String| HeaderValue::try_from(text).expect("names and tags are plain");
+    let mut response =
+        content.map_or_else(|| StatusCode::NOT_MODIFIED.into_response(), |file| Response::new(file.into()));
+    response.headers_mut().extend([
+        (header::CONTENT_TYPE, HeaderValue::from_static(target.format.content_type())),
+        (header::ETAG, text(etag)),
+        (const { HeaderName::from_static("rankwise-version") }, version.into()),
+        (const { HeaderName::from_static("rankwise-name") }, text(name)),
+        (const { HeaderName::from_static("rankwise-library") }, text(target.library.to_string())),
+        (const { HeaderName::from_static("rankwise-format") }, HeaderValue::from_static(target.format.name())),
+    ]);
+    response
+}
+
+async fn delete(
+    State(service): Shared,
+    admin: Admin,
+    Url(mut fields): Url<v1::DeleteRuleSetRequest>,
+    headers: HeaderMap,
+) -> Result<Json<v1::Version>> {
+    fields.if_match = tags(&headers, header::IF_MATCH).or(fields.if_match);
+    service.delete_rule_set(&admin, fields).await.map(Json)
+}
+
+/// The name of a `POST`, which its body may repeat.
+fn named(in_url: PathName, in_body: &mut String) -> Result<()> {
+    let Path(name) = in_url.map_err(|error| Kind::Invalid.because(error.body_text()))?;
+    if !in_body.is_empty() && *in_body != name {
+        return Err(Kind::Invalid.because("the URL and the body give different names"));
+    }
+    *in_body = name;
+    Ok(())
+}
+
+type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
+
+async fn roll_back(State(service): Shared, admin: Admin, name: PathName, request: Request) -> Result<Response> {
+    let if_match = tags(request.headers(), header::IF_MATCH);
+    let mut fields: v1::RollBackRequest = json_body(&service.pool, request, RULES_BODY_LIMIT).await?;
+    named(name, &mut fields.name)?;
+    fields.if_match = if_match.or(fields.if_match);
+    service.roll_back(&admin, fields).await.map(tagged)
+}
+
+async fn decide(State(service): Shared, name: PathName, request: Request) -> Result<Response> {
+    let mut fields: v1::DecideRequest = json_body(&service.look_ups, request, RULES_BODY_LIMIT).await?;
+    named(name, &mut fields.name)?;
+    let reply = service.decide(fields).await?;
+    if reply.decisions.iter().map(|decision| 16 + decision.path.len()).sum::<usize>() > SHORT_REPLY {
+        return Box::pin(long_reply(reply)).await;
+    }
+    Ok(Json(reply).into_response())
+}

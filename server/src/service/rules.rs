@@ -1,0 +1,214 @@
+//! The operations on rule sets.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use moka::future::Cache;
+use rankwise_api::rules::{self, Format, Target};
+use rankwise_api::{Control, DescribedMachine};
+use rankwise_proto::v1;
+
+use super::Service;
+use crate::auth::Admin;
+use crate::catalog::{Encoded, Found};
+use crate::documents::{Document, TaggedRules};
+use crate::error::{Error, Kind, Result};
+use crate::precondition::{Precondition, Tags};
+use crate::reference::{Reference, plain_name};
+
+/// The most memory in exported files.
+const FILE_CACHE_BYTES: u64 = 256 << 20;
+
+/// Files and refusals, by the digests of the set and its base.
+pub(super) struct Files(Cache<(u64, Option<u64>, Target), Result<Bytes>>);
+
+impl Files {
+    pub(super) fn new() -> Self {
+        let weight = |file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
+        Self(Cache::builder().max_capacity(FILE_CACHE_BYTES).weigher(move |_, file| weight(file)).build())
+    }
+}
+
+/// A `RuleFile` that shares its content with the cache.
+pub(crate) struct RuleFile {
+    /// `None` if the caller has it already.
+    pub(crate) content: Option<Bytes>,
+    pub(crate) name: String,
+    pub(crate) version: u32,
+    pub(crate) target: Target,
+    pub(crate) etag: String,
+}
+
+impl From<RuleFile> for v1::RuleFile {
+    fn from(RuleFile { content, name, version, target, etag }: RuleFile) -> Self {
+        Self {
+            not_modified: content.is_none(),
+            content: content.unwrap_or_default().into(),
+            content_type: target.format.content_type().into(),
+            library: target.library.to_string(),
+            format: target.format.name().into(),
+            version,
+            name,
+            etag,
+        }
+    }
+}
+
+impl Found<TaggedRules> {
+    /// The digest tells this version from one of the same number under another name or in another store.
+    fn etag(&self) -> String {
+        format!("\"{}-{:016x}\"", self.version, self.document.digest)
+    }
+
+    fn to_reply(&self) -> v1::StoredRuleSet {
+        v1::StoredRuleSet { etag: self.etag(), ..self.document.rules.to_reply(&self.name, self.version) }
+    }
+}
+
+impl Service {
+    async fn look_up<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        self.look_ups.run(Arc::default(), |_: &Control| work()).await
+    }
+
+    async fn version(&self, name: &str, version: u32) -> Result<Found<TaggedRules>> {
+        self.catalog.get(Reference { name, version: Some(version) }).await
+    }
+
+    /// The versions of a name that a header's tags stand for.
+    async fn tagged(&self, name: &str, header: Option<&str>) -> Result<Option<Tags>> {
+        let Some(header) = header else { return Ok(None) };
+        let mut versions = Vec::new();
+        for (version, digest) in Tags::parse(header) {
+            match self.version(name, version).await {
+                Ok(found) if digest.is_none_or(|digest| digest == found.document.digest) => versions.push(version),
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(Some(if header.trim() == "*" { Tags::Any } else { Tags::Versions(versions) }))
+    }
+
+    pub(crate) async fn put_rule_set(
+        &self,
+        admin: &Admin,
+        request: v1::PutRuleSetRequest,
+    ) -> Result<v1::StoredRuleSet> {
+        let name = plain_name(&request.name, TaggedRules::NOUN)?.to_owned();
+        let precondition = Precondition {
+            if_match: self.tagged(&name, request.if_match.as_deref()).await?,
+            if_none_match: self.tagged(&name, request.if_none_match.as_deref()).await?,
+        };
+        let read = self.pool.run(Arc::default(), move |_: &Control| Ok(rules::check(&request)?.accepted()?)).await?;
+        let base = self.base(read.base()).await?;
+        let encode = move |_: &Control| {
+            let rules = match base {
+                Some(Found { document, name, version }) => read.over(&document.rules, format!("{name}@{version}"))?,
+                None => read,
+            };
+            Ok(Encoded::new(TaggedRules::new(rules)))
+        };
+        let encoded = self.pool.run(Arc::default(), encode).await?;
+        Ok(self.catalog.put(admin, &name, encoded, &precondition).await?.to_reply())
+    }
+
+    async fn base(&self, reference: Option<&str>) -> Result<Option<Found<TaggedRules>>> {
+        let Some(reference) = reference else { return Ok(None) };
+        let base = self.find::<TaggedRules>(reference).await.map_err(|error| error.about("the base"))?;
+        base.document.rules.check_is_base(reference)?;
+        Ok(Some(base))
+    }
+
+    pub(crate) async fn get_rule_file(&self, request: v1::RuleFileRequest) -> Result<RuleFile> {
+        let found = self.find::<TaggedRules>(&request.name).await?;
+        let target = found.document.rules.target(&request)?;
+        let base = request.base.as_deref().or(found.document.rules.base());
+        let base = self.base(base.filter(|_| target.format == Format::MpichJson)).await?.map(|base| base.document);
+        let mut etag = found.etag();
+        // The set pins its own base, but one in the request can move on.
+        if let Some(base) = base.as_ref().filter(|_| request.base.is_some()) {
+            etag.insert_str(etag.len() - 1, &format!("-{:016x}", base.digest));
+        }
+        let Found { document, name, version } = found;
+        let key = (document.digest, base.as_ref().map(|base| base.digest), target);
+        let content = match self.files.0.get(&key).await {
+            Some(content) => content?,
+            None => {
+                let export = move || Ok(document.rules.export(&target, base.as_ref().map(|base| &base.rules)));
+                let make = async { Ok(self.look_up(export).await?.map(Bytes::from).map_err(Error::from)) };
+                Box::pin(self.files.0.try_get_with(key, make)).await.map_err(Arc::<Error>::unwrap_or_clone)??
+            }
+        };
+        let is_known = request.if_none_match.is_some_and(|header| Tags::lists(&header, &etag));
+        Ok(RuleFile { content: (!is_known).then_some(content), name, version, target, etag })
+    }
+
+    pub(crate) async fn get_machine_rule_file(&self, request: v1::RuleFileRequest) -> Result<RuleFile> {
+        let Found { document, name, .. } = self.find::<DescribedMachine>(&request.name).await?;
+        let unnamed = || Kind::NotFound.because(format!("the machine \"{name}\" names no rule_set"));
+        let name = document.description().rule_set.clone().ok_or_else(unnamed)?;
+        self.get_rule_file(v1::RuleFileRequest { name, ..request }).await
+    }
+
+    pub(crate) async fn get_rule_set(&self, request: v1::NameRequest) -> Result<v1::StoredRuleSet> {
+        let found = self.find::<TaggedRules>(&request.name).await?;
+        self.look_up(move || Ok(v1::StoredRuleSet { rules: Some(found.document.rules.to_wire()), ..found.to_reply() }))
+            .await
+    }
+
+    pub(crate) async fn delete_rule_set(
+        &self,
+        admin: &Admin,
+        request: v1::DeleteRuleSetRequest,
+    ) -> Result<v1::Version> {
+        let name = plain_name(&request.name, TaggedRules::NOUN)?;
+        let if_match = self.tagged(name, request.if_match.as_deref()).await?;
+        self.catalog.delete::<TaggedRules>(admin, name, &Precondition { if_match, if_none_match: None }).await
+    }
+
+    pub(crate) async fn roll_back(&self, admin: &Admin, request: v1::RollBackRequest) -> Result<v1::StoredRuleSet> {
+        let name = plain_name(&request.name, TaggedRules::NOUN)?;
+        let mut if_match = self.tagged(name, request.if_match.as_deref()).await?;
+        let version = match request.version {
+            Some(version) => version,
+            None => {
+                let newest = self.catalog.history::<TaggedRules>(name, u32::MAX, 1).await?.remove(0);
+                // "The one before" must not shift under a write that comes between.
+                if_match = if_match.or((!newest.deleted).then(|| Tags::Versions(vec![newest.version])));
+                self.version_before(name, newest.version).await?
+            }
+        };
+        let Found { document, .. } = self.version(name, version).await?;
+        let encode = move |_: &Control| Ok(Encoded::again(document, version));
+        let encoded = self.pool.run(Arc::default(), encode).await?;
+        Ok(self.catalog.put(admin, name, encoded, &Precondition { if_match, if_none_match: None }).await?.to_reply())
+    }
+
+    /// Two deletions are never neighbours.
+    async fn version_before(&self, name: &str, version: u32) -> Result<u32> {
+        let earlier =
+            if version > 1 { self.catalog.history::<TaggedRules>(name, version, 2).await? } else { Vec::new() };
+        let none = || Kind::Invalid.because(format!("{name}@{version} has no version before it"));
+        earlier.iter().find(|earlier| !earlier.deleted).map(|earlier| earlier.version).ok_or_else(none)
+    }
+
+    pub(crate) async fn decide(&self, request: v1::DecideRequest) -> Result<v1::Decisions> {
+        let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
+        let is_quick = rules::is_quick(document.rules.set(), &request);
+        let decide = move || Ok(v1::Decisions { version, decisions: rules::decide(document.rules.set(), &request)? });
+        if is_quick { decide() } else { Box::pin(self.look_up(decide)).await }
+    }
+
+    pub(crate) async fn diff_rule_sets(&self, request: v1::DiffRequest) -> Result<v1::RuleDiff> {
+        let after = self.find::<TaggedRules>(&request.name).await?;
+        let before = match (request.from.as_str(), request.from.parse()) {
+            ("", _) => self.version(&after.name, self.version_before(&after.name, after.version).await?).await?,
+            (_, Ok(version)) => self.version(&after.name, version).await?,
+            (other, Err(_)) => self.find(other).await?,
+        };
+        let compare = move |_: &Control| {
+            let differences = rules::diff(before.document.rules.set(), after.document.rules.set())?;
+            Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences })
+        };
+        self.pool.run(Arc::default(), compare).await
+    }
+}
