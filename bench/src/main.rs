@@ -1,14 +1,16 @@
-//! Measures the `rankwise` command on generated jobs, and prints the tables of docs/performance.md.
+//! Measures rankwise on generated jobs and rule sets, and prints the tables of docs/performance.md.
 //!
 //! Every speed is given as a ratio to a peer or a baseline that ran beside it.
 
 mod case;
+mod decisions;
 mod inputs;
 mod peers;
 mod plot;
 mod process;
 mod scaling;
 mod scotch;
+mod serving;
 
 use std::path::PathBuf;
 
@@ -34,6 +36,10 @@ enum Part {
     Threads,
     /// Bucket grouping against a full sort
     Buckets,
+    /// Decisions in a process against Open MPI's look-up
+    Decisions,
+    /// Decisions and fetches over REST against the health check
+    Serving,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -45,6 +51,8 @@ fn main() -> anyhow::Result<()> {
             Part::Scaling => scaling::growth()?,
             Part::Threads => scaling::threads()?,
             Part::Buckets => scaling::buckets(),
+            Part::Decisions => decisions::compare()?,
+            Part::Serving => serving::rates()?,
         }
         println!();
     }

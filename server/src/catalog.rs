@@ -6,7 +6,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use moka::future::Cache;
@@ -40,19 +40,26 @@ struct Heads {
     /// Every write up to this one is in `newest`.
     revision: i64,
     /// By kind, then name.
-    newest: BTreeMap<String, BTreeMap<String, v1::Version>>,
+    newest: BTreeMap<String, BTreeMap<String, Head>>,
+}
+
+#[derive(Default)]
+struct Head {
+    version: v1::Version,
+    /// Once it is used, if its kind stays loaded.
+    document: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Heads {
-    fn of<D: Document>(&self) -> &BTreeMap<String, v1::Version> {
-        static NONE: BTreeMap<String, v1::Version> = BTreeMap::new();
+    fn of<D: Document>(&self) -> &BTreeMap<String, Head> {
+        static NONE: BTreeMap<String, Head> = BTreeMap::new();
         self.newest.get(D::KIND).unwrap_or(&NONE)
     }
 
     fn note(&mut self, Change { kind, version, .. }: Change) {
         let head = self.newest.entry(kind).or_default().entry(version.name.clone()).or_default();
-        if version.version > head.version {
-            *head = version;
+        if version.version > head.version.version {
+            *head = Head { version, document: OnceLock::new() };
         }
     }
 }
@@ -154,12 +161,21 @@ impl Catalog {
 
     fn newest<D: Document>(&self, name: &str) -> Option<u32> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        heads.of::<D>().get(name).filter(|head| !head.deleted).map(|head| head.version)
+        heads.of::<D>().get(name).filter(|head| !head.version.deleted).map(|head| head.version.version)
+    }
+
+    /// The newest version, if that is the one asked for and it is at hand.
+    fn loaded<D: Document>(&self, Reference { name, version }: Reference) -> Option<Found<D>> {
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let head =
+            heads.of::<D>().get(name).filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
+        let document = Arc::clone(head.document.get()?).downcast().ok()?;
+        Some(Found { document, name: name.into(), version: head.version.version })
     }
 
     fn absent<D: Document>(&self, name: &str) -> Error {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        match heads.of::<D>().get(name).filter(|head| head.deleted) {
+        match heads.of::<D>().get(name).map(|head| &head.version).filter(|head| head.deleted) {
             Some(head) => Kind::NotFound.because(format!(
                 "{}; it was deleted, and {name}@{} is its last version",
                 unknown::<D>(name),
@@ -170,24 +186,30 @@ impl Catalog {
     }
 
     pub(crate) async fn get<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
+        match self.loaded(reference) {
+            Some(found) => Ok(found),
+            // Boxed, or every call would move this large future about.
+            None => Box::pin(self.load(reference)).await,
+        }
+    }
+
+    async fn load<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
         let name = reference.name;
         let mut version = reference.version.or_else(|| self.newest::<D>(name));
         if version.is_none() {
             // Another daemon may have written the name since the last poll.
-            Box::pin(self.refresh()).await?;
+            self.refresh().await?;
             version = self.newest::<D>(name);
         }
         let version = version.ok_or_else(|| self.absent::<D>(name))?;
-        let key = (D::KIND, name.to_owned(), version);
-        // The slow paths are boxed, or every call would move their large futures about.
-        let compiled = match self.compiled.get(&key).await {
-            Some(compiled) => compiled,
-            None => {
-                let compiling = self.compiled.try_get_with_by_ref(&key, self.compile::<D>(name, version));
-                Box::pin(compiling).await.map_err(Arc::unwrap_or_clone)?
-            }
-        };
-        Ok(Found { document: compiled.document.downcast().expect("a kind has one type"), name: key.1, version })
+        let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
+        let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document;
+        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(head) = heads.of::<D>().get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
+        {
+            head.document.get_or_init(|| Arc::clone(&document));
+        }
+        Ok(Found { document: document.downcast().expect("a kind has one type"), name: name.into(), version })
     }
 
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
@@ -255,14 +277,14 @@ impl Catalog {
     pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
         let later = heads.of::<D>().range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        later.map(|(_, head)| head).filter(|head| !head.deleted).take(limit).cloned().collect()
+        later.map(|(_, head)| &head.version).filter(|head| !head.deleted).take(limit).cloned().collect()
     }
 
     /// The newest version of `name`, or of every name if it is empty, deletions included.
     pub(crate) fn heads<D: Document>(&self, name: &str) -> Vec<v1::Version> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        let all = heads.of::<D>();
-        if name.is_empty() { all.values().cloned().collect() } else { all.get(name).into_iter().cloned().collect() }
+        let wanted = if name.is_empty() { Bound::Unbounded } else { Bound::Included(name) };
+        heads.of::<D>().range::<str, _>((wanted, wanted)).map(|(_, head)| head.version.clone()).collect()
     }
 
     /// Up to `limit` versions below `before`, from the newest down.

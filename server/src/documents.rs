@@ -14,6 +14,8 @@ pub(crate) trait Document: Sized + Send + Sync + 'static {
     const NOUN: &'static str;
     /// The full name of `Stored`.
     const ENCODING: &'static str;
+    /// Whether a newest version that is in use is kept, however full the cache.
+    const STAYS_LOADED: bool = false;
     type Stored: Message + Default;
 
     fn to_stored(&self) -> Self::Stored;
@@ -84,6 +86,8 @@ impl Document for TaggedRules {
     const KIND: &'static str = "rules";
     const NOUN: &'static str = "rule set";
     const ENCODING: &'static str = "rankwise.v1.RuleSetRecord";
+    /// They are small, and every job waits for one.
+    const STAYS_LOADED: bool = true;
     type Stored = v1::RuleSetRecord;
 
     fn to_stored(&self) -> v1::RuleSetRecord {

@@ -13,6 +13,7 @@ mod pool;
 mod precondition;
 mod reference;
 mod rest;
+mod rule_files;
 mod service;
 mod store;
 mod transport;
@@ -26,6 +27,10 @@ use std::sync::Arc;
 use anyhow::Context;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+
+/// A look-up makes many small allocations, and under glibc they take an eighth of its time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Serves placements, machines, traffic profiles and rule sets over REST and gRPC on one port.
 #[derive(Parser)]

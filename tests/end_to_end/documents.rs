@@ -176,10 +176,12 @@ fn the_openapi_document_lists_routes_that_exist() {
     let mut operations = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
-            daemon.put("/v1/machines/x", small_tree());
+            daemon.put("/v1/machines/x", json!({"network": small_tree()["network"], "rule_set": "x"}));
             daemon.put("/v1/traffic/x", ring_file());
+            (1..=2).for_each(|algorithm| drop(daemon.put("/v1/rule-sets/x", always_bcast(algorithm))));
             let reply = daemon.call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", "x")), "");
-            let expected = if matches!(method.as_str(), "put" | "post") { 400 } else { 200 };
+            let needs_body = method == "put" || (method == "post" && !path.contains("rule-sets"));
+            let expected = if needs_body { 400 } else { 200 };
             assert_eq!(reply.status, expected, "{method} {path}: {}", reply.text);
             operations += 1;
         }

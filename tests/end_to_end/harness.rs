@@ -100,7 +100,10 @@ impl Home {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RANKWISE_") || name == "RUST_LOG") {
             command.env_remove(name);
         }
-        command.current_dir(self.0.path()).env("XDG_DATA_HOME", self.path("data"));
+        command
+            .current_dir(self.0.path())
+            .env("XDG_DATA_HOME", self.path("data"))
+            .env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 
@@ -165,8 +168,12 @@ impl Daemon {
         self.process.wait().unwrap();
     }
 
+    pub(crate) fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())]).succeeds();
+    }
+
     pub(crate) fn terminate(&mut self) -> std::process::ExitStatus {
-        Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]).succeeds();
+        self.signal("TERM");
         self.process.wait().unwrap()
     }
 
@@ -208,7 +215,8 @@ impl Daemon {
         }
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
         let mut response = agent.run(request.body(body.as_ref()).unwrap()).unwrap();
-        Reply { status: response.status().as_u16(), text: response.body_mut().read_to_string().unwrap() }
+        let etag = response.headers().get("etag").map_or("", |value| value.to_str().unwrap()).into();
+        Reply { status: response.status().as_u16(), text: response.body_mut().read_to_string().unwrap(), etag }
     }
 
     /// As the admin.
@@ -245,6 +253,7 @@ impl Drop for Daemon {
 pub(crate) struct Reply {
     pub(crate) status: u16,
     pub(crate) text: String,
+    pub(crate) etag: String,
 }
 
 impl Reply {
@@ -299,4 +308,14 @@ pub(crate) fn tangled_pairs(ranks: u64) -> impl Iterator<Item = (u64, u64, u64)>
 pub(crate) fn tangle(ranks: u64) -> Value {
     let (src, dst, bytes): (Vec<_>, Vec<_>, Vec<_>) = tangled_pairs(ranks).collect();
     json!({"rank_count": ranks, "src": src, "dst": dst, "bytes": bytes})
+}
+
+/// A classic rule file under which every broadcast uses one of Open MPI's algorithms.
+pub(crate) fn always_bcast(algorithm: u32) -> String {
+    format!("1\n7 1\n2 1\n0 {algorithm} 0 0\n")
+}
+
+/// An MPICH tree with what a job needs to start, and a binomial broadcast.
+pub(crate) fn mpich_tree() -> Vec<u8> {
+    std::fs::read(in_project("tests/rules/data/cases/mpich-total-size.json")).unwrap()
 }

@@ -2,8 +2,12 @@
 
 mod command;
 mod documents;
+mod exec;
 mod grpc;
 mod harness;
 mod mpi;
 mod placements;
+mod rule_command;
+mod rule_jobs;
+mod rule_sets;
 mod startup;

@@ -12,7 +12,7 @@ const LONGEST_MESSAGE: usize = 600;
 /// Reads a message. An error names the field, the line and the column.
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     // An empty string takes three bytes to send and 24 to hold.
-    if json.iter().filter(|&&byte| byte == b'"').count() / 2 > MOST_FIELDS {
+    if json.len() > 2 * MOST_FIELDS && json.iter().filter(|&&byte| byte == b'"').count() / 2 > MOST_FIELDS {
         return Err(invalid(format!("the message's lists hold more than the limit of {MOST_FIELDS} strings")));
     }
     // Tracking the path is slow on long lists, so it is done only to explain a failure.

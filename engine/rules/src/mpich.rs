@@ -123,6 +123,7 @@ pub fn needs(collective: Collective, choice: &Choice) -> Vec<Condition> {
         ("barrier" | "bcast", "smp") => vec![parent],
         ("scan", "smp") => vec![consecutive],
         (_, "pairwise_sendrecv_replace") => vec![in_place],
+        ("alltoall", "k_brucks") => vec![],
         ("alltoall" | "alltoallv" | "alltoallw", _) => vec![Condition::flag(Param::InPlace, false)],
         _ => vec![],
     }
@@ -191,7 +192,13 @@ pub(crate) fn check(library: Library, region: &Region, leaf: &Leaf, findings: &m
     };
     for need in needs(collective, choice) {
         if region.outside(need).next().is_some() {
-            findings.warn(*line, format!("{} works only where {need}, and is not limited to that", choice.algorithm));
+            findings.warn(
+                *line,
+                format!(
+                    "{} may abort or give wrong values unless {need}, and is not limited to that",
+                    choice.algorithm
+                ),
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
 use crate::collective::Key;
-use crate::{Collective, Condition, MOST_RANKS, Param, Span};
+use crate::{Collective, Condition, MOST_RANKS, Param, Query, Span};
 
 /// The calls of one collective whose facts each lie in a span. It is never known to be empty.
 ///
@@ -108,9 +108,7 @@ impl Region {
         for (param, span) in self.limits(&Self::whole(collective, 1)) {
             let (name, value) = (param.name(), param.show(span.low));
             let _ = match param {
-                Param::DataSize | Param::CommPowerOfTwo | Param::DataPowerOfTwo => Ok(()),
-                Param::SizeKey if span.contains(collective.size_key(ranks, bytes, 1)) => Ok(()),
-                Param::TotalSize if span.contains(bytes.saturating_mul(ranks)) => Ok(()),
+                _ if span.contains(Query::new(collective, ranks, bytes).fact(param)) => Ok(()),
                 Param::TotalSize | Param::Count | Param::RanksPerNode | Param::EnoughElements => {
                     write!(derived, " where {name} is {value}")
                 }

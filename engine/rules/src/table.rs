@@ -53,9 +53,10 @@ impl Table {
         if let Some(distribution) = request.distribution {
             start = start.with(Param::Distribution, Span::only(distribution as i64));
         }
-        if Param::all().any(|param| graph.tests(param) && !visible(param)) {
-            let blind = Param::all().filter(|&param| !visible(param)).map(|param| (param, start.span(param).low));
-            start = graph.blinded(start, &blind.collect::<Vec<_>>(), "an Open MPI file", budget)?;
+        let hidden = Param::all().filter(|&param| graph.tests(param) && !visible(param));
+        let blind: Vec<_> = hidden.map(|param| (param, start.span(param).low)).collect();
+        if !blind.is_empty() {
+            start = graph.blinded(start, &blind, "an Open MPI file", budget)?;
         }
         let mut leaves: Vec<_> = graph.leaves(start, budget)?.into_iter().map(|leaf| (leaf.0.ranks(), leaf)).collect();
         leaves.sort_by_key(|(ranks, _)| std::cmp::Reverse(ranks.low));

@@ -31,8 +31,10 @@ impl Tree {
         };
         let start = Region::whole(collective, 1).real();
         let hidden = Param::all().filter(|&param| graph.tests(param) && !visible(param));
-        let mut blind: Vec<_> = hidden.map(|param| (param, 0)).chain([(Param::Distribution, 1)]).collect();
-        blind.extend((library.major() >= 5).then_some((Param::Hierarchy, 1)));
+        let mut blind: Vec<_> = hidden.map(|param| (param, 0)).collect();
+        // It tells one node from several, and from version 5 only a parent from the rest.
+        let coarse = [Param::Distribution].into_iter().chain((library.major() >= 5).then_some(Param::Hierarchy));
+        blind.extend(coarse.filter(|&param| graph.tests(param)).map(|param| (param, 1)));
         let start = graph.blinded(start, &blind, "an MPICH file", budget)?;
         Grower { graph, budget, leaves: 0 }.grow(&Link::Rule(graph.root()), start, 0)
     }

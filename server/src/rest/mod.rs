@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Path, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{Method, Uri, header};
+use axum::http::{HeaderValue, Method, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
@@ -142,7 +142,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
             }
             fields.insert(key, value.into());
         }
-        let message = serde_path_to_error::deserialize(Value::Object(fields));
+        let fields = Value::Object(fields);
+        // Tracking the path is slow, so it is done only to explain a failure.
+        let message = T::deserialize(&fields).or_else(|_| serde_path_to_error::deserialize(&fields));
         message.map(Self).map_err(|error| Kind::Invalid.because(rankwise_api::reword_json_error(&error.to_string())))
     }
 }
@@ -171,6 +173,7 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(pool: &Pool, request: R
         return Err(Kind::Invalid.because("this call takes its fields in the JSON body, not in the query string"));
     }
     match body(request, limit).await? {
+        json if json.is_empty() => Ok(rankwise_api::from_json(b"{}")?),
         json if json.len() < LARGE_BODY => Ok(rankwise_api::from_json(&json)?),
         json => Box::pin(pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?))).await,
     }
@@ -183,5 +186,5 @@ async fn long_reply(message: impl Serialize + Send + 'static) -> Result<Response
 }
 
 fn json_response(json: impl Into<Body>) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], json.into()).into_response()
+    ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json.into()).into_response()
 }

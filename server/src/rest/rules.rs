@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -9,10 +10,10 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use rankwise_proto::{RULES_BODY_LIMIT, v1};
 
-use super::{Shared, Url, body, json_body, long_reply};
+use super::{Shared, Url, body, json_body, json_response, long_reply};
 use crate::auth::Admin;
 use crate::documents::TaggedRules;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::service::{RuleFile, Service};
 
 /// A reply with more rules on its paths is encoded off the async threads.
@@ -70,18 +71,13 @@ async fn get_machine_file(
     service.get_machine_rule_file(fields).await.map(file)
 }
 
-fn file(RuleFile { content, name, version, target, etag }: RuleFile) -> Response {
-    let text = |text: String| HeaderValue::try_from(text).expect("names and tags are plain");
-    let mut response =
-        content.map_or_else(|| StatusCode::NOT_MODIFIED.into_response(), |file| Response::new(file.into()));
-    response.headers_mut().extend([
-        (header::CONTENT_TYPE, HeaderValue::from_static(target.format.content_type())),
-        (header::ETAG, text(etag)),
-        (const { HeaderName::from_static("rankwise-version") }, version.into()),
-        (const { HeaderName::from_static("rankwise-name") }, text(name)),
-        (const { HeaderName::from_static("rankwise-library") }, text(target.library.to_string())),
-        (const { HeaderName::from_static("rankwise-format") }, HeaderValue::from_static(target.format.name())),
-    ]);
+fn file(RuleFile { content, version, target, etag, .. }: RuleFile) -> Response {
+    let mut response = Response::new(content.clone().map_or_else(Body::empty, Body::from));
+    *response.status_mut() = if content.is_some() { StatusCode::OK } else { StatusCode::NOT_MODIFIED };
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(target.format.content_type()));
+    headers.insert(header::ETAG, etag.try_into().expect("a tag is plain"));
+    headers.insert(const { HeaderName::from_static("rankwise-version") }, version.into());
     response
 }
 
@@ -122,5 +118,7 @@ async fn decide(State(service): Shared, name: PathName, request: Request) -> Res
     if reply.decisions.iter().map(|decision| 16 + decision.path.len()).sum::<usize>() > SHORT_REPLY {
         return Box::pin(long_reply(reply)).await;
     }
-    Ok(Json(reply).into_response())
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, &reply).map_err(Error::internal)?;
+    Ok(json_response(json))
 }

@@ -15,6 +15,7 @@ use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
 use crate::precondition::Precondition;
 use crate::reference::{Reference, plain_name};
+use crate::rule_files::RuleFiles;
 use crate::watch::Watch;
 
 const MOST_VERSIONS_PER_PAGE: u32 = 1000;
@@ -24,12 +25,12 @@ pub(crate) struct Service {
     pub(crate) pool: Pool,
     /// For what a starting job waits on, which must not queue behind placements.
     pub(crate) look_ups: Pool,
-    files: rules::Files,
+    files: RuleFiles,
 }
 
 impl Service {
     pub(crate) fn new(catalog: Arc<Catalog>, pool: Pool) -> Self {
-        Self { catalog, pool, look_ups: Pool::new(2, 1), files: rules::Files::new() }
+        Self { catalog, pool, look_ups: Pool::new(2, 1), files: RuleFiles::new() }
     }
 
     /// Ends the calls that would otherwise never end.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use moka::future::Cache;
 use rankwise_api::rules::{self, Format, Target};
 use rankwise_api::{Control, DescribedMachine};
 use rankwise_proto::v1;
@@ -12,22 +11,9 @@ use super::Service;
 use crate::auth::Admin;
 use crate::catalog::{Encoded, Found};
 use crate::documents::{Document, TaggedRules};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 use crate::precondition::{Precondition, Tags};
 use crate::reference::{Reference, plain_name};
-
-/// The most memory in exported files.
-const FILE_CACHE_BYTES: u64 = 256 << 20;
-
-/// Files and refusals, by the digests of the set and its base.
-pub(super) struct Files(Cache<(u64, Option<u64>, Target), Result<Bytes>>);
-
-impl Files {
-    pub(super) fn new() -> Self {
-        let weight = |file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
-        Self(Cache::builder().max_capacity(FILE_CACHE_BYTES).weigher(move |_, file| weight(file)).build())
-    }
-}
 
 /// A `RuleFile` that shares its content with the cache.
 pub(crate) struct RuleFile {
@@ -129,15 +115,7 @@ impl Service {
             etag.insert_str(etag.len() - 1, &format!("-{:016x}", base.digest));
         }
         let Found { document, name, version } = found;
-        let key = (document.digest, base.as_ref().map(|base| base.digest), target);
-        let content = match self.files.0.get(&key).await {
-            Some(content) => content?,
-            None => {
-                let export = move || Ok(document.rules.export(&target, base.as_ref().map(|base| &base.rules)));
-                let make = async { Ok(self.look_up(export).await?.map(Bytes::from).map_err(Error::from)) };
-                Box::pin(self.files.0.try_get_with(key, make)).await.map_err(Arc::<Error>::unwrap_or_clone)??
-            }
-        };
+        let content = self.files.get(document, base, target, &self.look_ups).await?;
         let is_known = request.if_none_match.is_some_and(|header| Tags::lists(&header, &etag));
         Ok(RuleFile { content: (!is_known).then_some(content), name, version, target, etag })
     }

@@ -55,7 +55,7 @@ pub(crate) struct Exec {
     /// Fail, and not start the job, if there are no rules for it
     #[arg(long)]
     strict: bool,
-    /// Print the variables that would be set, and run nothing
+    /// Fetch the rules and print the variables, without running the command
     #[arg(long)]
     dry_run: bool,
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]

@@ -39,7 +39,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn file(&mut self) -> Result<BTreeMap<Collective, Graph>, Fault> {
-        self.has_requests = self.numbers.version(self.library)? >= 2;
+        self.has_requests = self.library.reads_version_header() && self.numbers.version() >= 2;
         let count = self.numbers.expect("the number of collectives")?;
         if count.value > MOST_COLLECTIVES {
             return Err((count.line, format!("the file counts {} collectives, of {MOST_COLLECTIVES}", count.value)));
@@ -194,8 +194,7 @@ pub fn write(set: &RuleSet, largest: Option<i64>) -> Result<String, Error> {
         }
     }
     let mut text = String::from(if has_requests { "rule-file-version-2\n" } else { "" });
-    let mut line =
-        |numbers: String, comment: &str| writeln!(text, "{numbers:<31} # {comment}").expect("it is a string");
+    let mut line = |numbers: String, comment: &str| writeln!(text, "{numbers} # {comment}").expect("it is a string");
     line(tables.len().to_string(), "collectives");
     for (collective, tables) in &tables {
         line(collective.index().to_string(), &collective.to_string());

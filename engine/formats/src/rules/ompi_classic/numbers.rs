@@ -25,40 +25,46 @@ impl<'a> Numbers<'a> {
         Self { text, at: 0, line: 1, findings }
     }
 
-    /// Reads the header, and returns the version.
-    pub(super) fn version(&mut self, library: Library) -> Result<i64, Fault> {
-        let mut lines = (1..).zip(self.text.split(|&byte| byte == b'\n').map(without_comment));
-        let Some((line, _)) = lines.find(|(_, text)| memchr::memmem::find(text, HEADER).is_some()) else {
-            return Ok(1);
-        };
-        if !self.text.starts_with(HEADER) {
-            let before =
-                if self.text.starts_with(b"\xef\xbb\xbf") { "a byte-order mark" } else { "a comment or blank" };
-            let cause = format!("the header counts only at the first byte, with not even {before} before it");
-            // After the last block, nothing is read.
-            return if self.next().is_some_and(|first| first.line < line) {
-                self.restart()
-            } else {
-                Err((line, cause))
-            };
+    /// Reads as much of the header as is there, as C's `fscanf` does, and returns the version.
+    pub(super) fn version(&mut self) -> i32 {
+        self.at = self.text.iter().zip(HEADER).take_while(|(found, expected)| found == expected).count();
+        if self.at < HEADER.len() {
+            return 1;
         }
-        if !library.reads_version_header() {
-            let since = "which Open MPI knows from 4.1.8 and 5.0.7";
-            return Err((1, format!("{library} takes the header, {since}, for a negative count")));
-        }
-        self.at = HEADER.len();
-        self.expect("the version").map(|version| version.value)
+        let blanks = self.skip_while(u8::is_ascii_whitespace);
+        self.line += memchr::memchr_iter(b'\n', blanks).count() as u32;
+        let sign = self.text.get(self.at).filter(|byte| b"+-".contains(byte));
+        self.at += usize::from(sign.is_some());
+        let digits = self.skip_while(u8::is_ascii_digit);
+        let version = digits.iter().fold(0i32, |sum, digit| sum.wrapping_mul(10).wrapping_add((digit - b'0').into()));
+        if sign == Some(&b'-') { version.wrapping_neg() } else { version }
     }
 
-    fn restart(&mut self) -> Result<i64, Fault> {
-        (self.at, self.line) = (0, 1);
-        Ok(1)
+    fn skip_while(&mut self, wanted: fn(&u8) -> bool) -> &'a [u8] {
+        let rest = &self.text[self.at..];
+        let count = rest.iter().take_while(|byte| wanted(byte)).count();
+        self.at += count;
+        &rest[..count]
+    }
+
+    /// Why the negative number just read is there, if it is the end of a header.
+    fn misread_header(&self) -> Option<&'static str> {
+        let digits = self.text[..self.at].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        Some(match self.text[..self.at - digits].strip_suffix(HEADER)? {
+            b"" => {
+                "only Open MPI 4.1.8, 5.0.7 and later know the header, and this version takes it for a negative count"
+            }
+            b"\xef\xbb\xbf" => "the header counts only at the first byte, with no byte-order mark before it",
+            _ => "the header counts only at the first byte, with not even a comment or a blank before it",
+        })
     }
 
     /// The next number, which may not be negative.
     pub(super) fn expect(&mut self, what: &str) -> Result<Number, Fault> {
         match self.next() {
-            Some(Number { value: value @ ..0, line }) => Err((line, format!("{what} is {value}, which is negative"))),
+            Some(Number { value: value @ ..0, line }) => {
+                Err((line, self.misread_header().map_or(format!("{what} is {value}, which is negative"), Into::into)))
+            }
             Some(number) => Ok(number),
             None => {
                 let last = self.line - u32::from(self.text.ends_with(b"\n"));

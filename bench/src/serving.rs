@@ -1,0 +1,72 @@
+//! Decisions and fetches over REST on loopback, beside the health check of the same daemon.
+
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+const TOKEN: &str = "benchmark";
+const TURNS: usize = 9;
+const DECISION: &str = r#"wrk.method = "POST"
+wrk.body = '{"queries": [{"collective": "bcast", "comm_size": 64, "data_size": 4096}]}'"#;
+
+struct Daemon(Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub(crate) fn rates() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let program = |name: &str| {
+        let mut command = Command::new(std::env::current_exe()?.with_file_name(name));
+        command.current_dir(&folder).env("RANKWISE_ADMIN_TOKEN", TOKEN).env_remove("RUST_LOG");
+        anyhow::Ok(command)
+    };
+    let log = folder.path().join("log");
+    let mut daemon = program("rankwised")?;
+    daemon.args(["--listen", "127.0.0.1:0", "--database-url", "sqlite://store.db"]);
+    let _daemon = Daemon(daemon.stderr(std::fs::File::create(&log)?).spawn()?);
+    let listening = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        Some(std::fs::read_to_string(&log).ok()?.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+    };
+    let address = (0..100).find_map(listening).context("the daemon did not start")?;
+    std::fs::write(folder.path().join("rules"), crate::decisions::file(10, 10))?;
+    std::fs::write(folder.path().join("decision.lua"), DECISION)?;
+    let stored = program("rankwise")?.args(["--server", &address, "rules", "put", "site", "./rules"]).output()?;
+    ensure!(stored.status.success(), "{}", String::from_utf8_lossy(&stored.stderr));
+
+    let loads: [(&str, &str, &[&str]); 3] = [
+        ("`/healthz`", "/healthz", &[]),
+        ("One decision", "/v1/rule-sets/site/decisions", &["-s", "decision.lua"]),
+        ("The file", "/v1/rule-sets/site?format=ompi-classic", &[]),
+    ];
+    let mut turns = Vec::new();
+    for _ in 0..TURNS {
+        let rates =
+            loads.iter().map(|(_, path, options)| rate(&format!("http://{address}{path}"), options, folder.path()));
+        turns.push(rates.collect::<Result<Vec<_>>>()?);
+    }
+    println!("| Request | A second | Over `/healthz` |\n|---|--:|--:|");
+    for (at, (name, ..)) in loads.iter().enumerate() {
+        let median = |of: &dyn Fn(&Vec<f64>) -> f64| {
+            let mut values: Vec<f64> = turns.iter().map(of).collect();
+            values.sort_by(f64::total_cmp);
+            values[TURNS / 2]
+        };
+        println!("| {name} | {:.0} | {:.2} |", median(&|turn| turn[at]), median(&|turn| turn[at] / turn[0]));
+    }
+    Ok(())
+}
+
+fn rate(url: &str, options: &[&str], folder: &Path) -> Result<f64> {
+    let output = Command::new("wrk").args(["-t1", "-c32", "-d2s"]).args(options).arg(url).current_dir(folder).output();
+    let report = String::from_utf8(output.context("cannot start wrk")?.stdout)?;
+    ensure!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "requests failed: {report}");
+    let rate = report.split_once("Requests/sec:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+    rate.with_context(|| format!("wrk gave no rate: {report}"))
+}

@@ -1,0 +1,53 @@
+//! Exported rule files, each made once.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use axum::body::Bytes;
+use moka::future::Cache;
+use rankwise_api::Control;
+use rankwise_api::rules::Target;
+
+use crate::documents::TaggedRules;
+use crate::error::{Error, Result};
+use crate::pool::Pool;
+
+const MOST_BYTES: u64 = 256 << 20;
+
+/// The digests of a set and its base, and what is made of them.
+type Key = (u64, Option<u64>, Target);
+
+pub(crate) struct RuleFiles {
+    /// Refusals are kept too, as they can take as long.
+    all: Cache<Key, Result<Bytes>>,
+    /// Jobs that start together ask for the same file, and here they get it without the cache's bookkeeping.
+    last: RwLock<Option<(Key, Bytes)>>,
+}
+
+impl RuleFiles {
+    pub(crate) fn new() -> Self {
+        let weight = |_: &Key, file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
+        Self { all: Cache::builder().max_capacity(MOST_BYTES).weigher(weight).build(), last: RwLock::default() }
+    }
+
+    pub(crate) async fn get(
+        &self,
+        set: Arc<TaggedRules>,
+        base: Option<Arc<TaggedRules>>,
+        target: Target,
+        pool: &Pool,
+    ) -> Result<Bytes> {
+        let key = (set.digest, base.as_ref().map(|base| base.digest), target);
+        if let Some((_, file)) =
+            self.last.read().unwrap_or_else(PoisonError::into_inner).as_ref().filter(|last| last.0 == key)
+        {
+            return Ok(file.clone());
+        }
+        let export = move |_: &Control| {
+            Ok(set.rules.export(&target, base.as_ref().map(|base| &base.rules)).map(Bytes::from).map_err(Error::from))
+        };
+        let made = Box::pin(self.all.try_get_with(key, pool.run(Arc::default(), export))).await;
+        let file = made.map_err(Arc::unwrap_or_clone)??;
+        *self.last.write().unwrap_or_else(PoisonError::into_inner) = Some((key, file.clone()));
+        Ok(file)
+    }
+}

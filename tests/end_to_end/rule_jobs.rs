@@ -1,0 +1,174 @@
+//! Real MPI jobs under rule sets.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const PIPELINE: &str = "0>1 1>2 2>3";
+const LINEAR: &str = "0>1 0>2 0>3";
+const MONITORED: &str = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --timeout 120 \
+    --mca pml ob1,monitoring --mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename";
+
+/// Builds `broadcast` with the installation that a variable names, or the system's, and returns its `mpirun`.
+fn build(home: &Home, variable: Option<&str>) -> String {
+    let bin = variable.map_or(String::new(), |name| std::env::var(name).unwrap() + "/bin/");
+    let mut compile = home.command(format!("{bin}mpicc"));
+    compile.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).args(["-Wall", "-Wextra", "-Werror", "-o", "broadcast"]);
+    compile.args(variable.map(|_| format!("-Wl,-rpath,{bin}../lib")));
+    compile.arg(in_project("tests/programs/broadcast.c")).succeeds();
+    format!("{bin}mpirun")
+}
+
+/// Who sent the broadcast's kilobyte to whom, in the run that was recorded as `name`.
+fn edges(home: &Home, name: &str) -> String {
+    let records: String =
+        (0..4).map(|rank| std::fs::read_to_string(home.path(&format!("{name}.{rank}.prof"))).unwrap()).collect();
+    let edge = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["I", from, to, bytes, ..] if bytes.parse::<u64>().unwrap() >= 1000 => Some(format!("{from}>{to}")),
+        _ => None,
+    };
+    records.lines().filter_map(edge).collect::<Vec<_>>().join(" ")
+}
+
+fn the_traffic_follows_the_set(variable: Option<&str>) {
+    let mut daemon = Daemon::start(Store::Sqlite);
+    let mpirun = build(&daemon.home, variable);
+    let run = |daemon: &Daemon, name: &str| {
+        let line = format!("exec --rules site -- {mpirun} -np 4 --mca btl self,vader {MONITORED} {name} ./broadcast");
+        daemon.rankwise(&line).env("TMPDIR", daemon.home.path("")).succeeds();
+        edges(&daemon.home, name)
+    };
+    let built_in = run(&daemon, "none");
+    assert!(built_in.len() == LINEAR.len() && ![LINEAR, PIPELINE].contains(&&*built_in), "{built_in}");
+    daemon.put("/v1/rule-sets/site", always_bcast(3));
+    assert_eq!(run(&daemon, "first"), PIPELINE);
+    let rule = json!({"conditions": [{"param": "data_size", "op": "==", "value": 1000}, {"param": "comm_power_of_two", "op": "==", "value": 1}],
+        "if_true": {"algorithm": "linear"}, "if_false": {"algorithm": "pipeline"}});
+    daemon.put("/v1/rule-sets/site", json!({"collectives": {"bcast": {"rules": [rule]}}}));
+    assert_eq!(run(&daemon, "second"), LINEAR);
+    daemon.terminate();
+    assert_eq!(run(&daemon, "cached"), LINEAR);
+}
+
+#[test]
+fn a_broadcast_takes_the_uploaded_algorithm() {
+    the_traffic_follows_the_set(None);
+}
+
+#[test]
+#[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
+fn a_broadcast_takes_the_uploaded_algorithm_under_open_mpi_5() {
+    the_traffic_follows_the_set(Some("RANKWISE_TEST_OPEN_MPI_5"));
+}
+
+/// Two nodes that share no cache folder. On several nodes, version 5 would let `han` decide before the rules.
+fn the_file_is_staged_to_every_node(variable: Option<&str>) {
+    let home = Home::new();
+    let mpirun = build(&home, variable);
+    home.write("pipeline.conf", always_bcast(3));
+    let job = |stage: &str, name: &str| {
+        format!(
+            "rankwise exec --rules site --cache local --stage {stage} -- {mpirun} --mca btl self,tcp {MONITORED} {name} ./broadcast"
+        )
+    };
+    home.write("job", format!("#!/bin/sh -e\n{}\n{}\n", job("local", "staged"), job("absent", "unstaged")));
+    let script = "rankwised --database-url sqlite://store.db 2>log & until grep -q listening log; do sleep 0.1; done
+                  rankwise rules put site pipeline.conf && sbatch --wait -N 2 -n 4 -o said job";
+    let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let mut slurm = home.command("timeout");
+    let output =
+        slurm.arg("300").arg(in_project("tests/slurm")).args(["sh", "-c", script]).env("PATH", path).with_input(b"");
+    let said = std::fs::read_to_string(home.path("said")).unwrap_or_default();
+    assert!(output.status.success() && said.contains("sbcast did not copy"), "{output:?}\n{said}");
+    assert_eq!(edges(&home, "staged"), PIPELINE);
+    assert_ne!(edges(&home, "unstaged"), PIPELINE);
+}
+
+#[test]
+#[ignore = "needs root, for which tests/run checks"]
+fn a_slurm_job_gets_the_file_on_every_node() {
+    the_file_is_staged_to_every_node(None);
+}
+
+#[test]
+#[ignore = "needs root and Open MPI 5, for which tests/run checks"]
+fn a_slurm_job_gets_the_file_on_every_node_under_open_mpi_5() {
+    the_file_is_staged_to_every_node(Some("RANKWISE_TEST_OPEN_MPI_5"));
+}
+
+#[test]
+#[ignore = "needs MPICH 5, which tests/run installs with micromamba"]
+fn mpich_5_runs_the_algorithm_that_the_service_names() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let mpirun = build(&daemon.home, Some("RANKWISE_TEST_MPICH_5"));
+    daemon.call("PUT /v1/rule-sets/whole", mpich_tree()).ok();
+    let rules = json!([
+        {"conditions": [{"param": "data_size", "op": ">=", "value": 1000}, {"param": "comm_size", "op": "<", "value": 4}],
+         "if_true": {"algorithm": "tree", "parameters": {"k": 3}}, "if_false": {"rule": 1}},
+        {"conditions": [{"param": "comm_power_of_two", "op": "==", "value": 1}, {"param": "distribution", "op": "==", "value": "single-node"}],
+         "if_true": {"algorithm": "scatter_ring_allgather"}, "if_false": {"algorithm": "default"}},
+    ]);
+    daemon.put(
+        "/v1/rule-sets/site",
+        json!({"library": "mpich-5.0", "base": "whole", "collectives": {"bcast": {"rules": rules}}}),
+    );
+    // MPICH's algorithms are local symbols, which only a debugger can watch. Start-up has broadcasts of its own.
+    let traced = ["binomial", "tree", "scatter_ring_allgather"]
+        .map(|name| format!("dprintf MPIR_Bcast_intra_{name},\"ran {name}\\n\"\n"));
+    daemon.home.write("trace", format!("break arrives\nrun\n{}continue\n", traced.concat()));
+    for (ranks, expected) in [(3, "tree"), (4, "scatter_ring_allgather"), (5, "binomial")] {
+        let line = format!(
+            "exec --rules site --strict -- {mpirun} -n 1 gdb -batch -x trace ./broadcast : -n {} ./broadcast",
+            ranks - 1
+        );
+        let printed = daemon.rankwise(&line).env("MPIEXEC_TIMEOUT", "120").succeeds();
+        assert_eq!(printed.lines().find_map(|line| line.strip_prefix("ran ")), Some(expected), "{printed}");
+    }
+}
+
+fn sweep(variable: Option<&str>, options: &str, algorithms: usize) {
+    let home = Home::new();
+    let launch = format!("{} {options} -np {{ranks}}", build(&home, variable));
+    let mut tune: Command = home.rankwise("rules tune --ranks 2 --repeats 1 --save timings.csv -o swept.json --launch");
+    tune.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path("")).succeeds();
+    let saved = std::fs::read_to_string(home.path("timings.csv")).unwrap();
+    assert_eq!(saved.matches(",pass\n").count(), 3 * (1 + algorithms), "{saved}");
+    let swept = std::fs::read_to_string(home.path("swept.json")).unwrap();
+    let library = swept.split('"').nth(3).unwrap();
+    assert_eq!(home.rankwise(&format!("rules tune --library {library} timings.csv")).succeeds(), swept);
+    home.rankwise("rules check swept.json").succeeds();
+}
+
+#[test]
+fn a_sweep_times_every_algorithm() {
+    sweep(
+        None,
+        "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca btl self,vader",
+        9,
+    );
+}
+
+#[test]
+#[ignore = "needs MPICH 5, which tests/run installs with micromamba"]
+fn a_sweep_times_every_algorithm_of_mpich_5() {
+    sweep(Some("RANKWISE_TEST_MPICH_5"), "", 6);
+}
+
+#[test]
+fn a_sweep_forces_the_algorithm_that_it_names_and_passes_over_one_that_fails() {
+    let home = Home::new();
+    let mpirun = build(&home, None);
+    // Records each run under its algorithm's id, and gives the pipeline the best time and the chain a failure.
+    let script = format!(
+        "id=${{OMPI_MCA_coll_tuned_bcast_algorithm:-0}}; case $id in 1|3) {mpirun} -np $1 --mca btl self,vader {MONITORED} $id ./broadcast;; 2) exit 1;; esac
+         printf '# OSU MPI Broadcast Latency Test v7.4\\n# Size  Avg Latency(us)\\n1000 %s\\n' $((id == 3 ? 1 : 9))"
+    );
+    home.write("launch", script);
+    let mut tune = home.rankwise("rules tune --library ompi-4.1 --ranks 4 --repeats 1 --benchmark unused --launch");
+    let output = tune.arg("sh launch {ranks}").env("TMPDIR", home.path("")).with_input(b"");
+    assert_eq!([edges(&home, "1"), edges(&home, "3")], [LINEAR, PIPELINE]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("bcast with chain failed"), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("pipeline"), "{output:?}");
+}
