@@ -127,3 +127,28 @@ fn no_rank_gets_a_file_that_some_could_not_open() {
     assert_eq!(given(dry_run("-- sh -c").arg("cd run && mpirun -H 'cn02' app")).0, None);
     assert_eq!(given(dry_run("mpirun app").env("PBS_NODEFILE", "there")).0, None);
 }
+
+#[test]
+fn only_a_real_launcher_is_asked_and_only_its_options_are_read() {
+    let daemon = site();
+    let script = |name: &str, body: &str| {
+        daemon.home.write(name, format!("#!/bin/sh\n{body}\n"));
+        daemon.home.command("chmod").args(["+x", name]).succeeds();
+    };
+    script("mpirun.sh", "echo $1 >> runs");
+    daemon.rankwise("exec --rules site --strict ./mpirun.sh real").succeeds();
+    assert_eq!(std::fs::read_to_string(daemon.home.path("runs")).unwrap(), "real\n");
+    let dry_run = |line: &str| given(&mut daemon.rankwise(&format!("exec --rules site --dry-run -- {line}")));
+    assert!(
+        matches!(dry_run("mpirun -np 2 ./mpirun.sh flux -H 512 mpirun.log"), (Some(_), warnings) if warnings.is_empty())
+    );
+    assert_eq!(dry_run("mpirun -np 1 ./mpirun.sh : -H cn02 ./mpirun.sh").0, None);
+    assert_eq!(dry_run("mpirun --mca plm_rsh_agent ./mpirun.sh -H cn02 app").0, None);
+    assert!(dry_run("mpirun --mca coll_tuned_use_dynamic_rules 0 app").1.contains("overrides the rules"));
+    assert!(dry_run("mpirun --mca coll ^han,tuned app").1.contains("leaves out tuned"));
+
+    script("mpirun", "[ -e slow ] && exec sleep 30; echo 'mpirun (Open MPI) 6.0.1'");
+    let (file, _) = dry_run("./mpirun app");
+    daemon.home.write("slow", "");
+    assert!(file.as_ref().unwrap().starts_with('{') && dry_run("./mpirun app").0 == file);
+}

@@ -67,7 +67,7 @@ fn sets_are_stored_compared_and_rolled_back() {
 fn labelled_results_become_a_set() {
     let home = Home::new();
     let osu = |small: f64, large: f64| {
-        format!("# OSU MPI Broadcast Latency Test v7.4\n# Size       Avg Latency(us)\n8    {small}\n4096   {large}\n")
+        format!("# OSU MPI Broadcast Latency Test v7.4\n# Size       Avg Latency(us)\n8    {small:.2}\n4096   {large:.2}\n")
     };
     home.write("plain.out", osu(2.0, 40.0));
     home.write("k=4.out", osu(3.0, 10.0));
@@ -77,6 +77,11 @@ fn labelled_results_become_a_set() {
     assert!(report.contains("1 of 2         2.00x  4.00x"), "{report}");
     let explained = home.rankwise("rules explain tuned.json bcast --ranks 16 --bytes 4096").succeeds();
     assert!(explained.starts_with("chain (2) fanout=4"), "{explained}");
+    home.write("t.csv", "Algorithm,Binding,Ranks,Bytes,Latency\nchain,core,16,8,1\nchain,node,16,8,9\n");
+    let pooled =
+        |filter: &str| tune(&format!("--collective bcast default@16=plain.out t.csv {filter}")).with_input(b"");
+    assert!(String::from_utf8_lossy(&pooled("").stderr).contains("--where \"Binding=core\""));
+    assert!(String::from_utf8_lossy(&pooled("--where binding=core").stdout).contains("chain"));
     tune("default=plain.out").fails_with("write default@RANKS=plain.out");
     tune("--ranks 16 plain.out").fails_with("does not say which algorithm");
     tune("chain@16=plain.out").fails_with("nothing to compare with");

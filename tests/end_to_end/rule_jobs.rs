@@ -163,7 +163,7 @@ fn a_sweep_forces_the_algorithm_that_it_names_and_passes_over_one_that_fails() {
     // Records each run under its algorithm's id, and gives the pipeline the best time and the chain a failure.
     let script = format!(
         "id=${{OMPI_MCA_coll_tuned_bcast_algorithm:-0}}; case $id in 1|3) {mpirun} -np $1 --mca btl self,vader {MONITORED} $id ./broadcast;; 2) exit 1;; esac
-         printf '# OSU MPI Broadcast Latency Test v7.4\\n# Size  Avg Latency(us)\\n1000 %s\\n' $((id == 3 ? 1 : 9))"
+         printf '# OSU MPI Broadcast Latency Test v7.4\\n# Size  Avg Latency(us)\\n1000 %s.00\\n' $((id == 3 ? 1 : 9))"
     );
     home.write("launch", script);
     let mut tune = home.rankwise("rules tune --library ompi-4.1 --ranks 4 --repeats 1 --benchmark unused --launch");

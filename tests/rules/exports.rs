@@ -77,6 +77,38 @@ fn a_large_export_reads_back_with_short_paths() {
     for format in ["ompi-classic", "ompi-json"] {
         let again = accept(export(&accept(&set), format, "", Some(8192)).unwrap());
         let decision = decide(&again, &json!({"collective": "alltoall", "comm_size": 8000, "data_size": 255}));
-        assert!(decision.algorithm_id == 3 && (decision.path.len() < 20 || format == "ompi-json"), "{decision:?}");
+        assert!(decision.algorithm_id == 3 && decision.path.len() < 20, "{decision:?}");
+        assert_eq!(rankwise_api::rules::diff(again.set(), again.set()).unwrap(), []);
+    }
+}
+
+#[test]
+fn an_mpich_set_that_needs_a_base_says_so_and_is_not_exported_without() {
+    let mut set = one_rule("mpich-5.0", "allreduce", ("commutative", "==", json!(true)), ["ring", "default"]);
+    set["collectives"]["allgather"] =
+        one_rule("", "it", ("comm_size", "<", json!(9)), ["ring", "brucks"])["collectives"]["it"].take();
+    assert_refused(&set, "mpich-json", "", r#""commutative": false}; upload a complete tree"#);
+    let warnings = |set: String| accept(set).to_reply("", 0).warnings.concat();
+    assert!(warnings(set.to_string()).contains("cannot be given to mpich-5.0"));
+    assert!(
+        warnings(set.to_string().replace("default", "recursive_doubling"))
+            .contains("would crash: allgatherv, alltoall")
+    );
+}
+
+#[test]
+fn a_diff_has_no_region_without_a_call() {
+    let on_four = |param: &str, limit: u32| {
+        let mut set = one_rule("mpich-5.0", "bcast", (param, "<=", json!(limit)), ["binomial", "default"]);
+        let conditions = set["collectives"]["bcast"]["rules"][0]["conditions"].as_array_mut().unwrap();
+        conditions.push(json!({"param": "comm_size", "op": "==", "value": 4}));
+        accept(set)
+    };
+    for (param, limit, other, others) in [
+        ("data_size", 8, "total_size", 32),
+        ("total_size", 32, "total_size", 35),
+        ("ranks_per_node", 4, "comm_size", 4),
+    ] {
+        assert_eq!(rankwise_api::rules::diff(on_four(param, limit).set(), on_four(other, others).set()).unwrap(), []);
     }
 }

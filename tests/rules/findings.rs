@@ -75,6 +75,8 @@ fn bytes_that_the_library_cannot_read_are_named() {
     let marked = |name: &str| [b"\xef\xbb\xbf", &data(name)[..]].concat();
     assert_finds(marked("cases/v2-max-requests.conf"), "", &[("error 1", "byte-order mark"), ("warning 1", "skips")]);
     assert_finds(marked("cases/mpich-total-size.json"), "", &[("error 1", "byte-order mark")]);
+    assert_finds("```json\n{\"collectives\": {}}\n```", "", &[("error 1", "not valid JSON")]);
+    assert_finds("# one\r1\r7 0\r", "", &[("error 1", "ends before"), ("warning 1", "carriage return")]);
     assert_finds(" \n", "", &[("error 0", "empty")]);
     assert_finds("{}", "", &[("error 0", "cannot tell the file's format")]);
     assert_finds("{\n\"collectives\": [}", "", &[("error 2", "not valid JSON")]);
@@ -114,6 +116,10 @@ fn mpich_hazards_have_their_lines() {
         r#"{"algorithm=MPIR_Bcast_intra_tree": {"tree_type=kary": {}, "k=4": {}}}"#,
         &[("warning 2", "is_non_blocking")],
     );
+    finds(&format!(r#"{{"algorithm=MPIR_Bcast_inter_{}": {{}}}}"#, "x".repeat(200)), &[("error 2", "up to 128")]);
+    let inter_only = r#""comm_type=inter": {"algorithm=MPIR_Allgather_allcomm_nb": {}}"#;
+    let no_start = mpich("LEAF").replace(r#""algorithm=MPIR_Allgather_allcomm_nb": {}"#, inter_only);
+    assert_finds(no_start, "", &[("error 1", "no key matches")]);
     let nested = |depth| format!("{}LEAF{}", "{\"any\": ".repeat(depth), "}".repeat(depth));
     finds(&nested(29), &[]);
     finds(&nested(30), &[("error 2", "32 nested")]);

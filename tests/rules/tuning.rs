@@ -25,7 +25,8 @@ fn tuned(library: &str, rows: &str, change: impl Fn(&mut Options)) -> Tuning {
         Options { library, least_gain: 0.05, baseline: None, commutative_only: false, extrapolate: false };
     change(&mut options);
     let tuning = tune::tune(&timings, &options).unwrap();
-    let findings = check(write_native(&tuning.rules, None, None), "", "").findings;
+    let findings =
+        check(write_native(&tuning.rules, (library == Library::MPICH_5).then_some("whole"), None), "", "").findings;
     assert!(options.commutative_only || findings.iter().all(|finding| finding.severity == "note"), "{findings:?}");
     tuning
 }
@@ -122,7 +123,9 @@ fn another_baseline_stands_in_for_the_library() {
 #[test]
 fn tables_are_read_as_people_save_them() {
     let plain = |file: &str| {
-        read(file).map(|rows| rows.into_iter().map(|row| timings::Row { line: 0, ..row }).collect::<Vec<_>>())
+        read(file).map(|rows| {
+            rows.into_iter().map(|row| timings::Row { line: 0, others: Vec::new(), ..row }).collect::<Vec<_>>()
+        })
     };
     let clean = plain("collective,algorithm,ranks,bytes,latency_us\nbcast,chain,4,1024,1.5\n").unwrap();
     for file in [
@@ -147,4 +150,31 @@ fn tables_are_read_as_people_save_them() {
         let choice = Library::OPEN_MPI_5.labelled(timing.collective, &row.algorithm.unwrap()).unwrap();
         assert_eq!((choice, row.size, row.microseconds), (timing.choice, timing.size, timing.microseconds));
     }
+}
+
+#[test]
+fn sizes_below_those_timed_are_left_alone() {
+    let rows = "alltoall,default,4,4096,10 alltoall,pairwise,4,4096,5";
+    assert_eq!(chosen(&tuned("ompi-5.0", rows, |_| {}), "alltoall", [(4, 4095), (4, 4096)]), ["ignore", "pairwise"]);
+    assert_eq!(
+        chosen(&tuned("ompi-5.0", rows, |options| options.extrapolate = true), "alltoall", [(4, 1)]),
+        ["pairwise"]
+    );
+}
+
+#[test]
+fn damaged_results_win_nothing_in_silence() {
+    let osu =
+        |end: &str| read(&format!("# OSU MPI Broadcast Latency Test v7.4\n# Size  Avg Latency(us)\n1  2.50\n{end}"));
+    assert_eq!(osu("mpirun noticed that process rank 2 exited on signal 11").unwrap()[1].microseconds, None);
+    for time in ["61", "1010,25"] {
+        assert!(osu(&format!("2  {time}")).unwrap_err().starts_with("line 4: expected a time"));
+    }
+    let tuning =
+        tuned("ompi-5.0", "bcast,default,4,1,5 bcast,default,4,2,5 bcast,chain,4,1,0 bcast,chain,4,2,5", |_| {});
+    assert!(
+        tuning.gains[0].changed == 0
+            && tuning.warnings[0].contains("time of 0")
+            && tuning.warnings[1].contains("lacks")
+    );
 }

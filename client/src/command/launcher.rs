@@ -1,6 +1,7 @@
-//! Finds out which MPI library a command line starts.
+//! Finds the launcher in a command line, and which MPI library it starts.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -10,20 +11,77 @@ use rankwise_api::rules::Library;
 
 use crate::process;
 
-/// The name of a program, without its folder or a suffix such as `.openmpi`.
-pub(crate) fn program_name(word: &(impl AsRef<Path> + ?Sized)) -> &str {
-    let name = word.as_ref().file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    name.split('.').next().unwrap_or_default()
+/// Programs that start a job on hosts of their own choosing.
+const SCHEDULERS: [&str; 9] = ["srun", "salloc", "sbatch", "qsub", "bsub", "aprun", "jsrun", "flux", "prun"];
+
+/// A command line's first launcher, and the words that may be meant for one.
+pub(crate) struct Launch {
+    launcher: Option<String>,
+    /// The launcher is an argument of its own, and so can be run.
+    is_argument: bool,
+    pub(crate) options: Vec<String>,
 }
 
-/// Asks the line's `mpirun`. `None` if it has none, or one that does not say.
-pub(crate) fn library(line: &[OsString], limit: Duration) -> Result<Option<Library>> {
-    let Some(launcher) = line.iter().find(|word| matches!(program_name(word), "mpirun" | "mpiexec" | "orterun")) else {
-        return Ok(None);
-    };
-    let asked = process::run(Command::new(launcher).arg("--version"), limit);
-    let answer = asked.with_context(|| format!("cannot ask {} for its version", launcher.display()))?;
-    named_in(&String::from_utf8_lossy(&answer.output))
+fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// Distributions tell their launchers apart by a suffix.
+fn is_mpirun(word: &str) -> bool {
+    let (name, suffix) = file_name(word).split_once('.').unwrap_or((file_name(word), ""));
+    matches!(name, "mpirun" | "mpiexec" | "orterun") && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
+}
+
+impl Launch {
+    pub(crate) fn new(line: &[OsString]) -> Self {
+        // A command for a shell is one argument.
+        let line: Vec<_> = line.iter().map(|word| word.to_string_lossy()).collect();
+        let words = line.iter().flat_map(|word| word.split_whitespace()).map(|word| word.trim_matches(['"', '\'']));
+        let (mut launch, mut in_program) = (Self { launcher: None, is_argument: false, options: Vec::new() }, false);
+        for word in words {
+            if is_mpirun(word) || (SCHEDULERS.contains(&file_name(word)) && launch.launcher.is_none()) {
+                launch.is_argument |= launch.launcher.is_none() && line.iter().any(|argument| argument == word);
+                launch.launcher.get_or_insert_with(|| word.into());
+                in_program = false;
+            }
+            in_program = word != ":" && (in_program || launch.is_program(word));
+            launch.options.extend((!in_program).then(|| word.into()));
+        }
+        launch
+    }
+
+    /// Whether the word is surely the job's program, after which the options are that program's.
+    fn is_program(&self, word: &str) -> bool {
+        let is_value = match &self.options[..] {
+            [.., before, last] => last.starts_with('-') || before.ends_with("mca") || before.ends_with("env"),
+            _ => false,
+        };
+        let is_executable =
+            || Path::new(word).metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
+        self.launcher.as_ref().is_some_and(|launcher| launcher != word)
+            && !is_mpirun(word)
+            && !is_value
+            && word.contains('/')
+            && is_executable()
+    }
+
+    /// The launcher's name, if it is a scheduler's.
+    pub(crate) fn scheduler(&self) -> Option<&str> {
+        self.launcher.as_deref().filter(|launcher| !is_mpirun(launcher)).map(file_name)
+    }
+
+    /// The launcher, if it can be asked for its version.
+    pub(crate) fn mpirun(&self) -> Option<&str> {
+        self.launcher.as_deref().filter(|launcher| self.is_argument && is_mpirun(launcher))
+    }
+
+    /// `None` if there is no `mpirun`, or it does not say.
+    pub(crate) fn library(&self, limit: Duration) -> Result<Option<Library>> {
+        let Some(launcher) = self.mpirun() else { return Ok(None) };
+        let asked = process::run(Command::new(launcher).arg("--version"), limit);
+        let answer = asked.with_context(|| format!("cannot ask {launcher} for its version"))?;
+        named_in(&String::from_utf8_lossy(&answer.output))
+    }
 }
 
 fn named_in(answer: &str) -> Result<Option<Library>> {

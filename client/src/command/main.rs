@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         Command::Machine(command) => command.run(&daemon, json).map(succeeded),
         Command::Traffic(command) => command.run(&daemon, json).map(succeeded),
         Command::Rules(command) => command.run(&daemon, json),
-        Command::Exec(command) => command.run(&daemon),
+        Command::Exec(command) => command.run(&daemon, json),
     };
     outcome.unwrap_or_else(|error| {
         output::tell(&format!("rankwise: {error:#}"));

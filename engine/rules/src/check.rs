@@ -2,7 +2,7 @@
 
 use crate::collective::Key;
 use crate::walk::Budget;
-use crate::{Collective, Error, Family, Findings, Graph, Leaf, Library, Link, Param, Region, RuleSet, Span};
+use crate::{Collective, Error, Family, Findings, Graph, Leaf, Library, Link, Param, Region, RuleSet, Severity, Span};
 use crate::{mpich, open_mpi};
 
 pub fn check(set: &RuleSet, findings: &mut Findings) {
@@ -22,17 +22,36 @@ pub fn check(set: &RuleSet, findings: &mut Findings) {
     }
 }
 
-/// Warns of the calls on intra-communicators for which a tree that MPICH is to read alone has no algorithm.
-pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
+/// The calls on intra-communicators that a set leaves to the library.
+fn gaps(set: &RuleSet) -> Vec<(Region, &Leaf)> {
     let budget = Budget::new();
-    for (collective, graph) in set.graphs() {
-        let intra = set.domain(collective).with(Param::InterCommunicator, Span::only(0));
-        let gaps = graph.leaves(intra, &budget).into_iter().flatten().filter(|(_, leaf)| leaf.choice.is_default());
-        for (region, leaf) in gaps {
-            findings.warn(leaf.line, format!("no key matches the query {}, and MPICH would crash", region.example()));
-        }
-    }
+    let leaves = set.graphs().flat_map(|(collective, graph)| graph.leaves(intra(set, collective), &budget)).flatten();
+    leaves.filter(|(_, leaf)| leaf.choice.is_default()).collect()
+}
+
+fn intra(set: &RuleSet, collective: Collective) -> Region {
+    set.domain(collective).with(Param::InterCommunicator, Span::only(0))
+}
+
+/// One of those calls, as a query.
+pub fn first_gap(set: &RuleSet) -> Option<String> {
+    gaps(set).first().map(|(region, _)| region.example())
+}
+
+/// Reports the calls for which a tree that MPICH is to read alone has no algorithm.
+pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
     let (start_up, device) = ([Collective::ALLGATHER, Collective::ALLREDUCE], set.is_for_device());
+    for (region, leaf) in gaps(set) {
+        let is_size = |(param, _): (Param, Span)| param <= Param::Count || param == Param::CommPowerOfTwo;
+        let collective = region.collective();
+        let stops_start_up = start_up.contains(&collective) && region.limits(&intra(set, collective)).all(is_size);
+        let severity = if stops_start_up { Severity::Error } else { Severity::Warning };
+        findings.add(
+            severity,
+            leaf.line,
+            format!("no key matches the query {}, and MPICH would crash", region.example()),
+        );
+    }
     let is_expected = |collective: &Collective| !device || !mpich::compositions(*collective).is_empty();
     let missing: Vec<_> = Collective::all().filter(is_expected).filter(|&one| set.graph(one).is_none()).collect();
     let names = |all: &[Collective]| all.iter().map(Collective::to_string).collect::<Vec<_>>().join(", ");

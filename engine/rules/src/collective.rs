@@ -123,6 +123,11 @@ impl Collective {
         matches!(self.stem(), "gather" | "scatter")
     }
 
+    /// Every rank passes one and the same buffer size.
+    pub(crate) fn has_equal_blocks(self) -> bool {
+        matches!(self.index() % NAMES.len(), 2 | 7 | 11)
+    }
+
     /// MPICH's count for these covers every rank's block.
     pub(crate) fn counts_all_blocks(self) -> bool {
         matches!(self.stem(), "allgatherv" | "reduce_scatter")

@@ -189,6 +189,12 @@ impl Span {
         self.low.checked_mul(ranks).map_or(Self::EMPTY, |low| Self::new(low, high))
     }
 
+    /// The blocks whose total over `ranks` is one of these.
+    pub(crate) fn blocks_of(self, ranks: i64) -> Self {
+        let most = if self.high == i64::MAX { i64::MAX } else { self.high / ranks };
+        Self::new((self.low as u64).div_ceil(ranks as u64) as i64, most)
+    }
+
     /// Its runs of numbers that are powers of two, or that are not, as far as `flag` allows. It holds no negative one.
     pub(crate) fn runs(self, flag: Self) -> impl Iterator<Item = Self> {
         let mut rest = self;

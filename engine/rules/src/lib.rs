@@ -21,7 +21,7 @@ mod tree;
 pub mod tune;
 mod walk;
 
-pub use check::{check, check_alone};
+pub use check::{check, check_alone, first_gap};
 pub use choice::{Choice, Value};
 pub use collective::Collective;
 pub use condition::{Condition, Op, Param, Span};

@@ -86,6 +86,10 @@ impl Library {
             return Err(Error(format!("{self} takes named `parameters`, and no `extra_args`")));
         }
         match self.family {
+            // Open MPI's first allgatherv algorithm is itself named "default".
+            Family::Generic if choice.id > 0 && choice.algorithm == "default" => {
+                Ok(Choice::named(choice.id.to_string()))
+            }
             Family::Generic => Ok(Choice { id: 0, ..choice }),
             Family::OpenMpi => open_mpi::resolve(self, collective, &choice),
             Family::Mpich => mpich::resolve(collective, choice),

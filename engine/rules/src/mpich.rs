@@ -3,6 +3,8 @@
 use crate::{Choice, Collective, Condition, Error, Findings, Hierarchy, Leaf, Library, Op, Param, Region, Span};
 use crate::{Value, quoted};
 
+const LONGEST_WORD: usize = 128;
+
 /// The parameters of each algorithm that has any, with the values that MPICH gives them when it is forced.
 const PARAMETERS: [(&str, &str); 12] = [
     ("Allgather_intra_k_brucks", "k=2"),
@@ -78,13 +80,19 @@ pub(crate) fn resolve(collective: Collective, mut choice: Choice) -> Result<Choi
     if choice.is_default() {
         return Ok(Choice::named("default"));
     }
-    let plain = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
-    let words = choice.parameters.iter().flat_map(|(name, value)| [name.clone(), value.to_string()]);
-    if let Some(odd) = words.chain([choice.algorithm.clone()]).find(|word| !plain(word)) {
-        return Err(Error(format!("{} cannot stand in an MPICH file: use letters, digits and '_'", quoted(&odd))));
-    }
+    let plain = |text: &str| {
+        (1..=LONGEST_WORD).contains(&text.len())
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
+    };
     if !choice.algorithm.starts_with("MPI") {
         choice.algorithm = format!("MPIR_{}_intra_{}", title(collective), choice.algorithm.to_ascii_lowercase());
+    }
+    let words = choice.parameters.iter().flat_map(|(name, value)| [name.clone(), value.to_string()]);
+    if let Some(odd) = words.chain([choice.algorithm.clone()]).find(|word| !plain(word)) {
+        return Err(Error(format!(
+            "{} cannot stand in an MPICH file: use up to {LONGEST_WORD} letters, digits and '_'",
+            quoted(&odd)
+        )));
     }
     let listed = PARAMETERS.iter().find(|(name, _)| Some(*name) == choice.algorithm.strip_prefix("MPIR_"));
     for (name, value) in listed.map_or("", |(_, all)| all).split(' ').filter_map(|one| one.split_once('=')) {

@@ -81,12 +81,26 @@ impl Region {
     fn ranks_with(&self, blocks: Span) -> Span {
         let product = self.span(self.collective.product());
         let fewest = (product.low as u64 + 1).div_ceil(blocks.high as u64 + 1).min(i64::MAX as u64) as i64;
+        let fewest = fewest.max((self.span(Param::RanksPerNode).low as u64).div_ceil(2) as i64);
         let mut most = if product.high == i64::MAX || blocks.low == 0 { i64::MAX } else { product.high / blocks.low };
         if self.span(Param::EnoughElements).low == 1 && !self.collective.counts_all_blocks() {
             let elements = blocks.high.min(self.span(Param::Count).high);
             most = most.min(elements.checked_ilog2().map_or(0, |power| ((2u64 << power) - 1) as i64));
         }
-        self.span(Param::CommSize).meet(Span::new(fewest, most))
+        let ranks = self.span(Param::CommSize).meet(Span::new(fewest, most));
+        if product == Span::from(0) || !self.collective.has_equal_blocks() {
+            return ranks;
+        }
+        // The total is then a multiple of the ranks. Past a few tries, the rest is taken to hold one.
+        let fewest = (product.low as u64).div_ceil(blocks.high.max(1) as u64) as i64;
+        let mut ranks = ranks.meet(Span::new(fewest, if product.low > 0 { product.high } else { i64::MAX }));
+        for _ in 0..64 {
+            if ranks.is_empty() || !blocks.meet(product.blocks_of(ranks.low)).is_empty() {
+                break;
+            }
+            ranks.low += 1;
+        }
+        ranks
     }
 
     /// The facts besides the ranks that it limits more than `outer` does.

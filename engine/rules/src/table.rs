@@ -147,11 +147,7 @@ fn band(ranks: i64, leaves: &[&(Region, &Leaf)]) -> Band {
         let (keys, totals) = (region.span(Param::SizeKey), region.span(Param::TotalSize));
         let spans: Vec<Span> = match region.collective().key() {
             Key::AllBlocks => region.blocks().map(|blocks| blocks.times(ranks).meet(keys)).collect(),
-            Key::Block => {
-                let most = if totals.high == i64::MAX { i64::MAX } else { totals.high / ranks };
-                let fitting = Span::new((totals.low as u64).div_ceil(ranks as u64) as i64, most);
-                region.blocks().map(|blocks| blocks.meet(fitting)).collect()
-            }
+            Key::Block => region.blocks().map(|blocks| blocks.meet(totals.blocks_of(ranks))).collect(),
             Key::AllElements | Key::Zero => vec![keys],
         };
         cells

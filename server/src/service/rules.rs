@@ -185,7 +185,8 @@ impl Service {
         };
         let compare = move |_: &Control| {
             let differences = rules::diff(before.document.rules.set(), after.document.rules.set())?;
-            Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences })
+            let warnings = rules::diff_notes(&before.document.rules, &after.document.rules);
+            Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences, warnings })
         };
         self.pool.run(Arc::default(), compare).await
     }

@@ -4,6 +4,7 @@ mod cache;
 mod reach;
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -15,7 +16,7 @@ use rankwise::{ErrorKind, v1};
 use rankwise_api::rules::{self, Family, Library};
 
 use crate::connection::Daemon;
-use crate::launcher;
+use crate::launcher::Launch;
 use crate::output::tell;
 
 /// The launcher and the daemon together get this long, which leaves time to fall back within two seconds.
@@ -64,7 +65,7 @@ pub(crate) struct Exec {
 
 impl Exec {
     /// Becomes the command, which so gets every signal and gives its own status. Returns only if it cannot.
-    pub(crate) fn run(self, daemon: &Daemon) -> Result<ExitCode> {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
         let variables = match self.variables(daemon) {
             Err(error) if !self.strict => {
                 tell(&format!("warning: {error:#}; starting the job with no rules"));
@@ -72,6 +73,11 @@ impl Exec {
             }
             variables => variables?,
         };
+        if self.dry_run && json {
+            let all: serde_json::Map<_, _> =
+                variables.into_iter().map(|(name, value)| (name, value.to_string_lossy().into())).collect();
+            return crate::output::write(None, |out| crate::output::json(&all, out)).map(|()| ExitCode::SUCCESS);
+        }
         if self.dry_run {
             let line = |(name, value): &(String, OsString)| {
                 Ok(format!("{name}={}\n", shlex::try_quote(&value.to_string_lossy())?))
@@ -82,38 +88,48 @@ impl Exec {
         let error = Command::new(&self.line[0]).args(&self.line[1..]).envs(variables).exec();
         tell(&format!("rankwise: cannot run {}: {error}", self.line[0].display()));
         // As a shell would.
-        Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+        Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
     }
 
     fn variables(&self, daemon: &Daemon) -> Result<Vec<(String, OsString)>> {
-        let started = Instant::now();
-        let library =
-            self.library.map_or_else(|| launcher::library(&self.line, LAUNCHER_PATIENCE), |given| Ok(Some(given)))?;
-        let request = v1::RuleFileRequest {
-            name: self.rules.clone().or(self.machine.clone()).expect("clap requires one"),
-            library: library.map_or("own".into(), |library| library.to_string()),
-            max_comm_size: self.max_comm_size,
-            ..Default::default()
-        };
-        let Cached { path, content, library, .. } =
-            self.fetch(daemon, request, PATIENCE.saturating_sub(started.elapsed()))?;
+        let launch = Launch::new(&self.line);
+        let Cached { path, content, library, .. } = self.fetch(daemon, &launch)?;
         ensure!(library.family() != Family::Generic, "the set is generic; name the job's library with --library");
-        let path = if self.shared { path } else { reach::every_rank(&path, library, &self.line, &self.stage)? };
-        for name in rules::overriding_variables(library).filter(|name| std::env::var_os(name).is_some()) {
-            tell(&format!("warning: {name} is set, and overrides the rules"));
-        }
-        Ok(rules::rule_variables(library, &path, &content))
+        let path = if self.shared { path } else { reach::every_rank(&path, library, &launch, &self.stage)? };
+        let variables = rules::rule_variables(library, &path, &content);
+        warn_of_clashes(library, &variables, &launch);
+        Ok(variables)
     }
 
-    fn fetch(&self, daemon: &Daemon, request: v1::RuleFileRequest, patience: Duration) -> Result<Cached> {
+    fn fetch(&self, daemon: &Daemon, launch: &Launch) -> Result<Cached> {
+        let (started, is_machine, max_comm_size) = (Instant::now(), self.machine.is_some(), self.max_comm_size);
+        let name = self.rules.clone().or(self.machine.clone()).expect("clap requires one");
+        let mpirun = launch.mpirun().map(|mpirun| (mpirun, std::env::var_os("PATH")));
+        let asked = format!("{:?}", (daemon.address(), is_machine, &name, max_comm_size, self.library.ok_or(mpirun)));
         let folder = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")));
-        let is_machine = self.machine.is_some();
-        let v1::RuleFileRequest { name, library, max_comm_size, .. } = &request;
-        let asked = format!("{} {is_machine} {name} {library} {max_comm_size:?}", daemon.address());
         let cache = Cache::new(&folder.context("cannot find your cache folder; give --cache")?, &asked)?;
         let cached = cache.last();
-        let request =
-            v1::RuleFileRequest { if_none_match: cached.as_ref().map(|cached| cached.etag.clone()), ..request };
+        let library =
+            match (self.library.map_or_else(|| launch.library(LAUNCHER_PATIENCE), |given| Ok(Some(given))), &cached) {
+                // A launcher that is slow to start is most likely still the one that it was.
+                (Err(error), Some(cached))
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut) =>
+                {
+                    Some(cached.library)
+                }
+                (library, _) => library?,
+            };
+        let cached = cached.filter(|cached| library.is_none_or(|library| library == cached.library));
+        let request = v1::RuleFileRequest {
+            library: library.map_or("own".into(), |library| library.to_string()),
+            if_none_match: cached.as_ref().map(|cached| cached.etag.clone()),
+            name,
+            max_comm_size,
+            ..Default::default()
+        };
+        let patience = PATIENCE.saturating_sub(started.elapsed());
         let fetched = daemon.read_within(patience, async |client| match is_machine {
             true => client.get_machine_rule_file(request).await,
             false => client.get_rule_file(request).await,
@@ -133,5 +149,29 @@ impl Exec {
                 Ok(cached)
             }
         }
+    }
+}
+
+fn warn_of_clashes(library: Library, variables: &[(String, OsString)], launch: &Launch) {
+    let is_option = |name: &str| {
+        let name = name.strip_prefix("OMPI_MCA_").unwrap_or(name);
+        launch.options.iter().any(|word| word.split('=').next() == Some(name))
+    };
+    for name in rules::overriding_variables(library).filter(|name| std::env::var_os(name).is_some() || is_option(name))
+    {
+        tell(&format!("warning: {name} is set, and overrides the rules"));
+    }
+    for (name, value) in variables {
+        if is_option(name) {
+            tell(&format!("warning: the command line sets {name}, and overrides the rules"));
+        } else if std::env::var_os(name).is_some_and(|own| own != *value) {
+            tell(&format!("warning: the rules replace the {name} that was set"));
+        }
+    }
+    let on_line = launch.options.windows(3).find(|words| words[0].ends_with("-mca") && words[1] == "coll");
+    let components = on_line.map(|words| words[2].clone()).or(std::env::var("OMPI_MCA_coll").ok()).unwrap_or_default();
+    let is_listed = components.trim_start_matches('^').split(',').any(|name| name == "tuned");
+    if library.family() == Family::OpenMpi && !components.is_empty() && is_listed == components.starts_with('^') {
+        tell(&format!("warning: coll is {components:?}, which leaves out tuned, and so the rules"));
     }
 }

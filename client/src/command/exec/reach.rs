@@ -1,7 +1,6 @@
 //! Sees to it that every rank can open the rule file. One that cannot runs without it, and ranks that disagree hang.
 
 use std::env::var;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::rules::{Family, Library};
 
-use crate::launcher::program_name;
+use crate::launcher::Launch;
 use crate::process;
 
 const STAGING_PATIENCE: Duration = Duration::from_secs(30);
@@ -43,20 +42,12 @@ const HOST_FILE_VARIABLES: [&str; 9] = [
 ];
 
 /// The path at which every rank of the command will find the same bytes as in `file`.
-pub(super) fn every_rank(file: &Path, library: Library, line: &[OsString], stage: &Path) -> Result<PathBuf> {
+pub(super) fn every_rank(file: &Path, library: Library, launch: &Launch, stage: &Path) -> Result<PathBuf> {
     if rustix::fs::statfs(file).is_ok_and(|found| SHARED_FILE_SYSTEMS.contains(&(found.f_type as u32))) {
         return Ok(file.into());
     }
-    // A command for a shell is one argument.
-    let line: Vec<_> = line.iter().map(|word| word.to_string_lossy()).collect();
-    let words: Vec<&str> =
-        line.iter().flat_map(|word| word.split_whitespace()).map(|word| word.trim_matches(['"', '\''])).collect();
     let in_slurm_job = var("SLURM_JOB_ID").is_ok();
-    let leaves = |word: &&&str| match program_name(**word) {
-        "srun" => !in_slurm_job,
-        name => matches!(name, "salloc" | "sbatch" | "qsub" | "bsub" | "aprun" | "jsrun" | "flux" | "prun"),
-    };
-    let reason = match words.iter().find(leaves) {
+    let reason = match launch.scheduler().filter(|&name| name != "srun" || !in_slurm_job) {
         Some(launcher) => format!("{launcher} chooses the hosts"),
         None if in_slurm_job => {
             let is_only_node =
@@ -67,7 +58,7 @@ pub(super) fn every_rank(file: &Path, library: Library, line: &[OsString], stage
                 broadcast(file, stage)
             };
         }
-        None => match other_hosts(&words, library) {
+        None => match other_hosts(&launch.options, library) {
             Some(reason) => reason,
             None => return Ok(file.into()),
         },
@@ -90,13 +81,13 @@ fn broadcast(file: &Path, stage: &Path) -> Result<PathBuf> {
 }
 
 /// Why ranks may run on another host, if anything says that they may.
-fn other_hosts(words: &[&str], library: Library) -> Option<String> {
+fn other_hosts(words: &[String], library: Library) -> Option<String> {
     let in_environment = HOST_FILE_VARIABLES.iter().find(|name| var(name).is_ok_and(|path| !lists_this_host(&path)));
     if let Some(name) = in_environment {
         return Some(format!("{name} lists other hosts"));
     }
     for (at, word) in words.iter().enumerate() {
-        let (option, value) = word.split_once('=').unwrap_or((word, words.get(at + 1).copied().unwrap_or_default()));
+        let (option, value) = word.split_once('=').unwrap_or((word, words.get(at + 1).map_or("", String::as_str)));
         let is_local = match (option.starts_with('-'), option.trim_start_matches('-')) {
             (true, "H" | "host" | "hosts" | "hostlist" | "add-host") => value.split(',').all(is_this_host),
             (true, "f") if library.family() == Family::Mpich => lists_this_host(value),

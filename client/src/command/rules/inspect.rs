@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rankwise::v1;
 use rankwise_api::counted;
 use rankwise_api::rules::{self, Rules};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::source::{ReadOptions, Source};
 use crate::connection::Daemon;
-use crate::output::{print, table};
+use crate::output::{print, table, tell, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Check {
@@ -61,16 +61,20 @@ pub(crate) struct Explain {
     #[arg(long, value_name = "N", visible_alias = "ranks")]
     comm_size: u32,
     /// The bytes in one rank's block
-    #[arg(long, value_name = "BYTES", visible_alias = "bytes")]
+    #[arg(long, value_name = "BYTES", visible_alias = "bytes", value_parser = bytes)]
     data_size: Option<u64>,
     /// Open MPI's look-up key, in place of the bytes
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
     size_key: Option<u64>,
     /// Another field of the query, such as distribution=single-node or in_place=true
     #[arg(long, value_name = "NAME=VALUE")]
     fact: Vec<String>,
     #[command(flatten)]
     reading: ReadOptions,
+}
+
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "give the bytes in plain digits, with no unit")
 }
 
 impl Explain {
@@ -85,7 +89,16 @@ impl Explain {
         }
         let query = serde_json::from_value(query).map_err(|error| anyhow::anyhow!("--fact: {error}"))?;
         let rules = Source::new(&self.set).load(daemon, &self.reading)?;
+        ensure!(
+            data_size.or(*size_key).is_some() || collective.to_lowercase().ends_with("barrier"),
+            "give --data-size or --size-key"
+        );
         rules::query(rules.set(), &query)?;
+        if let Some(largest) = rules.max_comm_size().filter(|largest| comm_size > largest) {
+            tell(&format!(
+                "warning: above {largest} ranks, a file that needs an entry for each size leaves the choice to the library"
+            ));
+        }
         let request = v1::DecideRequest { queries: vec![query], explain: true, ..Default::default() };
         print(&rules::decide(rules.set(), &request)?[0], as_json, |decision| {
             let place = match (decision.line, rules.base()) {
@@ -133,22 +146,20 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<ExitCode> {
-        let differences = match (Source::new(&self.first), &self.second) {
+        let (differences, warnings) = match (Source::new(&self.first), &self.second) {
             (before, Some(after)) => {
                 let (before, after) =
                     (before.load(daemon, &self.reading)?, Source::new(after).load(daemon, &self.reading)?);
-                if before.base() != after.base() {
-                    let [old, new] = [&before, &after].map(|rules| rules.base().unwrap_or("none"));
-                    crate::output::tell(&format!("warning: the bases, {old} and {new}, are not compared"));
-                }
-                rules::diff(before.set(), after.set())?
+                (rules::diff(before.set(), after.set())?, rules::diff_notes(&before, &after))
             }
             (Source::Stored(name), None) => {
                 let request = v1::DiffRequest { name: name.into(), ..Default::default() };
-                daemon.read(async |client| client.diff_rule_sets(request).await)?.differences
+                let reply = daemon.read(async |client| client.diff_rule_sets(request).await)?;
+                (reply.differences, reply.warnings)
             }
             (Source::File(_), None) => bail!("name a second file or set to compare {} with", self.first),
         };
+        warn(&warnings);
         let row = |difference: &v1::RuleDifference| {
             let (ranks, others) = difference.ranges.split_first().expect("comm_size is always there");
             let others: Vec<_> = others.iter().map(|range| format!("{} {}", range.param, range.text)).collect();
@@ -162,6 +173,6 @@ impl Diff {
             true => "They choose alike for every call.".into(),
             false => table(&std::iter::once(header).chain(differences.iter().map(row)).collect::<Vec<_>>()),
         })?;
-        Ok(u8::from(self.exit_code && !differences.is_empty()).into())
+        Ok(u8::from(self.exit_code && differences.len() + warnings.len() > 0).into())
     }
 }

@@ -125,8 +125,12 @@ impl RulesCommand {
             Self::Convert(convert) => convert.run(daemon),
             Self::Put { name, file, reading, expected: Expected { if_match } } => {
                 let request = v1::PutRuleSetRequest { name, if_match, ..reading.request(&file)? };
+                let is_library_open = request.library.is_empty();
                 let stored = daemon.write(async |client| client.put_rule_set(request).await)?;
                 output::warn(&stored.warnings);
+                if is_library_open && stored.version > 1 {
+                    warn_of_new_library(daemon, &stored);
+                }
                 announce(&stored, json)
             }
             Self::Get { name, .. } if json => {
@@ -154,6 +158,15 @@ impl RulesCommand {
             }
         }
         .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// It is easy to forget --library on a later upload. The write has happened, so a failure here is none of the command's.
+fn warn_of_new_library(daemon: &Daemon, stored: &v1::StoredRuleSet) {
+    let before = format!("{}@{}", stored.name, stored.version - 1);
+    let earlier = daemon.read(async |client| client.get_rule_set(&before).await);
+    if let Some(earlier) = earlier.ok().filter(|earlier| earlier.library != stored.library) {
+        output::tell(&format!("warning: {before} is for {}, and this version for {}", earlier.library, stored.library));
     }
 }
 
@@ -195,6 +208,13 @@ impl Convert {
             anyhow::Ok(found)
         };
         let file = rules.export(&target, base.map(load).transpose()?.as_ref())?;
+        if target.library != rules.set().library() {
+            let (content, format) = (file.clone().into(), target.format.name().into());
+            let request =
+                v1::PutRuleSetRequest { content, format, library: target.library.to_string(), ..Default::default() };
+            let warnings = rankwise_api::rules::check(&request)?.rules.map(|written| written.to_reply("", 0).warnings);
+            warnings.iter().flatten().for_each(|warning| output::tell(&format!("warning: in the result, {warning}")));
+        }
         output::write(self.output.as_deref(), |out| out.write_all(file.as_bytes()))
     }
 }

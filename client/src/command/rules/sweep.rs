@@ -1,6 +1,6 @@
 //! Runs benchmarks under each algorithm.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,8 +12,9 @@ use rankwise_api::rules::tune::{self, Size, Timing};
 use rankwise_api::rules::{self, Choice, Collective, Family, Library, timings};
 
 use crate::connection::duration;
+use crate::launcher::Launch;
 use crate::output::{self, tell};
-use crate::{launcher, process};
+use crate::process;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running the benchmarks")]
@@ -42,6 +43,14 @@ struct Job {
     ranks: i64,
 }
 
+#[derive(Default)]
+pub(super) struct Swept {
+    pub(super) timings: Vec<Timing>,
+    /// Rules turn off a library's other components. By collective and ranks: the logarithms of the time without them
+    /// over that with them.
+    pub(super) handicaps: BTreeMap<(Collective, i64), Vec<f64>>,
+}
+
 fn words(command: &str) -> Result<Vec<String>> {
     shlex::split(command)
         .filter(|words| !words.is_empty())
@@ -52,30 +61,46 @@ impl Sweep {
     pub(super) fn library(&self) -> Result<Library> {
         let line: Vec<OsString> =
             words(self.launch.as_deref().unwrap_or_default())?.into_iter().map(Into::into).collect();
-        launcher::library(&line, Duration::from_secs(30))?.context("--launch does not tell the library; give --library")
+        Launch::new(&line)
+            .library(Duration::from_secs(30))?
+            .context("--launch does not tell the library; give --library")
     }
 
     /// Gives nothing without `--launch`.
-    pub(super) fn run(&self, library: Library, ranks: &[u32], commutative_only: bool) -> Result<Vec<Timing>> {
-        let Some(launch) = &self.launch else { return Ok(Vec::new()) };
+    pub(super) fn run(&self, library: Library, ranks: &[u32], commutative_only: bool) -> Result<Swept> {
+        let mut swept = Swept::default();
+        let Some(launch) = &self.launch else { return Ok(swept) };
         ensure!(library.family() != Family::Generic, "only Open MPI and MPICH can be made to run an algorithm");
         ensure!(launch.contains("{ranks}"), "--launch needs {{ranks}} where the number of ranks goes");
-        let mut timings = Vec::new();
         for (&ranks, benchmark) in ranks.iter().flat_map(|ranks| self.benchmark.iter().map(move |one| (ranks, one))) {
             let line = words(&format!("{launch} {benchmark}").replace("{ranks}", &ranks.to_string()))?;
-            self.compare(&Job { line, library, ranks: ranks.into() }, commutative_only, &mut timings)?;
+            self.compare(&Job { line, library, ranks: ranks.into() }, commutative_only, &mut swept)?;
         }
-        Ok(timings)
+        Ok(swept)
     }
 
     /// Each round runs every algorithm once, so that a busy spell does not fall on one of them.
-    fn compare(&self, job: &Job, commutative_only: bool, timings: &mut Vec<Timing>) -> Result<()> {
+    fn compare(&self, job: &Job, commutative_only: bool, swept: &mut Swept) -> Result<()> {
+        let Swept { timings, handicaps } = swept;
         let mut contenders = Vec::new();
         for round in 1..=self.repeats {
             let announce =
                 |what: &str| tell(&format!("{} ranks, round {round} of {}: {what}", job.ranks, self.repeats));
             announce("the library's choice");
-            let plain = self.time(job, None).with_context(|| job.line.join(" "))?;
+            let variables = [rules::forcing_variables(job.library, None), rules::plain_variables(job.library)];
+            let plain = self.time(job, None, &variables[0]).with_context(|| job.line.join(" "))?;
+            if variables[0] != variables[1] {
+                announce("no rules at all");
+                for (ruled, free) in
+                    plain.iter().zip(self.time(job, None, &variables[1]).with_context(|| job.line.join(" "))?)
+                {
+                    let ratio = ruled.microseconds.zip(free.microseconds).map(|(ruled, free)| (ruled / free).ln());
+                    handicaps
+                        .entry((ruled.collective, ruled.comm_size))
+                        .or_default()
+                        .extend(ratio.filter(|ratio| ratio.is_finite()));
+                }
+            }
             if round == 1 {
                 for collective in plain.iter().map(|timing| timing.collective).collect::<BTreeSet<_>>() {
                     let choices = tune::candidates(job.library, collective, job.ranks, commutative_only);
@@ -85,16 +110,18 @@ impl Sweep {
             self.record(plain, timings)?;
             for (collective, choice) in std::mem::take(&mut contenders) {
                 announce(&format!("{collective} {choice}"));
-                let timed = self.time(job, Some((collective, &choice))).unwrap_or_else(|error| {
-                    tell(&format!("warning: {error:#}"));
-                    vec![Timing {
-                        collective,
-                        choice: choice.clone(),
-                        comm_size: job.ranks,
-                        size: Size::Block(0),
-                        microseconds: None,
-                    }]
-                });
+                let forced = Some((collective, &choice));
+                let timed =
+                    self.time(job, forced, &rules::forcing_variables(job.library, forced)).unwrap_or_else(|error| {
+                        tell(&format!("warning: {error:#}"));
+                        vec![Timing {
+                            collective,
+                            choice: choice.clone(),
+                            comm_size: job.ranks,
+                            size: Size::Block(0),
+                            microseconds: None,
+                        }]
+                    });
                 contenders
                     .extend(timed.iter().all(|timing| timing.microseconds.is_some()).then_some((collective, choice)));
                 self.record(timed, timings)?;
@@ -108,12 +135,17 @@ impl Sweep {
         self.save.as_deref().map_or(Ok(()), |path| output::write(Some(path), |out| timings::table::write(timings, out)))
     }
 
-    fn time(&self, job: &Job, forced: Option<(Collective, &Choice)>) -> Result<Vec<Timing>> {
+    fn time(
+        &self,
+        job: &Job,
+        forced: Option<(Collective, &Choice)>,
+        variables: &[(String, OsString)],
+    ) -> Result<Vec<Timing>> {
         let mut command = Command::new(&job.line[0]);
         for name in rules::algorithm_variables(job.library) {
             command.env_remove(name);
         }
-        command.args(&job.line[1..]).envs(rules::forcing_variables(job.library, forced));
+        command.args(&job.line[1..]).envs(variables.iter().cloned());
         let run = process::run(&mut command, self.run_limit).context("the run failed")?;
         if !run.succeeded {
             bail!("the run failed: {}", run.gist());

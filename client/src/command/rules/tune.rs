@@ -9,7 +9,7 @@ use rankwise_api::rules::tune::{self, Gain, Timing};
 use rankwise_api::rules::{self, Collective, Library};
 use serde_json::json;
 
-use super::sweep::Sweep;
+use super::sweep::{Sweep, Swept};
 use crate::input;
 use crate::output::{self, table, tell};
 
@@ -31,7 +31,10 @@ pub(crate) struct Tune {
     /// The ranks of results that do not say; with --launch, each number of ranks to run on
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(2..1 << 31))]
     ranks: Vec<u32>,
-    /// The collective of a CSV file that does not say
+    /// Take only the rows of a CSV file that have this word in this column; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=WORD")]
+    filters: Vec<String>,
+    /// Take only this collective, which is also that of a CSV file that does not say
     #[arg(long, value_name = "NAME")]
     collective: Option<String>,
     /// An algorithm must save this share of the time, in per cent, however steady the timings
@@ -43,7 +46,7 @@ pub(crate) struct Tune {
     /// Admit the Open MPI algorithms that give wrong values for an operation that is not commutative
     #[arg(long)]
     commutative_only: bool,
-    /// Keep the last winners beyond twice the largest size and number of ranks that were timed
+    /// Keep the last winners below the smallest size that was timed, and beyond twice the largest size and ranks
     #[arg(long)]
     extrapolate: bool,
     /// For MPICH: the stored complete tree that the set will name as its base
@@ -64,11 +67,22 @@ impl Tune {
         for argument in &self.results {
             timings.extend(self.read(argument, library)?);
         }
-        timings.extend(self.sweep.run(library, &self.ranks, self.commutative_only)?);
+        let Swept { timings: swept, handicaps } = self.sweep.run(library, &self.ranks, self.commutative_only)?;
+        timings.extend(swept);
         let Self { baseline, commutative_only, extrapolate, .. } = self;
         let options =
             tune::Options { library, least_gain: self.min_gain / 100.0, baseline, commutative_only, extrapolate };
-        let tune::Tuning { rules, gains, warnings } = tune::tune(&timings, &options)?;
+        let tune::Tuning { rules, gains, mut warnings } = tune::tune(&timings, &options)?;
+        for Gain { collective, comm_size, mean_speedup, .. } in &gains {
+            let Some(logs) = handicaps.get(&(*collective, *comm_size)) else { continue };
+            let slowdown = (logs.iter().sum::<f64>() / logs.len() as f64).exp() / mean_speedup;
+            if slowdown > 1.0 + options.least_gain {
+                warnings.push(format!(
+                    "{collective} on {comm_size} ranks takes {slowdown:.2} times as long under these rules as with none, \
+                     since rules turn off han or MPICH's device collectives"
+                ));
+            }
+        }
         output::warn(&warnings);
         let file = rules::write_native(&rules, self.base.as_deref(), None);
         if self.output.is_some() || !as_json {
@@ -103,7 +117,7 @@ impl Tune {
         let timing = |row: Row| {
             let collective =
                 row.collective.or(collective).context("the file does not say which collective; give --collective")?;
-            let Some(label) = row.algorithm.as_deref().or(Some(label).filter(|label| !label.is_empty())) else {
+            let Some(label) = Some(label).filter(|label| !label.is_empty()).or(row.algorithm.as_deref()) else {
                 bail!("the file does not say which algorithm ran; write ALGORITHM={path}, or default={path}");
             };
             let comm_size = row.comm_size.or(ranks.map(i64::from));
@@ -118,7 +132,30 @@ impl Tune {
                 let line = row.line;
                 timing(row).with_context(|| format!("line {line}"))
             };
-            timings::read(Text::open(file)?)?.into_iter().map(located).collect()
+            let mut rows = timings::read(Text::open(file)?)?;
+            rows.retain(|row| {
+                collective.zip(row.collective).is_none_or(|(wanted, own)| wanted == own) && self.is_wanted(row)
+            });
+            ensure!(!rows.is_empty(), "--collective and --where leave none of its rows");
+            let is_mixed = rows.iter().any(|row| row.algorithm != rows[0].algorithm);
+            ensure!(label.is_empty() || !is_mixed, "the file names several algorithms, so it takes no label");
+            let differs = |first: &&(String, String)| {
+                rows.iter().flat_map(|row| &row.others).any(|other| other.0 == first.0 && other.1 != first.1)
+            };
+            for (column, word) in rows[0].others.iter().filter(differs) {
+                let fix = format!("--where {:?} takes one kind", format!("{column}={word}"));
+                tell(&format!(
+                    "warning: {path}: rows that differ in {column:?} count as repeats, and so as noise; {fix}"
+                ));
+            }
+            rows.into_iter().map(located).collect()
+        })
+    }
+
+    /// A file without a filter's column passes it.
+    fn is_wanted(&self, row: &Row) -> bool {
+        self.filters.iter().map(|filter| filter.split_once('=').unwrap_or((filter, ""))).all(|(column, word)| {
+            row.others.iter().all(|other| !other.0.eq_ignore_ascii_case(column) || other.1.eq_ignore_ascii_case(word))
         })
     }
 }

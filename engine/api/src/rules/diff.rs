@@ -1,8 +1,23 @@
 use rankwise_proto::v1;
 use rankwise_rules::{Difference, MOST_RANKS, Param, RuleSet, Span};
 
+use super::Rules;
 use super::decide::to_wire;
 use crate::Error;
+
+/// The changes that reach jobs and that no region shows.
+pub fn diff_notes(before: &Rules, after: &Rules) -> Vec<String> {
+    let settings = |rules: &Rules| {
+        [("base", rules.base.clone()), ("max_comm_size", rules.max_comm_size.map(|size| size.to_string()))]
+    };
+    let changed = settings(before).into_iter().zip(settings(after)).filter(|(old, new)| old != new);
+    let shown = |value: Option<String>| value.unwrap_or("none".into());
+    changed
+        .map(|((name, old), (_, new))| {
+            format!("{name} changes from {} to {}, which is not compared", shown(old), shown(new))
+        })
+        .collect()
+}
 
 pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<v1::RuleDifference>, Error> {
     let difference = |Difference { collective, ranks, limits, before, after }| v1::RuleDifference {

@@ -45,6 +45,12 @@ impl Rules {
             Format::OmpiClassic => ompi_classic::write(&set, largest)?,
             Format::OmpiJson => ompi_json::write(&set, largest)?,
             Format::MpichJson => {
+                // An uploaded tree may keep the gaps that it had. Elsewhere they stand for the base.
+                let is_alone = base.is_none() && self.format != Format::MpichJson;
+                if let Some(query) = is_alone.then(|| rankwise_rules::first_gap(&set)).flatten() {
+                    let fix = "upload a complete tree for this version and name it as the base";
+                    return Err(invalid(format!("the set has no algorithm for the query {query}; {fix}")));
+                }
                 let base = base.map(|base| base.set.for_library(target.library)).transpose();
                 mpich_json::write(
                     &set,

@@ -60,7 +60,9 @@ impl Format {
 
     /// The format of a text, or why that is unclear.
     pub(super) fn of(text: &[u8]) -> Result<Self, (u32, String)> {
-        if !text.trim_ascii_start().starts_with(b"{") && !text.trim_ascii_start().starts_with(b"/") {
+        // JSON with something before it is still no classic file.
+        let opens_object = |line: &[u8]| line.trim_ascii_start().starts_with(b"{");
+        if !text.split(|&byte| byte == b'\n').take(20).any(opens_object) && !text.trim_ascii_start().starts_with(b"/") {
             return Ok(Self::OmpiClassic);
         }
         let json = Json::parse(text, true)?;

@@ -1,7 +1,7 @@
 use rankwise_formats::Text;
 use rankwise_formats::rules::{Fault, mpich_json, ompi_classic, ompi_json};
 use rankwise_proto::{RULES_BODY_LIMIT, v1};
-use rankwise_rules::{Family, Findings, Library, MOST_RANKS, RuleSet, Severity};
+use rankwise_rules::{Family, Findings, Library, MOST_RANKS, RuleSet};
 
 use super::{Format, Rules, Target, located, native};
 use crate::{Error, invalid};
@@ -125,13 +125,13 @@ impl Rules {
     fn try_export(&self, base: Option<&Self>, findings: &mut Findings) {
         let library = self.set.library();
         let target = Target { format: Format::read_by(library), library, max_comm_size: self.max_comm_size };
-        if library.family() != Family::Generic
-            && let Err(cause) = self.export(&target, base)
-        {
-            // A fetch may still name the base.
-            let severity =
-                if library.family() == Family::Mpich && base.is_none() { Severity::Note } else { Severity::Warning };
-            findings.add(severity, 0, format!("as it stands, the set cannot be given to {library}: {cause}"));
+        match (library.family(), base) {
+            (Family::Generic, _) => {}
+            (family, base) => match self.export(&target, base) {
+                Err(cause) => findings.warn(0, format!("as it stands, the set cannot be given to {library}: {cause}")),
+                Ok(_) if family == Family::Mpich && base.is_none() => rankwise_rules::check_alone(&self.set, findings),
+                Ok(_) => {}
+            },
         }
     }
 }

@@ -9,7 +9,7 @@ mod native;
 mod variables;
 
 pub use decide::{decide, is_quick, query};
-pub use diff::diff;
+pub use diff::{diff, diff_notes};
 pub use export::{Target, write_native};
 pub use format::Format;
 pub use import::{Checked, check};
@@ -18,7 +18,7 @@ pub use rankwise_formats::timings;
 use rankwise_proto::v1;
 pub use rankwise_rules::{Choice, Collective, CollectiveRules, Family, Library, RuleSet, Value, tune};
 use sha2::{Digest, Sha256};
-pub use variables::{algorithm_variables, forcing_variables, overriding_variables, rule_variables};
+pub use variables::{algorithm_variables, forcing_variables, overriding_variables, plain_variables, rule_variables};
 
 use crate::{Error, counted, invalid};
 
@@ -59,6 +59,10 @@ impl Rules {
 
     pub fn base(&self) -> Option<&str> {
         self.base.as_deref()
+    }
+
+    pub fn max_comm_size(&self) -> Option<u32> {
+        self.max_comm_size
     }
 
     /// Changes with anything that a file or a reply could show.

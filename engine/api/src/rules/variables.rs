@@ -49,13 +49,18 @@ fn algorithm_variable(library: Library, collective: Collective) -> String {
     }
 }
 
-/// Makes `library` run one algorithm with its usual parameters, as it would under a rule. With none, the library
-/// chooses as it does with no rules at all.
-pub fn forcing_variables(library: Library, forced: Option<(Collective, &Choice)>) -> Vec<(String, OsString)> {
-    let mut variables = match library.family() {
+/// Makes `library` run as it does with no rules at all.
+pub fn plain_variables(library: Library) -> Vec<(String, OsString)> {
+    match library.family() {
         Family::OpenMpi => vec![(RULE_FILE.into(), "".into())],
         _ => vec![("MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE".into(), "".into())],
-    };
+    }
+}
+
+/// Makes `library` run as it would under a rule: with one algorithm and its usual parameters, or with its own choice.
+pub fn forcing_variables(library: Library, forced: Option<(Collective, &Choice)>) -> Vec<(String, OsString)> {
+    let mut variables = plain_variables(library);
+    variables.extend(precedence(library));
     let Some((collective, choice)) = forced else { return variables };
     let name = algorithm_variable(library, collective);
     if library.family() == Family::OpenMpi {
@@ -66,6 +71,5 @@ pub fn forcing_variables(library: Library, forced: Option<(Collective, &Choice)>
     } else {
         variables.push((name, mpich::short_name(choice).unwrap_or_default().into()));
     }
-    variables.extend(precedence(library));
     variables
 }

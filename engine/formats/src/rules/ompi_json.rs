@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jsonc_parser::ast::{Object, Value};
 use rankwise_rules::{Band, Choice, Collective, Condition, Distribution, Findings, Graph, GraphBuilder, Library, Link};
-use rankwise_rules::{MOST_RANKS, Op, Param, RuleSet, Table, open_mpi, quoted};
+use rankwise_rules::{MOST_RANKS, Op, Param, RuleSet, Span, Table, open_mpi, quoted};
 
 use super::json::Json;
 use super::{Fault, has_no_algorithms, whole_file};
@@ -61,7 +61,7 @@ impl Reader<'_> {
     fn entries(&mut self, collective: Collective, entries: &[Value]) -> Result<Graph, Fault> {
         let mut builder = GraphBuilder::default();
         let default = Link::to(self.library.default_choice(), 0);
-        let mut next = default.clone();
+        let mut read = Vec::new();
         for entry in entries.iter().rev() {
             let (entry, line) = (self.json.object(entry, "an entry")?, self.json.line(entry));
             self.check_fields(entry, &["comm_size_min", "comm_size_max", "comm_rank_distribution", "rules"]);
@@ -82,9 +82,11 @@ impl Reader<'_> {
             for rule in self.json.array(rules)?.iter().rev() {
                 first = self.rule(collective, self.json.object(rule, "a rule")?, first, &mut builder)?;
             }
-            next = first_match(&mut builder, conditions, first, next, line);
+            read.push(Entry { conditions, first, line });
         }
-        builder.finish(next).map_err(whole_file)
+        let runs = read.chunk_by(|later, earlier| earlier.lies_below(later));
+        let root = runs.fold(default, |next, run| Entry::link_run(run, next, &mut builder));
+        builder.finish(root).map_err(whole_file)
     }
 
     fn rule(
@@ -177,6 +179,42 @@ impl Reader<'_> {
                     .findings
                     .warn(line, format!("Open MPI ignores {}; it reads {}", quoted(name), known.join(", "))),
             }
+        }
+    }
+}
+
+struct Entry {
+    conditions: Vec<Condition>,
+    /// To its rules.
+    first: Link,
+    line: u32,
+}
+
+impl Entry {
+    fn span(&self, param: Param) -> Span {
+        let own = self.conditions.iter().filter(|condition| condition.param == param);
+        own.fold(Span::from(0), |span, condition| span.meet(condition.span()))
+    }
+
+    fn lies_below(&self, other: &Self) -> bool {
+        let (own, others) = (self.span(Param::CommSize), other.span(Param::CommSize));
+        let is_ordered = own.low <= own.high && own.high < others.low && others.low <= others.high;
+        is_ordered && self.span(Param::Distribution) == other.span(Param::Distribution)
+    }
+
+    /// `run` descends with no overlap, so a long one is searched by halves.
+    fn link_run(run: &[Self], next: Link, builder: &mut GraphBuilder) -> Link {
+        let mut link =
+            |entry: &Self, next| first_match(builder, entry.conditions.clone(), entry.first.clone(), next, entry.line);
+        if run.len() <= 16 {
+            return run.iter().fold(next, |next, entry| link(entry, next));
+        }
+        let step = |entry: &Self| (entry.span(Param::CommSize).low, link(entry, next.clone()), entry.line);
+        let steps: Vec<_> = run.iter().rev().map(step).collect();
+        let halved = builder.steps(Param::CommSize, &steps);
+        match run[0].conditions.iter().find(|condition| condition.param == Param::Distribution) {
+            Some(&distribution) => builder.test(vec![distribution], halved, next, steps[0].2),
+            None => halved,
         }
     }
 }

@@ -13,7 +13,7 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn line(&mut self, line: &str) -> Option<Row> {
+    pub(super) fn line(&mut self, line: &str) -> Result<Option<Row>, String> {
         if line.starts_with('#') {
             let line = line.to_ascii_lowercase();
             let words: Vec<&str> = line.split_whitespace().take(32).collect();
@@ -24,17 +24,20 @@ impl Reader {
                 ["#", "#processes", "=", count] => self.comm_size = count.parse().ok(),
                 _ => self.columns = Columns::find(&words, ["#bytes", "t_avg", "defects"]),
             }
-            return None;
+            return Ok(None);
         }
+        let Self { collective: collective @ Some(_), comm_size: comm_size @ Some(_), columns: Some(ref columns) } =
+            *self
+        else {
+            return Ok(None);
+        };
         // A size that timed out or ran out of memory has words in place of its times, and does not fit.
-        let (bytes, time, defects) = self.columns.as_ref()?.read(line)?;
-        Some(Row {
-            line: 0,
-            collective: Some(self.collective?),
-            comm_size: Some(self.comm_size?),
-            algorithm: None,
+        Ok(columns.read(line)?.map(|(bytes, time, defects)| Row {
+            collective,
+            comm_size,
             size: Size::Block(bytes),
             microseconds: defects.is_none_or(|defects| defects.parse() == Ok(0.0)).then_some(time),
-        })
+            ..Row::EMPTY
+        }))
     }
 }

@@ -9,6 +9,17 @@ use rankwise_rules::tune::Size;
 
 use crate::{Error, Text};
 
+/// What the benchmarks and the launchers print when a run goes wrong.
+const CRASHES: [&str; 7] = [
+    "DATA VALIDATION ERROR",
+    "exited on signal",
+    "Process received signal",
+    "MPI_ABORT was invoked",
+    "MPI_ERRORS_ARE_FATAL",
+    "BAD TERMINATION",
+    "Segmentation fault",
+];
+
 /// One timing, with as much as its file says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -20,6 +31,20 @@ pub struct Row {
     pub size: Size,
     /// `None` if the data were wrong.
     pub microseconds: Option<f64>,
+    /// The words in the columns of a table that mean nothing here, by column.
+    pub others: Vec<(String, String)>,
+}
+
+impl Row {
+    const EMPTY: Self = Self {
+        line: 0,
+        collective: None,
+        comm_size: None,
+        algorithm: None,
+        size: Size::Block(0),
+        microseconds: None,
+        others: Vec::new(),
+    };
 }
 
 /// Reads whichever of the three a file holds. Launchers print around and inside the benchmarks' tables, so the lines
@@ -28,9 +53,13 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
     let (mut osu, mut imb, mut table) = (osu::Reader::default(), imb::Reader::default(), table::Reader::default());
     let mut rows = Vec::new();
     text.lines(|number, line| {
-        let line = String::from_utf8_lossy(line);
+        let line = String::from_utf8_lossy(line).replace('\u{a0}', " ");
         let line = untagged(&line);
-        let found = [osu.line(line), imb.line(line), table.line(line)?];
+        if let Some(last) = rows.last().filter(|_| CRASHES.iter().any(|sign| line.contains(sign))) {
+            rows.push(Row { line: number, microseconds: None, ..Row::clone(last) });
+            return Ok(());
+        }
+        let found = [osu.line(line)?, imb.line(line)?, table.line(line)?];
         rows.extend(found.into_iter().flatten().map(|row| Row { line: number, ..row }));
         Ok(())
     })?;
@@ -67,6 +96,9 @@ fn time(field: &str) -> Option<f64> {
     field.parse().ok().filter(|time: &f64| (0.0..1e15).contains(time))
 }
 
+/// A size, a time and a verdict.
+type Cells<'a> = (i64, f64, Option<&'a str>);
+
 /// A line under a header that names these columns.
 struct Columns {
     count: usize,
@@ -82,11 +114,15 @@ impl Columns {
         Some(Self { count: header.len(), size: at(size), time: at(time)?, verdict: at(verdict) })
     }
 
-    /// The size, time and verdict of a line that fits.
-    fn read<'a>(&self, line: &'a str) -> Option<(i64, f64, Option<&'a str>)> {
+    /// `None` for a line that does not fit.
+    fn read<'a>(&self, line: &'a str) -> Result<Option<Cells<'a>>, String> {
         let fields: Vec<&str> = line.split_whitespace().take(self.count + 1).collect();
-        let fields = Some(fields).filter(|fields| fields.len() == self.count)?;
-        let size = self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0))?;
-        Some((size, time(fields[self.time])?, self.verdict.map(|at| fields[at])))
+        let size = || self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0));
+        let fits = fields.len() == self.count && fields[self.time].starts_with(|c: char| c.is_ascii_digit());
+        let Some(size) = fits.then(size).flatten() else { return Ok(None) };
+        // The benchmarks always print decimals, so a time without them was cut short.
+        let damaged = || format!("expected a time such as 12.34, found {}", rankwise_rules::quoted(fields[self.time]));
+        let time = time(fields[self.time]).filter(|_| fields[self.time].contains('.')).ok_or_else(damaged)?;
+        Ok(Some((size, time, self.verdict.map(|at| fields[at]))))
     }
 }

@@ -11,23 +11,21 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn line(&mut self, line: &str) -> Option<Row> {
+    pub(super) fn line(&mut self, line: &str) -> Result<Option<Row>, String> {
         if let Some(comment) = line.strip_prefix('#') {
             self.comment(comment.trim());
-            return None;
+            return Ok(None);
         }
-        let collective = self.collective?;
-        let (bytes, microseconds) = match line.contains("DATA VALIDATION ERROR") {
-            true => (0, None),
-            false => {
-                let (bytes, time, verdict) = self.columns.as_ref()?.read(line)?;
-                (bytes, verdict.is_none_or(|verdict| verdict.eq_ignore_ascii_case("pass")).then_some(time))
-            }
-        };
+        let (Some(collective), Some(columns)) = (self.collective, &self.columns) else { return Ok(None) };
+        let Some((bytes, time, verdict)) = columns.read(line)? else { return Ok(None) };
         // Barrier has one row, which any lone number would fit.
         self.columns.take_if(|columns| columns.size.is_none());
-        let size = super::osu_size(collective, bytes);
-        Some(Row { line: 0, collective: Some(collective), comm_size: None, algorithm: None, size, microseconds })
+        Ok(Some(Row {
+            collective: Some(collective),
+            size: super::osu_size(collective, bytes),
+            microseconds: verdict.is_none_or(|verdict| verdict.eq_ignore_ascii_case("pass")).then_some(time),
+            ..Row::EMPTY
+        }))
     }
 
     fn comment(&mut self, text: &str) {

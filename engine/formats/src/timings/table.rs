@@ -56,7 +56,7 @@ impl Column {
 /// Passes over titles up to the header.
 #[derive(Default)]
 pub(super) struct Reader {
-    header: Option<(u8, Vec<Option<Column>>)>,
+    header: Option<(u8, Vec<Option<Column>>, csv::StringRecord)>,
 }
 
 fn cells(line: &str, separator: u8) -> csv::StringRecord {
@@ -74,13 +74,16 @@ impl Reader {
         if line.contains(char::is_alphabetic) && self.header(line)? {
             return Ok(None);
         }
-        let Some((separator, columns)) = &self.header else { return Ok(None) };
+        let Some((separator, columns, names)) = &self.header else { return Ok(None) };
         let cells = cells(line, *separator);
         if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
             return Err(format!("there are {} cells under a header of {}", cells.len(), columns.len()));
         }
         let filled = columns.iter().zip(&cells).filter(|(_, cell)| !cell.is_empty());
-        row(filled.filter_map(|(column, cell)| Some(((*column)?, cell))), columns, *separator)
+        let row = row(filled.filter_map(|(column, cell)| Some(((*column)?, cell))), columns, *separator)?;
+        let unknown = columns.iter().zip(names.iter().zip(&cells)).filter(|(column, _)| column.is_none());
+        let words = unknown.map(|(_, pair)| pair).filter(|(_, cell)| cell.starts_with(char::is_alphabetic));
+        Ok(row.map(|row| Row { others: words.map(|(name, cell)| (name.into(), cell.into())).collect(), ..row }))
     }
 
     /// Takes the line as the header if it is one. Joined files repeat it.
@@ -99,7 +102,7 @@ impl Reader {
                         quoted(&names[at])
                     ));
                 }
-                self.header = Some((separator, columns));
+                self.header = Some((separator, columns, names));
                 return Ok(true);
             }
         }
@@ -112,8 +115,7 @@ fn row<'a>(
     columns: &[Option<Column>],
     separator: u8,
 ) -> Result<Option<Row>, String> {
-    let mut row =
-        Row { line: 0, collective: None, comm_size: None, algorithm: None, size: Size::Block(0), microseconds: None };
+    let mut row = Row::EMPTY;
     let (mut size, mut has_failed, mut parameters) = (None, false, String::new());
     for (column, cell) in cells {
         let expected = |what: &str| format!("expected {what}, found {}", quoted(cell));

@@ -114,6 +114,10 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
         let is_empty = matches!(size, Size::Block(0) | Size::Key(0)) && collective.stem() != "barrier";
         let is_excluded = failed.contains(&(collective, choice)) && !choice.is_default();
         let Some(time) = microseconds.filter(|_| comm_size >= 2 && !is_empty && !is_excluded) else { continue };
+        if time == 0.0 {
+            warnings.insert(format!("{collective} with {choice} has a time of 0, which is left out"));
+            continue;
+        }
         if let Some(why) = unfit(library, collective, choice, comm_size, options.commutative_only) {
             warnings.insert(why);
             continue;
@@ -127,11 +131,19 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
     for (collective, by_ranks) in &rows {
         let baseline = library.labelled(*collective, options.baseline.as_deref().unwrap_or("default"))?;
         let first = gains.len();
+        let mut uncompared = Vec::new();
         for (&ranks, points) in by_ranks {
-            match Row::new(points, &baseline, options.least_gain) {
-                Some(row) => gains.push(row.plan(*collective, ranks, axis(library, *collective), options)),
-                None => drop(warnings.insert(format!("{collective} on {ranks} ranks has no timing of {baseline}"))),
-            }
+            let Some(row) = Row::new(points, &baseline, options.least_gain) else {
+                uncompared.push(ranks.to_string());
+                continue;
+            };
+            let lacks =
+                |choice| format!("{collective} with {choice} lacks a timing at some sizes, and cannot win those");
+            warnings.extend(row.patchy().into_iter().map(lacks));
+            gains.push(row.plan(*collective, ranks, axis(library, *collective), options));
+        }
+        if !uncompared.is_empty() {
+            warnings.insert(format!("{collective} has no timing of {baseline} on {} ranks", uncompared.join(", ")));
         }
         if gains[first..].iter().flat_map(|gain| &gain.steps).any(|(_, choice)| !choice.is_default()) {
             graphs.insert(*collective, graph(&gains[first..], options)?);

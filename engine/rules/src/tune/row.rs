@@ -1,10 +1,13 @@
 //! Chooses along the sizes of one collective and communicator size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::samples::Samples;
 use super::{Gain, Options};
 use crate::{Choice, Collective, Family, Param};
+
+/// A benchmark that starts at this many bytes has left out nothing smaller that matters.
+const ONE_ELEMENT: i64 = 16;
 
 /// The timings at one size.
 pub(super) type Point<'a> = BTreeMap<&'a Choice, Samples>;
@@ -24,12 +27,23 @@ impl<'a> Row<'a> {
         (!points.is_empty()).then_some(Self { points, baseline, least_gain })
     }
 
+    /// The algorithms that were timed at some of the baseline's sizes and not at others.
+    pub(super) fn patchy(&self) -> BTreeSet<&'a Choice> {
+        let all: BTreeSet<_> = self.points.iter().flat_map(|(_, point)| point.keys().copied()).collect();
+        all.into_iter().filter(|choice| self.points.iter().any(|(_, point)| !point.contains_key(choice))).collect()
+    }
+
     /// With no `axis`, one algorithm serves every size.
     pub(super) fn plan(&self, collective: Collective, comm_size: i64, axis: Option<Param>, options: &Options) -> Gain {
         let chosen = if axis.is_some() { self.by_size() } else { vec![self.for_all_sizes(); self.points.len()] };
         let pairs = || self.points.iter().zip(&chosen);
         let speedups = pairs().map(|((_, point), choice)| point[self.baseline].mean() / point[choice].mean());
         let mut steps: Vec<_> = pairs().map(|(&(size, _), &choice)| (size, choice.clone())).collect();
+        let first_block = steps[0].0
+            / if axis.is_some_and(|axis| collective.canonical(axis) == Param::DataSize) { 1 } else { comm_size };
+        if axis.is_some() && !options.extrapolate && first_block > ONE_ELEMENT {
+            steps.insert(0, (0, options.library.default_choice()));
+        }
         steps[0].0 = 0;
         if axis.is_some() && !options.extrapolate {
             steps.push((

@@ -158,6 +158,9 @@ pub(super) fn report_words(text: &[u8], findings: &mut Findings) {
         let is_number = |word: &[u8]| {
             word.strip_prefix(b"+").or(word.strip_prefix(b"-")).unwrap_or(word).first().is_some_and(u8::is_ascii_digit)
         };
+        if line[without_comment(line).len()..].trim_ascii_end().contains(&b'\r') {
+            findings.warn(number, "only a line feed ends a comment, and not the carriage return in this one");
+        }
         let mut odd = None;
         for word in without_comment(line).split(is_break).filter(|word| !word.iter().all(u8::is_ascii_digit)) {
             for name in
