@@ -68,8 +68,13 @@ impl Case {
     }
 
     pub(crate) fn place(&self, effort: &str, threads: &str) -> Result<Answer> {
-        let mut arguments = vec!["place", "--machine-file", "machine.json", "--traffic", "traffic.mtx", "--json"];
-        arguments.extend(["--effort", effort, "--threads", threads]);
+        self.run(&["place", "--effort", effort, "--threads", threads])
+    }
+
+    /// Runs a command on the job.
+    pub(crate) fn run(&self, command: &[&str]) -> Result<Answer> {
+        let mut arguments =
+            [command, &["--machine-file", "machine.json", "--traffic", "traffic.mtx", "--json"]].concat();
         let hostlist: Option<String> =
             self.nodes.as_ref().map(|nodes| nodes.iter().map(|node| format!("n{node},")).collect());
         arguments.extend(hostlist.iter().flat_map(|list| ["--nodes", list]));

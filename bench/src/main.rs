@@ -5,6 +5,7 @@
 mod case;
 mod decisions;
 mod inputs;
+mod network;
 mod peers;
 mod plot;
 mod process;
@@ -15,6 +16,10 @@ mod serving;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+
+/// As in the daemon.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Measures rankwise on generated jobs. bench/run builds it and what it needs.
 #[derive(Parser)]
@@ -40,6 +45,12 @@ enum Part {
     Decisions,
     /// Decisions and fetches over REST against the health check
     Serving,
+    /// The packet simulator's speed and memory
+    Simulator,
+    /// A million conversions or FIFOs against encoding their reply
+    Batches,
+    /// The congestion objective against the cost objective
+    Congestion,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -53,6 +64,9 @@ fn main() -> anyhow::Result<()> {
             Part::Buckets => scaling::buckets(),
             Part::Decisions => decisions::compare()?,
             Part::Serving => serving::rates()?,
+            Part::Simulator => network::simulator()?,
+            Part::Batches => network::batches()?,
+            Part::Congestion => network::congestion()?,
         }
         println!();
     }

@@ -11,7 +11,7 @@ const EFFORTS: [&str; 3] = ["fast", "default", "best"];
 
 type Recipe = (&'static str, fn() -> Result<Case>);
 
-const CASES: [Recipe; 14] = [
+pub(crate) const CASES: [Recipe; 14] = [
     ("LAMMPS 128, tree", || Case::new(&tree([2, 2, 2]), droplets()?)),
     ("mesh 4,096, tree", || Case::new(&tree([4, 8, 8]), mesh(4096))),
     ("power law 2,048, tree", || Case::new(&tree([2, 8, 8]), power_law(2048))),

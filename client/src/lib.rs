@@ -21,6 +21,7 @@
 mod client;
 mod error;
 mod local_rules;
+mod networks;
 mod rules;
 
 pub use client::Client;
@@ -31,10 +32,13 @@ pub use rules::Watch;
 /// The API's messages.
 pub mod v1 {
     pub use rankwise_proto::v1::{
-        Condition, DecideRequest, Decision, Decisions, DeleteRuleSetRequest, DiffRequest, FactRange, File, Finding,
-        Level, LevelShare, Link, Machine, Network, Node, PlaceRequest, Placement, PlacementScore, PutMachineRequest,
-        PutRuleSetRequest, PutTrafficRequest, Query, RollBackRequest, Rule, RuleDiff, RuleDifference, RuleFile,
-        RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, StoredMachine, StoredRuleSet, StoredTraffic, Torus,
-        Traffic, Tree, Version, WatchRequest, network, scalar,
+        Condition, Congestion, CoordinatesRequest, Cutoffs, DecideRequest, Decision, Decisions, DeleteRuleSetRequest,
+        DiffRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair, Layout, Level,
+        LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, Location, Locations, Machine, Network,
+        NetworkLoad, Node, PlaceRequest, Placement, PlacementScore, PutMachineRequest, PutRuleSetRequest,
+        PutTrafficRequest, Query, Ranks, RanksRequest, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff,
+        RuleDifference, RuleFile, RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, SimulatedMessage,
+        Simulation, SimulationRequest, StoredMachine, StoredRuleSet, StoredTraffic, Synthetic, Torus, Traffic, Tree,
+        Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
     };
 }

@@ -7,7 +7,7 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
-use crate::MOST_FIELDS;
+use crate::most_parts;
 
 pub(crate) struct Bounded<Inner>(Inner);
 
@@ -34,7 +34,7 @@ impl<Out: Message + 'static, In: Message + Default + 'static> Codec for BoundedC
     }
 }
 
-impl<In: Message + Default> Decoder for Bounded<ProstDecoder<In>> {
+impl<In: Message + Default + 'static> Decoder for Bounded<ProstDecoder<In>> {
     type Item = In;
     type Error = Status;
 
@@ -43,10 +43,9 @@ impl<In: Message + Default> Decoder for Bounded<ProstDecoder<In>> {
         let mut rest = buffer.chunk();
         let mut skip =
             || decode_key(&mut rest).and_then(|(tag, kind)| skip_field(kind, tag, &mut rest, DecodeContext::default()));
-        if (0..=MOST_FIELDS).all(|_| skip().is_ok()) {
-            return Err(Status::out_of_range(format!(
-                "the message's lists hold more than the limit of {MOST_FIELDS} items"
-            )));
+        let most = most_parts::<In>();
+        if (0..=most).all(|_| skip().is_ok()) {
+            return Err(Status::out_of_range(format!("the message's lists hold more than the limit of {most} items")));
         }
         self.0.decode(buffer)
     }

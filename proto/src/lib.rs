@@ -2,15 +2,17 @@
 
 #[cfg(feature = "grpc")]
 mod codec;
+mod limits;
 mod openapi;
 mod operations;
 mod scalar;
 
-pub use openapi::openapi;
-pub use operations::{
-    Access, MACHINE_BODY_LIMIT, MOST_FIELDS, OPERATIONS, Operation, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT,
-    TRAFFIC_BODY_LIMIT,
+pub use limits::{
+    MACHINE_BODY_LIMIT, MOST_FIELDS, MOST_ITEMS, MOST_QUERIES, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT,
+    TRAFFIC_BODY_LIMIT, most_parts,
 };
+pub use openapi::openapi;
+pub use operations::{Access, OPERATIONS, Operation};
 
 /// Version 1 of the API. Messages gain fields over time, so build them with `..Default::default()`.
 #[allow(clippy::all, unreachable_pub, reason = "generated code")]

@@ -119,7 +119,9 @@ fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto
         "properties": properties,
         "additionalProperties": false,
     });
-    if message.field.iter().all(|field| field.oneof_index == Some(0) && !field.proto3_optional()) {
+    if message.field.len() > 1
+        && message.field.iter().all(|field| field.oneof_index == Some(0) && !field.proto3_optional())
+    {
         (schema["minProperties"], schema["maxProperties"]) = (1.into(), 1.into());
     }
     schema

@@ -1,15 +1,3 @@
-/// The largest request to the `Machines` service, in bytes.
-pub const MACHINE_BODY_LIMIT: usize = 32 << 20;
-/// The largest request to the `TrafficProfiles` service, in bytes.
-pub const TRAFFIC_BODY_LIMIT: usize = 512 << 20;
-/// The largest request to the `Placements` service, in bytes.
-pub const PLACEMENT_BODY_LIMIT: usize = 256 << 20;
-/// The largest request to the `RuleSets` service, in bytes.
-pub const RULES_BODY_LIMIT: usize = 32 << 20;
-
-/// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
-pub const MOST_FIELDS: usize = (1 << 23) + 64;
-
 /// Who may call an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -64,4 +52,12 @@ pub const OPERATIONS: &[Operation] = &[
     admin("RuleSets/RollBackRuleSet", "POST", "/v1/rule-sets/{name}/rollback"),
     open("RuleSets/Decide", "POST", "/v1/rule-sets/{name}/decisions"),
     open("RuleSets/DiffRuleSets", "GET", "/v1/rule-sets/{name}/diff"),
+    open("Networks/ListPresets", "GET", "/v1/presets"),
+    open("Networks/FindRoutes", "POST", "/v1/machines/{name}/routes"),
+    open("Networks/LocateRanks", "POST", "/v1/machines/{name}/coordinates"),
+    open("Networks/FindRanks", "POST", "/v1/machines/{name}/ranks"),
+    open("Networks/MapFifos", "POST", "/v1/machines/{name}/fifo-maps"),
+    open("Networks/LoadLinks", "POST", "/v1/link-loads"),
+    open("Networks/Simulate", "POST", "/v1/simulations"),
+    open("Networks/SimulateWhatIf", "POST", "/v1/what-ifs"),
 ];

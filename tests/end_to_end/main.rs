@@ -6,6 +6,7 @@ mod exec;
 mod grpc;
 mod harness;
 mod mpi;
+mod networks;
 mod placements;
 mod rule_command;
 mod rule_jobs;

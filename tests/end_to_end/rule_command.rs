@@ -67,7 +67,9 @@ fn sets_are_stored_compared_and_rolled_back() {
 fn labelled_results_become_a_set() {
     let home = Home::new();
     let osu = |small: f64, large: f64| {
-        format!("# OSU MPI Broadcast Latency Test v7.4\n# Size       Avg Latency(us)\n8    {small:.2}\n4096   {large:.2}\n")
+        format!(
+            "# OSU MPI Broadcast Latency Test v7.4\n# Size       Avg Latency(us)\n8    {small:.2}\n4096   {large:.2}\n"
+        )
     };
     home.write("plain.out", osu(2.0, 40.0));
     home.write("k=4.out", osu(3.0, 10.0));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 use rankwise::v1;
+use rankwise_api::network;
 use rankwise_proto::{MACHINE_BODY_LIMIT, TRAFFIC_BODY_LIMIT};
 use serde_json::json;
 
@@ -32,6 +33,8 @@ pub(crate) enum MachineCommand {
     Hosts { name: String },
     /// List the machines
     List,
+    /// List the Blue Gene/Q machines that need no upload
+    Presets,
     /// List the versions of a machine
     History { name: String },
     /// Delete a name; its versions stay readable as NAME@VERSION
@@ -48,7 +51,11 @@ impl MachineCommand {
                 print(&stored, json, |stored| format!("{}@{}: {}", stored.name, stored.version, stored.summary))
             }
             Self::Get { name } => {
-                print(&daemon.read(async |client| client.get_machine(&name).await)?, json, |stored| {
+                let stored = match network::preset(&name) {
+                    Some(preset) => preset?.to_reply(&name, 0),
+                    None => daemon.read(async |client| client.get_machine(&name).await)?,
+                };
+                print(&stored, json, |stored| {
                     serde_json::to_string_pretty(&stored.machine).expect("a stored machine is JSON")
                 })
             }
@@ -56,6 +63,15 @@ impl MachineCommand {
                 let hosts = daemon.read(async |client| client.hosts(&name).await)?;
                 print(&json!({"hosts": hosts}), json, |_| hosts.join("\n"))
             }
+            Self::Presets => print(&network::list_presets(), json, |list| {
+                table(
+                    &list
+                        .presets
+                        .iter()
+                        .map(|preset| [preset.name.clone(), preset.summary.clone()])
+                        .collect::<Vec<_>>(),
+                )
+            }),
             Self::List => versions(&daemon.read(async |client| client.list_machines().await)?, json),
             Self::History { name } => versions(&daemon.read(async |client| client.machine_history(&name).await)?, json),
             Self::Delete { name } => deletion(&daemon.write(async |client| client.delete_machine(&name).await)?, json),

@@ -1,30 +1,24 @@
-//! `place` and `score`, through the daemon or in this process.
+//! A job's machine, traffic and nodes, for the daemon or for this process.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use rankwise::v1;
-use rankwise_api::{Control, DescribedMachine, Traffic};
+use anyhow::{Result, ensure};
+use rankwise::{Client, v1};
+use rankwise_api::{Control, DescribedMachine, Machine, Traffic};
 
-use crate::connection::{Daemon, duration};
+use crate::connection::Daemon;
 use crate::input::{self, TrafficOptions};
-use crate::output::{self, Progress};
-use crate::summary;
+use crate::machine::WhichMachine;
+use crate::output::Progress;
 
-/// What `place` and `score` both need to know.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which-machine").required(true))]
 #[command(group = clap::ArgGroup::new("which-traffic").required(true))]
-struct Job {
-    /// A machine stored in the daemon, as NAME or NAME@VERSION
-    #[arg(long, value_name = "NAME", group = "which-machine")]
-    machine: Option<String>,
-    /// A machine file; the work is then done here, with no daemon
-    #[arg(long, value_name = "FILE", group = "which-machine")]
-    machine_file: Option<PathBuf>,
+pub(crate) struct Job {
+    #[command(flatten)]
+    machine: WhichMachine,
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
     #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
     traffic: Option<PathBuf>,
@@ -56,37 +50,53 @@ struct Job {
     threads: Option<u16>,
 }
 
+/// A job whose files have been read.
+pub(crate) struct Loaded<'a> {
+    job: &'a Job,
+    /// If the work is to be done here.
+    local: Option<(DescribedMachine, Arc<Traffic>)>,
+    /// Otherwise the name of a stored profile, or the traffic itself.
+    traffic_name: String,
+    traffic: Option<v1::Traffic>,
+}
+
 impl Job {
-    /// The machine and the traffic, if the work is to be done here.
-    fn local(&self) -> Result<Option<(DescribedMachine, Arc<Traffic>)>> {
-        let Some(path) = &self.machine_file else { return Ok(None) };
-        let machine = input::with_file(path, |file| Ok(DescribedMachine::read(file, "")?))?;
+    pub(crate) fn load(&self) -> Result<Loaded<'_>> {
+        let is_name =
+            |name: &&str| !self.machine.is_file() && !name.contains('/') && !input::may_hold_traffic(Path::new(name));
+        let stored =
+            self.traffic_name.as_deref().or(self.traffic.as_ref().and_then(|path| path.to_str()).filter(is_name));
+        let mut loaded =
+            Loaded { job: self, local: None, traffic_name: stored.unwrap_or_default().into(), traffic: None };
+        if stored.is_some() {
+            return Ok(loaded);
+        }
+        let machine = self.machine.local()?;
         let read = self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()?;
-        Ok(Some((
-            machine,
-            rankwise_api::job_traffic(
-                read.map(Arc::new),
-                None,
-                self.pattern.as_deref().unwrap_or_default(),
-                &Control::default(),
-            )?,
-        )))
+        match machine {
+            Some(machine) => {
+                let pattern = self.pattern.as_deref().unwrap_or_default();
+                loaded.local =
+                    Some((machine, rankwise_api::job_traffic(read.map(Arc::new), None, pattern, &Control::default())?));
+            }
+            None => loaded.traffic = read.as_ref().map(rankwise_api::traffic_to_wire),
+        }
+        Ok(loaded)
     }
 
-    /// For the daemon: the name of a stored profile, or the traffic itself.
-    fn remote_traffic(&self) -> Result<(String, Option<v1::Traffic>)> {
-        let Some(path) = &self.traffic else { return Ok((self.traffic_name.clone().unwrap_or_default(), None)) };
-        match path.to_str().filter(|name| !name.contains('/') && !input::may_hold_traffic(path)) {
-            Some(name) => Ok((name.into(), None)),
-            None => Ok((String::new(), Some(rankwise_api::traffic_to_wire(&self.reading.read(path)?)))),
+    pub(crate) fn read_placement(&self, path: &Path) -> Result<v1::ScoreRequest> {
+        let given = input::with_file(path, |file| Ok(rankwise_api::read_placement(file)?))?;
+        if let (Some(in_file), Some(asked)) = (given.cores_per_rank, self.cores_per_rank) {
+            ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
         }
+        Ok(given)
     }
 
     /// Where a file and a stored name were mixed up, the daemon's answer alone would mislead.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let missing =
             error.downcast_ref::<rankwise::Error>().is_some_and(|e| e.kind() == rankwise::ErrorKind::NotFound);
-        match (&self.machine, &self.traffic) {
+        match (&self.machine.machine, &self.traffic) {
             (Some(name), _)
                 if error.to_string().contains(name) && PathBuf::from(name).is_file() && name.ends_with(".json") =>
             {
@@ -99,93 +109,59 @@ impl Job {
         }
     }
 
-    fn threads(&self) -> usize {
-        self.threads.map_or(0, usize::from)
+    pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        rankwise_api::on_threads(self.threads.map_or(0, usize::from), work)?
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// rank, host and core, with tabs between and no header
-    Tsv,
-    /// the whole reply
-    Json,
-    /// for Open MPI's mpirun
-    Rankfile,
-}
-
-/// Give each rank a core of its own, at a low communication cost
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  rankwise place --machine fat-tree --traffic droplets
-  rankwise place --machine cluster --traffic profile/ --nodes 'cn[01-16]' --format rankfile --output ranks.txt
-  rankwise place --machine fat-tree --pattern stencil:8x8x4,points=27 --ranks-per-node 4 --cores-per-rank 4
-  rankwise place --machine-file cluster.json --traffic myapp.mtx.gz --effort best --time-limit 30")]
-pub(crate) struct Place {
-    #[command(flatten)]
-    job: Job,
-    /// How much to search
-    #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
-    effort: String,
-    /// auto takes the best of several mappers, and never loses to the default order
-    #[arg(long, value_parser = ["auto", "treematch"], default_value = "auto", ignore_case = true)]
-    algorithm: String,
-    /// The same job and seed give the same placement
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
-    /// End the search after this long with the best placement so far, such as 2.5 (seconds) or 500ms
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    time_limit: Option<Duration>,
-    /// How to write the placement [default: tsv]
-    #[arg(long, ignore_case = true)]
-    format: Option<Format>,
-    /// Write the placement to this file [default: standard output]
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-}
-
-impl Place {
-    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        rankwise_api::on_threads(self.job.threads(), || self.work(daemon, json))?
-    }
-
-    fn work(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let format = match (self.format, json) {
-            (None | Some(Format::Json), true) => Format::Json,
-            (Some(_), true) => bail!("--json and --format ask for different things"),
-            (format, false) => format.unwrap_or(Format::Tsv),
-        };
-        let mut request = v1::PlaceRequest {
-            machine: self.job.machine.clone().unwrap_or_default(),
+impl Loaded<'_> {
+    /// `options` says how to search.
+    pub(crate) fn place(&self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
+        let request = v1::PlaceRequest {
+            machine: self.job.machine.name(),
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node,
             cores_per_rank: self.job.cores_per_rank,
             pattern: self.job.pattern.clone().unwrap_or_default(),
-            effort: self.effort,
-            algorithm: self.algorithm,
-            seed: self.seed,
-            time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
-            ..Default::default()
+            traffic_name: self.traffic_name.clone(),
+            traffic: self.traffic.clone(),
+            ..options
         };
-        let placement = if let Some((machine, traffic)) = self.job.local()? {
-            watched(|control| rankwise_api::place(machine.machine(), &traffic, &request, control))?
-        } else {
-            (request.traffic_name, request.traffic) = self.job.remote_traffic()?;
-            daemon
-                .read(async |client| match Progress::on_terminal() {
-                    Some(bar) => client.place_with_progress(request, |done| bar.show(done)).await,
-                    None => client.place(request).await,
-                })
-                .map_err(|error| self.job.explain(error))?
+        let here = |machine: &_, traffic: &_, request: &_, _: &_| {
+            watched(|control| rankwise_api::place(machine, traffic, request, control))
         };
-        output::write(self.output.as_deref(), |out| match format {
-            Format::Tsv => rankwise_api::write_tsv(&placement, out),
-            Format::Json => output::json(&placement, out),
-            Format::Rankfile => rankwise_api::write_rankfile(&placement, out),
-        })?;
-        output::tell(&summary::of_placement(&placement));
-        Ok(())
+        self.ask(daemon, request, here, async |client, request| match Progress::on_terminal() {
+            Some(bar) => client.place_with_progress(request, |done| bar.show(done)).await,
+            None => client.place(request).await,
+        })
+    }
+
+    /// Adds the job to a placement. The traffic moves into the request.
+    pub(crate) fn score_request(&mut self, given: v1::ScoreRequest) -> v1::ScoreRequest {
+        v1::ScoreRequest {
+            machine: self.job.machine.name(),
+            nodes: self.job.nodes.clone(),
+            ranks_per_node: self.job.ranks_per_node.or(given.ranks_per_node),
+            cores_per_rank: given.cores_per_rank.or(self.job.cores_per_rank),
+            pattern: self.job.pattern.clone().unwrap_or_default(),
+            traffic_name: self.traffic_name.clone(),
+            traffic: self.traffic.take(),
+            ..given
+        }
+    }
+
+    /// Answers a request here if it can, and otherwise in the daemon.
+    pub(crate) fn ask<Request, Reply>(
+        &self,
+        daemon: &Daemon,
+        request: Request,
+        here: impl FnOnce(&Machine, &Traffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
+    ) -> Result<Reply> {
+        match &self.local {
+            Some((machine, traffic)) => Ok(here(machine.machine(), traffic, &request, &Control::default())?),
+            None => daemon.read(async |client| there(client, request).await).map_err(|error| self.job.explain(error)),
+        }
     }
 }
 
@@ -203,43 +179,4 @@ fn watched<T>(work: impl FnOnce(&Control) -> T) -> T {
         let _working = working;
         work(control)
     })
-}
-
-/// Measure an existing placement
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  rankwise score --machine fat-tree --traffic droplets --placement ranks.txt
-  rankwise score --machine-file cluster.json --traffic myapp.mtx --nodes 'cn[01-16]' --placement old.tsv --json")]
-pub(crate) struct Score {
-    /// The placement as tsv, json or an Open MPI rankfile (- for standard input)
-    #[arg(long, value_name = "FILE")]
-    placement: PathBuf,
-    #[command(flatten)]
-    job: Job,
-}
-
-impl Score {
-    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        rankwise_api::on_threads(self.job.threads(), || self.work(daemon, json))?
-    }
-
-    fn work(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let mut request = input::with_file(&self.placement, |file| Ok(rankwise_api::read_placement(file)?))?;
-        if let (Some(in_file), Some(asked)) = (request.cores_per_rank, self.job.cores_per_rank) {
-            ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
-        }
-        request.cores_per_rank = request.cores_per_rank.or(self.job.cores_per_rank);
-        request.ranks_per_node = self.job.ranks_per_node.or(request.ranks_per_node);
-        request.machine = self.job.machine.clone().unwrap_or_default();
-        request.nodes = self.job.nodes.clone();
-        request.pattern = self.job.pattern.clone().unwrap_or_default();
-        let score = if let Some((machine, traffic)) = self.job.local()? {
-            rankwise_api::score(machine.machine(), &traffic, &request, &Control::default())?
-        } else {
-            (request.traffic_name, request.traffic) = self.job.remote_traffic()?;
-            daemon.read(async |client| client.score(request).await).map_err(|error| self.job.explain(error))?
-        };
-        output::print(&score, json, summary::of_score)
-    }
 }

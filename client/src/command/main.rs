@@ -6,7 +6,10 @@ mod exec;
 mod input;
 mod job;
 mod launcher;
+mod machine;
+mod network;
 mod output;
+mod place;
 mod process;
 mod rules;
 mod summary;
@@ -40,8 +43,8 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
-    Place(job::Place),
-    Score(job::Score),
+    Place(place::Place),
+    Score(place::Score),
     #[command(subcommand)]
     Machine(documents::MachineCommand),
     #[command(subcommand)]
@@ -49,6 +52,12 @@ enum Command {
     #[command(subcommand)]
     Rules(Box<rules::RulesCommand>),
     Exec(exec::Exec),
+    Routes(network::routes::Routes),
+    Links(network::placed::Links),
+    Simulate(network::simulate::Simulate),
+    WhatIf(network::placed::WhatIf),
+    #[command(subcommand)]
+    Bgq(network::bgq::BgqCommand),
 }
 
 fn main() -> ExitCode {
@@ -59,6 +68,11 @@ fn main() -> ExitCode {
         Command::Score(command) => command.run(&daemon, json).map(succeeded),
         Command::Machine(command) => command.run(&daemon, json).map(succeeded),
         Command::Traffic(command) => command.run(&daemon, json).map(succeeded),
+        Command::Routes(command) => command.run(&daemon, json).map(succeeded),
+        Command::Links(command) => command.run(&daemon, json).map(succeeded),
+        Command::Simulate(command) => command.run(&daemon, json).map(succeeded),
+        Command::WhatIf(command) => command.run(&daemon, json).map(succeeded),
+        Command::Bgq(command) => command.run(&daemon, json).map(succeeded),
         Command::Rules(command) => command.run(&daemon, json),
         Command::Exec(command) => command.run(&daemon, json),
     };

@@ -16,7 +16,10 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         ..Default::default()
     });
     let (ranks, nodes) = (counted(placement.hosts.len(), "rank"), counted(placement.node_count as usize, "node"));
-    format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{figures}", placement.algorithm)
+    let busiest = placement.congestion.map_or(String::new(), |v1::Congestion { bytes, cost_objective_bytes, default_bytes }| {
+        format!("The busiest link carries {bytes:.4e} bytes: {cost_objective_bytes:.4e} at the lowest cost, and {default_bytes:.4e} in the default order.\n")
+    });
+    format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{busiest}{figures}", placement.algorithm)
 }
 
 pub(crate) fn of_score(score: &v1::PlacementScore) -> String {

@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use rankwise_formats::Text;
-use rankwise_proto::MOST_FIELDS;
+use rankwise_proto::{MOST_FIELDS, most_parts};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, invalid};
@@ -10,10 +10,17 @@ use crate::{Error, invalid};
 const LONGEST_MESSAGE: usize = 600;
 
 /// Reads a message. An error names the field, the line and the column.
-pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+pub fn from_json<T: DeserializeOwned + 'static>(json: &[u8]) -> Result<T, Error> {
     // An empty string takes three bytes to send and 24 to hold.
-    if json.len() > 2 * MOST_FIELDS && json.iter().filter(|&&byte| byte == b'"').count() / 2 > MOST_FIELDS {
-        return Err(invalid(format!("the message's lists hold more than the limit of {MOST_FIELDS} strings")));
+    let is_beyond =
+        |sign: u8, most: usize| json.len() > most && json.iter().filter(|&&byte| byte == sign).count() > most;
+    let parts = most_parts::<T>();
+    // The keys of a batch's items are strings too.
+    let strings = if parts < MOST_FIELDS { 32 * parts } else { MOST_FIELDS };
+    for (sign, each, most, what) in [(b'"', 2, strings, "strings"), (b'{', 1, parts, "items")] {
+        if is_beyond(sign, each * most + 1) {
+            return Err(invalid(format!("the message's lists hold more than the limit of {most} {what}")));
+        }
     }
     // Tracking the path is slow on long lists, so it is done only to explain a failure.
     serde_json::from_slice(json).map_err(|plain| {
@@ -26,7 +33,7 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
 }
 
 /// Reads a message from a file of at most `limit` bytes of text.
-pub(crate) fn from_json_file<T: DeserializeOwned>(text: Text, limit: usize) -> Result<T, Error> {
+pub(crate) fn from_json_file<T: DeserializeOwned + 'static>(text: Text, limit: usize) -> Result<T, Error> {
     from_json(&read_whole(text, limit)?)
 }
 

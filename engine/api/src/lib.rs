@@ -6,6 +6,7 @@
 mod choice;
 mod json;
 mod machine;
+pub mod network;
 mod pattern;
 mod placement;
 mod placement_file;

@@ -45,6 +45,12 @@ impl DescribedMachine {
         &self.description
     }
 
+    /// At least the hosts on any route that is listed.
+    pub fn longest_path(&self) -> usize {
+        let Network::Torus(torus) = self.machine.network() else { return 0 };
+        torus.dimensions().iter().map(|dimension| dimension.extent as usize).sum()
+    }
+
     /// One line, such as "4x4x2 torus, 32 nodes of 16 cores".
     pub fn summary(&self) -> String {
         let shape = |counts: Vec<u32>| counts.iter().map(u32::to_string).collect::<Vec<_>>().join("x");

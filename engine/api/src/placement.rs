@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use rankwise_placement::{Algorithm, Construction, Effort, Job, NodeLayout, Options, Reach, Score};
+use rankwise_placement::{
+    Algorithm, Construction, Effort, Job, NodeLayout, Objective, Options, Placement, Reach, Score,
+};
 use rankwise_proto::v1;
 use rankwise_topology::{Allocation, CoreId, Location};
 use rayon::prelude::*;
@@ -10,6 +12,7 @@ use crate::{Control, Error, Machine, Traffic, invalid};
 
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
+const OBJECTIVES: [(&str, Objective); 2] = [("cost", Objective::Cost), ("congestion", Objective::Congestion)];
 
 /// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
@@ -21,9 +24,10 @@ pub fn place(
     let options = Options {
         algorithm: choose("algorithm", &request.algorithm, &ALGORITHMS)?.unwrap_or_default(),
         effort: choose("effort", &request.effort, &EFFORTS)?.unwrap_or_default(),
+        objective: choose("objective", &request.objective, &OBJECTIVES)?.unwrap_or_default(),
         seed: request.seed,
     };
-    start_time_limit(request, control)?;
+    start_time_limit(request.time_limit_seconds, control)?;
     let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
     let outcome = rankwise_placement::place(&job, options, control)?;
     let algorithm = match outcome.construction {
@@ -46,6 +50,11 @@ pub fn place(
         algorithm: algorithm.into(),
         optimal: score.optimal,
         time_limit_reached: outcome.cut_short,
+        congestion: outcome.congestion.map(|loads| v1::Congestion {
+            bytes: loads.bytes,
+            cost_objective_bytes: loads.cost_objective_bytes,
+            default_bytes: loads.default_bytes,
+        }),
         total_bytes: traffic.total_bytes(),
         shares: shares(score, traffic),
         ..Default::default()
@@ -53,8 +62,8 @@ pub fn place(
 }
 
 /// Starts the clock on a request's time limit, unless it runs already.
-pub fn start_time_limit(request: &v1::PlaceRequest, control: &Control) -> Result<(), Error> {
-    match request.time_limit_seconds {
+pub fn start_time_limit(seconds: Option<f64>, control: &Control) -> Result<(), Error> {
+    match seconds {
         Some(seconds) if seconds > 0.0 => {
             control.limit_time(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
         }
@@ -64,6 +73,49 @@ pub fn start_time_limit(request: &v1::PlaceRequest, control: &Control) -> Result
     Ok(())
 }
 
+/// A placement in a request, with the job that it is for.
+pub(crate) struct Given<'a> {
+    pub(crate) nodes: Option<&'a str>,
+    pub(crate) ranks_per_node: Option<u32>,
+    pub(crate) cores_per_rank: Option<u32>,
+    pub(crate) hosts: &'a [String],
+    pub(crate) cores: &'a [u32],
+}
+
+/// From any request that has these fields.
+macro_rules! given {
+    ($request:expr) => {
+        $crate::placement::Given {
+            nodes: $request.nodes.as_deref(),
+            ranks_per_node: $request.ranks_per_node,
+            cores_per_rank: $request.cores_per_rank,
+            hosts: &$request.hosts,
+            cores: &$request.cores,
+        }
+    };
+}
+pub(crate) use given;
+
+impl Given<'_> {
+    pub(crate) fn check<'a>(&self, machine: &'a Machine, traffic: &'a Traffic) -> Result<(Job<'a>, Placement), Error> {
+        let job = job(machine, traffic, self.nodes, self.ranks_per_node, self.cores_per_rank)?;
+        if self.hosts.len() != self.cores.len() {
+            return Err(invalid(format!(
+                "the placement has {} hosts but {} cores",
+                self.hosts.len(),
+                self.cores.len()
+            )));
+        }
+        let locate = |(rank, (host, &core)): (usize, (&String, &u32))| {
+            let node = machine.node_named(host).map_err(|error| invalid(format!("rank {rank}: {error}")))?;
+            Ok(Location { node, core: CoreId(core) })
+        };
+        let placement =
+            job.placement(self.hosts.iter().zip(self.cores).enumerate().map(locate).collect::<Result<_, Error>>()?)?;
+        Ok((job, placement))
+    }
+}
+
 /// Measures a given placement. The arguments are as for [`place`].
 pub fn score(
     machine: &Machine,
@@ -71,20 +123,8 @@ pub fn score(
     request: &v1::ScoreRequest,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
-    let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
-    if request.hosts.len() != request.cores.len() {
-        return Err(invalid(format!(
-            "the placement has {} hosts but {} cores",
-            request.hosts.len(),
-            request.cores.len()
-        )));
-    }
-    let locate = |(rank, (host, &core)): (usize, (&String, &u32))| {
-        let node = machine.node_named(host).map_err(|error| invalid(format!("rank {rank}: {error}")))?;
-        Ok(Location { node, core: CoreId(core) })
-    };
-    let locations = request.hosts.iter().zip(&request.cores).enumerate().map(locate).collect::<Result<_, Error>>()?;
-    let score = rankwise_placement::score(&job, &job.placement(locations)?, control)?;
+    let (job, placement) = given!(request).check(machine, traffic)?;
+    let score = rankwise_placement::score(&job, &placement, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,
         default_cost: score.default_cost,

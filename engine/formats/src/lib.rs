@@ -2,6 +2,7 @@
 //!
 //! Readers of large files stream their input. All allocate only for what they have really read, never for a size in a header.
 
+pub mod columns;
 pub mod matrix_market;
 pub mod monitoring;
 pub mod placement_table;

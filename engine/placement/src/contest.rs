@@ -1,6 +1,9 @@
 //! Lets the constructions compete, from the cheapest up, until one meets the lower bound or the effort is spent.
 
+use rankwise_topology::Links;
+
 use crate::bound::{likely_cost, lower_bound, meets};
+use crate::congestion::{Congestion, relieve};
 use crate::effort::{Lead, Plan};
 use crate::lattice::{Embedding, Lattice, embed, stretch};
 use crate::random::Random;
@@ -22,6 +25,15 @@ pub enum Algorithm {
     TreeMatch,
 }
 
+/// What to make small.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Objective {
+    #[default]
+    Cost,
+    /// The bytes on the busiest link.
+    Congestion,
+}
+
 /// Where a placement came from, before any refinement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Construction {
@@ -35,6 +47,7 @@ pub enum Construction {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub algorithm: Algorithm,
+    pub objective: Objective,
     pub effort: Effort,
     pub seed: u64,
 }
@@ -44,16 +57,20 @@ pub struct Outcome {
     pub placement: Placement,
     pub construction: Construction,
     pub score: Score,
+    /// For that objective.
+    pub congestion: Option<Congestion>,
     /// Whether the time limit ended the search.
     pub cut_short: bool,
 }
 
 /// Gives each rank of `job` a slot of its own.
 pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
+    let links = (options.objective == Objective::Congestion).then(|| Links::bounded(job.machine.network()));
+    let links = links.transpose().map_err(|error| Error::Invalid(error.to_string()))?;
     let default_order = || Candidate::new(job, job.default_order(), Construction::DefaultOrder);
     let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
     let (default, mut bound) = (best.tally.clone(), lower_bound(job, lattice.as_ref()));
-    let Candidate { placement, construction, tally } = match options.algorithm {
+    let mut best = match options.algorithm {
         Algorithm::Auto => {
             let mut contest = Contest { job, control, bound, best };
             contest.solve_if_tiny();
@@ -62,12 +79,20 @@ pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, 
         }
         Algorithm::TreeMatch => tree_match(job, control).unwrap_or(best),
     };
+    let mut congestion = None;
+    if let Some(links) = links {
+        let (placement, from_default, loads) = relieve(job, &links, best.placement, options, control)?;
+        best =
+            Candidate::new(job, placement, if from_default { Construction::DefaultOrder } else { best.construction });
+        congestion = Some(loads);
+    }
     if control.is_cancelled() {
         return Err(Error::Cancelled);
     }
+    let Candidate { placement, construction, tally } = best;
     debug_assert!(job.placement(placement.0.clone()).is_ok());
     let score = Score::new(job, &tally, &default, bound);
-    Ok(Outcome { placement, construction, score, cut_short: control.was_cut_short() })
+    Ok(Outcome { placement, construction, score, congestion, cut_short: control.was_cut_short() })
 }
 
 pub(crate) struct Candidate {

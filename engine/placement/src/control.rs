@@ -36,7 +36,7 @@ impl Control {
     }
 
     /// Whether to give up the remaining work. Only ask when there is some: a yes is recorded as a search cut short.
-    pub(crate) fn should_stop(&self) -> bool {
+    pub fn should_stop(&self) -> bool {
         let stop = self.is_cancelled() || self.time_limit.get().is_some_and(|end| Instant::now() >= *end);
         if stop {
             self.cut_short.store(true, Relaxed);

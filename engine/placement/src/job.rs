@@ -102,7 +102,7 @@ impl<'a> Job<'a> {
         self.allocation.nodes().flat_map(slots)
     }
 
-    pub(crate) fn default_order(&self) -> Placement {
+    pub fn default_order(&self) -> Placement {
         Placement(self.slots().take(self.ranks()).collect())
     }
 }

@@ -8,6 +8,7 @@
 
 mod bisect;
 mod bound;
+mod congestion;
 mod contest;
 mod control;
 mod effort;
@@ -17,6 +18,7 @@ mod grid;
 mod job;
 mod lattice;
 mod layout;
+mod loads;
 mod multilevel;
 mod pattern;
 mod random;
@@ -28,11 +30,13 @@ mod threads;
 mod traffic;
 mod treematch;
 
-pub use contest::{Algorithm, Construction, Options, Outcome, place};
+pub use congestion::Congestion;
+pub use contest::{Algorithm, Construction, Objective, Options, Outcome, place};
 pub use control::Control;
 pub use effort::Effort;
 pub use job::{Job, Placement};
 pub use layout::NodeLayout;
+pub use loads::{Flow, Loads, flows};
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use score::{Reach, Score, Share, score};
 pub use threads::on_threads;

@@ -46,6 +46,34 @@ impl Case {
         self.entries.iter().map(|&(src, dst, bytes)| bytes * self.distance(at[src as usize], at[dst as usize])).sum()
     }
 
+    /// Walks each route digit by digit. A link is known by its level or dimension, its place and its way.
+    fn busiest_link(&self, at: &[Location]) -> f64 {
+        let mut loads = std::collections::HashMap::<_, f64>::new();
+        for &(src, dst, bytes) in &self.entries {
+            let (mut here, goal) = (at[src as usize].node.0, at[dst as usize].node.0);
+            for (index, &(count, _)) in self.network.iter().enumerate() {
+                let span = size(&self.network[index + 1..]);
+                let mut cross = |place, way| *loads.entry((index, place, way)).or_default() += bytes;
+                match &self.torus {
+                    None if here / span == goal / span => {}
+                    None => {
+                        [(here / span, true), (goal / span, false)].into_iter().for_each(|(end, up)| cross(end, up))
+                    }
+                    Some((wraps, _)) => {
+                        let (mut x, y) = (here / span % count, goal / span % count);
+                        let plus = (y > x) != (wraps[index] && x.abs_diff(y) > count / 2);
+                        while x != y {
+                            cross(here, plus);
+                            let next = (x + if plus { 1 } else { count - 1 }) % count;
+                            (here, x) = (here - x * span + next * span, next);
+                        }
+                    }
+                }
+            }
+        }
+        loads.into_values().fold(0.0, f64::max)
+    }
+
     fn cores(&self) -> Vec<Location> {
         let cores = |&node| (0..size(&self.node)).map(move |core| Location { node: NodeId(node), core: CoreId(core) });
         self.nodes.iter().flat_map(cores).collect()
@@ -194,6 +222,22 @@ proptest! {
         prop_assert!(outcome.score.cost <= outcome.score.default_cost);
         let rescored = case.with_job((None, 1), |job| score(job, &job.placement(outcome.placement.locations().into())?, &Control::default()));
         prop_assert_eq!(rescored, Ok(outcome.score));
+    }
+
+    #[test]
+    fn congestion_is_true_and_never_above_that_of_the_cost_objective(case in any_case(40), seed: u64) {
+        let options = Options { objective: Objective::Congestion, ..fast(seed) };
+        let (calm, cheap) = (case.place_on(3, options), case.place(fast(seed)));
+        case.check(&calm);
+        let (loads, near) = (calm.congestion.unwrap(), |found: f64, outcome: &Outcome| {
+            let expected = case.busiest_link(outcome.placement.locations());
+            (found - expected).abs() <= 1e-9 * case.entries.iter().map(|entry| entry.2).sum::<f64>()
+        });
+        prop_assert!(near(loads.bytes, &calm) && near(loads.cost_objective_bytes, &cheap), "{loads:?}");
+        prop_assert!(loads.bytes <= loads.cost_objective_bytes.min(loads.default_bytes));
+        if seed % 8 == 0 {
+            prop_assert_eq!(calm, case.place_on(1, options));
+        }
     }
 
     #[test]

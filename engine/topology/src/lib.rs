@@ -1,18 +1,21 @@
-//! Machines, their host names and the distance between two cores.
+//! Machines, their host names, the distance between two cores and the route between two nodes.
 //!
 //! A [`Machine`] is valid by construction and takes space for its description only: a torus of 2^25 nodes is a few
 //! numbers, and distances are computed from them.
 
 mod allocation;
+pub mod bgq;
 mod hierarchy;
 pub mod hostlist;
 mod hosts;
+mod links;
 mod machine;
 mod metric;
 mod torus;
 
 pub use allocation::Allocation;
 pub use hierarchy::{Hierarchy, Level};
+pub use links::{Axis, LinkEnds, LinkId, Links};
 pub use machine::{Machine, Network};
 pub use metric::{Address, Metric, Separation};
 pub use torus::{Dimension, Torus};

@@ -1,5 +1,6 @@
 //! The gRPC side of each operation, with health and reflection.
 
+mod networks;
 mod rules;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use rankwise_api::{Control, DescribedMachine, Traffic};
 use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
+use rankwise_proto::v1::networks_server::NetworksServer;
 use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
 use rankwise_proto::v1::rule_sets_server::RuleSetsServer;
@@ -41,6 +43,7 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
         .add_service(MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT))
         .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
         .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
+        .add_service(NetworksServer::new(grpc.clone()).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
@@ -55,6 +58,7 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
         TrafficProfilesServer::<Grpc>::NAME,
         PlacementsServer::<Grpc>::NAME,
         RuleSetsServer::<Grpc>::NAME,
+        NetworksServer::<Grpc>::NAME,
     ];
     let mut reported = None;
     loop {

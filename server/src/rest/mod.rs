@@ -1,5 +1,6 @@
 //! The REST side of each operation: its request message is put together from the path, the query and the body.
 
+mod networks;
 mod rules;
 
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/placements", post(place))
         .route("/v1/scores", post(score))
         .merge(rules::routes())
+        .merge(networks::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Kind::WrongMethod.because(format!("{} does not take {}", quoted(uri.path()), quoted(method.as_str())))
         })
@@ -148,6 +150,18 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
         message.map(Self).map_err(|error| Kind::Invalid.because(rankwise_api::reword_json_error(&error.to_string())))
     }
 }
+
+/// The name of a `POST`, which its body may repeat.
+fn named(in_url: PathName, in_body: &mut String) -> Result<()> {
+    let Path(name) = in_url.map_err(|error| Kind::Invalid.because(error.body_text()))?;
+    if !in_body.is_empty() && *in_body != name {
+        return Err(Kind::Invalid.because("the URL and the body give different names"));
+    }
+    *in_body = name;
+    Ok(())
+}
+
+type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
 
 /// Refuses a body that claims to pass `limit` unread, and one that does pass it as soon as it has.
 async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {

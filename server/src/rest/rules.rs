@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Path, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use rankwise_proto::{RULES_BODY_LIMIT, v1};
 
-use super::{Shared, Url, body, json_body, json_response, long_reply};
+use super::{PathName, Shared, Url, body, json_body, json_response, long_reply, named};
 use crate::auth::Admin;
 use crate::documents::TaggedRules;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::service::{RuleFile, Service};
 
 /// A reply with more rules on its paths is encoded off the async threads.
@@ -90,18 +90,6 @@ async fn delete(
     fields.if_match = tags(&headers, header::IF_MATCH).or(fields.if_match);
     service.delete_rule_set(&admin, fields).await.map(Json)
 }
-
-/// The name of a `POST`, which its body may repeat.
-fn named(in_url: PathName, in_body: &mut String) -> Result<()> {
-    let Path(name) = in_url.map_err(|error| Kind::Invalid.because(error.body_text()))?;
-    if !in_body.is_empty() && *in_body != name {
-        return Err(Kind::Invalid.because("the URL and the body give different names"));
-    }
-    *in_body = name;
-    Ok(())
-}
-
-type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
 
 async fn roll_back(State(service): Shared, admin: Admin, name: PathName, request: Request) -> Result<Response> {
     let if_match = tags(request.headers(), header::IF_MATCH);

@@ -1,5 +1,6 @@
 //! The operations, one method each, shared by REST and gRPC.
 
+mod networks;
 mod rules;
 
 use std::sync::Arc;
@@ -50,6 +51,18 @@ impl Service {
         self.catalog.get(Reference::parse(reference, D::NOUN)?).await
     }
 
+    /// A stored machine, or a preset, whose version is 0.
+    async fn machine(&self, reference: &str) -> Result<Found<DescribedMachine>> {
+        match api::network::preset(reference) {
+            Some(preset) => Ok(Found {
+                document: Arc::new(preset.map_err(|cause| Kind::NotFound.because(cause.to_string()))?),
+                name: reference.into(),
+                version: 0,
+            }),
+            None => self.find(reference).await,
+        }
+    }
+
     pub(crate) async fn put_machine(&self, admin: &Admin, request: v1::PutMachineRequest) -> Result<v1::StoredMachine> {
         let v1::PutMachineRequest { name, content, format } = request;
         plain_name(&name, DescribedMachine::NOUN)?;
@@ -68,18 +81,23 @@ impl Service {
     }
 
     pub(crate) async fn get_machine(&self, request: v1::NameRequest) -> Result<v1::StoredMachine> {
-        let found = self.find::<DescribedMachine>(&request.name).await?;
+        let found = self.machine(&request.name).await?;
         Ok(found.document.to_reply(&found.name, found.version))
     }
 
     pub(crate) async fn list_hosts(&self, request: v1::ListHostsRequest) -> Result<v1::HostList> {
-        let (mut reference, mut first) = (Reference::parse(&request.name, DescribedMachine::NOUN)?, 0);
+        let (mut reference, mut first) = (request.name.clone(), 0);
         if !request.page_token.is_empty() {
             let parts =
-                request.page_token.split_once('-').and_then(|(v, at)| Some((Some(v.parse().ok()?), at.parse().ok()?)));
-            (reference.version, first) = parts.ok_or_else(|| bad_token(&request.page_token))?;
+                request.page_token.split_once('-').and_then(|(v, at)| Some((v.parse().ok()?, at.parse().ok()?)));
+            let (version, at): (u32, _) = parts.ok_or_else(|| bad_token(&request.page_token))?;
+            // A preset has no versions.
+            if !reference.starts_with(api::network::PRESET_PREFIX) {
+                reference = format!("{}@{version}", Reference::parse(&reference, DescribedMachine::NOUN)?.name);
+            }
+            first = at;
         }
-        let Found { document, version, .. } = self.catalog.get::<DescribedMachine>(reference).await?;
+        let Found { document, version, .. } = self.machine(&reference).await?;
         let list = move || api::list_hosts(document.machine(), first, request.page_size);
         let (hosts, next) = tokio::task::spawn_blocking(list).await.map_err(Error::internal)?;
         Ok(v1::HostList {
@@ -137,8 +155,8 @@ impl Service {
     /// `control` lets the caller watch the progress.
     pub(crate) async fn place(&self, mut request: v1::PlaceRequest, control: Arc<Control>) -> Result<v1::Placement> {
         // Time in the queue counts against the limit, so a job that waited long does not also search long.
-        api::start_time_limit(&request, &control)?;
-        let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
+        api::start_time_limit(request.time_limit_seconds, &control)?;
+        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
@@ -149,7 +167,7 @@ impl Service {
     }
 
     pub(crate) async fn score(&self, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {
-        let Found { document, version: machine_version, .. } = self.find::<DescribedMachine>(&request.machine).await?;
+        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;

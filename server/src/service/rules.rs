@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
+use rankwise_api::Control;
 use rankwise_api::rules::{self, Format, Target};
-use rankwise_api::{Control, DescribedMachine};
 use rankwise_proto::v1;
 
 use super::Service;
@@ -121,7 +121,7 @@ impl Service {
     }
 
     pub(crate) async fn get_machine_rule_file(&self, request: v1::RuleFileRequest) -> Result<RuleFile> {
-        let Found { document, name, .. } = self.find::<DescribedMachine>(&request.name).await?;
+        let Found { document, name, .. } = self.machine(&request.name).await?;
         let unnamed = || Kind::NotFound.because(format!("the machine \"{name}\" names no rule_set"));
         let name = document.description().rule_set.clone().ok_or_else(unnamed)?;
         self.get_rule_file(v1::RuleFileRequest { name, ..request }).await

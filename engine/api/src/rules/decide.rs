@@ -1,11 +1,10 @@
-use rankwise_proto::v1;
+use rankwise_proto::{MOST_QUERIES, v1};
 use rankwise_rules::{Choice, Collective, Distribution, Family, Hierarchy, Link, MOST_RANKS, Query, Rule, RuleSet};
 
 use super::native;
 use crate::choice::choose;
 use crate::{Error, invalid};
 
-const MOST_QUERIES: usize = 1 << 16;
 /// The most rules that the paths of one reply may list, and explain.
 const MOST_STEPS: usize = 1 << 22;
 const MOST_EXPLAINED: usize = 1 << 16;

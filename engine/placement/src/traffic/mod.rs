@@ -66,6 +66,14 @@ impl Traffic {
         (&self.partners[self.span(rank)], &self.exchanged[self.span(rank)])
     }
 
+    /// A rank's partners, with the bytes that it sends to each and receives from each.
+    pub(crate) fn exchanges(&self, rank: usize) -> impl Iterator<Item = (u32, f64, f64)> + '_ {
+        self.span(rank).map(|at| {
+            let sent = self.sent.as_ref().map_or(self.exchanged[at] / 2.0, |sent| sent[at]);
+            (self.partners[at], sent, self.exchanged[at] - sent)
+        })
+    }
+
     /// Visits each pair whose higher rank is one of `ranks`, with its bytes and the `values` of its two ranks.
     #[inline]
     pub(crate) fn visit_pairs<T: Copy>(&self, ranks: Range<usize>, values: &[T], mut visit: impl FnMut(f64, T, T)) {

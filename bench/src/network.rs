@@ -1,0 +1,150 @@
+//! The simulator, batches of conversions, and the congestion objective.
+
+#[path = "../../engine/netsim/tests/model/plain.rs"]
+mod plain;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use rankwise::v1;
+use rankwise_api::{Control, network};
+use rankwise_netsim::{Message, Model, Simulation, Workload};
+use rankwise_topology::{Links, NodeId};
+use serde_json::Value;
+
+use crate::case::torus;
+use crate::process::measure;
+
+/// The quickest of three, in seconds.
+fn timed<T>(mut work: impl FnMut() -> T) -> (f64, T) {
+    let once = |_| {
+        let started = Instant::now();
+        let result = work();
+        (started.elapsed().as_secs_f64(), result)
+    };
+    (0..3).map(once).min_by(|a, b| a.0.total_cmp(&b.0)).expect("it ran")
+}
+
+pub(crate) fn simulator() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("cube.json"), torus(&[8, 8, 8], 1).to_string())?;
+    println!("| Uniform traffic | Chunk-hops | CPU s | Million a second | MB |\n|---|--:|--:|--:|--:|");
+    for (name, arguments) in [
+        ("8x8x8, 50 packets a node, 640 ns apart", "--machine-file cube.json --mean-gap-ns 640"),
+        ("The same, 2,000 packets a node", "--machine-file cube.json --mean-gap-ns 640 --messages-per-node 2000"),
+        (
+            "Two slots, twice the saturating load",
+            "--machine-file cube.json --load 2 --buffer-chunks 2 --messages-per-node 200",
+        ),
+        ("Mira, 10 packets a node at half that load", "--machine preset:mira --load 0.5 --messages-per-node 10"),
+    ] {
+        let arguments: Vec<_> = ["simulate", "--json"].into_iter().chain(arguments.split(' ')).collect();
+        let usage = measure(&std::env::current_exe()?.with_file_name("rankwise"), &arguments, folder.path())?;
+        let reply: v1::Simulation = serde_json::from_slice(&std::fs::read(folder.path().join("stdout"))?)?;
+        let (hops, seconds) = (reply.chunk_hops, usage.cpu_seconds);
+        println!(
+            "| {name} | {hops} | {seconds:.2} | {:.1} | {:.0} |",
+            f64::from(hops) / seconds / 1e6,
+            usage.megabytes
+        );
+    }
+
+    let cube = rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "")?;
+    let (cube, model, mut random) =
+        (cube.machine().network(), Model { jitter: false, ..Model::default() }, rand_mt::Mt::new(1));
+    let message = |at: u32| {
+        let (to, start_ns) = (NodeId(random.next_u32() % 512), f64::from(random.next_u32() % 32_000_000) / 1e3);
+        Message { from: NodeId(at % 512), to, bytes: 512, start_ns }
+    };
+    let messages: Vec<_> = (0..512 * 50).map(message).collect();
+    let (baseline, expected) = timed(|| plain::simulate(&Links::new(cube), model, &messages));
+    let (ours, report) =
+        timed(|| Simulation::new(cube, model, Workload::Messages(messages.clone()))?.run(&Control::default()));
+    anyhow::ensure!(
+        report?.latencies_ns.into_iter().eq(expected.into_iter().map(|one| Some(one.0))),
+        "the two disagree"
+    );
+    println!(
+        "\nWith no jitter it is {:.1} times as fast as the plain implementation with one event queue.",
+        baseline / ours
+    );
+    Ok(())
+}
+
+pub(crate) fn batches() -> Result<()> {
+    let sequoia = network::preset("preset:sequoia").expect("it is a preset")?;
+    let (machine, control, mut random) = (sequoia.machine(), &Control::default(), rand_mt::Mt::new(1));
+    let layout = Some(v1::Layout { mapping: "TABCDE".into(), processes_per_node: Some(16), ..Default::default() });
+    let ranks = (0..1_000_000).map(|_| random.next_u32() % (16 * machine.node_count())).collect();
+    let request = v1::CoordinatesRequest { layout: layout.clone(), ranks, ..Default::default() };
+    println!("| A million | Computing, ms | Over encoding JSON | Over encoding protobuf |\n|---|--:|--:|--:|");
+    let locations = batch("ranks to coordinates", || network::locate_ranks(machine, &request, control))?.locations;
+    let pair = |(one, other): (&v1::Location, &v1::Location)| v1::FifoPair {
+        local: one.coords.clone(),
+        remote: other.coords.clone(),
+    };
+    let request = v1::FifoRequest {
+        pairs: locations.iter().zip(locations.iter().rev()).map(pair).collect(),
+        ..Default::default()
+    };
+    batch("FIFOs of pairs", || network::map_fifos(machine, &request, control))?;
+    let locations = locations.into_iter().map(|at| v1::Location { coords: at.coords, ..Default::default() }).collect();
+    let request = v1::RanksRequest { layout, locations, ..Default::default() };
+    batch("coordinates to ranks", || network::find_ranks(machine, &request, control))?;
+    Ok(())
+}
+
+/// Computing includes checking the request and building the reply's messages.
+fn batch<Reply: prost::Message + serde::Serialize>(
+    name: &str,
+    answer: impl FnMut() -> Result<Reply, rankwise_api::Error>,
+) -> Result<Reply> {
+    let (computing, reply) = timed(answer);
+    let reply = reply?;
+    let (json, protobuf) = (timed(|| serde_json::to_vec(&reply)).0, timed(|| reply.encode_to_vec()).0);
+    println!("| {name} | {:.0} | {:.2} | {:.2} |", 1e3 * computing, computing / json, computing / protobuf);
+    Ok(reply)
+}
+
+pub(crate) fn congestion() -> Result<()> {
+    println!("| Job | Busiest link | Cost | CPU time | Simulated completion |\n|---|--:|--:|--:|--:|");
+    let mut logs = Vec::new();
+    for (name, make) in crate::peers::CASES {
+        let case = make()?;
+        let [cheap, calm] = ["cost", "congestion"].map(|objective| {
+            let answer = case.run(&["place", "--objective", objective, "--threads", "1"])?;
+            std::fs::rename(case.folder.path().join("stdout"), case.folder.path().join("placement.json"))?;
+            let what_if = name
+                .contains("torus")
+                .then(|| case.run(&["what-if", "--placement", "placement.json", "--budget", "4000000"]));
+            let completion = what_if
+                .transpose()?
+                .map(|run| figure(&run.reply["placed"]["completion_ns"]) / figure(&run.reply["scale"]));
+            anyhow::Ok((answer, completion))
+        });
+        let ((cheap, before), (calm, after)) = (cheap?, calm?);
+        let loads = &calm.reply["congestion"];
+        let ratios = [
+            Some(figure(&loads["bytes"]) / figure(&loads["cost_objective_bytes"])),
+            Some(calm.cost() / cheap.cost()),
+            Some(calm.usage.cpu_seconds / cheap.usage.cpu_seconds),
+            after.zip(before).map(|(after, before)| after / before),
+        ];
+        println!("| {name} |{}", cells(ratios));
+        logs.push(ratios.map(|ratio| ratio.map(f64::ln)));
+    }
+    let mean = |at: usize| {
+        let known: Vec<f64> = logs.iter().filter_map(|row| row[at]).collect();
+        Some((known.iter().sum::<f64>() / known.len() as f64).exp())
+    };
+    println!("| **Geometric mean** |{}", cells([0, 1, 2, 3].map(mean)));
+    Ok(())
+}
+
+fn figure(value: &Value) -> f64 {
+    value.as_f64().expect("the reply has it")
+}
+
+fn cells(ratios: [Option<f64>; 4]) -> String {
+    ratios.map(|ratio| ratio.map_or(" |".into(), |ratio| format!(" {ratio:.2} |"))).concat()
+}

@@ -1,0 +1,54 @@
+//! The machine that a command is about, in the daemon or in this process.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rankwise::Client;
+use rankwise_api::{Control, DescribedMachine, Machine, network};
+
+use crate::connection::Daemon;
+use crate::input;
+
+#[derive(clap::Args)]
+#[group(id = "which-machine", required = true, multiple = false)]
+pub(crate) struct WhichMachine {
+    /// A machine stored in the daemon, as NAME or NAME@VERSION; or one that needs no daemon, such as preset:mira
+    #[arg(long, value_name = "NAME")]
+    pub(crate) machine: Option<String>,
+    /// A machine file; the work is then done here, with no daemon
+    #[arg(long, value_name = "FILE")]
+    machine_file: Option<PathBuf>,
+}
+
+impl WhichMachine {
+    /// For a request.
+    pub(crate) fn name(&self) -> String {
+        self.machine.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.machine_file.is_some()
+    }
+
+    /// The machine, if the work can be done here.
+    pub(crate) fn local(&self) -> Result<Option<DescribedMachine>> {
+        match &self.machine_file {
+            Some(path) => input::with_file(path, |file| Ok(Some(DescribedMachine::read(file, "")?))),
+            None => Ok(network::preset(&self.name()).transpose()?),
+        }
+    }
+
+    /// Answers a request here if it can, and otherwise in the daemon.
+    pub(crate) fn ask<Request, Reply>(
+        &self,
+        daemon: &Daemon,
+        request: Request,
+        here: impl FnOnce(&Machine, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
+    ) -> Result<Reply> {
+        match self.local()? {
+            Some(machine) => Ok(here(machine.machine(), &request, &Control::default())?),
+            None => daemon.read(async |client| there(client, request).await),
+        }
+    }
+}

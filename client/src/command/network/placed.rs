@@ -1,0 +1,129 @@
+//! `links` and `what-if`: a placement on the network, beside the default order.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rankwise::{Client, v1};
+use rankwise_api::network;
+use rankwise_proto::MOST_ITEMS;
+
+use super::simulate::{CAVEAT, Model, side_by_side, warn_if_cut_short};
+use crate::connection::Daemon;
+use crate::job::{Job, Loaded};
+use crate::output::{print, table, tell};
+
+#[derive(clap::Args)]
+struct Placed {
+    /// The placement as tsv, json or an Open MPI rankfile (- for standard input) [default: place the job first]
+    #[arg(long, value_name = "FILE")]
+    placement: Option<PathBuf>,
+    #[command(flatten)]
+    job: Job,
+}
+
+impl Placed {
+    fn load(&self, daemon: &Daemon) -> Result<(Loaded<'_>, v1::ScoreRequest)> {
+        let mut loaded = self.job.load()?;
+        let given = match &self.placement {
+            Some(path) => self.job.read_placement(path)?,
+            None => {
+                let v1::Placement { hosts, cores, .. } = loaded.place(daemon, v1::PlaceRequest::default())?;
+                v1::ScoreRequest { hosts, cores, ..Default::default() }
+            }
+        };
+        let request = loaded.score_request(given);
+        Ok((loaded, request))
+    }
+}
+
+/// A request that has the fields of a `ScoreRequest`, and some more.
+macro_rules! extended {
+    ($score:expr, $message:ident { $($field:ident),* }) => {{
+        let v1::ScoreRequest { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern } = $score;
+        v1::$message { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, $($field),* }
+    }};
+}
+
+/// Show the busiest links under a placement, and under the default order
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rankwise links --machine midplane --traffic droplets --placement ranks.txt
+  rankwise links --machine preset:midplane --pattern fft:64x128 --all --json")]
+pub(crate) struct Links {
+    #[command(flatten)]
+    placed: Placed,
+    /// How many links to list [default: 10]
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+    /// List every link that carries any bytes
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+}
+
+impl Links {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        let reply = self.placed.job.on_threads(|| {
+            let ((loaded, score), limit) =
+                (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
+            loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)
+        })?;
+        print(&reply, json, |reply| {
+            let sides = [("here", &reply.placed), ("default order", &reply.default_order)];
+            sides.map(|(name, load)| load.as_ref().map_or(String::new(), |load| describe(name, load))).join("\n\n")
+        })
+    }
+}
+
+fn describe(name: &str, load: &v1::NetworkLoad) -> String {
+    let v1::NetworkLoad { busiest_bytes, mean_bytes, links_used, links, .. } = load;
+    let row = |link: &v1::LinkLoad| {
+        [format!("  {}", link.src), link.dst.clone(), link.direction.clone(), format!("{:.0}", link.bytes)]
+    };
+    let header = ["  FROM", "TO", "WAY", "BYTES"].map(String::from);
+    match links_used {
+        0 => format!("{name}: no bytes leave a node"),
+        _ => format!(
+            "{name}: {busiest_bytes:.4e} bytes on the busiest link, and a mean of {mean_bytes:.4e} on the {links_used} in use\n{}",
+            table(&std::iter::once(header).chain(links.iter().map(row)).collect::<Vec<_>>())
+        ),
+    }
+}
+
+/// Simulate a job's exchange under a placement, and under the default order
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rankwise what-if --machine midplane --traffic droplets --placement ranks.txt
+  rankwise what-if --machine preset:midplane --pattern stencil:32x16x16")]
+pub(crate) struct WhatIf {
+    #[command(flatten)]
+    placed: Placed,
+    /// Scale the volumes down until the larger run has about this many chunk-hops [default: 8388608]
+    #[arg(long, value_name = "N")]
+    budget: Option<u32>,
+    #[command(flatten)]
+    model: Model,
+}
+
+impl WhatIf {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        let reply = self.placed.job.on_threads(|| {
+            let ((loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
+            let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
+            let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
+            loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)
+        })?;
+        let [placed, default] = [&reply.placed, &reply.default_order].map(|run| run.clone().unwrap_or_default());
+        print(&reply, json, |_| side_by_side([("here", &placed), ("default order", &default)]))?;
+        warn_if_cut_short([&placed, &default]);
+        if reply.scale < 1.0 {
+            tell(&format!(
+                "Both runs sent {:.3e} of the volumes, to fit {} chunk-hops.",
+                reply.scale, reply.budget_chunk_hops
+            ));
+        }
+        tell(CAVEAT);
+        Ok(())
+    }
+}

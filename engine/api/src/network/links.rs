@@ -1,0 +1,66 @@
+use rankwise_placement::{Flow, Loads, flows};
+use rankwise_proto::{MOST_ITEMS, v1};
+use rankwise_topology::{LinkEnds, LinkId, Links, Network, NodeId};
+
+use crate::placement::{Given, given};
+use crate::{Control, Error, Machine, Traffic, invalid};
+
+pub(super) const USUALLY_LISTED: usize = 10;
+
+/// The caller has looked up the request's machine and traffic.
+pub fn load_links(
+    machine: &Machine,
+    traffic: &Traffic,
+    request: &v1::LinkLoadRequest,
+    control: &Control,
+) -> Result<v1::LinkLoads, Error> {
+    let (links, limit) =
+        (Links::bounded(machine.network())?, request.limit.map_or(USUALLY_LISTED, |limit| limit as usize));
+    if limit > MOST_ITEMS {
+        return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
+    }
+    let [placed, default] = both_flows(machine, traffic, given!(request))?;
+    let load =
+        |flows: &[Flow]| Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit));
+    let (placed, default) = rayon::join(|| load(&placed), || load(&default));
+    Ok(v1::LinkLoads { placed: Some(placed?), default_order: Some(default?), ..Default::default() })
+}
+
+/// What crosses the network under a placement, and under the default order.
+pub(super) fn both_flows(machine: &Machine, traffic: &Traffic, given: Given) -> Result<[Vec<Flow>; 2], Error> {
+    let (job, placement) = given.check(machine, traffic)?;
+    Ok(rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into())
+}
+
+pub(super) fn describe(machine: &Machine, links: &Links, loads: &Loads, limit: usize) -> v1::NetworkLoad {
+    let (links_used, total_bytes) = loads.used().fold((0, 0.0), |(count, sum), (_, bytes)| (count + 1, sum + bytes));
+    v1::NetworkLoad {
+        busiest_bytes: loads.highest(),
+        mean_bytes: total_bytes / f64::from(links_used.max(1)),
+        links: loads
+            .busiest(limit)
+            .into_iter()
+            .map(|(link, bytes)| v1::LinkLoad { bytes, ..named(machine, links, link) })
+            .collect(),
+        total_bytes,
+        links_used,
+    }
+}
+
+fn named(machine: &Machine, links: &Links, link: LinkId) -> v1::LinkLoad {
+    let (src, dst, direction) = match (links.ends(link), machine.network()) {
+        (LinkEnds::Torus { from, to, dimension, plus }, _) => {
+            (machine.host_name(from), machine.host_name(to), format!("{dimension}{}", if plus { '+' } else { '-' }))
+        }
+        (LinkEnds::Tree { level, member, up }, Network::Tree(tree)) => {
+            let levels = tree.levels();
+            let switch = |level: usize, member| format!("{} {member}", levels[level].name);
+            let own = if level + 1 == levels.len() { machine.host_name(NodeId(member)) } else { switch(level, member) };
+            let parent =
+                level.checked_sub(1).map_or("root".into(), |above| switch(above, member / levels[level].count));
+            if up { (own, parent, "up".into()) } else { (parent, own, "down".into()) }
+        }
+        (LinkEnds::Tree { .. }, Network::Torus(_)) => unreachable!("the links are this machine's"),
+    };
+    v1::LinkLoad { src, dst, direction, bytes: 0.0 }
+}

@@ -1,0 +1,113 @@
+use rand_mt::Mt;
+use rankwise_placement::Error;
+
+use crate::invalid;
+
+/// A credit is a message of this many bytes.
+const CREDIT_BYTES: f64 = 8.0;
+/// The mean jitter of a link, as a share of a chunk's time, and of a router in nanoseconds.
+pub(crate) const LINK_JITTER: f64 = 1.0 / 200.0;
+pub(crate) const ROUTER_JITTER_NS: f64 = 1.0;
+/// Time advances by chunk times, so a delay of very many of them would be slow to pass.
+const LONGEST_DELAY_IN_CHUNKS: f64 = 10_000.0;
+
+/// The network's parameters. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Model {
+    pub bytes_per_ns: f64,
+    pub chunk_bytes: u32,
+    pub packet_bytes: u32,
+    /// For each directed link.
+    pub slots: u32,
+    pub router_ns: f64,
+    pub jitter: bool,
+    pub seed: u64,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            bytes_per_ns: 2.0,
+            chunk_bytes: 32,
+            packet_bytes: 512,
+            slots: 2048,
+            router_ns: 0.1,
+            jitter: true,
+            seed: 0,
+        }
+    }
+}
+
+impl Model {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let within = |name: &str, value: f64, low: f64, high: f64| match (low..=high).contains(&value) {
+            true => Ok(()),
+            false => Err(invalid(format!("{name} is {value}; it must be from {low} to {high}"))),
+        };
+        within("bytes_per_ns", self.bytes_per_ns, 1e-6, 1e4)?;
+        within("chunk_bytes", self.chunk_bytes.into(), 1.0, (1 << 30).into())?;
+        within("packet_bytes", self.packet_bytes.into(), 1.0, (1 << 30).into())?;
+        within("buffer_chunks", self.slots.into(), 2.0, (1 << 20).into())?;
+        within("router_ns", self.router_ns, 0.0, 1e9)?;
+        let delay = self.router_ns + if self.jitter { ROUTER_JITTER_NS } else { 0.0 };
+        if delay > LONGEST_DELAY_IN_CHUNKS * self.chunk_ns() {
+            let ratio = delay / self.chunk_ns();
+            return Err(invalid(format!(
+                "a router takes {ratio:.0} times as long as a chunk; the limit is {LONGEST_DELAY_IN_CHUNKS}"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn chunk_ns(&self) -> f64 {
+        f64::from(self.chunk_bytes) / self.bytes_per_ns
+    }
+
+    pub(crate) fn credit_ns(&self) -> f64 {
+        CREDIT_BYTES / self.bytes_per_ns
+    }
+
+    /// Beyond this, a double no longer tells the moments within a chunk's time apart.
+    pub(crate) fn latest_ns(&self) -> f64 {
+        1e12 * self.chunk_ns()
+    }
+
+    /// Even an empty message has one.
+    pub(crate) fn packets(&self, bytes: u64) -> u64 {
+        bytes.div_ceil(self.packet_bytes.into()).max(1)
+    }
+
+    pub(crate) fn chunks_in_packet(&self, bytes: u32) -> u32 {
+        bytes.div_ceil(self.chunk_bytes).max(1)
+    }
+
+    pub(crate) fn chunks(&self, bytes: u64) -> f64 {
+        let full = self.packets(bytes) - 1;
+        let last = (bytes - full * u64::from(self.packet_bytes)) as u32;
+        full as f64 * f64::from(self.chunks_in_packet(self.packet_bytes)) + f64::from(self.chunks_in_packet(last))
+    }
+
+    /// Traffic and jitter have a stream each, so that switching jitter off leaves the messages as they were.
+    pub(crate) fn random(&self, stream: u32) -> Random {
+        Random(Mt::new_with_key([self.seed as u32, (self.seed >> 32) as u32, stream]))
+    }
+}
+
+pub(crate) struct Random(Mt);
+
+impl Random {
+    /// In (0, 1].
+    #[inline]
+    pub(crate) fn unit(&mut self) -> f64 {
+        (f64::from(self.0.next_u32()) + 1.0) / 2f64.powi(32)
+    }
+
+    #[inline]
+    pub(crate) fn exponential(&mut self, mean: f64) -> f64 {
+        -mean * self.unit().ln()
+    }
+
+    pub(crate) fn below(&mut self, bound: u32) -> u32 {
+        ((u128::from(self.0.next_u64()) * u128::from(bound)) >> 64) as u32
+    }
+}

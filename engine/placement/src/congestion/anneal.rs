@@ -1,0 +1,194 @@
+//! Anneals items, which are ranks or whole nodes' contents, over slots of nodes.
+
+use rankwise_topology::{Links, NodeId};
+use rustc_hash::FxHashMap;
+
+use super::Search;
+use crate::random::Random;
+
+/// Each round looks afresh for the busiest links, and for the items whose bytes cross them.
+const MOST_ROUNDS: u64 = 200;
+/// A link counts as busy from this share of the highest load.
+const BUSY: f64 = 0.9;
+
+/// A node, and one of its slots.
+type Site = (NodeId, u32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Partner {
+    pub(super) item: u32,
+    pub(super) sent: f64,
+    pub(super) received: f64,
+}
+
+pub(super) struct Items {
+    starts: Vec<u32>,
+    partners: Vec<Partner>,
+}
+
+impl Items {
+    /// `pairs` come in order of their item, and each is there from both its ends.
+    pub(super) fn new(count: usize, pairs: impl Iterator<Item = (u32, Partner)>) -> Self {
+        let mut starts = vec![0; count + 1];
+        let partners = pairs.inspect(|&(item, _)| starts[item as usize + 1] += 1).map(|(_, partner)| partner).collect();
+        (0..count).for_each(|item| starts[item + 1] += starts[item]);
+        Self { starts, partners }
+    }
+
+    fn of(&self, item: u32) -> &[Partner] {
+        &self.partners[self.starts[item as usize] as usize..self.starts[item as usize + 1] as usize]
+    }
+}
+
+pub(super) struct Sites<'a> {
+    /// By item.
+    of: Vec<Site>,
+    holders: FxHashMap<Site, u32>,
+    slots: usize,
+    is_open: &'a dyn Fn(NodeId) -> bool,
+}
+
+impl<'a> Sites<'a> {
+    pub(super) fn new(of: Vec<Site>, slots: usize, is_open: &'a dyn Fn(NodeId) -> bool) -> Self {
+        Self { holders: of.iter().copied().zip(0..).collect(), of, slots, is_open }
+    }
+
+    fn node(&self, item: u32) -> NodeId {
+        self.of[item as usize].0
+    }
+}
+
+/// The loads, and a change to them that is being tried.
+struct Trial<'a> {
+    links: &'a Links,
+    loads: Vec<f64>,
+    changes: Vec<f64>,
+    changed: Vec<u32>,
+    steps: u64,
+}
+
+impl Trial<'_> {
+    fn add(&mut self, from: NodeId, to: NodeId, bytes: f64) {
+        self.steps += 2;
+        if from != to && bytes != 0.0 {
+            let before = self.changed.len();
+            self.links.route(from, to, |link| {
+                self.changes[link.0 as usize] += bytes;
+                self.changed.push(link.0);
+            });
+            self.steps += (self.changed.len() - before) as u64;
+        }
+    }
+
+    /// Moves the bytes between `item` and its partners, but for `other`, which trades places with it.
+    fn shift(&mut self, items: &Items, sites: &Sites, item: u32, to: NodeId, other: Option<u32>) {
+        let from = sites.node(item);
+        for &Partner { item: partner, sent, received } in items.of(item) {
+            let at = sites.node(partner);
+            self.add(from, at, -sent);
+            if Some(partner) == other {
+                self.add(to, from, sent);
+            } else {
+                self.add(to, at, sent);
+                self.add(at, from, -received);
+                self.add(at, to, received);
+            }
+        }
+    }
+
+    /// Keeps the change if it raises the sum of the loads' eighth powers by less than `allowed`, in units of `top`.
+    fn settle(&mut self, top: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
+        let (scale, mut rise) = (top.recip(), 0.0);
+        kept.clear();
+        for link in self.changed.drain(..) {
+            let (load, change) = (self.loads[link as usize], std::mem::take(&mut self.changes[link as usize]));
+            if change != 0.0 {
+                rise += ((load + change) * scale).powi(8) - (load * scale).powi(8);
+                kept.push((link, load + change));
+            }
+        }
+        let is_kept = rise < allowed && !kept.is_empty();
+        kept.iter().filter(|_| is_kept).for_each(|&(link, load)| self.loads[link as usize] = load);
+        is_kept
+    }
+}
+
+impl Search<'_> {
+    /// The sites at which the busiest link carried least.
+    pub(super) fn anneal(&self, items: &Items, mut sites: Sites, steps: u64, random: &mut Random) -> Vec<Site> {
+        let zeros = || vec![0.0; self.links.count()];
+        let mut trial = Trial { links: self.links, loads: zeros(), changes: zeros(), changed: Vec::new(), steps: 0 };
+        let all = 0..sites.of.len() as u32;
+        let mut survey = self.links.count() as u64 / 8 + items.partners.len() as u64;
+        for (item, partner) in all.clone().flat_map(|item| items.of(item).iter().map(move |partner| (item, partner))) {
+            self.links.route(sites.node(item), sites.node(partner.item), |link| {
+                trial.loads[link.0 as usize] += partner.sent;
+                survey += 1;
+            });
+        }
+        let rounds = (steps / (3 * survey + 1)).clamp(2, MOST_ROUNDS);
+        let (mut best, mut kept) = ((f64::INFINITY, Vec::new()), Vec::new());
+        for round in 0..=rounds {
+            let top = trial.loads.iter().copied().fold(0.0, f64::max);
+            if top < best.0 * (1.0 - 1e-9) {
+                best = (top, sites.of.clone());
+            }
+            if round == rounds || top == 0.0 || self.control.should_stop() {
+                break;
+            }
+            let busy = self.busy_pairs(items, &sites, &trial.loads, BUSY * top);
+            let temperature = 0.05 * self.heat * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
+            let end = trial.steps + steps / rounds;
+            while trial.steps < end && !busy.is_empty() && !self.control.is_cancelled() {
+                trial.steps += 8;
+                let Some((item, site)) = self.propose(items, &sites, busy[random.below(busy.len())], random) else {
+                    continue;
+                };
+                let (home, other) = (sites.of[item as usize], sites.holders.get(&site).copied());
+                trial.shift(items, &sites, item, site.0, other);
+                other.into_iter().for_each(|other| trial.shift(items, &sites, other, home.0, Some(item)));
+                if trial.settle(top, -temperature * random.unit().ln(), &mut kept) {
+                    sites.holders.remove(&home);
+                    for (moved, site) in other.map(|other| (other, home)).into_iter().chain([(item, site)]) {
+                        sites.of[moved as usize] = site;
+                        sites.holders.insert(site, moved);
+                    }
+                }
+            }
+        }
+        best.1
+    }
+
+    /// The senders and receivers of the bytes on the links that carry at least `level`.
+    fn busy_pairs(&self, items: &Items, sites: &Sites, loads: &[f64], level: f64) -> Vec<[u32; 2]> {
+        let pairs =
+            (0..sites.of.len() as u32).flat_map(|item| items.of(item).iter().map(move |partner| (item, partner)));
+        let is_busy = |&(item, partner): &(u32, &Partner)| {
+            let mut is_busy = false;
+            self.links
+                .route(sites.node(item), sites.node(partner.item), |link| is_busy |= loads[link.0 as usize] >= level);
+            is_busy && partner.sent > 0.0
+        };
+        pairs.filter(is_busy).map(|(item, partner)| [item, partner.item]).collect()
+    }
+
+    /// One end of a busy pair, and a site on or beside the node of one of its partners.
+    fn propose(&self, items: &Items, sites: &Sites, pair: [u32; 2], random: &mut Random) -> Option<(u32, Site)> {
+        let end = random.below(2);
+        let (item, partners) = (pair[end], items.of(pair[end]));
+        let near = [pair[1 - end], partners[random.below(partners.len())].item, item][random.below(3)];
+        let mut node = sites.node(near).0;
+        if near == item || sites.slots == 1 || random.below(4) == 0 {
+            node = match self.links.axes() {
+                [] => node.checked_add_signed(random.below(33) as i32 - 16)?,
+                axes => {
+                    let axis = &axes[random.below(axes.len())];
+                    let at = node / axis.stride % axis.dimension.extent;
+                    node - at * axis.stride + axis.dimension.step(at, random.below(2) == 0) * axis.stride
+                }
+            };
+        }
+        let node = Some(NodeId(node)).filter(|&node| node != sites.node(item) && (sites.is_open)(node))?;
+        Some((item, (node, random.below(sites.slots) as u32)))
+    }
+}

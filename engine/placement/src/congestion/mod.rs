@@ -1,0 +1,131 @@
+//! Lowers the load on the busiest link, starting from a placement of low cost.
+//!
+//! The highest load alone gives a search nothing to follow, so it lowers the sum of the loads' eighth powers, and
+//! keeps the state whose highest load was least. Whole nodes move first, then single ranks.
+
+mod anneal;
+
+use anneal::{Items, Partner, Sites};
+use rankwise_topology::{Links, NodeId};
+use rayon::prelude::*;
+
+use crate::loads::{Flow, Loads, flows};
+use crate::random::Random;
+use crate::{Control, Effort, Error, Job, Options, Placement};
+
+/// Updates of a link's load for each rank, at the default effort.
+const STEPS: f64 = 30_000.0;
+/// Smaller jobs get the budget of this size, and beyond the other it grows with the square root only.
+const SMALL: f64 = 500.0;
+const LARGE: f64 = 4_000.0;
+
+/// The load on the busiest link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Congestion {
+    pub bytes: f64,
+    /// Under the placement that the cost objective gives.
+    pub cost_objective_bytes: f64,
+    pub default_bytes: f64,
+}
+
+/// A placement whose busiest link carries no more than that of `cheap` or of the default order, and whether it
+/// descends from the default order.
+pub(crate) fn relieve(
+    job: &Job,
+    links: &Links,
+    cheap: Placement,
+    options: Options,
+    control: &Control,
+) -> Result<(Placement, bool, Congestion), Error> {
+    let measured =
+        |placement: Placement| Ok((Loads::new(links, &flows(job, &placement), control)?.highest(), placement));
+    let (cheap, default) = rayon::join(|| measured(cheap), || measured(job.default_order()));
+    let (cheap, default): ((f64, Placement), (f64, Placement)) = (cheap?, default?);
+    let (cost_objective_bytes, default_bytes) = (cheap.0, default.0);
+    let from_default = default_bytes < cost_objective_bytes;
+    let mut best = if from_default { default } else { cheap };
+
+    let ranks = (job.ranks() as f64).max(SMALL);
+    let usual = STEPS * ranks.min((ranks * LARGE).sqrt());
+    let ladder = [(Effort::Fast, 0.1, 1), (Effort::Default, 0.5, 2), (Effort::Best, 8.0, 2)];
+    let random = Random::new(!options.seed);
+    for (rung, (_, share, chains)) in
+        ladder.into_iter().enumerate().filter(|(_, (effort, ..))| *effort <= options.effort)
+    {
+        if best.0 == 0.0 || control.should_stop() {
+            break;
+        }
+        let chain = |chain: usize| {
+            let (mut random, steps) = (random.fork(2 * rung + chain), (usual * share) as u64);
+            // One chain stays near its start, and the other may roam.
+            let search = Search { job, links, control, heat: [0.1, 1.0][chain] };
+            let moved = search.move_nodes(&best.1, steps / 2, &mut random);
+            measured(search.move_ranks(moved, steps / 2, &mut random))
+        };
+        let found: Vec<_> = (0..chains).into_par_iter().map(chain).collect::<Result<_, Error>>()?;
+        best = found.into_iter().fold(best, |best, other| if other.0 < best.0 * (1.0 - 1e-9) { other } else { best });
+    }
+    Ok((best.1, from_default, Congestion { bytes: best.0, cost_objective_bytes, default_bytes }))
+}
+
+struct Search<'a> {
+    job: &'a Job<'a>,
+    links: &'a Links,
+    control: &'a Control,
+    heat: f64,
+}
+
+impl Search<'_> {
+    /// Swaps the contents of two nodes, of which one may be empty.
+    fn move_nodes(&self, placement: &Placement, steps: u64, random: &mut Random) -> Placement {
+        let used = used_nodes(placement);
+        let item = |node: NodeId| used.binary_search(&node).expect("it has a rank") as u32;
+        let both_ways = |Flow { from, to, bytes }| {
+            let (from, to) = (item(from), item(to));
+            [
+                (from, Partner { item: to, sent: bytes, received: 0.0 }),
+                (to, Partner { item: from, sent: 0.0, received: bytes }),
+            ]
+        };
+        let mut pairs: Vec<_> = flows(self.job, placement).into_iter().flat_map(both_ways).collect();
+        pairs.sort_by_key(|(own, partner)| (*own, partner.item));
+        pairs.dedup_by(|(own, partner), (earlier, kept)| {
+            let is_same = (*own, partner.item) == (*earlier, kept.item);
+            if is_same {
+                (kept.sent, kept.received) = (kept.sent + partner.sent, kept.received + partner.received);
+            }
+            is_same
+        });
+        let is_open = |node| self.job.allocation.contains(node);
+        let sites = Sites::new(used.iter().map(|&node| (node, 0)).collect(), 1, &is_open);
+        let moved = self.anneal(&Items::new(used.len(), pairs.into_iter()), sites, steps, random);
+        let mut placement = placement.clone();
+        placement.0.iter_mut().for_each(|at| at.node = moved[item(at.node) as usize].0);
+        placement
+    }
+
+    /// Swaps ranks, or moves one to a free slot, among the nodes in use.
+    fn move_ranks(&self, mut placement: Placement, steps: u64, random: &mut Random) -> Placement {
+        let (used, cores) = (used_nodes(&placement), self.job.layout.first_cores());
+        let partners = |rank: usize| {
+            let exchanges = self.job.traffic.exchanges(rank);
+            exchanges.map(move |(item, sent, received)| (rank as u32, Partner { item, sent, received }))
+        };
+        let items = Items::new(self.job.ranks(), (0..self.job.ranks()).flat_map(partners));
+        let slots =
+            placement.0.iter().map(|at| (at.node, cores.binary_search(&at.core).expect("it is on a slot") as u32));
+        let is_open = |node| used.binary_search(&node).is_ok();
+        let moved = self.anneal(&items, Sites::new(slots.collect(), cores.len(), &is_open), steps, random);
+        for (at, (node, slot)) in placement.0.iter_mut().zip(moved) {
+            (at.node, at.core) = (node, cores[slot as usize]);
+        }
+        placement
+    }
+}
+
+fn used_nodes(placement: &Placement) -> Vec<NodeId> {
+    let mut nodes: Vec<_> = placement.0.iter().map(|at| at.node).collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}

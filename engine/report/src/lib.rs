@@ -1,0 +1,5 @@
+//! Replies drawn for people.
+
+mod latency;
+
+pub use latency::latency_against_load;

@@ -1,0 +1,36 @@
+use std::any::TypeId;
+
+use crate::v1;
+
+/// The largest request to the `Machines` service, in bytes.
+pub const MACHINE_BODY_LIMIT: usize = 32 << 20;
+/// The largest request to the `TrafficProfiles` service, in bytes.
+pub const TRAFFIC_BODY_LIMIT: usize = 512 << 20;
+/// The largest request to the `Placements` and `Networks` services, in bytes.
+pub const PLACEMENT_BODY_LIMIT: usize = 256 << 20;
+/// The largest request to the `RuleSets` service, in bytes.
+pub const RULES_BODY_LIMIT: usize = 32 << 20;
+
+/// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
+pub const MOST_FIELDS: usize = (1 << 23) + 64;
+/// The most queries in a request for decisions.
+pub const MOST_QUERIES: usize = 1 << 16;
+/// The most pairs, ranks, locations or messages in a request to `Networks`.
+pub const MOST_ITEMS: usize = 1 << 21;
+
+/// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes two bytes to send, and
+/// up to hundreds to hold.
+pub fn most_parts<T: 'static>() -> usize {
+    let batches = [
+        TypeId::of::<v1::RoutesRequest>(),
+        TypeId::of::<v1::RanksRequest>(),
+        TypeId::of::<v1::FifoRequest>(),
+        TypeId::of::<v1::SimulationRequest>(),
+    ];
+    // The slack leaves room for the other fields, and lets a list that is just too long get a plainer message.
+    match TypeId::of::<T>() {
+        kind if kind == TypeId::of::<v1::DecideRequest>() => MOST_QUERIES + 64,
+        kind if batches.contains(&kind) => MOST_ITEMS + 64,
+        _ => MOST_FIELDS,
+    }
+}
