@@ -81,7 +81,14 @@ impl<T: Copy + Default> Calendar<T> {
         self.due.pop().expect("it was peeked").1
     }
 
+    /// Today's events, the next last.
+    #[inline]
+    pub(crate) fn due(&self) -> &[(Moment, T)] {
+        &self.due
+    }
+
     /// Sorts a day's events into `due`. Times that are spread over the day are first dealt into as many hours.
+    #[inline(never)]
     fn open(&mut self, mut events: Vec<(Moment, T)>) {
         let latest_first = |event: &(Moment, T)| std::cmp::Reverse(event.0);
         if events.len() <= FEW {

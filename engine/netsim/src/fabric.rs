@@ -6,6 +6,8 @@ use rankwise_topology::{Dimension, LinkEnds, LinkId, Links, NodeId};
 
 /// No link: before a chunk's first, or after its last.
 pub(crate) const NONE: u32 = u32::MAX;
+/// Up to this many links stay in the processor's cache.
+const CACHED_LINKS: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Chunk {
@@ -75,6 +77,16 @@ impl Fabric {
         };
         let links = (0..numbering.count() as u32).map(link).collect();
         Self { links, fewest_free: slots, fields, addresses, ports, queues: Vec::new(), spare_queues: Vec::new() }
+    }
+
+    /// Loads links that are about to be used. In a loop of their own, their cache misses overlap.
+    #[inline]
+    pub(crate) fn warm(&self, links: impl Iterator<Item = u32>) {
+        if self.links.len() > CACHED_LINKS {
+            std::hint::black_box(
+                links.fold(0, |sum, link| sum ^ self.links.get(link as usize).map_or(0, |link| link.free)),
+            );
+        }
     }
 
     /// The port by which to leave `here`, or `None` at the goal.

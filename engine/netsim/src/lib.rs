@@ -8,6 +8,7 @@ mod calendar;
 mod exchange;
 mod fabric;
 mod model;
+mod random;
 mod report;
 mod run;
 mod sources;

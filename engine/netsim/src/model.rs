@@ -1,7 +1,7 @@
-use rand_mt::Mt;
 use rankwise_placement::Error;
 
 use crate::invalid;
+use crate::random::Random;
 
 /// A credit is a message of this many bytes.
 const CREDIT_BYTES: f64 = 8.0;
@@ -89,25 +89,6 @@ impl Model {
 
     /// Traffic and jitter have a stream each, so that switching jitter off leaves the messages as they were.
     pub(crate) fn random(&self, stream: u32) -> Random {
-        Random(Mt::new_with_key([self.seed as u32, (self.seed >> 32) as u32, stream]))
-    }
-}
-
-pub(crate) struct Random(Mt);
-
-impl Random {
-    /// In (0, 1].
-    #[inline]
-    pub(crate) fn unit(&mut self) -> f64 {
-        (f64::from(self.0.next_u32()) + 1.0) / 2f64.powi(32)
-    }
-
-    #[inline]
-    pub(crate) fn exponential(&mut self, mean: f64) -> f64 {
-        -mean * self.unit().ln()
-    }
-
-    pub(crate) fn below(&mut self, bound: u32) -> u32 {
-        ((u128::from(self.0.next_u64()) * u128::from(bound)) >> 64) as u32
+        Random::new(self.seed, stream)
     }
 }

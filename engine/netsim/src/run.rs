@@ -7,12 +7,15 @@ use rankwise_topology::{Links, Network, Torus};
 
 use crate::calendar::{Calendar, Moment};
 use crate::fabric::{Chunk, Fabric, NONE};
-use crate::model::{LINK_JITTER, ROUTER_JITTER_NS, Random};
+use crate::model::{LINK_JITTER, ROUTER_JITTER_NS};
+use crate::random::Random;
 use crate::sources::{Slab, Sources, Start};
 use crate::{Message, Model, Report, Workload, invalid};
 
 /// How many events pass between looks at the clock.
 const CHECK_EVERY: u64 = 1 << 14;
+/// And between looks ahead at the links that the next ones need.
+const WARM_EVERY: usize = 64;
 
 /// A workload that is valid for a network, and within the budget.
 pub struct Simulation {
@@ -114,8 +117,11 @@ impl Run<'_> {
             if next == Moment::NEVER {
                 break;
             }
-            if count % CHECK_EVERY == 0 && control.should_stop() {
-                return false;
+            if count % WARM_EVERY as u64 == 0 {
+                if count % CHECK_EVERY == 0 && control.should_stop() {
+                    return false;
+                }
+                self.warm();
             }
             let now = next.ns();
             if next == crossed {
@@ -135,6 +141,11 @@ impl Run<'_> {
         true
     }
 
+    fn warm(&self) {
+        self.fabric.warm(self.crossing.due().iter().rev().take(WARM_EVERY / 2).map(|(_, chunk)| chunk.wanted));
+        self.fabric.warm(self.credits.iter().take(WARM_EVERY / 2).map(|&(_, link)| link));
+    }
+
     #[inline]
     fn at(&mut self, ns: f64) -> Moment {
         self.order += 1;
@@ -146,6 +157,7 @@ impl Run<'_> {
         self.model.router_ns + if self.model.jitter { self.random.exponential(ROUTER_JITTER_NS) } else { 0.0 }
     }
 
+    #[inline(never)]
     fn start(&mut self, start: Start, now: f64) {
         let Some(message) = self.sources.message(start, now, &mut self.order) else { return };
         let listed = if let Start::Listed(at) = start { Some(at) } else { None };
@@ -164,6 +176,7 @@ impl Run<'_> {
         }
     }
 
+    #[inline(never)]
     fn inject(&mut self, packet: u32, now: f64) {
         let Packet { message, mut chunks_left, .. } = *self.packets.get(packet);
         let Message { from, to, .. } = self.messages.get(message).message;
@@ -183,7 +196,7 @@ impl Run<'_> {
     }
 
     /// The chunk takes its slot, and gives up the one before.
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, chunk: Chunk, now: f64) {
         let jitter = if self.model.jitter { self.random.exponential(LINK_JITTER * self.chunk_ns) } else { 0.0 };
         let sent = self.fabric.take(chunk);

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use rankwise_topology::{NodeId, Torus};
 
 use crate::calendar::Moment;
-use crate::model::Random;
+use crate::random::Random;
 use crate::{Message, Synthetic, Workload};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

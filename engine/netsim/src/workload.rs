@@ -3,7 +3,7 @@
 use rankwise_placement::Error;
 use rankwise_topology::{Dimension, Links, NodeId, Torus};
 
-use crate::model::Random;
+use crate::random::Random;
 use crate::{MOST_CHUNK_HOPS, MOST_PACKETS, Model, invalid};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

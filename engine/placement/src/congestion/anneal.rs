@@ -10,6 +10,9 @@ use crate::random::Random;
 const MOST_ROUNDS: u64 = 200;
 /// A link counts as busy from this share of the highest load.
 const BUSY: f64 = 0.9;
+/// A rise of 1% in the sum of the loads weighs as much as this many per cent in the highest. Without it, the links that
+/// are not busy would fill up for nothing.
+const TOTAL_WEIGHT: f64 = 0.2;
 
 /// A node, and one of its slots.
 type Site = (NodeId, u32);
@@ -96,14 +99,15 @@ impl Trial<'_> {
         }
     }
 
-    /// Keeps the change if it raises the sum of the loads' eighth powers by less than `allowed`, in units of `top`.
-    fn settle(&mut self, top: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
+    /// Keeps the change if it raises the sum of the loads' eighth powers, in units of `top`, and their plain sum at
+    /// `price`, by less than `allowed`.
+    fn settle(&mut self, top: f64, price: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
         let (scale, mut rise) = (top.recip(), 0.0);
         kept.clear();
         for link in self.changed.drain(..) {
             let (load, change) = (self.loads[link as usize], std::mem::take(&mut self.changes[link as usize]));
             if change != 0.0 {
-                rise += ((load + change) * scale).powi(8) - (load * scale).powi(8);
+                rise += ((load + change) * scale).powi(8) - (load * scale).powi(8) + price * change;
                 kept.push((link, load + change));
             }
         }
@@ -119,7 +123,7 @@ impl Search<'_> {
         let zeros = || vec![0.0; self.links.count()];
         let mut trial = Trial { links: self.links, loads: zeros(), changes: zeros(), changed: Vec::new(), steps: 0 };
         let all = 0..sites.of.len() as u32;
-        let mut survey = self.links.count() as u64 / 8 + items.partners.len() as u64;
+        let mut survey = self.links.count() as u64 / 4 + items.partners.len() as u64;
         for (item, partner) in all.clone().flat_map(|item| items.of(item).iter().map(move |partner| (item, partner))) {
             self.links.route(sites.node(item), sites.node(partner.item), |link| {
                 trial.loads[link.0 as usize] += partner.sent;
@@ -137,6 +141,8 @@ impl Search<'_> {
                 break;
             }
             let busy = self.busy_pairs(items, &sites, &trial.loads, BUSY * top);
+            let powers: f64 = trial.loads.iter().map(|load| (load / top).powi(8)).sum();
+            let price = TOTAL_WEIGHT * 8.0 * powers / trial.loads.iter().sum::<f64>();
             let temperature = 0.05 * self.heat * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
             let end = trial.steps + steps / rounds;
             while trial.steps < end && !busy.is_empty() && !self.control.is_cancelled() {
@@ -147,7 +153,7 @@ impl Search<'_> {
                 let (home, other) = (sites.of[item as usize], sites.holders.get(&site).copied());
                 trial.shift(items, &sites, item, site.0, other);
                 other.into_iter().for_each(|other| trial.shift(items, &sites, other, home.0, Some(item)));
-                if trial.settle(top, -temperature * random.unit().ln(), &mut kept) {
+                if trial.settle(top, price, -temperature * random.unit().ln(), &mut kept) {
                     sites.holders.remove(&home);
                     for (moved, site) in other.map(|other| (other, home)).into_iter().chain([(item, site)]) {
                         sites.of[moved as usize] = site;

@@ -18,6 +18,8 @@ const STEPS: f64 = 30_000.0;
 /// Smaller jobs get the budget of this size, and beyond the other it grows with the square root only.
 const SMALL: f64 = 500.0;
 const LARGE: f64 = 4_000.0;
+/// A smaller share of the load is not worth a higher cost.
+const LEAST_GAIN: f64 = 0.005;
 
 /// The load on the busiest link.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,9 @@ pub(crate) fn relieve(
             measured(search.move_ranks(moved, steps / 2, &mut random))
         };
         let found: Vec<_> = (0..chains).into_par_iter().map(chain).collect::<Result<_, Error>>()?;
-        best = found.into_iter().fold(best, |best, other| if other.0 < best.0 * (1.0 - 1e-9) { other } else { best });
+        best = found
+            .into_iter()
+            .fold(best, |best, other| if other.0 < best.0 * (1.0 - LEAST_GAIN) { other } else { best });
     }
     Ok((best.1, from_default, Congestion { bytes: best.0, cost_objective_bytes, default_bytes }))
 }

@@ -79,6 +79,7 @@ impl Layout {
         Self { charm_compatible, ..self }
     }
 
+    #[inline]
     pub fn rank_count(&self) -> u32 {
         match &self.order {
             Order::Mapping(_) => self.extents.iter().product(),
@@ -126,6 +127,7 @@ impl Layout {
         Ok(Place { coords, folded, node: NodeId((((a * bs + b) * self.extents[2] + c) * ds + d) * es + e) })
     }
 
+    #[inline]
     pub fn rank_at(&self, coords: &[u32]) -> Result<u32, Error> {
         let coords @ [a, b, c, d, e, t] = checked(coords, &self.extents, &LETTERS)?;
         match &self.order {
@@ -158,6 +160,7 @@ impl Layout {
         coords
     }
 
+    #[inline]
     fn encode(&self, order: &[usize; 6], coords: Coords) -> u32 {
         order.iter().fold(0, |rank, &letter| rank * self.extents[letter] + coords[letter])
     }

@@ -50,11 +50,20 @@ fn dimensions(network: &Network) -> Result<[Dimension; 5], Error> {
 /// `names` are those of the coordinates.
 #[inline]
 fn checked<const N: usize>(given: &[u32], extents: &[u32; N], names: &[char; N]) -> Result<[u32; N], Error> {
-    let found: [u32; N] = given.try_into().map_err(|_| {
-        Error(format!("there are {} coordinates in place of the {N} of {}", given.len(), String::from_iter(names)))
-    })?;
-    match (0..N).find(|&at| found[at] >= extents[at]) {
-        Some(at) => Err(Error(format!("{} is {}, but runs from 0 to {}", names[at], found[at], extents[at] - 1))),
-        None => Ok(found),
-    }
+    // One branch for all the comparisons.
+    let fits = |found: &[u32; N]| (0..N).fold(true, |fits, at| fits & (found[at] < extents[at]));
+    given.try_into().ok().filter(fits).ok_or_else(|| misfit(given, extents, names))
+}
+
+#[cold]
+fn misfit(given: &[u32], extents: &[u32], names: &[char]) -> Error {
+    Error(match (0..given.len()).find(|&at| given.len() == names.len() && given[at] >= extents[at]) {
+        Some(at) => format!("{} is {}, but runs from 0 to {}", names[at], given[at], extents[at] - 1),
+        None => format!(
+            "there are {} coordinates in place of the {} of {}",
+            given.len(),
+            names.len(),
+            String::from_iter(names)
+        ),
+    })
 }
