@@ -127,7 +127,7 @@ fn a_simulation_is_refused_past_its_budget_and_obeys_its_deadline_and_time_limit
         // The one turn is taken, so a placement waits, and a refusal does not.
         let placement = json!({"machine": "preset:rack", "pattern": "ring:4"}).to_string();
         daemon.send("POST /v1/placements", &[("request-timeout", "0.2")], placement).refused(504, "deadline");
-        simulate(&changed(json!({"machine": "preset:mira"})), "1").refused(400, "about 106170476");
+        simulate(&changed(json!({"machine": "preset:mira"})), "1").refused(400, "about 106170480044 chunk-hops");
         running.join().unwrap().refused(504, "deadline");
     });
     expect_idle(&daemon);
@@ -136,6 +136,7 @@ fn a_simulation_is_refused_past_its_budget_and_obeys_its_deadline_and_time_limit
         partial["time_limit_reached"] == true && partial["messages_delivered"].as_u64() < Some(5_120_000),
         "{partial}"
     );
+    assert!(partial["busiest_link_use"].as_f64() < Some(1.0), "{partial}");
 
     daemon.put("/v1/machines/tree", small_tree());
     let one = |message: Value| json!({"synthetic": null, "messages": [message]});
@@ -143,6 +144,7 @@ fn a_simulation_is_refused_past_its_budget_and_obeys_its_deadline_and_time_limit
         (json!({"machine": "tree"}), "only on a torus or mesh"),
         (json!({"link": {"buffer_chunks": 1}}), "buffer_chunks is 1"),
         (json!({"link": {"bytes_per_ns": "NaN"}}), "bytes_per_ns is NaN"),
+        (json!({"link": {"packet_bytes": 1 << 20}}), "chunks in a packet is 32768"),
         (json!({"synthetic": null}), "one of `messages` and `synthetic`"),
         (json!({"synthetic": {"messages_per_node": 1}}), "one of `mean_gap_ns` and `load`"),
         (one(json!({"src": "n0", "dst": "n1", "bytes": 0.5})), "message 0: bytes is 0.5"),

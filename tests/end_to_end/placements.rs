@@ -144,7 +144,7 @@ pub(crate) fn long_job() -> (Daemon, Value) {
 
 pub(crate) fn expect_idle(daemon: &Daemon) {
     wait_until("the search stops", || !daemon.is_searching());
-    daemon.post("/v1/placements", &json!({"machine": "m", "traffic": tangle(2)})).ok();
+    daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "traffic": tangle(2)})).ok();
 }
 
 #[test]

@@ -119,6 +119,13 @@ pub(crate) fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"')).filter(|field| !field.is_empty())
 }
 
+/// One line of CSV, with its quotes and empty cells.
+pub(crate) fn cells(line: &str, separator: u8) -> csv::StringRecord {
+    let mut reader = csv::ReaderBuilder::new();
+    let reader = reader.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
+    reader.from_reader(line.as_bytes()).into_records().next().and_then(Result::ok).unwrap_or_default()
+}
+
 /// The quick way through the usual text: two indices and a number on every line, with one blank between them.
 pub(crate) fn plain_triples(mut text: &[u8]) -> Option<Vec<(u64, u64, f64)>> {
     let whole = |text: &mut &[u8], end: u8| {

@@ -33,7 +33,7 @@ pub fn compare(
         bytes => bytes / f64::from(model.packet_bytes) * per_packet,
     };
     let fitting = |flows: &[Flow]| {
-        let sum = |weight: &dyn Fn(&Flow) -> f64| flows.iter().map(|flow| chunks(flow) * weight(flow)).sum::<f64>();
+        let sum = |weight: &dyn Fn(&Flow) -> f64| flows.iter().fold(0.0, |sum, flow| sum + chunks(flow) * weight(flow));
         let packets = sum(&|_| 1.0) / per_packet;
         (budget as f64 / sum(&|flow| links.hops(flow.from, flow.to).into())).min(MOST_PACKETS as f64 / 2.0 / packets)
     };

@@ -8,8 +8,10 @@ const CREDIT_BYTES: f64 = 8.0;
 /// The mean jitter of a link, as a share of a chunk's time, and of a router in nanoseconds.
 pub(crate) const LINK_JITTER: f64 = 1.0 / 200.0;
 pub(crate) const ROUTER_JITTER_NS: f64 = 1.0;
-/// Time advances by chunk times, so a delay of very many of them would be slow to pass.
-const LONGEST_DELAY_IN_CHUNKS: f64 = 10_000.0;
+/// Time advances by chunk times, so a router's jitter must not be very many of them.
+const SHORTEST_JITTERED_CHUNK_NS: f64 = ROUTER_JITTER_NS / 100.0;
+/// A packet's chunks are injected in one step.
+const MOST_CHUNKS_IN_PACKET: u32 = 1 << 12;
 
 /// The network's parameters. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,14 +51,18 @@ impl Model {
         within("packet_bytes", self.packet_bytes.into(), 1.0, (1 << 30).into())?;
         within("buffer_chunks", self.slots.into(), 2.0, (1 << 20).into())?;
         within("router_ns", self.router_ns, 0.0, 1e9)?;
-        let delay = self.router_ns + if self.jitter { ROUTER_JITTER_NS } else { 0.0 };
-        if delay > LONGEST_DELAY_IN_CHUNKS * self.chunk_ns() {
-            let ratio = delay / self.chunk_ns();
-            return Err(invalid(format!(
-                "a router takes {ratio:.0} times as long as a chunk; the limit is {LONGEST_DELAY_IN_CHUNKS}"
-            )));
-        }
-        Ok(())
+        within(
+            "the number of chunks in a packet",
+            self.chunks_in_packet(self.packet_bytes).into(),
+            1.0,
+            MOST_CHUNKS_IN_PACKET.into(),
+        )?;
+        within(
+            "with jitter, a chunk's time in ns",
+            self.chunk_ns(),
+            if self.jitter { SHORTEST_JITTERED_CHUNK_NS } else { 0.0 },
+            1e18,
+        )
     }
 
     pub fn chunk_ns(&self) -> f64 {

@@ -17,6 +17,8 @@ pub struct Report {
     pub message_hops: u64,
     /// When the last packet was delivered.
     pub completion_ns: f64,
+    /// The same, but for a run that is cut short with chunks still to be sent.
+    pub busy_ns: f64,
     /// The bytes delivered in each interval from time 0 to the completion.
     pub delivered_bytes: Vec<f64>,
     pub interval_ns: f64,

@@ -12,9 +12,11 @@ use crate::random::Random;
 use crate::sources::{Slab, Sources, Start};
 use crate::{Message, Model, Report, Workload, invalid};
 
-/// How many events pass between looks at the clock.
+/// Each takes some tens of bytes.
+const MOST_UNDER_WAY: u64 = 1 << 24;
+/// How many events are scheduled between looks at the clock.
 const CHECK_EVERY: u64 = 1 << 14;
-/// And between looks ahead at the links that the next ones need.
+/// How many pass between looks ahead at the links that the next ones need.
 const WARM_EVERY: usize = 64;
 
 /// A workload that is valid for a network, and within the budget.
@@ -47,7 +49,9 @@ impl Simulation {
             sources: Sources::new(&self.torus, &self.workload, model.random(0), &mut order),
             fabric: Fabric::new(&self.links, model.slots),
             crossing: Calendar::new(model.chunk_ns()),
+            has_routing: !model.jitter || model.router_ns > 8.0 * model.chunk_ns(),
             routing: VecDeque::new(),
+            injected: 0,
             credits: VecDeque::new(),
             messages: Slab::new(),
             packets: Slab::new(),
@@ -59,13 +63,14 @@ impl Simulation {
             model,
             order,
         };
-        let cut_short = !run.drain(control);
+        let cut_short = !run.drain(control)?;
         if control.is_cancelled() {
             return Err(Error::Cancelled);
         }
         assert!(cut_short || run.messages.is_empty(), "the spare slot keeps every ring moving");
         let Run { fabric, mut report, .. } = run;
         report.link_chunks = fabric.links.iter().map(|link| link.chunks_sent).collect();
+        report.busy_ns = fabric.links.iter().map(|link| link.idle_from).fold(report.completion_ns, f64::max);
         (report.peak_slots, report.cut_short) = (model.slots - fabric.fewest_free, cut_short);
         Ok(report)
     }
@@ -93,13 +98,17 @@ struct Run<'a> {
     fabric: Fabric,
     sources: Sources<'a>,
     crossing: Calendar<Chunk>,
-    /// Chunks inside a router. With jitter no two events tie, so the router's delay is simply added to the crossing.
+    /// With jitter no two events tie, so a short delay in a router is simply added to the crossing.
+    has_routing: bool,
+    /// Chunks inside a router.
     routing: VecDeque<(Moment, Chunk)>,
     /// Slots about to be free, by link.
     credits: VecDeque<(Moment, u32)>,
     messages: Slab<UnderWay>,
     packets: Slab<Packet>,
     random: Random,
+    /// The chunks that have taken their first slot.
+    injected: u64,
     /// Counts the events scheduled.
     order: u64,
     report: Report,
@@ -107,7 +116,8 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// False if it was stopped first.
-    fn drain(&mut self, control: &Control) -> bool {
+    fn drain(&mut self, control: &Control) -> Result<bool, Error> {
+        let mut checked = 0;
         for count in 0u64.. {
             let credit = self.credits.front().map_or(Moment::NEVER, |(moment, _)| *moment);
             let routed = self.routing.front().map_or(Moment::NEVER, |(moment, _)| *moment);
@@ -118,8 +128,16 @@ impl Run<'_> {
                 break;
             }
             if count % WARM_EVERY as u64 == 0 {
-                if count % CHECK_EVERY == 0 && control.should_stop() {
-                    return false;
+                if self.order >= checked {
+                    if control.should_stop() {
+                        return Ok(false);
+                    }
+                    if self.injected - self.report.chunks > MOST_UNDER_WAY {
+                        return Err(invalid(format!(
+                            "more than the limit of {MOST_UNDER_WAY} chunks are in the network at once; lower the load or buffer_chunks"
+                        )));
+                    }
+                    checked = self.order + CHECK_EVERY;
                 }
                 self.warm();
             }
@@ -138,7 +156,7 @@ impl Run<'_> {
                 }
             }
         }
-        true
+        Ok(true)
     }
 
     fn warm(&self) {
@@ -203,11 +221,17 @@ impl Run<'_> {
         let link = &mut self.fabric.links[sent.held as usize];
         link.idle_from = link.idle_from.max(now) + self.chunk_ns + jitter;
         let arrival = link.idle_from;
-        let delay = if self.model.jitter && sent.wanted != NONE { self.router_ns() } else { 0.0 };
+        let mut delay = 0.0;
+        if self.model.jitter && sent.wanted != NONE {
+            delay =
+                self.random.exponential(ROUTER_JITTER_NS) + if self.has_routing { 0.0 } else { self.model.router_ns };
+        }
         let moment = self.at(arrival + delay);
         self.crossing.push(moment, sent);
         if chunk.held != NONE {
             self.credit(chunk.held, now);
+        } else {
+            self.injected += 1;
         }
     }
 
@@ -222,7 +246,7 @@ impl Run<'_> {
         if chunk.wanted == NONE {
             self.credit(chunk.held, now);
             self.arrive(chunk.packet, now);
-        } else if self.model.jitter {
+        } else if !self.has_routing {
             self.ask(chunk, now);
         } else {
             let moment = self.at(now + self.model.router_ns);

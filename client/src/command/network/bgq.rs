@@ -110,11 +110,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     fn to_wire(&self) -> Result<Option<v1::Layout>> {
-        let read = |file| {
-            let map = network::read_numbers(file, &COORDS)?;
-            ensure!(!map.is_empty(), "the map places no process");
-            Ok(map)
-        };
+        let read = |file| Ok(network::read_numbers(file, &COORDS)?);
         Ok(Some(v1::Layout {
             mapping: self.mapping.clone().unwrap_or_default(),
             processes_per_node: self.processes_per_node,

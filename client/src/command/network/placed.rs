@@ -68,6 +68,14 @@ impl Links {
                 (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
             loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)
         })?;
+        if self.all
+            && [&reply.placed, &reply.default_order]
+                .into_iter()
+                .flatten()
+                .any(|load| load.links_used as usize > load.links.len())
+        {
+            tell(&format!("warning: only the busiest {MOST_ITEMS} links are listed"));
+        }
         print(&reply, json, |reply| {
             let sides = [("here", &reply.placed), ("default order", &reply.default_order)];
             sides.map(|(name, load)| load.as_ref().map_or(String::new(), |load| describe(name, load))).join("\n\n")

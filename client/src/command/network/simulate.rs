@@ -122,7 +122,6 @@ impl Simulate {
         let request = v1::SimulationRequest { machine: self.machine.name(), ..self.model.request() };
         if let Some(path) = &self.messages {
             let messages = input::with_file(path, |file| Ok(network::read_messages(file)?))?;
-            anyhow::ensure!(!messages.is_empty(), "{} holds no message", path.display());
             return Ok(vec![v1::SimulationRequest { messages, ..request }]);
         }
         let loads = match (&self.load[..], &self.mean_gap_ns[..]) {
@@ -155,7 +154,7 @@ pub(super) fn side_by_side<const N: usize>(runs: [(&str, &v1::Simulation); N]) -
         let peak = run.throughput_bytes_per_ns.iter().copied().fold(0.0, f64::max);
         [
             ("", name.to_owned()),
-            ("completion", ns(run.completion_ns)),
+            ("completion", if run.time_limit_reached { "not finished".into() } else { ns(run.completion_ns) }),
             ("mean latency", ns(run.mean_latency_ns)),
             ("median latency", ns(run.median_latency_ns)),
             ("99th percentile", ns(run.p99_latency_ns)),
@@ -185,6 +184,7 @@ fn sweep(runs: &[v1::Simulation]) -> String {
         let rate = |unit: f64| run.offered_bytes_per_ns.map_or("-".into(), |offered| format!("{:.3}", offered / unit));
         let [mean, p99, completion] =
             [run.mean_latency_ns, run.p99_latency_ns, run.completion_ns].map(|ns| format!("{ns:.1}"));
+        let completion = if run.time_limit_reached { "not finished".into() } else { completion };
         [
             rate(run.saturation_bytes_per_ns()),
             rate(1.0),

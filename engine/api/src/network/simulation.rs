@@ -104,9 +104,7 @@ fn to_wire(machine: &Machine, model: &Model, report: Report) -> v1::Simulation {
     let bytes = report.link_chunks.iter().map(|&chunks| f64::from(chunks) * f64::from(model.chunk_bytes));
     let links =
         describe(machine, &Links::new(machine.network()), &Loads::from(bytes.collect::<Vec<_>>()), USUALLY_LISTED);
-    // A run that is cut short has sent chunks beyond its last delivery.
-    let share =
-        |bytes: f64| if bytes > 0.0 { (bytes / model.bytes_per_ns / report.completion_ns).min(1.0) } else { 0.0 };
+    let share = |bytes: f64| if bytes > 0.0 { bytes / model.bytes_per_ns / report.busy_ns } else { 0.0 };
     v1::Simulation {
         latencies_ns: report.latencies_ns.iter().map(|latency| latency.unwrap_or(-1.0)).collect(),
         mean_latency_ns: report.latencies.mean_ns(),

@@ -6,6 +6,7 @@ use rankwise_rules::quoted;
 use rankwise_rules::tune::{Size, Timing};
 
 use super::Row;
+use crate::text::cells;
 
 pub(super) const EXPECTED: &str = "a CSV file with the columns algorithm, ranks, bytes and latency_us";
 
@@ -57,12 +58,6 @@ impl Column {
 #[derive(Default)]
 pub(super) struct Reader {
     header: Option<(u8, Vec<Option<Column>>, csv::StringRecord)>,
-}
-
-fn cells(line: &str, separator: u8) -> csv::StringRecord {
-    let mut reader = csv::ReaderBuilder::new();
-    let reader = reader.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
-    reader.from_reader(line.as_bytes()).into_records().next().and_then(Result::ok).unwrap_or_default()
 }
 
 impl Reader {

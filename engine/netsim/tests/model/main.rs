@@ -164,7 +164,33 @@ fn a_what_if_scales_both_sides_alike_to_its_budget() {
     };
     let (small, huge) = (compared(100.0), compared(1e30));
     assert_eq!((small.scale, small.reports.map(|report| report.chunk_hops())), (1.0, [32, 96]));
+    let one_sided = compare(&torus(&[8]), exact(), [&[], &flows(3, 100.0)], 48_000, &Control::default()).unwrap();
+    assert_eq!((one_sided.scale, one_sided.reports.map(|report| report.chunk_hops())), (1.0, [0, 96]));
     let [near, far] = huge.reports;
     assert!(huge.scale < 1e-20 && far.chunk_hops().abs_diff(48_000) <= 24, "{}", far.chunk_hops());
     assert!((2.9..3.3).contains(&(far.completion_ns / near.completion_ns)));
+}
+
+#[test]
+fn a_slow_router_adds_its_delay_to_each_hop() {
+    for router_ns in [24.0, 1e6] {
+        let report = run(
+            &torus(&[2000]),
+            Model { router_ns, ..Model::default() },
+            Workload::Messages(vec![message(0, 1000, 32, 0.0)]),
+        );
+        let jitter = report.completion_ns - 1000.0 * 16.0 - 1001.0 * router_ns;
+        assert!((950.0..1250.0).contains(&jitter), "{jitter}");
+    }
+}
+
+#[test]
+fn a_run_ends_before_it_holds_too_many_chunks() {
+    let flood = Synthetic { pattern: Pattern::Neighbour, messages_per_node: 2, mean_gap_ns: 0.0, bytes: 1 << 20 };
+    let model = Model { chunk_bytes: 1, packet_bytes: 4096, slots: 1 << 20, ..exact() };
+    let refusal = Simulation::new(&torus(&[64]), model, Workload::Synthetic(flood))
+        .unwrap()
+        .run(&Control::default())
+        .unwrap_err();
+    assert!(refusal.to_string().contains("in the network at once"), "{refusal}");
 }

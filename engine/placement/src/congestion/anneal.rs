@@ -122,13 +122,15 @@ impl Search<'_> {
     pub(super) fn anneal(&self, items: &Items, mut sites: Sites, steps: u64, random: &mut Random) -> Vec<Site> {
         let zeros = || vec![0.0; self.links.count()];
         let mut trial = Trial { links: self.links, loads: zeros(), changes: zeros(), changed: Vec::new(), steps: 0 };
-        let all = 0..sites.of.len() as u32;
         let mut survey = self.links.count() as u64 / 4 + items.partners.len() as u64;
-        for (item, partner) in all.clone().flat_map(|item| items.of(item).iter().map(move |partner| (item, partner))) {
+        for (item, partner) in self.pairs(items) {
             self.links.route(sites.node(item), sites.node(partner.item), |link| {
                 trial.loads[link.0 as usize] += partner.sent;
                 survey += 1;
             });
+        }
+        if self.control.should_stop() {
+            return sites.of;
         }
         let rounds = (steps / (3 * survey + 1)).clamp(2, MOST_ROUNDS);
         let (mut best, mut kept) = ((f64::INFINITY, Vec::new()), Vec::new());
@@ -145,7 +147,7 @@ impl Search<'_> {
             let price = TOTAL_WEIGHT * 8.0 * powers / trial.loads.iter().sum::<f64>();
             let temperature = 0.05 * self.heat * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
             let end = trial.steps + steps / rounds;
-            while trial.steps < end && !busy.is_empty() && !self.control.is_cancelled() {
+            while trial.steps < end && !busy.is_empty() && !self.control.should_stop() {
                 trial.steps += 8;
                 let Some((item, site)) = self.propose(items, &sites, busy[random.below(busy.len())], random) else {
                     continue;
@@ -165,17 +167,21 @@ impl Search<'_> {
         best.1
     }
 
+    /// Each item with each of its partners, until the search must stop.
+    fn pairs<'a>(&self, items: &'a Items) -> impl Iterator<Item = (u32, &'a Partner)> {
+        let all = (0..items.starts.len() as u32 - 1).take_while(|_| !self.control.should_stop());
+        all.flat_map(|item| items.of(item).iter().map(move |partner| (item, partner)))
+    }
+
     /// The senders and receivers of the bytes on the links that carry at least `level`.
     fn busy_pairs(&self, items: &Items, sites: &Sites, loads: &[f64], level: f64) -> Vec<[u32; 2]> {
-        let pairs =
-            (0..sites.of.len() as u32).flat_map(|item| items.of(item).iter().map(move |partner| (item, partner)));
         let is_busy = |&(item, partner): &(u32, &Partner)| {
             let mut is_busy = false;
             self.links
                 .route(sites.node(item), sites.node(partner.item), |link| is_busy |= loads[link.0 as usize] >= level);
             is_busy && partner.sent > 0.0
         };
-        pairs.filter(is_busy).map(|(item, partner)| [item, partner.item]).collect()
+        self.pairs(items).filter(is_busy).map(|(item, partner)| [item, partner.item]).collect()
     }
 
     /// One end of a busy pair, and a site on or beside the node of one of its partners.

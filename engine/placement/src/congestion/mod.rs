@@ -62,7 +62,7 @@ pub(crate) fn relieve(
             // One chain stays near its start, and the other may roam.
             let search = Search { job, links, control, heat: [0.1, 1.0][chain] };
             let moved = search.move_nodes(&best.1, steps / 2, &mut random);
-            measured(search.move_ranks(moved, steps / 2, &mut random))
+            measured(if control.should_stop() { moved } else { search.move_ranks(moved, steps / 2, &mut random) })
         };
         let found: Vec<_> = (0..chains).into_par_iter().map(chain).collect::<Result<_, Error>>()?;
         best = found
