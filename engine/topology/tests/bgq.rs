@@ -66,8 +66,8 @@ fn coordinates_are_those_of_charm() {
 fn fifos_are_those_of_the_driver() {
     let vectors = vectors(include_bytes!("data/bgq-fifo.json.gz"));
     let assert_chooses = |router: &FifoRouter, case: &Value| {
-        let [local, remote] = ["local", "remote"].map(|end| router.check(&numbers(&case[end])).unwrap());
-        let (fifo, cutoffs) = (router.fifo(local, remote), router.cutoffs(local));
+        let [local, remote] = ["local", "remote"].map(|end| *router.check(&numbers(&case[end])).unwrap());
+        let (fifo, cutoffs) = (router.fifo(&local, &remote), router.cutoffs(&local));
         let expected = json!([case["fifo"], case["mask"], case["cutoff_plus"], case["cutoff_minus"]]);
         assert_eq!(json!([fifo.name(), fifo.mask(), cutoffs.plus, cutoffs.minus]), expected, "{case}");
     };
@@ -121,6 +121,6 @@ proptest! {
         prop_assume!(from != to);
         let router = FifoRouter::new(&network(&[ring.extent, 2, 1, 1, 1], &json!([true, true, true, true, true])), None).unwrap();
         let plus = if ring.hops(from, to) == half { (from + other) % 2 == 0 } else { ring.goes_plus(from, to) };
-        prop_assert_eq!(router.fifo([from, other, 0, 0, 0, 0], [to, other, 0, 0, 0, 0]).name(), if plus { "A+" } else { "A-" });
+        prop_assert_eq!(router.fifo(&[from, other, 0, 0, 0, 0], &[to, other, 0, 0, 0, 0]).name(), if plus { "A+" } else { "A-" });
     }
 }

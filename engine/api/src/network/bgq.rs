@@ -99,9 +99,9 @@ fn whole_map(
     }
     let digit = |other| match control.is_cancelled() {
         true => Err(Error::Cancelled),
-        false => Ok(char::from(b"0123456789ab"[router.fifo(local, layout.coords(other)?).index()])),
+        false => Ok(char::from(b"0123456789ab"[router.fifo(&local, &layout.coords(other)?).index()])),
     };
-    let Cutoffs { plus, minus } = router.cutoffs(local);
+    let Cutoffs { plus, minus } = router.cutoffs(&local);
     Ok(v1::FifoMap {
         map: (0..count).map(digit).collect::<Result<_, _>>()?,
         legend: Fifo::all().map(to_wire).collect(),

@@ -40,6 +40,7 @@ impl Cutoffs {
     pub fn new(plus: &[u32], minus: &[u32]) -> Result<Self, Error> {
         let side = |name: &str, given| {
             checked(given, &[64; 5], &['A', 'B', 'C', 'D', 'E'])
+                .copied()
                 .map_err(|cause| Error(format!("in the {name} cutoffs, {cause}")))
         };
         Ok(Self { plus: side("plus", plus)?, minus: side("minus", minus)? })
@@ -69,18 +70,18 @@ impl FifoRouter {
     }
 
     #[inline]
-    pub fn check(&self, coords: &[u32]) -> Result<Coords, Error> {
+    pub fn check<'a>(&self, coords: &'a [u32]) -> Result<&'a Coords, Error> {
         checked(coords, &self.extents, &LETTERS)
     }
 
     /// Those in force on a node.
-    pub fn cutoffs(&self, local: Coords) -> Cutoffs {
+    pub fn cutoffs(&self, local: &Coords) -> Cutoffs {
         let pairs: [_; 5] = std::array::from_fn(|at| self.cutoff(local, at));
         Cutoffs { plus: pairs.map(|(plus, _)| plus), minus: pairs.map(|(_, minus)| minus) }
     }
 
     #[inline]
-    fn cutoff(&self, local: Coords, at: usize) -> (u32, u32) {
+    fn cutoff(&self, local: &Coords, at: usize) -> (u32, u32) {
         let Dimension { extent, wraps } = self.dimensions[at];
         match &self.cutoffs {
             Some(Cutoffs { plus, minus }) => (plus[at], minus[at]),
@@ -97,7 +98,7 @@ impl FifoRouter {
 
     /// Both come from [`Self::check`].
     #[inline]
-    pub fn fifo(&self, local: Coords, remote: Coords) -> Fifo {
+    pub fn fifo(&self, local: &Coords, remote: &Coords) -> Fifo {
         let differing = (0..5).fold(0u32, |bits, at| bits | u32::from(local[at] != remote[at]) << at);
         let (at, is_odd) = (differing.trailing_zeros() as usize, remote[5] % 2 == 1);
         let plus = match at {

@@ -11,6 +11,8 @@ pub struct Layout {
     extents: [u32; 6],
     threads: u32,
     order: Order,
+    /// Under a mapping, the ranks in one step along each coordinate.
+    strides: [u32; 6],
     /// Charm++ derives the folded form and the node from the rank alone, as if the mapping were ABCDET.
     charm_compatible: bool,
 }
@@ -41,7 +43,7 @@ impl Layout {
         let order = order.filter(|order| PLAIN.iter().all(|letter| order.contains(letter)));
         let order =
             order.ok_or_else(|| Error(format!("the mapping {} must have each of ABCDET once", quoted(mapping))))?;
-        Self::new(network, Order::Mapping(order), processes, threads)
+        Self::new(network, order, processes, threads)
     }
 
     /// `map` has A to E and the slot on the node for each process in turn, as a map file does. Without `processes`, a
@@ -51,7 +53,7 @@ impl Layout {
             return Err(Error(format!("the map has {} numbers, which is not six for each process", map.len())));
         };
         let processes = processes.unwrap_or(places.iter().map(|place| place[5].saturating_add(1)).max().unwrap_or(1));
-        let mut layout = Self::new(network, Order::Mapping(PLAIN), processes, threads)?;
+        let mut layout = Self::new(network, PLAIN, processes, threads)?;
         let (mut slots, mut reverse) = (layout.extents, HashMap::with_capacity(places.len()));
         slots[5] = processes;
         for (process, place) in (0..).zip(places) {
@@ -65,14 +67,18 @@ impl Layout {
         Ok(layout)
     }
 
-    fn new(network: &Network, order: Order, processes: u32, threads: u32) -> Result<Self, Error> {
+    fn new(network: &Network, order: [usize; 6], processes: u32, threads: u32) -> Result<Self, Error> {
         let [a, b, c, d, e] = dimensions(network)?.map(|dimension| dimension.extent);
         if processes == 0 || threads == 0 {
             return Err(Error("a node needs at least one process, and a process one thread".into()));
         }
         let too_many = || Error(format!("the layout has more than the limit of {} ranks", u32::MAX));
         let each = processes.checked_mul(threads).filter(|each| each.checked_mul(network.node_count()).is_some());
-        Ok(Self { extents: [a, b, c, d, e, each.ok_or_else(too_many)?], threads, order, charm_compatible: false })
+        let (extents, mut strides, mut stride) = ([a, b, c, d, e, each.ok_or_else(too_many)?], [0; 6], 1);
+        for &letter in order.iter().rev() {
+            (strides[letter], stride) = (stride, stride * extents[letter]);
+        }
+        Ok(Self { extents, threads, order: Order::Mapping(order), strides, charm_compatible: false })
     }
 
     pub fn charm_compatible(self, charm_compatible: bool) -> Self {
@@ -129,10 +135,11 @@ impl Layout {
 
     #[inline]
     pub fn rank_at(&self, coords: &[u32]) -> Result<u32, Error> {
-        let coords @ [a, b, c, d, e, t] = checked(coords, &self.extents, &LETTERS)?;
+        let coords = checked(coords, &self.extents, &LETTERS)?;
         match &self.order {
-            Order::Mapping(order) => Ok(self.encode(order, coords)),
+            Order::Mapping(_) => Ok((0..6).map(|at| coords[at] * self.strides[at]).sum()),
             Order::Listed(_, reverse) => {
+                let [a, b, c, d, e, t] = *coords;
                 let process = reverse.get(&[a, b, c, d, e, t / self.threads]);
                 let rank = process.map(|process| process * self.threads + t % self.threads);
                 rank.ok_or_else(|| Error(format!("the map has no rank at {coords:?}")))
@@ -141,13 +148,13 @@ impl Layout {
     }
 
     pub fn rank_at_folded(&self, folded: &[u32]) -> Result<u32, Error> {
-        let [x, y, e, t] = checked(folded, &self.folded_extents(), &['X', 'Y', 'Z', 'T'])?;
+        let [x, y, e, t] = *checked(folded, &self.folded_extents(), &['X', 'Y', 'Z', 'T'])?;
         let [_, bs, _, ds, ..] = self.extents;
         let coords = [x / bs, snake(x / bs, x % bs, bs), y / ds, snake(y / ds, y % ds, ds), e, t];
         if !self.charm_compatible {
             return self.rank_at(&coords);
         }
-        let rank = self.encode(&PLAIN, coords);
+        let rank = (0..6).fold(0, |rank, at| rank * self.extents[at] + coords[at]);
         self.coords(rank).map(|_| rank)
     }
 
@@ -158,11 +165,6 @@ impl Layout {
             (coords[letter], rank) = (rank % self.extents[letter], rank / self.extents[letter]);
         }
         coords
-    }
-
-    #[inline]
-    fn encode(&self, order: &[usize; 6], coords: Coords) -> u32 {
-        order.iter().fold(0, |rank, &letter| rank * self.extents[letter] + coords[letter])
     }
 }
 

@@ -47,11 +47,11 @@ fn dimensions(network: &Network) -> Result<[Dimension; 5], Error> {
     }
 }
 
-/// `names` are those of the coordinates.
+/// `names` are those of the coordinates. It lends them, because a copy through a `Result` stalls a batch's loop.
 #[inline]
-fn checked<const N: usize>(given: &[u32], extents: &[u32; N], names: &[char; N]) -> Result<[u32; N], Error> {
+fn checked<'a, const N: usize>(given: &'a [u32], extents: &[u32; N], names: &[char; N]) -> Result<&'a [u32; N], Error> {
     // One branch for all the comparisons.
-    let fits = |found: &[u32; N]| (0..N).fold(true, |fits, at| fits & (found[at] < extents[at]));
+    let fits = |found: &&[u32; N]| (0..N).fold(true, |fits, at| fits & (found[at] < extents[at]));
     given.try_into().ok().filter(fits).ok_or_else(|| misfit(given, extents, names))
 }
 
