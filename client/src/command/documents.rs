@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::connection::Daemon;
 use crate::input::{self, TrafficOptions};
-use crate::output::{self, print, table};
+use crate::output::{self, headed_table, print, table};
 
 /// Store and read machine descriptions
 #[derive(Subcommand)]
@@ -140,13 +140,12 @@ impl TrafficCommand {
 }
 
 pub(crate) fn versions(versions: &[v1::Version], json: bool) -> Result<()> {
-    let header = ["NAME", "VERSION", "WRITTEN", "BY", "CONTENT"].map(String::from);
+    let header = ["NAME", "VERSION", "WRITTEN", "BY", "CONTENT"];
     let row = |version: &v1::Version| {
         let content = if version.deleted { "deleted" } else { &version.summary };
         [&version.name, &version.version.to_string(), &version.created, &version.author, content].map(String::from)
     };
-    let rows: Vec<_> = std::iter::once(header).chain(versions.iter().map(row)).collect();
-    print(&json!({"versions": versions}), json, |_| table(&rows))
+    print(&json!({"versions": versions}), json, |_| headed_table(header, versions.iter().map(row)))
 }
 
 pub(crate) fn deletion(version: &v1::Version, json: bool) -> Result<()> {

@@ -62,6 +62,10 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+pub(crate) fn headed_table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table(&std::iter::once(header.map(String::from)).chain(rows).collect::<Vec<_>>())
+}
+
 /// A bar on standard error, which is gone once dropped.
 pub(crate) struct Progress(ProgressBar);
 

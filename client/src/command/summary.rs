@@ -3,7 +3,7 @@
 use rankwise::v1;
 use rankwise_api::counted;
 
-use crate::output::table;
+use crate::output::{headed_table, table};
 
 pub(crate) fn of_placement(placement: &v1::Placement) -> String {
     let cut_short = if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
@@ -46,6 +46,6 @@ pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
         default_nearer += level.default_share;
         [level.within.clone(), percent(level.cumulative_share), percent(default_nearer)]
     };
-    let header = ["bytes within", "  here", "default order"].map(String::from);
-    format!("{costs}\n\n{}", table(&std::iter::once(header).chain(score.shares.iter().map(level)).collect::<Vec<_>>()))
+    let header = ["bytes within", "  here", "default order"];
+    format!("{costs}\n\n{}", headed_table(header, score.shares.iter().map(level)))
 }

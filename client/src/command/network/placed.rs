@@ -10,7 +10,7 @@ use rankwise_proto::MOST_ITEMS;
 use super::simulate::{CAVEAT, Model, side_by_side, warn_if_cut_short};
 use crate::connection::Daemon;
 use crate::job::{Job, Loaded};
-use crate::output::{print, table, tell};
+use crate::output::{headed_table, print, tell};
 
 #[derive(clap::Args)]
 struct Placed {
@@ -88,12 +88,12 @@ fn describe(name: &str, load: &v1::NetworkLoad) -> String {
     let row = |link: &v1::LinkLoad| {
         [format!("  {}", link.src), link.dst.clone(), link.direction.clone(), format!("{:.0}", link.bytes)]
     };
-    let header = ["  FROM", "TO", "WAY", "BYTES"].map(String::from);
+    let header = ["  FROM", "TO", "WAY", "BYTES"];
     match links_used {
         0 => format!("{name}: no bytes leave a node"),
         _ => format!(
             "{name}: {busiest_bytes:.4e} bytes on the busiest link, and a mean of {mean_bytes:.4e} on the {links_used} in use\n{}",
-            table(&std::iter::once(header).chain(links.iter().map(row)).collect::<Vec<_>>())
+            headed_table(header, links.iter().map(row))
         ),
     }
 }

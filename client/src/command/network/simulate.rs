@@ -8,7 +8,7 @@ use rankwise_api::network::{self, PlannedSimulation};
 use crate::connection::{Daemon, duration};
 use crate::input;
 use crate::machine::WhichMachine;
-use crate::output::{self, print, table, tell};
+use crate::output::{self, headed_table, print, table, tell};
 
 const SWEEP: [f64; 11] = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0];
 pub(super) const CAVEAT: &str = "These are times in a model, which has not been validated against hardware.";
@@ -194,6 +194,6 @@ fn sweep(runs: &[v1::Simulation]) -> String {
             format!("{:.1}%", 100.0 * run.busiest_link_use),
         ]
     };
-    let header = ["LOAD", "BYTES/NS", "MEAN NS", "P99 NS", "COMPLETION NS", "BUSIEST LINK"].map(String::from);
-    table(&std::iter::once(header).chain(runs.iter().map(row)).collect::<Vec<_>>())
+    let header = ["LOAD", "BYTES/NS", "MEAN NS", "P99 NS", "COMPLETION NS", "BUSIEST LINK"];
+    headed_table(header, runs.iter().map(row))
 }

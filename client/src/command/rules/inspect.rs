@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::source::{ReadOptions, Source};
 use crate::connection::Daemon;
-use crate::output::{print, table, tell, warn};
+use crate::output::{headed_table, print, tell, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Check {
@@ -168,10 +168,10 @@ impl Diff {
                 [&difference.before, &difference.after].map(|side| side.as_ref().map_or(String::new(), shown));
             [difference.collective.clone(), ranks.text.clone(), others, before, after]
         };
-        let header = ["COLLECTIVE", "RANKS", "WHERE", "BEFORE", "AFTER"].map(String::from);
+        let header = ["COLLECTIVE", "RANKS", "WHERE", "BEFORE", "AFTER"];
         print(&json!({"differences": differences}), as_json, |_| match differences.is_empty() {
             true => "They choose alike for every call.".into(),
-            false => table(&std::iter::once(header).chain(differences.iter().map(row)).collect::<Vec<_>>()),
+            false => headed_table(header, differences.iter().map(row)),
         })?;
         Ok(u8::from(self.exit_code && differences.len() + warnings.len() > 0).into())
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::sweep::{Sweep, Swept};
 use crate::input;
-use crate::output::{self, table, tell};
+use crate::output::{self, headed_table, tell};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -177,10 +177,9 @@ fn report(gains: &[Gain]) -> String {
             steps,
         ]
     };
-    let header = ["COLLECTIVE", "RANKS", "SIZES CHANGED", "MEAN", "BEST", "CHOICE"].map(String::from);
-    let rows: Vec<_> = std::iter::once(header).chain(gains.iter().map(row)).collect();
+    let header = ["COLLECTIVE", "RANKS", "SIZES CHANGED", "MEAN", "BEST", "CHOICE"];
     format!(
         "{}\nMEAN and BEST are speed-ups on the timings that chose the rules, so a fresh run may show less.",
-        table(&rows)
+        headed_table(header, gains.iter().map(row))
     )
 }

@@ -74,9 +74,11 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
 
 /// Without what `mpirun --tag-output` or `srun --label` put before it.
 fn untagged(line: &str) -> &str {
-    let is_tag = |tag: &str| tag.ends_with("<stdout>") || tag.parse::<u32>().is_ok();
     let tagged = line.split_once("<stdout>:").map(|(_, rest)| rest);
-    tagged.or(line.split_once(": ").filter(|(tag, _)| is_tag(tag)).map(|(_, rest)| rest)).unwrap_or(line).trim()
+    tagged
+        .or(line.split_once(": ").filter(|(tag, _)| tag.parse::<u32>().is_ok()).map(|(_, rest)| rest))
+        .unwrap_or(line)
+        .trim()
 }
 
 /// From any of the names that benchmarks and people give it.
