@@ -247,3 +247,13 @@ fn the_command_answers_alike_with_and_without_a_daemon() {
     assert!(svg.contains("uniform traffic on m") && svg.matches("<circle").count() >= 22, "{svg}");
     daemon.rankwise("bgq ranks --machine m --file messages.csv").fails_with("line 1: expected the columns A B C D E T");
 }
+
+#[test]
+fn a_piped_machine_serves_every_request_of_a_command() {
+    let (home, machine) = (Home::new(), torus(&[2, 2, 2, 2, 2]).to_string());
+    for (command, lines) in [("bgq coordinates", 32), ("simulate --load 0.2,0.8 --messages-per-node 5", 3)] {
+        let output = home.rankwise(&format!("{command} --machine-file -")).with_input(machine.as_bytes());
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(printed.lines().count(), lines, "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}

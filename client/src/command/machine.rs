@@ -38,6 +38,16 @@ impl WhichMachine {
         }
     }
 
+    /// Reads the machine's file, which may be a pipe, once for all requests.
+    pub(crate) fn load(&self) -> Result<LoadedMachine> {
+        self.local().map(LoadedMachine)
+    }
+}
+
+/// Holds the machine if the work can be done here.
+pub(crate) struct LoadedMachine(Option<DescribedMachine>);
+
+impl LoadedMachine {
     /// Answers a request here if it can, and otherwise in the daemon.
     pub(crate) fn ask<Request, Reply>(
         &self,
@@ -46,7 +56,7 @@ impl WhichMachine {
         here: impl FnOnce(&Machine, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
         there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
     ) -> Result<Reply> {
-        match self.local()? {
+        match &self.0 {
             Some(machine) => Ok(here(machine.machine(), &request, &Control::default())?),
             None => daemon.read(async |client| there(client, request).await),
         }

@@ -142,10 +142,10 @@ impl BgqCommand {
         let fifo = |v1::Fifo { name, mask }: &_| format!("{name}\t{mask:#06x}");
         match self {
             Self::Coordinates { batch, layout } => {
-                let (name, layout) = (batch.machine.name(), layout.to_wire()?);
+                let (name, layout, machine) = (batch.machine.name(), layout.to_wire()?, batch.machine.load()?);
                 let locate = |ranks| {
                     let request = v1::CoordinatesRequest { name: name.clone(), layout: layout.clone(), ranks };
-                    batch.machine.ask(daemon, request, network::locate_ranks, Client::locate_ranks)
+                    machine.ask(daemon, request, network::locate_ranks, Client::locate_ranks)
                 };
                 let ranks = match batch.items.is_empty() && batch.file.is_none() {
                     true => (0..locate(Vec::new())?.rank_count).take(MOST_ITEMS + 1).collect(),
@@ -168,7 +168,7 @@ impl BgqCommand {
                 };
                 let locations = batch.numbers(names, names.len())?.chunks(names.len()).map(location).collect();
                 let request = v1::RanksRequest { name: batch.machine.name(), layout: layout.to_wire()?, locations };
-                let reply = batch.machine.ask(daemon, request, network::find_ranks, Client::find_ranks)?;
+                let reply = batch.machine.load()?.ask(daemon, request, network::find_ranks, Client::find_ranks)?;
                 output::warn(&reply.warnings);
                 print_lines(&reply, json, reply.ranks.iter().map(u32::to_string))
             }
@@ -177,14 +177,14 @@ impl BgqCommand {
                 let pair = |both: &[u32]| v1::FifoPair { local: both[..6].into(), remote: both[6..].into() };
                 let (pairs, cutoffs) = (batch.numbers(&names, 6)?.chunks(12).map(pair).collect(), cutoffs.into_wire());
                 let request = v1::FifoRequest { name: batch.machine.name(), pairs, cutoffs, ..Default::default() };
-                let reply = batch.machine.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
+                let reply = batch.machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
                 print_lines(&reply, json, reply.fifos.iter().map(fifo))
             }
             Self::FifoMap { rank, machine, layout, cutoffs } => {
                 let (layout, cutoffs) = (layout.to_wire()?, cutoffs.into_wire());
                 let request =
                     v1::FifoRequest { name: machine.name(), rank: Some(rank), layout, cutoffs, pairs: Vec::new() };
-                let reply = machine.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
+                let reply = machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
                 output::warn(&reply.warnings);
                 let fifos = reply.map.chars().filter_map(|digit| reply.legend.get(digit.to_digit(16)? as usize));
                 print_lines(&reply, json, fifos.enumerate().map(|(other, own)| format!("{other}\t{}", fifo(own))))

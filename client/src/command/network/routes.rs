@@ -36,7 +36,7 @@ impl Routes {
             None => given.iter().cloned().map(|[src, dst]| v1::HostPair { src, dst }).collect(),
         };
         let request = v1::RoutesRequest { name: self.machine.name(), pairs: pairs.clone() };
-        let reply = self.machine.ask(daemon, request, network::find_routes, Client::find_routes)?;
+        let reply = self.machine.load()?.ask(daemon, request, network::find_routes, Client::find_routes)?;
         let line = |(v1::HostPair { src, dst }, route): (&_, &v1::Route)| {
             format!("{src}\t{dst}\t{}\t{}\t{}", route.hops, route.distance, route.hosts.join(" ")).trim_end().into()
         };

@@ -100,8 +100,9 @@ impl Simulate {
         let here = |machine: &_, request: &_, control: &_| {
             PlannedSimulation::new(machine, request, control)?.run(machine, control)
         };
-        let run = |request| self.machine.ask(daemon, request, here, Client::simulate);
-        let runs = self.requests()?.into_iter().map(run).collect::<Result<Vec<_>>>()?;
+        let (requests, machine) = (self.requests()?, self.machine.load()?);
+        let run = |request| machine.ask(daemon, request, here, Client::simulate);
+        let runs = requests.into_iter().map(run).collect::<Result<Vec<_>>>()?;
         if let Some(path) = &self.plot {
             let place = self.machine.machine.as_ref().map_or(String::new(), |name| format!(" on {name}"));
             let title = format!("{} traffic{place}, {} messages a node", self.pattern, self.messages_per_node);
