@@ -45,24 +45,28 @@ impl Answer {
 }
 
 impl Case {
+    pub(crate) fn machine(&self) -> &rankwise_topology::Machine {
+        &self.machine.cluster().parts()[0]
+    }
+
     pub(crate) fn new(machine: &Value, traffic: Traffic) -> Result<Self> {
         let (folder, machine) = (TempDir::new()?, machine.to_string());
         std::fs::write(folder.path().join("machine.json"), &machine)?;
         let mut file = BufWriter::new(std::fs::File::create(folder.path().join("traffic.mtx"))?);
         rankwise_api::write_traffic(&traffic, &mut file)?;
         file.flush()?;
-        Ok(Self { machine: DescribedMachine::read(machine.as_bytes(), "")?, traffic, nodes: None, folder })
+        Ok(Self { machine: DescribedMachine::read(machine.as_bytes(), "", "")?.0, traffic, nodes: None, folder })
     }
 
     /// Gives the job just enough nodes, in short runs with gaps between, as on a busy machine.
     pub(crate) fn fragmented(mut self) -> Self {
-        let (machine, mut random) = (self.machine.machine(), rand_mt::Mt::new(5));
+        let (machine, mut random) = (self.machine(), rand_mt::Mt::new(5));
         let mut free = true;
         let is_free = |_: &u32| {
             free ^= random.next_u32().is_multiple_of(if free { 5 } else { 7 });
             free
         };
-        let needed = self.traffic.rank_count().div_ceil(machine.cores_per_node());
+        let needed = self.traffic.rank_count().div_ceil(machine.node_types()[0].core_count());
         self.nodes = Some((0..machine.node_count()).filter(is_free).take(needed as usize).collect());
         self
     }

@@ -32,7 +32,7 @@ pub(crate) fn pattern(text: &str) -> Result<Traffic> {
 /// The recorded example, in its own rank order.
 pub(crate) fn droplets() -> Result<Traffic> {
     let file = include_bytes!("../../examples/droplets.mtx.gz");
-    Ok(rankwise_api::read_traffic(&file[..], "", None, &Control::default())?.traffic)
+    Ok(rankwise_api::read_traffic(&file[..], ("", ""), None, &Control::default())?.traffic)
 }
 
 /// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen or so near it.

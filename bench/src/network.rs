@@ -49,9 +49,9 @@ pub(crate) fn simulator() -> Result<()> {
         );
     }
 
-    let cube = rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "")?;
+    let cube = rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "", "")?.0;
     let (cube, model, mut random) =
-        (cube.machine().network(), Model { jitter: false, ..Model::default() }, rand_mt::Mt::new(1));
+        (cube.cluster().whole()?.network(), Model { jitter: false, ..Model::default() }, rand_mt::Mt::new(1));
     let message = |at: u32| {
         let (to, start_ns) = (NodeId(random.next_u32() % 512), f64::from(random.next_u32() % 32_000_000) / 1e3);
         Message { from: NodeId(at % 512), to, bytes: 512, start_ns }
@@ -73,7 +73,7 @@ pub(crate) fn simulator() -> Result<()> {
 
 pub(crate) fn batches() -> Result<()> {
     let sequoia = network::preset("preset:sequoia").expect("it is a preset")?;
-    let (machine, control, mut random) = (sequoia.machine(), &Control::default(), rand_mt::Mt::new(1));
+    let (machine, control, mut random) = (sequoia.cluster(), &Control::default(), rand_mt::Mt::new(1));
     let layout = Some(v1::Layout { mapping: "TABCDE".into(), processes_per_node: Some(16), ..Default::default() });
     let ranks = (0..1_000_000).map(|_| random.next_u32() % (16 * machine.node_count())).collect();
     let request = v1::CoordinatesRequest { layout: layout.clone(), ranks, ..Default::default() };

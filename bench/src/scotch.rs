@@ -27,18 +27,16 @@ pub(crate) struct Mapping {
 
 impl<'a> Scotch<'a> {
     pub(crate) fn prepare(case: &'a Case) -> Result<Self> {
-        let machine = case.machine.machine();
-        let (cores_each, outer) = machine
-            .node()
-            .levels()
-            .split_last()
-            .map(|(core, outer)| (core.count, outer))
-            .context("a node needs cores")?;
+        let machine = case.machine();
+        let node = machine.node_types()[0].regular().context("a node must be regular")?;
+        let (cores_each, outer) =
+            node.levels().split_last().map(|(core, outer)| (core.count, outer)).context("a node needs cores")?;
         let mut target = match machine.network() {
             Network::Torus(torus) => {
                 let extents: String = torus.dimensions().iter().rev().map(|d| format!(" {}", d.extent)).collect();
                 format!("torusXD {}{extents}", torus.dimensions().len())
             }
+            Network::Switches(_) => anyhow::bail!("Scotch has no target for uneven switches"),
             Network::Tree(tree) => {
                 // Scotch adds up the costs of the levels below a fork, and takes no level of one branch.
                 let levels: Vec<_> = tree.levels().iter().chain(outer).filter(|level| level.count > 1).collect();
@@ -48,7 +46,7 @@ impl<'a> Scotch<'a> {
                 format!("tleaf {}{}", levels.len(), steps.collect::<String>())
             }
         };
-        let per_node = machine.cores_per_node() / cores_each;
+        let per_node = machine.node_types()[0].core_count() / cores_each;
         let nodes = case.nodes.clone().unwrap_or_else(|| (0..machine.node_count()).collect());
         let numbers: Vec<u32> = nodes.iter().flat_map(|node| node * per_node..(node + 1) * per_node).collect();
         if case.nodes.is_some() {
@@ -76,11 +74,11 @@ impl<'a> Scotch<'a> {
             terminal_of[pair[0]] = pair[1];
             loads[pair[1]] += 1;
         }
-        let machine = self.case.machine.machine();
+        let machine = self.case.machine();
         // Two ranks on a node of one core count as neighbours, the least that they could be once parted.
         let nearest = match machine.network() {
             Network::Torus(torus) if self.cores_each == 1 => torus.hop_cost(),
-            _ => machine.node().levels().last().map_or(0.0, |core| core.cost),
+            _ => machine.node_types()[0].levels().last().map_or(0.0, |core| core.cost),
         };
         let address = |rank: u32| machine.metric().address(self.terminals[terminal_of[rank as usize]]);
         let cost: f64 = self

@@ -90,6 +90,11 @@ impl Client {
         self.call(self.placements().score(self.request(request))).await
     }
 
+    /// Selects free nodes that lie close together.
+    pub async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection, Error> {
+        self.call(self.placements().select_nodes(self.request(request))).await
+    }
+
     /// Stores a machine file as the next version of a name.
     pub async fn put_machine(&self, request: v1::PutMachineRequest) -> Result<v1::StoredMachine, Error> {
         self.call(self.machines().put_machine(self.request(request))).await

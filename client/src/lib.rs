@@ -32,13 +32,15 @@ pub use rules::Watch;
 /// The API's messages.
 pub mod v1 {
     pub use rankwise_proto::v1::{
-        Condition, Congestion, CoordinatesRequest, Cutoffs, DecideRequest, Decision, Decisions, DeleteRuleSetRequest,
-        DiffRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair, Layout, Level,
-        LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, Location, Locations, Machine, Network,
-        NetworkLoad, Node, PlaceRequest, Placement, PlacementScore, PutMachineRequest, PutRuleSetRequest,
-        PutTrafficRequest, Query, Ranks, RanksRequest, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff,
-        RuleDifference, RuleFile, RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, SimulatedMessage,
-        Simulation, SimulationRequest, StoredMachine, StoredRuleSet, StoredTraffic, Synthetic, Torus, Traffic, Tree,
-        Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
+        BoxShape, Condition, Congestion, CoordinatesRequest, Cutoffs, DecideRequest, Decision, Decisions,
+        DeleteRuleSetRequest, DiffRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair,
+        HostShare, LaunchFile, Layout, Level, LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel,
+        Location, Locations, Machine, Network, NetworkLoad, Node, NodeSelection, NodeSelectionRequest, NodeSummary,
+        NodeType, PlaceRequest, Placement, PlacementScore, PutMachineRequest, PutRuleSetRequest, PutTrafficRequest,
+        Query, Ranks, RanksRequest, Region, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff,
+        RuleDifference, RuleFile, RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, Select, SimulatedMessage,
+        Simulation, SimulationRequest, StoredMachine, StoredRuleSet, StoredTraffic, Switch, SwitchGraph, SwitchLevel,
+        Synthetic, Tori, Torus, TorusIsland, Traffic, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network,
+        scalar,
     };
 }

@@ -7,7 +7,7 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
-use crate::most_parts;
+use crate::limits::most_fields;
 
 pub(crate) struct Bounded<Inner>(Inner);
 
@@ -43,7 +43,7 @@ impl<In: Message + Default + 'static> Decoder for Bounded<ProstDecoder<In>> {
         let mut rest = buffer.chunk();
         let mut skip =
             || decode_key(&mut rest).and_then(|(tag, kind)| skip_field(kind, tag, &mut rest, DecodeContext::default()));
-        let most = most_parts::<In>();
+        let most = most_fields::<In>();
         if (0..=most).all(|_| skip().is_ok()) {
             return Err(Status::out_of_range(format!("the message's lists hold more than the limit of {most} items")));
         }

@@ -18,6 +18,11 @@ pub const MOST_QUERIES: usize = 1 << 16;
 /// The most pairs, ranks, locations or messages in a request to `Networks`.
 pub const MOST_ITEMS: usize = 1 << 21;
 
+/// The most shares of hosts in an allocation.
+const MOST_SHARES: usize = 1 << 18;
+/// The most switches, regions and other objects in a machine file.
+const MOST_MACHINE_PARTS: usize = 1 << 19;
+
 /// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes two bytes to send, and
 /// up to hundreds to hold.
 pub fn most_parts<T: 'static>() -> usize {
@@ -30,7 +35,20 @@ pub fn most_parts<T: 'static>() -> usize {
     // The slack leaves room for the other fields, and lets a list that is just too long get a plainer message.
     match TypeId::of::<T>() {
         kind if kind == TypeId::of::<v1::DecideRequest>() => MOST_QUERIES + 64,
+        kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MOST_SHARES + 64,
+        kind if kind == TypeId::of::<v1::Machine>() => MOST_MACHINE_PARTS,
         kind if batches.contains(&kind) => MOST_ITEMS + 64,
         _ => MOST_FIELDS,
     }
+}
+
+/// The same for the fields of its protobuf form, where each rank's host is one.
+#[cfg(feature = "grpc")]
+pub(crate) fn most_fields<T: 'static>() -> usize {
+    if has_placement::<T>() { MOST_FIELDS } else { most_parts::<T>() }
+}
+
+fn has_placement<T: 'static>() -> bool {
+    [TypeId::of::<v1::ScoreRequest>(), TypeId::of::<v1::LinkLoadRequest>(), TypeId::of::<v1::WhatIfRequest>()]
+        .contains(&TypeId::of::<T>())
 }

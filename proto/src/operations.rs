@@ -42,6 +42,7 @@ pub const OPERATIONS: &[Operation] = &[
     admin("TrafficProfiles/DeleteTraffic", "DELETE", "/v1/traffic/{name}"),
     open("Placements/Place", "POST", "/v1/placements"),
     open("Placements/Score", "POST", "/v1/scores"),
+    open("Placements/SelectNodes", "POST", "/v1/node-selections"),
     admin("RuleSets/PutRuleSet", "PUT", "/v1/rule-sets/{name}"),
     open("RuleSets/GetRuleFile", "GET", "/v1/rule-sets/{name}"),
     open("RuleSets/GetMachineRuleFile", "GET", "/v1/machines/{name}/rule-set"),

@@ -43,7 +43,7 @@ impl Document for DescribedMachine {
     }
 
     fn memory(&self) -> usize {
-        self.machine().size_in_bytes() + self.description().encoded_len()
+        self.cluster().size_in_bytes() + self.description().encoded_len()
     }
 }
 

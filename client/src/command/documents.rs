@@ -1,91 +1,22 @@
-//! `machine` and `traffic`: the documents that the daemon stores.
+//! `traffic`, and what the commands for all stored documents share.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
 use rankwise::v1;
-use rankwise_api::network;
-use rankwise_proto::{MACHINE_BODY_LIMIT, TRAFFIC_BODY_LIMIT};
+use rankwise_proto::TRAFFIC_BODY_LIMIT;
 use serde_json::json;
 
 use crate::connection::Daemon;
 use crate::input::{self, TrafficOptions};
-use crate::output::{self, headed_table, print, table};
-
-/// Store and read machine descriptions
-#[derive(Subcommand)]
-#[command(after_help = "\
-Examples:
-  rankwise machine put cluster cluster.json
-  rankwise machine get cluster@1 > first.json
-  rankwise machine history cluster")]
-pub(crate) enum MachineCommand {
-    /// Store a machine file as the next version of a name
-    Put {
-        name: String,
-        /// A machine file, or - for standard input
-        file: PathBuf,
-    },
-    /// Print the file of NAME or NAME@VERSION
-    Get { name: String },
-    /// Print the hosts of NAME or NAME@VERSION, in machine order
-    Hosts { name: String },
-    /// List the machines
-    List,
-    /// List the Blue Gene/Q machines that need no upload
-    Presets,
-    /// List the versions of a machine
-    History { name: String },
-    /// Delete a name; its versions stay readable as NAME@VERSION
-    Delete { name: String },
-}
-
-impl MachineCommand {
-    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        match self {
-            Self::Put { name, file } => {
-                let content = input::content(&file, MACHINE_BODY_LIMIT)?;
-                let request = v1::PutMachineRequest { name, content, ..Default::default() };
-                let stored = daemon.write(async |client| client.put_machine(request).await)?;
-                print(&stored, json, |stored| format!("{}@{}: {}", stored.name, stored.version, stored.summary))
-            }
-            Self::Get { name } => {
-                let stored = match network::preset(&name) {
-                    Some(preset) => preset?.to_reply(&name, 0),
-                    None => daemon.read(async |client| client.get_machine(&name).await)?,
-                };
-                print(&stored, json, |stored| {
-                    serde_json::to_string_pretty(&stored.machine).expect("a stored machine is JSON")
-                })
-            }
-            Self::Hosts { name } => {
-                let hosts = daemon.read(async |client| client.hosts(&name).await)?;
-                print(&json!({"hosts": hosts}), json, |_| hosts.join("\n"))
-            }
-            Self::Presets => print(&network::list_presets(), json, |list| {
-                table(
-                    &list
-                        .presets
-                        .iter()
-                        .map(|preset| [preset.name.clone(), preset.summary.clone()])
-                        .collect::<Vec<_>>(),
-                )
-            }),
-            Self::List => versions(&daemon.read(async |client| client.list_machines().await)?, json),
-            Self::History { name } => versions(&daemon.read(async |client| client.machine_history(&name).await)?, json),
-            Self::Delete { name } => deletion(&daemon.write(async |client| client.delete_machine(&name).await)?, json),
-        }
-    }
-}
+use crate::output::{self, headed_table, print};
 
 /// Store and read traffic profiles
 #[derive(Subcommand)]
 #[command(after_help = "\
 Examples:
-  mkdir profile
-  mpirun --mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 \\
-         --mca pml_monitoring_filename profile/myapp ./myapp
+  rankwise traffic put myapp pairs.csv
   rankwise traffic put myapp profile/
   rankwise traffic get myapp > myapp.mtx")]
 pub(crate) enum TrafficCommand {
@@ -116,13 +47,10 @@ impl TrafficCommand {
                     rankwise_api::write_traffic(&reading.read(&file)?, &mut request.content)?;
                 } else {
                     request.content = input::content(&file, TRAFFIC_BODY_LIMIT)?;
+                    request.file_name = file.file_name().unwrap_or_default().to_string_lossy().into();
                     request.format = reading.traffic_format.unwrap_or_default();
                 }
-                let stored = daemon.write(async |client| client.put_traffic(request).await)?;
-                output::warn(&stored.warnings);
-                print(&stored, json, |v1::StoredTraffic { name, version, rank_count, total_bytes, .. }| {
-                    format!("{name}@{version}: {rank_count} ranks, {total_bytes:.0} bytes")
-                })
+                store_traffic(daemon, request, json)
             }
             Self::Get { name } if json => {
                 let stored = daemon.read(async |client| client.get_traffic(&name).await)?;
@@ -137,6 +65,14 @@ impl TrafficCommand {
             Self::Delete { name } => deletion(&daemon.write(async |client| client.delete_traffic(&name).await)?, json),
         }
     }
+}
+
+pub(crate) fn store_traffic(daemon: &Daemon, request: v1::PutTrafficRequest, json: bool) -> Result<()> {
+    let stored = daemon.write(async |client| client.put_traffic(request).await)?;
+    output::warn(&stored.warnings);
+    print(&stored, json, |v1::StoredTraffic { name, version, rank_count, total_bytes, .. }| {
+        format!("{name}@{version}: {rank_count} ranks, {total_bytes:.0} bytes")
+    })
 }
 
 pub(crate) fn versions(versions: &[v1::Version], json: bool) -> Result<()> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rankwise_api::{Control, Traffic};
+use rankwise_api::{Control, DescribedMachine, Profile, Traffic};
 
 use crate::output::warn;
 
@@ -16,6 +16,13 @@ pub(crate) fn with_file<T>(path: &Path, read: impl FnOnce(Box<dyn Read>) -> Resu
         return read(Box::new(std::io::stdin())).context("standard input");
     }
     File::open(path).map_err(Into::into).and_then(|file| read(Box::new(file))).context(path.display().to_string())
+}
+
+/// Reads a machine file, and prints any warnings.
+pub(crate) fn machine(path: &Path) -> Result<DescribedMachine> {
+    let (machine, warnings) = with_file(path, |file| Ok(DescribedMachine::read(file, "", "")?))?;
+    warn(&warnings);
+    Ok(machine)
 }
 
 /// False if nothing is there, or what is there is a program or its folder, after which a profile is often named.
@@ -46,7 +53,7 @@ pub(crate) fn up_to(file: impl Read, limit: usize, advice: &str) -> Result<Vec<u
 /// How to read a traffic file.
 #[derive(clap::Args)]
 pub(crate) struct TrafficOptions {
-    /// mtx (Matrix Market) or prof (Open MPI monitoring) [default: by content]
+    /// mtx (Matrix Market), csv, prof (Open MPI monitoring), mat, metis or grf (Scotch) [default: by content and name]
     #[arg(long, value_name = "FORMAT")]
     pub(crate) traffic_format: Option<String>,
     /// The job's ranks, for a file that does not say
@@ -58,16 +65,21 @@ impl TrafficOptions {
     /// Reads a file, or a folder of `.prof` files, and prints any warnings.
     pub(crate) fn read(&self, path: &Path) -> Result<Traffic> {
         let profile = if path.is_dir() {
-            let files = prof_files(path).context(path.display().to_string())?;
-            let opened = files.iter().map(|file| (file.display().to_string(), File::open(file)));
-            rankwise_api::read_monitoring_files(opened, self.ranks)?
+            read_folder(path, self.ranks)?.1
         } else {
-            let format = self.traffic_format.as_deref().unwrap_or_default();
+            let format = (self.traffic_format.as_deref().unwrap_or_default(), &*path.to_string_lossy());
             with_file(path, |file| Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?))?
         };
         warn(&profile.warnings);
         Ok(profile.traffic)
     }
+}
+
+/// Reads a folder of `.prof` files, and counts them.
+pub(crate) fn read_folder(path: &Path, ranks: Option<u32>) -> Result<(usize, Profile)> {
+    let files = prof_files(path).context(path.display().to_string())?;
+    let opened = files.iter().map(|file| (file.display().to_string(), File::open(file)));
+    Ok((files.len(), rankwise_api::read_monitoring_files(opened, ranks)?))
 }
 
 fn prof_files(folder: &Path) -> Result<Vec<PathBuf>> {

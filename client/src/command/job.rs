@@ -1,44 +1,32 @@
 //! A job's machine, traffic and nodes, for the daemon or for this process.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rankwise::{Client, v1};
-use rankwise_api::{Control, DescribedMachine, Machine, Traffic};
+use rankwise_api::{Cluster, Control, DescribedMachine, Traffic};
 
 use crate::connection::Daemon;
-use crate::input::{self, TrafficOptions};
+use crate::input;
 use crate::machine::WhichMachine;
 use crate::output::Progress;
+use crate::shares::ShareOptions;
+use crate::traffic::WhichTraffic;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which-traffic").required(true))]
 pub(crate) struct Job {
     #[command(flatten)]
     machine: WhichMachine,
-    /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
-    #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
-    traffic: Option<PathBuf>,
-    /// A stored profile, even if a file has the same name
-    #[arg(long, value_name = "NAME", group = "which-traffic", conflicts_with = "machine_file")]
-    traffic_name: Option<String>,
-    /// Traffic by description, for a job with no profile
-    ///
-    /// stencil:16x16x16[,points=27][,wrap=no][,bytes=B or BxBxB]
-    /// ring:512[,group=N][,bytes=B]
-    /// alltoall:1024[,group=N][,bytes=B]
-    /// fft:32x64[,bytes=B]
-    /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
-    #[arg(long, group = "which-traffic", conflicts_with_all = ["traffic_format", "ranks"], verbatim_doc_comment)]
-    pattern: Option<String>,
     #[command(flatten)]
-    reading: TrafficOptions,
-    /// The job's nodes, such as 'cn[01-04,09]' [default: the whole machine]
+    traffic: WhichTraffic,
+    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next three options [default: the whole machine]
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<String>,
+    #[command(flatten)]
+    shares: ShareOptions,
     /// At most this many ranks on a node [default: as many as fit]
     #[arg(long, value_name = "N")]
     ranks_per_node: Option<u32>,
@@ -58,30 +46,20 @@ pub(crate) struct Loaded<'a> {
     /// Otherwise the name of a stored profile, or the traffic itself.
     traffic_name: String,
     traffic: Option<v1::Traffic>,
+    allocation: Vec<v1::HostShare>,
 }
 
 impl Job {
     pub(crate) fn load(&self) -> Result<Loaded<'_>> {
-        let is_name =
-            |name: &&str| !self.machine.is_file() && !name.contains('/') && !input::may_hold_traffic(Path::new(name));
-        let stored =
-            self.traffic_name.as_deref().or(self.traffic.as_ref().and_then(|path| path.to_str()).filter(is_name));
-        let mut loaded =
-            Loaded { job: self, local: None, traffic_name: stored.unwrap_or_default().into(), traffic: None };
-        if stored.is_some() {
-            return Ok(loaded);
-        }
-        let machine = self.machine.local()?;
-        let read = self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()?;
-        match machine {
-            Some(machine) => {
-                let pattern = self.pattern.as_deref().unwrap_or_default();
-                loaded.local =
-                    Some((machine, rankwise_api::job_traffic(read.map(Arc::new), None, pattern, &Control::default())?));
-            }
-            None => loaded.traffic = read.as_ref().map(rankwise_api::traffic_to_wire),
-        }
-        Ok(loaded)
+        let (allocation, is_here) = (self.shares.to_wire()?, self.machine.is_file() || self.traffic.stored().is_none());
+        let Some(machine) = is_here.then(|| self.machine.local()).transpose()?.flatten() else {
+            let (traffic_name, traffic) = self.traffic.for_daemon()?;
+            return Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation });
+        };
+        let read = self.traffic.read()?.map(Arc::new);
+        let local =
+            Some((machine, rankwise_api::job_traffic(read, None, &self.traffic.pattern(), &Control::default())?));
+        Ok(Loaded { job: self, local, traffic_name: String::new(), traffic: None, allocation })
     }
 
     pub(crate) fn read_placement(&self, path: &Path) -> Result<v1::ScoreRequest> {
@@ -94,18 +72,11 @@ impl Job {
 
     /// Where a file and a stored name were mixed up, the daemon's answer alone would mislead.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let missing =
-            error.downcast_ref::<rankwise::Error>().is_some_and(|e| e.kind() == rankwise::ErrorKind::NotFound);
-        match (&self.machine.machine, &self.traffic) {
-            (Some(name), _)
-                if error.to_string().contains(name) && PathBuf::from(name).is_file() && name.ends_with(".json") =>
-            {
+        match &self.machine.machine {
+            Some(name) if error.to_string().contains(name) && Path::new(name).is_file() && name.contains('.') => {
                 anyhow::anyhow!("{error}; for a file, use --machine-file")
             }
-            (_, Some(path)) if missing && error.to_string().starts_with("no traffic") => {
-                anyhow::anyhow!("{}: no such traffic file, and {error}", path.display())
-            }
-            _ => error,
+            _ => self.traffic.explain(error),
         }
     }
 
@@ -122,7 +93,8 @@ impl Loaded<'_> {
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node,
             cores_per_rank: self.job.cores_per_rank,
-            pattern: self.job.pattern.clone().unwrap_or_default(),
+            pattern: self.job.traffic.pattern(),
+            allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
             traffic: self.traffic.clone(),
             ..options
@@ -143,7 +115,8 @@ impl Loaded<'_> {
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node.or(given.ranks_per_node),
             cores_per_rank: given.cores_per_rank.or(self.job.cores_per_rank),
-            pattern: self.job.pattern.clone().unwrap_or_default(),
+            pattern: self.job.traffic.pattern(),
+            allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
             traffic: self.traffic.take(),
             ..given
@@ -155,11 +128,11 @@ impl Loaded<'_> {
         &self,
         daemon: &Daemon,
         request: Request,
-        here: impl FnOnce(&Machine, &Traffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        here: impl FnOnce(&Cluster, &Traffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
         there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
     ) -> Result<Reply> {
         match &self.local {
-            Some((machine, traffic)) => Ok(here(machine.machine(), traffic, &request, &Control::default())?),
+            Some((machine, traffic)) => Ok(here(machine.cluster(), traffic, &request, &Control::default())?),
             None => daemon.read(async |client| there(client, request).await).map_err(|error| self.job.explain(error)),
         }
     }

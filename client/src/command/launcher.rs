@@ -14,6 +14,28 @@ use crate::process;
 /// Programs that start a job on hosts of their own choosing.
 const SCHEDULERS: [&str; 9] = ["srun", "salloc", "sbatch", "qsub", "bsub", "aprun", "jsrun", "flux", "prun"];
 
+/// Options of srun and mpirun whose value may well be the name of a program.
+const TAKE_WORDS: [&str; 18] = [
+    "-J",
+    "--job-name",
+    "-p",
+    "--partition",
+    "-A",
+    "--account",
+    "-o",
+    "--output",
+    "-e",
+    "--error",
+    "-x",
+    "--prolog",
+    "--epilog",
+    "--task-prolog",
+    "--task-epilog",
+    "--map-by",
+    "--bind-to",
+    "-launcher",
+];
+
 /// A command line's first launcher, and the words that may be meant for one.
 pub(crate) struct Launch {
     launcher: Option<String>,
@@ -24,6 +46,10 @@ pub(crate) struct Launch {
 
 fn file_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
 }
 
 /// Distributions tell their launchers apart by a suffix.
@@ -56,13 +82,33 @@ impl Launch {
             [.., before, last] => last.starts_with('-') || before.ends_with("mca") || before.ends_with("env"),
             _ => false,
         };
-        let is_executable =
-            || Path::new(word).metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
         self.launcher.as_ref().is_some_and(|launcher| launcher != word)
             && !is_mpirun(word)
             && !is_value
             && word.contains('/')
-            && is_executable()
+            && is_executable(Path::new(word))
+    }
+
+    /// Where the program stands in a command line that starts with a launcher: at the first word that can be run, and is
+    /// not known to be an option's value.
+    pub(crate) fn program_at(line: &[OsString]) -> Option<usize> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let can_run = |word: &Path| match word.components().count() {
+            1 => std::env::split_paths(&path).any(|folder| is_executable(&folder.join(word))) || is_executable(word),
+            _ => is_executable(word),
+        };
+        let is_value = |at: usize| {
+            let [before, last] = [at.saturating_sub(2), at - 1].map(|at| line[at].to_string_lossy());
+            let takes_two = |word: &str| word.starts_with('-') && (word.ends_with("mca") || word.ends_with("env"));
+            takes_two(&before) || takes_two(&last) || TAKE_WORDS.contains(&last.as_ref())
+        };
+        (1..line.len())
+            .find(|&at| !line[at].to_string_lossy().starts_with('-') && !is_value(at) && can_run(Path::new(&line[at])))
+    }
+
+    /// Whether there is a launcher, as an argument of its own.
+    pub(crate) fn is_launcher(&self) -> bool {
+        self.is_argument
     }
 
     /// The launcher's name, if it is a scheduler's.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rankwise::Client;
-use rankwise_api::{Control, DescribedMachine, Machine, network};
+use rankwise_api::{Cluster, Control, DescribedMachine, network};
 
 use crate::connection::Daemon;
 use crate::input;
@@ -33,7 +33,7 @@ impl WhichMachine {
     /// The machine, if the work can be done here.
     pub(crate) fn local(&self) -> Result<Option<DescribedMachine>> {
         match &self.machine_file {
-            Some(path) => input::with_file(path, |file| Ok(Some(DescribedMachine::read(file, "")?))),
+            Some(path) => input::machine(path).map(Some),
             None => Ok(network::preset(&self.name()).transpose()?),
         }
     }
@@ -53,11 +53,11 @@ impl LoadedMachine {
         &self,
         daemon: &Daemon,
         request: Request,
-        here: impl FnOnce(&Machine, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        here: impl FnOnce(&Cluster, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
         there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
     ) -> Result<Reply> {
         match &self.0 {
-            Some(machine) => Ok(here(machine.machine(), &request, &Control::default())?),
+            Some(machine) => Ok(here(machine.cluster(), &request, &Control::default())?),
             None => daemon.read(async |client| there(client, request).await),
         }
     }

@@ -1,18 +1,25 @@
 //! The `rankwise` command. Results go to standard output; summaries and progress go to standard error.
 
 mod connection;
+mod delivery;
 mod documents;
 mod exec;
 mod input;
 mod job;
 mod launcher;
 mod machine;
+mod machines;
 mod network;
 mod output;
 mod place;
 mod process;
+mod profile;
 mod rules;
+mod run;
+mod select;
+mod shares;
 mod summary;
+mod traffic;
 
 use std::process::ExitCode;
 
@@ -34,8 +41,9 @@ struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
-  rankwise machine put cluster cluster.json
-  rankwise traffic put myapp profile/
+  rankwise machine import cluster /etc/slurm
+  rankwise profile myapp -- mpirun ./myapp
+  rankwise run --traffic myapp -- ./myapp
   rankwise place --machine cluster --traffic myapp --nodes 'cn[01-16]' --format rankfile --output ranks.txt
   rankwise place --machine-file cluster.json --traffic myapp.mtx.gz
   rankwise rules put site tuned.conf
@@ -43,15 +51,22 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::Run>),
     Place(place::Place),
     Score(place::Score),
+    Select(select::Select),
+    Profile(profile::Profile),
     #[command(subcommand)]
-    Machine(documents::MachineCommand),
+    Machine(machines::MachineCommand),
     #[command(subcommand)]
     Traffic(documents::TrafficCommand),
     #[command(subcommand)]
     Rules(Box<rules::RulesCommand>),
     Exec(exec::Exec),
+    Bind(run::bind::Bind),
+    /// Print this node's CPUs, for `run`
+    #[command(hide = true)]
+    Probe,
     Routes(network::routes::Routes),
     Links(network::placed::Links),
     Simulate(network::simulate::Simulate),
@@ -73,6 +88,11 @@ fn main() -> ExitCode {
         Command::Simulate(command) => command.run(&daemon, json).map(succeeded),
         Command::WhatIf(command) => command.run(&daemon, json).map(succeeded),
         Command::Bgq(command) => command.run(&daemon, json).map(succeeded),
+        Command::Select(command) => command.run(&daemon, json).map(succeeded),
+        Command::Probe => run::probe::report().map(succeeded),
+        Command::Run(command) => command.run(&daemon, json),
+        Command::Bind(command) => command.run(),
+        Command::Profile(command) => command.run(&daemon, json),
         Command::Rules(command) => command.run(&daemon, json),
         Command::Exec(command) => command.run(&daemon, json),
     };

@@ -1,5 +1,6 @@
 //! Standard output, standard error and the progress bar.
 
+use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -51,6 +52,18 @@ pub(crate) fn tell(text: &str) {
 
 pub(crate) fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+}
+
+/// Environment variables, a line each, quoted for a shell.
+pub(crate) fn assignments(variables: &[(String, OsString)]) -> Result<String> {
+    variables
+        .iter()
+        .map(|(name, value)| Ok(format!("{name}={}\n", shlex::try_quote(&value.to_string_lossy())?)))
+        .collect()
+}
+
+pub(crate) fn variable_map(variables: &[(String, OsString)]) -> serde_json::Map<String, serde_json::Value> {
+    variables.iter().map(|(name, value)| (name.clone(), value.to_string_lossy().into())).collect()
 }
 
 /// Aligns the cells in columns.

@@ -1,13 +1,14 @@
 //! `place` and `score`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rankwise::{Client, v1};
 
 use crate::connection::{Daemon, duration};
 use crate::job::Job;
+use crate::select::{self, FreeNodes};
 use crate::{output, summary};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -18,6 +19,26 @@ enum Format {
     Json,
     /// for Open MPI's mpirun
     Rankfile,
+    /// the same where no cgroup hides the cores that the job does not hold
+    RankfileUnconfined,
+    /// for SLURM_HOSTFILE, with the CPUs for `rankwise bind` in FILE.cpus
+    Slurm,
+    /// a machine file for MPICH's mpiexec, with the value for -rankmap in FILE.rankmap
+    Hydra,
+    /// Cray's MPICH_RANK_ORDER
+    Cray,
+    /// a Blue Gene/Q map file
+    Bgq,
+    /// Fujitsu's vcoordfile
+    Vcoord,
+}
+
+impl Format {
+    /// For a request; empty if it is no launcher's.
+    fn launcher(self) -> String {
+        let name = clap::ValueEnum::to_possible_value(&self).filter(|_| ![Self::Tsv, Self::Json].contains(&self));
+        name.map(|name| name.get_name().into()).unwrap_or_default()
+    }
 }
 
 /// Give each rank a core of its own, at a low communication cost
@@ -31,6 +52,11 @@ Examples:
 pub(crate) struct Place {
     #[command(flatten)]
     job: Job,
+    /// Select the nodes first: so many, or as few as hold the job
+    #[arg(long, value_name = "N", num_args = 0..=1, conflicts_with = "nodes")]
+    select: Option<Option<u32>>,
+    #[command(flatten)]
+    free: FreeNodes,
     /// How much to search
     #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
     effort: String,
@@ -65,7 +91,20 @@ impl Place {
             (Some(_), true) => bail!("--json and --format ask for different things"),
             (format, false) => format.unwrap_or(Format::Tsv),
         };
+        let file = self.output.as_deref().filter(|path| *path != Path::new("-"));
+        ensure!(
+            file.is_some() || ![Format::Slurm, Format::Hydra].contains(&format),
+            "this format has two files; give --output FILE"
+        );
+        let FreeNodes { free, busy } = &self.free;
+        let selects = self.select.is_some() || free.is_some() || busy.is_some();
         let options = v1::PlaceRequest {
+            select: selects.then(|| v1::Select {
+                count: self.select.flatten(),
+                free: free.clone(),
+                busy: busy.clone(),
+            }),
+            launcher: format.launcher(),
             effort: self.effort.clone(),
             algorithm: self.algorithm.clone(),
             objective: self.objective.clone(),
@@ -77,8 +116,15 @@ impl Place {
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
             Format::Json => output::json(&placement, out),
-            Format::Rankfile => rankwise_api::write_rankfile(&placement, out),
+            _ => out.write_all(placement.files.first().map_or("", |first| &first.content).as_bytes()),
         })?;
+        for (path, other) in file.into_iter().zip(placement.files.iter().skip(1)) {
+            output::write(Some(&path.with_added_extension(&other.name)), |out| {
+                out.write_all(other.content.as_bytes())
+            })?;
+        }
+        output::warn(&placement.warnings);
+        placement.selection.iter().for_each(|selection| output::tell(&select::describe(selection)));
         output::tell(&summary::of_placement(&placement));
         Ok(())
     }

@@ -1,7 +1,8 @@
-//! Runs the programs that the command consults, each for a limited time.
+//! Runs the programs that the command consults, each for a limited time, and the one that it becomes.
 
 use std::io::{self, Read, Seek};
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -43,6 +44,13 @@ pub(crate) fn run(command: &mut Command, limit: Duration) -> io::Result<Finished
         output.push(b'\n');
     }
     Ok(Finished { succeeded, output })
+}
+
+/// Becomes the program. Returns only if it cannot, with the status that a shell would give.
+pub(crate) fn replace(program: &mut Command) -> ExitCode {
+    let error = program.exec();
+    crate::output::tell(&format!("rankwise: cannot run {}: {error}", program.get_program().display()));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 
 fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<bool>> {

@@ -3,23 +3,30 @@
 //! Wire types become validated types here and nowhere else. The daemon and the command's `--machine-file` mode both
 //! call these functions, so they give the same answers.
 
+mod allocation;
 mod choice;
+mod given;
 mod json;
+mod launch;
 mod machine;
 pub mod network;
 mod pattern;
 mod placement;
 mod placement_file;
 pub mod rules;
+mod selection;
 mod traffic;
+mod traffic_format;
 
 pub use json::{from_json, reword_json_error};
-pub use machine::{DescribedMachine, list_hosts};
+pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, list_hosts, read_included};
 pub use placement::{place, score, start_time_limit};
-pub use placement_file::{read_placement, write_rankfile, write_tsv};
-pub use rankwise_formats::Text;
+pub use placement_file::{read_placement, write_tsv};
+pub use rankwise_formats::slurm::job as slurm_job;
+pub use rankwise_formats::{Text, launchers};
 pub use rankwise_placement::{Control, Traffic, on_threads};
-pub use rankwise_topology::{Machine, quoted};
+pub use rankwise_topology::{Cluster, cpu_list, hostlist, quoted};
+pub use selection::select_nodes;
 pub use traffic::{
     Profile, describe_traffic, job_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
     write_traffic,

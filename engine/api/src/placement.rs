@@ -1,14 +1,16 @@
 use std::time::Duration;
 
-use rankwise_placement::{
-    Algorithm, Construction, Effort, Job, NodeLayout, Objective, Options, Placement, Reach, Score,
-};
+use rankwise_placement::{Algorithm, Construction, Effort, Hybrid, Objective, Options, Reach, Score};
 use rankwise_proto::v1;
-use rankwise_topology::{Allocation, CoreId, Location};
+use rankwise_topology::{Threads, cpu_list};
 use rayon::prelude::*;
 
+use crate::allocation::{self, JobOn, Nodes, Shares};
 use crate::choice::choose;
-use crate::{Control, Error, Machine, Traffic, invalid};
+use crate::given::given;
+use crate::launch::Launcher;
+use crate::selection::select_for;
+use crate::{Cluster, Control, Error, Traffic, invalid};
 
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
@@ -16,7 +18,7 @@ const OBJECTIVES: [(&str, Objective); 2] = [("cost", Objective::Cost), ("congest
 
 /// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
-    machine: &Machine,
+    cluster: &Cluster,
     traffic: &Traffic,
     request: &v1::PlaceRequest,
     control: &Control,
@@ -28,8 +30,11 @@ pub fn place(
         seed: request.seed,
     };
     start_time_limit(request.time_limit_seconds, control)?;
-    let job = job(machine, traffic, request.nodes.as_deref(), request.ranks_per_node, request.cores_per_rank)?;
-    let outcome = rankwise_placement::place(&job, options, control)?;
+    let held = Shares::new(cluster, &request.allocation)?;
+    let (on, selection, cores_per_rank) = job(cluster, traffic, &held, request, control)?;
+    let (job, machine) = (&on.1, on.1.machine());
+    let launcher = Launcher::named(&request.launcher, job)?;
+    let outcome = rankwise_placement::place(job, options, control)?;
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
         Construction::TreeMatch => "treematch",
@@ -38,10 +43,14 @@ pub fn place(
         Construction::Multilevel => "multilevel",
     };
     let (locations, score) = (outcome.placement.locations(), &outcome.score);
-    Ok(v1::Placement {
+    let is_plain = held.is_empty()
+        && cluster.node_types().iter().all(|node| *node.threads() == Threads::Each(1) && node.reserved().is_empty());
+    let cpus = || locations.par_iter().with_min_len(4096).map(|&at| cpu_list::write(&held.cpus(&on, at))).collect();
+    let mut reply = v1::Placement {
         hosts: locations.par_iter().with_min_len(4096).map(|location| machine.host_name(location.node)).collect(),
         cores: locations.iter().map(|location| location.core.0).collect(),
-        cores_per_rank: request.cores_per_rank.unwrap_or(1),
+        cpus: if is_plain { Vec::new() } else { cpus() },
+        cores_per_rank,
         ranks_per_node: request.ranks_per_node,
         node_count: outcome.placement.node_count() as u32,
         cost: score.cost,
@@ -57,8 +66,53 @@ pub fn place(
         }),
         total_bytes: traffic.total_bytes(),
         shares: shares(score, traffic),
+        warnings: held
+            .warnings
+            .iter()
+            .chain(selection.iter().flat_map(|selected| &selected.warnings))
+            .cloned()
+            .collect(),
+        selection,
         ..Default::default()
-    })
+    };
+    launcher.into_iter().for_each(|launcher| launcher.write(&on, &held, locations, &mut reply));
+    Ok(reply)
+}
+
+/// A request's job with its part of the machine, the nodes that were selected for it, and the cores of a rank.
+fn job<'a>(
+    cluster: &'a Cluster,
+    traffic: &'a Traffic,
+    held: &Shares,
+    request: &v1::PlaceRequest,
+    control: &Control,
+) -> Result<(JobOn<'a>, Option<v1::NodeSelection>, u32), Error> {
+    let with_width = |cores_per_rank| {
+        let hybrid = Hybrid { ranks_per_node: request.ranks_per_node, cores_per_rank };
+        let (nodes, selection) = match (&request.select, request.nodes.as_deref()) {
+            (Some(_), Some(_)) => return Err(invalid("give `nodes` or `select`, not both")),
+            (Some(select), None) => select_for(cluster, held, (traffic.rank_count(), hybrid), select, control)
+                .map(|(nodes, selection)| (nodes, Some(selection)))?,
+            (None, nodes) => (held.nodes(nodes)?, None),
+        };
+        Ok((allocation::job(cluster, traffic, nodes, hybrid)?, selection, cores_per_rank))
+    };
+    match (request.cores_per_rank, request.cpus_per_rank) {
+        (Some(_), Some(_)) => Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both")),
+        (cores, None) => with_width(cores.unwrap_or(1)),
+        (None, Some(cpus)) => with_width(cpus)
+            .or_else(|_| with_width(cpus.div_ceil(fewest_threads(cluster, &held.nodes(request.nodes.as_deref())?)))),
+    }
+}
+
+/// In a core of any of the nodes.
+fn fewest_threads(cluster: &Cluster, nodes: &Nodes) -> u32 {
+    let mut is_used = vec![false; cluster.node_types().len()];
+    for (&part, nodes) in nodes {
+        nodes.nodes().for_each(|node| is_used[cluster.parts()[part].type_of(node)] = true);
+    }
+    let used = cluster.node_types().iter().zip(is_used).filter(|(_, is_used)| *is_used);
+    used.map(|(node, _)| node.cpu_count() / node.core_count()).min().unwrap_or(1)
 }
 
 /// Starts the clock on a request's time limit, unless it runs already.
@@ -73,57 +127,14 @@ pub fn start_time_limit(seconds: Option<f64>, control: &Control) -> Result<(), E
     Ok(())
 }
 
-/// A placement in a request, with the job that it is for.
-pub(crate) struct Given<'a> {
-    pub(crate) nodes: Option<&'a str>,
-    pub(crate) ranks_per_node: Option<u32>,
-    pub(crate) cores_per_rank: Option<u32>,
-    pub(crate) hosts: &'a [String],
-    pub(crate) cores: &'a [u32],
-}
-
-/// From any request that has these fields.
-macro_rules! given {
-    ($request:expr) => {
-        $crate::placement::Given {
-            nodes: $request.nodes.as_deref(),
-            ranks_per_node: $request.ranks_per_node,
-            cores_per_rank: $request.cores_per_rank,
-            hosts: &$request.hosts,
-            cores: &$request.cores,
-        }
-    };
-}
-pub(crate) use given;
-
-impl Given<'_> {
-    pub(crate) fn check<'a>(&self, machine: &'a Machine, traffic: &'a Traffic) -> Result<(Job<'a>, Placement), Error> {
-        let job = job(machine, traffic, self.nodes, self.ranks_per_node, self.cores_per_rank)?;
-        if self.hosts.len() != self.cores.len() {
-            return Err(invalid(format!(
-                "the placement has {} hosts but {} cores",
-                self.hosts.len(),
-                self.cores.len()
-            )));
-        }
-        let locate = |(rank, (host, &core)): (usize, (&String, &u32))| {
-            let node = machine.node_named(host).map_err(|error| invalid(format!("rank {rank}: {error}")))?;
-            Ok(Location { node, core: CoreId(core) })
-        };
-        let placement =
-            job.placement(self.hosts.iter().zip(self.cores).enumerate().map(locate).collect::<Result<_, Error>>()?)?;
-        Ok((job, placement))
-    }
-}
-
 /// Measures a given placement. The arguments are as for [`place`].
 pub fn score(
-    machine: &Machine,
+    cluster: &Cluster,
     traffic: &Traffic,
     request: &v1::ScoreRequest,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
-    let (job, placement) = given!(request).check(machine, traffic)?;
+    let (job, placement) = given!(request).check(cluster, traffic)?;
     let score = rankwise_placement::score(&job, &placement, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,
@@ -134,18 +145,6 @@ pub fn score(
         shares: shares(&score, traffic),
         ..Default::default()
     })
-}
-
-fn job<'a>(
-    machine: &'a Machine,
-    traffic: &'a Traffic,
-    nodes: Option<&str>,
-    ranks_per_node: Option<u32>,
-    cores_per_rank: Option<u32>,
-) -> Result<Job<'a>, Error> {
-    let allocation = nodes.map_or(Ok(Allocation::whole(machine)), |list| Allocation::from_hostlist(machine, list))?;
-    let layout = NodeLayout::new(machine.node(), ranks_per_node, cores_per_rank.unwrap_or(1))?;
-    Ok(Job::new(machine, traffic, allocation, layout)?)
 }
 
 fn shares(score: &Score, traffic: &Traffic) -> Vec<v1::LevelShare> {

@@ -15,15 +15,12 @@ pub fn read_placement(file: impl Read) -> Result<v1::ScoreRequest, Error> {
         let cores_per_rank = (cores_per_rank > 0).then_some(cores_per_rank);
         return Ok(v1::ScoreRequest { hosts, cores, cores_per_rank, ranks_per_node, ..Default::default() });
     }
+    let confined = rankfile::recognises(&text);
     let Bindings { hosts, cores, cores_per_rank } =
-        if rankfile::recognises(&text) { rankfile::read(text)? } else { placement_table::read(text)? };
-    Ok(v1::ScoreRequest { hosts, cores, cores_per_rank, ..Default::default() })
+        if confined { rankfile::read(text)? } else { placement_table::read(text)? };
+    Ok(v1::ScoreRequest { hosts, cores, cores_per_rank, confined, ..Default::default() })
 }
 
 pub fn write_tsv(placement: &v1::Placement, out: impl Write) -> io::Result<()> {
     placement_table::write(&placement.hosts, &placement.cores, out)
-}
-
-pub fn write_rankfile(placement: &v1::Placement, out: impl Write) -> io::Result<()> {
-    rankfile::write(&placement.hosts, &placement.cores, placement.cores_per_rank, out)
 }

@@ -6,45 +6,19 @@ use rankwise_formats::{Text, matrix_market, monitoring};
 use rankwise_placement::{Rank, TrafficBuilder};
 use rankwise_proto::v1;
 
-use crate::choice::choose;
+use crate::traffic_format::Format;
 use crate::{Control, Error, Traffic, invalid};
 
-#[derive(Clone, Copy)]
-enum Format {
-    MatrixMarket,
-    Monitoring,
-}
-
-/// Reads a traffic file, plain or gzip. An empty `format` lets the content decide.
+/// Reads a traffic file, plain or gzip. An empty `format` lets the content and the file's name decide.
 pub fn read_traffic(
     file: impl Read,
-    format: &str,
+    (format, file_name): (&str, &str),
     rank_count: Option<u32>,
     control: &Control,
 ) -> Result<Profile, Error> {
-    let named = choose("format", format, &[("mtx", Format::MatrixMarket), ("prof", Format::Monitoring)])?;
-    let text = Text::open(Cancellable { file, control })?;
-    let format = match named {
-        Some(format) => format,
-        None if matrix_market::recognises(&text) => Format::MatrixMarket,
-        None if monitoring::recognises(&text) => Format::Monitoring,
-        None if text.head().trim_ascii().is_empty() => return Err(invalid("the file is empty")),
-        None => {
-            return Err(invalid(
-                "cannot tell the file's format: it has no %%MatrixMarket banner and no Open MPI monitoring records; \
-                 name the format, one of: mtx, prof",
-            ));
-        }
-    };
-    let profile = match format {
-        Format::MatrixMarket => matrix_market::read(text)?,
-        Format::Monitoring => {
-            let mut run = monitoring::Run::default();
-            run.read(text)?;
-            run.finish(rank_count)?
-        }
-    };
-    with_rank_count(profile, rank_count)
+    let (named, text) = (Format::named(format)?, Text::open(Cancellable { file, control })?);
+    let format = named.map_or_else(|| Format::of(&text, file_name), Ok)?;
+    with_rank_count(format.read(text, rank_count)?, rank_count)
 }
 
 /// Reads the named files of one monitored Open MPI run. They are opened one at a time.

@@ -3,13 +3,24 @@
 //! Readers of large files stream their input. All allocate only for what they have really read, never for a size in a header.
 
 pub mod columns;
+pub mod dense_matrix;
+pub mod edge_list;
+pub mod hwloc;
+pub mod launchers;
+pub mod machine;
 pub mod matrix_market;
+pub mod metis;
 pub mod monitoring;
 pub mod placement_table;
 pub mod rankfile;
+mod rows;
 pub mod rules;
+pub mod scotch_graph;
+pub mod scotch_target;
+pub mod slurm;
 mod text;
 pub mod timings;
+mod undirected;
 
 use rankwise_placement::Traffic;
 pub use text::Text;

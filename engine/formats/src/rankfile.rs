@@ -1,18 +1,17 @@
 //! Open MPI's rankfile. A slot is a logical core of the whole node, or a range of them.
 
-use std::io::{self, Write};
-
 use rankwise_placement::MAX_RANKS;
+use rankwise_topology::cpu_list;
 
 use crate::text::{core, quoted, rank};
 use crate::{Bindings, Error, Text};
 
-/// In rank order, which Open MPI requires.
-pub fn write(hosts: &[String], cores: &[u32], cores_per_rank: u32, mut out: impl Write) -> io::Result<()> {
-    hosts.iter().zip(cores).enumerate().try_for_each(|(rank, (host, first))| match cores_per_rank {
-        ..=1 => writeln!(out, "rank {rank}={host} slot={first}"),
-        _ => writeln!(out, "rank {rank}={host} slot={first}-{}", first + cores_per_rank - 1),
-    })
+/// From each rank's host and cores, in rank order, which Open MPI requires.
+pub fn write<'a>(ranks: impl Iterator<Item = (&'a String, Vec<u32>)>) -> String {
+    ranks
+        .enumerate()
+        .map(|(rank, (host, cores))| format!("rank {rank}={host} slot={}\n", cpu_list::write(&cores)))
+        .collect()
 }
 
 pub fn recognises(text: &Text) -> bool {

@@ -43,6 +43,11 @@ impl<'a> Text<'a> {
         &self.head
     }
 
+    /// Whether the head is the whole text.
+    pub fn is_all_head(&self) -> bool {
+        self.head.len() < HEAD_BYTES
+    }
+
     pub(crate) fn head_lines(&self) -> impl Iterator<Item = &[u8]> {
         self.head.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii)
     }
@@ -83,15 +88,23 @@ impl<'a> Text<'a> {
     }
 }
 
+/// Blank ones too, whatever ends them.
+pub(crate) fn all_lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', block).or((!block.is_empty()).then_some(block.len()))?;
+        let (line, rest) = block.split_at(end);
+        block = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
+        Some(line)
+    })
+}
+
 /// [`Text::lines`] for one block, which follows `number` lines.
 pub(crate) fn lines_of(
-    mut block: &[u8],
+    block: &[u8],
     number: &mut u64,
     mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>,
 ) -> Result<(), Error> {
-    while !block.is_empty() {
-        let (line, rest) = block.split_at(memchr::memchr2(b'\n', b'\r', block).unwrap_or(block.len()));
-        block = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
+    for line in all_lines(block) {
         *number += 1;
         if !line.trim_ascii().is_empty() {
             visit(*number, line.trim_ascii()).map_err(|cause| Error::at(*number, cause))?;

@@ -4,12 +4,13 @@
 //! further. A rank can keep only so many partners within each distance, at best its heaviest. If the traffic is
 //! a lattice, a whole branch of the machine can also keep only so much.
 
-use rankwise_topology::{Hierarchy, Network, Torus};
+use rankwise_topology::{Hierarchy, Network, NodeId, SwitchGraph, Torus};
 use rayon::prelude::*;
 
 use crate::Job;
 use crate::job::CHUNK;
 use crate::lattice::Lattice;
+use crate::layout::{NodeLayout, members};
 
 /// Beyond this many hops the bound assumes room for every partner.
 const MOST_HOPS: usize = 256;
@@ -48,9 +49,12 @@ struct Shell {
 
 /// Merged shells, nearest first.
 fn shells(job: &Job) -> Vec<Shell> {
-    let cores: Vec<u32> = job.layout.first_cores().iter().map(|core| core.0).collect();
-    let mut shells = tree_shells(job.machine.node(), Some(&cores), 1);
-    let each = cores.len() as u64;
+    let mut shells = merged(job.layouts().iter().flat_map(|layout| node_shells(job, layout)).collect());
+    // Those of different layouts overlap, so they count only as far as merging has left them.
+    for at in (1..shells.len()).rev() {
+        shells[at].slots -= shells[at - 1].slots;
+    }
+    let each = job.most_room() as u64;
     match job.machine.network() {
         Network::Tree(tree) => {
             let listed = (!job.allocation.is_whole()).then(|| job.allocation.nodes().map(|n| n.0).collect::<Vec<_>>());
@@ -58,12 +62,68 @@ fn shells(job: &Job) -> Vec<Shell> {
         }
         Network::Torus(torus) if job.allocation.node_count() > 1 => shells.extend(torus_shells(torus, each)),
         Network::Torus(_) => {}
+        Network::Switches(graph) => shells.extend(switch_shells(graph, job)),
     }
+    merged(shells)
+}
+
+fn merged(mut shells: Vec<Shell>) -> Vec<Shell> {
     shells.sort_by(|a, b| a.distance.total_cmp(&b.distance));
     let (mut slots, mut branch) = (0u64, 0);
     for shell in &mut shells {
         (slots, branch) = (slots.saturating_add(shell.slots), branch.max(shell.branch));
         (shell.slots, shell.branch) = (slots.min(branch - 1), branch);
+    }
+    shells.chunk_by(|a, b| a.distance == b.distance).map(|alike| alike[alike.len() - 1]).collect()
+}
+
+/// One shell for each level at which two slots of a node first differ.
+fn node_shells(job: &Job, layout: &NodeLayout) -> Vec<Shell> {
+    let (node, mut branches, mut shells) = (job.node_of(layout), vec![layout.first_cores()], Vec::new());
+    for (index, level) in node.levels().iter().enumerate() {
+        let smallest = |branch| members(node, index, branch).map(<[_]>::len).min().unwrap_or(0);
+        let forked = branches.iter().map(|branch| (branch.len() - smallest(branch), branch.len())).filter(|b| b.0 > 0);
+        let most = forked.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
+        shells.extend(most.map(|(slots, branch)| Shell {
+            distance: level.cost,
+            slots: slots as u64,
+            branch: branch as u64,
+        }));
+        branches = members(node, index, layout.first_cores()).collect();
+    }
+    shells
+}
+
+/// Joins the job's nodes trunk by trunk from the cheapest, with a shell wherever the largest joined set grows.
+fn switch_shells(graph: &SwitchGraph, job: &Job) -> Vec<Shell> {
+    let nodes: Vec<NodeId> = job.allocation.nodes().collect();
+    // By node: another in its set or itself, and at the end of that chain the set's slots.
+    let mut sets: Vec<(usize, u64)> = nodes.iter().map(|&node| job.room(node) as u64).enumerate().collect();
+    let (mut shells, mut largest, mut is_joined) = (Vec::new(), 0, vec![false; nodes.len()]);
+    let find = |sets: &mut [(usize, u64)], mut at: usize| {
+        while sets[at].0 != at {
+            sets[at].0 = sets[sets[at].0].0;
+            at = sets[at].0;
+        }
+        at
+    };
+    for (id, trunk) in (0..).zip(graph.trunks()) {
+        let mut first = None;
+        for group in graph.below(id) {
+            let [start, end] = [group.start, group.end].map(|end| nodes.partition_point(|node| node.0 < end));
+            // Once a group is one set, its first node stands for it.
+            let end = if start < end && std::mem::replace(&mut is_joined[start], true) { start + 1 } else { end };
+            for at in start..end {
+                let (own, other) = (find(&mut sets, *first.get_or_insert(at)), find(&mut sets, at));
+                if own != other {
+                    (sets[other].0, sets[own].1) = (own, sets[own].1 + sets[other].1);
+                    largest = largest.max(sets[own].1);
+                }
+            }
+        }
+        if largest > shells.last().map_or(0, |last: &Shell| last.branch) {
+            shells.push(Shell { distance: trunk.cost, slots: largest, branch: largest });
+        }
     }
     shells
 }

@@ -121,11 +121,12 @@ struct Contest<'a> {
 impl Contest<'_> {
     fn run(mut self, options: Options, lattice: Option<Lattice>) -> Candidate {
         let (lead, blocks) = lattice.filter(|_| !self.is_over()).map_or((Lead::None, None), |found| {
-            let (lead, blocks) = self.fold(&found);
+            let larger = self.job.on_larger_nodes();
+            let even = larger.as_ref().unwrap_or(self.job);
+            let (lead, blocks) = self.fold(&found, even);
             if (lead == Lead::None || blocks.is_some()) && !self.is_over() {
                 self.offer(
-                    stretch(&found, self.job)
-                        .map(|placement| Candidate::new(self.job, placement, Construction::Lattice)),
+                    stretch(&found, even).map(|placement| Candidate::new(self.job, placement, Construction::Lattice)),
                 );
             }
             (lead, blocks)
@@ -159,11 +160,12 @@ impl Contest<'_> {
         }
     }
 
-    /// Offers the lattice's own placement. If it can give only each rank's block, returns those.
-    fn fold(&mut self, lattice: &Lattice) -> (Lead, Option<Vec<u32>>) {
-        let Some((embedding, block_size)) = embed(lattice, self.job) else { return (Lead::None, None) };
+    /// Offers the lattice's own placement. If it can give only each rank's block, returns those. `even` is the job on
+    /// the nodes that the lattice is to use.
+    fn fold(&mut self, lattice: &Lattice, even: &Job) -> (Lead, Option<Vec<u32>>) {
+        let Some((embedding, block_size)) = embed(lattice, even) else { return (Lead::None, None) };
         let dominant = lattice.bytes() >= MOSTLY * self.job.traffic.total_bytes();
-        let full = f64::from(block_size) >= MOSTLY * self.job.layout.slot_count() as f64;
+        let full = f64::from(block_size) >= MOSTLY * self.job.most_room() as f64;
         let lead = if dominant && full { Lead::Start } else { Lead::None };
         match embedding {
             Embedding::Blocks(block_of) => (lead, Some(block_of)),

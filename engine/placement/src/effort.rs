@@ -76,7 +76,7 @@ impl Plan {
         let size = job.ranks() as f64 + job.traffic.pair_count() as f64 / 50.0;
         let steps = STEPS * size.min((size * LARGE).sqrt());
         let (brief, usual) = (steps.max(STEPS * SMALL / 2.0) / 32.0, steps.max(STEPS * SMALL));
-        let tree = matches!(job.machine.network(), Network::Tree(_));
+        let tree = !matches!(job.machine.network(), Network::Torus(_));
         let starts = 2 * (RESTARTS_BELOW / size).clamp(1.0, 8.0) as usize;
         let plan = |steps, care, splits, chains, finals| Self::new(job, steps, care, [splits, chains, finals]);
 
@@ -129,6 +129,7 @@ impl Plan {
             Network::Tree(tree) => {
                 (0..tree.levels().len()).filter(|&l| (tree.span(l) as usize) < job.nodes_needed()).count()
             }
+            Network::Switches(graph) => graph.switch_counts().len(),
             Network::Torus(_) => 0,
         };
         let cuts = halvings * self.care.steps(job.ranks(), 2 * job.traffic.pair_count());

@@ -10,9 +10,10 @@ const MOST_PLACEMENTS: usize = 400_000;
 
 /// `None` if the job is not tiny.
 pub(crate) fn solve(job: &Job) -> Option<Placement> {
-    let count = Some(job.allocation.node_count() as usize * job.layout.slot_count()).filter(|&n| n <= MOST_SLOTS)?;
+    let count = Some(job.slot_count() as usize).filter(|&n| n <= MOST_SLOTS)?;
     (0..job.ranks()).try_fold(1, |ways, rank| Some(ways * (count - rank)).filter(|&ways| ways <= MOST_PLACEMENTS))?;
-    let mut slots: Vec<_> = job.slots().map(|slot| (slot, job.machine.metric().address(slot))).collect();
+    let mut slots: Vec<_> =
+        job.slots(job.allocation.nodes()).map(|slot| (slot, job.machine.metric().address(slot))).collect();
     let mut best = (f64::INFINITY, Vec::new());
     extend(job, &mut slots, 0, 0.0, &mut best);
     Some(Placement(best.1))

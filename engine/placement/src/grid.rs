@@ -24,18 +24,10 @@ impl Grid {
         for (index, &dimension) in torus.dimensions().iter().enumerate() {
             let stride = torus.stride(index);
             let mut column: Vec<u32> = nodes.iter().map(|node| node.0 / stride % dimension.extent).collect();
-            let mut used = column.clone();
-            used.sort_unstable();
-            used.dedup();
-            if used.len() == 1 {
+            if column.iter().all(|&x| x == column[0]) {
                 continue;
             }
-            let (mut origin, mut widest) = (used[0], used[0] + dimension.extent - used[used.len() - 1]);
-            for pair in used.windows(2).filter(|_| dimension.wraps) {
-                if pair[1] - pair[0] > widest {
-                    (origin, widest) = (pair[1], pair[1] - pair[0]);
-                }
-            }
+            let origin = torus.origin(nodes, index);
             column.iter_mut().for_each(|x| *x = (*x + dimension.extent - origin) % dimension.extent);
             dimensions.push(dimension);
             columns.push(column);

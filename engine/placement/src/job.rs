@@ -1,17 +1,20 @@
-use rankwise_topology::{Allocation, Location, Machine};
+use rankwise_topology::{Allocation, CoreId, Location, Machine, NodeId};
 
-use crate::{Error, NodeLayout, Traffic};
+use crate::layout::NodeLayout;
+use crate::rooms::Rooms;
+use crate::{Error, Hybrid, Traffic};
 
 /// Ranks per parallel task. It is fixed, so that sums round alike on any number of threads.
 pub(crate) const CHUNK: usize = 2048;
 
-/// Traffic, and an allocation with room for it.
+/// Traffic, and an allocation with room for it on one island. Each node has room for a rank.
 #[derive(Debug)]
 pub struct Job<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) traffic: &'a Traffic,
     pub(crate) allocation: Allocation,
-    pub(crate) layout: NodeLayout,
+    hybrid: Hybrid,
+    rooms: Rooms,
 }
 
 /// By rank, the first of the cores that it has to itself within a job's allocation.
@@ -33,21 +36,88 @@ impl Placement {
 }
 
 impl<'a> Job<'a> {
+    /// Of several islands it takes the first that has room.
     pub fn new(
         machine: &'a Machine,
         traffic: &'a Traffic,
         allocation: Allocation,
-        layout: NodeLayout,
+        hybrid: Hybrid,
     ) -> Result<Self, Error> {
-        let (ranks, nodes, each) = (traffic.rank_count(), allocation.node_count(), layout.slot_count());
-        let room = u64::from(nodes) * each as u64;
-        if u64::from(ranks) > room {
-            let what = if each == machine.cores_per_node() as usize { "cores" } else { "places for a rank" };
+        let all = Self::on(machine, traffic, allocation, hybrid)?;
+        let (ranks, nodes, room) = (all.ranks(), all.allocation.node_count(), all.slot_count());
+        if ranks as u64 > room {
+            let is_full = |layout: &NodeLayout| layout.slot_count() == layout.usable().len();
+            let what = if all.layouts().iter().all(is_full) { "cores" } else { "places for a rank" };
+            let each = all.only_layout().map_or(String::new(), |layout| format!(" of {}", layout.slot_count()));
             return Err(Error::Invalid(format!(
-                "the job has {ranks} ranks, but the allocation has only {room} {what} ({nodes} nodes of {each})"
+                "the job has {ranks} ranks, but the allocation has only {room} {what} ({nodes} nodes{each})"
             )));
         }
-        Ok(Self { machine, traffic, allocation, layout })
+        let (mut kept, mut roomiest) = (all.allocation.clone(), 0);
+        let holds_job = |nodes: &[NodeId]| {
+            roomiest = roomiest.max(nodes.iter().map(|&node| all.room(node)).sum());
+            roomiest >= ranks
+        };
+        if !kept.keep_island(machine, holds_job) {
+            return Err(Error::spanning_islands(ranks, roomiest));
+        }
+        if all.least_room() == 0 {
+            kept.retain(|node| all.room(node) > 0);
+        }
+        if kept.node_count() == nodes { Ok(all) } else { Self::on(machine, traffic, kept, hybrid) }
+    }
+
+    /// How many ranks these nodes hold.
+    pub fn room_in(machine: &Machine, allocation: &Allocation, hybrid: Hybrid) -> Result<u64, Error> {
+        Ok(Rooms::new(machine, allocation, hybrid)?.slot_count(allocation))
+    }
+
+    /// Drops the nodes that are too small for a rank, and gives the most ranks that any of the others holds.
+    pub fn keep_roomy(machine: &Machine, nodes: &mut Allocation, hybrid: Hybrid) -> Result<usize, Error> {
+        let (rooms, all) = (Rooms::new(machine, nodes, hybrid)?, nodes.clone());
+        nodes.retain(|node| rooms.layouts()[rooms.number(&all, node)].slot_count() > 0);
+        Ok(rooms.layouts().iter().map(NodeLayout::slot_count).max().unwrap_or(0))
+    }
+
+    fn on(machine: &'a Machine, traffic: &'a Traffic, allocation: Allocation, hybrid: Hybrid) -> Result<Self, Error> {
+        Ok(Self { rooms: Rooms::new(machine, &allocation, hybrid)?, machine, traffic, allocation, hybrid })
+    }
+
+    /// The same job with every core of its nodes as a slot.
+    pub(crate) fn unconfined(&self) -> Result<Self, Error> {
+        Self::on(self.machine, self.traffic, self.allocation.without_holdings(), Hybrid::default())
+    }
+
+    /// The same job without its smallest nodes, if the others hold it even with as few ranks as the smallest of them.
+    pub(crate) fn on_larger_nodes(&self) -> Option<Self> {
+        if self.least_room() == self.most_room() {
+            return None;
+        }
+        let mut rooms: Vec<usize> = self.allocation.nodes().map(|node| self.room(node)).collect();
+        rooms.sort_unstable_by(|a, b| b.cmp(a));
+        let (_, least) = (1..).zip(rooms).find(|&(count, room)| count * room >= self.ranks())?;
+        let mut larger = self.allocation.clone();
+        larger.retain(|node| self.room(node) >= least);
+        Self::on(self.machine, self.traffic, larger, self.hybrid).ok()
+    }
+
+    pub fn machine(&self) -> &'a Machine {
+        self.machine
+    }
+
+    pub fn allocation(&self) -> &Allocation {
+        &self.allocation
+    }
+
+    /// The cores that the job may use on one of its nodes, in rising order.
+    pub fn usable_cores(&self, node: NodeId) -> &[CoreId] {
+        self.layout(node).usable()
+    }
+
+    /// All the cores of a rank in one of the job's placements.
+    pub fn cores_at(&self, Location { node, core }: Location) -> &[CoreId] {
+        let usable = self.usable_cores(node);
+        &usable[usable.partition_point(|&other| other < core)..][..self.hybrid.cores_per_rank as usize]
     }
 
     /// Checks a placement that was made elsewhere.
@@ -60,29 +130,34 @@ impl<'a> Job<'a> {
                 self.ranks()
             ));
         }
-        let (cores, width) = (self.machine.cores_per_node(), self.layout.cores_per_rank());
+        let (width, mut sorted) = (self.hybrid.cores_per_rank as usize, Vec::with_capacity(locations.len()));
         for (rank, &Location { node, core }) in locations.iter().enumerate() {
+            let host = || self.machine.host_name(node);
             if !self.allocation.contains(node) {
-                return refuse(format!("rank {rank} is on {}, outside the allocation", self.machine.host_name(node)));
+                return refuse(format!("rank {rank} is on {}, outside the allocation", host()));
             }
-            if core.0 > cores - width {
-                let last = u64::from(core.0) + u64::from(width) - 1;
-                return refuse(format!("rank {rank} uses core {last}, but a node's cores are 0 to {}", cores - 1));
+            let (cores, last) = (self.machine.node(node).core_count(), u64::from(core.0) + width as u64 - 1);
+            if last >= cores.into() {
+                return refuse(format!("rank {rank} uses core {last}, but {}'s cores are 0 to {}", host(), cores - 1));
+            }
+            let usable = self.usable_cores(node);
+            match usable.binary_search(&core).ok().filter(|at| at + width <= usable.len()) {
+                Some(at) => sorted.push((node, at, rank)),
+                None => {
+                    return refuse(format!("rank {rank} at core {} of {} is not on the job's cores", core.0, host()));
+                }
             }
         }
-        let mut sorted: Vec<(Location, usize)> = locations.iter().copied().zip(0..).collect();
         sorted.sort_unstable();
-        for pair in sorted.windows(2) {
-            let ((a, first), (b, second)) = (pair[0], pair[1]);
-            if a.node == b.node && b.core.0 - a.core.0 < width {
-                let host = self.machine.host_name(a.node);
-                return refuse(format!("ranks {first} and {second} share core {} of {host}", b.core.0));
+        for on_node in sorted.chunk_by(|a, b| a.0 == b.0) {
+            let (host, most) = (|| self.machine.host_name(on_node[0].0), self.room(on_node[0].0));
+            if let Some([(.., first), (.., second)]) = on_node.windows(2).find(|pair| pair[1].1 - pair[0].1 < width) {
+                let core = locations[*second].core.0;
+                return refuse(format!("ranks {first} and {second} share core {core} of {}", host()));
             }
-        }
-        let most = self.layout.slot_count();
-        if let Some(crowd) = sorted.chunk_by(|a, b| a.0.node == b.0.node).find(|node| node.len() > most) {
-            let host = self.machine.host_name(crowd[0].0.node);
-            return refuse(format!("{host} has {} ranks, but may have only {most}", crowd.len()));
+            if on_node.len() > most {
+                return refuse(format!("{} has {} ranks, but may have only {most}", host(), on_node.len()));
+            }
         }
         Ok(Placement(locations))
     }
@@ -91,18 +166,58 @@ impl<'a> Job<'a> {
         self.traffic.rank_count() as usize
     }
 
-    /// The fewest nodes that hold the job.
-    pub(crate) fn nodes_needed(&self) -> usize {
-        self.ranks().div_ceil(self.layout.slot_count())
+    /// No two are alike.
+    pub(crate) fn layouts(&self) -> &[NodeLayout] {
+        self.rooms.layouts()
     }
 
-    /// Node by node, in machine order.
-    pub(crate) fn slots(&self) -> impl Iterator<Item = Location> {
-        let slots = |node| self.layout.first_cores().iter().map(move |&core| Location { node, core });
-        self.allocation.nodes().flat_map(slots)
+    pub(crate) fn only_layout(&self) -> Option<&NodeLayout> {
+        self.layouts().first().filter(|_| self.layouts().len() == 1)
+    }
+
+    #[inline]
+    pub(crate) fn layout_number(&self, node: NodeId) -> usize {
+        self.rooms.number(&self.allocation, node)
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self, node: NodeId) -> &NodeLayout {
+        &self.layouts()[self.layout_number(node)]
+    }
+
+    /// The inside of the nodes that have a layout.
+    pub(crate) fn node_of(&self, layout: &NodeLayout) -> &'a rankwise_topology::Node {
+        &self.machine.node_types()[layout.node_type]
+    }
+
+    /// A node's slots.
+    pub(crate) fn room(&self, node: NodeId) -> usize {
+        self.layout(node).slot_count()
+    }
+
+    pub(crate) fn least_room(&self) -> usize {
+        self.layouts().iter().map(NodeLayout::slot_count).min().unwrap_or(0)
+    }
+
+    pub(crate) fn most_room(&self) -> usize {
+        self.layouts().iter().map(NodeLayout::slot_count).max().unwrap_or(0)
+    }
+
+    pub(crate) fn slot_count(&self) -> u64 {
+        self.rooms.slot_count(&self.allocation)
+    }
+
+    /// How many nodes of the mean size hold the job.
+    pub(crate) fn nodes_needed(&self) -> usize {
+        (self.ranks() as u64 * u64::from(self.allocation.node_count())).div_ceil(self.slot_count()) as usize
+    }
+
+    /// The slots of some of the job's nodes, node by node.
+    pub(crate) fn slots(&self, nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = Location> {
+        nodes.flat_map(|node| self.layout(node).first_cores().iter().map(move |&core| Location { node, core }))
     }
 
     pub fn default_order(&self) -> Placement {
-        Placement(self.slots().take(self.ranks()).collect())
+        Placement(self.slots(self.allocation.nodes()).take(self.ranks()).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Maps ranks to cores.
+//! Maps ranks to cores, and selects nodes.
 //!
 //! A [`Job`] joins [`Traffic`] to an allocation. [`place`] lets several constructions compete and refines the best.
 //! Searches work on rounded weights, but a result is only ever kept or reported on its exact cost.
@@ -23,22 +23,26 @@ mod multilevel;
 mod pattern;
 mod random;
 mod refine;
+mod rooms;
 mod score;
 mod search;
+mod select;
 mod target;
 mod threads;
 mod traffic;
 mod treematch;
+mod working_set;
 
 pub use congestion::Congestion;
 pub use contest::{Algorithm, Construction, Objective, Options, Outcome, place};
 pub use control::Control;
 pub use effort::Effort;
 pub use job::{Job, Placement};
-pub use layout::NodeLayout;
 pub use loads::{Flow, Loads, flows};
 pub use pattern::{Exchange, Pattern, PatternAxis};
+pub use rooms::Hybrid;
 pub use score::{Reach, Score, Share, score};
+pub use select::{Selection, select};
 pub use threads::on_threads;
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
@@ -54,4 +58,12 @@ pub enum Error {
     Cancelled,
     #[error("could not start the job's threads: {0}")]
     Threads(String),
+}
+
+impl Error {
+    pub fn spanning_islands(ranks: usize, roomiest: usize) -> Self {
+        Self::Invalid(format!(
+            "the job has {ranks} ranks, but no island has room for more than {roomiest}, and a job cannot span islands"
+        ))
+    }
 }

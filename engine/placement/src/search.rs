@@ -1,6 +1,6 @@
 //! One search: several starts are annealed side by side, and then the best of them for longer.
 
-use rankwise_topology::NodeId;
+use rankwise_topology::{Location, NodeId};
 use rayon::prelude::*;
 
 use crate::contest::Candidate;
@@ -9,7 +9,8 @@ use crate::graph::{Graph, Parts};
 use crate::multilevel::{Draft, Mapper};
 use crate::random::Random;
 use crate::refine::Heat;
-use crate::target::{Target, working_set};
+use crate::target::Target;
+use crate::working_set::working_set;
 use crate::{Construction, Control, Job};
 
 /// What all the searches for one job share.
@@ -48,12 +49,13 @@ impl<'a> Search<'a> {
             return None;
         }
         let nodes = self.nodes(known);
-        let target = Target::new(self.job.machine, &nodes, self.job.layout.first_cores());
+        let target = Target::new(self.job.machine, self.job.slots(nodes.iter().copied()).collect());
         let mapper = Mapper::new(&self.graph, &target, self.control);
         let start = |construction, draft| Entry { draft, construction, heat: Heat::Mild };
         let slot = |&rank: &u32| target.slot_at(known.placement.0[rank as usize]);
         let own = self.ranks.iter().map(slot).collect::<Option<Vec<u32>>>().map(|slots| (known.construction, slots));
-        let blocked = self.place_blocks(&nodes, plan, &random.fork(0)).map(|slots| (Construction::Lattice, slots));
+        let blocked =
+            self.place_blocks(&nodes, &target, plan, &random.fork(0)).map(|slots| (Construction::Lattice, slots));
         let given = cheapest(own.into_iter().chain(blocked).map(|(from, slots)| start(from, mapper.draft_of(&slots))));
         let anneal = |entry: Entry, heat, steps, random: &Random| Entry {
             draft: mapper.anneal(entry.draft, steps, heat, random),
@@ -102,12 +104,16 @@ impl<'a> Search<'a> {
     }
 
     /// Maps the blocks as if each were one rank and each node one slot. Gives each vertex its node's first slot.
-    fn place_blocks(&self, nodes: &[NodeId], plan: &Plan, random: &Random) -> Option<Vec<u32>> {
+    fn place_blocks(&self, nodes: &[NodeId], whole: &Target, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
         let block_of = self.blocks.as_ref()?;
-        let count = Some(*block_of.iter().max()? as usize + 1).filter(|&count| count <= nodes.len())?;
-        let (blocks, cores) =
-            (self.graph.quotient(&Parts::new(block_of, count), block_of), self.job.layout.first_cores());
-        let target = Target::new(self.job.machine, nodes, &cores[..1]);
+        let parts = Parts::new(block_of, *block_of.iter().max()? as usize + 1);
+        let largest = (0..parts.len()).map(|block| parts.members(block).len()).max()?;
+        let first_slot = |&node: &NodeId| Location { node, core: self.job.layout(node).first_cores()[0] };
+        let slots: Vec<_> = nodes.iter().filter(|&&node| self.job.room(node) >= largest).map(first_slot).collect();
+        if slots.len() < parts.len() {
+            return None;
+        }
+        let (blocks, target) = (self.graph.quotient(&parts, block_of), Target::new(self.job.machine, slots));
         let mapper = Mapper::new(&blocks, &target, self.control);
         let attempt = |index| {
             let random = random.fork(index);
@@ -115,6 +121,8 @@ impl<'a> Search<'a> {
         };
         let attempts: Vec<_> = (0..plan.chains.max(1)).into_par_iter().filter_map(attempt).collect();
         let node_of = mapper.finish(attempts.iter().min_by(|a, b| a.cost.total_cmp(&b.cost))?, plan, random);
-        Some(block_of.iter().map(|&block| node_of[block as usize] * cores.len() as u32).collect())
+        let slot_of: Vec<u32> =
+            node_of.iter().map(|&node| whole.slot_at(target.location(node))).collect::<Option<_>>()?;
+        Some(block_of.iter().map(|&block| slot_of[block as usize]).collect())
     }
 }

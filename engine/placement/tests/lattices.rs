@@ -38,7 +38,7 @@ fn symmetric(ranks: u32, pairs: impl Iterator<Item = (u32, u32, f64)>) -> Traffi
 
 fn place_on(machine: &Machine, nodes: Option<&str>, traffic: &Traffic, effort: Effort) -> Outcome {
     let allocation = nodes.map_or(Allocation::whole(machine), |list| Allocation::from_hostlist(machine, list).unwrap());
-    let job = Job::new(machine, traffic, allocation, NodeLayout::new(machine.node(), None, 1).unwrap()).unwrap();
+    let job = Job::new(machine, traffic, allocation, Hybrid::default()).unwrap();
     place(&job, Options { effort, ..Default::default() }, &Control::default()).unwrap()
 }
 
@@ -136,8 +136,7 @@ fn a_search_that_meets_the_bound_ends_there() {
     let cliques = grid(&[(64, Exchange::Line, 0.0), (8, Exchange::All, 1.0)], None);
     let traffic = symmetric(512, pairs(&cliques).map(|(a, b, bytes)| (a * 77 % 512, b * 77 % 512, bytes)));
     let (machine, control) = (torus(&[8, 8], true, &[(8, 1.0)]), Control::default());
-    let job =
-        Job::new(&machine, &traffic, Allocation::whole(&machine), NodeLayout::new(machine.node(), None, 1).unwrap());
+    let job = Job::new(&machine, &traffic, Allocation::whole(&machine), Hybrid::default());
     let outcome = place(&job.unwrap(), Options { effort: Effort::Best, ..Default::default() }, &control).unwrap();
     assert!(outcome.score.optimal && control.progress() < 0.02, "{}", control.progress());
 }

@@ -4,6 +4,8 @@ use crate::{Error, quoted};
 
 /// The most hosts that one expression may name.
 pub const MAX_HOSTS: u32 = 1 << 21;
+/// Slurm refuses a range of more numbers.
+pub const SLURM_RANGE: u64 = 1 << 16;
 /// The longest host name that DNS allows.
 const MAX_NAME_BYTES: usize = 253;
 /// The most bytes in all the names of one expression together.
@@ -14,6 +16,26 @@ const MAX_TOTAL_BYTES: u64 = 128 << 20;
 pub struct Hostlist<'a> {
     items: Vec<Item<'a>>,
     count: u32,
+    bytes: u64,
+}
+
+/// Limits what the hostlists of one file or request expand to together.
+#[derive(Debug, Default)]
+pub struct Budget {
+    names: u64,
+    bytes: u64,
+}
+
+impl Budget {
+    pub fn spend<'a>(&mut self, list: Hostlist<'a>) -> Result<Hostlist<'a>, Error> {
+        (self.names, self.bytes) = (self.names + u64::from(list.count), self.bytes + list.bytes);
+        match (2 * u64::from(MAX_HOSTS), MAX_TOTAL_BYTES) {
+            (names, bytes) if self.names <= names && self.bytes <= bytes => Ok(list),
+            (names, bytes) => {
+                Err(Error(format!("the hostlists together pass the limit of {names} names or {} MiB", bytes >> 20)))
+            }
+        }
+    }
 }
 
 /// Bracket groups, each with the text before it, and the text after the last.
@@ -42,6 +64,15 @@ struct Range {
 
 impl<'a> Hostlist<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
+        Self::with(text, host_text)
+    }
+
+    /// For names that never reach a command, such as those of switches.
+    pub fn of_labels(text: &'a str) -> Result<Self, Error> {
+        Self::with(text, label_text)
+    }
+
+    fn with(text: &'a str, literal: Literal) -> Result<Self, Error> {
         let mut inside = false;
         let separates = |c: char| {
             inside = c == '[' || (inside && c != ']');
@@ -50,7 +81,7 @@ impl<'a> Hostlist<'a> {
         let (mut items, mut count, mut bytes) = (Vec::new(), 0, 0);
         for word in text.split(separates).filter(|word| !word.is_empty()) {
             let (item, longest) =
-                Item::parse(word).map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
+                Item::parse(word, literal).map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
             count += item.count;
             bytes += item.count * longest as u64;
             if count > u64::from(MAX_HOSTS) {
@@ -64,11 +95,20 @@ impl<'a> Hostlist<'a> {
         if items.is_empty() {
             return Err(Error("the hostlist names no host".into()));
         }
-        Ok(Self { items, count: count as u32 })
+        Ok(Self { items, count: count as u32, bytes })
     }
 
     pub fn count(&self) -> u32 {
         self.count
+    }
+
+    /// The most numbers in one range.
+    pub fn longest_range(&self) -> u64 {
+        let longest = |group: &Group| {
+            let ends = group.ranges[1..].iter().map(|next| next.before).chain([group.count]);
+            group.ranges.iter().zip(ends).map(|(range, end)| end - range.before).max()
+        };
+        self.items.iter().flat_map(|item| &item.groups).filter_map(longest).max().unwrap_or(1)
     }
 
     /// The names in Slurm's order, repeats included.
@@ -83,7 +123,7 @@ fn too_many() -> String {
 
 impl<'a> Item<'a> {
     /// Also gives the length of the longest name.
-    fn parse(word: &'a str) -> Result<(Self, usize), String> {
+    fn parse(word: &'a str, literal: Literal) -> Result<(Self, usize), String> {
         if word.starts_with('-') {
             return Err("a host name cannot start with '-'".into());
         }
@@ -147,10 +187,59 @@ impl<'a> Group<'a> {
     }
 }
 
+/// Checks the text outside brackets.
+type Literal = fn(&str) -> Result<&str, String>;
+
+fn label_text(text: &str) -> Result<&str, String> {
+    text.chars().find(|&c| c == ']' || c.is_control()).map_or(Ok(text), |c| Err(format!("{c:?} cannot be in a name")))
+}
+
 /// Names end up in rankfiles and commands, so they hold nothing that either would interpret.
-fn literal(text: &str) -> Result<&str, String> {
+fn host_text(text: &str) -> Result<&str, String> {
     match text.chars().find(|&c| !c.is_ascii_alphanumeric() && !"._-".contains(c)) {
         Some(c) => Err(format!("{c:?} cannot be in a host name; use letters, digits, '.', '_' and '-'")),
         None => Ok(text),
     }
+}
+
+/// A name without its trailing number, and that number with its digits as written.
+fn numbered(name: &str) -> (&str, Option<(u64, usize)>) {
+    let (prefix, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    digits.parse().map_or((name, None), |number| (prefix, Some((number, digits.len()))))
+}
+
+/// Sorts as Slurm does: `n9` before `n10`.
+pub fn sort(names: &mut [impl AsRef<str>]) {
+    fn key(name: &str) -> (&str, Option<(usize, u64)>) {
+        let (prefix, number) = numbered(name);
+        (prefix, number.map(|(number, digits)| (digits, number)))
+    }
+    names.sort_by(|a, b| key(a.as_ref()).cmp(&key(b.as_ref())));
+}
+
+/// A short expression for these names in this order, which any Slurm reads.
+pub fn write(names: &[impl AsRef<str>]) -> String {
+    let split: Vec<_> = names.iter().map(|name| numbered(name.as_ref())).collect();
+    let item = |run: &[(&str, Option<(u64, usize)>)]| {
+        let mut ranges: Vec<(u64, u64, usize)> = Vec::new();
+        for (number, digits) in run.iter().filter_map(|name| name.1) {
+            match ranges.last_mut() {
+                Some((low, high, width))
+                    if number.checked_sub(1) == Some(*high)
+                        && number - *low < SLURM_RANGE
+                        && digits == (*width).max(number.ilog10() as usize + 1) =>
+                {
+                    *high = number
+                }
+                _ => ranges.push((number, number, digits)),
+            }
+        }
+        let range = |(low, high, width): (u64, u64, usize)| match low == high {
+            true => format!("{low:0width$}"),
+            false => format!("{low:0width$}-{high:0width$}"),
+        };
+        let (prefix, inside) = (run[0].0, ranges.into_iter().map(range).collect::<Vec<_>>().join(","));
+        if run.len() == 1 { format!("{prefix}{inside}") } else { format!("{prefix}[{inside}]") }
+    };
+    split.chunk_by(|a, b| a.0 == b.0 && a.1.is_some() && b.1.is_some()).map(item).collect::<Vec<_>>().join(",")
 }

@@ -5,20 +5,28 @@
 
 mod allocation;
 pub mod bgq;
+mod cluster;
+pub mod cpu_list;
 mod hierarchy;
 pub mod hostlist;
 mod hosts;
 mod links;
 mod machine;
 mod metric;
+mod node;
+mod switches;
 mod torus;
 
-pub use allocation::Allocation;
+pub use allocation::{Allocation, Holding};
+pub use cluster::{Cluster, MAX_NODE_TYPES, MAX_TYPE_CORES};
 pub use hierarchy::{Hierarchy, Level};
+pub use hosts::{Hosts, Region};
 pub use links::{Axis, LinkEnds, LinkId, Links};
-pub use machine::{Machine, Network};
+pub use machine::{Fork, Machine, Network};
 pub use metric::{Address, Metric, Separation};
-pub use torus::{Dimension, Torus};
+pub use node::{Node, NodeLevel, Threads};
+pub use switches::{Switch, SwitchError, SwitchGraph, Trunk};
+pub use torus::{BoxRule, Dimension, Torus};
 
 /// The most nodes in a network: as many as Blue Gene/Q coordinates can address.
 pub const MAX_NODES: u32 = 1 << 25;

@@ -1,6 +1,8 @@
 //! The directed links of a network, and the route between two nodes.
 
-use crate::{Dimension, Error, Hierarchy, Network, NodeId, Torus};
+use std::sync::Arc;
+
+use crate::{Dimension, Error, Hierarchy, Network, NodeId, SwitchGraph, Torus};
 
 /// The most links for which loads are kept or packets simulated.
 const MAX_LINKS: u64 = 1 << 24;
@@ -23,6 +25,16 @@ pub enum LinkEnds {
     Tree {
         level: usize,
         member: u32,
+        up: bool,
+    },
+    /// Between a node and its leaf.
+    Node {
+        node: NodeId,
+        up: bool,
+    },
+    /// Between a trunk of switches and its parent.
+    Trunk {
+        trunk: u32,
         up: bool,
     },
 }
@@ -66,6 +78,8 @@ enum Shape {
     Torus(Vec<Axis>),
     /// For each level, the nodes under one member and the first of its links.
     Tree(Vec<(u32, u32)>),
+    /// The nodes' links come first, and then the trunks'.
+    Switches(Arc<SwitchGraph>),
 }
 
 impl Links {
@@ -73,6 +87,10 @@ impl Links {
         match network {
             Network::Torus(torus) => Self::of_torus(torus),
             Network::Tree(tree) => Self::of_tree(tree),
+            Network::Switches(graph) => {
+                let count = 2 * (u64::from(graph.node_count()) + graph.trunks().len() as u64);
+                Self { shape: Shape::Switches(Arc::clone(graph)), count }
+            }
         }
     }
 
@@ -82,6 +100,10 @@ impl Links {
             Self { count, .. } if count > MAX_LINKS => {
                 Err(Error(format!("the network has {count} links, and the limit for this is {MAX_LINKS}")))
             }
+            Self { shape: Shape::Switches(graph), .. } if !graph.is_tree() => Err(Error(
+                "the routes between these switches are not known, as they form no tree even with parallel ones joined"
+                    .into(),
+            )),
             links => Ok(links),
         }
     }
@@ -114,7 +136,7 @@ impl Links {
         if let Shape::Torus(axes) = &self.shape { axes } else { &[] }
     }
 
-    /// The links on the route.
+    /// The links on the route; none between islands.
     pub fn hops(&self, from: NodeId, to: NodeId) -> u32 {
         match &self.shape {
             Shape::Torus(axes) => {
@@ -122,6 +144,7 @@ impl Links {
                 axes.iter().map(|axis| axis.dimension.hops(at(from, axis), at(to, axis))).sum()
             }
             Shape::Tree(levels) => 2 * levels.iter().filter(|(span, _)| from.0 / span != to.0 / span).count() as u32,
+            Shape::Switches(graph) => graph.meeting(from, to).filter(|_| from != to).map_or(0, |(_, links)| links),
         }
     }
 
@@ -147,6 +170,17 @@ impl Links {
                 apart.iter().rev().for_each(|(span, first)| visit(LinkId(first + 2 * (from.0 / span))));
                 apart.iter().for_each(|(span, first)| visit(LinkId(first + 2 * (to.0 / span) + 1)));
             }
+            Shape::Switches(_) if from == to => {}
+            Shape::Switches(graph) => {
+                let top = graph.meeting(from, to).map_or(u8::MAX, |(trunk, _)| trunk.level);
+                let below = |node| graph.path(node).take_while(|&trunk| graph.trunks()[trunk as usize].level < top);
+                let (mut down, mut count) = ([0; crate::MAX_DEPTH], 0);
+                visit(LinkId(2 * from.0));
+                below(from).for_each(|trunk| visit(LinkId(2 * (graph.node_count() + trunk))));
+                below(to).for_each(|trunk| (down[count], count) = (trunk, count + 1));
+                down[..count].iter().rev().for_each(|trunk| visit(LinkId(2 * (graph.node_count() + trunk) + 1)));
+                visit(LinkId(2 * to.0 + 1));
+            }
         }
     }
 
@@ -164,6 +198,10 @@ impl Links {
                 let offset = link.0 - levels[level].1;
                 LinkEnds::Tree { level, member: offset / 2, up: offset.is_multiple_of(2) }
             }
+            Shape::Switches(graph) => match ((link.0 / 2).checked_sub(graph.node_count()), link.0.is_multiple_of(2)) {
+                (Some(trunk), up) => LinkEnds::Trunk { trunk, up },
+                (None, up) => LinkEnds::Node { node: NodeId(link.0 / 2), up },
+            },
         }
     }
 }

@@ -1,73 +1,140 @@
-use crate::hosts::HostNames;
-use crate::{Error, Hierarchy, Metric, NodeId, Torus, quoted};
+use std::sync::Arc;
+
+use crate::metric::Digits;
+use crate::{Error, Hierarchy, Hosts, Metric, Node, NodeId, SwitchGraph, Torus, quoted};
 
 /// How the nodes are joined.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Network {
     Tree(Hierarchy),
     Torus(Torus),
+    Switches(Arc<SwitchGraph>),
+}
+
+/// Where two nodes part in a tree.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fork {
+    /// Grows from the root downwards, and stays below 64.
+    pub depth: u8,
+    pub cost: f64,
 }
 
 impl Network {
+    /// A torus's empty places included.
     pub fn node_count(&self) -> u32 {
         match self {
             Self::Tree(tree) => tree.leaves(),
             Self::Torus(torus) => torus.node_count(),
+            Self::Switches(graph) => graph.node_count(),
+        }
+    }
+
+    /// Where two different nodes part. Each branch is a range of nodes. Switches with several parents count under their
+    /// first, and a torus is one branch.
+    pub fn fork(&self, a: NodeId, b: NodeId) -> Fork {
+        match self {
+            Self::Tree(tree) => {
+                let mut span = tree.leaves();
+                let parts = |level: &(u8, &crate::Level)| {
+                    span /= level.1.count;
+                    a.0 / span != b.0 / span
+                };
+                let (depth, level) = (0..).zip(tree.levels()).find(parts).expect("the nodes differ");
+                Fork { depth, cost: level.cost }
+            }
+            Self::Torus(torus) => Fork { depth: 0, cost: torus.hop_cost() },
+            Self::Switches(graph) => graph.fork(a, b),
         }
     }
 }
 
-/// A network of like nodes, with their host names.
+/// One network, with the names and the insides of its nodes.
 #[derive(Debug)]
 pub struct Machine {
     network: Network,
-    node: Hierarchy,
-    hosts: HostNames,
-    metric: Metric,
+    hosts: Hosts,
+    types: Arc<[Node]>,
+    /// By host, or one for them all.
+    type_of: Vec<u8>,
+    pub(crate) digits: Digits,
 }
 
 impl Machine {
-    /// `hosts` is a hostlist in machine order; without it the nodes are `n0`, `n1`, ...
-    pub fn new(network: Network, node: Hierarchy, hosts: Option<&str>) -> Result<Self, Error> {
-        let hosts = HostNames::new(hosts, network.node_count())?;
-        let metric = Metric::new(&network, &node);
-        Ok(Self { network, node, hosts, metric })
+    /// A machine of like nodes. `hosts` is a hostlist in machine order; without it the nodes are `n0`, `n1`, ...
+    pub fn new(network: Network, node: impl Into<Node>, hosts: Option<&str>) -> Result<Self, Error> {
+        let hosts = Hosts::new(hosts, network.node_count())?;
+        Ok(Self::of_types(network, hosts, [node.into()].into(), vec![0]))
+    }
+
+    pub(crate) fn of_types(network: Network, hosts: Hosts, types: Arc<[Node]>, mut type_of: Vec<u8>) -> Self {
+        if type_of.iter().all(|&kind| kind == type_of[0]) {
+            type_of = vec![type_of[0]];
+        }
+        let digits = Digits::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
+        Self { network, hosts, types, type_of, digits }
     }
 
     pub fn network(&self) -> &Network {
         &self.network
     }
 
+    pub fn hosts(&self) -> &Hosts {
+        &self.hosts
+    }
+
+    /// Some may have no node in this machine.
+    pub fn node_types(&self) -> &[Node] {
+        &self.types
+    }
+
+    /// The type of every node, if they have the same.
+    pub fn only_type(&self) -> Option<usize> {
+        (self.type_of.len() == 1).then(|| self.type_of[0].into())
+    }
+
+    pub fn type_of(&self, node: NodeId) -> usize {
+        let listed = || self.type_of[self.hosts.index(node).expect("the node has a host") as usize].into();
+        self.only_type().unwrap_or_else(listed)
+    }
+
     /// The inside of a node.
-    pub fn node(&self) -> &Hierarchy {
-        &self.node
+    pub fn node(&self, node: NodeId) -> &Node {
+        &self.types[self.type_of(node)]
     }
 
-    pub fn metric(&self) -> &Metric {
-        &self.metric
+    pub fn metric(&self) -> Metric<'_> {
+        Metric::new(self)
     }
 
+    /// The nodes that have a host.
     pub fn node_count(&self) -> u32 {
-        self.network.node_count()
+        self.hosts.count()
     }
 
-    pub fn cores_per_node(&self) -> u32 {
-        self.node.leaves()
-    }
-
+    /// An empty place of a torus, which a route may cross, goes by its coordinates.
     pub fn host_name(&self, node: NodeId) -> String {
-        self.hosts.name(node)
+        match (self.hosts.index(node), &self.network) {
+            (None, Network::Torus(torus)) => {
+                let coordinates = (0..torus.dimensions().len()).map(|d| torus.coordinate(node, d).to_string());
+                format!("({})", coordinates.collect::<Vec<_>>().join(","))
+            }
+            (index, _) => self.hosts.name(index.unwrap_or(node.0)),
+        }
     }
 
     pub fn node_named(&self, host: &str) -> Result<NodeId, Error> {
-        self.hosts.find(host).ok_or_else(|| {
-            let (first, last) = (self.host_name(NodeId(0)), self.host_name(NodeId(self.node_count() - 1)));
-            Error(format!("host {} is not in the machine, whose hosts run from {first} to {last}", quoted(host)))
-        })
+        let found = self.hosts.find(host).map(|index| self.hosts.node(index));
+        found.ok_or_else(|| unknown_host(host, &self.hosts, &self.hosts))
     }
 
-    /// Roughly the memory that this value holds.
-    pub fn size_in_bytes(&self) -> usize {
-        2048 + self.hosts.size_in_bytes()
+    /// Roughly the memory that this value holds, beside the node types.
+    pub(crate) fn size_in_bytes(&self) -> usize {
+        let switches = if let Network::Switches(graph) = &self.network { graph.size_in_bytes() } else { 0 };
+        2048 + self.hosts.size_in_bytes() + self.type_of.len() + switches
     }
+}
+
+pub(crate) fn unknown_host(host: &str, first: &Hosts, last: &Hosts) -> Error {
+    let (first, last) = (first.name(0), last.name(last.count() - 1));
+    Error(format!("host {} is not in the machine, whose hosts run from {first} to {last}", quoted(host)))
 }

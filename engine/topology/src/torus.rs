@@ -16,12 +16,21 @@ impl Dimension {
     }
 }
 
+/// Boxes that a scheduler gives out: of these extents, with a corner at the seed and at every spacing from it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BoxRule {
+    pub extents: Vec<u32>,
+    pub seed: Vec<u32>,
+    pub spacing: Vec<u32>,
+}
+
 /// A torus or mesh of any dimension. Nodes are numbered with the last dimension varying fastest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Torus {
     dimensions: Vec<Dimension>,
     hop_cost: f64,
     nodes: u32,
+    boxes: Vec<BoxRule>,
 }
 
 impl Torus {
@@ -35,7 +44,37 @@ impl Torus {
         check_cost("hop_cost", hop_cost)?;
         let nodes = product_up_to(dimensions.iter().map(|dimension| dimension.extent), MAX_NODES)
             .ok_or_else(|| Error(format!("the torus has more than the limit of {MAX_NODES} nodes")))?;
-        Ok(Self { dimensions, hop_cost, nodes })
+        Ok(Self { dimensions, hop_cost, nodes, boxes: Vec::new() })
+    }
+
+    pub fn with_boxes(self, boxes: Vec<BoxRule>) -> Result<Self, Error> {
+        let is_sound = |BoxRule { extents, seed, spacing }: &BoxRule| {
+            let fits = |(d, whole): (usize, &Dimension)| {
+                (1..=whole.extent).contains(&extents[d]) && seed[d] < whole.extent && spacing[d] > 0
+            };
+            [extents.len(), seed.len(), spacing.len()] == [self.dimensions.len(); 3]
+                && self.dimensions.iter().enumerate().all(fits)
+        };
+        match boxes.iter().position(|rule| !is_sound(rule)) {
+            Some(index) => Err(Error(format!("box shape {index} does not fit the torus, or has a spacing of 0"))),
+            None => Ok(Self { boxes, ..self }),
+        }
+    }
+
+    /// Empty if a job may have any nodes.
+    pub fn boxes(&self) -> &[BoxRule] {
+        &self.boxes
+    }
+
+    /// The nodes of a box, with its last dimension varying fastest. It goes on round the end of a dimension.
+    pub fn block(&self, corner: &[u32], extents: &[u32]) -> Vec<NodeId> {
+        let mut nodes = vec![NodeId(0)];
+        for ((whole, &first), &count) in self.dimensions.iter().zip(corner).zip(extents) {
+            let line =
+                |node: NodeId| (first..first + count).map(move |x| NodeId(node.0 * whole.extent + x % whole.extent));
+            nodes = nodes.into_iter().flat_map(line).collect();
+        }
+        nodes
     }
 
     pub fn dimensions(&self) -> &[Dimension] {
@@ -53,6 +92,21 @@ impl Torus {
     /// The step in node number that one hop along `dimension` makes.
     pub fn stride(&self, dimension: usize) -> u32 {
         self.dimensions[dimension + 1..].iter().map(|later| later.extent).product()
+    }
+
+    /// The coordinate at which the shortest stretch of `dimension` that holds all the `nodes` starts.
+    pub fn origin(&self, nodes: &[NodeId], dimension: usize) -> u32 {
+        let (Dimension { extent, wraps }, stride) = (self.dimensions[dimension], self.stride(dimension));
+        let mut used: Vec<u32> = nodes.iter().map(|node| node.0 / stride % extent).collect();
+        used.sort_unstable();
+        used.dedup();
+        let (mut origin, mut widest) = (used[0], used[0] + extent - used[used.len() - 1]);
+        for pair in used.windows(2).filter(|_| wraps) {
+            if pair[1] - pair[0] > widest {
+                (origin, widest) = (pair[1], pair[1] - pair[0]);
+            }
+        }
+        origin
     }
 
     pub fn coordinate(&self, node: NodeId, dimension: usize) -> u32 {

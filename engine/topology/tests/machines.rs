@@ -116,7 +116,7 @@ proptest! {
         let machine = Machine::new(built, Hierarchy::node(levels(&node)).unwrap(), None).unwrap();
         let [a, mut b] = picks.map(|(node, core)| Location {
             node: NodeId(node % machine.node_count()),
-            core: CoreId(core % machine.cores_per_node()),
+            core: CoreId(core % machine.node_types()[0].core_count()),
         });
         if near {
             b.node = a.node;

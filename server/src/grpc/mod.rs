@@ -157,4 +157,8 @@ impl Placements for Grpc {
     async fn score(&self, request: Request<v1::ScoreRequest>) -> Reply<v1::PlacementScore> {
         reply(self.0.score(request.into_inner()).await)
     }
+
+    async fn select_nodes(&self, request: Request<v1::NodeSelectionRequest>) -> Reply<v1::NodeSelection> {
+        reply(self.0.select_nodes(request.into_inner()).await)
+    }
 }

@@ -44,6 +44,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/traffic/{name}/file", get(get_traffic_file))
         .route("/v1/placements", post(place))
         .route("/v1/scores", post(score))
+        .route("/v1/node-selections", post(select_nodes))
         .merge(rules::routes())
         .merge(networks::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
@@ -116,6 +117,10 @@ async fn place(State(service): Shared, request: Request) -> Result<Response> {
 
 async fn score(State(service): Shared, request: Request) -> Result<Json<v1::PlacementScore>> {
     service.score(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
+}
+
+async fn select_nodes(State(service): Shared, request: Request) -> Result<Response> {
+    long_reply(service.select_nodes(json_body(&service.look_ups, request, PLACEMENT_BODY_LIMIT).await?).await?).await
 }
 
 impl<S: Sync> FromRequestParts<S> for Admin {

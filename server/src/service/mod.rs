@@ -64,20 +64,20 @@ impl Service {
     }
 
     pub(crate) async fn put_machine(&self, admin: &Admin, request: v1::PutMachineRequest) -> Result<v1::StoredMachine> {
-        let v1::PutMachineRequest { name, content, format } = request;
+        let v1::PutMachineRequest { name, content, format, topology } = request;
         plain_name(&name, DescribedMachine::NOUN)?;
         let read = move |_: &Control| {
-            let machine = DescribedMachine::read(content.as_slice(), &format)?;
+            let (machine, warnings) = DescribedMachine::read(content.as_slice(), &format, &topology)?;
             let rule_set = machine.description().rule_set.as_deref();
             rule_set
                 .map(|name| Reference::parse(name, TaggedRules::NOUN))
                 .transpose()
                 .map_err(|error| error.about("rule_set"))?;
-            Ok(Encoded::new(machine))
+            Ok((Encoded::new(machine), warnings))
         };
-        let encoded = self.pool.run(Arc::default(), read).await?;
+        let (encoded, warnings) = self.pool.run(Arc::default(), read).await?;
         let stored = self.catalog.put(admin, &name, encoded, &Precondition::default()).await?;
-        Ok(stored.document.to_reply(&name, stored.version))
+        Ok(v1::StoredMachine { warnings, ..stored.document.to_reply(&name, stored.version) })
     }
 
     pub(crate) async fn get_machine(&self, request: v1::NameRequest) -> Result<v1::StoredMachine> {
@@ -98,7 +98,7 @@ impl Service {
             first = at;
         }
         let Found { document, version, .. } = self.machine(&reference).await?;
-        let list = move || api::list_hosts(document.machine(), first, request.page_size);
+        let list = move || api::list_hosts(document.cluster(), first, request.page_size);
         let (hosts, next) = tokio::task::spawn_blocking(list).await.map_err(Error::internal)?;
         Ok(v1::HostList {
             hosts,
@@ -108,10 +108,10 @@ impl Service {
     }
 
     pub(crate) async fn put_traffic(&self, admin: &Admin, request: v1::PutTrafficRequest) -> Result<v1::StoredTraffic> {
-        let v1::PutTrafficRequest { name, content, format, rank_count } = request;
+        let v1::PutTrafficRequest { name, content, format, rank_count, file_name } = request;
         plain_name(&name, Traffic::NOUN)?;
         let read = move |control: &Control| {
-            let profile = api::read_traffic(std::io::Cursor::new(content), &format, rank_count, control)?;
+            let profile = api::read_traffic(std::io::Cursor::new(content), (&format, &file_name), rank_count, control)?;
             Ok((Encoded::new(profile.traffic), profile.warnings))
         };
         let (encoded, warnings) = self.pool.run(Arc::default(), read).await?;
@@ -160,7 +160,7 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let placement = api::place(document.machine(), &traffic, &request, control)?;
+            let placement = api::place(document.cluster(), &traffic, &request, control)?;
             Ok(v1::Placement { machine_version, traffic_version, ..placement })
         };
         self.pool.run(control, work).await
@@ -171,10 +171,20 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let score = api::score(document.machine(), &traffic, &request, control)?;
+            let score = api::score(document.cluster(), &traffic, &request, control)?;
             Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
         };
         self.pool.run(Arc::default(), work).await
+    }
+
+    pub(crate) async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection> {
+        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
+        // A scheduler waits for this, so on a machine of a usual size it does not queue behind placements.
+        let pool = if document.is_quick_to_select() { &self.look_ups } else { &self.pool };
+        let work = move |control: &Control| {
+            Ok(v1::NodeSelection { machine_version, ..api::select_nodes(document.cluster(), &request, control)? })
+        };
+        pool.run(Arc::default(), work).await
     }
 
     /// With its version; nothing and 0 if no profile is named.

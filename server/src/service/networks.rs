@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rankwise_api::network::{self, PlannedSimulation};
-use rankwise_api::{self as api, Control, Machine};
+use rankwise_api::{self as api, Cluster, Control};
 use rankwise_proto::v1;
 
 use super::Service;
@@ -13,7 +13,7 @@ use crate::error::Result;
 /// A batch of up to this many simple items is answered at once, and does not queue behind placements.
 const SMALL_BATCH: usize = 1024;
 
-type Answer<Request, Reply> = fn(&Machine, &Request, &Control) -> Result<Reply, api::Error>;
+type Answer<Request, Reply> = fn(&Cluster, &Request, &Control) -> Result<Reply, api::Error>;
 
 impl Service {
     /// With the machine's version. `size` is roughly the work, in items.
@@ -24,7 +24,7 @@ impl Service {
         request: Request,
         answer: Answer<Request, Reply>,
     ) -> Result<(Reply, u32)> {
-        let work = move |control: &Control| Ok((answer(document.machine(), &request, control)?, version));
+        let work = move |control: &Control| Ok((answer(document.cluster(), &request, control)?, version));
         if size <= SMALL_BATCH { work(&Control::default()) } else { self.pool.run(Arc::default(), work).await }
     }
 
@@ -59,7 +59,7 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let loads = network::load_links(document.machine(), &traffic, &request, control)?;
+            let loads = network::load_links(document.cluster(), &traffic, &request, control)?;
             Ok(v1::LinkLoads { machine_version, traffic_version, ..loads })
         };
         self.pool.run(Arc::default(), work).await
@@ -71,10 +71,10 @@ impl Service {
         api::start_time_limit(request.time_limit_seconds, &control)?;
         // A refusal must not wait for a turn on the pool.
         let (machine, is_small) = (Arc::clone(&document), request.messages.len() <= SMALL_BATCH);
-        let plan = move |control: &Control| Ok(PlannedSimulation::new(machine.machine(), &request, control)?);
+        let plan = move |control: &Control| Ok(PlannedSimulation::new(machine.cluster(), &request, control)?);
         let planned = if is_small { plan(&control)? } else { self.look_ups.run(Arc::default(), plan).await? };
         let run = move |control: &Control| {
-            Ok(v1::Simulation { machine_version: version, ..planned.run(document.machine(), control)? })
+            Ok(v1::Simulation { machine_version: version, ..planned.run(document.cluster(), control)? })
         };
         self.pool.run(control, run).await
     }
@@ -86,7 +86,7 @@ impl Service {
         let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let runs = network::simulate_what_if(document.machine(), &traffic, &request, control)?;
+            let runs = network::simulate_what_if(document.cluster(), &traffic, &request, control)?;
             Ok(v1::WhatIf { machine_version, traffic_version, ..runs })
         };
         self.pool.run(control, work).await

@@ -39,8 +39,8 @@ impl Placed {
 /// A request that has the fields of a `ScoreRequest`, and some more.
 macro_rules! extended {
     ($score:expr, $message:ident { $($field:ident),* }) => {{
-        let v1::ScoreRequest { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern } = $score;
-        v1::$message { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, $($field),* }
+        let v1::ScoreRequest { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, allocation, confined } = $score;
+        v1::$message { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, allocation, confined, $($field),* }
     }};
 }
 

@@ -2,17 +2,17 @@ use rankwise_proto::v1;
 use rankwise_topology::bgq::{Cutoffs, Fifo, FifoRouter, Layout};
 
 use super::each;
-use crate::{Control, Error, Machine, invalid};
+use crate::{Cluster, Control, Error, invalid};
 
 /// The most ranks in a whole map, and processes in a listed layout.
 const MOST_MAPPED: u32 = 1 << 26;
 const MOST_LISTED: usize = 1 << 23;
 
-fn layout(machine: &Machine, given: Option<&v1::Layout>) -> Result<(Layout, Vec<String>), Error> {
+fn layout(cluster: &Cluster, given: Option<&v1::Layout>) -> Result<(Layout, Vec<String>), Error> {
     let absent = v1::Layout::default();
     let v1::Layout { mapping, processes_per_node, threads_per_process, charm_compatible, map } =
         given.unwrap_or(&absent);
-    let (network, threads) = (machine.network(), threads_per_process.unwrap_or(1));
+    let (network, threads) = (cluster.whole()?.network(), threads_per_process.unwrap_or(1));
     let layout = match (mapping.as_str(), map.len()) {
         ("", 0) => Layout::mapped(network, "ABCDET", processes_per_node.unwrap_or(1), threads)?,
         (mapping, 0) => Layout::mapped(network, mapping, processes_per_node.unwrap_or(1), threads)?,
@@ -27,11 +27,11 @@ fn layout(machine: &Machine, given: Option<&v1::Layout>) -> Result<(Layout, Vec<
 }
 
 pub fn locate_ranks(
-    machine: &Machine,
+    cluster: &Cluster,
     request: &v1::CoordinatesRequest,
     control: &Control,
 ) -> Result<v1::Locations, Error> {
-    let (layout, warnings) = layout(machine, request.layout.as_ref())?;
+    let (layout, warnings) = layout(cluster, request.layout.as_ref())?;
     let locate = |&rank: &u32| {
         let place = layout.place(rank)?;
         Ok(v1::Location { coords: place.coords.into(), folded: place.folded.into(), node: Some(place.node.0) })
@@ -45,8 +45,8 @@ pub fn locate_ranks(
     })
 }
 
-pub fn find_ranks(machine: &Machine, request: &v1::RanksRequest, control: &Control) -> Result<v1::Ranks, Error> {
-    let (layout, warnings) = layout(machine, request.layout.as_ref())?;
+pub fn find_ranks(cluster: &Cluster, request: &v1::RanksRequest, control: &Control) -> Result<v1::Ranks, Error> {
+    let (layout, warnings) = layout(cluster, request.layout.as_ref())?;
     let find = |v1::Location { coords, folded, node }: &_| {
         let rank = match (&coords[..], &folded[..]) {
             ([], []) => return Err(invalid("give `coords` or `folded`")),
@@ -64,11 +64,11 @@ pub fn find_ranks(machine: &Machine, request: &v1::RanksRequest, control: &Contr
     Ok(v1::Ranks { ranks: each("location", &request.locations, control, find)?, warnings, ..Default::default() })
 }
 
-pub fn map_fifos(machine: &Machine, request: &v1::FifoRequest, control: &Control) -> Result<v1::FifoMap, Error> {
+pub fn map_fifos(cluster: &Cluster, request: &v1::FifoRequest, control: &Control) -> Result<v1::FifoMap, Error> {
     let cutoffs = request.cutoffs.as_ref().map(|given| Cutoffs::new(&given.plus, &given.minus)).transpose()?;
-    let router = FifoRouter::new(machine.network(), cutoffs)?;
+    let router = FifoRouter::new(cluster.whole()?.network(), cutoffs)?;
     match (request.rank, &request.layout, &request.pairs[..]) {
-        (Some(rank), given, []) => whole_map(&router, layout(machine, given.as_ref())?, rank, control),
+        (Some(rank), given, []) => whole_map(&router, layout(cluster, given.as_ref())?, rank, control),
         (None, None, pairs) => {
             let fifo = |pair: &v1::FifoPair| {
                 let end =

@@ -1,35 +1,39 @@
 use rankwise_placement::{Flow, Loads, flows};
 use rankwise_proto::{MOST_ITEMS, v1};
-use rankwise_topology::{LinkEnds, LinkId, Links, Network, NodeId};
+use rankwise_topology::{LinkEnds, LinkId, Links, Machine, Network, NodeId, SwitchGraph};
 
-use crate::placement::{Given, given};
-use crate::{Control, Error, Machine, Traffic, invalid};
+use crate::given::{Given, given};
+use crate::{Cluster, Control, Error, Traffic, invalid};
 
 pub(super) const USUALLY_LISTED: usize = 10;
 
 /// The caller has looked up the request's machine and traffic.
 pub fn load_links(
-    machine: &Machine,
+    cluster: &Cluster,
     traffic: &Traffic,
     request: &v1::LinkLoadRequest,
     control: &Control,
 ) -> Result<v1::LinkLoads, Error> {
-    let (links, limit) =
-        (Links::bounded(machine.network())?, request.limit.map_or(USUALLY_LISTED, |limit| limit as usize));
+    let limit = request.limit.map_or(USUALLY_LISTED, |limit| limit as usize);
     if limit > MOST_ITEMS {
         return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
     }
-    let [placed, default] = both_flows(machine, traffic, given!(request))?;
+    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request))?;
+    let links = Links::bounded(machine.network())?;
     let load =
         |flows: &[Flow]| Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit));
     let (placed, default) = rayon::join(|| load(&placed), || load(&default));
     Ok(v1::LinkLoads { placed: Some(placed?), default_order: Some(default?), ..Default::default() })
 }
 
-/// What crosses the network under a placement, and under the default order.
-pub(super) fn both_flows(machine: &Machine, traffic: &Traffic, given: Given) -> Result<[Vec<Flow>; 2], Error> {
-    let (job, placement) = given.check(machine, traffic)?;
-    Ok(rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into())
+/// A placement's part of the machine, and what crosses its network under the placement and under the default order.
+pub(super) fn both_flows<'a>(
+    cluster: &'a Cluster,
+    traffic: &'a Traffic,
+    given: Given,
+) -> Result<(&'a Machine, [Vec<Flow>; 2]), Error> {
+    let (job, placement) = given.check(cluster, traffic)?;
+    Ok((job.machine(), rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into()))
 }
 
 pub(super) fn describe(machine: &Machine, links: &Links, loads: &Loads, limit: usize) -> v1::NetworkLoad {
@@ -58,9 +62,27 @@ fn named(machine: &Machine, links: &Links, link: LinkId) -> v1::LinkLoad {
             let own = if level + 1 == levels.len() { machine.host_name(NodeId(member)) } else { switch(level, member) };
             let parent =
                 level.checked_sub(1).map_or("root".into(), |above| switch(above, member / levels[level].count));
-            if up { (own, parent, "up".into()) } else { (parent, own, "down".into()) }
+            vertical(own, parent, up)
         }
-        (LinkEnds::Tree { .. }, Network::Torus(_)) => unreachable!("the links are this machine's"),
+        (LinkEnds::Node { node, up }, Network::Switches(graph)) => {
+            vertical(machine.host_name(node), trunk_name(graph, graph.path(node).next()), up)
+        }
+        (LinkEnds::Trunk { trunk, up }, Network::Switches(graph)) => {
+            vertical(trunk_name(graph, Some(trunk)), trunk_name(graph, graph.trunks()[trunk as usize].parent), up)
+        }
+        _ => unreachable!("the links are this machine's"),
     };
     v1::LinkLoad { src, dst, direction, bytes: 0.0 }
+}
+
+fn vertical(own: String, parent: String, up: bool) -> (String, String, String) {
+    if up { (own, parent, "up".into()) } else { (parent, own, "down".into()) }
+}
+
+/// Such as `spine1`, or `spine1 +3` for four switches side by side.
+fn trunk_name(graph: &SwitchGraph, trunk: Option<u32>) -> String {
+    match &graph.trunks()[trunk.expect("a link in use has both ends") as usize] {
+        alone if alone.switch_count == 1 => alone.name.clone(),
+        several => format!("{} +{}", several.name, several.switch_count - 1),
+    }
 }

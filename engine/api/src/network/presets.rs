@@ -25,7 +25,10 @@ fn block(name: &str, shape: [u32; 5]) -> DescribedMachine {
     let description = v1::Machine {
         name: name.into(),
         network: Some(v1::Network { kind: Some(v1::network::Kind::Torus(torus)) }),
-        node: Some(v1::Node { levels: vec![v1::Level { name: "core".into(), count: 16, cost: Some(1.0) }] }),
+        node: Some(v1::Node {
+            levels: vec![v1::Level { name: "core".into(), count: 16, cost: Some(1.0), counts: Vec::new() }],
+            ..Default::default()
+        }),
         ..Default::default()
     };
     DescribedMachine::new(description).expect("the presets are valid")

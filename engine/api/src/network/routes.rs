@@ -1,18 +1,23 @@
 use rankwise_proto::v1;
 use rankwise_topology::{CoreId, LinkEnds, Links, Location, Network};
 
-use crate::{Control, Error, Machine, invalid};
+use crate::{Cluster, Control, Error, invalid};
 
 /// The most hosts on all the paths of a reply.
 const MOST_HOSTS: u64 = 1 << 23;
 
-pub fn find_routes(machine: &Machine, request: &v1::RoutesRequest, control: &Control) -> Result<v1::Routes, Error> {
-    let (links, metric, mut listed) = (Links::new(machine.network()), machine.metric(), 0);
+pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Control) -> Result<v1::Routes, Error> {
+    let (mut links_of, mut listed) = (vec![None; cluster.parts().len()], 0);
     let route = |pair: &v1::HostPair| {
-        let (from, to) = (machine.node_named(&pair.src)?, machine.node_named(&pair.dst)?);
-        let [one, other] = [from, to].map(|node| metric.address(Location { node, core: CoreId(0) }));
-        let mut route =
-            v1::Route { distance: metric.distance(one, other), hops: links.hops(from, to), ..Default::default() };
+        let ((part, from), (other_part, to)) = (cluster.locate(&pair.src)?, cluster.locate(&pair.dst)?);
+        let machine = &cluster.parts()[part];
+        let address = |node| machine.metric().address(Location { node, core: CoreId(0) });
+        let distance = (part == other_part).then(|| machine.metric().distance(address(from), address(to)));
+        let Some(distance) = distance.filter(|distance| distance.is_finite()) else {
+            return Ok(v1::Route { unreachable: true, ..Default::default() });
+        };
+        let links = links_of[part].get_or_insert_with(|| Links::new(machine.network()));
+        let mut route = v1::Route { distance, hops: links.hops(from, to), ..Default::default() };
         if let Network::Torus(_) = machine.network() {
             listed += u64::from(route.hops) + 1;
             if listed > MOST_HOSTS {

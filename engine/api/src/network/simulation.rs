@@ -1,12 +1,12 @@
 use rankwise_netsim::{Message, Model, Pattern, Report, Simulation, Synthetic, Workload};
 use rankwise_placement::Loads;
 use rankwise_proto::v1;
-use rankwise_topology::Links;
+use rankwise_topology::{Links, Machine};
 
 use super::links::{USUALLY_LISTED, both_flows, describe};
 use crate::choice::choose;
-use crate::placement::given;
-use crate::{Control, Error, Machine, Traffic, invalid, start_time_limit};
+use crate::given::given;
+use crate::{Cluster, Control, Error, Traffic, invalid, start_time_limit};
 
 const USUAL_BUDGET: u32 = 1 << 23;
 const PATTERNS: [(&str, Pattern); 3] =
@@ -21,8 +21,9 @@ pub struct PlannedSimulation {
 }
 
 impl PlannedSimulation {
-    pub fn new(machine: &Machine, request: &v1::SimulationRequest, control: &Control) -> Result<Self, Error> {
+    pub fn new(cluster: &Cluster, request: &v1::SimulationRequest, control: &Control) -> Result<Self, Error> {
         start_time_limit(request.time_limit_seconds, control)?;
+        let machine = cluster.whole()?;
         let (torus, model) = (Simulation::torus(machine.network())?, model(request.link, request.jitter, request.seed));
         let message = |given: &v1::SimulatedMessage| {
             let (from, to) = (machine.node_named(&given.src)?, machine.node_named(&given.dst)?);
@@ -55,25 +56,25 @@ impl PlannedSimulation {
         Ok(Self { simulation: Simulation::new(machine.network(), model, workload)?, model, offered, saturation })
     }
 
-    /// `machine` is the one that it was planned for.
-    pub fn run(&self, machine: &Machine, control: &Control) -> Result<v1::Simulation, Error> {
-        let reply = to_wire(machine, &self.model, self.simulation.run(control)?);
+    /// `cluster` is the one that it was planned for.
+    pub fn run(&self, cluster: &Cluster, control: &Control) -> Result<v1::Simulation, Error> {
+        let reply = to_wire(cluster.whole()?, &self.model, self.simulation.run(control)?);
         Ok(v1::Simulation { offered_bytes_per_ns: self.offered, saturation_bytes_per_ns: self.saturation, ..reply })
     }
 }
 
 /// The caller has looked up the request's machine and traffic.
 pub fn simulate_what_if(
-    machine: &Machine,
+    cluster: &Cluster,
     traffic: &Traffic,
     request: &v1::WhatIfRequest,
     control: &Control,
 ) -> Result<v1::WhatIf, Error> {
     start_time_limit(request.time_limit_seconds, control)?;
-    Simulation::torus(machine.network())?;
+    Simulation::torus(cluster.parts()[0].network())?;
     let (model, budget) =
         (model(request.link, request.jitter, request.seed), request.budget_chunk_hops.unwrap_or(USUAL_BUDGET));
-    let [placed, default] = both_flows(machine, traffic, given!(request))?;
+    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request))?;
     let exchange = rankwise_netsim::compare(machine.network(), model, [&placed, &default], budget.into(), control)?;
     let [placed, default_order] =
         exchange.reports.map(|report| Some(to_wire(machine, &model, Report { latencies_ns: Vec::new(), ..report })));

@@ -95,7 +95,7 @@ impl Plain<'_> {
         let route = &self.routes[chunk.message];
         let way = |hop: usize| match self.numbering.ends(route[hop]) {
             LinkEnds::Torus { dimension, plus, .. } => (dimension, plus),
-            LinkEnds::Tree { .. } => unreachable!(),
+            _ => unreachable!(),
         };
         let class = if chunk.hops == 0 { 2 } else { usize::from(way(chunk.hops - 1) != way(chunk.hops)) };
         let link = route[chunk.hops];

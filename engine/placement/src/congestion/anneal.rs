@@ -47,13 +47,13 @@ pub(super) struct Sites<'a> {
     /// By item.
     of: Vec<Site>,
     holders: FxHashMap<Site, u32>,
-    slots: usize,
-    is_open: &'a dyn Fn(NodeId) -> bool,
+    /// How many slots of the second node are open to an item on the first.
+    slots: &'a dyn Fn(NodeId, NodeId) -> usize,
 }
 
 impl<'a> Sites<'a> {
-    pub(super) fn new(of: Vec<Site>, slots: usize, is_open: &'a dyn Fn(NodeId) -> bool) -> Self {
-        Self { holders: of.iter().copied().zip(0..).collect(), of, slots, is_open }
+    pub(super) fn new(of: Vec<Site>, slots: &'a dyn Fn(NodeId, NodeId) -> usize) -> Self {
+        Self { holders: of.iter().copied().zip(0..).collect(), of, slots }
     }
 
     fn node(&self, item: u32) -> NodeId {
@@ -189,8 +189,8 @@ impl Search<'_> {
         let end = random.below(2);
         let (item, partners) = (pair[end], items.of(pair[end]));
         let near = [pair[1 - end], partners[random.below(partners.len())].item, item][random.below(3)];
-        let mut node = sites.node(near).0;
-        if near == item || sites.slots == 1 || random.below(4) == 0 {
+        let (home, mut node) = (sites.node(item), sites.node(near).0);
+        if near == item || (sites.slots)(home, home) == 1 || random.below(4) == 0 {
             node = match self.links.axes() {
                 [] => node.checked_add_signed(random.below(33) as i32 - 16)?,
                 axes => {
@@ -200,7 +200,7 @@ impl Search<'_> {
                 }
             };
         }
-        let node = Some(NodeId(node)).filter(|&node| node != sites.node(item) && (sites.is_open)(node))?;
-        Some((item, (node, random.below(sites.slots) as u32)))
+        let slots = Some((sites.slots)(home, NodeId(node))).filter(|&slots| slots > 0 && NodeId(node) != home)?;
+        Some((item, (NodeId(node), random.below(slots) as u32)))
     }
 }

@@ -80,7 +80,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Swaps the contents of two nodes, of which one may be empty.
+    /// Swaps the contents of two like nodes, of which one may be empty.
     fn move_nodes(&self, placement: &Placement, steps: u64, random: &mut Random) -> Placement {
         let used = used_nodes(placement);
         let item = |node: NodeId| used.binary_search(&node).expect("it has a rank") as u32;
@@ -100,8 +100,10 @@ impl Search<'_> {
             }
             is_same
         });
-        let is_open = |node| self.job.allocation.contains(node);
-        let sites = Sites::new(used.iter().map(|&node| (node, 0)).collect(), 1, &is_open);
+        let job = self.job;
+        let slots =
+            |from, to| usize::from(job.allocation.contains(to) && job.layout_number(from) == job.layout_number(to));
+        let sites = Sites::new(used.iter().map(|&node| (node, 0)).collect(), &slots);
         let moved = self.anneal(&Items::new(used.len(), pairs.into_iter()), sites, steps, random);
         let mut placement = placement.clone();
         placement.0.iter_mut().for_each(|at| at.node = moved[item(at.node) as usize].0);
@@ -110,18 +112,20 @@ impl Search<'_> {
 
     /// Swaps ranks, or moves one to a free slot, among the nodes in use.
     fn move_ranks(&self, mut placement: Placement, steps: u64, random: &mut Random) -> Placement {
-        let (used, cores) = (used_nodes(&placement), self.job.layout.first_cores());
+        let (used, cores) = (used_nodes(&placement), |node| self.job.layout(node).first_cores());
         let partners = |rank: usize| {
             let exchanges = self.job.traffic.exchanges(rank);
             exchanges.map(move |(item, sent, received)| (rank as u32, Partner { item, sent, received }))
         };
         let items = Items::new(self.job.ranks(), (0..self.job.ranks()).flat_map(partners));
-        let slots =
-            placement.0.iter().map(|at| (at.node, cores.binary_search(&at.core).expect("it is on a slot") as u32));
-        let is_open = |node| used.binary_search(&node).is_ok();
-        let moved = self.anneal(&items, Sites::new(slots.collect(), cores.len(), &is_open), steps, random);
+        let slots = placement
+            .0
+            .iter()
+            .map(|at| (at.node, cores(at.node).binary_search(&at.core).expect("it is on a slot") as u32));
+        let room = |_, to| if used.binary_search(&to).is_ok() { self.job.room(to) } else { 0 };
+        let moved = self.anneal(&items, Sites::new(slots.collect(), &room), steps, random);
         for (at, (node, slot)) in placement.0.iter_mut().zip(moved) {
-            (at.node, at.core) = (node, cores[slot as usize]);
+            (at.node, at.core) = (node, cores(node)[slot as usize]);
         }
         placement
     }

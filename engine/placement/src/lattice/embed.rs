@@ -57,7 +57,8 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
     let locate = |&point: &u32| {
         let steps = axes.iter().zip(&walks).map(|(axis, walk)| walk[axis.position(point) as usize]);
         let (node, slot) = steps.fold((0, 0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
-        Location { node: shape.node(node), core: job.layout.first_cores()[slot as usize] }
+        let node = shape.node(node);
+        Location { node, core: job.layout(node).first_cores()[slot as usize] }
     };
     Some((
         Embedding::Placed(Placement(lattice.points.par_iter().with_min_len(CHUNK).map(locate).collect()), cost),
@@ -89,7 +90,7 @@ fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
 
 /// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The least cut comes first.
 fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
-    let (most, least) = (job.layout.slot_count() as u32, (job.ranks() as u32).div_ceil(job.allocation.node_count()));
+    let (most, least) = (job.least_room() as u32, (job.ranks() as u32).div_ceil(job.allocation.node_count()));
     let mut blocks = vec![(Vec::new(), 1u32)];
     let mut rest = job.ranks() as u32;
     for (index, axis) in axes.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! A node's slots, and an allocation's nodes where they are regular, as a box whose sides can take a grid's axes.
 
-use rankwise_topology::{Dimension, Hierarchy, Network, NodeId, Torus};
+use rankwise_topology::{Dimension, Fork, Network, NodeId, Torus};
 
 use crate::Job;
 use crate::grid::Grid;
@@ -27,9 +27,14 @@ fn sides(outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dime
     outermost_first.rev().filter(|side| side.0 > 1).map(side).collect()
 }
 
+/// Nodes that differ count as one flat level, with the room of the smallest.
 pub(super) fn of_node(job: &Job) -> Vec<Side> {
-    let node = job.machine.node();
-    sides(job.layout.branching(node).into_iter().map(|(level, count)| (count, node.levels()[level].cost, None)))
+    let Some(layout) = job.only_layout() else {
+        let costs = job.layouts().iter().flat_map(|layout| job.node_of(layout).levels()).map(|level| level.cost);
+        return sides([(job.least_room() as u32, costs.fold(0.0, f64::max), None)].into_iter());
+    };
+    let node = job.node_of(layout);
+    sides(layout.branching(node).into_iter().map(|(level, count)| (count, node.levels()[level].cost, None)))
 }
 
 pub(super) struct Shape {
@@ -41,9 +46,13 @@ pub(super) struct Shape {
 impl Shape {
     pub(super) fn of_allocation(job: &Job) -> Option<Self> {
         let listed = (!job.allocation.is_whole()).then(|| job.allocation.nodes().collect());
-        match job.machine.network() {
-            Network::Tree(tree) => Self::of_tree(tree, listed),
-            Network::Torus(torus) => Self::of_torus(torus, listed),
+        match (job.machine.network(), listed) {
+            (Network::Torus(torus), listed) => Self::of_torus(torus, listed),
+            (Network::Tree(tree), None) => Some(Self {
+                sides: sides(tree.levels().iter().map(|level| (level.count, level.cost, None))),
+                nodes: None,
+            }),
+            (network, _) => Self::of_branches(network, job.allocation.nodes().collect()),
         }
     }
 
@@ -52,18 +61,16 @@ impl Shape {
     }
 
     /// Listed nodes are regular if the branches in use at each level hold equally many of them.
-    fn of_tree(tree: &Hierarchy, nodes: Option<Vec<NodeId>>) -> Option<Self> {
-        let (mut levels, mut above) = (Vec::new(), nodes.as_ref().map_or(tree.leaves(), |nodes| nodes.len() as u32));
-        for (index, level) in tree.levels().iter().enumerate() {
-            let (span, mut each) = (tree.span(index), tree.span(index));
-            if let Some(nodes) = &nodes {
-                let mut sizes = nodes.chunk_by(|a, b| a.0 / span == b.0 / span).map(|branch| branch.len() as u32);
-                each = sizes.next().filter(|&first| sizes.all(|size| size == first))?;
-            }
-            levels.push((above / each, level.cost, None));
-            above = each;
+    fn of_branches(network: &Network, nodes: Vec<NodeId>) -> Option<Self> {
+        let mut forks: Vec<Fork> = nodes.windows(2).map(|pair| network.fork(pair[0], pair[1])).collect();
+        let mut levels = Vec::new();
+        while let Some(&deepest) = forks.iter().max_by_key(|fork| fork.depth) {
+            let mut sizes = forks.split(|fork| fork.depth < deepest.depth).map(|inside| inside.len() as u32 + 1);
+            let each = sizes.next().filter(|&first| deepest.cost.is_finite() && sizes.all(|size| size == first))?;
+            levels.push((each, deepest.cost, None));
+            forks.retain(|fork| fork.depth < deepest.depth);
         }
-        Some(Self { sides: sides(levels.into_iter()), nodes })
+        Some(Self { sides: sides(levels.into_iter().rev()), nodes: Some(nodes) })
     }
 
     /// Listed nodes are regular if they fill a box, which may wrap round.

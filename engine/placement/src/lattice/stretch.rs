@@ -48,8 +48,9 @@ pub(crate) fn stretch(lattice: &Lattice, job: &Job) -> Option<Placement> {
     }
     let mut placement = job.default_order();
     for (node, ranks) in cells {
-        for (&rank, &core) in ranks.iter().zip(&job.layout.first_cores()[..ranks.len()]) {
-            placement.0[rank as usize] = Location { node: shape.node(node), core };
+        let node = shape.node(node);
+        for (&rank, &core) in ranks.iter().zip(&job.layout(node).first_cores()[..ranks.len()]) {
+            placement.0[rank as usize] = Location { node, core };
         }
     }
     Some(placement)
@@ -64,9 +65,9 @@ impl Axis {
 
 /// The cells along each axis, for grids that hold the job on up to half as many nodes again. The least cut comes first.
 fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
-    let least = job.nodes_needed() as u32;
+    let least = job.ranks().div_ceil(job.least_room()) as u32;
     let most = job.allocation.node_count().min(least + least / 2);
-    let side = (job.layout.slot_count() as f64).powf(1.0 / axes.len() as f64);
+    let side = (job.least_room() as f64).powf(1.0 / axes.len() as f64);
     let mut grids = vec![(Vec::new(), 1)];
     for (index, axis) in axes.iter().enumerate() {
         let even = f64::from(axis.length) / side;

@@ -72,15 +72,16 @@ impl<'a> Branches<'a> {
 
 impl<'a> Mapper<'a> {
     pub(crate) fn new(graph: &'a Graph, target: &'a Target<'a>, control: &'a Control) -> Self {
-        let swapper = target.grid.as_ref().map(Swapper::new);
-        Self { graph, target, sites: Branches::new(target, target.sites()), swapper, control }
+        let sites = Branches::new(target, target.sites());
+        let swapper = target.grid.as_ref().map(|grid| Swapper::new(grid, sites.room.clone()));
+        Self { graph, target, sites, swapper, control }
     }
 
     /// Cuts the graph and the machine together. `None` if told to stop.
     pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Draft> {
         let (graph, all) = (self.graph, 0..self.target.len() as u32);
         Some(self.draft(match &self.target.grid {
-            Some(grid) => torus::map(graph, grid, self.sites.room[0] as usize, plan.care, random, self.control)?,
+            Some(grid) => torus::map(graph, grid, &self.sites.room, plan.care, random, self.control)?,
             None => self.splitter(plan, plan.split_steps).descend(graph, all, &self.sites.ranges, random)?,
         }))
     }

@@ -51,11 +51,11 @@ impl Domain {
     }
 }
 
-/// Each vertex's node, with at most `room` vertices on each. `None` if told to stop.
+/// Each vertex's node, with at most its `room` of vertices on each. `None` if told to stop.
 pub(super) fn map(
     graph: &Graph,
     grid: &Grid,
-    room: usize,
+    room: &[u32],
     care: Care,
     random: &Random,
     control: &Control,
@@ -65,7 +65,7 @@ pub(super) fn map(
     let mut domains = vec![Domain::new(grid, (0..grid.len() as u32).collect())];
     let mut domain_of = vec![0; graph.len()];
     // With one vertex to a node, annealing settles the last few neighbours for less than cutting them would cost.
-    let smallest = if room == 1 { LEFT_TO_ANNEALING } else { 1 };
+    let smallest = if room.iter().all(|&room| room == 1) { LEFT_TO_ANNEALING } else { 1 };
     while domains.iter().any(|domain| domain.nodes.len() > smallest) {
         let halves = domains.par_iter().map(|d| (d.nodes.len() > 1).then(|| d.halves(grid, &bias))).collect();
         let parts = Parts::new(&domain_of, domains.len());
@@ -100,7 +100,10 @@ pub(super) fn map(
         }
     }
     let parts = Parts::new(&domain_of, domains.len());
-    let node = |(vertex, &domain): (u32, &u32)| domains[domain as usize].nodes[parts.index_of(vertex) as usize / room];
+    let node = |(vertex, &domain): (u32, &u32)| match &domains[domain as usize].nodes[..] {
+        &[only] => only,
+        single_slots => single_slots[parts.index_of(vertex) as usize],
+    };
     Some((0..).zip(&domain_of).map(node).collect())
 }
 
@@ -108,7 +111,7 @@ pub(super) fn map(
 struct Level<'a> {
     graph: &'a Graph,
     grid: &'a Grid,
-    room: usize,
+    room: &'a [u32],
     care: Care,
     control: &'a Control,
     domains: &'a [Domain],
@@ -167,7 +170,8 @@ impl Level<'_> {
             outside.map(|arc| arc.weight * lean(arc.to as usize)).sum::<f32>()
         };
         let pull: Vec<f32> = members.iter().map(pull_on).collect();
-        let quota = Quota::to_fit(members.len(), [first, second].map(|half| half.nodes.len() * self.room));
+        let room = |half: &Domain| half.nodes.iter().map(|&node| self.room[node as usize] as usize).sum();
+        let quota = Quota::to_fit(members.len(), [first, second].map(room));
         bisect(&self.graph.subgraph(&self.parts, self.domain_of, domain), &pull, quota, self.care, random, self.control)
     }
 }

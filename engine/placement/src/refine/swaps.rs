@@ -33,11 +33,13 @@ static TOLERANCES: LazyLock<[f32; 1024]> = LazyLock::new(|| std::array::from_fn(
 pub(crate) struct Swapper<'a> {
     grid: &'a Grid,
     nearest: Vec<u32>,
+    /// By node. Only nodes of equal room trade what they hold.
+    room: Vec<u32>,
 }
 
 impl<'a> Swapper<'a> {
-    pub(crate) fn new(grid: &'a Grid) -> Self {
-        Self { grid, nearest: grid.nearest() }
+    pub(crate) fn new(grid: &'a Grid, room: Vec<u32>) -> Self {
+        Self { grid, nearest: grid.nearest(), room }
     }
 
     /// Temperatures are per hop.
@@ -101,6 +103,7 @@ fn anneal_region(
         matrix: if nodes.len() <= DENSE_UP_TO { matrix(&table.graph) } else { Vec::new() },
         table,
         keys,
+        room: nodes.iter().map(|&node| swapper.room[node as usize]).collect(),
         occupant,
         random,
     };
@@ -140,6 +143,7 @@ struct Region {
     table: Table,
     /// By node: its column on each axis.
     keys: Vec<[u16; AXES]>,
+    room: Vec<u32>,
     occupant: Vec<u32>,
     nearest: Vec<[u16; NEAR]>,
     /// Only for real vertices.
@@ -191,7 +195,7 @@ impl Region {
                 };
                 let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis]]).sum();
                 steps += looked_up as u64;
-                if change + 2.0 * weight * hops < tolerance {
+                if change + 2.0 * weight * hops < tolerance && self.room[here as usize] == self.room[there] {
                     break Some((b, there));
                 }
             };

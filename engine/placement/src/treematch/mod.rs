@@ -7,7 +7,7 @@ use rand_mt::Mt;
 use rankwise_topology::{Location, Network, NodeId};
 
 use self::matrix::Matrix;
-use crate::target::working_set;
+use crate::working_set::working_set;
 use crate::{Control, Job, Placement, Rank, Traffic};
 
 /// MT19937's standard seed.
@@ -20,23 +20,36 @@ pub fn bucket_groups(traffic: &Traffic, arity: usize) -> Vec<Rank> {
 
 /// `None` if told to stop.
 pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
-    let network = Nesting::new(job.machine.network());
-    let inside = job.layout.branching(job.machine.node()).into_iter().flat_map(|(_, arity)| split_arity(arity));
+    let network = Nesting::new(job);
+    let layout = job.layouts().iter().max_by_key(|layout| layout.slot_count()).expect("the job has a node");
+    let inside = layout.branching(job.node_of(layout)).into_iter().flat_map(|(_, arity)| split_arity(arity));
     let arities: Vec<u32> = network.digits.iter().map(|digit| digit.arity).chain(inside).collect();
     let leaves = leaves(job, &arities, control)?;
+    let nested = |count| {
+        let mut nodes = working_set(job, count);
+        nodes.sort_by_cached_key(|&node| network.key(node));
+        nodes
+    };
+    if job.only_layout().is_none() {
+        // Nodes that differ are filled in the ranks' nested order.
+        let (mut ranks, mut placement): (Vec<usize>, _) = ((0..job.ranks()).collect(), job.default_order());
+        ranks.sort_by_key(|&rank| leaves[rank]);
+        let slots = job.slots(nested(job.nodes_needed()).into_iter());
+        ranks.into_iter().zip(slots).for_each(|(rank, slot)| placement.0[rank] = slot);
+        return Some(placement);
+    }
 
-    let cores = job.layout.first_cores();
+    let cores = layout.first_cores();
     let node_key = |leaf: u64| (leaf / cores.len() as u64) as u32;
     let locate = |node: NodeId, leaf: u64| Location { node, core: cores[(leaf % cores.len() as u64) as usize] };
-    if job.allocation.is_whole() {
+    if job.allocation.is_whole() && network.is_exact {
         return Some(Placement(leaves.iter().map(|&leaf| locate(network.node(node_key(leaf)), leaf)).collect()));
     }
     // A hostlist is an uneven tree. The nodes' worth of ranks keep their nested order and close up over its gaps.
     let mut used: Vec<u32> = leaves.iter().map(|&leaf| node_key(leaf)).collect();
     used.sort_unstable();
     used.dedup();
-    let mut nodes = working_set(job, used.len());
-    nodes.sort_by_cached_key(|&node| network.key(node));
+    let nodes = nested(used.len());
     let node = |leaf| nodes[used.partition_point(|&key| key < node_key(leaf))];
     Some(Placement(leaves.iter().map(|&leaf| locate(node(leaf), leaf)).collect()))
 }
@@ -85,10 +98,29 @@ fn split_arity(mut arity: u32) -> Vec<u32> {
     levels
 }
 
+/// A regular tree with room for the job, root first: at each level, as wide as the median branch that the job will use.
+fn usual_widths(job: &Job) -> Vec<u32> {
+    let nodes = working_set(job, job.nodes_needed());
+    let mut depths: Vec<u8> = nodes.windows(2).map(|pair| job.machine.network().fork(pair[0], pair[1]).depth).collect();
+    let (mut widths, mut left) = (Vec::new(), nodes.len() as u32);
+    while let Some(&deepest) = depths.iter().max() {
+        let mut sizes: Vec<u32> =
+            depths.split(|&depth| depth < deepest).map(|inside| inside.len() as u32 + 1).collect();
+        sizes.sort_unstable();
+        widths.insert(0, sizes[sizes.len() / 2].min(left));
+        left = left.div_ceil(widths[0]);
+        depths.retain(|&depth| depth < deepest);
+    }
+    widths.insert(0, left);
+    widths
+}
+
 /// A network as a regular tree. A torus is boxes within boxes, each cut across its longest side.
 struct Nesting {
     /// Root first.
     digits: Vec<Digit>,
+    /// Whether the leaves are the nodes. Switches only lend the tree their usual widths.
+    is_exact: bool,
 }
 
 struct Digit {
@@ -98,8 +130,10 @@ struct Digit {
 }
 
 impl Nesting {
-    fn new(network: &Network) -> Self {
+    fn new(job: &Job) -> Self {
+        let network = job.machine.network();
         let axes: Vec<(u32, u32)> = match network {
+            Network::Switches(_) => usual_widths(job).into_iter().map(|width| (width, 1)).collect(),
             Network::Tree(tree) => (0..).zip(tree.levels()).map(|(i, level)| (level.count, tree.span(i))).collect(),
             Network::Torus(torus) => (0..).zip(torus.dimensions()).map(|(i, d)| (d.extent, torus.stride(i))).collect(),
         };
@@ -113,12 +147,15 @@ impl Nesting {
         if matches!(network, Network::Torus(_)) {
             cuts.sort_by_key(|&(side, _)| std::cmp::Reverse(side));
         }
-        Self { digits: cuts.into_iter().map(|(_, digit)| digit).collect() }
+        let is_exact = !matches!(network, Network::Switches(_));
+        Self { digits: cuts.into_iter().map(|(_, digit)| digit).collect(), is_exact }
     }
 
     /// A node's place among the tree's leaves.
     fn key(&self, node: NodeId) -> u32 {
-        self.digits.iter().fold(0, |key, digit| key * digit.arity + node.0 / digit.stride % digit.arity)
+        let nested =
+            || self.digits.iter().fold(0, |key, digit| key * digit.arity + node.0 / digit.stride % digit.arity);
+        if self.is_exact { nested() } else { node.0 }
     }
 
     fn node(&self, mut key: u32) -> NodeId {

@@ -40,7 +40,7 @@ pub fn usual_wraps(shape: [u32; 5]) -> [bool; 5] {
 fn dimensions(network: &Network) -> Result<[Dimension; 5], Error> {
     let unlike = |what: String| Error(format!("the machine is {what}, and Blue Gene/Q is a torus of five dimensions"));
     match network {
-        Network::Tree(_) => Err(unlike("a tree".into())),
+        Network::Tree(_) | Network::Switches(_) => Err(unlike("a tree".into())),
         Network::Torus(torus) => {
             torus.dimensions().try_into().map_err(|_| unlike(format!("{}-dimensional", torus.dimensions().len())))
         }

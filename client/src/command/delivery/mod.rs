@@ -1,13 +1,11 @@
-//! `exec`: starts a command under a rule set, or with a warning under none.
+//! Gets a rule set's file to a job, from the daemon or else from the cache.
 
 mod cache;
 mod reach;
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -23,21 +21,14 @@ use crate::output::tell;
 const PATIENCE: Duration = Duration::from_millis(1500);
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Run an MPI job with a rule set's choices of collective algorithms
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  rankwise exec --rules site -- mpirun -np 64 ./myapp
-  rankwise exec --machine cluster --library ompi-5.0 -- srun ./myapp
+pub(crate) enum Source {
+    RuleSet(String),
+    /// For its default rule set.
+    Machine(String),
+}
 
-If the daemon is down or slow, the job starts with the cached copy of the rules, or with none.")]
-pub(crate) struct Exec {
-    /// A stored rule set, as NAME or NAME@VERSION
-    #[arg(long, value_name = "NAME", required_unless_present = "machine")]
-    rules: Option<String>,
-    /// Use this machine's default rule set
-    #[arg(long, value_name = "NAME", conflicts_with = "rules")]
-    machine: Option<String>,
+#[derive(clap::Args)]
+pub(crate) struct Delivery {
     /// The job's MPI library, such as ompi-5.0 [default: what its mpirun says, or else the set's own]
     #[arg(long, env = "RANKWISE_LIBRARY", value_parser = Library::parse)]
     library: Option<Library>,
@@ -53,57 +44,28 @@ pub(crate) struct Exec {
     /// A folder on every node, to which sbcast copies a file that is not on shared storage
     #[arg(long, value_name = "FOLDER", env = "RANKWISE_STAGE", default_value = "/tmp")]
     stage: PathBuf,
-    /// Fail, and not start the job, if there are no rules for it
-    #[arg(long)]
-    strict: bool,
-    /// Fetch the rules and print the variables, without running the command
-    #[arg(long)]
-    dry_run: bool,
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
-    line: Vec<OsString>,
 }
 
-impl Exec {
-    /// Becomes the command, which so gets every signal and gives its own status. Returns only if it cannot.
-    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        let variables = match self.variables(daemon) {
-            Err(error) if !self.strict => {
-                tell(&format!("warning: {error:#}; starting the job with no rules"));
-                Vec::new()
-            }
-            variables => variables?,
-        };
-        if self.dry_run && json {
-            let all: serde_json::Map<_, _> =
-                variables.into_iter().map(|(name, value)| (name, value.to_string_lossy().into())).collect();
-            return crate::output::write(None, |out| crate::output::json(&all, out)).map(|()| ExitCode::SUCCESS);
-        }
-        if self.dry_run {
-            let line = |(name, value): &(String, OsString)| {
-                Ok(format!("{name}={}\n", shlex::try_quote(&value.to_string_lossy())?))
-            };
-            let lines = variables.iter().map(line).collect::<Result<String>>()?;
-            return crate::output::write(None, |out| out.write_all(lines.as_bytes())).map(|()| ExitCode::SUCCESS);
-        }
-        let error = Command::new(&self.line[0]).args(&self.line[1..]).envs(variables).exec();
-        tell(&format!("rankwise: cannot run {}: {error}", self.line[0].display()));
-        // As a shell would.
-        Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
-    }
-
-    fn variables(&self, daemon: &Daemon) -> Result<Vec<(String, OsString)>> {
-        let launch = Launch::new(&self.line);
-        let Cached { path, content, library, .. } = self.fetch(daemon, &launch)?;
+impl Delivery {
+    /// What makes the job's MPI library read the rules.
+    pub(crate) fn variables(
+        &self,
+        daemon: &Daemon,
+        source: &Source,
+        launch: &Launch,
+    ) -> Result<Vec<(String, OsString)>> {
+        let Cached { path, content, library, .. } = self.fetch(daemon, source, launch)?;
         ensure!(library.family() != Family::Generic, "the set is generic; name the job's library with --library");
-        let path = if self.shared { path } else { reach::every_rank(&path, library, &launch, &self.stage)? };
+        let path = if self.shared { path } else { reach::every_rank(&path, library, launch, &self.stage)? };
         let variables = rules::rule_variables(library, &path, &content);
-        warn_of_clashes(library, &variables, &launch);
+        warn_of_clashes(library, &variables, launch);
         Ok(variables)
     }
 
-    fn fetch(&self, daemon: &Daemon, launch: &Launch) -> Result<Cached> {
-        let (started, is_machine, max_comm_size) = (Instant::now(), self.machine.is_some(), self.max_comm_size);
-        let name = self.rules.clone().or(self.machine.clone()).expect("clap requires one");
+    fn fetch(&self, daemon: &Daemon, source: &Source, launch: &Launch) -> Result<Cached> {
+        let (started, is_machine, max_comm_size) =
+            (Instant::now(), matches!(source, Source::Machine(_)), self.max_comm_size);
+        let (Source::RuleSet(name) | Source::Machine(name)) = source;
         let mpirun = launch.mpirun().map(|mpirun| (mpirun, std::env::var_os("PATH")));
         let asked = format!("{:?}", (daemon.address(), is_machine, &name, max_comm_size, self.library.ok_or(mpirun)));
         let folder = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")));
@@ -125,7 +87,7 @@ impl Exec {
         let request = v1::RuleFileRequest {
             library: library.map_or("own".into(), |library| library.to_string()),
             if_none_match: cached.as_ref().map(|cached| cached.etag.clone()),
-            name,
+            name: name.clone(),
             max_comm_size,
             ..Default::default()
         };

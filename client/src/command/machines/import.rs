@@ -1,0 +1,126 @@
+//! `machine import`: a machine from the files that a site has.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rankwise::v1;
+use rankwise_api::{DescribedMachine, NodeFile, SlurmNodes};
+
+use super::store;
+use crate::connection::Daemon;
+use crate::input::with_file;
+use crate::output;
+
+/// The most bytes in all included files together.
+const MOST_INCLUDED: usize = 64 << 20;
+
+/// Make a machine from Slurm's and hwloc's files, and store it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rankwise machine import cluster /etc/slurm
+  rankwise machine import cluster topology.conf --node-type 'cn[01-64]=cpu.xml' --node-type 'gpu[1-4]=gpu.xml'
+  scontrol show topology | rankwise machine import cluster - --slurm-conf /etc/slurm/slurm.conf")]
+pub(crate) struct Import {
+    /// The name to store it under; `rankwise run` looks for Slurm's ClusterName
+    name: String,
+    /// A topology file (- for standard input), or Slurm's configuration folder
+    file: PathBuf,
+    /// Take the nodes' cores from this file's NodeName lines [default: a slurm.conf beside FILE]
+    #[arg(long, value_name = "FILE")]
+    slurm_conf: Option<PathBuf>,
+    /// The output of `lstopo node.xml` on one of these hosts, or with no hostlist on any; may be repeated
+    #[arg(long, value_name = "[HOSTLIST=]FILE")]
+    node_type: Vec<String>,
+    #[command(flatten)]
+    reading: super::Reading,
+    /// The rule set that the machine's jobs use [default: that of the newest stored version]
+    #[arg(long, value_name = "NAME")]
+    rule_set: Option<String>,
+    /// Write the machine to this file (- for standard output), and do not store it
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Import {
+    pub(super) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        let (machine, warnings) = self.read()?;
+        output::warn(&warnings);
+        let mut description = v1::Machine { name: self.name.clone(), ..machine.description().clone() };
+        description.rule_set = self.rule_set.or(description.rule_set);
+        if let Some(path) = &self.output {
+            output::write(Some(path), |out| writeln!(out, "{}", super::as_file(&description)))?;
+            output::tell(&machine.summary());
+            return Ok(());
+        }
+        if description.rule_set.is_none() {
+            // A change to the network should not take the rules from its jobs.
+            let newest = daemon.read(async |client| match client.get_machine(&self.name).await {
+                Err(error) if error.kind() == rankwise::ErrorKind::NotFound => Ok(None),
+                found => found.map(|found| found.machine),
+            })?;
+            description.rule_set = newest.and_then(|newest| newest.rule_set);
+        }
+        description.rule_set.take_if(|name| name.is_empty());
+        let content = serde_json::to_vec(&description)?;
+        store(daemon, v1::PutMachineRequest { name: self.name, content, ..Default::default() }, json)
+    }
+
+    fn read(&self) -> Result<(DescribedMachine, Vec<String>)> {
+        let folder = if self.file.is_dir() { &self.file } else { self.file.parent().unwrap_or(Path::new("")) };
+        let beside = |name: &str| Some(folder.join(name)).filter(|path| self.file != Path::new("-") && path.is_file());
+        let included = Cell::new(0);
+        let include = |first: &Path, from: Option<&str>, name: &str| {
+            let path = from.map_or(first, Path::new).with_file_name("").join(name);
+            let read = File::open(&path).map_err(|error| error.to_string());
+            let text = read.and_then(|file| rankwise_api::read_included(file).map_err(|error| error.to_string()));
+            let text = text.map_err(|cause| format!("cannot include {}: {cause}", path.display()))?;
+            included.set(included.get() + text.len());
+            match included.get() {
+                ..=MOST_INCLUDED => Ok((path.display().to_string(), text)),
+                _ => Err(format!("the included files pass the limit of {} MiB", MOST_INCLUDED >> 20)),
+            }
+        };
+        let slurm_conf = self.slurm_conf.clone().or_else(|| beside("slurm.conf"));
+        let read_nodes = |path: &PathBuf| {
+            with_file(path, |file| Ok(SlurmNodes::read(file, &|from, name| include(path, from, name))?))
+        };
+        let slurm_nodes = slurm_conf.as_ref().map(read_nodes).transpose()?;
+
+        // As in Slurm, topology.yaml comes before topology.conf.
+        let mut file = self.file.clone();
+        if file.is_dir() || file.ends_with("slurm.conf") {
+            let has_plugin = slurm_nodes.as_ref().is_some_and(SlurmNodes::has_topology_plugin);
+            let found = beside("topology.yaml").or_else(|| beside("topology.conf"));
+            ensure!(
+                found.is_some() || !has_plugin,
+                "slurm.conf names a TopologyPlugin, but there is no topology.conf beside it"
+            );
+            ensure!(
+                found.is_some() || slurm_conf.is_some(),
+                "{}: no topology.yaml, topology.conf or slurm.conf",
+                file.display()
+            );
+            file = found.or(slurm_conf.clone()).unwrap_or(file);
+        }
+        output::tell(&match slurm_conf.filter(|path| *path != file) {
+            Some(path) => format!("Reading {} and {}.", file.display(), path.display()),
+            None => format!("Reading {}.", file.display()),
+        });
+        let node_file = |option: &String| {
+            let (hosts, path) =
+                option.split_once('=').map_or((None, &option[..]), |(hosts, path)| (Some(hosts.into()), path));
+            with_file(Path::new(path), |file| Ok((hosts, NodeFile::read(file)?)))
+        };
+        let import = rankwise_api::Import {
+            format: &self.reading.format,
+            topology: &self.reading.topology,
+            include: Some(&|from, name| include(&file, from, name)),
+            slurm_nodes,
+            node_files: self.node_type.iter().map(node_file).collect::<Result<_>>()?,
+        };
+        with_file(&file, |opened| Ok(import.read(opened)?))
+    }
+}

@@ -1,0 +1,108 @@
+//! A machine in words.
+
+use rankwise::v1;
+use rankwise::v1::network::Kind;
+use rankwise_api::counted;
+
+use crate::output::headed_table;
+
+/// The most tori listed.
+const MOST_TORI: usize = 20;
+const LONGEST_HOSTLIST: usize = 60;
+
+pub(super) fn machine(stored: &v1::StoredMachine) -> String {
+    let described = stored.machine.clone().unwrap_or_default();
+    let version = if stored.version > 0 { format!("@{}", stored.version) } else { String::new() };
+    let mut parts = vec![format!("{}{version}: {}", stored.name, stored.summary)];
+    let kind = described.network.and_then(|network| network.kind).filter(|_| stored.node_count > 1);
+    parts.extend(kind.map(|kind| network(&kind, stored)));
+    parts.extend(stored.node_types.iter().map(|kind| node_type(kind, stored.node_types.len() > 1)));
+    parts.extend(described.rule_set.map(|name| format!("Its jobs use the rule set {name}.")));
+    parts.join("\n\n")
+}
+
+fn levels(levels: impl Iterator<Item = [String; 3]>) -> String {
+    headed_table(["  LEVEL", "COUNT", "DISTANCE"], levels.map(|[name, count, cost]| [format!("  {name}"), count, cost]))
+}
+
+fn torus(torus: &v1::Torus) -> String {
+    let side = |(at, extent): (usize, &u32)| {
+        format!("{extent}{}", if torus.wrap.get(at) == Some(&false) { " (open)" } else { "" })
+    };
+    format!(
+        "{}, at {} a hop",
+        torus.dims.iter().enumerate().map(side).collect::<Vec<_>>().join(" x "),
+        torus.hop_cost()
+    )
+}
+
+fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
+    match kind {
+        Kind::Torus(only) => format!("Network: {}", torus(only)),
+        Kind::Tree(tree) => {
+            let row = |members: &mut u32, level: &v1::Level| {
+                *members *= level.count;
+                Some([level.name.clone(), members.to_string(), level.cost().to_string()])
+            };
+            format!(
+                "Network, with the distance between two members of a level:\n{}",
+                levels(tree.levels.iter().scan(1, row))
+            )
+        }
+        Kind::SwitchGraph(graph) => {
+            let (leaf, all) = if graph.blocks { ("block", "Blocks and their groups") } else { ("leaf", "Switches") };
+            let row = |(level, own): (usize, &v1::SwitchLevel)| {
+                let most =
+                    if own.most_cost > own.least_cost { format!(" to {}", own.most_cost) } else { String::new() };
+                let name = if level == 0 { leaf.into() } else { level.to_string() };
+                [name, own.count.to_string(), format!("{}{most}", own.least_cost)]
+            };
+            let table = levels(stored.switch_levels.iter().enumerate().rev().map(row));
+            format!("{all}, with the distance between two nodes that meet at one:\n{table}")
+        }
+        Kind::Tori(tori) => {
+            let row = |island: &v1::TorusIsland| {
+                let hosts = island.regions.iter().map(|region| region.hosts.as_str()).collect::<Vec<_>>().join(",");
+                [
+                    format!("  {}", island.name.escape_debug()),
+                    island.torus.as_ref().map(torus).unwrap_or_default(),
+                    short(&hosts),
+                ]
+            };
+            let more = tori.islands.len().checked_sub(MOST_TORI).filter(|&more| more > 0);
+            let table = headed_table(["  NAME", "SHAPE", "HOSTS"], tori.islands.iter().take(MOST_TORI).map(row));
+            format!(
+                "Tori, with the dimension that varies fastest last. A job uses one:\n{table}{}",
+                more.map_or(String::new(), |more| format!("\n  and {more} more"))
+            )
+        }
+    }
+}
+
+fn short(hosts: &str) -> String {
+    let hosts = hosts.split_whitespace().collect::<Vec<_>>().join(",");
+    if hosts.len() > LONGEST_HOSTLIST { format!("{}...", &hosts[..LONGEST_HOSTLIST]) } else { hosts }
+}
+
+fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
+    let hosts = match (kind.hosts.as_str(), has_others) {
+        ("", false) => String::new(),
+        ("", true) => " (all not named below)".into(),
+        (hosts, _) => format!(" ({})", short(hosts)),
+    };
+    let known = [(kind.packages, "package"), (kind.numa_nodes, "NUMA node"), (kind.l3_caches, "L3 cache")];
+    let parts = known.into_iter().chain([(Some(kind.cores), "core"), (Some(kind.cpus), "CPU")]);
+    let mut text =
+        parts.filter_map(|(count, what)| Some(counted(count? as usize, what))).collect::<Vec<_>>().join(", ");
+    if kind.reserved_cores > 0 {
+        text += &format!("; {} reserved", counted(kind.reserved_cores as usize, "core"));
+    }
+    if !kind.has_os_numbers && kind.cpus > 1 {
+        text += "; OS numbers not known";
+    }
+    if kind.cores > 1 {
+        let row = |level: &v1::Level| [level.name.clone(), level.count.to_string(), level.cost().to_string()];
+        text += &format!("\n{}", levels(kind.levels.iter().map(row)));
+    }
+    format!("{}{hosts}: {text}", counted(kind.node_count as usize, "node"))
+}

@@ -1,0 +1,107 @@
+//! `profile`: records an Open MPI run, and stores its traffic.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rankwise::v1;
+use rankwise_api::counted;
+use rankwise_api::rules::Family;
+
+use crate::connection::Daemon;
+use crate::launcher::Launch;
+use crate::{documents, input, output};
+
+const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Run an Open MPI job, and store what each rank sent to each other
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rankwise profile myapp -- mpirun -np 64 ./myapp
+  rankwise profile --output myapp.mtx -- srun ./myapp
+
+Each rank writes a file when it ends, so every node must see the folder.")]
+pub(crate) struct Profile {
+    /// The name to store the profile under [default: that of the program]
+    name: Option<String>,
+    /// Write the profile to this Matrix Market file; it is then stored only if it has a NAME
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Where the ranks' files go for the time of the run
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    folder: PathBuf,
+    #[arg(value_name = "COMMAND", required = true, last = true)]
+    line: Vec<OsString>,
+}
+
+impl Profile {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
+        let (launch, name) = (Launch::new(&self.line), self.name()?);
+        if launch
+            .library(LAUNCHER_PATIENCE)
+            .is_ok_and(|found| found.is_some_and(|found| found.family() != Family::OpenMpi))
+        {
+            bail!(
+                "only Open MPI records its traffic, and {} is another library's",
+                launch.mpirun().unwrap_or_default()
+            );
+        }
+        let folder = tempfile::Builder::new().prefix("rankwise-profile-").tempdir_in(&self.folder);
+        // A run may have taken hours, so its files stay until they are safe elsewhere.
+        let folder =
+            std::path::absolute(folder.with_context(|| format!("cannot write in {}", self.folder.display()))?.keep())?;
+        let mut job = Command::new(&self.line[0]);
+        job.args(&self.line[1..]).env("OMPI_MCA_pml_monitoring_filename", folder.join("rank"));
+        job.envs([("OMPI_MCA_pml_monitoring_enable", "2"), ("OMPI_MCA_pml_monitoring_enable_output", "3")]);
+        let status = job.status();
+        let is_empty = std::fs::remove_dir(&folder).is_ok();
+        let status = status.with_context(|| format!("cannot run {}", self.line[0].display()))?;
+        let kept = format!("the ranks' files are kept in {}", folder.display());
+        if !status.success() {
+            let files = if is_empty { String::new() } else { format!("; {kept}") };
+            output::tell(&format!("rankwise: the job failed ({status}), so no profile is stored{files}"));
+            return Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8));
+        }
+        ensure!(
+            !is_empty,
+            "the job recorded nothing; it must use Open MPI, call MPI_Finalize, and see {}",
+            self.folder.display()
+        );
+        self.keep(&folder, name, daemon, json)
+            .map_err(|error| anyhow::anyhow!("{error:#}; {kept}, for `rankwise traffic put`"))?;
+        std::fs::remove_dir_all(&folder)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn name(&self) -> Result<Option<String>> {
+        if self.name.is_some() || self.output.is_some() {
+            return Ok(self.name.clone());
+        }
+        let program = Launch::program_at(&self.line).and_then(|at| Path::new(&self.line[at]).file_name()?.to_str());
+        Ok(Some(program.context("cannot tell which word is the program; give the profile a NAME before --")?.into()))
+    }
+
+    fn keep(&self, folder: &Path, name: Option<String>, daemon: &Daemon, json: bool) -> Result<()> {
+        let (files, profile) = input::read_folder(folder, None)?;
+        let ranks = profile.traffic.rank_count() as usize;
+        ensure!(files >= ranks, "only {files} of {ranks} ranks wrote a file; give --folder one that every node sees");
+        output::warn(&profile.warnings);
+        if let Some(path) = &self.output {
+            output::write(Some(path), |out| rankwise_api::write_traffic(&profile.traffic, out))?;
+            output::tell(&format!(
+                "{}: {}, {:.0} bytes",
+                path.display(),
+                counted(ranks, "rank"),
+                profile.traffic.total_bytes()
+            ));
+        }
+        let Some(name) = name else { return Ok(()) };
+        let mut request = v1::PutTrafficRequest { name, ..Default::default() };
+        rankwise_api::write_traffic(&profile.traffic, &mut request.content)?;
+        documents::store_traffic(daemon, request, json)
+    }
+}

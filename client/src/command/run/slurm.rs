@@ -1,0 +1,143 @@
+//! The Slurm job that this process is in, and the CPUs that it holds.
+
+use std::collections::HashMap;
+use std::env::var;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rankwise::v1;
+use rankwise_api::hostlist::Hostlist;
+use rankwise_api::{cpu_list, launchers, slurm_job};
+
+use super::probe::{self, NodeCpus};
+use super::start::{SRUN_OPTIONS, Unnamed};
+use crate::process;
+use crate::shares::{Share, grouped};
+
+const QUERY_PATIENCE: Duration = Duration::from_secs(5);
+const STEP_PATIENCE: Duration = Duration::from_secs(20);
+
+/// What the job's own steps are to have, and one task on each node must not.
+const STEP_VARIABLES: [&str; 10] = [
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_STDOUTMODE",
+    "SLURM_STDERRMODE",
+    "SLURM_EXPORT_ENV",
+];
+
+pub(super) struct SlurmJob {
+    id: String,
+    hostlist: String,
+    hosts: Vec<String>,
+    /// By host.
+    tasks: Vec<u32>,
+    pub(super) cpus_per_task: Option<u32>,
+}
+
+impl SlurmJob {
+    pub(super) fn from_environment() -> Result<Self> {
+        let get = |name| {
+            var(name).ok().with_context(|| format!("{name} is not set; use this in a job script or under salloc"))
+        };
+        let (id, hostlist) = (get("SLURM_JOB_ID")?, get("SLURM_JOB_NODELIST")?);
+        let in_step = var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1");
+        ensure!(!in_step, "srun has started this several times; leave srun out, as `rankwise run` calls it");
+        let hosts: Vec<String> = Hostlist::parse(&hostlist).context("SLURM_JOB_NODELIST")?.hosts().collect();
+        let tasks = slurm_job::counts(&get("SLURM_TASKS_PER_NODE")?).context("SLURM_TASKS_PER_NODE")?;
+        ensure!(
+            tasks.len() == hosts.len(),
+            "SLURM_TASKS_PER_NODE is for {} nodes, but the job has {}",
+            tasks.len(),
+            hosts.len()
+        );
+        Ok(Self {
+            id,
+            hostlist,
+            hosts,
+            tasks,
+            cpus_per_task: var("SLURM_CPUS_PER_TASK").ok().and_then(|cpus| cpus.parse().ok()),
+        })
+    }
+
+    pub(super) fn ranks(&self) -> u32 {
+        self.tasks.iter().fold(0, |sum, &tasks| sum.saturating_add(tasks))
+    }
+
+    /// Slurm says which CPUs the job holds in numbers of its own, and only the nodes know the OS's for them.
+    pub(super) fn shares(&self) -> Result<Vec<v1::HostShare>> {
+        ensure!(var("SLURM_HET_SIZE").is_err(), "the job is heterogeneous, which a placement does not cover");
+        let details = ask(Command::new("scontrol").args(["--details", "show", "job", &self.id]), QUERY_PATIENCE)?;
+        let mut held = HashMap::new();
+        for (hosts, cpus) in slurm_job::held_cpus(&details) {
+            held.extend(Hostlist::parse(hosts)?.hosts().map(|host| (host, cpus)));
+        }
+        let mut sinfo = Command::new("sinfo");
+        sinfo.args(["--all", "--noheader", "--Node", "--format=%N %z"]).arg(format!("--nodes={}", self.hostlist));
+        let shapes = ask(sinfo.env_remove("SINFO_PARTITION"), QUERY_PATIENCE)?;
+        let shapes: HashMap<&str, &str> = shapes.lines().filter_map(|line| line.trim().split_once(' ')).collect();
+        let reports = self.probe()?;
+        let reports: HashMap<&str, NodeCpus> = reports.lines().filter_map(probe::read).collect();
+
+        let share = |(host, &tasks): (&String, &u32)| {
+            let report = reports.get(&host[..]).with_context(|| format!("{host} did not report its CPUs"))?;
+            let order = shapes.get(&host[..]).and_then(|shape| slurm_order(report, shape));
+            let (order, held) =
+                order.zip(held.get(host)).with_context(|| format!("Slurm does not give the job's CPUs on {host}"))?;
+            let mut cpus: Vec<u32> =
+                cpu_list::parse(held)?.iter().filter_map(|&id| order.get(id as usize)).copied().collect();
+            cpus.retain(|cpu| report.allowed.binary_search(cpu).is_ok());
+            cpus.sort_unstable();
+            let [cpus, cpu_order] = [cpus, order].map(|list| Some(cpu_list::write(&list)));
+            Ok((host.clone(), Share { cpus, cores: None, tasks: Some(tasks), cpu_order }))
+        };
+        Ok(grouped(self.hosts.iter().zip(&self.tasks).map(share).collect::<Result<Vec<_>>>()?))
+    }
+
+    /// One task on each node, started as the ranks will be. So it also shows that this program is there to bind them.
+    fn probe(&self) -> Result<String> {
+        let (hosts, mut srun) = (Unnamed::new(&launchers::host_file(&self.hosts))?, Command::new("srun"));
+        srun.args(SRUN_OPTIONS).args(["--overlap", "--mpi=none", "--job-name=rankwise", "--input=none"]);
+        srun.arg(format!("--ntasks={}", self.hosts.len())).arg(std::env::current_exe()?).arg("probe");
+        STEP_VARIABLES.iter().fold(&mut srun, Command::env_remove);
+        ask(srun.env("SLURM_HOSTFILE", hosts.path()), STEP_PATIENCE).context("cannot ask the nodes for their CPUs")
+    }
+}
+
+fn ask(command: &mut Command, patience: Duration) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let finished = process::run(command, patience).with_context(|| format!("cannot run {name}"))?;
+    ensure!(finished.succeeded, "{name} failed: {}", finished.gist());
+    Ok(String::from_utf8_lossy(&finished.output).into_owned())
+}
+
+/// The OS CPU for each of Slurm's numbers. `shape` is the node as Slurm has it, `SOCKETS:CORES:THREADS`, which may leave
+/// out threads, or count them as cores.
+fn slurm_order(node: &NodeCpus, shape: &str) -> Option<Vec<u32>> {
+    let [sockets, cores, threads] =
+        shape.trim().split(':').map(|count| count.parse().ok()).collect::<Option<Vec<usize>>>()?[..]
+    else {
+        return None;
+    };
+    let is_by_core = sockets * cores <= node.cores.len() && node.cores.iter().all(|core| core.len() >= threads);
+    Some(node.cores.iter().flat_map(|core| &core[..if is_by_core { threads } else { core.len() }]).copied().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slurm_numbers_follow_its_own_view_of_a_node() {
+        let (_, node) = probe::read("3: rankwise-cpus n1 0-7 0,4:2,6:1,5:3,7").unwrap();
+        assert_eq!(slurm_order(&node, "2:2:2").unwrap(), [0, 4, 2, 6, 1, 5, 3, 7]);
+        assert_eq!(slurm_order(&node, "2:2:1").unwrap(), [0, 2, 1, 3]);
+        assert_eq!(slurm_order(&node, "8:1:1").unwrap(), [0, 4, 2, 6, 1, 5, 3, 7]);
+    }
+}

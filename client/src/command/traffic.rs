@@ -1,0 +1,73 @@
+//! The traffic that a command is about.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rankwise::v1;
+use rankwise_api::Traffic;
+
+use crate::input::{self, TrafficOptions};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which-traffic").required(true))]
+pub(crate) struct WhichTraffic {
+    /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
+    #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
+    traffic: Option<PathBuf>,
+    /// A stored profile, even if a file has the same name
+    #[arg(long, value_name = "NAME", group = "which-traffic")]
+    traffic_name: Option<String>,
+    /// Traffic by description, for a job with no profile
+    ///
+    /// stencil:16x16x16[,points=27][,wrap=no][,bytes=B or BxBxB]
+    /// ring:512[,group=N][,bytes=B]
+    /// alltoall:1024[,group=N][,bytes=B]
+    /// fft:32x64[,bytes=B]
+    /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
+    #[arg(long, group = "which-traffic", conflicts_with_all = ["traffic_format", "ranks"], verbatim_doc_comment)]
+    pattern: Option<String>,
+    #[command(flatten)]
+    reading: TrafficOptions,
+}
+
+impl WhichTraffic {
+    /// Empty if there is none.
+    pub(crate) fn pattern(&self) -> String {
+        self.pattern.clone().unwrap_or_default()
+    }
+
+    /// The stored profile that is meant, if one is.
+    pub(crate) fn stored(&self) -> Option<&str> {
+        let is_name = |name: &&str| !name.contains('/') && !input::may_hold_traffic(Path::new(name));
+        self.traffic_name.as_deref().or(self.traffic.as_ref().and_then(|path| path.to_str()).filter(is_name))
+    }
+
+    /// The file's traffic; `None` for a pattern.
+    pub(crate) fn read(&self) -> Result<Option<Traffic>> {
+        ensure!(
+            self.traffic_name.is_none(),
+            "--traffic-name cannot be used with --machine-file, which needs no daemon"
+        );
+        self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()
+    }
+
+    /// A request's `traffic_name` and `traffic`.
+    pub(crate) fn for_daemon(&self) -> Result<(String, Option<v1::Traffic>)> {
+        match self.stored() {
+            Some(name) => Ok((name.into(), None)),
+            None => Ok((String::new(), self.read()?.as_ref().map(rankwise_api::traffic_to_wire))),
+        }
+    }
+
+    /// Where a file was taken for a stored name, the daemon's answer alone would mislead.
+    pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let missing =
+            error.downcast_ref::<rankwise::Error>().is_some_and(|e| e.kind() == rankwise::ErrorKind::NotFound);
+        match &self.traffic {
+            Some(path) if missing && error.to_string().starts_with("no traffic") => {
+                anyhow::anyhow!("{}: no such traffic file, and {error}", path.display())
+            }
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A placement as the files that a launcher reads.
+
+use rankwise_formats::launchers::{self, Slots};
+use rankwise_formats::rankfile;
+use rankwise_placement::Job;
+use rankwise_proto::v1;
+use rankwise_topology::{Location, Network, NodeId};
+
+use crate::allocation::{JobOn, Shares};
+use crate::choice::choose;
+use crate::{Error, invalid};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Launcher {
+    /// With cores counted among the job's own, as Open MPI does in a cgroup, or else among the node's.
+    Rankfile {
+        confined: bool,
+    },
+    Slurm,
+    Hydra,
+    Cray,
+    BlueGene,
+    Fujitsu,
+}
+
+const LAUNCHERS: [(&str, Launcher); 7] = [
+    ("rankfile", Launcher::Rankfile { confined: true }),
+    ("rankfile-unconfined", Launcher::Rankfile { confined: false }),
+    ("slurm", Launcher::Slurm),
+    ("hydra", Launcher::Hydra),
+    ("cray", Launcher::Cray),
+    ("bgq", Launcher::BlueGene),
+    ("vcoord", Launcher::Fujitsu),
+];
+
+impl Launcher {
+    /// Refuses one that cannot name the job's nodes, before any search.
+    pub(crate) fn named(name: &str, job: &Job) -> Result<Option<Self>, Error> {
+        let launcher = choose("launcher", name, &LAUNCHERS)?;
+        let dimensions = if let Network::Torus(torus) = job.machine().network() { torus.dimensions().len() } else { 1 };
+        match launcher {
+            Some(Self::BlueGene) if dimensions != 5 => {
+                Err(invalid("a Blue Gene/Q map file needs a torus of five dimensions"))
+            }
+            Some(Self::Fujitsu) if dimensions > 3 => {
+                Err(invalid("a vcoordfile has at most three dimensions, and the torus has more"))
+            }
+            _ => Ok(launcher),
+        }
+    }
+
+    /// Adds the files to a reply that has its hosts and cores.
+    pub(crate) fn write(self, on: &JobOn, shares: &Shares, at: &[Location], reply: &mut v1::Placement) {
+        let ((part, job), hosts) = (on, &reply.hosts);
+        let (slots, cpus) =
+            (|| Slots::new(hosts, &reply.cores), || at.iter().map(|&at| shares.cpus(on, at)).collect::<Vec<_>>());
+        let mut warnings = Vec::new();
+        if matches!(self, Self::Slurm | Self::Hydra) && at.iter().any(|at| shares.is_guess(*part, at.node)) {
+            warnings.push("the machine gives no OS numbers, so CPUs are taken to be numbered core by core; a node's hwloc XML would say".into());
+        }
+        let files = match self {
+            Self::Rankfile { confined } => {
+                let cores = |&at: &Location| {
+                    let usable = job.usable_cores(at.node);
+                    let number =
+                        |core| if confined { usable.partition_point(|&other| other < core) as u32 } else { core.0 };
+                    job.cores_at(at).iter().copied().map(number).collect()
+                };
+                vec![("rankfile", rankfile::write(hosts.iter().zip(at.iter().map(cores))))]
+            }
+            Self::Slurm => vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))],
+            Self::Hydra => {
+                let (machines, rankmap) = slots().hydra(Some(&cpus()));
+                vec![("machinefile", machines), ("rankmap", rankmap + "\n")]
+            }
+            Self::Cray => {
+                let slots = slots();
+                warnings.push(match slots.ranks_per_host() {
+                    Some(each) => {
+                        format!("the file names no hosts: launch on {} with {each} ranks on each", slots.hostlist())
+                    }
+                    None => "the hosts have unequal numbers of ranks, which the launch must match line by line".into(),
+                });
+                vec![("MPICH_RANK_ORDER", slots.rank_order())]
+            }
+            Self::BlueGene => vec![("map", launchers::bgq_map(&coordinates(job, at), &slots().places()))],
+            Self::Fujitsu => vec![("vcoordfile", launchers::vcoord(&coordinates(job, at)))],
+        };
+        reply.files = files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content }).collect();
+        reply.warnings.append(&mut warnings);
+    }
+}
+
+/// Within the box round the allocation on a torus, and otherwise the node's place in the allocation.
+fn coordinates(job: &Job, at: &[Location]) -> Vec<Vec<u32>> {
+    let allocation = job.allocation();
+    let Network::Torus(torus) = job.machine().network() else {
+        return at.iter().map(|at| Vec::from_iter(allocation.position(at.node).map(|place| place as u32))).collect();
+    };
+    let nodes: Vec<NodeId> = if allocation.is_whole() { vec![NodeId(0)] } else { allocation.nodes().collect() };
+    let origins: Vec<u32> = (0..torus.dimensions().len()).map(|index| torus.origin(&nodes, index)).collect();
+    let within = |at: &Location| {
+        let from_origin = |(index, origin): (usize, &u32)| {
+            let extent = torus.dimensions()[index].extent;
+            (torus.coordinate(at.node, index) + extent - origin) % extent
+        };
+        origins.iter().enumerate().map(from_origin).collect()
+    };
+    at.iter().map(within).collect()
+}

@@ -1,0 +1,170 @@
+//! Makes a machine from a site's own files.
+
+use std::io::Read;
+
+use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
+use rankwise_formats::slurm::nodes::Site;
+use rankwise_formats::slurm::{self, Include, topology_conf, topology_yaml};
+use rankwise_formats::{Text, hwloc, scotch_target};
+use rankwise_proto::{MACHINE_BODY_LIMIT, v1};
+use rankwise_topology::hostlist;
+
+use super::{DescribedMachine, describe};
+use crate::choice::choose;
+use crate::json::{from_json_file, read_whole};
+use crate::{Error, invalid, quoted};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Native,
+    Slurm,
+    SlurmYaml,
+    SlurmNodes,
+    Scotch,
+    Hwloc,
+}
+
+const FORMATS: [(&str, Format); 6] = [
+    ("native", Format::Native),
+    ("slurm", Format::Slurm),
+    ("slurm-yaml", Format::SlurmYaml),
+    ("slurm-nodes", Format::SlurmNodes),
+    ("scotch", Format::Scotch),
+    ("hwloc", Format::Hwloc),
+];
+
+/// How to read a file with a network, and what other files say of its nodes.
+#[derive(Default)]
+pub struct Import<'a> {
+    /// Empty to let the content decide.
+    pub format: &'a str,
+    /// Which of a Slurm file's topologies to read; empty for the default.
+    pub topology: &'a str,
+    /// Without it, an `Include` line is refused.
+    pub include: Option<Include<'a>>,
+    pub slurm_nodes: Option<SlurmNodes>,
+    /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all override `slurm_nodes`.
+    pub node_files: Vec<(Option<String>, NodeFile)>,
+}
+
+/// What `slurm.conf` says.
+pub struct SlurmNodes(pub(super) Site);
+
+impl SlurmNodes {
+    pub fn read(file: impl Read, include: Include) -> Result<Self, Error> {
+        Ok(Self(slurm::nodes::read(&whole(Text::open(file)?)?, include)?))
+    }
+
+    /// Whether it has Slurm read a topology file.
+    pub fn has_topology_plugin(&self) -> bool {
+        self.plugin().is_some()
+    }
+
+    fn plugin(&self) -> Option<&str> {
+        self.0.topology_plugin.as_deref().filter(|plugin| ["tree", "block", "ring"].contains(plugin))
+    }
+}
+
+/// What hwloc's XML says.
+pub struct NodeFile(pub(super) Hardware);
+
+impl NodeFile {
+    pub fn read(file: impl Read) -> Result<Self, Error> {
+        Ok(Self(hwloc::read(&whole(Text::open(file)?)?)?))
+    }
+}
+
+/// The text of a file that another includes.
+pub fn read_included(file: impl Read) -> Result<String, Error> {
+    whole(Text::open(file)?)
+}
+
+fn whole(text: Text) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&read_whole(text, MACHINE_BODY_LIMIT)?).into_owned())
+}
+
+fn recognise(text: &Text) -> Result<Format, Error> {
+    Ok(match text.head().trim_ascii_start() {
+        [] => return Err(invalid("the file is empty")),
+        [b'{', ..] => Format::Native,
+        _ if hwloc::recognises(text) => Format::Hwloc,
+        _ if slurm::nodes::recognises(text) => Format::SlurmNodes,
+        _ if topology_conf::recognises(text) => Format::Slurm,
+        _ if topology_yaml::recognises(text) => Format::SlurmYaml,
+        _ if scotch_target::recognises(text) => Format::Scotch,
+        _ => {
+            return Err(invalid(format!(
+                "cannot tell the file's format: it starts with no JSON object, Slurm topology, Scotch target or hwloc XML; \
+                 name the format, one of: {}",
+                FORMATS.map(|(name, _)| name).join(", ")
+            )));
+        }
+    })
+}
+
+impl Import<'_> {
+    /// Also gives any doubts about the files.
+    pub fn read(mut self, file: impl Read) -> Result<(DescribedMachine, Vec<String>), Error> {
+        let (named, text) = (choose("format", self.format, &FORMATS)?, Text::open(file)?);
+        let format = named.map_or_else(|| recognise(&text), Ok)?;
+        if !self.topology.is_empty() && ![Format::Slurm, Format::SlurmYaml].contains(&format) {
+            return Err(invalid("only a Slurm topology file has topologies to choose from"));
+        }
+        let refuse = |_: Option<&str>, name: &str| {
+            Err(format!("Include {} names another file; `rankwise machine import` reads those", quoted(name)))
+        };
+        let include = self.include.unwrap_or(&refuse);
+        let plain = |fabric| Topology { fabric, warnings: Vec::new() };
+        let Topology { fabric, mut warnings } = match format {
+            Format::Native => return self.furnish(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new()),
+            Format::Slurm => {
+                let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
+                topology_conf::read(&whole(text)?, self.topology, plugin, include)?
+            }
+            Format::SlurmYaml => topology_yaml::read(&whole(text)?, self.topology)?,
+            Format::SlurmNodes => {
+                self.slurm_nodes = Some(SlurmNodes(slurm::nodes::read(&whole(text)?, include)?));
+                plain(Fabric::Flat)
+            }
+            Format::Scotch => scotch_target::read(&whole(text)?)?,
+            Format::Hwloc => {
+                self.node_files.insert(0, (None, NodeFile(hwloc::read(&whole(text)?)?)));
+                plain(Fabric::Tree(vec![rankwise_topology::Level {
+                    name: "node".into(),
+                    count: 1,
+                    cost: 2.0 * HOP_COST,
+                }]))
+            }
+        };
+        if [Format::Slurm, Format::SlurmYaml].contains(&format)
+            && self.slurm_nodes.is_none()
+            && self.node_files.is_empty()
+        {
+            warnings.push(
+                "a Slurm topology holds no cores, so each node has one; give `rankwise machine import` slurm.conf or \
+                 --node-type HOSTLIST=node.xml"
+                    .into(),
+            );
+        }
+        let fabric = if fabric == Fabric::Flat { self.flat(&mut warnings)? } else { fabric };
+        let name = self.slurm_nodes.as_ref().and_then(|site| site.0.cluster_name.clone()).unwrap_or_default();
+        self.furnish(v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() }, warnings)
+    }
+
+    /// One switch over every node that the other files name.
+    fn flat(&self, warnings: &mut Vec<String>) -> Result<Fabric, Error> {
+        let mut hosts: Vec<&String> =
+            self.slurm_nodes.iter().flat_map(|site| &site.0.nodes).flat_map(|kind| &kind.1).collect();
+        hostlist::sort(&mut hosts);
+        let listed = self.node_files.iter().filter_map(|(hosts, _)| hosts.clone());
+        let nodes =
+            std::iter::once(hostlist::write(&hosts)).chain(listed).collect::<Vec<_>>().join(" ").trim().to_owned();
+        if nodes.is_empty() {
+            return Err(invalid(
+                "a flat topology names no nodes; give `rankwise machine import` a slurm.conf with NodeName lines",
+            ));
+        }
+        warnings.push("there is no topology, so all nodes are on one switch".into());
+        Ok(Fabric::Switches(vec![rankwise_topology::Switch { name: "all".into(), nodes, ..Default::default() }]))
+    }
+}

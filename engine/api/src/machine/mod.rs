@@ -1,0 +1,74 @@
+mod describe;
+mod import;
+mod native;
+mod node_types;
+mod summary;
+
+use std::io::Read;
+
+pub use import::{Import, NodeFile, SlurmNodes, read_included};
+use rankwise_proto::v1;
+use rankwise_topology::{Cluster, Network};
+
+use crate::Error;
+
+const HOSTS_PER_PAGE: u32 = 1 << 16;
+const MOST_HOSTS_PER_PAGE: u32 = 1 << 20;
+
+/// A valid machine, with the description that it was made from.
+#[derive(Debug)]
+pub struct DescribedMachine {
+    cluster: Cluster,
+    description: v1::Machine,
+    /// By node type.
+    node_counts: Vec<u32>,
+}
+
+impl DescribedMachine {
+    /// Reads a machine file that stands alone, and gives any doubts about it. An empty `format` lets the content decide.
+    pub fn read(file: impl Read, format: &str, topology: &str) -> Result<(Self, Vec<String>), Error> {
+        Import { format, topology, ..Default::default() }.read(file)
+    }
+
+    pub fn new(description: v1::Machine) -> Result<Self, Error> {
+        let cluster = native::cluster(&description)?;
+        let mut node_counts = vec![0; cluster.node_types().len()];
+        for part in cluster.parts() {
+            match part.only_type() {
+                Some(only) => node_counts[only] += part.node_count(),
+                None => (0..part.node_count()).for_each(|at| node_counts[part.type_of(part.hosts().node(at))] += 1),
+            }
+        }
+        Ok(Self { cluster, description, node_counts })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn description(&self) -> &v1::Machine {
+        &self.description
+    }
+
+    /// Whether any selection of its nodes takes a small part of a second.
+    pub fn is_quick_to_select(&self) -> bool {
+        self.cluster.parts().iter().map(|part| u64::from(part.network().node_count())).sum::<u64>() <= 1 << 14
+    }
+
+    /// At least the hosts on any route that is listed, or the switches passed in finding one.
+    pub fn longest_path(&self) -> usize {
+        let longest = |network: &Network| match network {
+            Network::Torus(torus) => torus.dimensions().iter().map(|dimension| dimension.extent as usize).sum(),
+            Network::Switches(graph) => graph.trunks().len() / 64,
+            Network::Tree(_) => 0,
+        };
+        self.cluster.parts().iter().map(|part| longest(part.network())).max().unwrap_or(0)
+    }
+}
+
+/// A page of hosts from position `first` on, and the position that starts the next page if there is one.
+pub fn list_hosts(cluster: &Cluster, first: u32, page_size: Option<u32>) -> (Vec<String>, Option<u32>) {
+    let size = page_size.filter(|&size| size > 0).unwrap_or(HOSTS_PER_PAGE).min(MOST_HOSTS_PER_PAGE);
+    let next = Some(first.saturating_add(size)).filter(|&next| next < cluster.node_count());
+    (cluster.hosts_from(first).take(size as usize).collect(), next)
+}

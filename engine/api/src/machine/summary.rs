@@ -1,0 +1,112 @@
+//! A machine in words and counts.
+
+use rankwise_proto::v1;
+use rankwise_topology::{CoreId, Network, Node, SwitchGraph, Threads, Torus};
+
+use super::DescribedMachine;
+use crate::counted;
+
+fn shape(counts: impl Iterator<Item = u32>) -> String {
+    counts.map(|count| count.to_string()).collect::<Vec<_>>().join("x")
+}
+
+fn torus_words(torus: &Torus) -> String {
+    let kind = if torus.dimensions().iter().any(|dimension| dimension.wraps) { " torus" } else { " mesh" };
+    shape(torus.dimensions().iter().map(|dimension| dimension.extent)) + kind
+}
+
+fn switch_levels(graph: &SwitchGraph) -> Vec<v1::SwitchLevel> {
+    let level = |(level, &count): (u8, &u32)| {
+        let mut costs = graph.trunks().iter().filter(|trunk| trunk.level == level).map(|trunk| trunk.cost);
+        let least_cost = costs.next().unwrap_or(0.0);
+        v1::SwitchLevel { count, least_cost, most_cost: costs.next_back().unwrap_or(least_cost) }
+    };
+    (0..).zip(graph.switch_counts()).map(level).collect()
+}
+
+impl DescribedMachine {
+    /// One line, such as "4x4x2 torus, 32 nodes of 16 cores".
+    pub fn summary(&self) -> String {
+        let parts = self.cluster.parts();
+        let network = match parts[0].network() {
+            Network::Tree(tree) if tree.leaves() == 1 => "no network".into(),
+            Network::Tree(tree) => shape(tree.levels().iter().map(|level| level.count)) + " tree",
+            Network::Torus(torus) if parts.len() == 1 => torus_words(torus),
+            Network::Torus(torus) => {
+                format!("{} {}", parts.len(), if torus.dimensions().len() == 1 { "rings" } else { "tori" })
+            }
+            Network::Switches(graph) if self.has_blocks() => counted(graph.switch_counts()[0] as usize, "block"),
+            Network::Switches(graph) => {
+                let (switches, levels) = (graph.switch_counts().iter().sum::<u32>(), graph.switch_counts().len());
+                let islands = Some(graph.islands().len()).filter(|&islands| islands > 1);
+                let islands = islands.map_or(String::new(), |islands| format!(" in {islands} islands"));
+                format!(
+                    "{switches} switch{} on {}{islands}",
+                    if switches == 1 { "" } else { "es" },
+                    counted(levels, "level")
+                )
+            }
+        };
+        let (fewest, most) = self.cores_per_node();
+        let from = if fewest < most { format!("{fewest} to ") } else { String::new() };
+        format!(
+            "{network}, {} of {from}{}",
+            counted(self.cluster.node_count() as usize, "node"),
+            counted(most as usize, "core")
+        )
+    }
+
+    fn has_blocks(&self) -> bool {
+        let kind = self.description.network.as_ref().and_then(|network| network.kind.as_ref());
+        matches!(kind, Some(v1::network::Kind::SwitchGraph(graph)) if graph.blocks)
+    }
+
+    fn cores_per_node(&self) -> (u32, u32) {
+        let used = self.cluster.node_types().iter().zip(&self.node_counts).filter(|(_, count)| **count > 0);
+        used.map(|(node, _)| node.core_count())
+            .fold((u32::MAX, 0), |(fewest, most), own| (fewest.min(own), most.max(own)))
+    }
+
+    pub fn to_reply(&self, name: &str, version: u32) -> v1::StoredMachine {
+        let (parts, described) = (self.cluster.parts(), &self.description);
+        let graph = if let Network::Switches(graph) = parts[0].network() { Some(graph) } else { None };
+        let types = std::iter::once(("", &described.node))
+            .chain(described.node_types.iter().map(|own| (&own.hosts[..], &own.node)));
+        let counted = types.zip(self.cluster.node_types()).zip(&self.node_counts).filter(|(_, count)| **count > 0);
+        v1::StoredMachine {
+            name: name.into(),
+            version,
+            node_count: self.cluster.node_count(),
+            cores_per_node: self.cores_per_node().1,
+            summary: self.summary(),
+            machine: Some(described.clone()),
+            warnings: Vec::new(),
+            island_count: graph.map_or(parts.len(), |graph| graph.islands().len()) as u32,
+            switch_levels: graph.map_or(Vec::new(), |graph| switch_levels(graph)),
+            node_types: counted
+                .map(|(((hosts, given), node), &count)| node_summary(hosts, given.as_ref(), node, count))
+                .collect(),
+        }
+    }
+}
+
+fn node_summary(hosts: &str, given: Option<&v1::Node>, node: &Node, node_count: u32) -> v1::NodeSummary {
+    let level = |(index, level): (usize, &rankwise_topology::NodeLevel)| v1::Level {
+        name: level.name.clone(),
+        count: node.member(index, CoreId(node.core_count() - 1)) + 1,
+        cost: Some(level.cost),
+        counts: Vec::new(),
+    };
+    v1::NodeSummary {
+        hosts: hosts.into(),
+        node_count,
+        cores: node.core_count(),
+        cpus: node.cpu_count(),
+        reserved_cores: node.reserved().len() as u32,
+        has_os_numbers: matches!(node.threads(), Threads::Numbered(_)),
+        packages: given.and_then(|given| given.packages),
+        numa_nodes: given.and_then(|given| given.numa_nodes),
+        l3_caches: given.and_then(|given| given.l3_caches),
+        levels: node.levels().iter().enumerate().map(level).collect(),
+    }
+}

@@ -1,0 +1,94 @@
+//! TreeMatch's `.mat`: N rows of N numbers. Row i, column j holds the bytes from rank i to rank j.
+
+use rankwise_placement::{Rank, TrafficBuilder};
+
+use crate::rows::{Row, is_heading, is_number, row, sample};
+use crate::text::{byte_count, quoted};
+use crate::{Error, Profile, Text};
+
+pub fn recognises(text: &Text) -> bool {
+    let (rows, is_all) = sample(text);
+    let Some(last) = rows.last() else { return false };
+    let is_square = if is_all { rows.len().abs_diff(last.len()) <= 1 } else { rows.len() <= last.len() };
+    is_square && rows[1..].iter().all(|row| row.len() == last.len()) && rows[0].len().abs_diff(last.len()) <= 1
+}
+
+/// Whether the cells count up from 0 or 1, as a header of ranks does.
+fn counts_up(cells: &[std::borrow::Cow<[u8]>]) -> bool {
+    let from = |first: u32| cells.iter().zip(first..).all(|(cell, number)| byte_count(cell) == Ok(number.into()));
+    cells.len() > 1 && (from(0) || from(1))
+}
+
+#[derive(Default)]
+struct Reader {
+    /// The cells of the header, if it numbers or names the columns.
+    columns: Option<usize>,
+    /// A first row that may be a header of ranks, which only the number of rows tells.
+    doubtful: Option<Vec<f64>>,
+    /// Whether each row starts with its name, and the numbers in a row.
+    shape: Option<(bool, usize)>,
+    rows: u32,
+    entries: Vec<(u32, u32, f64)>,
+}
+
+pub fn read(text: Text) -> Result<Profile, Error> {
+    let mut reader = Reader::default();
+    text.lines(|_, line| reader.line(line))?;
+    let (Reader { doubtful, shape, rows, entries, .. }, mut builder) = (reader, TrafficBuilder::new(false));
+    let (_, order) = shape.ok_or_else(|| Error("the file has no matrix".into()))?;
+    let first = doubtful.filter(|_| rows as usize + 1 == order);
+    let shift = u32::from(first.is_some());
+    if (rows + shift) as usize != order {
+        return Err(Error(format!("the matrix has {rows} rows of {order} numbers, but traffic must be square")));
+    }
+    let top = (0..).zip(first.unwrap_or_default()).map(|(column, bytes)| (0, column, bytes));
+    for (src, dst, bytes) in top.chain(entries.into_iter().map(|(row, column, bytes)| (row + shift, column, bytes))) {
+        builder.add(Rank(src), Rank(dst), bytes)?;
+    }
+    Ok(Profile { traffic: builder.build(order as u32)?, warnings: Vec::new() })
+}
+
+impl Reader {
+    fn line(&mut self, line: &[u8]) -> Result<(), String> {
+        let mut cells = row(line);
+        if line.contains(&b'\t') {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        if cells.is_empty() || (self.shape.is_none() && self.heading(&cells)) {
+            return Ok(());
+        }
+        let is_named = !is_number(&cells[0]) || self.columns == Some(cells.len() - 1);
+        let (is_named, order) = *self.shape.get_or_insert((is_named, cells.len() - usize::from(is_named)));
+        let numbers = &cells[usize::from(is_named)..];
+        if numbers.len() != order {
+            return Err(format!("a row of {} numbers follows rows of {order}: {}", numbers.len(), quoted(line)));
+        }
+        if self.rows as usize == order {
+            return Err(format!("the matrix has more rows than its {order} columns, but traffic must be square"));
+        }
+        let mut check = TrafficBuilder::new(false);
+        for (column, cell) in (0..).zip(numbers) {
+            let bytes = byte_count(cell)?;
+            // An entry to itself checks the number, and adds nothing.
+            check.add(Rank(column), Rank(column), bytes).map_err(|error| error.to_string())?;
+            self.entries.extend((bytes > 0.0).then_some((self.rows, column, bytes)));
+        }
+        self.rows += 1;
+        TrafficBuilder::check_size(1, self.entries.len() as u64).map(drop).map_err(|error| error.to_string())
+    }
+
+    /// Whether a row above the first is a title or a header.
+    fn heading(&mut self, cells: &Row) -> bool {
+        let has_corner = !is_number(&cells[0]);
+        let is_first = self.doubtful.is_none() && self.columns.is_none();
+        if is_first && !has_corner && counts_up(cells) {
+            self.doubtful = cells.iter().map(|cell| byte_count(cell).ok()).collect();
+            self.columns = Some(cells.len());
+        } else if is_first && has_corner && counts_up(&cells[1..]) && !cells[0].iter().any(u8::is_ascii_digit) {
+            self.columns = Some(cells.len() - 1);
+        } else if !is_heading(cells) {
+            return false;
+        }
+        true
+    }
+}

@@ -1,0 +1,83 @@
+//! Slurm's kinds of topology, whichever file gives them.
+
+use std::collections::HashMap;
+
+use rankwise_topology::{Region, Switch, SwitchError, SwitchGraph, quoted};
+
+use super::records::hostlist;
+use crate::machine::{Fabric, NamedTorus};
+
+const LONGEST_RING: u32 = 16;
+/// With no sizes given, blocks pair up this many times.
+const DOUBLINGS: u32 = 4;
+
+/// Why a topology was refused, and which of its switches, blocks or rings is at fault if one is.
+pub(super) struct Fault(pub(super) Option<usize>, pub(super) String);
+
+pub(super) fn tree(switches: Vec<Switch>, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+    check(&switches, warnings).map(|()| Fabric::Switches(switches))
+}
+
+fn check(switches: &[Switch], warnings: &mut Vec<String>) -> Result<(), Fault> {
+    let leaves = || switches.iter().enumerate().filter(|(_, switch)| !switch.nodes.is_empty());
+    let lists = leaves().map(|(at, leaf)| hostlist(&leaf.nodes).map_err(|cause| Fault(Some(at), cause)));
+    let lists = lists.collect::<Result<Vec<_>, _>>()?;
+    let (graph, _) =
+        SwitchGraph::new(switches).map_err(|SwitchError { switch, cause }| Fault(switch, cause.to_string()))?;
+    if graph.islands().len() > 1 {
+        warnings.push(format!("no switch reaches all nodes; a job cannot span the {} islands", graph.islands().len()));
+    }
+    let mut leaf_of = HashMap::new();
+    let is_again = |(leaf, host): &(usize, String)| *leaf_of.entry(host.clone()).or_insert(*leaf) != *leaf;
+    let twice =
+        lists.iter().enumerate().flat_map(|(leaf, list)| list.hosts().map(move |host| (leaf, host))).find(is_again);
+    warnings.extend(twice.map(|(_, host)| format!("some nodes, such as {host}, are on several leaves")));
+    Ok(())
+}
+
+/// A block is a leaf. Each larger size puts a switch over so many blocks in a row, and one more joins them all.
+pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+    let multiple = |&size: &u32| match size.checked_div(sizes[0]) {
+        Some(blocks) if blocks * sizes[0] == size && blocks.is_power_of_two() => Ok(blocks as usize),
+        _ => Err(Fault(None, format!("the block size {size} is not the first, {}, times a power of two", sizes[0]))),
+    };
+    let mut spans = match sizes {
+        [] => (1..=DOUBLINGS).map(|doubling| 1 << doubling).collect(),
+        _ => sizes.iter().map(multiple).collect::<Result<Vec<_>, _>>()?,
+    };
+    let count = switches.len();
+    spans.retain(|&span| 1 < span && span < count);
+    spans.extend((count > 1).then(|| count.next_power_of_two()));
+    spans.sort_unstable();
+    spans.dedup();
+    let (mut first, mut below) = (0, 1);
+    for span in spans {
+        let over = |(index, children): (usize, &[Switch])| Switch {
+            name: format!("blocks:{}-{}/{span}", index * span + 1, count.min((index + 1) * span)),
+            switches: children.iter().map(|child| child.name.as_str()).collect::<Vec<_>>().join(","),
+            ..Default::default()
+        };
+        let level: Vec<Switch> = switches[first..].chunks(span / below).enumerate().map(over).collect();
+        (first, below) = (switches.len(), span);
+        switches.extend(level);
+    }
+    check(&switches, warnings)
+        .map(|()| Fabric::Blocks(switches))
+        .map_err(|Fault(at, cause)| Fault(at.filter(|&at| at < count), cause.replacen("switch", "block", 1)))
+}
+
+/// Each is a name, and a hostlist in ring order.
+pub(super) fn rings(rings: Vec<(String, String)>) -> Result<Fabric, Fault> {
+    let ring = |(at, (name, hosts)): (usize, (String, String))| {
+        let count = hostlist(&hosts).map_err(|cause| Fault(Some(at), cause))?.count();
+        if count > LONGEST_RING {
+            return Err(Fault(
+                Some(at),
+                format!("ring {} has {count} nodes; Slurm takes {LONGEST_RING}", quoted(&name)),
+            ));
+        }
+        let regions = vec![Region { anchor: vec![0], extents: vec![count], hosts }];
+        Ok(NamedTorus { name, extents: vec![count], regions, boxes: Vec::new() })
+    };
+    rings.into_iter().enumerate().map(ring).collect::<Result<_, _>>().map(Fabric::Tori)
+}

@@ -1,0 +1,10 @@
+//! Slurm's files, and what its commands print.
+
+mod fabrics;
+pub mod job;
+pub mod nodes;
+mod records;
+pub mod topology_conf;
+pub mod topology_yaml;
+
+pub use records::Include;

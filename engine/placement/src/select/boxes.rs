@@ -1,0 +1,182 @@
+//! Selection on a torus. A free box comes first, as its traffic stays inside it and a grid folds onto it.
+
+use rankwise_topology::{Dimension, NodeId, Torus};
+
+use super::{Selection, go_on, huddle};
+use crate::{Control, Error};
+
+/// A box wins unless its hops sum to this many times those of the most compact set of any shape.
+const TOLERANCE: f64 = 1.2;
+/// The most places visited in looking for boxes, and the most shapes listed.
+const STEPS: usize = 1 << 28;
+const MOST_SHAPES: usize = 1 << 14;
+/// Outweighs the free neighbours of any box.
+const TAKEN: u64 = 1 << 32;
+
+pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, control: &Control) -> Result<Selection, Error> {
+    let mut search = Search { torus, weights: weights(torus, free), steps: STEPS, control };
+    let rules = torus.boxes().iter().filter(|rule| rule.extents.iter().product::<u32>() as usize == count);
+    let listed = search
+        .cheapest(rules.map(|rule| (rule.extents.clone(), Some((&rule.seed[..], &rule.spacing[..])))).collect())?;
+    if let Some(listed) = listed {
+        return Ok(listed);
+    }
+    let loose = huddle::best(torus, free, count, &search.weights, control)?;
+    let compact = |extents: &Vec<u32>| hop_sum(torus, extents) * torus.hop_cost() < TOLERANCE * loose.distance_sum;
+    let mut shapes = shapes(torus.dimensions(), count as u32);
+    shapes.retain(|extents| loose.distance_sum == 0.0 || compact(extents));
+    let chosen = search.cheapest(shapes.into_iter().map(|extents| (extents, None)).collect())?.unwrap_or(loose);
+    Ok(Selection { optimal: count == 1 || count == free.len(), is_irregular: !torus.boxes().is_empty(), ..chosen })
+}
+
+/// By place: a free node's free neighbours, or [`TAKEN`].
+fn weights(torus: &Torus, free: &[NodeId]) -> Vec<u64> {
+    let mut weights = vec![TAKEN; torus.node_count() as usize];
+    free.iter().for_each(|node| weights[node.0 as usize] = 0);
+    for (index, dimension) in torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1) {
+        let stride = torus.stride(index);
+        for &NodeId(node) in free {
+            let at = node / stride % dimension.extent;
+            let next = (node - at * stride + dimension.step(at, true) * stride) as usize;
+            if (at + 1 < dimension.extent || is_ring(*dimension)) && weights[next] < TAKEN {
+                weights[next] += 1;
+                weights[node as usize] += 1;
+            }
+        }
+    }
+    weights
+}
+
+/// Two places that wrap are joined only once.
+fn is_ring(dimension: Dimension) -> bool {
+    dimension.wraps && dimension.extent > 2
+}
+
+/// The extents of boxes of `count` nodes.
+fn shapes(dimensions: &[Dimension], count: u32) -> Vec<Vec<u32>> {
+    let divisors: Vec<u32> = (1..=count).filter(|&divisor| count.is_multiple_of(divisor)).collect();
+    let (mut shapes, mut room) = (vec![(Vec::new(), count)], dimensions.iter().map(|d| d.extent).product::<u32>());
+    for dimension in dimensions {
+        room /= dimension.extent;
+        let longer = |(shape, left): (Vec<u32>, u32)| {
+            let fits =
+                move |&&side: &&u32| side <= dimension.extent && left.is_multiple_of(side) && left / side <= room;
+            divisors.iter().filter(fits).map(move |&side| ([&shape[..], &[side]].concat(), left / side))
+        };
+        shapes = shapes.into_iter().flat_map(longer).take(MOST_SHAPES).collect();
+    }
+    shapes.into_iter().map(|(shape, _)| shape).collect()
+}
+
+/// The hops between all pairs of a box.
+fn hop_sum(torus: &Torus, extents: &[u32]) -> f64 {
+    let volume: f64 = extents.iter().map(|&side| f64::from(side)).product();
+    let along = |(dimension, &side): (&Dimension, &u32)| {
+        let in_line: f64 = (1..side).map(|gap| f64::from(side - gap) * f64::from(dimension.hops(0, gap))).sum();
+        in_line * (volume / f64::from(side)).powi(2)
+    };
+    torus.dimensions().iter().zip(extents).map(along).sum()
+}
+
+/// The sum of `values` over the box of these extents at each corner. One that leaves a mesh gets at least [`TAKEN`].
+pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u64> {
+    let (mut sums, mut line) = (values.to_vec(), Vec::new());
+    for (index, (dimension, &side)) in torus.dimensions().iter().zip(extents).enumerate().filter(|(_, d)| *d.1 > 1) {
+        let (stride, extent, side) = (torus.stride(index) as usize, dimension.extent as usize, side as usize);
+        for slab in sums.chunks_mut(stride * extent) {
+            for first in 0..stride {
+                line.clear();
+                line.extend(slab[first..].iter().step_by(stride));
+                (0..side).for_each(|at| line.push(if dimension.wraps { line[at] } else { TAKEN }));
+                let mut sum: u64 = line[..side].iter().sum();
+                for at in 0..extent {
+                    slab[first + at * stride] = sum;
+                    sum = sum + line[at + side] - line[at];
+                }
+            }
+        }
+    }
+    sums
+}
+
+/// Extents, and if only some corners are allowed, their seed and spacing.
+type Shape<'a> = (Vec<u32>, Option<(&'a [u32], &'a [u32])>);
+
+struct Search<'a> {
+    torus: &'a Torus,
+    weights: Vec<u64>,
+    steps: usize,
+    control: &'a Control,
+}
+
+impl Search<'_> {
+    /// The free box with the fewest hops, and among those the one that touches the fewest other free nodes.
+    fn cheapest(&mut self, shapes: Vec<Shape>) -> Result<Option<Selection>, Error> {
+        let (torus, mut best) = (self.torus, None::<(f64, u64, Vec<u32>, usize)>);
+        let mut shapes: Vec<(f64, Shape)> = shapes.into_iter().map(|shape| (hop_sum(torus, &shape.0), shape)).collect();
+        shapes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let corner =
+            |place: usize| (0..torus.dimensions().len()).map(move |d| torus.coordinate(NodeId(place as u32), d));
+        for (hops, (extents, allowed)) in shapes {
+            go_on(self.control)?;
+            let Some(left) = self.steps.checked_sub(self.weights.len() * extents.len()) else { break };
+            if best.as_ref().is_some_and(|best| best.0 < hops) {
+                break;
+            }
+            self.steps = left;
+            let is_allowed = |place| {
+                allowed.is_none_or(|(seed, spacing)| {
+                    let offset = |(d, at): (usize, u32)| {
+                        (at + torus.dimensions()[d].extent - seed[d]) % torus.dimensions()[d].extent
+                    };
+                    corner(place)
+                        .enumerate()
+                        .map(offset)
+                        .zip(spacing)
+                        .all(|(offset, &step)| offset.is_multiple_of(step))
+                })
+            };
+            let sums = box_sums(torus, &self.weights, &extents).into_iter().zip(0..);
+            if let Some((sum, place)) = sums.filter(|&(sum, place)| sum < TAKEN && is_allowed(place)).min() {
+                let outside = sum - 2 * inner_links(torus, &extents);
+                best = best.filter(|best| best.1 <= outside).or(Some((hops, outside, extents, place)));
+            }
+        }
+        Ok(best.map(|(hops, outside, extents, place)| {
+            let nodes = torus.block(&corner(place).collect::<Vec<_>>(), &extents);
+            Selection { extents: Some(extents), ..Selection::new(nodes, hops * torus.hop_cost(), outside as f64) }
+        }))
+    }
+}
+
+fn inner_links(torus: &Torus, extents: &[u32]) -> u64 {
+    let volume: u64 = extents.iter().map(|&side| u64::from(side)).product();
+    let along = |(&dimension, &side): (&Dimension, &u32)| {
+        volume / u64::from(side) * u64::from(side - u32::from(side < dimension.extent || !is_ring(dimension)))
+    };
+    torus.dimensions().iter().zip(extents).map(along).sum()
+}
+
+/// By place: the free nodes in a cube round it that could hold about `count`.
+pub(super) fn free_around(torus: &Torus, weights: &[u64], count: usize) -> impl Fn(NodeId) -> u64 {
+    let dimensions = torus.dimensions();
+    let (mut extents, mut volume) = (vec![1u32; dimensions.len()], 1);
+    while let Some(d) =
+        (0..extents.len()).filter(|&d| volume < count && extents[d] < dimensions[d].extent).min_by_key(|&d| extents[d])
+    {
+        volume = volume / extents[d] as usize * (extents[d] as usize + 1);
+        extents[d] += 1;
+    }
+    let sums = box_sums(torus, &weights.iter().map(|&weight| u64::from(weight < TAKEN)).collect::<Vec<_>>(), &extents);
+    move |node| {
+        let corner = dimensions.iter().zip(&extents).enumerate().fold(0, |corner, (d, (whole, &side))| {
+            let at = torus.coordinate(node, d);
+            let first = match whole.wraps {
+                true => (at + whole.extent - side / 2) % whole.extent,
+                false => at.saturating_sub(side / 2).min(whole.extent - side),
+            };
+            corner * whole.extent + first
+        });
+        sums[corner as usize]
+    }
+}

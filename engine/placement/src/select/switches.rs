@@ -1,0 +1,97 @@
+//! Selection among switches: exact on the tree of first parents, then improved where there are other ways up.
+
+use rankwise_topology::{Fork, Network, NodeId, SwitchGraph};
+
+use super::{Selection, branches, go_on};
+use crate::{Control, Error};
+
+/// The most distances measured in improving the choices of all islands.
+const STEPS: i64 = 4_000_000;
+
+pub(super) fn best(
+    network: &Network,
+    graph: &SwitchGraph,
+    free: &[NodeId],
+    count: usize,
+    control: &Control,
+) -> Result<Option<Selection>, Error> {
+    let (is_tree, mut best, mut steps) = (graph.is_tree(), None::<Selection>, STEPS);
+    for &island in graph.islands() {
+        let within = |nodes: std::ops::Range<u32>| {
+            &free[free.partition_point(|node| node.0 < nodes.start)..free.partition_point(|node| node.0 < nodes.end)]
+        };
+        let own: Vec<NodeId> = graph.below(island).flat_map(within).copied().collect();
+        if own.len() < count {
+            continue;
+        }
+        // Some of the island's nodes may have their first parents in another.
+        let top = graph.trunks()[island as usize].cost;
+        let capped = |fork: Fork| Fork { cost: fork.cost.min(top), ..fork };
+        let fork = |a, b| capped(network.fork(a, b));
+        let mut found = Selection { optimal: is_tree, ..branches::best(&own, count, fork, control)? };
+        if !is_tree {
+            found = improve(graph, &own, &found, &mut steps, control)?;
+        }
+        best = best.filter(|best| !found.beats(best)).or(Some(found));
+    }
+    Ok(best)
+}
+
+/// The free nodes of one group, and the sum of the distances from one of them to all that are taken.
+struct Stock<'a> {
+    nodes: &'a [NodeId],
+    taken: usize,
+    pull: f64,
+}
+
+/// Moves nodes from group to group while that lowers the true sum.
+fn improve(
+    graph: &SwitchGraph,
+    free: &[NodeId],
+    start: &Selection,
+    steps: &mut i64,
+    control: &Control,
+) -> Result<Selection, Error> {
+    let distance = |a: &Stock, b: &Stock| graph.meeting(a.nodes[0], b.nodes[0]).expect("they share an island").0.cost;
+    let stock = |nodes| {
+        let taken = <[NodeId]>::iter(nodes).filter(|node| start.nodes.binary_search(node).is_ok()).count();
+        Stock { nodes, taken, pull: 0.0 }
+    };
+    let mut stocks: Vec<Stock> =
+        free.chunk_by(|&a, &b| graph.group_number(a) == graph.group_number(b)).map(stock).collect();
+    let spread = |stocks: &mut [Stock], from: usize, nodes: f64| {
+        for to in 0..stocks.len() {
+            stocks[to].pull += nodes * distance(&stocks[from], &stocks[to]);
+        }
+    };
+    for from in 0..stocks.len() {
+        go_on(control)?;
+        if stocks[from].taken > 0 {
+            let taken = stocks[from].taken as f64;
+            spread(&mut stocks, from, taken);
+        }
+    }
+    // The number of groups in a row that had no move to offer.
+    let (mut idle, mut from) = (0, 0);
+    while idle < stocks.len() && *steps > 0 {
+        let giver = &stocks[from];
+        let change = |to: usize| {
+            let (taker, moved) = (&stocks[to], giver.taken.min(stocks[to].nodes.len() - stocks[to].taken));
+            let (n, own, theirs) = (moved as f64, distance(giver, giver), distance(taker, taker));
+            let among = n * (n + 1.0) / 2.0 * own + n * (n - 1.0) / 2.0 * theirs - n * n * distance(giver, taker);
+            (n * (taker.pull - giver.pull) + among, to, moved)
+        };
+        let takers = (0..stocks.len()).filter(|&to| to != from && giver.taken > 0);
+        let best = takers.inspect(|_| *steps -= 3).map(change).min_by(|a, b| a.0.total_cmp(&b.0));
+        idle += 1;
+        if let Some((_, to, moved)) = best.filter(|best| best.0 < -1e-12 * giver.pull) {
+            (stocks[from].taken, stocks[to].taken, idle) = (stocks[from].taken - moved, stocks[to].taken + moved, 0);
+            spread(&mut stocks, from, -(moved as f64));
+            spread(&mut stocks, to, moved as f64);
+        }
+        from = (from + 1) % stocks.len();
+    }
+    let sum: f64 = stocks.iter().map(|stock| stock.taken as f64 * (stock.pull - distance(stock, stock))).sum();
+    let nodes = stocks.iter().flat_map(|stock| &stock.nodes[..stock.taken]).copied().collect();
+    Ok(Selection::new(nodes, (sum / 2.0).abs(), start.damage))
+}

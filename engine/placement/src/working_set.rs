@@ -1,0 +1,96 @@
+//! The nodes that a search works on, where an allocation has far more than the job needs.
+
+use std::cmp::Reverse;
+
+use rankwise_topology::{Network, NodeId, Torus};
+
+use crate::Job;
+use crate::grid::Grid;
+
+/// How many centres are tried for a compact set of a torus's listed nodes.
+const CENTRES: usize = 24;
+
+/// A compact set of `wanted` nodes of the allocation in machine order, or all if there are no more. On a whole torus it
+/// is a box, which may hold some more. It has more, too, if those do not hold the job.
+pub(crate) fn working_set(job: &Job, wanted: usize) -> Vec<NodeId> {
+    if wanted >= job.allocation.node_count() as usize {
+        return job.allocation.nodes().collect();
+    }
+    let mut nodes = match (job.machine.network(), job.allocation.is_whole()) {
+        (Network::Tree(_), true) if job.only_layout().is_some() => job.allocation.nodes().take(wanted).collect(),
+        (Network::Tree(_) | Network::Switches(_), _) => fullest_branches(job, wanted),
+        (Network::Torus(torus), true) => corner_box(torus, wanted),
+        (Network::Torus(torus), false) => densest_ball(torus, job.allocation.nodes().collect(), job, wanted),
+    };
+    if nodes.iter().map(|&node| job.room(node)).sum::<usize>() < job.ranks() {
+        return working_set(job, 2 * wanted);
+    }
+    nodes.sort_unstable();
+    nodes
+}
+
+struct Branch {
+    /// How deep it parts from the branch before it.
+    depth: u8,
+    /// The depth of the lowest branch in it that holds the job.
+    fit: Option<u8>,
+    /// In order of preference.
+    nodes: Vec<NodeId>,
+    room: usize,
+}
+
+/// Prefers the lowest branch that holds the whole job, and otherwise fuller branches to emptier ones.
+fn fullest_branches(job: &Job, wanted: usize) -> Vec<NodeId> {
+    let mut before = None;
+    let single = |node| {
+        let depth = before.replace(node).map_or(0, |before| job.machine.network().fork(before, node).depth);
+        Branch { depth, fit: None, nodes: vec![node], room: job.room(node) }
+    };
+    let mut branches: Vec<Branch> = job.allocation.nodes().map(single).collect();
+    while let Some(deepest) = branches[1..].iter().map(|branch| branch.depth).max() {
+        let merge = |siblings: &mut [Branch]| {
+            let depth = siblings[0].depth;
+            siblings.sort_by_key(|branch| Reverse((branch.fit, branch.room)));
+            let nodes: Vec<NodeId> = siblings.iter().flat_map(|branch| &branch.nodes).copied().take(wanted).collect();
+            let room = nodes.iter().map(|&node| job.room(node)).sum();
+            Branch { depth, fit: siblings[0].fit.or((room >= job.ranks()).then_some(deepest)), nodes, room }
+        };
+        branches = branches.chunk_by_mut(|_, next| next.depth == deepest).map(merge).collect();
+    }
+    branches.swap_remove(0).nodes
+}
+
+/// Grows a box along its shortest side, or closes a ring that is nearly whole.
+fn corner_box(torus: &Torus, wanted: usize) -> Vec<NodeId> {
+    let dimensions = torus.dimensions();
+    let (mut sides, mut volume) = (vec![1u32; dimensions.len()], 1);
+    while volume < wanted {
+        let open = (0..sides.len()).filter(|&index| sides[index] < dimensions[index].extent);
+        let index = open.min_by_key(|&index| sides[index]).expect("the torus has more nodes than are wanted");
+        let side = &mut sides[index];
+        let closes = dimensions[index].wraps && 4 * (*side + 1) >= 3 * dimensions[index].extent;
+        let grown = if closes { dimensions[index].extent } else { *side + 1 };
+        (volume, *side) = (volume / *side as usize * grown as usize, grown);
+    }
+    let mut nodes = vec![NodeId(0)];
+    for (index, side) in sides.into_iter().enumerate() {
+        let stride = torus.stride(index);
+        nodes = nodes.iter().flat_map(|node| (0..side).map(move |x| NodeId(node.0 + x * stride))).collect();
+    }
+    nodes
+}
+
+/// The nodes nearest to whichever centre has the job's worth of them closest.
+fn densest_ball(torus: &Torus, nodes: Vec<NodeId>, job: &Job, wanted: usize) -> Vec<NodeId> {
+    let grid = Grid::new(torus, &nodes);
+    let ball = |centre: usize| {
+        let mut ball: Vec<(u32, u32)> = (0..nodes.len() as u32).map(|p| (grid.hops(centre as u32, p), p)).collect();
+        ball.select_nth_unstable(wanted);
+        ball.truncate(wanted);
+        ball.sort_unstable();
+        ball
+    };
+    let spread = |ball: &Vec<(u32, u32)>| ball.iter().take(job.nodes_needed()).map(|p| u64::from(p.0)).sum::<u64>();
+    let centres = (0..nodes.len()).step_by(nodes.len().div_ceil(CENTRES));
+    centres.map(ball).min_by_key(spread).into_iter().flatten().map(|(_, point)| nodes[point as usize]).collect()
+}

@@ -1,0 +1,128 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::hostlist::{Budget, Hostlist, MAX_HOSTS};
+use crate::machine::unknown_host;
+use crate::{Error, Hosts, MAX_CORES, Machine, Network, Node, NodeId, quoted};
+
+/// The most kinds of node beside the usual one, and the most cores in one node of each.
+pub const MAX_NODE_TYPES: usize = 255;
+pub const MAX_TYPE_CORES: u32 = 4 * MAX_CORES;
+const MAX_PARTS: usize = 1 << 16;
+
+/// All that one description holds: one network, or several tori with no link between them.
+#[derive(Debug)]
+pub struct Cluster {
+    parts: Vec<Machine>,
+    /// Each host's part, if there are several.
+    part_of: HashMap<String, u32>,
+}
+
+impl Cluster {
+    /// Each of the `others` is for the hosts of a hostlist, and the rest are `usual`.
+    pub fn new(networks: Vec<(Network, Hosts)>, usual: Node, others: Vec<(&str, Node)>) -> Result<Self, Error> {
+        if !(1..=MAX_PARTS).contains(&networks.len()) {
+            return Err(Error(format!("the machine has {} tori; it must have from 1 to {MAX_PARTS}", networks.len())));
+        }
+        let (mut part_of, hosts) = (HashMap::new(), networks.iter().map(|(_, hosts)| hosts));
+        if (networks.len() > 1 || !others.is_empty())
+            && hosts.map(|h| u64::from(h.count())).sum::<u64>() > MAX_HOSTS.into()
+        {
+            return Err(Error(format!("with node types or several tori, a machine has at most {MAX_HOSTS} hosts")));
+        }
+        for (part, (_, hosts)) in (0..).zip(&networks).filter(|_| networks.len() > 1) {
+            for host in (0..hosts.count()).map(|index| hosts.name(index)) {
+                if part_of.insert(host.clone(), part).is_some() {
+                    return Err(Error(format!("host {} is in two tori or rings", quoted(&host))));
+                }
+            }
+        }
+        let type_of = assign(&networks, &part_of, others.iter().map(|&(hosts, _)| hosts))?;
+        let types: Arc<[Node]> = std::iter::once(usual).chain(others.into_iter().map(|(_, node)| node)).collect();
+        let part = |((network, hosts), type_of)| Machine::of_types(network, hosts, Arc::clone(&types), type_of);
+        Ok(Self { parts: networks.into_iter().zip(type_of).map(part).collect(), part_of })
+    }
+
+    pub fn parts(&self) -> &[Machine] {
+        &self.parts
+    }
+
+    /// The usual type first.
+    pub fn node_types(&self) -> &[Node] {
+        self.parts[0].node_types()
+    }
+
+    pub fn node_count(&self) -> u32 {
+        self.parts.iter().map(Machine::node_count).sum()
+    }
+
+    /// The machine, for work on a network that has a host at each place.
+    pub fn whole(&self) -> Result<&Machine, Error> {
+        match &self.parts[..] {
+            [only] if only.node_count() == only.network().node_count() => Ok(only),
+            [_] => Err(Error("this needs a host at every place of the torus, but some are empty".into())),
+            parts => Err(Error(format!("this needs a machine of one torus, not of {}", parts.len()))),
+        }
+    }
+
+    /// A host's part, and its node in it.
+    pub fn locate(&self, host: &str) -> Result<(usize, NodeId), Error> {
+        let part = self.part_of.get(host).map_or(0, |&part| part as usize);
+        let (hosts, last) = (self.parts[part].hosts(), self.parts[self.parts.len() - 1].hosts());
+        let index = hosts.find(host).ok_or_else(|| unknown_host(host, self.parts[0].hosts(), last))?;
+        Ok((part, hosts.node(index)))
+    }
+
+    /// By part: the nodes of a hostlist in machine order, each once.
+    pub fn nodes_of(&self, hostlist: &Hostlist) -> Result<Vec<Vec<NodeId>>, Error> {
+        let mut nodes = vec![Vec::new(); self.parts.len()];
+        for host in hostlist.hosts() {
+            let (part, node) = self.locate(&host)?;
+            nodes[part].push(node);
+        }
+        for nodes in &mut nodes {
+            nodes.sort_unstable();
+            nodes.dedup();
+        }
+        Ok(nodes)
+    }
+
+    /// The hosts in machine order, from this position on.
+    pub fn hosts_from(&self, mut first: u32) -> impl Iterator<Item = String> + '_ {
+        self.parts.iter().map(Machine::hosts).flat_map(move |hosts| {
+            let skipped = first.min(hosts.count());
+            first -= skipped;
+            (skipped..hosts.count()).map(|index| hosts.name(index))
+        })
+    }
+
+    /// Roughly the memory that this value holds.
+    pub fn size_in_bytes(&self) -> usize {
+        let types: usize = self.node_types().iter().map(Node::size_in_bytes).sum();
+        types + 80 * self.part_of.len() + self.parts.iter().map(Machine::size_in_bytes).sum::<usize>()
+    }
+}
+
+/// By part and host: 0, or the number from 1 of the hostlist that names it.
+fn assign<'a>(
+    networks: &[(Network, Hosts)],
+    part_of: &HashMap<String, u32>,
+    hostlists: impl ExactSizeIterator<Item = &'a str>,
+) -> Result<Vec<Vec<u8>>, Error> {
+    if hostlists.len() > MAX_NODE_TYPES {
+        return Err(Error(format!("the machine has more than the limit of {MAX_NODE_TYPES} node types")));
+    }
+    let each = |(_, hosts): &(Network, Hosts)| vec![0; if hostlists.len() == 0 { 1 } else { hosts.count() as usize }];
+    let (mut type_of, mut budget): (Vec<_>, _) = (networks.iter().map(each).collect(), Budget::default());
+    for (number, hostlist) in (1..=u8::MAX).zip(hostlists) {
+        for host in budget.spend(Hostlist::parse(hostlist)?)?.hosts() {
+            let part = part_of.get(&host).map_or(0, |&part| part as usize);
+            let unknown = || Error(format!("a node type names {}, which is not in the network", quoted(&host)));
+            let index = networks[part].1.find(&host).ok_or_else(unknown)?;
+            if ![0, number].contains(&std::mem::replace(&mut type_of[part][index as usize], number)) {
+                return Err(Error(format!("host {} has two node types", quoted(&host))));
+            }
+        }
+    }
+    Ok(type_of)
+}
