@@ -3,6 +3,7 @@
 //! Every speed is given as a ratio to a peer or a baseline that ran beside it.
 
 mod case;
+mod daemon;
 mod decisions;
 mod inputs;
 mod network;
@@ -11,6 +12,7 @@ mod plot;
 mod process;
 mod scaling;
 mod scotch;
+mod selection;
 mod serving;
 
 use std::path::PathBuf;
@@ -29,6 +31,12 @@ struct Options {
     /// Where `peers` draws cost against time, as SVG
     #[arg(long, value_name = "FILE", default_value = "target/cost-against-time.svg")]
     plot: PathBuf,
+    /// A Slurm topology.conf for `selection` [default: generated trees]
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// Set for the part of `selection` that runs beside Slurm
+    #[arg(long, hide = true, requires = "topology")]
+    beside_slurm: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,11 +59,16 @@ enum Part {
     Batches,
     /// The congestion objective against the cost objective
     Congestion,
+    /// Node selection against a real Slurm's; needs root
+    Selection,
 }
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     anyhow::ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing; use bench/run");
+    if let Some(topology) = options.topology.as_deref().filter(|_| options.beside_slurm) {
+        return selection::beside_slurm(topology);
+    }
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         match part {
             Part::Peers => peers::compare(&options.plot)?,
@@ -67,6 +80,7 @@ fn main() -> anyhow::Result<()> {
             Part::Simulator => network::simulator()?,
             Part::Batches => network::batches()?,
             Part::Congestion => network::congestion()?,
+            Part::Selection => selection::compare(options.topology.as_deref())?,
         }
         println!();
     }

@@ -1,44 +1,22 @@
 //! Decisions and fetches over REST on loopback, beside the health check of the same daemon.
 
 use std::path::Path;
-use std::process::{Child, Command};
-use std::time::Duration;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-const TOKEN: &str = "benchmark";
+use crate::daemon::Daemon;
+
 const TURNS: usize = 9;
 const DECISION: &str = r#"wrk.method = "POST"
 wrk.body = '{"queries": [{"collective": "bcast", "comm_size": 64, "data_size": 4096}]}'"#;
 
-struct Daemon(Child);
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 pub(crate) fn rates() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let program = |name: &str| {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name(name));
-        command.current_dir(&folder).env("RANKWISE_ADMIN_TOKEN", TOKEN).env_remove("RUST_LOG");
-        anyhow::Ok(command)
-    };
-    let log = folder.path().join("log");
-    let mut daemon = program("rankwised")?;
-    daemon.args(["--listen", "127.0.0.1:0", "--database-url", "sqlite://store.db"]);
-    let _daemon = Daemon(daemon.stderr(std::fs::File::create(&log)?).spawn()?);
-    let listening = |_| {
-        std::thread::sleep(Duration::from_millis(100));
-        Some(std::fs::read_to_string(&log).ok()?.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
-    };
-    let address = (0..100).find_map(listening).context("the daemon did not start")?;
+    let daemon = Daemon::start()?;
+    let (address, folder) = (&daemon.address, &daemon.folder);
     std::fs::write(folder.path().join("rules"), crate::decisions::file(10, 10))?;
     std::fs::write(folder.path().join("decision.lua"), DECISION)?;
-    let stored = program("rankwise")?.args(["--server", &address, "rules", "put", "site", "./rules"]).output()?;
-    ensure!(stored.status.success(), "{}", String::from_utf8_lossy(&stored.stderr));
+    daemon.ask(&["rules", "put", "site", "./rules"])?;
 
     let loads: [(&str, &str, &[&str]); 3] = [
         ("`/healthz`", "/healthz", &[]),

@@ -111,7 +111,7 @@ fn a_refused_upload_changes_nothing(store: Store) {
         ("traffic/t", matrix("3 3 2\n1 2 5\n2 4 5\n"), "line 4: index 4 is out of range"),
         ("traffic/t", matrix("4000000000 4000000000 1\n"), "line 2: the job has 4000000000 ranks"),
         ("traffic/t", matrix("3 3 39000000\n1 2 5\n"), "ends after 1 of its 39000000 entries"),
-        ("traffic/t", "1 2 3\n".into(), "name the format"),
+        ("traffic/t", "0 1 2\n1 0 3\n2 3 0\n".into(), "name the format, one of: csv, mat"),
         ("traffic/t", String::new(), "empty"),
         ("traffic/t?rank_count=3", ring_file(), "says 16 ranks, not 3"),
     ] {

@@ -95,6 +95,36 @@ impl Home {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Builds a program with the MPI that a variable names, or the system's, and returns its `mpirun`.
+    pub(crate) fn build(&self, name: &str, variable: Option<&str>) -> String {
+        let bin = variable.map_or(String::new(), |name| std::env::var(name).unwrap() + "/bin/");
+        let mut compile = self.command(format!("{bin}mpicc"));
+        compile.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).args(["-Wall", "-Wextra", "-Werror", "-o", name]);
+        compile.args(variable.map(|_| format!("-Wl,-rpath,{bin}../lib")));
+        compile.arg(in_project(&format!("tests/programs/{name}.c"))).succeeds();
+        format!("{bin}mpirun")
+    }
+
+    /// Runs a script beside a real Slurm and a daemon, whose process is `$daemon`. If it fails, the `.out` files show.
+    pub(crate) fn beside_slurm(&self, script: &str) {
+        let start = "rankwised --database-url sqlite://store.db 2>log & daemon=$!; until grep -q listening log; do sleep 0.1; done";
+        let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut slurm = self.command("timeout");
+        slurm.arg("300").arg(in_project("tests/slurm")).args(["bash", "-ec", &format!("{start}\n{script}")]);
+        let output = slurm.env("PATH", path).env("RANKWISE_STAGE", self.path("local")).with_input(b"");
+        let said = self.command("sh").args(["-c", "tail -n 40 -- *.out"]).with_input(b"").stdout;
+        assert!(
+            output.status.success(),
+            "{}{}",
+            String::from_utf8_lossy(&output.stderr),
+            String::from_utf8_lossy(&said)
+        );
+    }
+
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RANKWISE_") || name == "RUST_LOG") {

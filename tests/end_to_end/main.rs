@@ -11,4 +11,6 @@ mod placements;
 mod rule_command;
 mod rule_jobs;
 mod rule_sets;
+mod sites;
+mod slurm;
 mod startup;

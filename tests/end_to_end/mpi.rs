@@ -17,8 +17,7 @@ struct Site(Daemon);
 impl Site {
     fn new(store: Store) -> Self {
         let daemon = Daemon::start(store);
-        let source = in_project("tests/programs/partners.c");
-        daemon.home.command("mpicc").args(["-Wall", "-Wextra", "-Werror", "-o", "partners"]).arg(source).succeeds();
+        daemon.home.build("partners", None);
         Self(daemon)
     }
 

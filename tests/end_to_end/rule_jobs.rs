@@ -11,16 +11,6 @@ const LINEAR: &str = "0>1 0>2 0>3";
 const MONITORED: &str = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --timeout 120 \
     --mca pml ob1,monitoring --mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename";
 
-/// Builds `broadcast` with the installation that a variable names, or the system's, and returns its `mpirun`.
-fn build(home: &Home, variable: Option<&str>) -> String {
-    let bin = variable.map_or(String::new(), |name| std::env::var(name).unwrap() + "/bin/");
-    let mut compile = home.command(format!("{bin}mpicc"));
-    compile.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).args(["-Wall", "-Wextra", "-Werror", "-o", "broadcast"]);
-    compile.args(variable.map(|_| format!("-Wl,-rpath,{bin}../lib")));
-    compile.arg(in_project("tests/programs/broadcast.c")).succeeds();
-    format!("{bin}mpirun")
-}
-
 /// Who sent the broadcast's kilobyte to whom, in the run that was recorded as `name`.
 fn edges(home: &Home, name: &str) -> String {
     let records: String =
@@ -34,7 +24,7 @@ fn edges(home: &Home, name: &str) -> String {
 
 fn the_traffic_follows_the_set(variable: Option<&str>) {
     let mut daemon = Daemon::start(Store::Sqlite);
-    let mpirun = build(&daemon.home, variable);
+    let mpirun = daemon.home.build("broadcast", variable);
     let run = |daemon: &Daemon, name: &str| {
         let line = format!("exec --rules site -- {mpirun} -np 4 --mca btl self,vader {MONITORED} {name} ./broadcast");
         daemon.rankwise(&line).env("TMPDIR", daemon.home.path("")).succeeds();
@@ -66,7 +56,7 @@ fn a_broadcast_takes_the_uploaded_algorithm_under_open_mpi_5() {
 /// Two nodes that share no cache folder. On several nodes, version 5 would let `han` decide before the rules.
 fn the_file_is_staged_to_every_node(variable: Option<&str>) {
     let home = Home::new();
-    let mpirun = build(&home, variable);
+    let mpirun = home.build("broadcast", variable);
     home.write("pipeline.conf", always_bcast(3));
     let job = |stage: &str, name: &str| {
         format!(
@@ -74,14 +64,8 @@ fn the_file_is_staged_to_every_node(variable: Option<&str>) {
         )
     };
     home.write("job", format!("#!/bin/sh -e\n{}\n{}\n", job("local", "staged"), job("absent", "unstaged")));
-    let script = "rankwised --database-url sqlite://store.db 2>log & until grep -q listening log; do sleep 0.1; done
-                  rankwise rules put site pipeline.conf && sbatch --wait -N 2 -n 4 -o said job";
-    let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut slurm = home.command("timeout");
-    let output =
-        slurm.arg("300").arg(in_project("tests/slurm")).args(["sh", "-c", script]).env("PATH", path).with_input(b"");
-    let said = std::fs::read_to_string(home.path("said")).unwrap_or_default();
-    assert!(output.status.success() && said.contains("sbcast did not copy"), "{output:?}\n{said}");
+    home.beside_slurm("rankwise rules put site pipeline.conf; sbatch --wait -N 2 -n 4 -o job.out job");
+    assert!(home.read("job.out").contains("sbcast did not copy"), "{}", home.read("job.out"));
     assert_eq!(edges(&home, "staged"), PIPELINE);
     assert_ne!(edges(&home, "unstaged"), PIPELINE);
 }
@@ -102,7 +86,7 @@ fn a_slurm_job_gets_the_file_on_every_node_under_open_mpi_5() {
 #[ignore = "needs MPICH 5, which tests/run installs with micromamba"]
 fn mpich_5_runs_the_algorithm_that_the_service_names() {
     let daemon = Daemon::start(Store::Sqlite);
-    let mpirun = build(&daemon.home, Some("RANKWISE_TEST_MPICH_5"));
+    let mpirun = daemon.home.build("broadcast", Some("RANKWISE_TEST_MPICH_5"));
     daemon.call("PUT /v1/rule-sets/whole", mpich_tree()).ok();
     let rules = json!([
         {"conditions": [{"param": "data_size", "op": ">=", "value": 1000}, {"param": "comm_size", "op": "<", "value": 4}],
@@ -130,7 +114,7 @@ fn mpich_5_runs_the_algorithm_that_the_service_names() {
 
 fn sweep(variable: Option<&str>, options: &str, algorithms: usize) {
     let home = Home::new();
-    let launch = format!("{} {options} -np {{ranks}}", build(&home, variable));
+    let launch = format!("{} {options} -np {{ranks}}", home.build("broadcast", variable));
     let mut tune: Command = home.rankwise("rules tune --ranks 2 --repeats 1 --save timings.csv -o swept.json --launch");
     tune.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path("")).succeeds();
     let saved = std::fs::read_to_string(home.path("timings.csv")).unwrap();
@@ -159,7 +143,7 @@ fn a_sweep_times_every_algorithm_of_mpich_5() {
 #[test]
 fn a_sweep_forces_the_algorithm_that_it_names_and_passes_over_one_that_fails() {
     let home = Home::new();
-    let mpirun = build(&home, None);
+    let mpirun = home.build("broadcast", None);
     // Records each run under its algorithm's id, and gives the pipeline the best time and the chain a failure.
     let script = format!(
         "id=${{OMPI_MCA_coll_tuned_bcast_algorithm:-0}}; case $id in 1|3) {mpirun} -np $1 --mca btl self,vader {MONITORED} $id ./broadcast;; 2) exit 1;; esac

@@ -16,7 +16,7 @@ pub fn from_json<T: DeserializeOwned + 'static>(json: &[u8]) -> Result<T, Error>
         |sign: u8, most: usize| json.len() > most && json.iter().filter(|&&byte| byte == sign).count() > most;
     let parts = most_parts::<T>();
     // The keys of a batch's items are strings too.
-    let strings = if parts < MOST_FIELDS { 32 * parts } else { MOST_FIELDS };
+    let strings = (32 * parts).min(MOST_FIELDS);
     for (sign, each, most, what) in [(b'"', 2, strings, "strings"), (b'{', 1, parts, "items")] {
         if is_beyond(sign, each * most + 1) {
             return Err(invalid(format!("the message's lists hold more than the limit of {most} {what}")));

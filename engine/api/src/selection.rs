@@ -28,26 +28,33 @@ pub(crate) fn select_for(
     control: &Control,
 ) -> Result<(Nodes, v1::NodeSelection), Error> {
     let mut free = free_nodes(cluster, shares, select.free.as_deref(), select.busy.as_deref())?;
-    let (mut most, mut refusal) = (0, None);
-    free.retain(|&part, nodes| {
-        let kept = Job::keep_roomy(&cluster.parts()[part], nodes, hybrid);
-        kept.map(|own| most = own.max(most)).map_err(|error| refusal = Some(error)).is_ok()
-    });
-    if let Some(error) = refusal.filter(|_| free.is_empty()) {
-        return Err(error.into());
-    }
-    let mut count = select.count.map_or((ranks as usize).div_ceil(most.max(1)), |count| count as usize);
+    let (ranks, most) = (ranks as usize, keep_roomy(cluster, &mut free, hybrid, 1)?);
+    let mut count = select.count.map_or(ranks.div_ceil(most.max(1)), |count| count as usize);
+    // Where nodes differ in size, the nearest ones may not hold the job. So those that surely do come first.
+    let mut roomy = free.clone();
+    keep_roomy(cluster, &mut roomy, hybrid, ranks.div_ceil(count.max(1)))?;
+    let mut found = best(cluster, &roomy, count, control).or_else(|_| best(cluster, &free, count, control));
     loop {
-        let (part, selection) = best(cluster, &free, count, control)?;
+        let (part, selection) = found?;
         let mut nodes = free[&part].clone();
         nodes.retain(|node| selection.nodes.binary_search(&node).is_ok());
-        // Where nodes differ in size, the nearest ones may not hold the job.
-        let room = Job::room_in(&cluster.parts()[part], &nodes, hybrid)?;
-        if select.count.is_some() || room >= ranks.into() {
+        let room = Job::room_in(&cluster.parts()[part], &nodes, hybrid)? as usize;
+        if select.count.is_some() || room >= ranks {
             return Ok((Nodes::from([(part, nodes)]), to_wire(cluster, part, &selection)));
         }
-        count += (ranks as usize - room as usize).div_ceil(most);
+        count += (ranks - room).div_ceil(most);
+        found = best(cluster, &free, count, control);
     }
+}
+
+/// Keeps the nodes that hold at least so many ranks, and gives the most that any holds.
+fn keep_roomy(cluster: &Cluster, free: &mut Nodes, hybrid: Hybrid, least: usize) -> Result<usize, Error> {
+    let (mut most, mut refusal) = (None, None);
+    free.retain(|&part, nodes| {
+        let kept = Job::keep_roomy(&cluster.parts()[part], nodes, hybrid, least);
+        kept.map(|own| most = most.max(Some(own))).map_err(|error| refusal = Some(error)).is_ok()
+    });
+    refusal.filter(|_| most.is_none()).map_or(Ok(most.unwrap_or(0)), |error| Err(error.into()))
 }
 
 fn free_nodes(cluster: &Cluster, shares: &Shares, free: Option<&str>, busy: Option<&str>) -> Result<Nodes, Error> {

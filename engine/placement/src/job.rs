@@ -72,10 +72,10 @@ impl<'a> Job<'a> {
         Ok(Rooms::new(machine, allocation, hybrid)?.slot_count(allocation))
     }
 
-    /// Drops the nodes that are too small for a rank, and gives the most ranks that any of the others holds.
-    pub fn keep_roomy(machine: &Machine, nodes: &mut Allocation, hybrid: Hybrid) -> Result<usize, Error> {
+    /// Drops the nodes that hold fewer than `least` ranks, and gives the most that any node holds.
+    pub fn keep_roomy(machine: &Machine, nodes: &mut Allocation, hybrid: Hybrid, least: usize) -> Result<usize, Error> {
         let (rooms, all) = (Rooms::new(machine, nodes, hybrid)?, nodes.clone());
-        nodes.retain(|node| rooms.layouts()[rooms.number(&all, node)].slot_count() > 0);
+        nodes.retain(|node| rooms.layouts()[rooms.number(&all, node)].slot_count() >= least);
         Ok(rooms.layouts().iter().map(NodeLayout::slot_count).max().unwrap_or(0))
     }
 

@@ -91,6 +91,7 @@ fn recognise(text: &Text) -> Result<Format, Error> {
         _ if slurm::nodes::recognises(text) => Format::SlurmNodes,
         _ if topology_conf::recognises(text) => Format::Slurm,
         _ if topology_yaml::recognises(text) => Format::SlurmYaml,
+        [b'[', ..] => Format::Native,
         _ if scotch_target::recognises(text) => Format::Scotch,
         _ => {
             return Err(invalid(format!(

@@ -51,12 +51,12 @@ impl Wiring {
                 above.extend((above.last() != Some(&(index as u32))).then_some(index as u32));
             }
         }
+        let (levels, costs) = rise(switches, &parents)?;
         if !(1..=MAX_HOSTS as usize).contains(&leaves_of.len()) {
             return Err(overall(format!("the switches hold {} nodes, not from 1 to {MAX_HOSTS}", leaves_of.len())));
         }
         let mut hosts = vec![Default::default(); leaves_of.len()];
         leaves_of.into_iter().for_each(|(name, (mention, leaves))| hosts[mention] = (name, leaves));
-        let (levels, costs) = rise(switches, &parents)?;
         Ok(Self { hosts, parents, levels, costs })
     }
 }

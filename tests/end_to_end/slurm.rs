@@ -1,0 +1,191 @@
+//! Jobs under a real Slurm of eight two-core nodes. All need root, for which `tests/run` checks.
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// Prints a rank's number, host, CPUs, and the digest of the rule file that its node has.
+const WHERE: &str = r#"#!/bin/sh
+echo "rank ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$SLURM_PROCID}} $(hostname) $(grep Cpus_allowed_list /proc/self/status | cut -f2)" \
+    "$(cksum <"${OMPI_MCA_coll_tuned_dynamic_rules_filename:-/dev/null}" | tr ' ' /)" "$@"
+"#;
+const NO_RULES: &str = "4294967295/0";
+const SET_UP: &str = "chmod +x where
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=self,tcp OMPI_MCA_mpi_yield_when_idle=1
+    rankwise rules put site pipeline.conf
+    rankwise machine import test slurm/topology.conf --rule-set site
+    rankwise traffic put pairs pairs.csv
+    job() { name=$1; shift; sbatch --wait -o $name.out \"$@\"; }";
+const THREE_NODES: &str = "-N 3 -n 6 -w n2,n3,n5 --exclusive";
+
+fn site() -> Home {
+    let home = Home::new();
+    home.write("where", WHERE);
+    home.write("pipeline.conf", always_bcast(3));
+    home.write("pairs.csv", "src,dst,bytes\n0,3,100\n1,4,100\n2,5,100\n0,2,10\n");
+    home
+}
+
+/// By rank, the words that it printed after its number.
+fn ranks(home: &Home, name: &str) -> Vec<Vec<String>> {
+    let said = home.read(&format!("{name}.out"));
+    let words = |line: &str| Some(line.strip_prefix("rank ")?.split(' ').map(String::from).collect::<Vec<_>>());
+    let mut lines: Vec<_> = said.lines().filter_map(words).collect();
+    lines.sort_by_key(|words| words[0].parse::<usize>().unwrap());
+    assert!(!lines.is_empty() && lines.iter().enumerate().all(|(rank, words)| words[0] == rank.to_string()), "{said}");
+    lines.into_iter().map(|words| words[1..].to_vec()).collect()
+}
+
+fn places(home: &Home, name: &str) -> Vec<String> {
+    ranks(home, name).iter().map(|words| words[..2].join(" ")).collect()
+}
+
+/// The hosts and CPUs of a reply or a dry run.
+fn planned(home: &Home, name: &str) -> Vec<String> {
+    let plan: Value = serde_json::from_str(&home.read(name)).unwrap();
+    let by_rank = plan["hosts"].as_array().unwrap().iter().zip(plan["cpus"].as_array().unwrap());
+    by_rank.map(|(host, cpus)| format!("{} {}", host.as_str().unwrap(), cpus.as_str().unwrap())).collect()
+}
+
+fn hosts(home: &Home, name: &str) -> String {
+    ranks(home, name).iter().map(|words| &words[0][..]).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_rank_runs_where_it_was_placed_and_the_job_starts_without_the_daemon() {
+    let (home, script) = (site(), in_project("deploy/slurm/job.sh").display().to_string());
+    home.beside_slurm(&format!(
+        r#"{SET_UP}
+        rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
+        job placed {THREE_NODES} {script} pairs ./where '$(touch${{IFS}}run)' ';'
+        job dry {THREE_NODES} --wrap 'rankwise run --traffic pairs --dry-run --json -- touch run >dry.json'
+        job refused {THREE_NODES} --wrap 'rankwise run --pattern ring:5 -- ./where; rankwise run --strict --traffic absent -- touch run || true'
+        kill -STOP $daemon
+        job slow {THREE_NODES} {script} pairs ./where
+        kill -KILL $daemon
+        job down {THREE_NODES} {script} pairs ./where
+        job strict {THREE_NODES} --wrap '! rankwise run --strict --traffic pairs -- touch run'
+        job status {THREE_NODES} --wrap 'rankwise run --traffic pairs -- sh -c "exit 7"; test $? = 7'"#
+    ));
+    assert_eq!(places(&home, "placed"), planned(&home, "placed.json"));
+    assert_eq!(planned(&home, "dry.json"), planned(&home, "placed.json"));
+    let (placed, default_order) = (ranks(&home, "placed"), "n2 n2 n3 n3 n5 n5");
+    assert!((0..3).all(|rank| placed[rank][0] == placed[rank + 3][0]) && hosts(&home, "placed") != default_order);
+    assert!(
+        placed.iter().all(|words| words[2] != NO_RULES && words[2..] == [&placed[0][2][..], "$(touch${IFS}run)", ";"])
+    );
+    for (name, cause) in [("refused", "the traffic has 5 ranks"), ("slow", "did not answer"), ("down", "cannot reach")]
+    {
+        let said = home.read(&format!("{name}.out"));
+        assert!(said.contains(cause) && said.contains("starting the job in the default order"), "{said}");
+        assert_eq!(hosts(&home, name), default_order);
+        assert!(ranks(&home, name).iter().all(|words| words[2] == placed[0][2]), "{said}");
+    }
+    assert!(!home.path("run").exists());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
+    let home = site();
+    let run = "--wrap 'rankwise run --strict --pattern ring:$((${SLURM_NTASKS:-4})) -- ./where'";
+    let mpirun = run.replace("./where", "mpirun ./where");
+    home.beside_slurm(&format!(
+        r#"{SET_UP}
+        sbatch -w n2 -n 1 -o other.out --wrap 'srun ./where; sleep 200'
+        until grep -qs rank other.out; do sleep 0.1; done
+        job shared -w n2,n5 -N 2 -n 3 {run}
+        job mpirun -w n2,n5 -N 2 -n 3 {mpirun}
+        job uneven -w n6,n7 -N 2 -n 3 --exclusive {run}
+        job single -w n6,n7 -N 2 -n 2 --ntasks-per-node 1 {run}
+        job wide -w n6,n7 -n 2 -c 2 {run}
+        job uncounted -w n6,n7 --exclusive {run}"#
+    ));
+    let sorted = |name: &str| {
+        let mut places = places(&home, name);
+        places.sort();
+        places.join(", ")
+    };
+    assert_eq!(sorted("other"), "n2 0");
+    assert_eq!([sorted("shared"), sorted("mpirun")], ["n2 1, n5 0, n5 1"; 2]);
+    assert_eq!(sorted("uneven"), "n6 0, n6 1, n7 0");
+    assert_eq!(sorted("single"), "n6 0, n7 0");
+    assert_eq!(sorted("wide"), "n6 0-1, n7 0-1");
+    assert_eq!(sorted("uncounted"), "n6 0, n6 1, n7 0, n7 1");
+}
+
+/// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
+fn a_launcher_follows_the_placement(variable: Option<&str>, launcher: &str, format: &str, by_hand: &str) {
+    let home = site();
+    let mpirun = home.build("partners", variable);
+    let [launcher, by_hand] = [launcher, by_hand].map(|line| line.replace("mpirun", &mpirun));
+    home.beside_slurm(&format!(
+        r#"{SET_UP}
+        rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
+        rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --format {format} --output f
+        job run {THREE_NODES} --wrap 'rankwise run --strict --no-rules --traffic pairs -- {launcher} ./where'
+        job mpi {THREE_NODES} --wrap 'rankwise run --strict --no-rules --traffic pairs --launcher "{launcher}" -- ./partners'
+        job hand {THREE_NODES} --wrap '{by_hand} ./where'"#
+    ));
+    let (planned, said) = (planned(&home, "placed.json"), home.read("mpi.out").replace('\t', ""));
+    assert_eq!([places(&home, "run"), places(&home, "hand")], [planned.clone(), planned.clone()]);
+    for (rank, place) in planned.iter().enumerate() {
+        assert!(said.contains(&format!("bound {rank} {}\n", &place[3..])), "{said}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn srun_follows_the_placement() {
+    let by_hand = "SLURM_HOSTFILE=f srun --distribution=arbitrary --cpu-bind=none rankwise bind --cpus f.cpus --";
+    a_launcher_follows_the_placement(None, "srun --mpi=pmix -n 6", "slurm", by_hand);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn open_mpi_4_follows_the_placement() {
+    a_launcher_follows_the_placement(None, "mpirun -np 6 -x PATH", "rankfile", "mpirun --rankfile f");
+}
+
+#[test]
+#[ignore = "needs root and Open MPI 5"]
+fn open_mpi_5_follows_the_placement() {
+    a_launcher_follows_the_placement(
+        Some("RANKWISE_TEST_OPEN_MPI_5"),
+        "mpirun",
+        "rankfile",
+        "mpirun --map-by rankfile:file=f",
+    );
+}
+
+#[test]
+#[ignore = "needs root and MPICH 5"]
+fn mpich_5_follows_the_placement() {
+    a_launcher_follows_the_placement(
+        Some("RANKWISE_TEST_MPICH_5"),
+        "mpirun",
+        "hydra",
+        "mpirun -f f -n 6 -rankmap $(cat f.rankmap)",
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
+    let (home, wrapper) = (site(), in_project("deploy/slurm/rankwise-sbatch").display().to_string());
+    home.beside_slurm(&format!(
+        r#"{SET_UP}
+        scontrol show topology | rankwise machine import printed - --slurm-conf slurm/slurm.conf --rule-set site
+        diff <(rankwise machine get printed | grep -v '"name"') <(rankwise machine get test | grep -v '"name"')
+        scontrol update NodeName=n[1-2,5] State=drain Reason=busy
+        submit() {{ name=$1; shift; {wrapper} --wait -o $name.out --exclusive "$@" --wrap 'srun ./where' 2>$name.said; }}
+        submit selected -N 3
+        submit own -N 2 -w n4,n6
+        kill -KILL $daemon
+        submit down -N 2"#
+    ));
+    assert!(home.read("selected.said").contains("Selected 3 nodes") && hosts(&home, "selected") == "n6 n7 n8");
+    assert_eq!(hosts(&home, "own"), "n4 n6");
+    assert!(home.read("down.said").contains("leaving the choice of nodes to Slurm") && ranks(&home, "down").len() == 2);
+}

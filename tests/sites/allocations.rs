@@ -1,0 +1,131 @@
+use serde_json::json;
+
+use super::*;
+
+/// Four nodes of two sockets, whose cores have the OS CPUs 0,4 / 2,6 / 1,5 / 3,7.
+fn interleaved() -> DescribedMachine {
+    let node_files = vec![(None, rankwise_api::NodeFile::read(&data("node-interleaved.xml")[..]).unwrap())];
+    rankwise_api::Import { node_files, ..Default::default() }.read(&data("tree-crlf.conf")[..]).unwrap().0
+}
+
+fn used(placed: &v1::Placement) -> Vec<String> {
+    let mut used: Vec<_> = (0..placed.hosts.len())
+        .map(|r| format!("{} {} {}", placed.hosts[r], placed.cores[r], placed.cpus[r]))
+        .collect();
+    used.sort();
+    used
+}
+
+#[test]
+fn a_job_keeps_to_its_cpus_and_tasks() {
+    let machine = interleaved();
+    let allocation =
+        json!([{"hosts": "n1", "cpus": "1-2,6"}, {"hosts": "n2", "cores": "3"}, {"hosts": "n3", "tasks": 1}]);
+    let placed = place(&machine, json!({"pattern": "ring:4", "allocation": allocation})).unwrap();
+    assert_eq!(used(&placed), ["n1 1 2,6", "n1 2 1", "n2 3 3,7", "n3 0 0,4"]);
+    let pairs =
+        place(&machine, json!({"pattern": "ring:2", "cpus_per_rank": 4, "allocation": [{"hosts": "n1", "tasks": 2}]}));
+    assert_eq!(used(&pairs.unwrap()), ["n1 0 0,2,4,6", "n1 2 1,3,5,7"]);
+    for (allocation, cause) in [
+        (allocation, "the job has 5 ranks, but the allocation has only 4"),
+        (json!([{"hosts": "n[1-4]", "cpus": "0,4", "tasks": 2}]), "n1 is to take 2 tasks"),
+        (json!([{"hosts": "n1", "cores": "4"}]), "n1 has no core 4"),
+        (json!([{"hosts": "n1"}, {"hosts": "n[1-2]"}]), "allocation 1: n1 has an earlier share"),
+        (json!([{"hosts": "n1", "cpus": "3-1"}]), "expected numbers"),
+        (json!([{"hosts": "n1", "cpus": "64"}]), "no core that a job may use"),
+    ] {
+        refused(place(&machine, json!({"pattern": "ring:5", "allocation": allocation})), cause);
+    }
+}
+
+#[test]
+fn a_node_without_os_numbers_takes_them_from_the_request() {
+    let machine = read("NodeName=n1 Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 CoreSpecCount=1").unwrap();
+    let allocation = json!([{"hosts": "n1", "cpus": "1-3,5-7", "cpu_order": "0,4,2,6,1,5,3,7"}]);
+    assert_eq!(
+        used(&place(&machine, json!({"pattern": "ring:2", "allocation": allocation})).unwrap()),
+        ["n1 1 2,6", "n1 2 1,5"]
+    );
+    let assumed = place(&machine, json!({"pattern": "ring:3", "launcher": "slurm"})).unwrap();
+    assert_eq!(used(&assumed), ["n1 0 0-1", "n1 1 2-3", "n1 2 4-5"]);
+    assert!(assumed.warnings[0].contains("no OS numbers"));
+}
+
+#[test]
+fn a_job_stays_on_one_island() {
+    for (file, nodes) in [("tree-islands.conf", "n[2-3],g[1-3]"), ("ring-basic.conf", "n[3-7]")] {
+        let machine = read(data(file)).unwrap();
+        let placed = place(&machine, json!({"pattern": "ring:3", "nodes": nodes})).unwrap();
+        assert!(placed.hosts.iter().all(|host| distance(&machine, host, &placed.hosts[0]).is_finite()));
+        refused(place(&machine, json!({"pattern": "ring:5"})), "no island has room for more than 4");
+        let (control, mut request) =
+            (Control::default(), v1::ScoreRequest { hosts: placed.hosts, cores: placed.cores, ..Default::default() });
+        let traffic = rankwise_api::job_traffic(None, None, "ring:3", &control).unwrap();
+        assert_eq!(rankwise_api::score(machine.cluster(), &traffic, &request, &control).unwrap().cost, placed.cost);
+        request.hosts[0] = "n1".into();
+        refused(rankwise_api::score(machine.cluster(), &traffic, &request, &control), "spans islands");
+    }
+}
+
+#[test]
+fn each_launcher_gets_the_same_placement() {
+    let (machine, allocation) = (interleaved(), json!([{"hosts": "n[1,3]", "cpus": "1-3,5-7", "tasks": 2}]));
+    let placed = |launcher: &str| {
+        place(&machine, json!({"pattern": "stencil:2x2,bytes=1x100", "allocation": allocation, "launcher": launcher}))
+    };
+    let files = |launcher| placed(launcher).unwrap().files.into_iter().map(|file| file.content).collect::<Vec<_>>();
+    let v1::Placement { hosts, cores, cpus, .. } = placed("").unwrap();
+    let by_rank = |line: &dyn Fn(usize) -> String| (0..4).map(|rank| line(rank) + "\n").collect::<String>();
+    let on = |host: &str| (0..4).filter(|&rank| hosts[rank] == host).collect::<Vec<_>>();
+    assert_eq!(files("rankfile"), [by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r] - 1))]);
+    assert_eq!(files("rankfile-unconfined"), [by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r]))]);
+    assert_eq!(files("slurm"), [by_rank(&|r| hosts[r].clone()), by_rank(&|r| cpus[r].clone())]);
+    let hydra = |host| {
+        format!(
+            "{host}:2 binding=user:{}\n",
+            on(host).iter().map(|&r| cpus[r].replace(',', "+")).collect::<Vec<_>>().join(",")
+        )
+    };
+    let lines = hosts.iter().map(|host| if host == "n1" { "0" } else { "1" }).collect::<Vec<_>>().join(",");
+    assert_eq!(files("hydra"), [hydra("n1") + &hydra("n3"), lines + "\n"]);
+    let cray = |host| {
+        let mut ranks = on(host);
+        ranks.sort_by_key(|&rank| cores[rank]);
+        format!("{},{}\n", ranks[0], ranks[1])
+    };
+    assert_eq!(files("cray"), [cray("n1") + &cray("n3")]);
+    assert_eq!(files("vcoord"), [by_rank(&|r| format!("({})", u8::from(hosts[r] == "n3")))]);
+    refused(placed("bgq"), "needs a torus of five dimensions");
+
+    // A rankfile is scored in the numbers that it was written in.
+    let (mut request, control) =
+        (rankwise_api::read_placement(files("rankfile")[0].as_bytes()).unwrap(), Control::default());
+    request.allocation = serde_json::from_value(allocation.clone()).unwrap();
+    let traffic = rankwise_api::job_traffic(None, None, "stencil:2x2,bytes=1x100", &control).unwrap();
+    assert_eq!(
+        rankwise_api::score(machine.cluster(), &traffic, &request, &control).unwrap().cost,
+        placed("").unwrap().cost
+    );
+}
+
+#[test]
+fn coordinates_count_from_the_corner_of_the_job() {
+    let lines = |dims: Value, nodes: &str, ranks: u32, launcher: &str| {
+        let described = json!({"network": {"torus": {"dims": dims, "hop_cost": 9}}, "node": {"levels": [{"name": "core", "count": 2, "cost": 1}]}});
+        let request = json!({"pattern": format!("ring:{ranks}"), "nodes": nodes, "launcher": launcher});
+        let placed = place(&read(described.to_string()).unwrap(), request).unwrap();
+        let mut lines: Vec<_> =
+            placed.files[0].content.lines().zip(placed.hosts).map(|(line, host)| format!("{host} {line}")).collect();
+        lines.sort();
+        lines.dedup();
+        lines
+    };
+    assert_eq!(
+        lines(json!([4, 4, 4]), "n[4,7,20,23]", 8, "vcoord"),
+        ["n20 (1,0,1)", "n23 (1,0,0)", "n4 (0,0,1)", "n7 (0,0,0)"]
+    );
+    assert_eq!(
+        lines(json!([4, 1, 1, 1, 2]), "n[4-5]", 4, "bgq"),
+        ["n4 0 0 0 0 0 0", "n4 0 0 0 0 0 1", "n5 0 0 0 0 1 0", "n5 0 0 0 0 1 1"]
+    );
+}
