@@ -112,8 +112,8 @@ fn switches(dice: &mut Dice, shape: Shape, size: u32) -> Wired {
         below.push((cost, hosts.into_iter().collect()));
     }
     while tops.len() > 1 && dice.below(12) > 0 {
-        let mut children: Vec<usize> = (0..dice.from(1, 4))
-            .filter_map(|_| (!tops.is_empty()).then(|| tops.swap_remove(dice.below(tops.len() as u32) as usize)))
+        let mut children: Vec<usize> = (0..dice.from(1, 4).min(tops.len() as u32))
+            .map(|_| tops.swap_remove(dice.below(tops.len() as u32) as usize))
             .collect();
         children.extend((shape == Shape::Tangle && dice.below(2) == 0).then(|| dice.below(all.len() as u32) as usize));
         let cost = children.iter().map(|&child| below[child].0).fold(0.0, f64::max) + f64::from(dice.below(20));
