@@ -36,8 +36,10 @@ pub(crate) fn write(path: Option<&Path>, content: impl FnOnce(&mut dyn Write) ->
 }
 
 pub(crate) fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
-    writeln!(out)
+    // A buffer of a known type takes the many small writes far faster.
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out).and_then(|()| out.flush())
 }
 
 /// Prints a result, as JSON or as the text that `plain` makes of it.

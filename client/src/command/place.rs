@@ -126,6 +126,8 @@ impl Place {
         output::warn(&placement.warnings);
         placement.selection.iter().for_each(|selection| output::tell(&select::describe(selection)));
         output::tell(&summary::of_placement(&placement));
+        // The process is about to end, which frees a million host names faster.
+        std::mem::forget(placement);
         Ok(())
     }
 }

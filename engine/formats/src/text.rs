@@ -63,26 +63,77 @@ impl<'a> Text<'a> {
 
     /// Calls `visit` with runs of whole lines, and with the count of lines so far, which it must keep up.
     pub(crate) fn blocks(self, mut visit: impl FnMut(&[u8], &mut u64) -> Result<(), Error>) -> Result<(), Error> {
-        let (mut reader, mut buffer, mut number, mut total) = (self.into_reader(), Vec::new(), 0, 0);
+        let (mut blocks, mut number) = (Blocks::new(self), 0);
+        while let Some(block) = blocks.next()? {
+            visit(&block, &mut number)?;
+        }
+        Ok(())
+    }
+
+    /// Passes each run of whole lines through `first`, and in order through `second`. While one run is read, those
+    /// before it are in the two stages.
+    pub(crate) fn in_stages<T: Send>(
+        self,
+        first: impl Fn(Vec<u8>) -> T + Sync,
+        mut second: impl FnMut(T) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        let (mut blocks, mut read, mut passed) = (Blocks::new(self), Ok(Some(Vec::new())), None);
         loop {
-            buffer.reserve(BLOCK_BYTES);
-            let fresh = reader.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut buffer).map_err(unreadable)?;
-            total += fresh as u64;
-            if total > MAX_TEXT_BYTES {
+            // A fault in an earlier run is reported before a failure to read.
+            let (block, earlier, mut taken) = (read.as_mut().ok().and_then(Option::take), passed.take(), Ok(()));
+            if block.is_none() && earlier.is_none() {
+                return read.map(drop);
+            }
+            let has_more = block.is_some();
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| taken = earlier.map_or(Ok(()), &mut second));
+                scope.spawn(|_| passed = block.map(&first));
+                if has_more {
+                    read = blocks.next();
+                }
+            });
+            taken?;
+        }
+    }
+}
+
+/// Cuts a text into runs of whole lines.
+struct Blocks<'a> {
+    /// Absent once it has ended.
+    reader: Option<Box<dyn Read + 'a>>,
+    /// The start of the next line.
+    left: Vec<u8>,
+    total: u64,
+}
+
+impl<'a> Blocks<'a> {
+    fn new(text: Text<'a>) -> Self {
+        Self { reader: Some(Box::new(text.into_reader())), left: Vec::new(), total: 0 }
+    }
+
+    fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
+        let Some(reader) = &mut self.reader else { return Ok(None) };
+        let mut block = std::mem::take(&mut self.left);
+        loop {
+            block.reserve(BLOCK_BYTES);
+            let fresh = reader.take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(unreadable)?;
+            self.total += fresh as u64;
+            if self.total > MAX_TEXT_BYTES {
                 return Err(Error(format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30)));
             }
             if fresh < BLOCK_BYTES {
-                return visit(&buffer, &mut number);
+                self.reader = None;
+                return Ok(Some(block));
             }
             // The last byte is never a cut, as it may be the CR of a CR LF.
-            let from = (buffer.len() - fresh).saturating_sub(1);
-            let searched = &buffer[from..buffer.len() - 1];
-            let end = memchr::memrchr2(b'\n', b'\r', searched).map(|at| from + at + 1);
-            if let Some(end) = end.map(|end| end + usize::from(buffer[end - 1..=end] == *b"\r\n")) {
-                visit(&buffer[..end], &mut number)?;
-                buffer.drain(..end);
-            } else if buffer.len() > MAX_LINE_BYTES {
-                return Err(Error::at(number + 1, format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
+            let from = (block.len() - fresh).saturating_sub(1);
+            let end = memchr::memrchr2(b'\n', b'\r', &block[from..block.len() - 1]).map(|at| from + at + 1);
+            if let Some(end) = end.map(|end| end + usize::from(block[end - 1..=end] == *b"\r\n")) {
+                self.left = block.split_off(end);
+                return Ok(Some(block));
+            }
+            if block.len() > MAX_LINE_BYTES {
+                return Err(Error(format!("a line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
             }
         }
     }

@@ -95,7 +95,8 @@ impl Hosts {
     }
 
     pub fn name(&self, index: u32) -> String {
-        self.names.get(index as usize).map_or_else(|| format!("n{index}"), |name| name.to_string())
+        let numbered = || ["n", itoa::Buffer::new().format(index)].concat();
+        self.names.get(index as usize).map_or_else(numbered, |name| String::from(&**name))
     }
 
     /// The position of a host.

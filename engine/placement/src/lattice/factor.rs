@@ -4,90 +4,149 @@
 //! axes, and a breadth-first search carries the coordinates outwards from there.
 
 use std::hint::black_box;
+use std::ops::Range;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::skeleton::Skeleton;
 use crate::Traffic;
 use crate::graph::NONE;
 
-/// How many ranks' data the search fetches at once.
+/// How many ranks' data the search fetches at once, and how many make a task.
 const AHEAD: usize = 64;
+const TASK: usize = 256;
 
 pub(super) struct Product {
     /// For each axis, the ranks on its line through the root, in the order found.
     pub(super) lines: Vec<Vec<u32>>,
-    /// For each rank and axis, an index into that line.
+    /// By rank: when the search reached it.
+    pub(super) turns: Vec<u32>,
+    /// For each turn and axis, an index into that line.
     pub(super) coordinates: Vec<u32>,
 }
 
-/// `None` unless the coordinates fill a box. Two ranks may still share a point of it.
-pub(super) fn factor(traffic: &Traffic, skeleton: &mut Skeleton, root: u32) -> Option<Product> {
-    let ranks = traffic.rank_count() as usize;
-    let (mut first, mut around) = (Vec::new(), Vec::new());
-    skeleton.neighbours(root, &mut first);
-    let axis_of = sort_into_axes(skeleton, root, &first)?;
-    let axes = axis_of.iter().max()? + 1;
-    if axes > ranks.ilog2() as usize {
-        return None;
-    }
-    let (mut lines, mut coordinates) = (vec![vec![root]; axes], vec![0; ranks * axes]);
-    let (mut queue, mut depth_of) = ([&[root], &first[..]].concat(), vec![NONE; ranks]);
-    depth_of[root as usize] = 0;
-    first.iter().for_each(|&rank| depth_of[rank as usize] = 1);
-    let mut own = vec![0; axes];
-    for next in 1..ranks {
-        let rank = *queue.get(next)?;
-        if next % AHEAD == 0 {
-            warm(traffic, &queue[next..queue.len().min(next + AHEAD)], &depth_of, &coordinates);
-        }
-        let depth = depth_of[rank as usize];
-        skeleton.neighbours(rank, &mut around);
-        // One axis means a path or a ring; anything else is just a graph.
-        if axes == 1 && around.len() > 2 {
-            return None;
-        }
-        own.fill(0);
-        let mut nearer = 0;
-        for &other in &around {
-            if depth_of[other as usize] == NONE {
-                depth_of[other as usize] = depth + 1;
-                queue.push(other);
-            } else if depth_of[other as usize] < depth {
-                // Each nearer neighbour is one step back on one axis, so together they show every coordinate.
-                let theirs = &coordinates[other as usize * axes..][..axes];
-                own.iter_mut().zip(theirs).for_each(|(own, &theirs)| *own = theirs.max(*own));
-                nearer += 1;
-            }
-        }
-        let mut moved = (0..axes).filter(|&axis| own[axis] > 0);
-        let on_line = match (moved.next(), moved.count()) {
-            (None, _) => Some(*axis_of.get(next - 1)?),
-            (Some(axis), 0) => Some(axis),
-            (_, more) if nearer > more => None,
-            _ => return None,
-        };
-        if let Some(axis) = on_line {
-            own[axis] = lines[axis].len() as u32;
-            lines[axis].push(rank);
-            lines.iter().try_fold(1, |volume, line| Some(volume * line.len()).filter(|&volume| volume <= ranks))?;
-        }
-        coordinates[rank as usize * axes..][..axes].copy_from_slice(&own);
-    }
-    (lines.iter().map(Vec::len).product::<usize>() == ranks).then_some(Product { lines, coordinates })
+/// What some ranks at one distance from the root show.
+#[derive(Default)]
+struct Finding {
+    coordinates: Vec<u32>,
+    /// The turns of those that lie on a line through the root, with its axis. Their place on it is not yet known.
+    on_lines: Vec<(usize, usize)>,
+    /// Their neighbours that are not yet reached, with repeats.
+    further: Vec<u32>,
 }
 
-/// Reads what the search is about to need for these ranks. In loops this short, the cache misses overlap.
-fn warm(traffic: &Traffic, ranks: &[u32], depth_of: &[u32], coordinates: &[u32]) {
-    let axes = coordinates.len() / depth_of.len();
-    let rows = || ranks.iter().map(|&rank| traffic.row(rank as usize)).filter(|row| !row.0.is_empty());
-    black_box(rows().fold(0, |sum, (partners, bytes)| sum ^ u64::from(partners[0]) ^ bytes[bytes.len() / 2].to_bits()));
-    let partners = rows().flat_map(|row| row.0.iter().take(32)).map(|&partner| partner as usize);
-    black_box(partners.fold(0, |sum, partner| sum ^ depth_of[partner] ^ coordinates[partner * axes]));
+struct Search<'a> {
+    traffic: &'a Traffic,
+    skeleton: &'a Skeleton<'a>,
+    /// Of each of the root's neighbours.
+    axis_of: Vec<usize>,
+    /// The ranks by turn.
+    queue: Vec<u32>,
+    found: Product,
+}
+
+/// `None` unless the coordinates fill a box. Two ranks may still share a point of it.
+pub(super) fn factor(traffic: &Traffic, skeleton: &Skeleton, root: u32) -> Option<Product> {
+    let (ranks, mut queue) = (traffic.rank_count() as usize, Vec::new());
+    skeleton.neighbours(root, &mut queue);
+    let axis_of = sort_into_axes(skeleton, root, &queue)?;
+    let axes = Some(axis_of.iter().max()? + 1).filter(|&axes| axes <= ranks.ilog2() as usize)?;
+    queue.insert(0, root);
+    let mut turns = vec![NONE; ranks];
+    (0..).zip(&queue).for_each(|(turn, &rank)| turns[rank as usize] = turn);
+    let found = Product { lines: vec![vec![root]; axes], turns, coordinates: vec![0; axes] };
+    let (mut level, mut search) = (1..queue.len(), Search { traffic, skeleton, axis_of, queue, found });
+    // The ranks at one distance need only those nearer, so they are looked at side by side.
+    while !level.is_empty() {
+        let look = |first: usize| search.look(first..level.end.min(first + TASK), level.start);
+        let findings: Option<Vec<Finding>> = match level.len() {
+            ..=TASK => look(level.start).map(|only| vec![only]),
+            _ => level.clone().into_par_iter().step_by(TASK).map(look).collect(),
+        };
+        findings?.into_iter().try_for_each(|finding| search.add(finding))?;
+        level = level.end..search.queue.len();
+    }
+    let volume = search.found.lines.iter().map(Vec::len).product::<usize>();
+    (search.queue.len() == ranks && volume == ranks).then_some(search.found)
+}
+
+impl Search<'_> {
+    /// The ranks with turns before `nearer_end` are nearer to the root than these.
+    fn look(&self, own_turns: Range<usize>, nearer_end: usize) -> Option<Finding> {
+        let (Product { lines, turns, coordinates }, mut around) = (&self.found, Vec::new());
+        let axes = lines.len();
+        let mut finding = Finding { coordinates: vec![0; own_turns.len() * axes], ..Default::default() };
+        for (turn, own) in own_turns.clone().zip(finding.coordinates.chunks_mut(axes)) {
+            if (turn - own_turns.start).is_multiple_of(AHEAD) && own_turns.len() > 2 {
+                self.warm(&self.queue[turn..own_turns.end.min(turn + AHEAD)]);
+            }
+            self.skeleton.neighbours(self.queue[turn], &mut around);
+            // One axis means a path or a ring; anything else is just a graph.
+            if axes == 1 && around.len() > 2 {
+                return None;
+            }
+            let mut nearer = 0;
+            for &other in &around {
+                match turns[other as usize] {
+                    NONE => finding.further.push(other),
+                    earlier if (earlier as usize) < nearer_end => {
+                        // Each nearer neighbour is one step back on one axis, so together they show every coordinate.
+                        let theirs = &coordinates[earlier as usize * axes..][..axes];
+                        own.iter_mut().zip(theirs).for_each(|(own, &theirs)| *own = theirs.max(*own));
+                        nearer += 1;
+                    }
+                    _ => {}
+                }
+            }
+            let mut moved = (0..axes).filter(|&axis| own[axis] > 0);
+            match (moved.next(), moved.count()) {
+                (None, _) => finding.on_lines.push((turn, *self.axis_of.get(turn - 1)?)),
+                (Some(axis), 0) => finding.on_lines.push((turn, axis)),
+                (_, more) if nearer > more => {}
+                _ => return None,
+            }
+        }
+        Some(finding)
+    }
+
+    /// Reads what the search is about to need for these ranks. In loops this short, the cache misses overlap.
+    fn warm(&self, ranks: &[u32]) {
+        let rows = || ranks.iter().map(|&rank| self.traffic.row(rank as usize)).filter(|row| !row.0.is_empty());
+        black_box(
+            rows().fold(0, |sum, (partners, bytes)| sum ^ u64::from(partners[0]) ^ bytes[bytes.len() / 2].to_bits()),
+        );
+        black_box(
+            rows()
+                .flat_map(|row| row.0.iter().take(32))
+                .fold(0, |sum, &partner| sum ^ self.found.turns[partner as usize]),
+        );
+    }
+
+    fn add(&mut self, finding: Finding) -> Option<()> {
+        let Product { lines, turns, coordinates } = &mut self.found;
+        coordinates.extend(finding.coordinates);
+        for (turn, axis) in finding.on_lines {
+            coordinates[turn * lines.len() + axis] = lines[axis].len() as u32;
+            lines[axis].push(self.queue[turn]);
+            lines
+                .iter()
+                .try_fold(1, |volume, line| Some(volume * line.len()).filter(|&volume| volume <= turns.len()))?;
+        }
+        // Whether a rank is new cannot be predicted, so the loop has no branch.
+        let mut end = self.queue.len();
+        self.queue.resize(end + finding.further.len(), 0);
+        for rank in finding.further {
+            let turn = &mut turns[rank as usize];
+            (self.queue[end], *turn, end) = (rank, (*turn).min(end as u32), end + usize::from(*turn == NONE));
+        }
+        self.queue.truncate(end);
+        Some(())
+    }
 }
 
 /// The axis of each of the root's neighbours, numbered from 0.
-fn sort_into_axes(skeleton: &mut Skeleton, root: u32, first: &[u32]) -> Option<Vec<usize>> {
+fn sort_into_axes(skeleton: &Skeleton, root: u32, first: &[u32]) -> Option<Vec<usize>> {
     let count = first.len();
     if count > skeleton.most_neighbours() {
         return None;

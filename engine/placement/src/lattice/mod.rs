@@ -83,13 +83,13 @@ impl Lattice {
     pub(crate) fn find(traffic: &Traffic) -> Option<Self> {
         // The rank with the fewest partners is no hub.
         let root = (0..traffic.rank_count()).min_by_key(|&rank| traffic.row(rank as usize).0.len())?;
-        Skeleton::guesses(traffic).find_map(|mut skeleton| {
-            let product = factor(traffic, &mut skeleton, root)?;
-            Self::new(traffic, &mut skeleton, &product)
+        Skeleton::guesses(traffic).find_map(|skeleton| {
+            let product = factor(traffic, &skeleton, root)?;
+            Self::new(traffic, &skeleton, &product)
         })
     }
 
-    fn new(traffic: &Traffic, skeleton: &mut Skeleton, product: &Product) -> Option<Self> {
+    fn new(traffic: &Traffic, skeleton: &Skeleton, product: &Product) -> Option<Self> {
         let (mut axes, mut positions, mut shift) = (Vec::new(), Vec::new(), 0);
         for line in &product.lines {
             let (kind, position_of) = order_line(traffic, skeleton, line)?;
@@ -106,7 +106,8 @@ impl Lattice {
             }
             (!std::mem::replace(&mut taken[number as usize], true)).then_some(point)
         };
-        let points = product.coordinates.chunks(axes.len()).map(point).collect::<Option<_>>()?;
+        let by_turn: Vec<u32> = product.coordinates.chunks(axes.len()).map(point).collect::<Option<_>>()?;
+        let points = product.turns.par_iter().with_min_len(CHUNK).map(|&turn| by_turn[turn as usize]).collect();
         let mut lattice = Self { axes, points };
         lattice.weigh(traffic);
         Some(lattice)
@@ -183,7 +184,7 @@ impl Lattice {
 
 /// What a line is, and each of its ranks' position along it. A ring is opened at its lightest edge. `None` if
 /// it is neither a chain nor nearly a clique.
-fn order_line(traffic: &Traffic, skeleton: &mut Skeleton, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
+fn order_line(traffic: &Traffic, skeleton: &Skeleton, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
     let index_of: FxHashMap<u32, u32> = line.iter().copied().zip(0..).collect();
     let (mut links, mut around) = (Vec::with_capacity(line.len()), Vec::new());
     for &rank in line {

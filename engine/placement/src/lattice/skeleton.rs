@@ -1,5 +1,7 @@
 //! Guesses at which of a job's edges are those of a grid, as opposed to diagonals and noise.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::Traffic;
 
 /// How many ranks' weights are sampled in looking for a gap between heavy and light edges.
@@ -18,18 +20,18 @@ const MOST_WITH_DIAGONALS: usize = 81;
 pub(super) struct Skeleton<'a> {
     traffic: &'a Traffic,
     floor: f64,
-    /// If diagonals are dropped: for each rank, its bit in the masks being made, or 0.
-    bit_of: Option<Vec<u8>>,
+    /// If diagonals are dropped: for each thread and rank, its bit in the masks being made, or 0.
+    bit_of: Option<Vec<Mutex<Vec<u8>>>>,
 }
 
 impl<'a> Skeleton<'a> {
     /// Those that keep the most edges come first.
     pub(super) fn guesses(traffic: &'a Traffic) -> impl Iterator<Item = Self> {
         let floors = floors(traffic);
-        let ranks = traffic.rank_count() as usize;
+        let scratch = || (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
         let kinds =
             [false, true].into_iter().flat_map(move |thin| floors.clone().into_iter().map(move |floor| (floor, thin)));
-        kinds.map(move |(floor, thin)| Self { traffic, floor, bit_of: thin.then(|| vec![0; ranks]) })
+        kinds.map(move |(floor, thin)| Self { traffic, floor, bit_of: thin.then(scratch) })
     }
 
     /// The most neighbours that a rank of a grid worth looking for has. Only rings and paths have diagonals.
@@ -43,17 +45,18 @@ impl<'a> Skeleton<'a> {
     }
 
     #[inline]
-    pub(super) fn neighbours(&mut self, rank: u32, found: &mut Vec<u32>) {
+    pub(super) fn neighbours(&self, rank: u32, found: &mut Vec<u32>) {
         found.clear();
         found.extend(self.heavy(rank));
-        if self.bit_of.is_some() && found.len() <= MOST_WITH_DIAGONALS {
-            self.drop_diagonals(rank, found);
+        if let Some(by_thread) = self.bit_of.as_ref().filter(|_| found.len() <= MOST_WITH_DIAGONALS) {
+            let own = &by_thread[rayon::current_thread_index().unwrap_or(0) % by_thread.len()];
+            self.drop_diagonals(rank, found, &mut own.lock().unwrap_or_else(PoisonError::into_inner));
         }
     }
 
     /// A diagonal neighbour shares with the rank just those partners that two closer neighbours both share.
-    fn drop_diagonals(&mut self, rank: u32, found: &mut Vec<u32>) {
-        let mut bit_of = self.bit_of.take().expect("diagonals are being dropped");
+    fn drop_diagonals(&self, rank: u32, found: &mut Vec<u32>, bit_of: &mut Vec<u8>) {
+        bit_of.resize(self.traffic.rank_count() as usize, 0);
         (1..).zip(found.iter()).for_each(|(bit, &other)| bit_of[other as usize] = bit);
         let shared = |&other: &u32| {
             let (mask, degree) = (self.heavy(other).filter(|&third| third != rank).chain([other]))
@@ -63,7 +66,6 @@ impl<'a> Skeleton<'a> {
         };
         let views: Vec<(u128, f64)> = found.iter().map(shared).collect();
         found.iter().for_each(|&other| bit_of[other as usize] = 0);
-        self.bit_of = Some(bit_of);
         let (mut own, mut closer) = (views.iter(), Vec::new());
         found.retain(|_| {
             let &(mask, closeness) = own.next().expect("each neighbour has a view");

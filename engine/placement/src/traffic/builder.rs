@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::{Rank, Traffic};
 use crate::Error;
+use crate::job::CHUNK;
 
 /// The most ranks in a job.
 pub const MAX_RANKS: u32 = 1 << 22;
@@ -112,13 +113,23 @@ impl TrafficBuilder {
     }
 }
 
-impl Traffic {
-    /// Sorts each row and adds up its repeats, in place. The first row is that of `first_rank`.
-    fn merge(&mut self, first_rank: usize) -> Result<(), Error> {
-        let (mut row, mut kept) = (Vec::new(), 0);
-        for index in 0..self.starts.len() - 1 {
+/// Some rows that follow each other, with their entries.
+struct Rows<'a> {
+    first_rank: usize,
+    starts: &'a mut [u32],
+    partners: &'a mut [u32],
+    exchanged: &'a mut [f64],
+}
+
+impl Rows<'_> {
+    /// Sorts each row and adds up its repeats, in place. The starts then count from these rows' first entry. Gives the
+    /// entries kept, and unless `symmetric` the bytes sent for each.
+    fn merge(self, symmetric: bool) -> Result<(usize, Vec<f64>), Error> {
+        let (mut row, mut kept, mut sent, first) = (Vec::new(), 0, Vec::new(), self.starts[0]);
+        for index in 0..self.starts.len() {
+            let end = self.starts.get(index + 1).map_or(self.partners.len(), |next| (next - first) as usize);
             row.clear();
-            row.extend(self.span(index).map(|at| (self.partners[at], self.exchanged[at])));
+            row.extend(((self.starts[index] - first) as usize..end).map(|at| (self.partners[at], self.exchanged[at])));
             // A stable sort makes both rows of a pair add its entries in the same order, so they round alike.
             row.sort_by_key(|&(partner, _)| partner);
             self.starts[index] = kept as u32;
@@ -126,31 +137,61 @@ impl Traffic {
                 let (mut out, mut back) = pair.iter().fold((0.0, 0.0), |(out, back), &(_, signed)| {
                     (out + f64::max(signed, 0.0), back + f64::max(-signed, 0.0))
                 });
-                match &mut self.sent {
-                    Some(sent) => sent.push(out),
-                    None => (out, back) = (out + back, out + back),
+                match symmetric {
+                    true => (out, back) = (out + back, out + back),
+                    false => sent.push(out),
                 }
                 if out > MAX_BYTES {
-                    let (from, to) = (first_rank + index, pair[0].0);
+                    let (from, to) = (self.first_rank + index, pair[0].0);
                     return Err(Error::Invalid(format!("rank {from} sends over {MAX_BYTES:e} bytes to rank {to}")));
                 }
                 (self.partners[kept], self.exchanged[kept]) = (pair[0].0, out + back);
                 kept += 1;
             }
         }
-        *self.starts.last_mut().expect("there is a rank") = kept as u32;
-        self.partners.truncate(kept);
+        Ok((kept, sent))
+    }
+}
+
+impl Traffic {
+    /// Merges the rows in runs, side by side, and closes the gaps. The first row is that of `first_rank`.
+    fn merge(&mut self, first_rank: usize) -> Result<(), Error> {
+        let (rows, symmetric) = (self.starts.len() - 1, self.sent.is_none());
+        let bounds: Vec<usize> = (0..rows).step_by(CHUNK).chain([rows]).map(|row| self.starts[row] as usize).collect();
+        let (mut partners, mut exchanged) = (&mut self.partners[..], &mut self.exchanged[..]);
+        let run = |(index, starts): (usize, _)| {
+            let (entries, all) = (..bounds[index + 1] - bounds[index], "the rows hold the entries");
+            let (partners, exchanged) =
+                (partners.split_off_mut(entries).expect(all), exchanged.split_off_mut(entries).expect(all));
+            Rows { first_rank: first_rank + index * CHUNK, starts, partners, exchanged }
+        };
+        let runs: Vec<Rows> = self.starts[..rows].chunks_mut(CHUNK).enumerate().map(run).collect();
+        let (merged, mut end): (Vec<_>, _) = (runs.into_par_iter().map(|run| run.merge(symmetric)).collect(), 0);
+        for ((starts, &from), merged) in self.starts[..rows].chunks_mut(CHUNK).zip(&bounds).zip(merged) {
+            let (kept, sent) = merged?;
+            if from != end {
+                self.partners.copy_within(from..from + kept, end);
+                self.exchanged.copy_within(from..from + kept, end);
+            }
+            self.sent.iter_mut().for_each(|all| all.extend(&sent));
+            starts.iter_mut().for_each(|start| *start += end as u32);
+            end += kept;
+        }
+        self.starts[rows] = end as u32;
+        self.partners.truncate(end);
         self.partners.shrink_to_fit();
-        self.exchanged.truncate(kept);
+        self.exchanged.truncate(end);
         self.exchanged.shrink_to_fit();
         Ok(())
     }
 
     fn followed_by(mut self, next: Self) -> Self {
-        self.starts.extend(next.starts[1..].iter().map(|start| start + self.partners.len() as u32));
-        self.partners.extend(next.partners);
-        self.exchanged.extend(next.exchanged);
-        self.sent.iter_mut().zip(next.sent).for_each(|(sent, more)| sent.extend(more));
+        // Most of the time goes on first touching the memory, which the threads share.
+        let before = self.partners.len() as u32;
+        self.starts.extend(next.starts[1..].iter().map(|start| start + before));
+        self.partners.par_extend(next.partners);
+        self.exchanged.par_extend(next.exchanged);
+        self.sent.iter_mut().zip(next.sent).for_each(|(sent, more)| sent.par_extend(more));
         self
     }
 }
