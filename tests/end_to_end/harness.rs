@@ -198,6 +198,10 @@ impl Daemon {
         self.process.wait().unwrap();
     }
 
+    pub(crate) fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub(crate) fn signal(&self, name: &str) {
         Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())]).succeeds();
     }

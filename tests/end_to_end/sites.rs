@@ -56,7 +56,7 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
 }
 
 fn a_run_is_recorded(variable: Option<&str>) {
-    let mut daemon = Daemon::start(Store::Sqlite);
+    let daemon = Daemon::start(Store::Sqlite);
     let mpirun = daemon.home.build("partners", variable);
     let launch = format!("{mpirun} --allow-run-as-root --oversubscribe --timeout 120 --mca btl self,vader -np 4");
     let profile = |daemon: &Daemon, line: &str| {
@@ -71,11 +71,19 @@ fn a_run_is_recorded(variable: Option<&str>) {
     profile(&daemon, &format!("idle -- {launch} true")).fails_with("the job recorded nothing");
     assert_eq!(profile(&daemon, "failed -- sh -c").arg("exit 7").with_input(b"").status.code(), Some(7));
 
-    daemon.terminate();
+    profile(&daemon, "a/b -- touch started").fails_with("cannot name");
+    profile(&daemon, "--output absent/run.mtx -- touch started").fails_with("cannot write");
+    assert!(!daemon.home.path("started").exists());
+    let ended = profile(&daemon, "ended -- sh -c")
+        .arg("trap 'exit 9' TERM; kill $PPID; while sleep 0.1; do :; done")
+        .with_input(b"");
+    assert_eq!(ended.status.code(), Some(9));
+
+    let late = format!("{launch} ./partners && kill -KILL {}", daemon.process_id());
+    let unstored = profile(&daemon, "late -- sh -c").arg(late).with_input(b"");
+    assert!(String::from_utf8_lossy(&unstored.stderr).contains("are kept in") && kept(&daemon) == 4, "{unstored:?}");
     profile(&daemon, &format!("--output run.mtx -- {launch} ./partners")).succeeds();
     assert!(daemon.home.read("run.mtx").starts_with("%%MatrixMarket"));
-    let unstored = profile(&daemon, &format!("late -- {launch} ./partners")).with_input(b"");
-    assert!(String::from_utf8_lossy(&unstored.stderr).contains("are kept in") && kept(&daemon) == 4, "{unstored:?}");
 }
 
 #[test]

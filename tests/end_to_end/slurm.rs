@@ -6,7 +6,8 @@ use crate::harness::*;
 
 /// Prints a rank's number, host, CPUs, and the digest of the rule file that its node has.
 const WHERE: &str = r#"#!/bin/sh
-echo "rank ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$SLURM_PROCID}} $(hostname) $(grep Cpus_allowed_list /proc/self/status | cut -f2)" \
+hydra=${MPI_LOCALRANKID+$PMI_RANK}
+echo "rank ${OMPI_COMM_WORLD_RANK:-${hydra:-$SLURM_PROCID}} $(hostname) $(grep Cpus_allowed_list /proc/self/status | cut -f2)" \
     "$(cksum <"${OMPI_MCA_coll_tuned_dynamic_rules_filename:-/dev/null}" | tr ' ' /)" "$@"
 "#;
 const NO_RULES: &str = "4294967295/0";
@@ -115,6 +116,49 @@ fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
     assert_eq!(sorted("uncounted"), "n6 0, n6 1, n7 0, n7 1");
 }
 
+#[test]
+#[ignore = "needs root"]
+fn a_job_starts_as_it_would_have_whatever_its_options() {
+    let home = site();
+    home.write("scontrol", "#!/bin/sh\nexit 1\n");
+    home.beside_slurm(&format!(
+        r#"{SET_UP}
+        run=$(command -v rankwise)' run --strict --pattern'
+        job array-%a -a 0-1 -w n1,n2 -N 2 -n 2 --wrap "touch at-\$SLURM_ARRAY_TASK_ID; until [ -e at-0 -a -e at-1 ]; do sleep 0.1; done
+            $run ring:2 -- ./where; rm at-\$SLURM_ARRAY_TASK_ID; while [ -e at-0 -o -e at-1 ]; do sleep 0.1; done"
+        job fewer -w n[1-3] -N 3 -n 4 --ntasks-per-node 2 --wrap "$run ring:4 -- where"
+        job each -w n[1-3] --exclusive --wrap "$run ring:3 -- srun ./where"
+        job counted -w n[1-3] --exclusive --wrap "$run ring:2 -- time srun -ln2 --comment test -- ./where | cut -d ' ' -f 2-"
+        job kept -w n1 -n 2 --export=XDG_CACHE_HOME --wrap "PMI_RANK=0 SLURM_EXACT=1 $run ring:2 --machine test@1 -- ./where"
+        job none -w n1 -n 2 --wrap "$run ring:2 -- srun --export=NONE ./where"
+        job listed -w n1,n2 -N 2 -n 2 --wrap "OMPI_MCA_mca_base_env_list=A=1 $run ring:2 -- mpirun ./where"
+        job own -w n1,n2 -n 4 --wrap 'rankwise run --pattern ring:4 -- srun --dist=cyclic ./where'
+        job shell -w n1,n2 -n 4 --wrap 'rankwise run --pattern ring:4 -- sh -c "srun ./where"'
+        chmod +x scontrol
+        job unbound {THREE_NODES} --wrap 'PATH=$PWD:$PATH rankwise run --traffic pairs -- ./where'"#
+    ));
+    let sorted = |name: &str| {
+        places(&home, name)
+            .into_iter()
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    assert_eq!([sorted("array-0"), sorted("array-1")], ["n1 0, n2 0", "n1 1, n2 1"]);
+    assert_eq!(sorted("fewer"), "n1 0, n1 1, n2 0, n3 0");
+    assert_eq!([sorted("each"), sorted("counted"), sorted("listed")], ["n1 0, n2 0, n3 0", "n1 0, n2 0", "n1 0, n2 0"]);
+    for name in ["kept", "none"] {
+        assert!(sorted(name) == "n1 0, n1 1" && ranks(&home, name)[0][2] != NO_RULES, "{name}");
+    }
+    assert_eq!([hosts(&home, "own"), hosts(&home, "shell")], ["n1 n2 n1 n2", "n1 n1 n2 n2"]);
+    let unbound = ranks(&home, "unbound");
+    assert!(
+        home.read("unbound.out").contains("the launcher binds them")
+            && (0..3).all(|rank| unbound[rank][0] == unbound[rank + 3][0])
+    );
+}
+
 /// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
 fn a_launcher_follows_the_placement(variable: Option<&str>, launcher: &str, format: &str, by_hand: &str) {
     let home = site();
@@ -182,6 +226,9 @@ fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
         submit() {{ name=$1; shift; {wrapper} --wait -o $name.out --exclusive "$@" --wrap 'srun ./where' 2>$name.said; }}
         submit selected -N 3
         submit own -N 2 -w n4,n6
+        held=$({wrapper} --parsable --hold -N 2 --wrap true)
+        scontrol show job $held | grep -q 'ReqNodeList=(null)'
+        {wrapper} --wait -N 2 <(echo '#!/bin/true')
         kill -KILL $daemon
         submit down -N 2"#
     ));

@@ -129,3 +129,12 @@ fn coordinates_count_from_the_corner_of_the_job() {
         ["n4 0 0 0 0 0 0", "n4 0 0 0 0 0 1", "n5 0 0 0 0 1 0", "n5 0 0 0 0 1 1"]
     );
 }
+
+#[test]
+fn a_job_takes_the_island_where_it_can_cost_least() {
+    let machine =
+        read("SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2\nSwitchName=top Switches=a,b\nSwitchName=c Nodes=m[1-2]")
+            .unwrap();
+    let placed = place(&machine, json!({"pattern": "ring:2"})).unwrap();
+    assert_eq!((placed.hosts, placed.optimal), (vec!["m1".into(), "m2".into()], true));
+}

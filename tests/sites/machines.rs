@@ -61,6 +61,18 @@ fn a_fault_is_named_with_its_line() {
         ("RingName=r Nodes=n[1-4]\nRingName=s Nodes=n[4-5]", "\"n4\" is in two"),
         ("- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: [n1]", "line 5"),
         ("- topology: t\n  flat: true", "a flat topology names no nodes"),
+        (
+            "NodeName=n1 Arch=x86_64 CoresPerSocket=2\n   CPUAlloc=0 CPUTot=4\n   Sockets=2",
+            "line 2: this is what `scontrol show nodes`",
+        ),
+        (
+            &format!(
+                "<topology>{}<object type='PU' os_index='0'/>{}</topology>",
+                "<object type='Group'>".repeat(40),
+                "</object>".repeat(40)
+            ),
+            "kinds of nested object",
+        ),
         ("tleaf 2 2 10 2", "ends before a cost"),
         ("deco 0 4", "must be one of: tleaf"),
         ("<topology><object type='Machine'>", "cut short"),
@@ -187,6 +199,7 @@ fn cores_come_from_slurm_conf_and_node_files() {
     assert!(matches!(&warnings[..], [stray, bare] if stray.contains("login") && bare.contains("n08")), "{warnings:?}");
     let (_, warnings) = DescribedMachine::read(&data("tree-basic.conf")[..], "", "").unwrap();
     assert!(warnings[0].contains("holds no cores"));
+    assert_eq!(read("NodeName=n1 Boards=2 Sockets=4 CoresPerSocket=3").unwrap().to_reply("", 0).cores_per_node, 12);
 }
 
 #[test]

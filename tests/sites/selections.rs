@@ -69,7 +69,9 @@ fn one_call_selects_and_places() {
     let placed = place(&machine, json!({"pattern": "ring:12", "select": {"busy": "n[1-7,11-20]"}})).unwrap();
     assert_eq!((placed.selection.unwrap().hostlist, placed.node_count), ("n[21-23]".into(), 3));
     let uneven = place(&machine, json!({"pattern": "ring:9", "select": {"free": "n[8-11]"}})).unwrap();
-    assert_eq!(uneven.selection.unwrap().hostlist, "n[8-11]");
+    assert_eq!(uneven.selection.unwrap().hostlist, "n[8,10-11]");
+    let large = place(&machine, json!({"pattern": "ring:5", "select": {"free": "n[8-9,63]", "count": 2}})).unwrap();
+    assert_eq!(large.selection.unwrap().hostlist, "n[8,63]");
     let wide =
         place(&machine, json!({"pattern": "ring:2", "cores_per_rank": 4, "select": {"free": "n[8-10,16]"}})).unwrap();
     assert_eq!(wide.selection.unwrap().hostlist, "n[10,16]");

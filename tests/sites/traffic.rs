@@ -49,6 +49,15 @@ fn a_file_reads_alike_however_it_is_saved() {
         ("csv", &directed, "# dst src bytes\n1.0e+00 0.0e+00 5.0e+00\n1.0e+00 3.0e+00 7.5e+00 # late\n"),
         ("csv", &directed, "\"a\",\"b\",\"c\"\n\"0\",\"1\",\"5\"\n\"3\",\"1\",\"7.5\"\n"),
         ("csv", &directed, "src,dst,bytes\n0,1,5\nsrc,dst,bytes\n3,1,7.5\n"),
+        ("csv", &directed, "Traffic from LAMMPS\n# bytes from rank i to rank j\n0,1,5\n3,1,7.5\n"),
+        ("csv", &directed, "src,dst,bytes,src_host,dst_host,op\n0,1,5,n1,n2,a;b\n3,1,7.5,n2,n1,\"x,y\"\n"),
+        (
+            "csv",
+            &directed,
+            "src_node,src_rank,dst_node,dst_rank,avg_bytes,Total bytes (B)\n9,0,9,1,1,5\n9,3,9,1,1,7.5\n",
+        ),
+        ("csv", &directed, "Bytes,SenderID,ReceiverID\n5,0,1\n7.5,3,1\n"),
+        ("csv", &directed, "id\tsrc\tdst\tbytes\tcount\n\t0\t1\t5\t3\n1\t3\t1\t7.5\t\n"),
         ("mat", &directed, "0 5 0 0 \r\n\r\n0\t0 0 0\n0 0 9 0\n0 7.5 0 0"),
         ("mat", &directed, "Bytes sent\n,0,1,2,3\n0,0,5,0,0\n1,0,0,0,0\n2,0,0,0,0\n3,0,7.5,0,0\n"),
         ("mat", &directed, "0;1;2;3\n0;5;0;0\n0;0;0;0\n0;0;0;0\n0;7.5;0;0\n"),
@@ -61,6 +70,11 @@ fn a_file_reads_alike_however_it_is_saved() {
     ] {
         assert_eq!(traffic(file, format, "").as_ref(), Ok(expected), "{file:?}");
     }
+    for (name, file) in [("a.mat", "0 5 0 0\n0 0 0 0\n0 0 0 0\n0 7.5 0 0\n"), ("a", "0 1 5\n3 1 7.5\n")] {
+        assert_eq!(traffic(format!("# bytes from i to j\nRun of today\n{file}"), "", name).unwrap(), directed);
+    }
+    refused(traffic("0,5,7\n5,0,9\n7,9,0\n", "", "sheet.csv"), "one of: csv, mat");
+    assert_eq!(traffic("0,1,2\n3,1,7.5\n0,1,3\n", "", "sheet.csv").unwrap(), directed);
     // A first row may count up and still be traffic.
     assert_eq!(traffic("0 1\n3 0\n", "mat", "").unwrap().1, Entries::from([((0, 1), 1.0), ((1, 0), 3.0)]));
     assert_eq!(traffic("0,5,0,0\n0,0,0,0\n0,0,0,0\n0,7.5,0,0\n", "", "sheet.csv").unwrap(), directed);
@@ -75,6 +89,9 @@ fn what_is_wrong_or_unclear_is_named() {
         ("csv", "0,1,5\n#REF!,2,3", "found \"#REF!\""),
         ("csv", "0,1,5\n1,,3", "line 2: expected a rank"),
         ("csv", "0,1,5\nTotal,,5", "line 2: expected a rank"),
+        ("csv", "0,NA,NA\n1,2,3", "line 1: expected a rank"),
+        ("csv", "bytes,one,other\n5,0,1", "may be a header of another order"),
+        ("csv", "src,dst,avg_bytes,max_bytes\n0,1,2,3", "or a header that names those"),
         ("csv", "0,1\n1,2", "line 1: expected 3 cells"),
         ("csv", "0,1,-5", "not a number of bytes"),
         ("csv", "0,1,nan", "not a number of bytes"),

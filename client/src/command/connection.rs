@@ -11,7 +11,7 @@ use rankwise::{Client, ErrorKind};
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Daemon {
     /// The daemon's address
-    #[arg(long, global = true, value_name = "ADDR", env = "RANKWISE_SERVER", default_value = rankwise_proto::DEFAULT_ADDRESS)]
+    #[arg(long, global = true, value_name = "ADDR", env = "RANKWISE_SERVER", default_value = rankwise_proto::DEFAULT_ADDRESS, value_parser = address)]
     server: String,
     /// A file with the token for writes [default: RANKWISE_ADMIN_TOKEN, or the token of a daemon on this host]
     #[arg(long, global = true, value_name = "FILE", env = "RANKWISE_TOKEN_FILE")]
@@ -19,6 +19,11 @@ pub(crate) struct Daemon {
     /// Give up on the daemon after this long, such as 2.5 (seconds) or 500ms
     #[arg(long, global = true, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+}
+
+/// A variable that is set but empty counts as absent.
+fn address(text: &str) -> Result<String> {
+    Ok(if text.is_empty() { rankwise_proto::DEFAULT_ADDRESS } else { text }.into())
 }
 
 /// Seconds, or a number with a unit.

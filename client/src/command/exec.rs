@@ -6,7 +6,8 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 
 use crate::connection::Daemon;
-use crate::delivery::{Delivery, Source};
+use crate::delivery::{Delivery, Source, exported, srun_exports};
+use crate::launch_line::{Found, LaunchLine};
 use crate::launcher::Launch;
 use crate::{output, process};
 
@@ -46,8 +47,14 @@ impl Exec {
                 output::tell(&format!("warning: {error:#}; starting the job with no rules"));
                 Vec::new()
             }
-            variables => variables?,
+            variables => exported(variables?),
         };
+        if let Found::Line(line) = LaunchLine::find(&self.line)
+            && line.is_srun()
+            && line.value("export").is_some_and(|limit| srun_exports(Some(limit), &variables).is_some())
+        {
+            output::tell("warning: srun's --export keeps the rules from the ranks; `rankwise run` would add them");
+        }
         match (self.dry_run, json) {
             (false, _) => {
                 return Ok(process::replace(Command::new(&self.line[0]).args(&self.line[1..]).envs(variables)));

@@ -1,40 +1,17 @@
 //! Finds the launcher in a command line, and which MPI library it starts.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rankwise_api::rules::Library;
 
+use crate::launch_line::executable;
 use crate::process;
 
 /// Programs that start a job on hosts of their own choosing.
 const SCHEDULERS: [&str; 9] = ["srun", "salloc", "sbatch", "qsub", "bsub", "aprun", "jsrun", "flux", "prun"];
-
-/// Options of srun and mpirun whose value may well be the name of a program.
-const TAKE_WORDS: [&str; 18] = [
-    "-J",
-    "--job-name",
-    "-p",
-    "--partition",
-    "-A",
-    "--account",
-    "-o",
-    "--output",
-    "-e",
-    "--error",
-    "-x",
-    "--prolog",
-    "--epilog",
-    "--task-prolog",
-    "--task-epilog",
-    "--map-by",
-    "--bind-to",
-    "-launcher",
-];
 
 /// A command line's first launcher, and the words that may be meant for one.
 pub(crate) struct Launch {
@@ -44,16 +21,12 @@ pub(crate) struct Launch {
     pub(crate) options: Vec<String>,
 }
 
-fn file_name(word: &str) -> &str {
+pub(crate) fn file_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
-}
-
 /// Distributions tell their launchers apart by a suffix.
-fn is_mpirun(word: &str) -> bool {
+pub(crate) fn is_mpirun(word: &str) -> bool {
     let (name, suffix) = file_name(word).split_once('.').unwrap_or((file_name(word), ""));
     matches!(name, "mpirun" | "mpiexec" | "orterun") && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
 }
@@ -86,29 +59,7 @@ impl Launch {
             && !is_mpirun(word)
             && !is_value
             && word.contains('/')
-            && is_executable(Path::new(word))
-    }
-
-    /// Where the program stands in a command line that starts with a launcher: at the first word that can be run, and is
-    /// not known to be an option's value.
-    pub(crate) fn program_at(line: &[OsString]) -> Option<usize> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let can_run = |word: &Path| match word.components().count() {
-            1 => std::env::split_paths(&path).any(|folder| is_executable(&folder.join(word))) || is_executable(word),
-            _ => is_executable(word),
-        };
-        let is_value = |at: usize| {
-            let [before, last] = [at.saturating_sub(2), at - 1].map(|at| line[at].to_string_lossy());
-            let takes_two = |word: &str| word.starts_with('-') && (word.ends_with("mca") || word.ends_with("env"));
-            takes_two(&before) || takes_two(&last) || TAKE_WORDS.contains(&last.as_ref())
-        };
-        (1..line.len())
-            .find(|&at| !line[at].to_string_lossy().starts_with('-') && !is_value(at) && can_run(Path::new(&line[at])))
-    }
-
-    /// Whether there is a launcher, as an argument of its own.
-    pub(crate) fn is_launcher(&self) -> bool {
-        self.is_argument
+            && executable(word.as_ref()).is_some()
     }
 
     /// The launcher's name, if it is a scheduler's.

@@ -6,6 +6,7 @@ mod documents;
 mod exec;
 mod input;
 mod job;
+mod launch_line;
 mod launcher;
 mod machine;
 mod machines;

@@ -1,11 +1,14 @@
-//! Runs the programs that the command consults, each for a limited time, and the one that it becomes.
+//! Runs other programs: those that the command consults, for a limited time, and jobs.
 
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 
 const MOST_OUTPUT: u64 = 64 << 20;
 
@@ -20,7 +23,7 @@ impl Finished {
     pub(crate) fn gist(&self) -> String {
         let text = String::from_utf8_lossy(&self.output);
         let words = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
-        let words = words.filter(|word| word.contains(char::is_alphabetic) && !word.contains(char::is_control));
+        let words = words.filter(|word| word.contains(char::is_alphanumeric) && !word.contains(char::is_control));
         words.take(40).collect::<Vec<_>>().join(" ")
     }
 }
@@ -28,7 +31,7 @@ impl Finished {
 /// Fails with `TimedOut` at `limit`. The program then has a moment to end what it started.
 pub(crate) fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
     // Files, since a pipe stays open for as long as any grandchild lives.
-    let files = [tempfile::tempfile()?, tempfile::tempfile()?];
+    let files = [memory_file(false)?, memory_file(false)?];
     let mut child = command.stdin(Stdio::null()).stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
     let Some(succeeded) = wait(&mut child, limit)? else {
         kill_process(Pid::from_child(&child), Signal::TERM)?;
@@ -44,6 +47,32 @@ pub(crate) fn run(command: &mut Command, limit: Duration) -> io::Result<Finished
         output.push(b'\n');
     }
     Ok(Finished { succeeded, output })
+}
+
+/// A file with no name, which needs no folder.
+pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
+    Ok(memfd_create("rankwise", if is_inherited { MemfdFlags::empty() } else { MemfdFlags::CLOEXEC })?.into())
+}
+
+/// Runs the program to its end, and passes on the signals that are meant for a job.
+pub(crate) fn attend(program: &mut Command) -> io::Result<ExitStatus> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let passed = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
+        let listeners = passed.map(|kind| signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener)));
+        let (mut listeners, mut child) = (listeners.into_iter().collect::<io::Result<Vec<_>>>()?, program.spawn()?);
+        loop {
+            for (kind, listener) in &mut listeners {
+                let has_come = tokio::time::timeout(Duration::from_millis(10), listener.recv()).await.is_ok();
+                // A terminal has sent its interrupt to the program too, and mpirun takes a second one as an order to abort.
+                if has_come && (*kind != Signal::INT || !io::IsTerminal::is_terminal(&io::stdin())) {
+                    kill_process(Pid::from_child(&child), *kind)?;
+                }
+            }
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+        }
+    })
 }
 
 /// Becomes the program. Returns only if it cannot, with the status that a shell would give.

@@ -12,8 +12,10 @@ use rankwise_api::counted;
 use rankwise_api::rules::Family;
 
 use crate::connection::Daemon;
+use crate::delivery::exported;
+use crate::launch_line::{Found, LaunchLine};
 use crate::launcher::Launch;
-use crate::{documents, input, output};
+use crate::{documents, input, output, process};
 
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -50,14 +52,16 @@ impl Profile {
                 launch.mpirun().unwrap_or_default()
             );
         }
+        self.check(name.as_deref(), daemon)?;
         let folder = tempfile::Builder::new().prefix("rankwise-profile-").tempdir_in(&self.folder);
         // A run may have taken hours, so its files stay until they are safe elsewhere.
         let folder =
             std::path::absolute(folder.with_context(|| format!("cannot write in {}", self.folder.display()))?.keep())?;
-        let mut job = Command::new(&self.line[0]);
-        job.args(&self.line[1..]).env("OMPI_MCA_pml_monitoring_filename", folder.join("rank"));
-        job.envs([("OMPI_MCA_pml_monitoring_enable", "2"), ("OMPI_MCA_pml_monitoring_enable_output", "3")]);
-        let status = job.status();
+        let settings =
+            [("enable", "2".into()), ("enable_output", "3".into()), ("filename", folder.join("rank").into())];
+        let variables = settings.map(|(name, value)| (format!("OMPI_MCA_pml_monitoring_{name}"), value));
+        let status =
+            process::attend(Command::new(&self.line[0]).args(&self.line[1..]).envs(exported(variables.into())));
         let is_empty = std::fs::remove_dir(&folder).is_ok();
         let status = status.with_context(|| format!("cannot run {}", self.line[0].display()))?;
         let kept = format!("the ranks' files are kept in {}", folder.display());
@@ -81,8 +85,25 @@ impl Profile {
         if self.name.is_some() || self.output.is_some() {
             return Ok(self.name.clone());
         }
-        let program = Launch::program_at(&self.line).and_then(|at| Path::new(&self.line[at]).file_name()?.to_str());
+        let line = if let Found::Line(line) = LaunchLine::find(&self.line) { Some(line) } else { None };
+        let program = line.as_ref().and_then(LaunchLine::program_name);
         Ok(Some(program.context("cannot tell which word is the program; give the profile a NAME before --")?.into()))
+    }
+
+    /// Finds before the run what would keep its profile from being saved.
+    fn check(&self, name: Option<&str>, daemon: &Daemon) -> Result<()> {
+        if let Some(path) = self.output.as_deref().filter(|path| *path != Path::new("-") && !path.exists()) {
+            tempfile::tempfile_in(Path::new(".").join(path).with_file_name(""))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let Some(name) = name else { return Ok(()) };
+        // The daemon looks at the token and the name before it refuses an empty file.
+        let empty = v1::PutTrafficRequest { name: name.into(), ..Default::default() };
+        let tried = daemon.write(async |client| match client.put_traffic(empty).await {
+            Err(error) if !error.to_string().contains("the file is empty") => Err(error),
+            _ => Ok(()),
+        });
+        tried.map_err(|error| anyhow::anyhow!("{error:#}; the job was not started, and --output needs no daemon"))
     }
 
     fn keep(&self, folder: &Path, name: Option<String>, daemon: &Daemon, json: bool) -> Result<()> {

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use rankwise_placement::{Hybrid, Job};
+use rankwise_placement::{Hybrid, Job, lower_bounds};
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::{Budget, Hostlist};
-use rankwise_topology::{Allocation, Cluster, CoreId, Holding, Location, Machine, Node, NodeId, cpu_list};
+use rankwise_topology::{Allocation, Cluster, CoreId, Holding, Location, Node, NodeId, cpu_list};
 
 use crate::{Error, Traffic, invalid};
 
 /// The most CPU and core numbers in all the shares of a request.
 const MOST_NUMBERS: usize = 1 << 26;
+
+/// The most islands with room among which one is chosen.
+const MOST_ISLANDS: usize = 64;
 
 /// By part of the machine, the nodes in it. A part with none is left out.
 pub(crate) type Nodes = BTreeMap<usize, Allocation>;
@@ -154,24 +157,32 @@ impl Share {
     }
 }
 
-/// The job on the first part of the machine that has room for it, and that part.
+/// The job on the island where its lower bound is least, and the least bound on any other.
 pub(crate) fn job<'a>(
     cluster: &'a Cluster,
     traffic: &'a Traffic,
     nodes: Nodes,
     hybrid: Hybrid,
-) -> Result<JobOn<'a>, Error> {
+) -> Result<(JobOn<'a>, Option<f64>), Error> {
     let (is_alone, ranks, mut roomiest, mut refusal) = (nodes.len() == 1, traffic.rank_count() as usize, None, None);
+    let mut jobs: Vec<JobOn> = Vec::new();
     for (part, allocation) in nodes {
-        let machine: &Machine = &cluster.parts()[part];
-        match Job::room_in(machine, &allocation, hybrid) {
-            Ok(room) if is_alone || room >= ranks as u64 => {
-                return Ok((part, Job::new(machine, traffic, allocation, hybrid)?));
-            }
-            Ok(room) => roomiest = roomiest.max(Some(room as usize)),
-            Err(error) => refusal = refusal.or(Some(error)),
+        let (machine, most) = (&cluster.parts()[part], MOST_ISLANDS - jobs.len());
+        match (!is_alone).then(|| Job::rooms(machine, &allocation, hybrid).map(|rooms| rooms.iter().sum::<usize>())) {
+            _ if most == 0 => break,
+            Some(Ok(room)) if room < ranks => roomiest = roomiest.max(Some(room)),
+            Some(Err(error)) => refusal = refusal.or(Some(error)),
+            _ => jobs.extend(
+                Job::on_islands(machine, traffic, allocation, hybrid, most)?.into_iter().map(|job| (part, job)),
+            ),
         }
     }
-    let spanning = roomiest.map(|room| rankwise_placement::Error::spanning_islands(ranks, room));
-    Err(spanning.or(refusal).map_or(invalid("the job has no nodes"), Into::into))
+    if jobs.len() < 2 {
+        let refusal = roomiest.map(|roomiest| rankwise_placement::Error::NoIsland { ranks, roomiest }).or(refusal);
+        return Ok((jobs.pop().ok_or_else(|| refusal.map_or(invalid("the job has no nodes"), Into::into))?, None));
+    }
+    let mut bounds: Vec<(f64, usize)> =
+        lower_bounds(&jobs.iter().map(|(_, job)| job).collect::<Vec<_>>()).into_iter().zip(0..).collect();
+    bounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok((jobs.swap_remove(bounds[0].1), Some(bounds[1].0)))
 }

@@ -56,11 +56,14 @@ impl Given<'_> {
         {
             return Err(invalid(format!("rank {rank} is on {}, outside the allocation", self.hosts[rank])));
         }
-        let mut allocation = nodes.remove(&part).ok_or_else(|| invalid("the job has no nodes"))?;
-        let holds_all = |island: &[NodeId]| located.iter().all(|(_, node)| island.binary_search(node).is_ok());
-        if located.iter().any(|at| at.0 != part) || !allocation.keep_island(machine, holds_all) {
-            return Err(invalid("the placement spans islands, between which there is no way"));
-        }
+        let all = nodes.remove(&part).ok_or_else(|| invalid("the job has no nodes"))?;
+        let holds_all = |island: &Vec<NodeId>| located.iter().all(|(_, node)| island.binary_search(node).is_ok());
+        let island = all.islands(machine).map(|mut islands| islands.find(holds_all));
+        let allocation = match island {
+            None if located.iter().all(|at| at.0 == part) => all,
+            Some(Some(island)) => all.narrowed(&island),
+            _ => return Err(invalid("the placement spans islands, between which there is no way")),
+        };
         let job = Job::new(machine, traffic, allocation, self.hybrid)?;
         let location = |(&(_, node), &core): (&(usize, NodeId), &u32)| {
             let usable = (self.confined && job.allocation().contains(node)).then(|| job.usable_cores(node));

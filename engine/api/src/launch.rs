@@ -84,7 +84,16 @@ impl Launcher {
                 vec![("MPICH_RANK_ORDER", slots.rank_order())]
             }
             Self::BlueGene => vec![("map", launchers::bgq_map(&coordinates(job, at), &slots().places()))],
-            Self::Fujitsu => vec![("vcoordfile", launchers::vcoord(&coordinates(job, at)))],
+            Self::Fujitsu => {
+                let coordinates = coordinates(job, at);
+                let extent = |d: usize| coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string();
+                let shape: Vec<String> = (0..coordinates[0].len()).map(extent).collect();
+                warnings.push(format!(
+                    "the file names no hosts: it is for a job of node={}, in the machine's order of dimensions",
+                    shape.join("x")
+                ));
+                vec![("vcoordfile", launchers::vcoord(&coordinates))]
+            }
         };
         reply.files = files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content }).collect();
         reply.warnings.append(&mut warnings);

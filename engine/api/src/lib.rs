@@ -69,6 +69,7 @@ impl From<rankwise_placement::Error> for Error {
     fn from(error: rankwise_placement::Error) -> Self {
         match error {
             rankwise_placement::Error::Invalid(cause) => Self::Invalid(cause),
+            rankwise_placement::Error::NoIsland { .. } => invalid(error),
             rankwise_placement::Error::Cancelled => Self::Cancelled,
             rankwise_placement::Error::Threads(_) => Self::Internal(error.to_string()),
         }

@@ -31,7 +31,8 @@ pub fn place(
     };
     start_time_limit(request.time_limit_seconds, control)?;
     let held = Shares::new(cluster, &request.allocation)?;
-    let (on, selection, cores_per_rank) = job(cluster, traffic, &held, request, control)?;
+    let Prepared { on, bound_elsewhere, selection, cores_per_rank } =
+        prepare(cluster, traffic, &held, request, control)?;
     let (job, machine) = (&on.1, on.1.machine());
     let launcher = Launcher::named(&request.launcher, job)?;
     let outcome = rankwise_placement::place(job, options, control)?;
@@ -43,6 +44,8 @@ pub fn place(
         Construction::Multilevel => "multilevel",
     };
     let (locations, score) = (outcome.placement.locations(), &outcome.score);
+    // Bounds that are summed in different orders may round apart.
+    let lower_elsewhere = bound_elsewhere.filter(|bound| bound * (1.0 + 1e-12) < score.lower_bound);
     let is_plain = held.is_empty()
         && cluster.node_types().iter().all(|node| *node.threads() == Threads::Each(1) && node.reserved().is_empty());
     let cpus = || locations.par_iter().with_min_len(4096).map(|&at| cpu_list::write(&held.cpus(&on, at))).collect();
@@ -55,9 +58,9 @@ pub fn place(
         node_count: outcome.placement.node_count() as u32,
         cost: score.cost,
         default_cost: score.default_cost,
-        lower_bound: score.lower_bound,
+        lower_bound: lower_elsewhere.unwrap_or(score.lower_bound),
         algorithm: algorithm.into(),
-        optimal: score.optimal,
+        optimal: score.optimal && lower_elsewhere.is_none(),
         time_limit_reached: outcome.cut_short,
         congestion: outcome.congestion.map(|loads| v1::Congestion {
             bytes: loads.bytes,
@@ -79,14 +82,21 @@ pub fn place(
     Ok(reply)
 }
 
-/// A request's job with its part of the machine, the nodes that were selected for it, and the cores of a rank.
-fn job<'a>(
+struct Prepared<'a> {
+    on: JobOn<'a>,
+    /// The least lower bound on any other island with room.
+    bound_elsewhere: Option<f64>,
+    selection: Option<v1::NodeSelection>,
+    cores_per_rank: u32,
+}
+
+fn prepare<'a>(
     cluster: &'a Cluster,
     traffic: &'a Traffic,
     held: &Shares,
     request: &v1::PlaceRequest,
     control: &Control,
-) -> Result<(JobOn<'a>, Option<v1::NodeSelection>, u32), Error> {
+) -> Result<Prepared<'a>, Error> {
     let with_width = |cores_per_rank| {
         let hybrid = Hybrid { ranks_per_node: request.ranks_per_node, cores_per_rank };
         let (nodes, selection) = match (&request.select, request.nodes.as_deref()) {
@@ -95,7 +105,8 @@ fn job<'a>(
                 .map(|(nodes, selection)| (nodes, Some(selection)))?,
             (None, nodes) => (held.nodes(nodes)?, None),
         };
-        Ok((allocation::job(cluster, traffic, nodes, hybrid)?, selection, cores_per_rank))
+        let (on, bound_elsewhere) = allocation::job(cluster, traffic, nodes, hybrid)?;
+        Ok(Prepared { on, bound_elsewhere, selection, cores_per_rank })
     };
     match (request.cores_per_rank, request.cpus_per_rank) {
         (Some(_), Some(_)) => Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both")),

@@ -1,7 +1,10 @@
-use rankwise_placement::{Hybrid, Job, Selection};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rankwise_placement::{Hybrid, Job, Selection, Work};
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::{self, Hostlist};
-use rankwise_topology::{Allocation, Cluster};
+use rankwise_topology::{Allocation, Cluster, NodeId};
 
 use crate::allocation::{Nodes, Shares};
 use crate::{Control, Error, counted, invalid};
@@ -15,7 +18,7 @@ pub fn select_nodes(
     control: &Control,
 ) -> Result<v1::NodeSelection, Error> {
     let free = free_nodes(cluster, &Shares::new(cluster, &[])?, request.free.as_deref(), request.busy.as_deref())?;
-    let (part, selection) = best(cluster, &free, request.count as usize, control)?;
+    let (part, selection) = best(cluster, &free, request.count as usize, &Work::new(control))?;
     Ok(to_wire(cluster, part, &selection))
 }
 
@@ -27,34 +30,56 @@ pub(crate) fn select_for(
     select: &v1::Select,
     control: &Control,
 ) -> Result<(Nodes, v1::NodeSelection), Error> {
-    let mut free = free_nodes(cluster, shares, select.free.as_deref(), select.busy.as_deref())?;
-    let (ranks, most) = (ranks as usize, keep_roomy(cluster, &mut free, hybrid, 1)?);
-    let mut count = select.count.map_or(ranks.div_ceil(most.max(1)), |count| count as usize);
-    // Where nodes differ in size, the nearest ones may not hold the job. So those that surely do come first.
-    let mut roomy = free.clone();
-    keep_roomy(cluster, &mut roomy, hybrid, ranks.div_ceil(count.max(1)))?;
-    let mut found = best(cluster, &roomy, count, control).or_else(|_| best(cluster, &free, count, control));
-    loop {
-        let (part, selection) = found?;
-        let mut nodes = free[&part].clone();
-        nodes.retain(|node| selection.nodes.binary_search(&node).is_ok());
-        let room = Job::room_in(&cluster.parts()[part], &nodes, hybrid)? as usize;
-        if select.count.is_some() || room >= ranks {
-            return Ok((Nodes::from([(part, nodes)]), to_wire(cluster, part, &selection)));
-        }
-        count += (ranks - room).div_ceil(most);
-        found = best(cluster, &free, count, control);
+    let (free, work) =
+        (free_nodes(cluster, shares, select.free.as_deref(), select.busy.as_deref())?, Work::new(control));
+    let (ranks, wanted) = (ranks as usize, select.count.map(|count| count as usize));
+    let rooms: BTreeMap<usize, _> =
+        free.iter().map(|(&part, nodes)| (part, Job::rooms(&cluster.parts()[part], nodes, hybrid))).collect();
+    if let Some(Err(error)) = rooms.values().next().filter(|_| rooms.values().all(Result::is_err)) {
+        return Err(error.clone().into());
     }
-}
-
-/// Keeps the nodes that hold at least so many ranks, and gives the most that any holds.
-fn keep_roomy(cluster: &Cluster, free: &mut Nodes, hybrid: Hybrid, least: usize) -> Result<usize, Error> {
-    let (mut most, mut refusal) = (None, None);
-    free.retain(|&part, nodes| {
-        let kept = Job::keep_roomy(&cluster.parts()[part], nodes, hybrid, least);
-        kept.map(|own| most = most.max(Some(own))).map_err(|error| refusal = Some(error)).is_ok()
+    let room = |part: usize, node| {
+        rooms.get(&part).and_then(|rooms| Some(rooms.as_ref().ok()?[free[&part].position(node)?])).unwrap_or(0)
+    };
+    let with_room = |least: usize| {
+        let mut roomy = free.clone();
+        roomy.iter_mut().for_each(|(&part, nodes)| nodes.retain(|node| room(part, node) >= least.max(1)));
+        roomy
+    };
+    // The fewest nodes that hold the job are the largest of some island.
+    let largest = |(part, mut nodes): (usize, Vec<NodeId>)| {
+        nodes.sort_by_key(|&node| Reverse(room(part, node)));
+        let mut held = 0;
+        let is_enough = |&node: &NodeId| {
+            held += room(part, node);
+            held >= ranks
+        };
+        let fewest = nodes.iter().position(is_enough)? + 1;
+        let mut taken = nodes.get(..wanted.unwrap_or(fewest)).filter(|taken| taken.len() >= fewest)?.to_vec();
+        taken.sort_unstable();
+        Some((part, taken))
+    };
+    let islands = free.iter().flat_map(|(&part, nodes)| {
+        let each = nodes.islands(&cluster.parts()[part]);
+        let only = each.is_none().then(|| nodes.nodes().collect());
+        each.into_iter().flatten().chain(only).map(move |island| (part, island))
     });
-    refusal.filter(|_| most.is_none()).map_or(Ok(most.unwrap_or(0)), |error| Err(error.into()))
+    let largest = islands.filter_map(largest).min_by_key(|(_, nodes)| nodes.len());
+    let count = largest.as_ref().map(|(_, nodes)| nodes.len()).or(wanted);
+    let count =
+        count.ok_or_else(|| invalid(format!("no island has room for {} on its free nodes", counted(ranks, "rank"))))?;
+    let (mut part, mut selection) = best(cluster, &with_room(1), count, &work)?;
+    // The nearest nodes may be too small. Any of the mean size will do, and failing those the largest, wherever they lie.
+    if let Some((own, nodes)) =
+        largest.filter(|_| selection.nodes.iter().map(|&node| room(part, node)).sum::<usize>() < ranks)
+    {
+        let (least, only) = (selection.distance_sum, Nodes::from([(own, free[&own].narrowed(&nodes))]));
+        let is_exact = selection.optimal;
+        (part, selection) = best(cluster, &with_room(ranks.div_ceil(count)), count, &work)
+            .or_else(|_| best(cluster, &only, count, &work))?;
+        selection.optimal = is_exact && selection.distance_sum == least;
+    }
+    Ok((Nodes::from([(part, free[&part].narrowed(&selection.nodes))]), to_wire(cluster, part, &selection)))
 }
 
 fn free_nodes(cluster: &Cluster, shares: &Shares, free: Option<&str>, busy: Option<&str>) -> Result<Nodes, Error> {
@@ -85,13 +110,13 @@ fn free_nodes(cluster: &Cluster, shares: &Shares, free: Option<&str>, busy: Opti
     Ok(nodes)
 }
 
-fn best(cluster: &Cluster, free: &Nodes, count: usize, control: &Control) -> Result<(usize, Selection), Error> {
+fn best(cluster: &Cluster, free: &Nodes, count: usize, work: &Work) -> Result<(usize, Selection), Error> {
     if count == 0 {
         return Err(invalid("count must be at least 1"));
     }
     let (mut best, mut optimal) = (None::<(usize, Selection)>, true);
     for (&part, nodes) in free {
-        if let Some(found) = rankwise_placement::select(&cluster.parts()[part], nodes, count, control)? {
+        if let Some(found) = rankwise_placement::select(&cluster.parts()[part], nodes, count, work)? {
             optimal &= found.optimal;
             best = best.filter(|best| !found.beats(&best.1)).or(Some((part, found)));
         }

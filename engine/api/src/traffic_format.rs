@@ -44,12 +44,13 @@ impl Format {
             () if text.head().trim_ascii().is_empty() => return Err(invalid("the file is empty")),
             () if matrix_market::recognises(text) => return Ok(Self::MatrixMarket),
             () if monitoring::recognises(text) => return Ok(Self::Monitoring),
-            () if edge_list::has_header(text) => return Ok(Self::Csv),
             () => {}
         }
         let by_name = Self::of_extension(file_name);
         // A spreadsheet calls a whole matrix CSV too.
-        if let Some(format) = by_name.filter(|&format| format != Self::Csv) {
+        if let Some(format) =
+            by_name.filter(|&format| format != Self::Csv).or(edge_list::has_header(text).then_some(Self::Csv))
+        {
             return Ok(format);
         }
         let looks = [
@@ -67,7 +68,7 @@ impl Format {
             let named = FORMATS.iter().filter(|(_, format)| formats.contains(format));
             named.map(|&(name, _)| name).collect::<Vec<_>>().join(", ")
         };
-        match (&sound[..], by_name) {
+        match (&sound[..], by_name.filter(|_| sound.len() < 2 || !dense_matrix::has_empty_diagonal(text))) {
             (&[format], _) | (_, Some(format)) => Ok(format),
             ([], None) => Err(invalid(format!(
                 "cannot tell the file's format; name the format, one of: {}",

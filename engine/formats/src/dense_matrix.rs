@@ -13,6 +13,11 @@ pub fn recognises(text: &Text) -> bool {
     is_square && rows[1..].iter().all(|row| row.len() == last.len()) && rows[0].len().abs_diff(last.len()) <= 1
 }
 
+/// Whether no rank sends to itself, as is usual in a matrix and rare in anything else.
+pub fn has_empty_diagonal(text: &Text) -> bool {
+    sample(text).0.iter().enumerate().all(|(at, row)| row.get(at).is_some_and(|cell| byte_count(cell) == Ok(0.0)))
+}
+
 /// Whether the cells count up from 0 or 1, as a header of ranks does.
 fn counts_up(cells: &[std::borrow::Cow<[u8]>]) -> bool {
     let from = |first: u32| cells.iter().zip(first..).all(|(cell, number)| byte_count(cell) == Ok(number.into()));
@@ -50,11 +55,8 @@ pub fn read(text: Text) -> Result<Profile, Error> {
 
 impl Reader {
     fn line(&mut self, line: &[u8]) -> Result<(), String> {
-        let mut cells = row(line);
-        if line.contains(&b'\t') {
-            cells.retain(|cell| !cell.is_empty());
-        }
-        if cells.is_empty() || (self.shape.is_none() && self.heading(&cells)) {
+        let cells = row(line);
+        if cells.is_empty() || (self.shape.is_none() && self.heading(line, &cells)) {
             return Ok(());
         }
         let is_named = !is_number(&cells[0]) || self.columns == Some(cells.len() - 1);
@@ -78,7 +80,7 @@ impl Reader {
     }
 
     /// Whether a row above the first is a title or a header.
-    fn heading(&mut self, cells: &Row) -> bool {
+    fn heading(&mut self, line: &[u8], cells: &Row) -> bool {
         let has_corner = !is_number(&cells[0]);
         let is_first = self.doubtful.is_none() && self.columns.is_none();
         if is_first && !has_corner && counts_up(cells) {
@@ -86,7 +88,7 @@ impl Reader {
             self.columns = Some(cells.len());
         } else if is_first && has_corner && counts_up(&cells[1..]) && !cells[0].iter().any(u8::is_ascii_digit) {
             self.columns = Some(cells.len() - 1);
-        } else if !is_heading(cells) {
+        } else if !is_heading(line) {
             return false;
         }
         true

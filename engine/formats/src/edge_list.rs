@@ -2,99 +2,176 @@
 
 use rankwise_placement::{Rank, TrafficBuilder};
 
-use crate::rows::{Row, is_heading, row, sample};
-use crate::text::{byte_count, quoted, rank};
+use crate::rows::{Row, Separator, is_heading, row, sample, separator, split, without_comment};
+use crate::text::{all_lines, byte_count, quoted, rank};
 use crate::{Error, Profile, Text};
 
-const COLUMNS: [(&str, &[&str]); 3] = [
-    ("src", &["src", "source", "from", "sender", "send", "origin", "row", "i"]),
-    ("dst", &["dst", "dest", "destination", "to", "target", "receiver", "recv", "col", "column", "j"]),
-    ("bytes", &["bytes", "weight", "size", "volume", "value", "traffic", "amount"]),
+/// The names of each column, in order of preference.
+const NAMES: [&[&str]; 3] = [
+    &["src", "source", "from", "sender", "send", "origin", "row", "i", "rank"],
+    &["dst", "dest", "destination", "to", "target", "receiver", "recv", "peer", "partner", "col", "column", "j"],
+    &[
+        "bytes",
+        "totalbytes",
+        "bytestotal",
+        "bytessent",
+        "sentbytes",
+        "nbytes",
+        "numbytes",
+        "weight",
+        "volume",
+        "size",
+        "value",
+        "traffic",
+        "amount",
+    ],
 ];
+/// What may stand beside the name of a rank's column, likewise.
+const ADDITIONS: [&str; 6] = ["rank", "", "id", "task", "proc", "process"];
 
 pub fn recognises(text: &Text) -> bool {
     let (rows, _) = sample(text);
-    has_header(text) || (!rows.is_empty() && rows.iter().all(|row| row.len() == COLUMNS.len()))
+    let is_named = || text.head_lines().take_while(|line| is_heading(line)).any(|line| Header::of(line).is_some());
+    rows.first().is_some_and(|first| {
+        rows.iter().all(|row| row.len() == first.len()) && (first.len() == NAMES.len() || is_named())
+    })
 }
 
-/// Whether the file names its columns, which leaves no doubt of its format.
+/// Whether the file names its columns in a way that leaves no doubt of its format.
 pub fn has_header(text: &Text) -> bool {
-    let mut headings = text.head_lines().map(|line| row(without_mark(line))).take_while(is_heading);
-    headings.any(|cells| Columns::named(&cells).is_some())
-}
-
-/// NumPy writes a header as a comment.
-fn without_mark(line: &[u8]) -> &[u8] {
-    line.strip_prefix(b"#").map(<[u8]>::trim_ascii).filter(|rest| Columns::named(&row(rest)).is_some()).unwrap_or(line)
+    let mut headings = text.head_lines().take_while(|line| is_heading(line));
+    headings.any(|line| Header::of(line).is_some_and(|header| header.is_sure))
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Columns {
+struct Header {
     places: [usize; 3],
     width: usize,
+    separator: Separator,
+    /// A comment, or words with blanks between, may be a sentence. It is a header only if the next row fits it.
+    is_sure: bool,
 }
 
-impl Columns {
-    const PLAIN: Self = Self { places: [0, 1, 2], width: 3 };
+/// The place of each column that the cells name.
+fn places(cells: &Row) -> [Option<usize>; 3] {
+    let plain = |cell: &[u8]| {
+        let before_unit = cell.split(|byte| b"([".contains(byte)).next().unwrap_or_default();
+        before_unit
+            .iter()
+            .filter(|byte| byte.is_ascii_alphanumeric())
+            .map(|byte| char::from(byte.to_ascii_lowercase()))
+            .collect()
+    };
+    let given: Vec<String> = cells.iter().take(256).map(|cell| plain(cell)).collect();
+    let place = |(added, name): (&str, &str)| {
+        given.iter().position(|cell| [cell.strip_suffix(added), cell.strip_prefix(added)].contains(&Some(name)))
+    };
+    [0, 1, 2].map(|column| {
+        let additions = if column < 2 { &ADDITIONS[..] } else { &[""] };
+        NAMES[column].iter().flat_map(|&name| additions.iter().map(move |&added| (added, name))).find_map(place)
+    })
+}
 
-    /// A name may have more words, as in `Source rank` or `total_bytes`. Of three columns, two names are enough.
-    fn named(cells: &Row) -> Option<Self> {
-        let names: Vec<String> =
-            cells.iter().take(256).map(|cell| String::from_utf8_lossy(cell).to_lowercase()).collect();
-        let words =
-            |at: usize| names[at].split(|c: char| !c.is_alphanumeric()).map(|word| word.trim_end_matches("rank"));
-        let mut places = [None; 3];
-        // The bytes first, since `bytes to send` is no sender.
-        for column in [2, 0, 1] {
-            let find = |known: &&str| {
-                (0..names.len()).find(|&at| !places.contains(&Some(at)) && words(at).any(|word| word == *known))
-            };
-            places[column] = COLUMNS[column].1.iter().find_map(find);
-        }
-        let left = (0..names.len()).find(|&at| !places.contains(&Some(at)));
-        let left = left.filter(|_| names.len() == 3 && places.iter().flatten().count() == 2);
-        let [src, dst, bytes] = places.map(|place| place.or(left));
-        Some(Self { places: [src?, dst?, bytes?], width: cells.len() })
+impl Header {
+    /// NumPy writes one as a comment.
+    fn of(line: &[u8]) -> Option<Self> {
+        let comment = line.trim_ascii_start().strip_prefix(b"#");
+        let line = without_comment(comment.unwrap_or(line));
+        let (separator, cells) = (separator(line), split(line, separator(line)));
+        let [src, dst, bytes] = places(&cells);
+        let is_sure = comment.is_none() && separator.is_some();
+        Some(Self { places: [src?, dst?, bytes?], width: cells.len(), separator, is_sure })
     }
+}
+
+struct Reader {
+    builder: TrafficBuilder,
+    header: Option<Header>,
+    /// The last line above the data that is no header, until the data starts.
+    title: Option<Vec<u8>>,
 }
 
 /// `rank_count` serves a job whose last ranks are silent.
 pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
-    let (mut builder, mut header, mut width) = (TrafficBuilder::new(false), None::<Columns>, None);
-    text.lines(|_, line| {
-        let mut cells = row(without_mark(line));
-        if is_heading(&cells) {
+    let mut reader = Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
+    // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
+    text.blocks(|block, number| {
+        all_lines(block).try_for_each(|line| {
+            *number += 1;
+            reader.line(line).map_err(|cause| Error::at(*number, cause))
+        })
+    })?;
+    match (rank_count, reader.builder.ranks_seen()) {
+        (_, 0) => Err(Error("the file has no row of src, dst and bytes".into())),
+        (given, seen) => Ok(Profile { traffic: reader.builder.build(given.unwrap_or(seen))?, warnings: Vec::new() }),
+    }
+}
+
+impl Reader {
+    fn line(&mut self, whole: &[u8]) -> Result<(), String> {
+        let line = without_comment(whole);
+        if self.title.is_some() && self.is_above_data(whole, line)? {
+            return Ok(());
+        }
+        let (cells, places, width) = match self.header {
+            Some(Header { places, width, separator, .. }) if (places, width) != ([0, 1, 2], 3) => {
+                (split(line, separator), places, width)
+            }
+            _ => (row(line), [0, 1, 2], 3),
+        };
+        if cells.is_empty() {
+            return Ok(());
+        }
+        let entry = || {
+            if cells.len() > width || places.iter().any(|&place| place >= cells.len()) {
+                return Err(format!(
+                    "expected {width} cells with src, dst and bytes, or a header that names those, and no separator inside \
+                     a number; found {} in {}",
+                    cells.len(),
+                    quoted(line.trim_ascii())
+                ));
+            }
+            Ok((whole_rank(&cells[places[0]])?, whole_rank(&cells[places[1]])?, byte_count(&cells[places[2]])?))
+        };
+        match entry() {
+            Ok((src, dst, bytes)) => self.builder.add(src, dst, bytes).map_err(|error| error.to_string()),
             // Joined files repeat the header.
-            if let Some(named) = Columns::named(&cells) {
-                (header, width) = (Some(named), width.filter(|_| header == Some(named)));
-                return Ok(());
-            }
-            if width.is_none() || cells.is_empty() {
-                return Ok(());
-            }
+            Err(cause) => Header::of(line).map(|again| self.header = Some(again)).ok_or(cause),
         }
-        if header.is_none_or(|header| header == Columns::PLAIN) && line.contains(&b'\t') {
-            cells.retain(|cell| !cell.is_empty());
+    }
+
+    fn is_above_data(&mut self, whole: &[u8], line: &[u8]) -> Result<bool, String> {
+        let is_empty = row(line).is_empty();
+        if let Some(header) =
+            Header::of(whole).filter(|header| header.is_sure || !self.header.is_some_and(|known| known.is_sure))
+        {
+            self.header = Some(header);
+            return Ok(true);
         }
-        let Columns { places, width: named } = header.unwrap_or(Columns::PLAIN);
-        // A first column that counts the rows may have no name.
-        let is_counted = header.is_some() && cells.len() == named + 1 && cells[0][..] == *b"0" && line.contains(&b'\t');
-        let most = *width.get_or_insert(named + usize::from(is_counted));
-        if cells.len() > most || places.iter().any(|place| place + most - named >= cells.len()) {
+        if is_empty {
+            return Ok(true);
+        }
+        self.header.take_if(|header| !header.is_sure && split(line, header.separator).len() != header.width);
+        if self.header.is_none() && is_heading(line) {
+            self.title = Some(line.into());
+            return Ok(true);
+        }
+        let title = self
+            .title
+            .take()
+            .filter(|title| self.header.is_none() && separator(title) == separator(line))
+            .unwrap_or_default();
+        let named = Some(row(&title))
+            .filter(|cells| cells.len() == NAMES.len())
+            .map(|cells| places(&cells))
+            .unwrap_or_default();
+        if (0..3).any(|column| named[column].is_some_and(|place| place != column)) {
             return Err(format!(
-                "expected {most} cells with src, dst and bytes, and no separator inside a number; found {} in {}",
-                cells.len(),
-                quoted(line)
+                "{} above it may be a header of another order; name the columns src, dst and bytes",
+                quoted(&title)
             ));
         }
-        let [src, dst, bytes] = places.map(|place| &*cells[place + most - named]);
-        builder.add(whole_rank(src)?, whole_rank(dst)?, byte_count(bytes)?).map_err(|error| error.to_string())
-    })?;
-    match rank_count.or(Some(builder.ranks_seen()).filter(|&seen| seen > 0)) {
-        Some(ranks) if builder.ranks_seen() > 0 || header.is_some() => {
-            Ok(Profile { traffic: builder.build(ranks)?, warnings: Vec::new() })
-        }
-        _ => Err(Error("the file has no row of src, dst and bytes".into())),
+        Ok(false)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rankwise_placement::TrafficBuilder;
 
-use crate::rows::{is_heading, row, sample};
+use crate::rows::{is_heading, sample};
 use crate::text::{all_lines, byte_count, digits, fields, quoted, whole_number};
 use crate::undirected::{self, Arc};
 use crate::{Error, Profile, Text};
@@ -97,7 +97,7 @@ impl Reader {
         let header = match (self.header, numbers.peek()) {
             (_, Some([b'%' | b'#', ..])) => return Ok(()),
             (None, _) => {
-                self.header = (!is_heading(&row(line))).then(|| Header::new(numbers)).transpose()?;
+                self.header = (!is_heading(line)).then(|| Header::new(numbers)).transpose()?;
                 return Ok(());
             }
             (Some(_), None) => {

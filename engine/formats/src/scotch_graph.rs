@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rankwise_placement::TrafficBuilder;
 
-use crate::rows::{is_heading, row, sample};
+use crate::rows::{is_heading, sample};
 use crate::text::{byte_count, fields, whole_number};
 use crate::undirected::{self, Arc};
 use crate::{Error, Profile, Text};
@@ -44,7 +44,7 @@ struct Reader {
 /// A vertex's rank is its place in the file, unless the labels number the vertices from the base in another order.
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader { weight: 1.0, ..Default::default() };
-    text.lines(|_, line| match line[0] == b'#' || (reader.header.is_empty() && is_heading(&row(line))) {
+    text.lines(|_, line| match line[0] == b'#' || (reader.header.is_empty() && is_heading(line)) {
         true => Ok(()),
         false => fields(line).try_for_each(|field| reader.number(field)),
     })?;

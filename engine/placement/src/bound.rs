@@ -26,6 +26,12 @@ pub(crate) fn lower_bound(job: &Job, lattice: Option<&Lattice>) -> f64 {
     sum_over(&shells, job.traffic.total_bytes(), beyond)
 }
 
+/// For each of some jobs with the same traffic, a cost that no placement of it can beat.
+pub fn lower_bounds(jobs: &[&Job]) -> Vec<f64> {
+    let lattice = jobs.first().and_then(|job| Lattice::find(job.traffic));
+    jobs.iter().map(|job| lower_bound(job, lattice.as_ref())).collect()
+}
+
 /// About the least that the edges of a lattice's axes could cost.
 pub(crate) fn likely_cost(job: &Job, lattice: &Lattice) -> f64 {
     let shells = shells(job);

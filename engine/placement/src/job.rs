@@ -43,6 +43,17 @@ impl<'a> Job<'a> {
         allocation: Allocation,
         hybrid: Hybrid,
     ) -> Result<Self, Error> {
+        Self::on_islands(machine, traffic, allocation, hybrid, 1).map(|mut jobs| jobs.swap_remove(0))
+    }
+
+    /// The job on each island that has room: on at least one, and at most the first `most`.
+    pub fn on_islands(
+        machine: &'a Machine,
+        traffic: &'a Traffic,
+        allocation: Allocation,
+        hybrid: Hybrid,
+        most: usize,
+    ) -> Result<Vec<Self>, Error> {
         let all = Self::on(machine, traffic, allocation, hybrid)?;
         let (ranks, nodes, room) = (all.ranks(), all.allocation.node_count(), all.slot_count());
         if ranks as u64 > room {
@@ -53,30 +64,31 @@ impl<'a> Job<'a> {
                 "the job has {ranks} ranks, but the allocation has only {room} {what} ({nodes} nodes{each})"
             )));
         }
-        let (mut kept, mut roomiest) = (all.allocation.clone(), 0);
-        let holds_job = |nodes: &[NodeId]| {
-            roomiest = roomiest.max(nodes.iter().map(|&node| all.room(node)).sum());
-            roomiest >= ranks
+        let on = |mut nodes: Vec<NodeId>| {
+            nodes.retain(|&node| all.room(node) > 0);
+            Self::on(machine, traffic, all.allocation.narrowed(&nodes), hybrid)
         };
-        if !kept.keep_island(machine, holds_job) {
-            return Err(Error::spanning_islands(ranks, roomiest));
+        let mut roomiest = 0;
+        let holds_job = |nodes: &Vec<NodeId>| {
+            let room = nodes.iter().map(|&node| all.room(node)).sum();
+            roomiest = roomiest.max(room);
+            room >= ranks
+        };
+        let jobs: Option<Result<Vec<Self>, Error>> =
+            all.allocation.islands(machine).map(|islands| islands.filter(holds_job).take(most).map(on).collect());
+        match jobs.transpose()? {
+            None if all.least_room() > 0 => Ok(vec![all]),
+            None => Ok(vec![on(all.allocation.nodes().collect())?]),
+            Some(jobs) => {
+                Some(jobs).filter(|jobs: &Vec<_>| !jobs.is_empty()).ok_or(Error::NoIsland { ranks, roomiest })
+            }
         }
-        if all.least_room() == 0 {
-            kept.retain(|node| all.room(node) > 0);
-        }
-        if kept.node_count() == nodes { Ok(all) } else { Self::on(machine, traffic, kept, hybrid) }
     }
 
-    /// How many ranks these nodes hold.
-    pub fn room_in(machine: &Machine, allocation: &Allocation, hybrid: Hybrid) -> Result<u64, Error> {
-        Ok(Rooms::new(machine, allocation, hybrid)?.slot_count(allocation))
-    }
-
-    /// Drops the nodes that hold fewer than `least` ranks, and gives the most that any node holds.
-    pub fn keep_roomy(machine: &Machine, nodes: &mut Allocation, hybrid: Hybrid, least: usize) -> Result<usize, Error> {
-        let (rooms, all) = (Rooms::new(machine, nodes, hybrid)?, nodes.clone());
-        nodes.retain(|node| rooms.layouts()[rooms.number(&all, node)].slot_count() >= least);
-        Ok(rooms.layouts().iter().map(NodeLayout::slot_count).max().unwrap_or(0))
+    /// The ranks that each of these nodes holds.
+    pub fn rooms(machine: &Machine, nodes: &Allocation, hybrid: Hybrid) -> Result<Vec<usize>, Error> {
+        let rooms = Rooms::new(machine, nodes, hybrid)?;
+        Ok(nodes.nodes().map(|node| rooms.layouts()[rooms.number(nodes, node)].slot_count()).collect())
     }
 
     fn on(machine: &'a Machine, traffic: &'a Traffic, allocation: Allocation, hybrid: Hybrid) -> Result<Self, Error> {

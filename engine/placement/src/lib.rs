@@ -33,6 +33,7 @@ mod traffic;
 mod treematch;
 mod working_set;
 
+pub use bound::lower_bounds;
 pub use congestion::Congestion;
 pub use contest::{Algorithm, Construction, Objective, Options, Outcome, place};
 pub use control::Control;
@@ -42,7 +43,7 @@ pub use loads::{Flow, Loads, flows};
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use rooms::Hybrid;
 pub use score::{Reach, Score, Share, score};
-pub use select::{Selection, select};
+pub use select::{Selection, Work, select};
 pub use threads::on_threads;
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
@@ -54,16 +55,12 @@ pub enum Error {
     /// The input is at fault; the text is for its author.
     #[error("{0}")]
     Invalid(String),
+    #[error(
+        "the job has {ranks} ranks, but no island has room for more than {roomiest}, and a job cannot span islands"
+    )]
+    NoIsland { ranks: usize, roomiest: usize },
     #[error("the work was cancelled")]
     Cancelled,
     #[error("could not start the job's threads: {0}")]
     Threads(String),
-}
-
-impl Error {
-    pub fn spanning_islands(ranks: usize, roomiest: usize) -> Self {
-        Self::Invalid(format!(
-            "the job has {ranks} ranks, but no island has room for more than {roomiest}, and a job cannot span islands"
-        ))
-    }
 }

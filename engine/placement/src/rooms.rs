@@ -109,9 +109,9 @@ fn lay_out(machine: &Machine, allocation: &Allocation, node: NodeId, hybrid: Hyb
     let (width, tasks) = (hybrid.cores_per_rank.max(1), holding.and_then(|holding| holding.tasks));
     let most = usable.len() as u32 / width;
     if let Some(tasks) = tasks.filter(|&tasks| tasks > most) {
-        let (host, cores) = (machine.host_name(node), usable.len());
+        let (host, cores, needed) = (machine.host_name(node), usable.len(), u64::from(tasks) * u64::from(width));
         return Err(Error::Invalid(format!(
-            "{host} is to take {tasks} tasks, but the job's cores there ({cores}) hold {most} at {width} per rank"
+            "{host} is to take {tasks} tasks, which need {needed} cores, but the job has {cores} there; ranks do not share a core's threads"
         )));
     }
     let ranks = tasks.into_iter().chain(hybrid.ranks_per_node).fold(most, u32::min);

@@ -324,7 +324,7 @@ fn a_selection_is_truthful_exact_on_trees_and_near_the_best_elsewhere() {
         let free = site.some_nodes(&mut dice);
         let (nodes, count) = (free.nodes().collect::<Vec<_>>(), dice.from(1, free.node_count().min(7)) as usize);
         let best = least_sum(&site, &nodes, &mut Vec::new(), count);
-        let Some(chosen) = select(site.machine(), &free, count, &Control::default()).unwrap() else {
+        let Some(chosen) = select(site.machine(), &free, count, &Work::new(&Control::default())).unwrap() else {
             let holds = |(_, below): &(f64, BTreeSet<String>)| {
                 nodes.iter().filter(|&&node| below.contains(&site.machine().host_name(node))).count()
             };
@@ -358,9 +358,10 @@ fn a_selection_on_a_regular_tree_is_exact_whatever_its_costs() {
         let count = dice.from(1, free.len() as u32);
         let best =
             (0..1u32 << free.len()).filter(|set| set.count_ones() == count).map(sum).fold(f64::INFINITY, f64::min);
-        let chosen = select(&machine, &Allocation::of(&machine, free.clone()), count as usize, &Control::default())
-            .unwrap()
-            .unwrap();
+        let chosen =
+            select(&machine, &Allocation::of(&machine, free.clone()), count as usize, &Work::new(&Control::default()))
+                .unwrap()
+                .unwrap();
         let set = chosen.nodes.iter().map(|node| 1 << free.binary_search(node).unwrap()).sum();
         assert_eq!((chosen.distance_sum, sum(set)), (best, best), "seed {seed}");
     }

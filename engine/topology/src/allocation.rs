@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use crate::hostlist::Hostlist;
 use crate::{CoreId, Error, Machine, Network, NodeId};
 
@@ -66,18 +68,25 @@ impl Allocation {
         }
     }
 
-    /// Keeps the first island whose nodes `suit`, and says whether there is one. A network of one island always suits.
-    pub fn keep_island(&mut self, machine: &Machine, mut suit: impl FnMut(&[NodeId]) -> bool) -> bool {
-        let Network::Switches(graph) = machine.network() else { return true };
-        if graph.islands().len() == 1 {
-            return true;
-        }
-        let own = |&island: &u32| -> Vec<NodeId> {
-            graph.below(island).flatten().map(NodeId).filter(|&node| self.contains(node)).collect()
+    /// The nodes on each island, in machine order. `None` if the network is all one.
+    pub fn islands<'a>(&'a self, machine: &'a Machine) -> Option<impl Iterator<Item = Vec<NodeId>> + 'a> {
+        let Network::Switches(graph) = machine.network() else { return None };
+        let among = |all: Range<u32>| {
+            let [start, end] = [all.start, all.end].map(|end| match &self.listed {
+                Some(nodes) => nodes.partition_point(|node| node.0 < end),
+                None => end as usize,
+            });
+            (start..end).map(|at| self.listed.as_ref().map_or(NodeId(at as u32), |nodes| nodes[at]))
         };
-        let Some(nodes) = graph.islands().iter().map(own).find(|nodes| suit(nodes)) else { return false };
-        self.retain(|node| nodes.binary_search(&node).is_ok());
-        true
+        let own = move |&island: &u32| graph.below(island).flat_map(among).collect();
+        (graph.islands().len() > 1).then(|| graph.islands().iter().map(own))
+    }
+
+    /// The same holdings on some of the nodes, which are in machine order.
+    pub fn narrowed(&self, nodes: &[NodeId]) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.retain(|node| nodes.binary_search(&node).is_ok());
+        narrowed
     }
 
     pub fn node_count(&self) -> u32 {

@@ -114,6 +114,21 @@ impl Delivery {
     }
 }
 
+/// What srun is to export so that these variables reach the ranks, if `limit` or else the job's own would hold them back.
+pub(crate) fn srun_exports(limit: Option<&str>, variables: &[(String, OsString)]) -> Option<String> {
+    let limit = limit.map(String::from).or(std::env::var("SLURM_EXPORT_ENV").ok()).filter(|_| !variables.is_empty())?;
+    let is_word = |item: &str, word: &str| item.eq_ignore_ascii_case(word);
+    let own = Some(&limit[..]).filter(|&own| !["", "NONE", "NIL"].iter().any(|none| is_word(own, none)));
+    let names = own.into_iter().chain(variables.iter().map(|(name, _)| &name[..])).collect::<Vec<_>>();
+    (!limit.split(',').any(|item| is_word(item, "ALL"))).then(|| names.join(","))
+}
+
+/// Adds what keeps `sbatch --export` from holding the variables back.
+pub(crate) fn exported(mut variables: Vec<(String, OsString)>) -> Vec<(String, OsString)> {
+    variables.extend(srun_exports(None, &variables).map(|names| ("SLURM_EXPORT_ENV".into(), names.into())));
+    variables
+}
+
 fn warn_of_clashes(library: Library, variables: &[(String, OsString)], launch: &Launch) {
     let is_option = |name: &str| {
         let name = name.strip_prefix("OMPI_MCA_").unwrap_or(name);

@@ -64,6 +64,11 @@ impl Import {
             description.rule_set = newest.and_then(|newest| newest.rule_set);
         }
         description.rule_set.take_if(|name| name.is_empty());
+        if let Some(name) = &description.rule_set
+            && let Err(error) = daemon.read(async |client| client.get_rule_set(name).await)
+        {
+            output::warn(&[format!("{error:#}; until that is mended, the machine's jobs start with no rules")]);
+        }
         let content = serde_json::to_vec(&description)?;
         store(daemon, v1::PutMachineRequest { name: self.name, content, ..Default::default() }, json)
     }
@@ -89,11 +94,12 @@ impl Import {
         };
         let slurm_nodes = slurm_conf.as_ref().map(read_nodes).transpose()?;
 
-        // As in Slurm, topology.yaml comes before topology.conf.
+        // As in Slurm, topology.yaml comes first, and topology.conf counts only for a plugin that reads it.
         let mut file = self.file.clone();
         if file.is_dir() || file.ends_with("slurm.conf") {
             let has_plugin = slurm_nodes.as_ref().is_some_and(SlurmNodes::has_topology_plugin);
-            let found = beside("topology.yaml").or_else(|| beside("topology.conf"));
+            let found = beside("topology.yaml")
+                .or_else(|| beside("topology.conf").filter(|_| has_plugin || slurm_conf.is_none()));
             ensure!(
                 found.is_some() || !has_plugin,
                 "slurm.conf names a TopologyPlugin, but there is no topology.conf beside it"

@@ -12,8 +12,8 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use crate::{output, process};
 
 /// The table travels in the environment, which reaches every node with no shared folder. Linux limits each variable to
-/// 128 KiB, and all of them to a quarter of the stack.
-const TABLE: &str = "RANKWISE_CPUS_";
+/// 128 KiB, and all of them to a quarter of the stack. Open MPI forwards only variables with its own prefix.
+const TABLE: &str = "OMPI_RANKWISE_CPUS_";
 const RANKS_PER_VARIABLE: usize = 1024;
 pub(super) const LONGEST_WORD: usize = 127 << 10;
 const LONGEST_TABLE: usize = 1 << 20;
@@ -39,6 +39,9 @@ pub(crate) struct Bind {
     /// A file with a line of CPUs for each rank [default: what `rankwise run` passes on]
     #[arg(long, value_name = "FILE")]
     cpus: Option<PathBuf>,
+    /// The variable that holds the rank [default: the first that is set of those of Open MPI, MPICH and Slurm]
+    #[arg(long, value_name = "NAME")]
+    rank_variable: Option<String>,
     /// Fail if the rank cannot be bound
     #[arg(long)]
     strict: bool,
@@ -63,7 +66,8 @@ impl Bind {
     }
 
     fn bind(&self) -> Result<()> {
-        let rank = RANK_VARIABLES.iter().find_map(|name| var(name).ok()?.parse::<usize>().ok());
+        let names = self.rank_variable.as_deref().map_or(RANK_VARIABLES.into(), |name| vec![name]);
+        let rank = names.iter().find_map(|name| var(name).ok()?.parse::<usize>().ok());
         let rank = rank.context("no launcher has said which rank this is")?;
         let own = match &self.cpus {
             Some(path) => {

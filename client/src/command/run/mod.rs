@@ -15,9 +15,11 @@ use rankwise_api::counted;
 use serde_json::json;
 
 use self::slurm::SlurmJob;
-use self::start::{Launcher, Start};
+use self::start::Start;
 use crate::connection::{Daemon, duration};
-use crate::delivery::{Delivery, Source};
+use crate::delivery::{Delivery, Source, srun_exports};
+use crate::launch_line::{Found, LaunchLine};
+use crate::launcher::Launch;
 use crate::output::{self, tell};
 use crate::process;
 use crate::traffic::WhichTraffic;
@@ -78,26 +80,49 @@ pub(crate) struct Run {
 impl Run {
     /// Becomes the launcher, which so gets every signal and gives its own status.
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        let (job, launcher) = (SlurmJob::from_environment()?, Launcher::new(&self.launcher, &self.line)?);
-        let name = self.machine.clone().or(std::env::var("SLURM_CLUSTER_NAME").ok());
+        slurm::check_place()?;
+        let (line, is_given) = match LaunchLine::find(&self.line) {
+            Found::Line(line) => (Some(line), true),
+            Found::NoLauncher => (Some(self.usual_line()?), false),
+            Found::Unclear => (None, true),
+        };
+        let name = [self.machine.clone(), std::env::var("SLURM_CLUSTER_NAME").ok()]
+            .into_iter()
+            .flatten()
+            .find(|name| !name.is_empty());
         let name = name.context("give --machine, as SLURM_CLUSTER_NAME is not set")?;
         let machine = daemon.read_within(PATIENCE, async |client| client.get_machine(&name).await);
         // With the daemon away, only the cache knows whether there are rules.
         let has_rules =
             machine.as_ref().ok().map(|found| found.machine.as_ref().is_some_and(|own| own.rule_set.is_some()));
-        let placed =
-            machine.and_then(|machine| self.place(daemon, &format!("{name}@{}", machine.version), &job, &launcher));
-        let (mut start, placement) = match placed {
-            Ok((start, placement)) => (start, placement),
+
+        let job =
+            line.as_ref().context("cannot tell the launcher's options from the program; give them with --launcher");
+        let job = job.and_then(|line| {
+            let job = SlurmJob::from_environment(line.ranks(), is_given && line.is_srun())?;
+            line.check(&job).map(|()| (line, job))
+        });
+        let ranks = job.as_ref().ok().map(|(_, job)| job.ranks());
+        let (mut start, placement) = match job.and_then(|(line, job)| self.place(daemon, &machine?, &job, line)) {
+            Ok(placed) => placed,
             Err(error) if self.strict => return Err(error),
             Err(error) => {
                 tell(&format!("warning: {error:#}; starting the job in the default order"));
-                (launcher.in_default_order(job.ranks()), v1::Placement::default())
+                (
+                    line.as_ref().map_or_else(|| Start::as_given(&self.line), |line| line.in_default_order(ranks)),
+                    v1::Placement::default(),
+                )
             }
         };
         let source = self.rules.clone().map_or(Source::Machine(name), Source::RuleSet);
         let has_rules = has_rules.map(|has_rules| has_rules || self.rules.is_some());
-        match (!self.no_rules).then(|| self.delivery.variables(daemon, &source, &launcher.launch())) {
+        match (!self.no_rules).then(|| {
+            self.delivery.variables(
+                daemon,
+                &source,
+                &Launch::new(line.as_ref().map_or(&self.line[..], |line| std::slice::from_ref(&line.launcher))),
+            )
+        }) {
             Some(Ok(variables)) => start.variables.extend(variables),
             Some(Err(error)) if has_rules != Some(false) => {
                 ensure!(!self.strict, error);
@@ -105,27 +130,56 @@ impl Run {
             }
             _ => {}
         }
+        let limit = line.as_ref().filter(|line| line.is_srun()).and_then(|line| line.value("export"));
+        match srun_exports(limit, &start.variables) {
+            Some(names) if limit.is_some() => start.line.insert(start.options_end, format!("--export={names}").into()),
+            names => start.variables.extend(names.map(|names| ("SLURM_EXPORT_ENV".into(), names.into()))),
+        }
         if self.dry_run {
             return describe(&start, &placement, json).map(|()| ExitCode::SUCCESS);
         }
-        Ok(process::replace(Command::new(&start.line[0]).args(&start.line[1..]).envs(start.variables)))
+        let mut launcher = Command::new(&start.line[0]);
+        if !placement.cpus.is_empty() {
+            launcher.env_remove("SLURM_EXACT");
+        }
+        Ok(process::replace(launcher.args(&start.line[1..]).envs(start.variables)))
+    }
+
+    fn usual_line(&self) -> Result<LaunchLine> {
+        let words = shlex::split(if self.launcher.trim().is_empty() { "srun" } else { &self.launcher });
+        let line = words.and_then(|words| LaunchLine::joined(&words, &self.line));
+        line.with_context(|| {
+            format!("--launcher is {:?}; it must be srun, mpirun or mpiexec, with any options", self.launcher)
+        })
     }
 
     fn place(
         &self,
         daemon: &Daemon,
-        machine: &str,
+        machine: &v1::StoredMachine,
         job: &SlurmJob,
-        launcher: &Launcher,
+        launcher: &LaunchLine,
     ) -> Result<(Start, v1::Placement)> {
-        let (ranks, library) = (job.ranks(), launcher.check(job.ranks()).and_then(|()| launcher.library())?);
+        let (ranks, library) = (job.ranks(), launcher.library()?);
+        // Most of the gain lies between nodes, and that much is safe without knowing the CPUs.
+        let (allocation, binds) = match job.shares() {
+            Err(error) if !self.strict => {
+                tell(&format!("warning: {error:#}; the ranks are placed on nodes, and the launcher binds them"));
+                (job.bare_shares(), false)
+            }
+            shares => (shares?, true),
+        };
         let (traffic_name, traffic) = self.traffic.for_daemon()?;
         let request = v1::PlaceRequest {
-            machine: machine.into(),
+            machine: if machine.version > 0 {
+                format!("{}@{}", machine.name, machine.version)
+            } else {
+                machine.name.clone()
+            },
             traffic_name,
             traffic,
             pattern: self.traffic.pattern(),
-            allocation: job.shares()?,
+            allocation,
             cores_per_rank: self.cores_per_rank,
             cpus_per_rank: launcher.cpus_per_task().or(job.cpus_per_task).filter(|_| self.cores_per_rank.is_none()),
             effort: self.effort.clone(),
@@ -135,7 +189,8 @@ impl Run {
         };
         let placed =
             daemon.read_within(self.time_limit.saturating_add(GRACE), async |client| client.place(request).await);
-        let placement = placed.map_err(|error| self.traffic.explain(error))?;
+        let mut placement = placed.map_err(|error| self.traffic.explain(error))?;
+        placement.cpus.retain(|_| binds);
         let placed = placement.hosts.len();
         ensure!(
             placed == ranks as usize,
@@ -165,7 +220,14 @@ fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<(
     }
     let mut text = output::assignments(&start.variables)? + &shlex::try_join(line.iter().map(AsRef::as_ref))? + "\n";
     if let Some(file) = &start.hosts {
-        let row = |rank: usize| [rank.to_string(), hosts[rank].clone(), cores[rank].to_string(), cpus[rank].clone()];
+        let row = |rank: usize| {
+            [
+                rank.to_string(),
+                hosts[rank].clone(),
+                cores[rank].to_string(),
+                cpus.get(rank).map_or("-".into(), String::clone),
+            ]
+        };
         let table = output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row));
         text += &format!("\n{} would give the launcher these hosts:\n{table}\n", file.path());
     }

@@ -4,73 +4,38 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use rankwise::v1;
 use rankwise_api::launchers::{self, Slots};
 use rankwise_api::rules::{Family, Library};
 
 use super::bind;
+use super::slurm::SlurmJob;
+use crate::launch_line::{LaunchLine, executable, is_among};
 use crate::launcher::Launch;
+use crate::process;
 
 const VERSION_PATIENCE: Duration = Duration::from_secs(10);
 
+pub(super) const SRUN_BY_HOST_FILE: &str = "--distribution=arbitrary";
 /// `--whole` keeps all the job's CPUs open to the step, however many each task is to have.
-pub(super) const SRUN_OPTIONS: [&str; 3] = ["--distribution=arbitrary", "--cpu-bind=none", "--whole"];
+pub(super) const SRUN_UNBOUND: [&str; 2] = ["--cpu-bind=none", "--whole"];
 
-/// Options that say where ranks go, without their dashes.
-const SRUN_LAYOUT: &[&str] = &[
-    "N",
-    "nodes",
-    "w",
-    "nodelist",
-    "x",
-    "exclude",
-    "m",
-    "distribution",
-    "r",
-    "relative",
-    "cpu-bind",
-    "cpu_bind",
-    "hint",
-    "ntasks-per-node",
-    "ntasks-per-socket",
-    "ntasks-per-core",
-    "exact",
-    "exclusive",
-    "multi-prog",
-    "F",
-    "nodefile",
-];
-const MPIRUN_LAYOUT: &[&str] = &[
-    "H",
-    "host",
-    "hosts",
-    "hostfile",
-    "machinefile",
-    "f",
-    "rankfile",
-    "rf",
-    "map-by",
-    "rank-by",
-    "bind-to",
-    "N",
-    "npernode",
-    "ppn",
-    "rankmap",
-    "cpu-set",
-    "app",
-];
-const COUNT_OPTIONS: [&str; 3] = ["n", "np", "ntasks"];
+/// Options that say where ranks go or what runs there. srun takes any start of a long one.
+const SRUN_LAYOUT: &str = "w x m r F nodelist nodefile exclude distribution relative cpubind hint ntaskspersocket \
+    ntaskspercore ntaskspergpu threadspercore exact exclusive multiprog bcast pty container containerimage hetgroup";
+const MPIRUN_LAYOUT: &str = "H N f rf host hosts hostfile machinefile rankfile mapby rankby bindto bindtocore \
+    bindtosocket bynode byslot bycore pernode npernode npersocket ppn rankmap cpuset cpulist cpusperproc cpusperrank \
+    nolocal app configfile";
 
 /// A file that is gone with this process, or with the launcher that it becomes.
 pub(super) struct Unnamed(File);
 
 impl Unnamed {
     pub(super) fn new(content: &str) -> Result<Self> {
-        let mut file = File::from(rustix::fs::memfd_create("hosts", rustix::fs::MemfdFlags::empty())?);
+        let mut file = process::memory_file(true)?;
         file.write_all(content.as_bytes())?;
         Ok(Self(file))
     }
@@ -80,140 +45,109 @@ impl Unnamed {
     }
 }
 
-/// A launcher with the user's options for it, and the program with its arguments.
-pub(super) struct Launcher {
-    words: Vec<OsString>,
-    program: Vec<OsString>,
-    is_srun: bool,
-}
-
 /// What to run.
 pub(super) struct Start {
     pub(super) line: Vec<OsString>,
     pub(super) variables: Vec<(String, OsString)>,
     /// Open until the launcher has it.
     pub(super) hosts: Option<Unnamed>,
+    /// Where in the line a further option of the launcher can go.
+    pub(super) options_end: usize,
 }
 
-impl Launcher {
-    /// `line` may start with a launcher of its own, which then counts in place of `usual`.
-    pub(super) fn new(usual: &str, line: &[OsString]) -> Result<Self> {
-        let (words, program) = if Launch::new(&line[..1]).is_launcher() {
-            let at = Launch::program_at(line);
-            let at = at.context(
-                "cannot tell the launcher's options from the program; give them as --launcher 'srun OPTIONS'",
-            )?;
-            (line[..at].to_vec(), line[at..].to_vec())
-        } else {
-            (
-                shlex::split(usual).context("--launcher has an open quote")?.into_iter().map(Into::into).collect(),
-                line.to_vec(),
-            )
-        };
-        let first = words.first().context("--launcher is empty")?;
-        let is_srun = Path::new(first).ends_with("srun");
-        ensure!(
-            is_srun || Launch::new(&words[..1]).mpirun().is_some(),
-            "the launcher must be srun, mpirun or mpiexec, not {}",
-            first.display()
-        );
-        Ok(Self { words, program, is_srun })
+impl Start {
+    pub(super) fn as_given(line: &[OsString]) -> Self {
+        Self { line: line.into(), variables: Vec::new(), hosts: None, options_end: 0 }
+    }
+}
+
+impl LaunchLine {
+    /// The ranks that the user's options ask for.
+    pub(super) fn ranks(&self) -> Option<&str> {
+        self.value(if self.is_srun() { "n ntasks" } else { "n np c" })
     }
 
-    pub(super) fn launch(&self) -> Launch {
-        Launch::new(&self.words)
-    }
-
-    /// Each option's name, and what may be its value.
-    fn options(&self) -> Vec<(String, String)> {
-        let words: Vec<_> = self.words.iter().map(|word| word.to_string_lossy()).collect();
-        let option = |(at, word): (usize, &std::borrow::Cow<str>)| {
-            let (name, value) = match word.strip_prefix('-')? {
-                short if self.is_srun && !short.starts_with('-') && short.len() > 1 => short.split_at_checked(1)?,
-                named => named.split_once('=').unwrap_or((named, words.get(at + 1).map_or("", |next| next))),
-            };
-            Some((name.trim_start_matches('-').into(), value.into()))
-        };
-        words.iter().enumerate().filter_map(option).collect()
-    }
-
-    /// What the launcher's own options give each task.
     pub(super) fn cpus_per_task(&self) -> Option<u32> {
-        let is_width = |name: &str| self.is_srun && ["c", "cpus-per-task"].contains(&name);
-        self.options().into_iter().rfind(|(name, _)| is_width(name))?.1.parse().ok()
+        self.value("c cpuspertask").filter(|_| self.is_srun())?.parse().ok()
     }
 
     /// Fails if the user's options lay out the job themselves.
-    pub(super) fn check(&self, ranks: u32) -> Result<()> {
-        ensure!(
-            !self.program.iter().any(|word| word == ":"),
-            "the command starts several programs, which a placement does not cover"
-        );
-        for (name, value) in self.options() {
-            if COUNT_OPTIONS.contains(&&name[..]) && value != ranks.to_string() {
-                bail!("the launcher is to start {value} tasks, but the job has {ranks}");
-            }
-            ensure!(
-                ![MPIRUN_LAYOUT, SRUN_LAYOUT][usize::from(self.is_srun)].contains(&&name[..]),
-                "the launcher's option {name} lays out the job itself"
-            );
+    pub(super) fn check(&self, job: &SlurmJob) -> Result<()> {
+        ensure!(!self.program.iter().any(|word| word == ":"), "the command starts several programs");
+        for (name, value) in &self.named {
+            let starts = |known: &str| known == name || (name.len() > 2 && known.starts_with(&name[..]));
+            let lays_out = match &name[..] {
+                "N" | "nodes" if self.is_srun() => *value != job.tasks().len().to_string(),
+                "ntaskspernode" | "taskspernode" => job.tasks().iter().any(|tasks| *value != tasks.to_string()),
+                "ntasks" => false,
+                _ if self.is_srun() => SRUN_LAYOUT.split_whitespace().any(starts),
+                _ => is_among(name, MPIRUN_LAYOUT) || (name.ends_with("mca") && value.starts_with("rmaps")),
+            };
+            ensure!(!lays_out, "the launcher's option {name} lays out the job itself");
         }
         Ok(())
     }
 
     /// `None` for srun.
     pub(super) fn library(&self) -> Result<Option<Library>> {
-        let library = self.launch().library(VERSION_PATIENCE)?;
-        ensure!(library.is_some() || self.is_srun, "{} does not say which MPI it belongs to", self.words[0].display());
+        let library = Launch::new(std::slice::from_ref(&self.launcher)).library(VERSION_PATIENCE)?;
+        ensure!(
+            library.is_some() || self.is_srun(),
+            "{} does not say which MPI it belongs to",
+            self.launcher.display()
+        );
         Ok(library)
     }
 
-    fn line(&self, ranks: u32, options: Vec<String>, wrapper: &[OsString]) -> Vec<OsString> {
-        let is_counted = self.options().iter().any(|(name, _)| COUNT_OPTIONS.contains(&&name[..]));
-        let count = (!is_counted).then(|| ["-n".into(), ranks.to_string()]).into_iter().flatten();
-        let own = count.chain(options).map(OsString::from);
-        self.words.iter().cloned().chain(own).chain(wrapper.iter().chain(&self.program).cloned()).collect()
+    /// `ranks` is added unless the user's options give them.
+    fn start(&self, ranks: Option<u32>, added: Vec<String>, program: Vec<OsString>) -> Start {
+        let count = ranks.filter(|_| self.ranks().is_none()).map(|ranks| ["-n".into(), ranks.to_string()]);
+        let mut line = [&self.before[..], std::slice::from_ref(&self.launcher), &self.options].concat();
+        line.extend(count.into_iter().flatten().chain(added).map(OsString::from));
+        Start { options_end: line.len(), ..Start::as_given(&[line, program].concat()) }
     }
 
-    /// With as many ranks as a placement would have had, unless the user's options lay out the job.
-    pub(super) fn in_default_order(&self, ranks: u32) -> Start {
-        let line = if self.check(ranks).is_ok() {
-            self.line(ranks, Vec::new(), &[])
-        } else {
-            [&self.words[..], &self.program].concat()
-        };
-        Start { line, variables: Vec::new(), hosts: None }
+    pub(super) fn in_default_order(&self, ranks: Option<u32>) -> Start {
+        self.start(ranks, Vec::new(), self.program.clone())
     }
 
-    /// The launcher puts each rank on its host, and `bind` puts it on its CPUs. A launcher's own numbers for cores
-    /// depend on whether the job is in a cgroup, and the OS's do not.
+    /// The launcher puts each rank on its host, and `bind` puts it on its CPUs, if the placement has any. A launcher's
+    /// own numbers for cores depend on whether the job is in a cgroup, and the OS's do not.
     pub(super) fn placed(&self, library: Option<Library>, placement: &v1::Placement, strict: bool) -> Result<Start> {
-        let mut variables = bind::table(&placement.cpus)?;
-        let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>();
-        let (hosts, options) = match library {
+        let (ranks, binds) = (Some(placement.hosts.len() as u32), !placement.cpus.is_empty());
+        let (content, rankmap) = match library.map(Library::family) {
+            Some(Family::Mpich) => Slots::new(&placement.hosts, &placement.cores).hydra(None),
+            _ => (launchers::host_file(&placement.hosts), String::new()),
+        };
+        ensure!(rankmap.len() <= bind::LONGEST_WORD, "the job has too many ranks for Hydra's -rankmap");
+        let (hosts, mut variables) = (Unnamed::new(&content)?, bind::table(&placement.cpus)?);
+        let (path, nodes) = (hosts.path(), format!("--nodes={}", placement.node_count));
+        let (by_host, unbound, rank_variable): (&[&str], &[&str], _) = match library {
             Some(library) if library.family() == Family::Mpich => {
-                let (machines, rankmap) = Slots::new(&placement.hosts, &placement.cores).hydra(None);
-                ensure!(rankmap.len() <= bind::LONGEST_WORD, "the job has too many ranks for Hydra's -rankmap");
-                let hosts = Unnamed::new(&machines)?;
-                let options = words(&["-f", &hosts.path(), "-rankmap", &rankmap, "-bind-to", "none"]);
-                (hosts, options)
+                (&["-f", &path, "-rankmap", &rankmap], &["-bind-to", "none"], "PMI_RANK")
             }
             Some(library) => {
-                let hosts = Unnamed::new(&launchers::host_file(&placement.hosts))?;
                 let mapper: &[&str] =
                     if library.major() < 5 { &["--mca", "rmaps", "seq"] } else { &["--map-by", "seq"] };
-                let exported = variables.iter().flat_map(|(name, _)| ["-x", name]).collect::<Vec<_>>();
-                let options = words(&[mapper, &["--hostfile", &hosts.path(), "--bind-to", "none"], &exported].concat());
-                (hosts, options)
+                (&[mapper, &["--hostfile", &path]].concat(), &["--bind-to", "none"], "OMPI_COMM_WORLD_RANK")
             }
             None => {
-                let hosts = Unnamed::new(&launchers::host_file(&placement.hosts))?;
-                variables.push(("SLURM_HOSTFILE".into(), hosts.path().into()));
-                (hosts, words(&SRUN_OPTIONS))
+                variables.push(("SLURM_HOSTFILE".into(), path.clone().into()));
+                (&[SRUN_BY_HOST_FILE, &nodes], &SRUN_UNBOUND, "SLURM_PROCID")
             }
         };
-        let mut wrapper = vec![std::env::current_exe()?.into(), "bind".into()];
-        wrapper.extend(strict.then_some("--strict").into_iter().chain(["--"]).map(OsString::from));
-        Ok(Start { line: self.line(placement.hosts.len() as u32, options, &wrapper), variables, hosts: Some(hosts) })
+        let added = by_host.iter().chain(unbound.iter().filter(|_| binds)).map(|&word| word.into()).collect();
+        let mut program = self.program.clone();
+        if binds {
+            // The launcher would have looked for the program here, where the PATH is the user's.
+            let is_bare = !program[0].as_encoded_bytes().contains(&b'/');
+            program[0] = executable(&program[0]).filter(|_| is_bare).map_or(program[0].clone(), Into::into);
+            let words = ["bind", "--rank-variable", rank_variable]
+                .into_iter()
+                .chain(strict.then_some("--strict"))
+                .chain(["--"]);
+            program.splice(..0, std::iter::once(std::env::current_exe()?.into()).chain(words.map(OsString::from)));
+        }
+        Ok(Start { variables, hosts: Some(hosts), ..self.start(ranks, added, program) })
     }
 }

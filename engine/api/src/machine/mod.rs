@@ -52,7 +52,9 @@ impl DescribedMachine {
 
     /// Whether any selection of its nodes takes a small part of a second.
     pub fn is_quick_to_select(&self) -> bool {
-        self.cluster.parts().iter().map(|part| u64::from(part.network().node_count())).sum::<u64>() <= 1 << 14
+        let [only] = self.cluster.parts() else { return false };
+        only.network().node_count() <= 1 << 14
+            && !matches!(only.network(), Network::Switches(graph) if !graph.is_tree())
     }
 
     /// At least the hosts on any route that is listed, or the switches passed in finding one.

@@ -10,6 +10,8 @@ use self::objects::{Core, Kind, Objects};
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
 
+const MOST_KINDS: usize = 30;
+
 pub fn recognises(text: &Text) -> bool {
     text.head().trim_ascii_start().starts_with(b"<")
 }
@@ -23,6 +25,9 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
         for (at, &(kind, object)) in core.path.iter().enumerate() {
             let nesting = core.path[..at].iter().filter(|outer| outer.0 == kind).count();
             holders.entry((kind, nesting)).or_insert_with(|| vec![None; cores.len()])[index] = Some(object);
+        }
+        if holders.len() > MOST_KINDS {
+            return Err(Error(format!("the cores lie in more than the limit of {MOST_KINDS} kinds of nested object")));
         }
     }
     // A core may have several memories or none. Those with the same ones are one domain.

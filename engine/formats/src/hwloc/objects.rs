@@ -137,7 +137,9 @@ impl Walk {
             "die" => Kind::Die,
             "group" => Kind::Group,
             "cache" if attribute("cache_type")?.as_deref() != Some("2") => {
-                Kind::Cache(Reverse(attribute("depth")?.and_then(|depth| depth.parse().ok()).unwrap_or(0)))
+                let depth =
+                    attribute("depth")?.and_then(|depth| depth.parse().ok()).filter(|depth| (1..=5).contains(depth));
+                Kind::Cache(Reverse(depth.ok_or("a cache needs a depth from 1 to 5")?))
             }
             cache @ ("l1cache" | "l2cache" | "l3cache" | "l4cache") => Kind::Cache(Reverse(cache.as_bytes()[1] - b'0')),
             "core" => return Ok(Open::Core(None)),

@@ -27,6 +27,8 @@ fn check(switches: &[Switch], warnings: &mut Vec<String>) -> Result<(), Fault> {
     if graph.islands().len() > 1 {
         warnings.push(format!("no switch reaches all nodes; a job cannot span the {} islands", graph.islands().len()));
     }
+    let empty = switches.iter().find(|switch| switch.nodes.is_empty() && switch.switches.is_empty());
+    warnings.extend(empty.map(|switch| format!("{} holds no nodes and no switches", quoted(&switch.name))));
     let mut leaf_of = HashMap::new();
     let is_again = |(leaf, host): &(usize, String)| *leaf_of.entry(host.clone()).or_insert(*leaf) != *leaf;
     let twice =
@@ -66,9 +68,9 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
         .map_err(|Fault(at, cause)| Fault(at.filter(|&at| at < count), cause.replacen("switch", "block", 1)))
 }
 
-/// Each is a name, and a hostlist in ring order.
-pub(super) fn rings(rings: Vec<(String, String)>) -> Result<Fabric, Fault> {
-    let ring = |(at, (name, hosts)): (usize, (String, String))| {
+/// Each has its nodes in ring order.
+pub(super) fn rings(rings: Vec<Switch>) -> Result<Fabric, Fault> {
+    let ring = |(at, Switch { name, nodes: hosts, .. }): (usize, Switch)| {
         let count = hostlist(&hosts).map_err(|cause| Fault(Some(at), cause))?.count();
         if count > LONGEST_RING {
             return Err(Fault(

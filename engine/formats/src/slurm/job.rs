@@ -21,10 +21,13 @@ pub fn counts(text: &str) -> Result<Vec<u32>, Error> {
 
 /// From `scontrol --details show job`: hostlists, each with the CPUs that the job holds there. Slurm numbers a node's
 /// CPUs socket by socket and core by core, not as the OS does.
-pub fn held_cpus(details: &str) -> Vec<(&str, &str)> {
+pub fn held_cpus<'a>(details: &'a str, id: &str) -> Vec<(&'a str, &'a str)> {
     let held = |line| {
         let mut words = str::split_whitespace(line);
         Some((words.next()?.strip_prefix("Nodes=")?, words.next()?.strip_prefix("CPU_IDs=")?))
     };
-    details.lines().filter_map(held).collect()
+    // The last task of an array has the array's id, for which Slurm prints every task.
+    let id_of = |line: &'a str| line.strip_prefix("JobId=")?.split_whitespace().next();
+    let own = details.lines().skip_while(|line| id_of(line) != Some(id)).skip(1);
+    own.take_while(|line| id_of(line).is_none()).filter_map(held).collect()
 }

@@ -45,6 +45,11 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
     site.cluster_name = setting("clustername");
     site.topology_plugin = setting("topologyplugin").map(|plugin| plugin.trim_start_matches("topology/").into());
     let from_first = setting("schedulerparameters").is_some_and(|options| options.contains("spec_cores_first"));
+    if let Some(state) = records.iter().find(|record| record.key() == "cpualloc") {
+        return Err(
+            state.error("this is what `scontrol show nodes` prints; give slurm.conf, or what `slurmd -C` prints")
+        );
+    }
     let (mut defaults, mut kinds) = (Vec::new(), HashMap::new());
     for record in records.iter().filter(|record| record.key() == "nodename") {
         let Pairs(mut own) = record.pairs()?;
@@ -89,8 +94,10 @@ impl Shape {
         let [boards, per_board, sockets, cores, threads, cpus, procs, spare] = KEYS.map(|key| pairs.number(key));
         let (boards, cores, threads) =
             (boards?.unwrap_or(1).max(1), cores?.unwrap_or(1).max(1), threads?.unwrap_or(1).max(1));
+        // Beside `Boards`, Slurm 22.05 takes `Sockets` for the whole node, whatever its manual says.
         let inferred = cpus?.or(procs?).unwrap_or(1) / cores / threads;
-        let sockets = per_board?.or(sockets?).map_or(inferred, |each| each.saturating_mul(boards)).max(boards);
+        let sockets =
+            per_board?.map(|each| each.saturating_mul(boards)).or(sockets?).unwrap_or(inferred.max(boards)).max(1);
         if sockets.saturating_mul(cores) > MAX_CORES {
             return Err(format!("the node has more than the limit of {MAX_CORES} cores"));
         }

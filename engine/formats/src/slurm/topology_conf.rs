@@ -54,7 +54,7 @@ pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> 
     let fabric: Result<Fabric, Fault> = match first.plugin {
         "tree" => fabrics::tree(named.iter().map(|line| line.switch()).collect(), &mut warnings),
         "block" => fabrics::blocks(named.iter().map(|line| line.switch()).collect(), &sizes(&lines)?, &mut warnings),
-        _ => fabrics::rings(named.iter().map(|line| line.switch()).map(|ring| (ring.name, ring.nodes)).collect()),
+        _ => fabrics::rings(named.iter().map(|line| line.switch()).collect()),
     };
     let explain = |Fault(at, cause): Fault| {
         let sizes = lines.iter().rfind(|line| line.key == "BlockSizes" && cause.contains("block size"));

@@ -97,7 +97,7 @@ impl Xyz {
 pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
     let views: Option<Vec<View>> =
         serde_saphyr::from_str(text).map_err(|error| Error(error.without_snippet().to_string()))?;
-    let (views, mut warnings) = (views.unwrap_or_default(), Vec::new());
+    let (mut views, mut warnings) = (views.unwrap_or_default(), Vec::new());
     let names: Vec<String> = views.iter().take(20).map(|view| quoted(&view.topology)).collect();
     let is_meant =
         |view: &View| if name.is_empty() { view.cluster_default == Some(true) } else { view.topology == name };
@@ -113,52 +113,52 @@ pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
             0
         }
     };
-    // Slurm would not start with a fault in any of them.
-    let mut fabric = Fabric::Flat;
-    for (at, view) in views.into_iter().enumerate() {
-        let (name, mut doubts) = (quoted(&view.topology), Vec::new());
-        let read = view.fabric(&mut doubts).map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
-        if at == chosen {
-            fabric = read;
-            warnings.append(&mut doubts);
-        }
+    // Slurm would not start with such a view, whichever is meant.
+    if let Some(unclear) = views.iter().find(|view| view.kinds() != 1) {
+        return Err(Error(format!(
+            "topology {}: it needs exactly one of tree, block, ring, torus3d and flat, with its members",
+            quoted(&unclear.topology)
+        )));
     }
+    let view = views.swap_remove(chosen);
+    let name = quoted(&view.topology);
+    let fabric = view.fabric(&mut warnings).map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
     Ok(Topology { fabric, warnings })
 }
 
+impl Parts {
+    fn is_empty(&self) -> bool {
+        [&self.switches, &self.blocks, &self.rings].into_iter().flatten().all(Vec::is_empty)
+            && self.toruses.iter().all(Vec::is_empty)
+    }
+}
+
 impl View {
-    fn fabric(self, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
-        let is_flat = match self.flat {
-            Some(Flat::Plain(is_flat)) => is_flat,
+    fn kinds(&self) -> usize {
+        let is_flat = match &self.flat {
+            Some(Flat::Plain(is_flat)) => *is_flat,
             Some(Flat::Options(options)) => !options.is_empty(),
             None => false,
         };
-        fn some<T>(list: Option<Vec<T>>) -> Option<Vec<T>> {
-            list.filter(|list| !list.is_empty())
-        }
-        let (blocks, sizes) = self.block.map_or((None, None), |block| (block.blocks, block.block_sizes));
-        let mut switches =
-            |members: Vec<Member>| members.into_iter().map(|member| member.switch(warnings)).collect::<Vec<_>>();
-        let (tree, blocks) =
-            (some(self.tree.and_then(|tree| tree.switches)).map(&mut switches), some(blocks).map(switches));
-        let (rings, tori) =
-            (some(self.ring.and_then(|ring| ring.rings)), some(self.torus3d.and_then(|torus| torus.toruses)));
-        match (tree, blocks, rings, tori, is_flat) {
-            (Some(switches), None, None, None, false) => fabrics::tree(switches, warnings),
-            (None, Some(blocks), None, None, false) => fabrics::blocks(blocks, &sizes.unwrap_or_default(), warnings),
-            (None, None, Some(rings), None, false) => {
-                fabrics::rings(rings.into_iter().map(|ring| (ring.name, ring.nodes.unwrap_or_default())).collect())
+        let given = [&self.tree, &self.block, &self.ring, &self.torus3d].into_iter().flatten();
+        given.filter(|parts| !parts.is_empty()).count() + usize::from(is_flat)
+    }
+
+    fn fabric(self, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+        let mut switches = |members: Option<Vec<Member>>| {
+            members.into_iter().flatten().map(|member| member.switch(warnings)).collect()
+        };
+        match [self.tree, self.block, self.ring, self.torus3d].map(|kind| kind.filter(|parts| !parts.is_empty())) {
+            [Some(tree), ..] => fabrics::tree(switches(tree.switches), warnings),
+            [_, Some(block), ..] => {
+                fabrics::blocks(switches(block.blocks), &block.block_sizes.unwrap_or_default(), warnings)
             }
-            (None, None, None, Some(tori), false) => tori
-                .into_iter()
-                .map(Torus::named)
-                .collect::<Result<_, _>>()
-                .map(Fabric::Tori)
-                .map_err(|cause| Fault(None, cause)),
-            (None, None, None, None, true) => Ok(Fabric::Flat),
-            _ => {
-                Err(Fault(None, "it needs exactly one of tree, block, ring, torus3d and flat, with its members".into()))
+            [_, _, Some(ring), _] => fabrics::rings(switches(ring.rings)),
+            [.., Some(torus)] => {
+                let tori = torus.toruses.into_iter().flatten().map(Torus::named);
+                tori.collect::<Result<_, _>>().map(Fabric::Tori).map_err(|cause| Fault(None, cause))
             }
+            _ => Ok(Fabric::Flat),
         }
     }
 }

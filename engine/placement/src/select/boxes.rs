@@ -2,8 +2,8 @@
 
 use rankwise_topology::{Dimension, NodeId, Torus};
 
-use super::{Selection, go_on, huddle};
-use crate::{Control, Error};
+use super::{Selection, Work, huddle};
+use crate::Error;
 
 /// A box wins unless its hops sum to this many times those of the most compact set of any shape.
 const TOLERANCE: f64 = 1.2;
@@ -13,15 +13,15 @@ const MOST_SHAPES: usize = 1 << 14;
 /// Outweighs the free neighbours of any box.
 const TAKEN: u64 = 1 << 32;
 
-pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, control: &Control) -> Result<Selection, Error> {
-    let mut search = Search { torus, weights: weights(torus, free), steps: STEPS, control };
+pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &Work) -> Result<Selection, Error> {
+    let mut search = Search { torus, weights: weights(torus, free), steps: STEPS, work };
     let rules = torus.boxes().iter().filter(|rule| rule.extents.iter().product::<u32>() as usize == count);
     let listed = search
         .cheapest(rules.map(|rule| (rule.extents.clone(), Some((&rule.seed[..], &rule.spacing[..])))).collect())?;
     if let Some(listed) = listed {
         return Ok(listed);
     }
-    let loose = huddle::best(torus, free, count, &search.weights, control)?;
+    let loose = huddle::best(torus, free, count, &search.weights, work)?;
     let compact = |extents: &Vec<u32>| hop_sum(torus, extents) * torus.hop_cost() < TOLERANCE * loose.distance_sum;
     let mut shapes = shapes(torus.dimensions(), count as u32);
     shapes.retain(|extents| loose.distance_sum == 0.0 || compact(extents));
@@ -106,7 +106,7 @@ struct Search<'a> {
     torus: &'a Torus,
     weights: Vec<u64>,
     steps: usize,
-    control: &'a Control,
+    work: &'a Work<'a>,
 }
 
 impl Search<'_> {
@@ -118,12 +118,11 @@ impl Search<'_> {
         let corner =
             |place: usize| (0..torus.dimensions().len()).map(move |d| torus.coordinate(NodeId(place as u32), d));
         for (hops, (extents, allowed)) in shapes {
-            go_on(self.control)?;
             let Some(left) = self.steps.checked_sub(self.weights.len() * extents.len()) else { break };
             if best.as_ref().is_some_and(|best| best.0 < hops) {
                 break;
             }
-            self.steps = left;
+            self.work.spend(4 * (std::mem::replace(&mut self.steps, left) - left))?;
             let is_allowed = |place| {
                 allowed.is_none_or(|(seed, spacing)| {
                     let offset = |(d, at): (usize, u32)| {

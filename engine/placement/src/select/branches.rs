@@ -8,11 +8,8 @@ use std::ops::{Add, Range, Sub};
 
 use rankwise_topology::{Fork, NodeId};
 
-use super::{Selection, go_on};
-use crate::{Control, Error};
-
-/// The most free nodes times the fewer of those taken and those left. The work is at most in proportion to it.
-const MOST_WORK: u64 = 1 << 36;
+use super::{Selection, Work};
+use crate::Error;
 
 /// Compared by the distances first. The damage is how far the squares of the branches' free nodes fall, which is least
 /// when the nodes come from where few are free.
@@ -53,7 +50,7 @@ struct Problem<'a> {
     spare: usize,
     /// Below every fork.
     node_depth: u8,
-    control: &'a Control,
+    work: &'a Work<'a>,
 }
 
 /// `fork` has finite costs. Among equals the earlier nodes win.
@@ -61,16 +58,13 @@ pub(super) fn best(
     free: &[NodeId],
     count: usize,
     fork: impl Fn(NodeId, NodeId) -> Fork,
-    control: &Control,
+    work: &Work,
 ) -> Result<Selection, Error> {
     let spare = free.len() - count;
-    if free.len() as u64 * count.min(spare) as u64 > MOST_WORK {
-        return Err(Error::Invalid(format!("selecting {count} of {} nodes is past the limit of work", free.len())));
-    }
     let forks: Vec<Fork> = free.windows(2).map(|pair| fork(pair[0], pair[1])).collect();
     let node_depth = forks.iter().map(|fork| fork.depth + 1).max().unwrap_or(0);
     let above = Fork { depth: 0, cost: 0.0 };
-    let table = Problem { forks, count, spare, node_depth, control }.branch(0..free.len(), above)?;
+    let table = Problem { forks, count, spare, node_depth, work }.branch(0..free.len(), above)?;
     let (mut nodes, Price(distance_sum, _)) = (Vec::new(), table.prices[0]);
     table.take(count, &mut |taken| nodes.extend(&free[taken]));
     // Between islands, the one with the fewest free nodes is broken up.
@@ -126,7 +120,7 @@ impl Problem<'_> {
         let (mut prices, mut splits) = (vec![Price(f64::INFINITY, 0.0); numbers.len()], vec![0; numbers.len()]);
         for (own, other, is_first) in [(&first, &second, true), (&second, &first, false)] {
             for (taken, price) in own.corners() {
-                go_on(self.control)?;
+                self.work.spend(2 * other.prices.len().min(numbers.len()))?;
                 let from = numbers.start.max(taken + other.least);
                 for total in from..numbers.end.min(taken + other.least + other.prices.len()) {
                     let (at, sum) = (total - numbers.start, price + other.prices[total - taken - other.least]);

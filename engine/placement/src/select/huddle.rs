@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use rankwise_topology::{Dimension, NodeId, Torus};
 
 use super::boxes::free_around;
-use super::{Selection, go_on};
+use super::{Selection, Work};
+use crate::Error;
 use crate::grid::Grid;
-use crate::{Control, Error};
 
 /// Roughly the most coordinates looked at, and the most centres tried within that.
 const STEPS: usize = 1 << 23;
@@ -21,7 +21,7 @@ pub(super) fn best(
     free: &[NodeId],
     count: usize,
     weights: &[u64],
-    control: &Control,
+    work: &Work,
 ) -> Result<Selection, Error> {
     let (grid, around) = (Grid::new(torus, free), free_around(torus, weights, count));
     let width: usize =
@@ -35,7 +35,7 @@ pub(super) fn best(
 
     let mut best = None::<Selection>;
     for centre in centres {
-        go_on(control)?;
+        work.spend(8 * width)?;
         let mut near: Vec<(u32, u32)> = (0..free.len() as u32).map(|point| (grid.hops(centre, point), point)).collect();
         if 3 * count + 16 < near.len() {
             near.select_nth_unstable(3 * count + 16);

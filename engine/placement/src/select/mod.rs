@@ -5,12 +5,15 @@ mod branches;
 mod huddle;
 mod switches;
 
+use std::cell::Cell;
+
 use rankwise_topology::{Allocation, Machine, Network, NodeId};
 
 use crate::{Control, Error};
 
 /// The most free nodes, or places of a torus, to select among.
 const MOST_NODES: u32 = 1 << 21;
+const MOST_STEPS: u64 = 1 << 33;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -41,12 +44,7 @@ impl Selection {
 }
 
 /// `count` nodes of one island, or `None` if no island has that many free. `count` is at least 1.
-pub fn select(
-    machine: &Machine,
-    free: &Allocation,
-    count: usize,
-    control: &Control,
-) -> Result<Option<Selection>, Error> {
+pub fn select(machine: &Machine, free: &Allocation, count: usize, work: &Work) -> Result<Option<Selection>, Error> {
     let network = machine.network();
     let size = if let Network::Torus(torus) = network { torus.node_count() } else { free.node_count() };
     if size > MOST_NODES {
@@ -55,15 +53,35 @@ pub fn select(
     if count > free.node_count() as usize {
         return Ok(None);
     }
+    work.spend(64 * size as usize)?;
     let nodes: Vec<NodeId> = free.nodes().collect();
     match network {
-        Network::Tree(_) => branches::best(&nodes, count, |a, b| network.fork(a, b), control)
+        Network::Tree(_) => branches::best(&nodes, count, |a, b| network.fork(a, b), work)
             .map(|best| Some(Selection { optimal: true, ..best })),
-        Network::Switches(graph) => switches::best(network, graph, &nodes, count, control),
-        Network::Torus(torus) => boxes::best(torus, &nodes, count, control).map(Some),
+        Network::Switches(graph) => switches::best(network, graph, &nodes, count, work),
+        Network::Torus(torus) => boxes::best(torus, &nodes, count, work).map(Some),
     }
 }
 
-fn go_on(control: &Control) -> Result<(), Error> {
-    if control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+/// What is left of the work for one request, in steps of roughly a nanosecond.
+pub struct Work<'a> {
+    left: Cell<u64>,
+    control: &'a Control,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(control: &'a Control) -> Self {
+        Self { left: Cell::new(MOST_STEPS), control }
+    }
+
+    /// Asks for steps that are about to be taken.
+    fn spend(&self, steps: usize) -> Result<(), Error> {
+        let left = self.left.get().checked_sub(steps as u64);
+        self.left.set(
+            left.ok_or_else(|| {
+                Error::Invalid("the selection is past the limit of work; give fewer free nodes".into())
+            })?,
+        );
+        if self.control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
 }

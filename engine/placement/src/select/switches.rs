@@ -2,18 +2,18 @@
 
 use rankwise_topology::{Fork, Network, NodeId, SwitchGraph};
 
-use super::{Selection, branches, go_on};
-use crate::{Control, Error};
+use super::{Selection, Work, branches};
+use crate::Error;
 
-/// The most distances measured in improving the choices of all islands.
-const STEPS: i64 = 4_000_000;
+/// Roughly the most trunks looked at in improving the choices of all islands.
+const STEPS: i64 = 10_000_000;
 
 pub(super) fn best(
     network: &Network,
     graph: &SwitchGraph,
     free: &[NodeId],
     count: usize,
-    control: &Control,
+    work: &Work,
 ) -> Result<Option<Selection>, Error> {
     let (is_tree, mut best, mut steps) = (graph.is_tree(), None::<Selection>, STEPS);
     for &island in graph.islands() {
@@ -21,6 +21,7 @@ pub(super) fn best(
             &free[free.partition_point(|node| node.0 < nodes.start)..free.partition_point(|node| node.0 < nodes.end)]
         };
         let own: Vec<NodeId> = graph.below(island).flat_map(within).copied().collect();
+        work.spend(256 * own.len())?;
         if own.len() < count {
             continue;
         }
@@ -28,9 +29,9 @@ pub(super) fn best(
         let top = graph.trunks()[island as usize].cost;
         let capped = |fork: Fork| Fork { cost: fork.cost.min(top), ..fork };
         let fork = |a, b| capped(network.fork(a, b));
-        let mut found = Selection { optimal: is_tree, ..branches::best(&own, count, fork, control)? };
+        let mut found = Selection { optimal: is_tree, ..branches::best(&own, count, fork, work)? };
         if !is_tree {
-            found = improve(graph, &own, &found, &mut steps, control)?;
+            found = improve(graph, &own, &found, &mut steps, work)?;
         }
         best = best.filter(|best| !found.beats(best)).or(Some(found));
     }
@@ -50,7 +51,7 @@ fn improve(
     free: &[NodeId],
     start: &Selection,
     steps: &mut i64,
-    control: &Control,
+    work: &Work,
 ) -> Result<Selection, Error> {
     let distance = |a: &Stock, b: &Stock| graph.meeting(a.nodes[0], b.nodes[0]).expect("they share an island").0.cost;
     let stock = |nodes| {
@@ -64,8 +65,10 @@ fn improve(
             stocks[to].pull += nodes * distance(&stocks[from], &stocks[to]);
         }
     };
+    let ways: usize = stocks.iter().map(|stock| 4 + graph.trunks_above(stock.nodes[0])).sum();
+    work.spend(2 * ways * stocks.iter().filter(|stock| stock.taken > 0).count())?;
     for from in 0..stocks.len() {
-        go_on(control)?;
+        work.spend(0)?;
         if stocks[from].taken > 0 {
             let taken = stocks[from].taken as f64;
             spread(&mut stocks, from, taken);
@@ -82,8 +85,8 @@ fn improve(
             (n * (taker.pull - giver.pull) + among, to, moved)
         };
         let takers = (0..stocks.len()).filter(|&to| to != from && giver.taken > 0);
-        let best = takers.inspect(|_| *steps -= 3).map(change).min_by(|a, b| a.0.total_cmp(&b.0));
-        idle += 1;
+        let best = takers.map(change).min_by(|a, b| a.0.total_cmp(&b.0));
+        (idle, *steps) = (idle + 1, *steps - if giver.taken > 0 { ways as i64 } else { 1 });
         if let Some((_, to, moved)) = best.filter(|best| best.0 < -1e-12 * giver.pull) {
             (stocks[from].taken, stocks[to].taken, idle) = (stocks[from].taken - moved, stocks[to].taken + moved, 0);
             spread(&mut stocks, from, -(moved as f64));

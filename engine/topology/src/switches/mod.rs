@@ -96,8 +96,8 @@ impl SwitchGraph {
         self.trunks[trunk as usize].groups.iter().map(|&group| self.groups[group as usize].nodes.clone())
     }
 
-    pub fn is_below(&self, node: NodeId, trunk: u32) -> bool {
-        self.group(node).above.binary_search_by_key(&trunk, |above| above.0).is_ok()
+    pub fn trunks_above(&self, node: NodeId) -> usize {
+        self.group(node).above.len()
     }
 
     /// The trunks from a node up through first parents.
