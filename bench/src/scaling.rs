@@ -60,6 +60,8 @@ pub(crate) fn threads() -> Result<()> {
         ("mesh 8,192, 3D torus", torus(&[16, 16, 32], 1), mesh(8192)),
         ("mesh 65,536, tree", tree([8, 16, 32]), mesh(65_536)),
         ("mesh 65,536, 5D torus", torus(&[8, 8, 8, 4, 2], 16), mesh(65_536)),
+        ("stencil 8,192, tree", tree([4, 8, 16]), pattern("stencil:16x16x32")?),
+        ("stencil 8,192, 3D torus", torus(&[8, 8, 16], 8), pattern("stencil:16x16x32")?),
         ("stencil 262,144, tree", tree([16, 32, 32]), pattern("stencil:64x64x64")?),
         ("stencil 262,144, 3D torus", torus(&[32, 32, 32], 8), pattern("stencil:64x64x64")?),
     ] {
@@ -72,7 +74,7 @@ pub(crate) fn threads() -> Result<()> {
             alone = alone.min(case.place("default", "1")?.usage.wall_seconds);
             paired = paired.min(case.place("default", "2")?.usage.wall_seconds);
         }
-        println!("| {name} | {alone:.2} | {:.2} | {} |", alone / paired, one.optimal());
+        println!("| {name} | {alone:.3} | {:.2} | {} |", alone / paired, one.optimal());
     }
     Ok(())
 }

@@ -76,63 +76,117 @@ impl TrafficBuilder {
         }
         // Each thread makes the rows of a range of ranks. A row comes out the same whichever thread makes it.
         let each = ranks.div_ceil(rayon::current_num_threads().min(self.entries.len() / LEAST_PER_THREAD + 1));
-        let rows = |first: usize| self.rows(first..ranks.min(first + each));
-        let pieces = (0..ranks).into_par_iter().step_by(each).map(rows).collect::<Result<Vec<_>, _>>()?;
+        let count = |first: usize| self.starts(first..ranks.min(first + each));
+        let starts: Vec<Vec<u32>> = (0..ranks).into_par_iter().step_by(each).map(count).collect();
+        let places = |starts: &[u32]| starts[starts.len() - 1] as usize + 1;
+        let total = starts.iter().map(|own| places(own)).sum();
+        let (mut partners, mut exchanged) = (vec![0; total], vec![0.0; total]);
+        let mut all =
+            Rows { first_rank: 0, offset: 0, starts: &[], partners: &mut partners, exchanged: &mut exchanged };
+        let pieces: Vec<Rows> = starts.iter().map(|own| all.split_off(places(own), own)).collect();
+        let runs: Vec<Rows> = pieces.into_par_iter().flat_map_iter(|piece| self.fill(piece)).collect();
         drop(self.entries);
-        let mut traffic = pieces.into_iter().reduce(Traffic::followed_by).expect("there is a rank");
-        traffic.total_bytes = traffic.exchanged.iter().sum::<f64>().abs() / 2.0;
-        traffic.sent.take_if(|sent| sent.iter().zip(&traffic.exchanged).all(|(sent, both)| *sent == both - sent));
-        Ok(traffic)
+        let merged: Vec<_> = runs.into_par_iter().map(|run| run.merge(self.symmetric)).collect();
+
+        // Closes the gaps that merging has left.
+        let (mut row_starts, mut sent, mut end) = (Vec::with_capacity(ranks + 1), Vec::new(), 0);
+        for run in merged {
+            let Merged { starts, entries, sent: own } = run?;
+            row_starts.extend(starts.into_iter().map(|start| start + end as u32));
+            sent.extend(own);
+            if entries.start != end {
+                partners.copy_within(entries.clone(), end);
+                exchanged.copy_within(entries.clone(), end);
+            }
+            end += entries.len();
+        }
+        row_starts.push(end as u32);
+        partners.truncate(end);
+        partners.shrink_to_fit();
+        exchanged.truncate(end);
+        exchanged.shrink_to_fit();
+        let sums: Vec<f64> = exchanged.par_chunks(LEAST_PER_THREAD).map(|part| part.iter().sum()).collect();
+        let sent = Some(sent).filter(|sent| sent.iter().zip(&exchanged).any(|(sent, both)| *sent != both - sent));
+        Ok(Traffic { starts: row_starts, partners, exchanged, sent, total_bytes: sums.iter().sum::<f64>().abs() / 2.0 })
     }
 
-    fn rows(&self, ranks: Range<usize>) -> Result<Traffic, Error> {
-        // Other ranks' entries all go to one spare row at the end, which spares the loops a branch.
-        let row_of = |rank: u32| (rank as usize).wrapping_sub(ranks.start).min(ranks.len());
+    /// Where the row of each of these ranks starts, and where the last ends.
+    fn starts(&self, ranks: Range<usize>) -> Vec<u32> {
         let mut starts = vec![0u32; ranks.len() + 2];
         for entry in &self.entries {
-            starts[row_of(entry.src) + 1] += 1;
-            starts[row_of(entry.dst) + 1] += 1;
+            starts[row_of(&ranks, entry.src) + 1] += 1;
+            starts[row_of(&ranks, entry.dst) + 1] += 1;
         }
         starts.pop();
-        for row in 0..ranks.len() {
-            starts[row + 1] += starts[row];
-        }
-        // Each entry goes to both its rows. Until they are merged, received bytes are told from sent ones by sign.
-        let (mut next, places) = (starts.clone(), starts[ranks.len()] as usize + 1);
-        let (mut partners, mut exchanged) = (vec![0; places], vec![0.0; places]);
+        (0..ranks.len()).for_each(|row| starts[row + 1] += starts[row]);
+        starts
+    }
+
+    /// Puts each entry in both its rows, and cuts the rows into runs. Until they are merged, received bytes are told
+    /// from sent ones by sign.
+    fn fill<'a>(&self, mut rows: Rows<'a>) -> Vec<Rows<'a>> {
+        let (ranks, mut next) = (rows.first_rank..rows.first_rank + rows.starts.len() - 1, rows.starts.to_vec());
         for &Entry { src, dst, bytes } in &self.entries {
-            for (row, partner, signed) in [(row_of(src), dst, bytes), (row_of(dst), src, -bytes)] {
-                (partners[next[row] as usize], exchanged[next[row] as usize]) = (partner, signed);
+            for (row, partner, signed) in [(row_of(&ranks, src), dst, bytes), (row_of(&ranks, dst), src, -bytes)] {
+                (rows.partners[next[row] as usize], rows.exchanged[next[row] as usize]) = (partner, signed);
                 next[row] += u32::from(row < ranks.len());
             }
         }
-        let mut rows =
-            Traffic { starts, partners, exchanged, sent: (!self.symmetric).then(Vec::new), total_bytes: 0.0 };
-        rows.merge(ranks.start)?;
-        Ok(rows)
+        let starts = rows.starts;
+        let run = |first: usize| {
+            let own = &starts[first..=ranks.len().min(first + CHUNK)];
+            rows.split_off((own[own.len() - 1] - own[0]) as usize, own)
+        };
+        (0..ranks.len()).step_by(CHUNK).map(run).collect()
     }
 }
 
-/// Some rows that follow each other, with their entries.
+/// The entries of other ranks all go to one spare row at the end, which spares the loops a branch.
+#[inline]
+fn row_of(ranks: &Range<usize>, rank: u32) -> usize {
+    (rank as usize).wrapping_sub(ranks.start).min(ranks.len())
+}
+
+/// Some rows that follow each other, with the places for their entries.
 struct Rows<'a> {
     first_rank: usize,
-    starts: &'a mut [u32],
+    /// Of those places among all.
+    offset: usize,
+    /// One more than there are rows. Only their differences count.
+    starts: &'a [u32],
     partners: &'a mut [u32],
     exchanged: &'a mut [f64],
 }
 
-impl Rows<'_> {
-    /// Sorts each row and adds up its repeats, in place. The starts then count from these rows' first entry. Gives the
-    /// entries kept, and unless `symmetric` the bytes sent for each.
-    fn merge(self, symmetric: bool) -> Result<(usize, Vec<f64>), Error> {
-        let (mut row, mut kept, mut sent, first) = (Vec::new(), 0, Vec::new(), self.starts[0]);
-        for index in 0..self.starts.len() {
-            let end = self.starts.get(index + 1).map_or(self.partners.len(), |next| (next - first) as usize);
+struct Merged {
+    /// From the first of the entries.
+    starts: Vec<u32>,
+    entries: Range<usize>,
+    /// Empty for symmetric traffic.
+    sent: Vec<f64>,
+}
+
+impl<'a> Rows<'a> {
+    /// Takes the first places, for the rows with these starts.
+    fn split_off(&mut self, places: usize, starts: &'a [u32]) -> Self {
+        let (partners, exchanged) = (self.partners.split_off_mut(..places), self.exchanged.split_off_mut(..places));
+        let (partners, exchanged) = partners.zip(exchanged).expect("there is a place for each entry");
+        let first = Self { starts, partners, exchanged, ..*self };
+        (self.first_rank, self.offset) = (self.first_rank + starts.len() - 1, self.offset + places);
+        first
+    }
+
+    /// Sorts each row and adds up its repeats, in place.
+    fn merge(self, symmetric: bool) -> Result<Merged, Error> {
+        let (mut row, mut kept, mut starts, mut sent) =
+            (Vec::new(), 0, Vec::with_capacity(self.starts.len()), Vec::new());
+        for (rank, ends) in (self.first_rank..).zip(self.starts.windows(2)) {
+            let places = (ends[0] - self.starts[0]) as usize..(ends[1] - self.starts[0]) as usize;
             row.clear();
-            row.extend(((self.starts[index] - first) as usize..end).map(|at| (self.partners[at], self.exchanged[at])));
+            row.extend(places.map(|at| (self.partners[at], self.exchanged[at])));
             // A stable sort makes both rows of a pair add its entries in the same order, so they round alike.
             row.sort_by_key(|&(partner, _)| partner);
-            self.starts[index] = kept as u32;
+            starts.push(kept as u32);
             for pair in row.chunk_by(|a, b| a.0 == b.0) {
                 let (mut out, mut back) = pair.iter().fold((0.0, 0.0), |(out, back), &(_, signed)| {
                     (out + f64::max(signed, 0.0), back + f64::max(-signed, 0.0))
@@ -142,56 +196,15 @@ impl Rows<'_> {
                     false => sent.push(out),
                 }
                 if out > MAX_BYTES {
-                    let (from, to) = (self.first_rank + index, pair[0].0);
-                    return Err(Error::Invalid(format!("rank {from} sends over {MAX_BYTES:e} bytes to rank {to}")));
+                    return Err(Error::Invalid(format!(
+                        "rank {rank} sends over {MAX_BYTES:e} bytes to rank {}",
+                        pair[0].0
+                    )));
                 }
                 (self.partners[kept], self.exchanged[kept]) = (pair[0].0, out + back);
                 kept += 1;
             }
         }
-        Ok((kept, sent))
-    }
-}
-
-impl Traffic {
-    /// Merges the rows in runs, side by side, and closes the gaps. The first row is that of `first_rank`.
-    fn merge(&mut self, first_rank: usize) -> Result<(), Error> {
-        let (rows, symmetric) = (self.starts.len() - 1, self.sent.is_none());
-        let bounds: Vec<usize> = (0..rows).step_by(CHUNK).chain([rows]).map(|row| self.starts[row] as usize).collect();
-        let (mut partners, mut exchanged) = (&mut self.partners[..], &mut self.exchanged[..]);
-        let run = |(index, starts): (usize, _)| {
-            let (entries, all) = (..bounds[index + 1] - bounds[index], "the rows hold the entries");
-            let (partners, exchanged) =
-                (partners.split_off_mut(entries).expect(all), exchanged.split_off_mut(entries).expect(all));
-            Rows { first_rank: first_rank + index * CHUNK, starts, partners, exchanged }
-        };
-        let runs: Vec<Rows> = self.starts[..rows].chunks_mut(CHUNK).enumerate().map(run).collect();
-        let (merged, mut end): (Vec<_>, _) = (runs.into_par_iter().map(|run| run.merge(symmetric)).collect(), 0);
-        for ((starts, &from), merged) in self.starts[..rows].chunks_mut(CHUNK).zip(&bounds).zip(merged) {
-            let (kept, sent) = merged?;
-            if from != end {
-                self.partners.copy_within(from..from + kept, end);
-                self.exchanged.copy_within(from..from + kept, end);
-            }
-            self.sent.iter_mut().for_each(|all| all.extend(&sent));
-            starts.iter_mut().for_each(|start| *start += end as u32);
-            end += kept;
-        }
-        self.starts[rows] = end as u32;
-        self.partners.truncate(end);
-        self.partners.shrink_to_fit();
-        self.exchanged.truncate(end);
-        self.exchanged.shrink_to_fit();
-        Ok(())
-    }
-
-    fn followed_by(mut self, next: Self) -> Self {
-        // Most of the time goes on first touching the memory, which the threads share.
-        let before = self.partners.len() as u32;
-        self.starts.extend(next.starts[1..].iter().map(|start| start + before));
-        self.partners.par_extend(next.partners);
-        self.exchanged.par_extend(next.exchanged);
-        self.sent.iter_mut().zip(next.sent).for_each(|(sent, more)| sent.par_extend(more));
-        self
+        Ok(Merged { starts, entries: self.offset..self.offset + kept, sent })
     }
 }
