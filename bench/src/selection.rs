@@ -96,14 +96,17 @@ pub(crate) fn beside_slurm(topology: &Path) -> Result<()> {
             continue;
         }
         let (count, list) = (1 + size(&mut random, (hosts.len() - busy.len()) * 3 / 4), hostlist::write(&busy));
-        let started = Instant::now();
-        let mut sbatch = Command::new("sbatch");
-        let said = sbatch
-            .args(["--test-only", "--exclusive", "--wrap=true", "-N", &count.to_string(), "-x", &list])
-            .output()?;
-        let (between, said) = (Instant::now(), String::from_utf8_lossy(&said.stderr));
-        let ours = daemon.ask(&["select", "--machine", "site", "--count", &count.to_string(), "--busy", &list])?;
-        times.push([between - started, between.elapsed()].map(|time| 1e3 * time.as_secs_f64()));
+        let (mut quickest, mut said, mut ours) = ([f64::INFINITY; 2], String::new(), String::new());
+        for _ in 0..3 {
+            let (started, mut sbatch) = (Instant::now(), Command::new("sbatch"));
+            sbatch.args(["--test-only", "--exclusive", "--wrap=true", "-N", &count.to_string(), "-x", &list]);
+            said = String::from_utf8(sbatch.output()?.stderr)?;
+            let between = Instant::now();
+            ours = daemon.ask(&["select", "--machine", "site", "--count", &count.to_string(), "--busy", &list])?;
+            let taken = [between - started, between.elapsed()];
+            quickest = [0, 1].map(|side| quickest[side].min(1e3 * taken[side].as_secs_f64()));
+        }
+        times.push(quickest);
         let theirs = said.split_once("on nodes ").and_then(|(_, rest)| rest.split_whitespace().next());
         let theirs = theirs.with_context(|| format!("sbatch named no nodes: {said}"))?;
         gains.push(1.0 - distance_sum(machine, &ours, &busy, count)? / distance_sum(machine, theirs, &busy, count)?);

@@ -12,5 +12,5 @@ mod rule_command;
 mod rule_jobs;
 mod rule_sets;
 mod sites;
-mod slurm;
 mod startup;
+mod under_slurm;

@@ -56,7 +56,7 @@ fn a_file_reads_alike_however_it_is_saved() {
             &directed,
             "src_node,src_rank,dst_node,dst_rank,avg_bytes,Total bytes (B)\n9,0,9,1,1,5\n9,3,9,1,1,7.5\n",
         ),
-        ("csv", &directed, "Bytes,SenderID,ReceiverID\n5,0,1\n7.5,3,1\n"),
+        ("csv", &directed, "Bytes,SenderID,ReceiverID\nB,-,-\n5,0,1\n7.5,3,1\n"),
         ("csv", &directed, "id\tsrc\tdst\tbytes\tcount\n\t0\t1\t5\t3\n1\t3\t1\t7.5\t\n"),
         ("mat", &directed, "0 5 0 0 \r\n\r\n0\t0 0 0\n0 0 9 0\n0 7.5 0 0"),
         ("mat", &directed, "Bytes sent\n,0,1,2,3\n0,0,5,0,0\n1,0,0,0,0\n2,0,0,0,0\n3,0,7.5,0,0\n"),

@@ -148,7 +148,8 @@ impl Reader {
             self.header = Some(header);
             return Ok(true);
         }
-        if is_empty {
+        // A row of units may follow the header.
+        if is_empty || (self.header.is_some_and(|header| header.is_sure) && !line.iter().any(u8::is_ascii_digit)) {
             return Ok(true);
         }
         self.header.take_if(|header| !header.is_sure && split(line, header.separator).len() != header.width);
