@@ -3,8 +3,7 @@
 #
 #   sbatch --nodes 4 --ntasks-per-node 32 job.sh TRAFFIC ./myapp ARGUMENT...
 #
-# TRAFFIC is a stored profile or a file. A rank needs a core, not only a hardware thread:
-#SBATCH --ntasks-per-core=1
+# TRAFFIC is a stored profile or a file.
 set -eu
 
 traffic=$1

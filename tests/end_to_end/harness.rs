@@ -111,11 +111,17 @@ impl Home {
 
     /// Runs a script beside a real Slurm and a daemon, whose process is `$daemon`. If it fails, the `.out` files show.
     pub(crate) fn beside_slurm(&self, script: &str) {
+        self.beside_slurm_of("", script);
+    }
+
+    /// `cores` is the part of a node's line in `slurm.conf` that describes its two CPUs; empty for two cores.
+    pub(crate) fn beside_slurm_of(&self, cores: &str, script: &str) {
         let start = "rankwised --database-url sqlite://store.db 2>log & daemon=$!; until grep -q listening log; do sleep 0.1; done";
         let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut slurm = self.command("timeout");
         slurm.arg("300").arg(in_project("tests/slurm")).args(["bash", "-ec", &format!("{start}\n{script}")]);
-        let output = slurm.env("PATH", path).env("RANKWISE_STAGE", self.path("local")).with_input(b"");
+        let output =
+            slurm.env("PATH", path).env("TEST_CORES", cores).env("RANKWISE_STAGE", self.path("local")).with_input(b"");
         let said = self.command("sh").args(["-c", "tail -n 40 -- *.out"]).with_input(b"").stdout;
         assert!(
             output.status.success(),

@@ -159,6 +159,23 @@ fn a_job_starts_as_it_would_have_whatever_its_options() {
     );
 }
 
+#[test]
+#[ignore = "needs root"]
+fn ranks_get_the_threads_that_slurm_would_give_them() {
+    let home = site();
+    let script = format!(
+        "{SET_UP}
+        job threads {THREE_NODES} --wrap 'rankwise run --strict --traffic pairs -- ./where'
+        job cores -n 2 --ntasks-per-core 1 --wrap 'rankwise run --strict --pattern ring:2 -- ./where'
+        job single -n 2 --hint nomultithread --wrap 'rankwise run --strict --pattern ring:2 -- ./where'"
+    );
+    home.beside_slurm_of("CoresPerSocket=1 ThreadsPerCore=2", &script);
+    let [threads, cores, single] = ["threads", "cores", "single"].map(|name| ranks(&home, name));
+    let is_paired = |rank: usize| threads[rank][0] == threads[rank + 3][0] && threads[rank][1] != threads[rank + 3][1];
+    assert!((0..3).all(is_paired), "{threads:?}");
+    assert!(cores.iter().all(|words| words[1] == "0-1") && single.iter().all(|words| words[1] == "0"));
+}
+
 /// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
 fn a_launcher_follows_the_placement(variable: Option<&str>, launcher: &str, format: &str, by_hand: &str) {
     let home = site();

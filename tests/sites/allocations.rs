@@ -39,6 +39,16 @@ fn a_job_keeps_to_its_cpus_and_tasks() {
 }
 
 #[test]
+fn ranks_share_cores_when_asked_to() {
+    let request = json!({"pattern": "ring:4,group=2", "by_thread": true, "allocation": [{"hosts": "n1", "cpus": "0,3-4,7", "tasks": 4}]});
+    let placed = place(&interleaved(), request).unwrap();
+    assert_eq!(used(&placed), ["n1 0 0", "n1 1 4", "n1 6 3", "n1 7 7"]);
+    assert_eq!((&placed.shares[0].within[..], placed.shares[0].share), ("core", 1.0));
+    let reserved = read("NodeName=n1 CoresPerSocket=2 ThreadsPerCore=2 CpuSpecList=0").unwrap();
+    assert_eq!(used(&place(&reserved, json!({"pattern": "ring:2", "by_thread": true})).unwrap()), ["n1 2 2", "n1 3 3"]);
+}
+
+#[test]
 fn a_node_without_os_numbers_takes_them_from_the_request() {
     let machine = read("NodeName=n1 Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 CoreSpecCount=1").unwrap();
     let allocation = json!([{"hosts": "n1", "cpus": "1-3,5-7", "cpu_order": "0,4,2,6,1,5,3,7"}]);

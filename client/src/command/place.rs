@@ -57,6 +57,9 @@ pub(crate) struct Place {
     select: Option<Option<u32>>,
     #[command(flatten)]
     free: FreeNodes,
+    /// Let ranks share a core: wherever cores are counted or numbered, hardware threads are meant
+    #[arg(long)]
+    by_thread: bool,
     /// How much to search
     #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
     effort: String,
@@ -105,6 +108,7 @@ impl Place {
                 busy: busy.clone(),
             }),
             launcher: format.launcher(),
+            by_thread: self.by_thread,
             effort: self.effort.clone(),
             algorithm: self.algorithm.clone(),
             objective: self.objective.clone(),

@@ -30,6 +30,8 @@ pub fn place(
         seed: request.seed,
     };
     start_time_limit(request.time_limit_seconds, control)?;
+    let threads = request.by_thread.then(|| cluster.by_thread()).transpose()?;
+    let cluster = threads.as_ref().unwrap_or(cluster);
     let held = Shares::new(cluster, &request.allocation)?;
     let Prepared { on, bound_elsewhere, selection, cores_per_rank } =
         prepare(cluster, traffic, &held, request, control)?;

@@ -111,7 +111,7 @@ fn lay_out(machine: &Machine, allocation: &Allocation, node: NodeId, hybrid: Hyb
     if let Some(tasks) = tasks.filter(|&tasks| tasks > most) {
         let (host, cores, needed) = (machine.host_name(node), usable.len(), u64::from(tasks) * u64::from(width));
         return Err(Error::Invalid(format!(
-            "{host} is to take {tasks} tasks, which need {needed} cores, but the job has {cores} there; ranks do not share a core's threads"
+            "{host} is to take {tasks} tasks, which need {needed} cores, but the job has {cores} there"
         )));
     }
     let ranks = tasks.into_iter().chain(hybrid.ranks_per_node).fold(most, u32::min);

@@ -43,6 +43,13 @@ impl Cluster {
         Ok(Self { parts: networks.into_iter().zip(type_of).map(part).collect(), part_of })
     }
 
+    /// The same cluster with each hardware thread as a core.
+    pub fn by_thread(&self) -> Result<Self, Error> {
+        let types: Arc<[Node]> = self.node_types().iter().map(Node::by_thread).collect::<Result<_, _>>()?;
+        let parts = self.parts.iter().map(|part| part.with_types(Arc::clone(&types))).collect();
+        Ok(Self { parts, part_of: self.part_of.clone() })
+    }
+
     pub fn parts(&self) -> &[Machine] {
         &self.parts
     }

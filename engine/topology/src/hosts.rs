@@ -10,7 +10,7 @@ pub struct Region {
 }
 
 /// A network's hosts in machine order, and the two-way map between their nodes and names.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Hosts {
     count: u32,
     /// Empty for `n0`, `n1`, ...

@@ -74,6 +74,10 @@ impl Machine {
         Self { network, hosts, types, type_of, digits }
     }
 
+    pub(crate) fn with_types(&self, types: Arc<[Node]>) -> Self {
+        Self::of_types(self.network.clone(), self.hosts.clone(), types, self.type_of.clone())
+    }
+
     pub fn network(&self) -> &Network {
         &self.network
     }

@@ -144,6 +144,22 @@ impl Node {
         Hierarchy::node(self.levels.iter().map(even).collect::<Option<_>>()?).ok()
     }
 
+    /// The same node with each hardware thread as a core, half as far from the others of its own as the nearest core.
+    pub(crate) fn by_thread(&self) -> Result<Self, Error> {
+        let (counts, threads) = match &self.threads {
+            Threads::Each(each) => (vec![*each; self.cores as usize], Threads::Each(1)),
+            Threads::Numbered(by_core) => (
+                by_core.iter().map(|cpus| cpus.len() as u32).collect(),
+                Threads::Numbered(by_core.iter().flatten().map(|&cpu| vec![cpu]).collect()),
+            ),
+        };
+        let core_of = (0..).zip(&counts).flat_map(|(core, &count)| std::iter::repeat_n(CoreId(core), count as usize));
+        let reserved = (0..).zip(core_of).filter(|(_, core)| self.reserved.binary_search(core).is_ok());
+        let reserved = reserved.map(|(thread, _)| CoreId(thread)).collect();
+        let cost = self.levels.iter().map(|level| level.cost).reduce(f64::min).unwrap_or(0.0) / 2.0;
+        Self::new([&self.levels[..], &[NodeLevel { name: "thread".into(), counts, cost }]].concat(), threads, reserved)
+    }
+
     pub(crate) fn size_in_bytes(&self) -> usize {
         self.cores as usize * (32 + 2 * self.levels.len())
     }

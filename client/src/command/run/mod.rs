@@ -187,8 +187,17 @@ impl Run {
             time_limit_seconds: Some(self.time_limit.as_secs_f64()),
             ..Default::default()
         };
-        let placed =
-            daemon.read_within(self.time_limit.saturating_add(GRACE), async |client| client.place(request).await);
+        // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has cores.
+        let may_share = self.cores_per_rank.is_none() && machine.node_types.iter().any(|kind| kind.cpus > kind.cores);
+        let by_thread = may_share.then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
+        let placed = daemon.read_within(self.time_limit.saturating_add(GRACE), async |client| {
+            match (client.place(request).await, by_thread) {
+                (Err(error), Some(again)) if error.kind() == rankwise::ErrorKind::Invalid => {
+                    client.place(again).await.or(Err(error))
+                }
+                (placed, _) => placed,
+            }
+        });
         let mut placement = placed.map_err(|error| self.traffic.explain(error))?;
         placement.cpus.retain(|_| binds);
         let placed = placement.hosts.len();
