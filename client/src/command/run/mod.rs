@@ -17,7 +17,7 @@ use serde_json::json;
 use self::slurm::SlurmJob;
 use self::start::Start;
 use crate::connection::{Daemon, duration};
-use crate::delivery::{Delivery, Source, srun_exports};
+use crate::delivery::{Delivery, Source};
 use crate::launch_line::{Found, LaunchLine};
 use crate::launcher::Launch;
 use crate::output::{self, tell};
@@ -93,8 +93,8 @@ impl Run {
         let name = name.context("give --machine, as SLURM_CLUSTER_NAME is not set")?;
         let machine = daemon.read_within(PATIENCE, async |client| client.get_machine(&name).await);
         // With the daemon away, only the cache knows whether there are rules.
-        let has_rules =
-            machine.as_ref().ok().map(|found| found.machine.as_ref().is_some_and(|own| own.rule_set.is_some()));
+        let lacks_rules =
+            machine.as_ref().is_ok_and(|found| found.machine.as_ref().is_none_or(|own| own.rule_set.is_none()));
 
         let job =
             line.as_ref().context("cannot tell the launcher's options from the program; give them with --launcher");
@@ -114,27 +114,9 @@ impl Run {
                 )
             }
         };
-        let source = self.rules.clone().map_or(Source::Machine(name), Source::RuleSet);
-        let has_rules = has_rules.map(|has_rules| has_rules || self.rules.is_some());
-        match (!self.no_rules).then(|| {
-            self.delivery.variables(
-                daemon,
-                &source,
-                &Launch::new(line.as_ref().map_or(&self.line[..], |line| std::slice::from_ref(&line.launcher))),
-            )
-        }) {
-            Some(Ok(variables)) => start.variables.extend(variables),
-            Some(Err(error)) if has_rules != Some(false) => {
-                ensure!(!self.strict, error);
-                tell(&format!("warning: {error:#}; starting the job with no rules"));
-            }
-            _ => {}
-        }
-        let limit = line.as_ref().filter(|line| line.is_srun()).and_then(|line| line.value("export"));
-        match srun_exports(limit, &start.variables) {
-            Some(names) if limit.is_some() => start.line.insert(start.options_end, format!("--export={names}").into()),
-            names => start.variables.extend(names.map(|names| ("SLURM_EXPORT_ENV".into(), names.into()))),
-        }
+        let launch = Launch::new(line.as_ref().map_or(&self.line[..], |line| std::slice::from_ref(&line.launcher)));
+        start.variables.extend(self.rule_variables(daemon, name, lacks_rules, &launch)?);
+        start.export(line.as_ref());
         if self.dry_run {
             return describe(&start, &placement, json).map(|()| ExitCode::SUCCESS);
         }
@@ -143,6 +125,26 @@ impl Run {
             launcher.env_remove("SLURM_EXACT");
         }
         Ok(process::replace(launcher.args(&start.line[1..]).envs(start.variables)))
+    }
+
+    /// A machine that `lacks_rules` is still asked for them, which drops any that are cached.
+    fn rule_variables(
+        &self,
+        daemon: &Daemon,
+        machine: String,
+        lacks_rules: bool,
+        launch: &Launch,
+    ) -> Result<Vec<(String, OsString)>> {
+        let source = self.rules.clone().map_or(Source::Machine(machine), Source::RuleSet);
+        match (!self.no_rules).then(|| self.delivery.variables(daemon, &source, launch)) {
+            Some(Ok(variables)) => return Ok(variables),
+            Some(Err(error)) if !lacks_rules || self.rules.is_some() => {
+                ensure!(!self.strict, error);
+                tell(&format!("warning: {error:#}; starting the job with no rules"));
+            }
+            _ => {}
+        }
+        Ok(Vec::new())
     }
 
     fn usual_line(&self) -> Result<LaunchLine> {

@@ -13,6 +13,7 @@ use rankwise_api::rules::{Family, Library};
 
 use super::bind;
 use super::slurm::SlurmJob;
+use crate::delivery::srun_exports;
 use crate::launch_line::{LaunchLine, executable, is_among};
 use crate::launcher::Launch;
 use crate::process;
@@ -52,12 +53,21 @@ pub(super) struct Start {
     /// Open until the launcher has it.
     pub(super) hosts: Option<Unnamed>,
     /// Where in the line a further option of the launcher can go.
-    pub(super) options_end: usize,
+    options_end: usize,
 }
 
 impl Start {
     pub(super) fn as_given(line: &[OsString]) -> Self {
         Self { line: line.into(), variables: Vec::new(), hosts: None, options_end: 0 }
+    }
+
+    /// Sees to it that no `--export`, the job's or that of the line that this was made from, holds the variables back.
+    pub(super) fn export(&mut self, given: Option<&LaunchLine>) {
+        let limit = given.filter(|line| line.is_srun()).and_then(|line| line.value("export"));
+        match srun_exports(limit, &self.variables) {
+            Some(names) if limit.is_some() => self.line.insert(self.options_end, format!("--export={names}").into()),
+            names => self.variables.extend(names.map(|names| ("SLURM_EXPORT_ENV".into(), names.into()))),
+        }
     }
 }
 
