@@ -3,7 +3,7 @@
 use rankwise_placement::{Rank, TrafficBuilder};
 
 use crate::rows::{Row, Separator, is_heading, row, sample, separator, split, without_comment};
-use crate::text::{all_lines, byte_count, quoted, rank};
+use crate::text::{byte_count, quoted, rank};
 use crate::{Error, Profile, Text};
 
 /// The names of each column, in order of preference.
@@ -95,12 +95,7 @@ struct Reader {
 pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
     let mut reader = Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
     // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
-    text.blocks(|block, number| {
-        all_lines(block).try_for_each(|line| {
-            *number += 1;
-            reader.line(line).map_err(|cause| Error::at(*number, cause))
-        })
-    })?;
+    text.every_line(|_, line| reader.line(line))?;
     match (rank_count, reader.builder.ranks_seen()) {
         (_, 0) => Err(Error("the file has no row of src, dst and bytes".into())),
         (given, seen) => Ok(Profile { traffic: reader.builder.build(given.unwrap_or(seen))?, warnings: Vec::new() }),

@@ -19,23 +19,23 @@ fn is_banner(line: &[u8]) -> bool {
 }
 
 pub fn read(text: Text) -> Result<Profile, Error> {
-    let (mut reader, mut number) = (Reader::default(), 0);
+    let mut reader = Reader::default();
     let parse = |block: Vec<u8>| {
         let parsed: Vec<_> = pieces(&block).into_par_iter().map(|piece| (piece.len(), plain_triples(piece))).collect();
         (block, parsed)
     };
-    let add = |(block, parsed): (Vec<u8>, Vec<(usize, Option<Vec<_>>)>)| {
+    let add = |(block, parsed): (Vec<u8>, Vec<(usize, Option<Vec<_>>)>), number: &mut u64| {
         let mut rest = &block[..];
         parsed.into_iter().try_for_each(|(bytes, triples)| {
             let piece = rest.split_off(..bytes).expect("the pieces make up the block");
             match (&mut reader.body, triples) {
                 (Some(body), Some(triples)) if !body.banner.array && !body.banner.pattern => {
                     triples.into_iter().try_for_each(|(i, j, bytes)| {
-                        number += 1;
-                        body.add(i, j, bytes).map_err(|cause| Error::at(number, cause))
+                        *number += 1;
+                        body.add(i, j, bytes).map_err(|cause| Error::at(*number, cause))
                     })
                 }
-                _ => lines_of(piece, &mut number, |_, line| reader.line(line)),
+                _ => lines_of(piece, number, |_, line| reader.line(line)),
             }
         })
     };

@@ -3,7 +3,7 @@
 use rankwise_placement::TrafficBuilder;
 
 use crate::rows::{is_heading, sample};
-use crate::text::{all_lines, byte_count, digits, fields, quoted, whole_number};
+use crate::text::{byte_count, digits, fields, quoted, whole_number};
 use crate::undirected::{self, Arc};
 use crate::{Error, Profile, Text};
 
@@ -62,12 +62,7 @@ struct Reader {
 
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
-    text.blocks(|block, number| {
-        all_lines(block).try_for_each(|line| {
-            *number += 1;
-            reader.line(line.trim_ascii()).map_err(|cause| Error::at(*number, cause))
-        })
-    })?;
+    text.every_line(|_, line| reader.line(line.trim_ascii()))?;
     let Reader { header, places, mut arcs, .. } = reader;
     let Header { vertices, edges, .. } = header.ok_or_else(|| Error("the file has no METIS header".into()))?;
     // An empty line is a vertex with no edges, unless every vertex has a line without it.

@@ -58,41 +58,63 @@ impl<'a> Text<'a> {
 
     /// Calls `visit` with the number and trimmed text of each line that is not blank. Its error gains the number.
     pub(crate) fn lines(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
-        self.blocks(|block, number| lines_of(block, number, &mut visit))
+        self.every_line(|number, line| match line.trim_ascii() {
+            [] => Ok(()),
+            line => visit(number, line),
+        })
     }
 
-    /// Calls `visit` with runs of whole lines, and with the count of lines so far, which it must keep up.
-    pub(crate) fn blocks(self, mut visit: impl FnMut(&[u8], &mut u64) -> Result<(), Error>) -> Result<(), Error> {
+    /// [`Text::lines`], with the blank ones, and none trimmed.
+    pub(crate) fn every_line(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
         let (mut blocks, mut number) = (Blocks::new(self), 0);
-        while let Some(block) = blocks.next()? {
-            visit(&block, &mut number)?;
+        while let Some(block) = blocks.next().map_err(|fault| fault.after(number))? {
+            for line in all_lines(&block) {
+                number += 1;
+                visit(number, line).map_err(|cause| Error::at(number, cause))?;
+            }
         }
         Ok(())
     }
 
     /// Passes each run of whole lines through `first`, and in order through `second`. While one run is read, those
-    /// before it are in the two stages.
+    /// before it are in the two stages. `second` must keep up the count of lines so far.
     pub(crate) fn in_stages<T: Send>(
         self,
         first: impl Fn(Vec<u8>) -> T + Sync,
-        mut second: impl FnMut(T) -> Result<(), Error> + Send,
+        mut second: impl FnMut(T, &mut u64) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         let (mut blocks, mut read, mut passed) = (Blocks::new(self), Ok(Some(Vec::new())), None);
+        let mut number = 0;
         loop {
             // A fault in an earlier run is reported before a failure to read.
             let (block, earlier, mut taken) = (read.as_mut().ok().and_then(Option::take), passed.take(), Ok(()));
             if block.is_none() && earlier.is_none() {
-                return read.map(drop);
+                return read.map(drop).map_err(|fault: Fault| fault.after(number));
             }
             let has_more = block.is_some();
             rayon::in_place_scope(|scope| {
-                scope.spawn(|_| taken = earlier.map_or(Ok(()), &mut second));
+                scope.spawn(|_| taken = earlier.map_or(Ok(()), |run| second(run, &mut number)));
                 scope.spawn(|_| passed = block.map(&first));
                 if has_more {
                     read = blocks.next();
                 }
             });
             taken?;
+        }
+    }
+}
+
+/// Why there is no next run. Only who reads the runs knows the number of the line.
+enum Fault {
+    LongLine,
+    File(Error),
+}
+
+impl Fault {
+    fn after(self, lines: u64) -> Error {
+        match self {
+            Self::LongLine => Error::at(lines + 1, format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)),
+            Self::File(error) => error,
         }
     }
 }
@@ -111,15 +133,17 @@ impl<'a> Blocks<'a> {
         Self { reader: Some(Box::new(text.into_reader())), left: Vec::new(), total: 0 }
     }
 
-    fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
+    fn next(&mut self) -> Result<Option<Vec<u8>>, Fault> {
         let Some(reader) = &mut self.reader else { return Ok(None) };
         let mut block = std::mem::take(&mut self.left);
         loop {
             block.reserve(BLOCK_BYTES);
-            let fresh = reader.take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(unreadable)?;
+            let fresh =
+                reader.take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(unreadable).map_err(Fault::File)?;
             self.total += fresh as u64;
             if self.total > MAX_TEXT_BYTES {
-                return Err(Error(format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30)));
+                let cause = format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30);
+                return Err(Fault::File(Error(cause)));
             }
             if fresh < BLOCK_BYTES {
                 self.reader = None;
@@ -133,7 +157,7 @@ impl<'a> Blocks<'a> {
                 return Ok(Some(block));
             }
             if block.len() > MAX_LINE_BYTES {
-                return Err(Error(format!("a line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)));
+                return Err(Fault::LongLine);
             }
         }
     }
