@@ -68,11 +68,10 @@ impl Reader {
         if self.rows as usize == order {
             return Err(format!("the matrix has more rows than its {order} columns, but traffic must be square"));
         }
-        let mut check = TrafficBuilder::new(false);
         for (column, cell) in (0..).zip(numbers) {
             let bytes = byte_count(cell)?;
-            // An entry to itself checks the number, and adds nothing.
-            check.add(Rank(column), Rank(column), bytes).map_err(|error| error.to_string())?;
+            TrafficBuilder::check_bytes(bytes).map_err(|error| error.to_string())?;
+            TrafficBuilder::check_size(u64::from(column) + 1, 0).map_err(|error| error.to_string())?;
             self.entries.extend((bytes > 0.0).then_some((self.rows, column, bytes)));
         }
         self.rows += 1;

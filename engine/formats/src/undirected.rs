@@ -8,8 +8,7 @@ use crate::{Error, Profile};
 pub(crate) type Arc = (u32, u32, u64);
 
 pub(crate) fn push(arcs: &mut Vec<Arc>, from: u32, to: u32, weight: f64) -> Result<(), String> {
-    // An entry to itself checks the number, and adds nothing.
-    TrafficBuilder::new(true).add(Rank(0), Rank(0), weight).map_err(|error| error.to_string())?;
+    TrafficBuilder::check_bytes(weight).map_err(|error| error.to_string())?;
     if arcs.len() == 2 * MAX_ENTRIES {
         return Err(format!("the graph has more than the limit of {MAX_ENTRIES} edges"));
     }

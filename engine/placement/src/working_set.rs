@@ -72,12 +72,7 @@ fn corner_box(torus: &Torus, wanted: usize) -> Vec<NodeId> {
         let grown = if closes { dimensions[index].extent } else { *side + 1 };
         (volume, *side) = (volume / *side as usize * grown as usize, grown);
     }
-    let mut nodes = vec![NodeId(0)];
-    for (index, side) in sides.into_iter().enumerate() {
-        let stride = torus.stride(index);
-        nodes = nodes.iter().flat_map(|node| (0..side).map(move |x| NodeId(node.0 + x * stride))).collect();
-    }
-    nodes
+    torus.block(&vec![0; sides.len()], &sides)
 }
 
 /// The nodes nearest to whichever centre has the job's worth of them closest.

@@ -165,8 +165,8 @@ fn ask(command: &mut Command, patience: Duration) -> Result<String> {
     Ok(String::from_utf8_lossy(&finished.output).into_owned())
 }
 
-/// The OS CPU for each of Slurm's numbers, and its threads to a core. `shape` is the node as Slurm has it, `SOCKETS:CORES:THREADS`, which may leave
-/// out threads, or count them as cores.
+/// The OS CPU for each of Slurm's numbers, and its threads to a core. `shape` is the node as Slurm has it,
+/// `SOCKETS:CORES:THREADS`, which may leave out threads, or count them as cores.
 fn slurm_order(node: &NodeCpus, shape: &str) -> Option<(Vec<u32>, usize)> {
     let [sockets, cores, threads] =
         shape.trim().split(':').map(|count| count.parse().ok()).collect::<Option<Vec<usize>>>()?[..]

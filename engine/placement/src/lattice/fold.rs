@@ -230,7 +230,7 @@ impl Splits<'_> {
 }
 
 /// In rising order.
-pub(super) fn divisors(number: u32) -> Vec<u32> {
+pub(crate) fn divisors(number: u32) -> Vec<u32> {
     let low: Vec<u32> = (1..=number.isqrt()).filter(|&factor| number.is_multiple_of(factor)).collect();
     low.iter()
         .copied()

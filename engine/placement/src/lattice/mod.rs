@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::embed::{Embedding, embed};
 use self::factor::{Product, factor};
+pub(crate) use self::fold::divisors;
 use self::skeleton::Skeleton;
 pub(crate) use self::stretch::stretch;
 use crate::Traffic;

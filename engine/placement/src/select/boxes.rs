@@ -4,6 +4,7 @@ use rankwise_topology::{Dimension, NodeId, Torus};
 
 use super::{Selection, Work, huddle};
 use crate::Error;
+use crate::lattice::divisors;
 
 /// A box wins unless its hops sum to this many times those of the most compact set of any shape.
 const TOLERANCE: f64 = 1.2;
@@ -54,7 +55,7 @@ fn is_ring(dimension: Dimension) -> bool {
 
 /// The extents of boxes of `count` nodes.
 fn shapes(dimensions: &[Dimension], count: u32) -> Vec<Vec<u32>> {
-    let divisors: Vec<u32> = (1..=count).filter(|&divisor| count.is_multiple_of(divisor)).collect();
+    let divisors = divisors(count);
     let (mut shapes, mut room) = (vec![(Vec::new(), count)], dimensions.iter().map(|d| d.extent).product::<u32>());
     for dimension in dimensions {
         room /= dimension.extent;

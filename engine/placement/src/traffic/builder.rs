@@ -48,12 +48,19 @@ impl TrafficBuilder {
         Ok(ranks as u32)
     }
 
-    /// Repeats add up, and what a rank sends to itself is ignored.
+    /// Refuses what [`Self::add`] would, for a reader that holds its entries back.
     #[inline]
-    pub fn add(&mut self, src: Rank, dst: Rank, bytes: f64) -> Result<(), Error> {
+    pub fn check_bytes(bytes: f64) -> Result<(), Error> {
         if !(0.0..=MAX_BYTES).contains(&bytes) {
             return Err(Error::Invalid(format!("{bytes:?} is not a number of bytes from 0 to {MAX_BYTES:e}")));
         }
+        Ok(())
+    }
+
+    /// Repeats add up, and what a rank sends to itself is ignored.
+    #[inline]
+    pub fn add(&mut self, src: Rank, dst: Rank, bytes: f64) -> Result<(), Error> {
+        Self::check_bytes(bytes)?;
         let ranks = u64::from(src.0.max(dst.0)) + 1;
         self.ranks_seen = self.ranks_seen.max(Self::check_size(ranks, 0)?);
         if src != dst && bytes > 0.0 {
