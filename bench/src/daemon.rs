@@ -1,5 +1,7 @@
 //! A daemon on loopback with an empty store, which ends with this value.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -20,9 +22,13 @@ fn program(name: &str, folder: &TempDir) -> Result<Command> {
 
 impl Daemon {
     pub(crate) fn start() -> Result<Self> {
+        Self::on("sqlite://store.db", &[])
+    }
+
+    pub(crate) fn on(url: &str, arguments: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let (log, mut launch) = (folder.path().join("log"), program("rankwised", &folder)?);
-        launch.args(["--listen", "127.0.0.1:0", "--database-url", "sqlite://store.db"]);
+        launch.args(["--listen", "127.0.0.1:0", "--database-url", url]).args(arguments);
         let mut daemon =
             Self { address: String::new(), folder, process: launch.stderr(std::fs::File::create(&log)?).spawn()? };
         let listening = |_| {
@@ -33,12 +39,31 @@ impl Daemon {
         Ok(daemon)
     }
 
+    pub(crate) fn peak_megabytes(&self) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let peak =
+            status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
+        Ok(peak.context("the kernel gives no peak")? * 1024 / 1_000_000)
+    }
+
     /// Runs the command in the daemon's folder, and gives what it printed.
     pub(crate) fn ask(&self, arguments: &[&str]) -> Result<String> {
         let output = program("rankwise", &self.folder)?.args(["--server", &self.address]).args(arguments).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
     }
+}
+
+/// One request on a connection of its own, and the reply's status and body. Each of `headers` ends its line.
+pub(crate) fn exchange(address: &str, line: &str, headers: &str, body: &[u8]) -> Result<(u16, String)> {
+    let (mut socket, mut reply) = (TcpStream::connect(address)?, String::new());
+    let head =
+        format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
+    socket.write_all(&[head.as_bytes(), body].concat())?;
+    socket.read_to_string(&mut reply)?;
+    let parts =
+        reply.split_once("\r\n\r\n").and_then(|(head, body)| Some((head.get(9..12)?.parse().ok()?, body.into())));
+    parts.context("the reply is not HTTP")
 }
 
 impl Drop for Daemon {

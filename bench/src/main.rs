@@ -7,9 +7,11 @@ mod daemon;
 mod decisions;
 mod inputs;
 mod network;
+mod overload;
 mod peers;
 mod plot;
 mod process;
+mod replicas;
 mod scaling;
 mod scotch;
 mod selection;
@@ -34,6 +36,9 @@ struct Options {
     /// A Slurm topology.conf for `selection` [default: generated trees]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
+    /// A throw-away Postgres database for `replicas` [default: a SQLite file]
+    #[arg(long, value_name = "URL")]
+    database_url: Option<String>,
     /// Set for the part of `selection` that runs beside Slurm
     #[arg(long, hide = true, requires = "topology")]
     beside_slurm: bool,
@@ -53,6 +58,10 @@ enum Part {
     Decisions,
     /// Decisions and fetches over REST against the health check
     Serving,
+    /// Ten thousand clients, decisions beside a full pool, and bombs
+    Overload,
+    /// How soon a write shows on another daemon
+    Replicas,
     /// The packet simulator's speed and memory
     Simulator,
     /// A million conversions or FIFOs against encoding their reply
@@ -77,6 +86,8 @@ fn main() -> anyhow::Result<()> {
             Part::Buckets => scaling::buckets(),
             Part::Decisions => decisions::compare()?,
             Part::Serving => serving::rates()?,
+            Part::Overload => overload::measure()?,
+            Part::Replicas => replicas::delay(options.database_url.as_deref())?,
             Part::Simulator => network::simulator()?,
             Part::Batches => network::batches()?,
             Part::Congestion => network::congestion()?,

@@ -11,13 +11,30 @@ const TURNS: usize = 9;
 const DECISION: &str = r#"wrk.method = "POST"
 wrk.body = '{"queries": [{"collective": "bcast", "comm_size": 64, "data_size": 4096}]}'"#;
 
-pub(crate) fn rates() -> Result<()> {
-    let daemon = Daemon::start()?;
-    let (address, folder) = (&daemon.address, &daemon.folder);
-    std::fs::write(folder.path().join("rules"), crate::decisions::file(10, 10))?;
-    std::fs::write(folder.path().join("decision.lua"), DECISION)?;
-    daemon.ask(&["rules", "put", "site", "./rules"])?;
+/// A daemon that has the rule set `site`.
+pub(crate) fn with_rules(arguments: &[&str]) -> Result<Daemon> {
+    let daemon = Daemon::on("sqlite://store.db", arguments)?;
+    std::fs::write(daemon.folder.path().join("rules"), crate::decisions::file(10, 10))?;
+    std::fs::write(daemon.folder.path().join("decision.lua"), DECISION)?;
+    daemon.ask(&["rules", "put", "site", "./rules"]).map(|_| daemon)
+}
 
+pub(crate) fn decision_rate(daemon: &Daemon) -> Result<f64> {
+    rate(
+        &format!("http://{}/v1/rule-sets/site/decisions", daemon.address),
+        &["-s", "decision.lua"],
+        daemon.folder.path(),
+    )
+}
+
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+pub(crate) fn rates() -> Result<()> {
+    let daemon = with_rules(&[])?;
+    let (address, folder) = (&daemon.address, &daemon.folder);
     let loads: [(&str, &str, &[&str]); 3] = [
         ("`/healthz`", "/healthz", &[]),
         ("One decision", "/v1/rule-sets/site/decisions", &["-s", "decision.lua"]),
@@ -31,11 +48,7 @@ pub(crate) fn rates() -> Result<()> {
     }
     println!("| Request | A second | Over `/healthz` |\n|---|--:|--:|");
     for (at, (name, ..)) in loads.iter().enumerate() {
-        let median = |of: &dyn Fn(&Vec<f64>) -> f64| {
-            let mut values: Vec<f64> = turns.iter().map(of).collect();
-            values.sort_by(f64::total_cmp);
-            values[TURNS / 2]
-        };
+        let median = |of: &dyn Fn(&Vec<f64>) -> f64| median(turns.iter().map(of).collect());
         println!("| {name} | {:.0} | {:.2} |", median(&|turn| turn[at]), median(&|turn| turn[at] / turn[0]));
     }
     Ok(())

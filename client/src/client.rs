@@ -1,3 +1,4 @@
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rankwise_proto::v1::machines_client::MachinesClient;
@@ -5,52 +6,82 @@ use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_client::PlacementsClient;
 use rankwise_proto::v1::traffic_profiles_client::TrafficProfilesClient;
 use rankwise_proto::v1::{self, HistoryRequest, ListHostsRequest, ListRequest, NameRequest};
-use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use rankwise_proto::{KEY_HEADER, LOGIN_HEADER, USER_HEADER};
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
-use crate::error::root_cause;
-use crate::{Error, ErrorKind};
+use crate::replicas::Replicas;
+use crate::{ConnectOptions, Error, ErrorKind};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer timeouts do not fit gRPC's header, and make no difference.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Room for the largest profile as a file.
 pub(crate) const LARGEST_REPLY: usize = 2 << 30;
 
-/// A connection to a daemon. Clones share it. Dropping a call's future stops the daemon's work on it.
+/// One method of a generated client, for [`Client::read`] and [`Client::write`].
+macro_rules! rpc {
+    ($client:ident :: $method:ident) => {
+        |channel, request| async move {
+            $client::new(channel).max_decoding_message_size($crate::client::LARGEST_REPLY).$method(request).await
+        }
+    };
+}
+pub(crate) use rpc;
+
+/// A connection to a daemon, or to one of several replicas. Clones share it. Dropping a call's future stops the
+/// daemon's work on it.
 ///
 /// Wherever a stored document is read, its name may be `NAME@VERSION`.
 #[derive(Clone, Debug)]
 pub struct Client {
-    pub(crate) channel: Channel,
-    authorization: Option<AsciiMetadataValue>,
+    replicas: Arc<Replicas>,
+    headers: MetadataMap,
     timeout: Option<Duration>,
 }
 
 impl Client {
-    /// `address` is `HOST:PORT` or `http://HOST:PORT`.
-    pub async fn connect(address: &str) -> Result<Self, Error> {
-        let malformed =
-            || Error::new(ErrorKind::Invalid, format!("the address {address:?} is not HOST:PORT or http://HOST:PORT"));
-        let url = match address.split_once("://") {
-            Some(("http", _)) => address.to_owned(),
-            Some(_) => return Err(malformed()),
-            None => format!("http://{address}"),
-        };
-        let endpoint = Endpoint::from_shared(url).map_err(|_| malformed())?.connect_timeout(CONNECT_TIMEOUT);
-        let channel = endpoint.connect().await.map_err(|error| {
-            Error::new(ErrorKind::Unavailable, format!("cannot reach rankwised at {address}: {}", root_cause(&error)))
-        })?;
-        Ok(Self { channel, authorization: None, timeout: None })
+    /// `addresses` is `HOST:PORT`, `http://HOST:PORT` or `https://HOST:PORT`, or several with commas between.
+    ///
+    /// The first that answers is used. If it fails or is too busy, a call goes to the next. A write is sent only once,
+    /// as a lost reply would leave it unknown whether it happened.
+    pub async fn connect(addresses: &str) -> Result<Self, Error> {
+        Self::connect_with(addresses, &ConnectOptions::default()).await
     }
 
-    /// Sends this token with every call. Writes need the admin's.
-    pub fn with_token(mut self, token: &str) -> Result<Self, Error> {
-        let malformed = |_| Error::new(ErrorKind::Invalid, "the token holds characters that a header cannot");
-        let mut value: AsciiMetadataValue = format!("Bearer {}", token.trim()).parse().map_err(malformed)?;
+    pub async fn connect_with(addresses: &str, options: &ConnectOptions) -> Result<Self, Error> {
+        Ok(Self {
+            replicas: Arc::new(Replicas::connect(addresses, options).await?),
+            headers: MetadataMap::new(),
+            timeout: None,
+        })
+    }
+
+    /// Sends this token with every call.
+    pub fn with_token(self, token: &str) -> Result<Self, Error> {
+        self.with_header("authorization", "token", &format!("Bearer {}", bare(token)))
+    }
+
+    /// Says who is calling, for a job token, which all users share.
+    pub fn with_login(self, login: &str) -> Result<Self, Error> {
+        self.with_header(LOGIN_HEADER, "login name", login)
+    }
+
+    /// A write with a job token needs a lasting secret of the user's own, which keeps others from their profiles.
+    pub fn with_key(self, key: &str) -> Result<Self, Error> {
+        self.with_header(KEY_HEADER, "key", bare(key))
+    }
+
+    /// Acts for a user, with a scheduler's or an admin's token.
+    pub fn for_user(self, user: &str) -> Result<Self, Error> {
+        self.with_header(USER_HEADER, "user's name", user)
+    }
+
+    fn with_header(mut self, name: &'static str, what: &str, text: &str) -> Result<Self, Error> {
+        let malformed = |_| Error::new(ErrorKind::Invalid, format!("the {what} holds characters that a header cannot"));
+        let mut value: AsciiMetadataValue = text.parse().map_err(malformed)?;
         value.set_sensitive(true);
-        self.authorization = Some(value);
+        self.headers.insert(name, value);
         Ok(self)
     }
 
@@ -62,21 +93,26 @@ impl Client {
 
     /// Gives each rank a core of its own.
     pub async fn place(&self, request: v1::PlaceRequest) -> Result<v1::Placement, Error> {
-        self.call(self.placements().place(self.request(request))).await
+        self.read(request, rpc!(PlacementsClient::place)).await
     }
 
     /// Like [`Self::place`], and calls `progress` now and then with the share of the search that is done.
     pub async fn place_with_progress(
         &self,
         request: v1::PlaceRequest,
-        mut progress: impl FnMut(f64),
+        progress: impl FnMut(f64),
     ) -> Result<v1::Placement, Error> {
-        self.call(async {
-            let mut updates = self.placements().place_with_progress(self.request(request)).await?.into_inner();
+        let progress = &Mutex::new(progress);
+        self.read(request, |channel, request| async move {
+            let mut updates = PlacementsClient::new(channel)
+                .max_decoding_message_size(LARGEST_REPLY)
+                .place_with_progress(request)
+                .await?
+                .into_inner();
             while let Some(message) = updates.message().await? {
                 match message.update {
                     Some(Update::Placement(placement)) => return Ok(Response::new(placement)),
-                    Some(Update::Progress(done)) => progress(done),
+                    Some(Update::Progress(done)) => progress.lock().unwrap_or_else(PoisonError::into_inner)(done),
                     None => {}
                 }
             }
@@ -87,126 +123,159 @@ impl Client {
 
     /// Measures a given placement.
     pub async fn score(&self, request: v1::ScoreRequest) -> Result<v1::PlacementScore, Error> {
-        self.call(self.placements().score(self.request(request))).await
+        self.read(request, rpc!(PlacementsClient::score)).await
     }
 
     /// Selects free nodes that lie close together.
     pub async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection, Error> {
-        self.call(self.placements().select_nodes(self.request(request))).await
+        self.read(request, rpc!(PlacementsClient::select_nodes)).await
     }
 
     /// Stores a machine file as the next version of a name.
     pub async fn put_machine(&self, request: v1::PutMachineRequest) -> Result<v1::StoredMachine, Error> {
-        self.call(self.machines().put_machine(self.request(request))).await
+        self.write(request, rpc!(MachinesClient::put_machine)).await
     }
 
     pub async fn get_machine(&self, name: &str) -> Result<v1::StoredMachine, Error> {
-        self.call(self.machines().get_machine(self.named(name))).await
+        self.read(named(name), rpc!(MachinesClient::get_machine)).await
     }
 
     /// The newest version of each machine, in name order.
     pub async fn list_machines(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.call(self.machines().list_machines(self.list(token))).await }).await
+        all_versions(|token| async move { self.read(list(token), rpc!(MachinesClient::list_machines)).await }).await
     }
 
     /// Every version of a machine, from the newest down.
     pub async fn machine_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
         all_versions(
-            |token| async move { self.call(self.machines().get_machine_history(self.history(name, token))).await },
+            |token| async move { self.read(history(name, token), rpc!(MachinesClient::get_machine_history)).await },
         )
         .await
     }
 
     /// Deletes a name. Its earlier versions stay readable.
     pub async fn delete_machine(&self, name: &str) -> Result<v1::Version, Error> {
-        self.call(self.machines().delete_machine(self.named(name))).await
+        self.write(named(name), rpc!(MachinesClient::delete_machine)).await
     }
 
     /// A machine's hosts, in machine order.
     pub async fn hosts(&self, name: &str) -> Result<Vec<String>, Error> {
         all_pages(|page_token| async move {
-            let request = self.request(ListHostsRequest { name: name.into(), page_token, page_size: None });
-            self.call(self.machines().list_hosts(request)).await.map(|page| (page.hosts, page.next_page_token))
+            let request = ListHostsRequest { name: name.into(), page_token, page_size: None };
+            self.read(request, rpc!(MachinesClient::list_hosts)).await.map(|page| (page.hosts, page.next_page_token))
         })
         .await
     }
 
     /// Stores a traffic file as the next version of a name.
     pub async fn put_traffic(&self, request: v1::PutTrafficRequest) -> Result<v1::StoredTraffic, Error> {
-        self.call(self.traffic().put_traffic(self.request(request))).await
+        self.write(request, rpc!(TrafficProfilesClient::put_traffic)).await
     }
 
     pub async fn get_traffic(&self, name: &str) -> Result<v1::StoredTraffic, Error> {
-        self.call(self.traffic().get_traffic(self.named(name))).await
+        self.read(named(name), rpc!(TrafficProfilesClient::get_traffic)).await
     }
 
     /// A profile as a Matrix Market file.
     pub async fn get_traffic_file(&self, name: &str) -> Result<v1::File, Error> {
-        self.call(self.traffic().get_traffic_file(self.named(name))).await
+        self.read(named(name), rpc!(TrafficProfilesClient::get_traffic_file)).await
     }
 
     /// The newest version of each profile, in name order.
     pub async fn list_traffic(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.call(self.traffic().list_traffic(self.list(token))).await }).await
+        all_versions(|token| async move { self.read(list(token), rpc!(TrafficProfilesClient::list_traffic)).await })
+            .await
     }
 
     /// Every version of a profile, from the newest down.
     pub async fn traffic_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(
-            |token| async move { self.call(self.traffic().get_traffic_history(self.history(name, token))).await },
-        )
+        all_versions(|token| async move {
+            self.read(history(name, token), rpc!(TrafficProfilesClient::get_traffic_history)).await
+        })
         .await
     }
 
-    /// Deletes a name. Its earlier versions stay readable.
+    /// Checks that this client may write a profile, and says how much room is left.
+    pub async fn get_quota(&self, name: &str) -> Result<v1::Quota, Error> {
+        self.read(named(name), rpc!(TrafficProfilesClient::get_quota)).await
+    }
+
+    /// Deletes a name. The earlier versions of a site's profile stay readable, and those of a user's are erased.
     pub async fn delete_traffic(&self, name: &str) -> Result<v1::Version, Error> {
-        self.call(self.traffic().delete_traffic(self.named(name))).await
+        self.write(named(name), rpc!(TrafficProfilesClient::delete_traffic)).await
     }
 
-    fn machines(&self) -> MachinesClient<Channel> {
-        MachinesClient::new(self.channel.clone()).max_decoding_message_size(LARGEST_REPLY)
-    }
-
-    fn traffic(&self) -> TrafficProfilesClient<Channel> {
-        TrafficProfilesClient::new(self.channel.clone()).max_decoding_message_size(LARGEST_REPLY)
-    }
-
-    fn placements(&self) -> PlacementsClient<Channel> {
-        PlacementsClient::new(self.channel.clone()).max_decoding_message_size(LARGEST_REPLY)
-    }
-
-    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::new(message);
-        if let Some(value) = &self.authorization {
-            request.metadata_mut().insert("authorization", value.clone());
-        }
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::from_parts(self.headers.clone(), Default::default(), message);
         if let Some(timeout) = self.timeout {
             request.set_timeout(timeout);
         }
         request
     }
 
-    pub(crate) fn named(&self, name: &str) -> Request<NameRequest> {
-        self.request(NameRequest { name: name.into() })
+    /// Makes a call that is safe to repeat, on one replica after another.
+    pub(crate) async fn read<Ask: Clone, Reply, Call>(
+        &self,
+        ask: Ask,
+        call: impl Fn(Channel, Request<Ask>) -> Call,
+    ) -> Result<Reply, Error>
+    where
+        Call: Future<Output = Result<Response<Reply>, Status>>,
+    {
+        self.in_time(async {
+            let mut link = self.replicas.current();
+            for _ in 1..self.replicas.count() {
+                match call(link.channel.clone(), self.request(ask.clone())).await.map_err(Error::from_status) {
+                    Err(error) if error.kind() == ErrorKind::Unavailable => link = self.replicas.after(&link).await?,
+                    answer => return answer,
+                }
+            }
+            call(link.channel, self.request(ask)).await.map_err(Error::from_status)
+        })
+        .await
     }
 
-    pub(crate) fn list(&self, page_token: String) -> Request<ListRequest> {
-        self.request(ListRequest { page_token, page_size: None })
+    /// Makes a call once, on a replica that is alive.
+    pub(crate) async fn write<Ask, Reply, Call>(
+        &self,
+        ask: Ask,
+        call: impl FnOnce(Channel, Request<Ask>) -> Call,
+    ) -> Result<Reply, Error>
+    where
+        Call: Future<Output = Result<Response<Reply>, Status>>,
+    {
+        self.in_time(async {
+            call(self.replicas.living().await?.channel, self.request(ask)).await.map_err(Error::from_status)
+        })
+        .await
     }
 
-    pub(crate) fn history(&self, name: &str, page_token: String) -> Request<HistoryRequest> {
-        self.request(HistoryRequest { name: name.into(), page_token, page_size: None })
-    }
-
-    pub(crate) async fn call<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Error> {
+    async fn in_time<T>(&self, call: impl Future<Output = Result<Response<T>, Error>>) -> Result<T, Error> {
         let (started, limit) = (tokio::time::Instant::now(), self.timeout.unwrap_or(LONGEST_TIMEOUT));
         match tokio::time::timeout(limit, call).await {
             Ok(Ok(response)) => Ok(response.into_inner()),
             // The transport has its own timer, and reports it as a cancellation.
-            Ok(Err(status)) if started.elapsed() < limit => Err(Error::from_status(status)),
+            Ok(Err(error)) if started.elapsed() < limit => Err(error),
             _ => Err(Error::new(ErrorKind::TimedOut, format!("the daemon did not answer within {limit:?}"))),
         }
     }
+}
+
+/// Without what an editor puts round it in a file.
+fn bare(secret: &str) -> &str {
+    secret.trim_start_matches('\u{feff}').trim()
+}
+
+pub(crate) fn named(name: &str) -> NameRequest {
+    NameRequest { name: name.into() }
+}
+
+pub(crate) fn list(page_token: String) -> ListRequest {
+    ListRequest { page_token, page_size: None }
+}
+
+pub(crate) fn history(name: &str, page_token: String) -> HistoryRequest {
+    HistoryRequest { name: name.into(), page_token, page_size: None }
 }
 
 pub(crate) async fn all_versions<Page>(page: impl Fn(String) -> Page) -> Result<Vec<v1::Version>, Error>

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use tonic::{Code, Status};
 
 /// Why a call failed. Its text is meant for a user.
@@ -6,6 +8,7 @@ use tonic::{Code, Status};
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    retry_after: Option<Duration>,
 }
 
 /// The failures that a caller may want to tell apart.
@@ -25,11 +28,13 @@ pub enum ErrorKind {
     Other,
     /// Nothing was written, because the newest version is not the one that the request expected.
     Stale,
+    /// The token is valid, but its holder may not do this.
+    Forbidden,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), retry_after: None }
     }
 
     pub(crate) fn from_status(status: Status) -> Self {
@@ -40,13 +45,20 @@ impl Error {
         let kind = match status.code() {
             Code::InvalidArgument | Code::OutOfRange => ErrorKind::Invalid,
             Code::NotFound => ErrorKind::NotFound,
-            Code::Unauthenticated | Code::PermissionDenied => ErrorKind::Unauthenticated,
+            Code::Unauthenticated => ErrorKind::Unauthenticated,
+            Code::PermissionDenied => ErrorKind::Forbidden,
             Code::Unavailable | Code::ResourceExhausted => ErrorKind::Unavailable,
             Code::DeadlineExceeded => ErrorKind::TimedOut,
-            Code::FailedPrecondition => ErrorKind::Stale,
+            Code::FailedPrecondition | Code::AlreadyExists => ErrorKind::Stale,
             _ => ErrorKind::Other,
         };
-        Self::new(kind, status.message())
+        let seconds = status.metadata().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        Self { retry_after: seconds.map(Duration::from_secs), ..Self::new(kind, status.message()) }
+    }
+
+    /// When a daemon that is busy, or has lost its store, asks to be called again.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 
     pub fn kind(&self) -> ErrorKind {

@@ -18,29 +18,33 @@
 //!
 //! Messages gain fields in later releases, so build them with `..Default::default()`.
 
+mod admin;
 mod client;
 mod error;
 mod local_rules;
 mod networks;
+mod replicas;
 mod rules;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};
 pub use local_rules::{Choice, CollectiveRules, LocalRules};
+pub use replicas::ConnectOptions;
 pub use rules::Watch;
 
 /// The API's messages.
 pub mod v1 {
     pub use rankwise_proto::v1::{
-        BoxShape, Condition, Congestion, CoordinatesRequest, Cutoffs, DecideRequest, Decision, Decisions,
-        DeleteRuleSetRequest, DiffRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair,
-        HostShare, LaunchFile, Layout, Level, LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel,
-        Location, Locations, Machine, Network, NetworkLoad, Node, NodeSelection, NodeSelectionRequest, NodeSummary,
-        NodeType, PlaceRequest, Placement, PlacementScore, PutMachineRequest, PutRuleSetRequest, PutTrafficRequest,
-        Query, Ranks, RanksRequest, Region, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff,
-        RuleDifference, RuleFile, RuleFileRequest, RuleGraph, RuleSet, Scalar, ScoreRequest, Select, SimulatedMessage,
-        Simulation, SimulationRequest, StoredMachine, StoredRuleSet, StoredTraffic, Switch, SwitchGraph, SwitchLevel,
-        Synthetic, Tori, Torus, TorusIsland, Traffic, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network,
-        scalar,
+        AuditEntry, AuditLog, BackupPage, BackupRecord, BoxShape, Condition, Congestion, CoordinatesRequest,
+        CreateTokenRequest, Cutoffs, DecideRequest, Decision, Decisions, DeleteRuleSetRequest, DiffRequest,
+        ExpireTokenRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair, HostShare,
+        Identity, LaunchFile, Layout, Level, LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel,
+        ListRequest, Location, Locations, Machine, Network, NetworkLoad, NewToken, Node, NodeSelection,
+        NodeSelectionRequest, NodeSummary, NodeType, PlaceRequest, Placement, PlacementScore, PutMachineRequest,
+        PutRuleSetRequest, PutTrafficRequest, Query, Quota, Ranks, RanksRequest, Region, RestoreRequest, Restored,
+        RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference, RuleFile, RuleFileRequest,
+        RuleGraph, RuleSet, Scalar, ScoreRequest, Select, SimulatedMessage, Simulation, SimulationRequest,
+        StoredMachine, StoredRuleSet, StoredTraffic, Switch, SwitchGraph, SwitchLevel, Synthetic, Token, Tori, Torus,
+        TorusIsland, Traffic, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
     };
 }

@@ -8,11 +8,11 @@ mod operations;
 mod scalar;
 
 pub use limits::{
-    MACHINE_BODY_LIMIT, MOST_FIELDS, MOST_ITEMS, MOST_QUERIES, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT,
-    TRAFFIC_BODY_LIMIT, most_parts,
+    MACHINE_BODY_LIMIT, MOST_FIELDS, MOST_ITEMS, MOST_QUERIES, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT,
+    RULES_BODY_LIMIT, SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, most_parts,
 };
 pub use openapi::openapi;
-pub use operations::{Access, OPERATIONS, Operation};
+pub use operations::{Access, OPERATIONS, Operation, STREAMS};
 
 /// Version 1 of the API. Messages gain fields over time, so build them with `..Default::default()`.
 #[allow(clippy::all, unreachable_pub, reason = "generated code")]
@@ -29,3 +29,10 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7447";
 
 /// Where the daemon leaves its admin token for the command, below the user's data folder.
 pub const ADMIN_TOKEN_PATH: &str = "rankwise/admin-token";
+
+/// The header with which a scheduler or an admin acts for a user.
+pub const USER_HEADER: &str = "rankwise-user";
+/// The header with the caller's login name. It counts only with a job token, or with none.
+pub const LOGIN_HEADER: &str = "rankwise-login";
+/// The header with the user's own secret, which a write with a job token needs.
+pub const KEY_HEADER: &str = "rankwise-key";

@@ -10,6 +10,10 @@ pub const TRAFFIC_BODY_LIMIT: usize = 512 << 20;
 pub const PLACEMENT_BODY_LIMIT: usize = 256 << 20;
 /// The largest request to the `RuleSets` service, in bytes.
 pub const RULES_BODY_LIMIT: usize = 32 << 20;
+/// The largest request to the `Archive` service, in bytes. It has room for the largest profile.
+pub const RESTORE_BODY_LIMIT: usize = 1 << 30;
+/// The largest request to any other service, in bytes.
+pub const SMALL_BODY_LIMIT: usize = 64 << 10;
 
 /// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
 pub const MOST_FIELDS: usize = (1 << 23) + 64;
@@ -37,6 +41,7 @@ pub fn most_parts<T: 'static>() -> usize {
         kind if kind == TypeId::of::<v1::DecideRequest>() => MOST_QUERIES + 64,
         kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MOST_SHARES + 64,
         kind if kind == TypeId::of::<v1::Machine>() => MOST_MACHINE_PARTS,
+        kind if kind == TypeId::of::<v1::RestoreRequest>() => MOST_QUERIES,
         kind if batches.contains(&kind) => MOST_ITEMS + 64,
         _ => MOST_FIELDS,
     }

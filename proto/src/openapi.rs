@@ -60,9 +60,10 @@ fn describe(operation: &Operation, summary: &str, input: &str, output: &str, sch
         if output.ends_with("File") { json!({"text/plain": {"schema": {"type": "string"}}}) } else { as_json(output) };
     let mut entry =
         json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
-    if operation.access == Access::Admin {
-        entry["security"] = json!([{"token": []}]);
-    }
+    entry["description"] = format!("Needs the role `{}` or a higher one.", operation.access.role()).into();
+    // A daemon may let callers with no token read and place.
+    entry["security"] =
+        if operation.access <= Access::Work { json!([{"token": []}, {}]) } else { json!([{"token": []}]) };
     if operation.method == "POST" {
         entry["requestBody"] = json!({"required": true, "content": as_json(input)});
     }
@@ -70,7 +71,9 @@ fn describe(operation: &Operation, summary: &str, input: &str, output: &str, sch
     for (name, schema) in schemas[input]["properties"].as_object().into_iter().flatten() {
         match name.as_str() {
             "content" => entry["requestBody"] = json!({"required": true, "content": {"application/octet-stream": {}}}),
-            "name" => parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema})),
+            "name" if operation.path.contains("{name}") => {
+                parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema}))
+            }
             "if_match" | "if_none_match" => {
                 parameters.push(json!({"name": name.replace('_', "-"), "in": "header", "schema": schema}));
             }

@@ -1,8 +1,25 @@
-/// Who may call an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a call does, and so who may make it. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
-    Anyone,
+    /// The health checks.
+    Probe,
+    Read,
+    /// Placing, selecting and simulating.
+    Work,
+    /// Writing a user's traffic profiles.
+    Keep,
     Admin,
+}
+
+impl Access {
+    /// The least role that has it.
+    pub fn role(self) -> &'static str {
+        match self {
+            Self::Probe | Self::Read => "reader",
+            Self::Work | Self::Keep => "user",
+            Self::Admin => "admin",
+        }
+    }
 }
 
 /// A gRPC method and its REST twin.
@@ -18,47 +35,57 @@ pub struct Operation {
     pub access: Access,
 }
 
-const fn open(rpc: &'static str, method: &'static str, path: &'static str) -> Operation {
-    Operation { rpc, method, path, access: Access::Anyone }
+use Access::{Admin, Keep, Read, Work};
+
+const fn op(access: Access, rpc: &'static str, method: &'static str, path: &'static str) -> Operation {
+    Operation { rpc, method, path, access }
 }
 
-const fn admin(rpc: &'static str, method: &'static str, path: &'static str) -> Operation {
-    Operation { rpc, method, path, access: Access::Admin }
-}
+/// The streaming methods, which only gRPC offers.
+pub const STREAMS: [(&str, Access); 2] = [("Placements/PlaceWithProgress", Work), ("RuleSets/WatchRuleSets", Read)];
 
-/// Every method but the streaming ones, which only gRPC offers.
+/// Every other method.
 pub const OPERATIONS: &[Operation] = &[
-    admin("Machines/PutMachine", "PUT", "/v1/machines/{name}"),
-    open("Machines/GetMachine", "GET", "/v1/machines/{name}"),
-    open("Machines/ListMachines", "GET", "/v1/machines"),
-    open("Machines/GetMachineHistory", "GET", "/v1/machines/{name}/history"),
-    admin("Machines/DeleteMachine", "DELETE", "/v1/machines/{name}"),
-    open("Machines/ListHosts", "GET", "/v1/machines/{name}/hosts"),
-    admin("TrafficProfiles/PutTraffic", "PUT", "/v1/traffic/{name}"),
-    open("TrafficProfiles/GetTraffic", "GET", "/v1/traffic/{name}"),
-    open("TrafficProfiles/GetTrafficFile", "GET", "/v1/traffic/{name}/file"),
-    open("TrafficProfiles/ListTraffic", "GET", "/v1/traffic"),
-    open("TrafficProfiles/GetTrafficHistory", "GET", "/v1/traffic/{name}/history"),
-    admin("TrafficProfiles/DeleteTraffic", "DELETE", "/v1/traffic/{name}"),
-    open("Placements/Place", "POST", "/v1/placements"),
-    open("Placements/Score", "POST", "/v1/scores"),
-    open("Placements/SelectNodes", "POST", "/v1/node-selections"),
-    admin("RuleSets/PutRuleSet", "PUT", "/v1/rule-sets/{name}"),
-    open("RuleSets/GetRuleFile", "GET", "/v1/rule-sets/{name}"),
-    open("RuleSets/GetMachineRuleFile", "GET", "/v1/machines/{name}/rule-set"),
-    open("RuleSets/GetRuleSet", "GET", "/v1/rule-sets/{name}/graphs"),
-    open("RuleSets/ListRuleSets", "GET", "/v1/rule-sets"),
-    open("RuleSets/GetRuleSetHistory", "GET", "/v1/rule-sets/{name}/history"),
-    admin("RuleSets/DeleteRuleSet", "DELETE", "/v1/rule-sets/{name}"),
-    admin("RuleSets/RollBackRuleSet", "POST", "/v1/rule-sets/{name}/rollback"),
-    open("RuleSets/Decide", "POST", "/v1/rule-sets/{name}/decisions"),
-    open("RuleSets/DiffRuleSets", "GET", "/v1/rule-sets/{name}/diff"),
-    open("Networks/ListPresets", "GET", "/v1/presets"),
-    open("Networks/FindRoutes", "POST", "/v1/machines/{name}/routes"),
-    open("Networks/LocateRanks", "POST", "/v1/machines/{name}/coordinates"),
-    open("Networks/FindRanks", "POST", "/v1/machines/{name}/ranks"),
-    open("Networks/MapFifos", "POST", "/v1/machines/{name}/fifo-maps"),
-    open("Networks/LoadLinks", "POST", "/v1/link-loads"),
-    open("Networks/Simulate", "POST", "/v1/simulations"),
-    open("Networks/SimulateWhatIf", "POST", "/v1/what-ifs"),
+    op(Admin, "Machines/PutMachine", "PUT", "/v1/machines/{name}"),
+    op(Read, "Machines/GetMachine", "GET", "/v1/machines/{name}"),
+    op(Read, "Machines/ListMachines", "GET", "/v1/machines"),
+    op(Read, "Machines/GetMachineHistory", "GET", "/v1/machines/{name}/history"),
+    op(Admin, "Machines/DeleteMachine", "DELETE", "/v1/machines/{name}"),
+    op(Read, "Machines/ListHosts", "GET", "/v1/machines/{name}/hosts"),
+    op(Keep, "TrafficProfiles/PutTraffic", "PUT", "/v1/traffic/{name}"),
+    op(Read, "TrafficProfiles/GetTraffic", "GET", "/v1/traffic/{name}"),
+    op(Read, "TrafficProfiles/GetTrafficFile", "GET", "/v1/traffic/{name}/file"),
+    op(Read, "TrafficProfiles/ListTraffic", "GET", "/v1/traffic"),
+    op(Read, "TrafficProfiles/GetTrafficHistory", "GET", "/v1/traffic/{name}/history"),
+    op(Keep, "TrafficProfiles/DeleteTraffic", "DELETE", "/v1/traffic/{name}"),
+    op(Keep, "TrafficProfiles/GetQuota", "GET", "/v1/traffic/{name}/quota"),
+    op(Work, "Placements/Place", "POST", "/v1/placements"),
+    op(Work, "Placements/Score", "POST", "/v1/scores"),
+    op(Work, "Placements/SelectNodes", "POST", "/v1/node-selections"),
+    op(Admin, "RuleSets/PutRuleSet", "PUT", "/v1/rule-sets/{name}"),
+    op(Read, "RuleSets/GetRuleFile", "GET", "/v1/rule-sets/{name}"),
+    op(Read, "RuleSets/GetMachineRuleFile", "GET", "/v1/machines/{name}/rule-set"),
+    op(Read, "RuleSets/GetRuleSet", "GET", "/v1/rule-sets/{name}/graphs"),
+    op(Read, "RuleSets/ListRuleSets", "GET", "/v1/rule-sets"),
+    op(Read, "RuleSets/GetRuleSetHistory", "GET", "/v1/rule-sets/{name}/history"),
+    op(Admin, "RuleSets/DeleteRuleSet", "DELETE", "/v1/rule-sets/{name}"),
+    op(Admin, "RuleSets/RollBackRuleSet", "POST", "/v1/rule-sets/{name}/rollback"),
+    op(Read, "RuleSets/Decide", "POST", "/v1/rule-sets/{name}/decisions"),
+    op(Read, "RuleSets/DiffRuleSets", "GET", "/v1/rule-sets/{name}/diff"),
+    op(Read, "Networks/ListPresets", "GET", "/v1/presets"),
+    op(Read, "Networks/FindRoutes", "POST", "/v1/machines/{name}/routes"),
+    op(Read, "Networks/LocateRanks", "POST", "/v1/machines/{name}/coordinates"),
+    op(Read, "Networks/FindRanks", "POST", "/v1/machines/{name}/ranks"),
+    op(Read, "Networks/MapFifos", "POST", "/v1/machines/{name}/fifo-maps"),
+    op(Work, "Networks/LoadLinks", "POST", "/v1/link-loads"),
+    op(Work, "Networks/Simulate", "POST", "/v1/simulations"),
+    op(Work, "Networks/SimulateWhatIf", "POST", "/v1/what-ifs"),
+    op(Admin, "Tokens/CreateToken", "POST", "/v1/tokens"),
+    op(Admin, "Tokens/ListTokens", "GET", "/v1/tokens"),
+    op(Admin, "Tokens/ExpireToken", "POST", "/v1/tokens/{name}/expiry"),
+    op(Admin, "Tokens/RevokeToken", "DELETE", "/v1/tokens/{name}"),
+    op(Read, "Tokens/WhoAmI", "GET", "/v1/whoami"),
+    op(Admin, "Archive/GetAuditLog", "GET", "/v1/audit"),
+    op(Admin, "Archive/Backup", "GET", "/v1/backup"),
+    op(Admin, "Archive/Restore", "POST", "/v1/restores"),
 ];

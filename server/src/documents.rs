@@ -22,6 +22,16 @@ pub(crate) trait Document: Sized + Send + Sync + 'static {
     fn from_stored(stored: Self::Stored) -> Result<Self, Error>;
     fn one_line(&self) -> String;
     fn memory(&self) -> usize;
+
+    /// Reads what the store holds.
+    fn decode(encoding: &str, bytes: &[u8]) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            encoding == Self::ENCODING,
+            "its encoding, {}, is from a later release",
+            rankwise_api::quoted(encoding)
+        );
+        Ok(Self::from_stored(Self::Stored::decode(bytes)?)?)
+    }
 }
 
 impl Document for DescribedMachine {
@@ -49,7 +59,7 @@ impl Document for DescribedMachine {
 
 impl Document for Traffic {
     const KIND: &'static str = "traffic";
-    const NOUN: &'static str = "traffic profile";
+    const NOUN: &'static str = rankwise_api::names::PROFILE;
     const ENCODING: &'static str = "rankwise.v1.Traffic";
     type Stored = v1::Traffic;
 

@@ -1,8 +1,10 @@
 use std::fmt;
+use std::time::Duration;
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use rankwise_api::Shortage;
 use rankwise_proto::v1;
 use tonic::{Code, Status};
 
@@ -13,14 +15,18 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) struct Error {
     kind: Kind,
     message: String,
+    retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Invalid,
     Unauthenticated,
+    Forbidden,
     NotFound,
     WrongMethod,
+    TooSlow,
+    Exists,
     Stale,
     TooLarge,
     Busy,
@@ -32,13 +38,46 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into() }
+        let retry_after = matches!(self, Self::Busy | Self::Unavailable).then_some(Duration::from_secs(1));
+        Error { kind: self, message: message.into(), retry_after }
+    }
+
+    /// The gRPC status name, which is also the code in a REST error.
+    pub(crate) fn code(self) -> &'static str {
+        self.codes().2
+    }
+
+    /// The code of a reply over either protocol, as far as its head tells.
+    pub(crate) fn code_of(response: &Response) -> &'static str {
+        use Kind::*;
+        let kinds = [
+            Invalid,
+            Unauthenticated,
+            Forbidden,
+            Exists,
+            NotFound,
+            WrongMethod,
+            Stale,
+            TooLarge,
+            Busy,
+            Cancelled,
+            DeadlineExceeded,
+            Unavailable,
+        ];
+        match response.headers().get("grpc-status").map(|status| Code::from_bytes(status.as_bytes())) {
+            Some(Code::Ok) => "ok",
+            Some(code) => kinds.into_iter().find(|kind| kind.codes().1 == code).unwrap_or(Internal).code(),
+            None => response.extensions().get::<Self>().map_or("ok", |kind| kind.code()),
+        }
     }
 
     fn codes(self) -> (StatusCode, Code, &'static str) {
         match self {
             Self::Invalid => (StatusCode::BAD_REQUEST, Code::InvalidArgument, "invalid_argument"),
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, Code::Unauthenticated, "unauthenticated"),
+            Self::Forbidden => (StatusCode::FORBIDDEN, Code::PermissionDenied, "permission_denied"),
+            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded, "deadline_exceeded"),
+            Self::Exists => (StatusCode::CONFLICT, Code::AlreadyExists, "already_exists"),
             Self::NotFound => (StatusCode::NOT_FOUND, Code::NotFound, "not_found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented, "unimplemented"),
             Self::Stale => (StatusCode::PRECONDITION_FAILED, Code::FailedPrecondition, "failed_precondition"),
@@ -57,9 +96,18 @@ impl Error {
         self.kind == Kind::NotFound
     }
 
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Rounded up to whole seconds, which is all that the header can say.
+    pub(crate) fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(Duration::from_secs(wait.as_secs() + 1)), ..self }
+    }
+
     /// Says which part of the request it concerns.
     pub(crate) fn about(self, part: &str) -> Self {
-        self.kind.because(format!("{part}: {}", self.message))
+        Self { message: format!("{part}: {}", self.message), ..self }
     }
 
     /// The cause goes to the log only.
@@ -83,20 +131,42 @@ impl From<rankwise_api::Error> for Error {
             rankwise_api::Error::Invalid(cause) => Kind::Invalid.because(cause),
             rankwise_api::Error::Cancelled => Kind::Cancelled.because(error.to_string()),
             rankwise_api::Error::Internal(cause) => Self::internal(cause),
+            rankwise_api::Error::Memory(shortage) => shortage.into(),
+        }
+    }
+}
+
+impl From<Shortage> for Error {
+    fn from(shortage: Shortage) -> Self {
+        match shortage.wanted > shortage.most {
+            true => Kind::TooLarge.because(format!(
+                "{shortage}, and can have {} MiB as the daemon's --memory is {} MiB",
+                shortage.most >> 20,
+                shortage.limit >> 20
+            )),
+            false => Kind::Busy.because(format!("{shortage}, which other requests hold; try again shortly")),
         }
     }
 }
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        tracing::warn!("the store failed: {error}");
+        // The loss of the store is logged once, where it is found.
+        if !matches!(error, sqlx::Error::PoolClosed) {
+            tracing::warn!("the store failed: {error}");
+        }
         Kind::Unavailable.because("the store is unavailable; the daemon's log has the cause")
     }
 }
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        Self::new(error.kind.codes().1, error.message)
+        let mut status = Self::new(error.kind.codes().1, error.message);
+        if let Some(wait) = error.retry_after {
+            status.metadata_mut().insert("retry-after", wait.as_secs().into());
+            status.metadata_mut().insert("grpc-retry-pushback-ms", (1000 * wait.as_secs()).into());
+        }
+        status
     }
 }
 
@@ -105,6 +175,10 @@ impl IntoResponse for Error {
         let (status, _, code) = self.kind.codes();
         let body = v1::ErrorReply { error: Some(v1::Error { code: code.into(), message: self.message }) };
         let mut response = (status, Json(body)).into_response();
+        response.extensions_mut().insert(self.kind);
+        if let Some(wait) = self.retry_after {
+            response.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
+        }
         if self.kind == Kind::Unauthenticated {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -1,49 +1,83 @@
 //! Runs CPU work off the async threads, a bounded number of jobs at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
-use rankwise_api::Control;
-use tokio::sync::Semaphore;
+use rankwise_api::{Budget, Control};
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::error::{Error, Kind, Result};
 
-/// How many jobs may wait for each one that runs.
+/// How many jobs may wait for each one that runs, unless the admin says.
 const WAITING_PER_JOB: usize = 64;
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Pool {
     running: Arc<Semaphore>,
     admitted: Semaphore,
+    jobs: usize,
+    places: usize,
     /// For each job.
     threads: usize,
+    niceness: i32,
+    memory: Arc<Budget>,
+    /// A moving mean.
+    job_ms: AtomicU64,
 }
 
 impl Pool {
-    pub(crate) fn new(jobs: usize, threads: usize) -> Self {
-        let jobs = jobs.min(Semaphore::MAX_PERMITS / (WAITING_PER_JOB + 1));
-        Self {
-            threads,
-            running: Arc::new(Semaphore::new(jobs)),
-            admitted: Semaphore::new(jobs * (WAITING_PER_JOB + 1)),
-        }
+    pub(crate) fn new(jobs: usize, queue: Option<u32>, threads: usize, memory: Arc<Budget>) -> Self {
+        let jobs = jobs.min(1 << 16);
+        let places = jobs + queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
+        let (running, admitted) = (Arc::new(Semaphore::new(jobs)), Semaphore::new(places));
+        Self { running, admitted, jobs, places, threads, niceness: 0, memory, job_ms: 0.into() }
+    }
+
+    /// Its jobs get only the CPU time that look-ups leave, or a tenth where they leave none.
+    pub(crate) fn in_background(self) -> Self {
+        Self { niceness: 10, ..self }
+    }
+
+    /// How many jobs run, and how many wait.
+    pub(crate) fn load(&self) -> (usize, usize) {
+        let running = self.jobs - self.running.available_permits();
+        (running, (self.places - self.admitted.available_permits()).saturating_sub(running))
     }
 
     /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller stops the work.
+    /// The memory that the work claims counts until `control` is dropped.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         control: Arc<Control>,
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let full = |_| Kind::Busy.because("too many jobs are waiting; try again shortly");
-        let _admitted = self.admitted.try_acquire().map_err(full)?;
+        let _admitted = self.admitted.try_acquire().map_err(|_| self.full())?;
         let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
+        control.limit_memory(self.memory.lease());
         let _cancel = CancelOnDrop(Arc::clone(&control));
-        let threads = self.threads;
+        let (threads, niceness, started) = (self.threads, self.niceness, Instant::now());
+        let (sender, outcome) = oneshot::channel();
+        // A thread of its own, as a priority cannot be raised again. The job's other threads inherit it.
         let job = move || {
+            let _ = rustix::process::nice(niceness);
+            let done = rankwise_api::on_threads(threads, || work(&control)).map_err(Error::internal);
             // The turn lasts until the work has really stopped, not just until its caller has gone.
-            let _turn = turn;
-            rankwise_api::on_threads(threads, || work(&control)).map_err(Error::internal)?
+            drop((turn, control));
+            let _ = sender.send(done.flatten());
         };
-        tokio::task::spawn_blocking(job).await.map_err(Error::internal)?
+        std::thread::Builder::new().name("rankwise-turn".into()).spawn(job).map_err(Error::internal)?;
+        let outcome = outcome.await.map_err(|_| Error::internal("the job panicked"))?;
+        let mean = (7 * self.job_ms.load(Ordering::Relaxed) + started.elapsed().as_millis() as u64) / 8;
+        self.job_ms.store(mean, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Asks for a retry when about half of the queue has gone.
+    fn full(&self) -> Error {
+        let rounds = (self.places / self.jobs).div_ceil(2) as u64;
+        let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(LONGEST_RETRY);
+        Kind::Busy.because("too many jobs are waiting; try again shortly").retry_after(wait)
     }
 }
 
@@ -63,7 +97,7 @@ mod tests {
 
     #[tokio::test]
     async fn refuses_beyond_its_queue_and_recovers_when_callers_leave() {
-        let pool = Pool::new(1, 1);
+        let pool = Pool::new(1, None, 1, Budget::new(0));
         let until_cancelled = |control: &Control| {
             while !control.is_cancelled() {
                 std::thread::yield_now();
@@ -81,7 +115,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_ends_only_its_job() {
-        let pool = Pool::new(1, 1);
+        let pool = Pool::new(1, None, 1, Budget::new(0));
         let failure = pool.run::<()>(Arc::default(), |_| panic!("on purpose")).await.unwrap_err();
         assert_eq!(tonic::Status::from(failure).code(), tonic::Code::Internal);
         assert_eq!(pool.run(Arc::default(), |_| Ok(7)).await.unwrap(), 7);

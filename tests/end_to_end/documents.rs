@@ -179,9 +179,13 @@ fn the_openapi_document_lists_routes_that_exist() {
             daemon.put("/v1/machines/x", json!({"network": small_tree()["network"], "rule_set": "x"}));
             daemon.put("/v1/traffic/x", ring_file());
             (1..=2).for_each(|algorithm| drop(daemon.put("/v1/rule-sets/x", always_bcast(algorithm))));
+            daemon.call("POST /v1/tokens", r#"{"name": "x", "role": "reader"}"#);
             let reply = daemon.call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", "x")), "");
-            let needs_body =
-                method == "put" || (method == "post" && !path.contains("rule-sets") && !path.ends_with("/routes"));
+            let needs_body = method == "put"
+                || (method == "post"
+                    && !path.contains("rule-sets")
+                    && !path.ends_with("/routes")
+                    && !path.ends_with("/expiry"));
             let expected = if needs_body { 400 } else { 200 };
             assert_eq!(reply.status, expected, "{method} {path}: {}", reply.text);
             operations += 1;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::stream;
 use rankwise::{Client, ErrorKind, v1};
-use rankwise_proto::{Access, OPERATIONS};
 use serde_json::{Value, json};
 use tonic::transport::Channel;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -16,7 +15,7 @@ use crate::placements::{expect_idle, long_job};
 
 on_both_stores!(the_library_makes_every_call, python_gets_the_same_placement_as_rest);
 
-async fn channel(daemon: &Daemon) -> Channel {
+pub(crate) async fn channel(daemon: &Daemon) -> Channel {
     Channel::from_shared(format!("http://{}", daemon.address)).unwrap().connect().await.unwrap()
 }
 
@@ -73,34 +72,6 @@ fn python_gets_the_same_placement_as_rest(store: Store) {
         assert_eq!(over_grpc[field], over_rest[field], "{field}");
     }
     assert!(over_rest["cost"].as_f64() < over_rest["default_cost"].as_f64());
-}
-
-#[tokio::test]
-async fn exactly_the_writes_need_the_token_over_both_protocols() {
-    let daemon = Daemon::start(Store::Sqlite);
-    let mut grpc = tonic::client::Grpc::new(channel(&daemon).await);
-    for operation in OPERATIONS {
-        let is_write = matches!(operation.method, "PUT" | "DELETE") || operation.path.ends_with("/rollback");
-        assert_eq!(operation.access == Access::Admin, is_write, "{}", operation.rpc);
-        for (token, is_admin) in [(None, false), (Some("wrong"), false), (Some(TOKEN), true)] {
-            let header = token.map(|token| format!("Bearer {token}"));
-            let headers = Vec::from_iter(header.as_deref().map(|value| ("authorization", value)));
-            let reply =
-                daemon.send(&format!("{} {}", operation.method, operation.path.replace("{name}", "x")), &headers, "");
-            assert_eq!(reply.status == 401, is_write && !is_admin, "{} with {token:?}", operation.rpc);
-
-            let mut request = tonic::Request::new(());
-            if let Some(header) = header {
-                request.metadata_mut().insert("authorization", header.parse().unwrap());
-            }
-            grpc.ready().await.unwrap();
-            let path = format!("/rankwise.v1.{}", operation.rpc).parse().unwrap();
-            let code =
-                grpc.unary(request, path, tonic_prost::ProstCodec::<(), ()>::default()).await.err().map(|s| s.code());
-            assert_ne!(code, Some(tonic::Code::Unimplemented), "{}", operation.rpc);
-            assert_eq!(code == Some(tonic::Code::Unauthenticated), is_write && !is_admin, "{}", operation.rpc);
-        }
-    }
 }
 
 #[tokio::test]

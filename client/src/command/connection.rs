@@ -1,43 +1,53 @@
-//! Finds the daemon, and the token for a write.
+//! Finds the daemon, and the token to show it.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rankwise::{Client, ErrorKind};
+use anyhow::{Context, Result, anyhow};
+use rankwise::{Client, ConnectOptions, ErrorKind};
+pub(crate) use rankwise_api::duration;
+
+use crate::identity;
+use crate::settings::Settings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Daemon {
-    /// The daemon's address
-    #[arg(long, global = true, value_name = "ADDR", env = "RANKWISE_SERVER", default_value = rankwise_proto::DEFAULT_ADDRESS, value_parser = address)]
-    server: String,
-    /// A file with the token for writes [default: RANKWISE_ADMIN_TOKEN, or the token of a daemon on this host]
+    /// The daemon's address, or several with commas between [default: that in client.toml, or 127.0.0.1:7447]
+    #[arg(long, global = true, value_name = "ADDR", env = "RANKWISE_SERVER")]
+    server: Option<String>,
+    /// A file with your token [default: RANKWISE_TOKEN, RANKWISE_ADMIN_TOKEN, that in client.toml, or that of a daemon on this host]
     #[arg(long, global = true, value_name = "FILE", env = "RANKWISE_TOKEN_FILE")]
     token_file: Option<PathBuf>,
+    /// The certificates to check an https:// address against, in PEM [default: those in client.toml, or the system's]
+    #[arg(long, global = true, value_name = "FILE", env = "RANKWISE_CA_FILE")]
+    ca_file: Option<PathBuf>,
+    /// With a scheduler's or an admin's token: act for this user
+    #[arg(long, global = true, value_name = "USER")]
+    for_user: Option<String>,
     /// Give up on the daemon after this long, such as 2.5 (seconds) or 500ms
     #[arg(long, global = true, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+    /// Read when first needed, so that a fault in them stops no command that needs no daemon.
+    #[arg(skip)]
+    settings: OnceLock<Result<Settings, String>>,
 }
 
 /// A variable that is set but empty counts as absent.
-fn address(text: &str) -> Result<String> {
-    Ok(if text.is_empty() { rankwise_proto::DEFAULT_ADDRESS } else { text }.into())
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-/// Seconds, or a number with a unit.
-pub(crate) fn duration(text: &str) -> Result<Duration> {
-    Ok(match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
-        Err(_) => humantime::parse_duration(text)?,
-    })
+pub(crate) fn read_token(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("cannot read the token in {}", path.display()))
 }
 
 impl Daemon {
-    /// Makes calls that need no token.
+    /// Makes calls that write nothing.
     pub(crate) fn read<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
-        Ok(self.with(None, calls)??)
+        block_on(self.make(false, calls))?
     }
 
     /// Like [`Self::read`], but gives up after `patience` in all, unless the user gave a timeout.
@@ -47,52 +57,93 @@ impl Daemon {
         calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>,
     ) -> Result<T> {
         let patience = self.timeout.unwrap_or(patience);
-        let answer = block_on(async {
-            tokio::time::timeout(patience, async { Ok(calls(&self.connect(None).await?).await?) }).await
-        })?;
-        answer.map_err(|_| anyhow::anyhow!("rankwised at {} did not answer within {patience:.1?}", self.server))?
+        let answer = block_on(async { tokio::time::timeout(patience, self.make(false, calls)).await })?;
+        answer.map_err(|_| anyhow!("rankwised at {} did not answer within {patience:.1?}", self.address()))?
     }
 
     pub(crate) fn write<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
-        self.with(self.token()?, calls)?.map_err(|error| match error.kind() {
-            ErrorKind::Unauthenticated => anyhow::anyhow!("{error}; set RANKWISE_ADMIN_TOKEN or pass --token-file"),
+        block_on(self.make(true, calls))?
+    }
+
+    /// For many calls on one connection, with work of the command's own between them.
+    pub(crate) fn session<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        block_on(async { work(&self.connect(false).await?).await })?
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        let given = self.server.as_deref().filter(|address| !address.is_empty());
+        given.or_else(|| self.settings().ok()?.server.as_deref()).unwrap_or(rankwise_proto::DEFAULT_ADDRESS)
+    }
+
+    fn settings(&self) -> Result<&Settings> {
+        let loaded = self.settings.get_or_init(|| Settings::load().map_err(|error| format!("{error:#}")));
+        loaded.as_ref().map_err(|cause| anyhow!("{cause}"))
+    }
+
+    async fn make<T>(&self, writes: bool, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
+        calls(&self.connect(writes).await?).await.map_err(|error| match error.kind() {
+            ErrorKind::Unauthenticated => {
+                anyhow!("{error}; set RANKWISE_TOKEN or pass --token-file")
+            }
+            // To a plain client, a TLS server looks like one that hangs up.
+            ErrorKind::Unavailable if error.to_string().starts_with("lost") && !self.address().contains("https://") => {
+                anyhow!("{error}; if it serves TLS, start its address with https://")
+            }
             _ => error.into(),
         })
     }
 
-    pub(crate) fn address(&self) -> &str {
-        &self.server
+    async fn connect(&self, writes: bool) -> Result<Client> {
+        let (settings, address) = (self.settings()?, self.address());
+        let mut options = ConnectOptions::default();
+        if let Some(path) = self.ca_file.as_ref().or(settings.ca_file.as_ref()) {
+            options.authorities = Some(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
+        }
+        let connecting =
+            tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), Client::connect_with(address, &options));
+        let mut client = connecting.await.with_context(|| format!("cannot reach rankwised at {address}"))??;
+        if let Some(timeout) = self.timeout {
+            client = client.with_timeout(timeout);
+        }
+        if let Some(login) = identity::login() {
+            client = client.with_login(&login)?;
+        }
+        client = self.with_token(client, settings).await?;
+        if let Some(user) = &self.for_user {
+            client = client.for_user(user)?;
+        }
+        // Only a user's write can need the key, and an admin's home may not be there to make one in.
+        if writes && client.who_am_i().await.is_ok_and(|known| known.shared) {
+            client = client.with_key(&identity::key()?)?;
+        }
+        Ok(client)
     }
 
-    fn with<T>(&self, token: Option<String>, calls: impl AsyncFnOnce(&Client) -> T) -> Result<T> {
-        block_on(async { Ok(calls(&self.connect(token).await?).await) })?
-    }
-
-    async fn connect(&self, token: Option<String>) -> Result<Client> {
-        let connecting = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), Client::connect(&self.server));
-        let mut client = connecting.await.with_context(|| format!("cannot reach rankwised at {}", self.server))??;
-        if let Some(token) = token {
-            client = client.with_token(&token)?;
+    async fn with_token(&self, client: Client, settings: &Settings) -> Result<Client> {
+        let given = self.token_file.as_deref().map(read_token).transpose()?;
+        if let Some(token) = given.or(variable("RANKWISE_TOKEN")).or(variable("RANKWISE_ADMIN_TOKEN")) {
+            return Ok(client.with_token(&token)?);
         }
-        Ok(if let Some(timeout) = self.timeout { client.with_timeout(timeout) } else { client })
-    }
-
-    fn token(&self) -> Result<Option<String>> {
-        let read = |path: &PathBuf| {
-            std::fs::read_to_string(path)
-                .map(Some)
-                .with_context(|| format!("cannot read the token in {}", path.display()))
-        };
-        if let Some(path) = &self.token_file {
-            return read(path);
-        }
-        if let Some(token) = std::env::var("RANKWISE_ADMIN_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
-            return Ok(Some(token));
-        }
-        // This host's token is never offered to another host.
+        // This host's token is never offered to another host. It may be left from another daemon, so it is tried first.
         let own = dirs::data_local_dir().map(|folder| folder.join(rankwise_proto::ADMIN_TOKEN_PATH));
-        own.filter(|path| is_this_host(&self.server) && path.exists()).as_ref().map_or(Ok(None), read)
+        if let Some(path) = own.filter(|path| addresses(self.address()).all(is_this_host) && path.exists()) {
+            let admin = client.clone().with_token(&read_token(&path)?)?;
+            if !admin.who_am_i().await.is_err_and(|error| error.kind() == ErrorKind::Unauthenticated) {
+                return Ok(admin);
+            }
+        }
+        // Nor does a configured token go to any daemon but the configured ones.
+        let configured = settings.server.as_deref().unwrap_or(rankwise_proto::DEFAULT_ADDRESS);
+        match addresses(self.address()).all(|address| addresses(configured).any(|known| known == address)) {
+            true => Ok(settings.token()?.map_or(Ok(client.clone()), |token| client.with_token(&token))?),
+            false => Ok(client),
+        }
     }
+}
+
+fn addresses(list: &str) -> impl Iterator<Item = &str> {
+    let listed = list.split(|c: char| c.is_whitespace() || ",;".contains(c)).filter(|address| !address.is_empty());
+    listed.map(|address| address.trim_start_matches("http://").trim_end_matches('/'))
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {

@@ -34,7 +34,7 @@ pub(crate) enum TrafficCommand {
     List,
     /// List the versions of a profile
     History { name: String },
-    /// Delete a name; its versions stay readable as NAME@VERSION
+    /// Delete a name; the versions of a site's profile stay readable as NAME@VERSION, and those of a user's are erased
     Delete { name: String },
 }
 

@@ -4,8 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::launcher::{file_name, is_mpirun};
-
 /// Programs that run the rest of their command line.
 const WRAPPERS: [&str; 9] = ["time", "env", "nice", "nohup", "timeout", "stdbuf", "setsid", "ionice", "command"];
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
@@ -43,6 +41,16 @@ pub(crate) enum Found {
     NoLauncher,
     /// There is a launcher, but it cannot be told where its options end.
     Unclear,
+}
+
+pub(crate) fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// Distributions tell their launchers apart by a suffix.
+pub(crate) fn is_mpirun(word: &str) -> bool {
+    let (name, suffix) = file_name(word).split_once('.').unwrap_or((file_name(word), ""));
+    matches!(name, "mpirun" | "mpiexec" | "orterun") && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
 }
 
 fn is_srun(word: &str) -> bool {

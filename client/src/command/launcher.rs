@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rankwise_api::rules::Library;
 
-use crate::launch_line::executable;
+use crate::launch_line::{executable, file_name, is_mpirun};
 use crate::process;
 
 /// Programs that start a job on hosts of their own choosing.
@@ -19,16 +19,6 @@ pub(crate) struct Launch {
     /// The launcher is an argument of its own, and so can be run.
     is_argument: bool,
     pub(crate) options: Vec<String>,
-}
-
-pub(crate) fn file_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
-}
-
-/// Distributions tell their launchers apart by a suffix.
-pub(crate) fn is_mpirun(word: &str) -> bool {
-    let (name, suffix) = file_name(word).split_once('.').unwrap_or((file_name(word), ""));
-    matches!(name, "mpirun" | "mpiexec" | "orterun") && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
 }
 
 impl Launch {

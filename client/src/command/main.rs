@@ -1,9 +1,11 @@
 //! The `rankwise` command. Results go to standard output; summaries and progress go to standard error.
 
+mod backup;
 mod connection;
 mod delivery;
 mod documents;
 mod exec;
+mod identity;
 mod input;
 mod job;
 mod launch_line;
@@ -18,13 +20,15 @@ mod profile;
 mod rules;
 mod run;
 mod select;
+mod settings;
 mod shares;
 mod summary;
+mod tokens;
 mod traffic;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Places MPI ranks on cores so that their traffic travels as little as it can, and delivers tuned rules for
 /// their collectives.
@@ -74,6 +78,22 @@ enum Command {
     WhatIf(network::placed::WhatIf),
     #[command(subcommand)]
     Bgq(network::bgq::BgqCommand),
+    #[command(subcommand)]
+    Token(tokens::TokenCommand),
+    /// Say whom the daemon takes you for
+    Whoami,
+    Audit(tokens::Audit),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+    /// Print the completions for a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages to a folder
+    #[command(hide = true)]
+    Manual {
+        folder: std::path::PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -90,6 +110,19 @@ fn main() -> ExitCode {
         Command::WhatIf(command) => command.run(&daemon, json).map(succeeded),
         Command::Bgq(command) => command.run(&daemon, json).map(succeeded),
         Command::Select(command) => command.run(&daemon, json).map(succeeded),
+        Command::Token(command) => command.run(&daemon, json).map(succeeded),
+        Command::Whoami => tokens::who_am_i(&daemon, json).map(succeeded),
+        Command::Audit(command) => command.run(&daemon, json).map(succeeded),
+        Command::Backup(command) => command.run(&daemon, json).map(succeeded),
+        Command::Restore(command) => command.run(&daemon, json).map(succeeded),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "rankwise", &mut script);
+            output::write(None, |out| out.write_all(&script)).map(succeeded)
+        }
+        Command::Manual { folder } => {
+            clap_mangen::generate_to(Arguments::command(), folder).map(succeeded).map_err(Into::into)
+        }
         Command::Probe => run::probe::report().map(succeeded),
         Command::Run(command) => command.run(&daemon, json),
         Command::Bind(command) => command.run(),

@@ -97,11 +97,10 @@ impl Profile {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let Some(name) = name else { return Ok(()) };
-        // The daemon looks at the token and the name before it refuses an empty file.
-        let empty = v1::PutTrafficRequest { name: name.into(), ..Default::default() };
-        let tried = daemon.write(async |client| match client.put_traffic(empty).await {
-            Err(error) if !error.to_string().contains("the file is empty") => Err(error),
-            _ => Ok(()),
+        let tried = daemon.write(async |client| client.get_quota(name).await).and_then(|quota| {
+            let is_full = quota.limit_bytes.is_some_and(|limit| quota.used_bytes >= limit);
+            ensure!(!is_full, "your quota is used up; `rankwise traffic delete` frees some");
+            Ok(())
         });
         tried.map_err(|error| anyhow::anyhow!("{error:#}; the job was not started, and --output needs no daemon"))
     }

@@ -4,29 +4,39 @@
 //! call these functions, so they give the same answers.
 
 mod allocation;
+mod backup_file;
 mod choice;
+mod duration;
 mod given;
 mod json;
 mod launch;
 mod machine;
+pub mod names;
+mod needs;
 pub mod network;
 mod pattern;
 mod placement;
 mod placement_file;
+pub mod precondition;
 pub mod rules;
 mod selection;
+mod settings;
 mod traffic;
 mod traffic_format;
+mod upload_meter;
 
+pub use backup_file::{BackupReader, BackupWriter};
+pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
 pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, list_hosts, read_included};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{read_placement, write_tsv};
 pub use rankwise_formats::slurm::job as slurm_job;
 pub use rankwise_formats::{Text, launchers};
-pub use rankwise_placement::{Control, Traffic, on_threads};
+pub use rankwise_placement::{Budget, Control, Lease, Shortage, Traffic, on_threads};
 pub use rankwise_topology::{Cluster, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;
+pub use settings::read_settings;
 pub use traffic::{
     Profile, describe_traffic, job_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
     write_traffic,
@@ -42,6 +52,8 @@ pub enum Error {
     Cancelled,
     #[error("{0}")]
     Internal(String),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
 }
 
 /// Such as "1 node" or "2 nodes".
@@ -71,6 +83,7 @@ impl From<rankwise_placement::Error> for Error {
             rankwise_placement::Error::Invalid(cause) => Self::Invalid(cause),
             rankwise_placement::Error::NoIsland { .. } => invalid(error),
             rankwise_placement::Error::Cancelled => Self::Cancelled,
+            rankwise_placement::Error::Memory(shortage) => Self::Memory(shortage),
             rankwise_placement::Error::Threads(_) => Self::Internal(error.to_string()),
         }
     }

@@ -10,7 +10,7 @@ use crate::choice::choose;
 use crate::given::given;
 use crate::launch::Launcher;
 use crate::selection::select_for;
-use crate::{Cluster, Control, Error, Traffic, invalid};
+use crate::{Cluster, Control, Error, Traffic, invalid, needs};
 
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
@@ -30,6 +30,10 @@ pub fn place(
         seed: request.seed,
     };
     start_time_limit(request.time_limit_seconds, control)?;
+    needs::placing(traffic, control)?;
+    if request.select.is_some() {
+        needs::selecting(cluster, control)?;
+    }
     let threads = request.by_thread.then(|| cluster.by_thread()).transpose()?;
     let cluster = threads.as_ref().unwrap_or(cluster);
     let held = Shares::new(cluster, &request.allocation)?;
@@ -37,6 +41,9 @@ pub fn place(
         prepare(cluster, traffic, &held, request, control)?;
     let (job, machine) = (&on.1, on.1.machine());
     let launcher = Launcher::named(&request.launcher, job)?;
+    if options.objective == Objective::Congestion {
+        needs::routing(machine, traffic, control)?;
+    }
     let outcome = rankwise_placement::place(job, options, control)?;
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
@@ -147,6 +154,7 @@ pub fn score(
     request: &v1::ScoreRequest,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
+    needs::scoring(traffic, control)?;
     let (job, placement) = given!(request).check(cluster, traffic)?;
     let score = rankwise_placement::score(&job, &placement, control)?;
     Ok(v1::PlacementScore {

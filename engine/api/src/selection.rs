@@ -17,6 +17,7 @@ pub fn select_nodes(
     request: &v1::NodeSelectionRequest,
     control: &Control,
 ) -> Result<v1::NodeSelection, Error> {
+    crate::needs::selecting(cluster, control)?;
     let free = free_nodes(cluster, &Shares::new(cluster, &[])?, request.free.as_deref(), request.busy.as_deref())?;
     let (part, selection) = best(cluster, &free, request.count as usize, &Work::new(control))?;
     Ok(to_wire(cluster, part, &selection))

@@ -3,10 +3,11 @@ use std::sync::Arc;
 
 pub use rankwise_formats::Profile;
 use rankwise_formats::{Text, matrix_market, monitoring};
-use rankwise_placement::{Rank, TrafficBuilder};
+use rankwise_placement::{MAX_RANKS, Rank, TrafficBuilder};
 use rankwise_proto::v1;
 
 use crate::traffic_format::Format;
+use crate::upload_meter::Meter;
 use crate::{Control, Error, Traffic, invalid};
 
 /// Reads a traffic file, plain or gzip. An empty `format` lets the content and the file's name decide.
@@ -16,9 +17,13 @@ pub fn read_traffic(
     rank_count: Option<u32>,
     control: &Control,
 ) -> Result<Profile, Error> {
-    let (named, text) = (Format::named(format)?, Text::open(Cancellable { file, control })?);
-    let format = named.map_or_else(|| Format::of(&text, file_name), Ok)?;
-    with_rank_count(format.read(text, rank_count)?, rank_count)
+    let (named, meter) = (Format::named(format)?, Meter::new(control));
+    let read = || {
+        let text = Text::open(meter.file(file))?;
+        let (format, meter) = (named.map_or_else(|| Format::of(&text, file_name), Ok)?, &meter);
+        Ok(format.read(text.watched(move |piece| meter.text(format, piece))?, rank_count)?)
+    };
+    with_rank_count(read().map_err(|error| meter.cause(error))?, rank_count)
 }
 
 /// Reads the named files of one monitored Open MPI run. They are opened one at a time.
@@ -41,17 +46,6 @@ fn with_rank_count(profile: Profile, asked: Option<u32>) -> Result<Profile, Erro
     }
 }
 
-struct Cancellable<'a, File> {
-    file: File,
-    control: &'a Control,
-}
-
-impl<File: Read> Read for Cancellable<'_, File> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.control.is_cancelled() { Err(io::Error::other(Error::Cancelled)) } else { self.file.read(buffer) }
-    }
-}
-
 /// Writes a Matrix Market file.
 pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
     matrix_market::write(traffic, out)
@@ -66,7 +60,10 @@ pub fn job_traffic(
 ) -> Result<Arc<Traffic>, Error> {
     match (known, inline, pattern) {
         (Some(known), None, "") => Ok(known),
-        (None, Some(inline), "") => traffic_from_wire(inline).map(Arc::new),
+        (None, Some(inline), "") => {
+            control.claim(48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)))?;
+            traffic_from_wire(inline).map(Arc::new)
+        }
         (None, None, pattern) if !pattern.is_empty() => crate::pattern::traffic(pattern, control).map(Arc::new),
         _ => Err(invalid("give exactly one of `traffic_name`, `traffic` and `pattern`")),
     }

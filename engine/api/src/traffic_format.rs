@@ -80,6 +80,19 @@ impl Format {
         }
     }
 
+    /// About the most entries that a piece of such a file adds: its lines, or its numbers other than 0.
+    pub(crate) fn most_entries(self, piece: &[u8]) -> usize {
+        let ends = |is_end: fn(&[u8]) -> bool| piece.windows(2).filter(|pair| is_end(pair)).count();
+        match self {
+            Self::MatrixMarket | Self::Csv | Self::Monitoring => {
+                ends(|pair| !matches!(pair[0], b'\n' | b'\r') && matches!(pair[1], b'\n' | b'\r'))
+            }
+            Self::Dense | Self::Metis | Self::Scotch => {
+                ends(|pair| !pair[0].is_ascii_digit() && matches!(pair[1], b'1'..=b'9'))
+            }
+        }
+    }
+
     /// `rank_count` serves a file that does not say.
     pub(crate) fn read(self, text: Text, rank_count: Option<u32>) -> Result<Profile, rankwise_formats::Error> {
         match self {

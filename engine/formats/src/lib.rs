@@ -23,7 +23,7 @@ pub mod timings;
 mod undirected;
 
 use rankwise_placement::Traffic;
-pub use text::Text;
+pub use text::{Text, watched};
 
 /// Why a file was refused, in words for its author.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -38,6 +38,12 @@ impl<'a> Text<'a> {
         Ok(Self { head, rest: Box::new(rest) })
     }
 
+    /// Shows each piece of the text to `watch` as it is read. Its error ends the reading.
+    pub fn watched(self, mut watch: impl FnMut(&[u8]) -> io::Result<()> + 'a) -> Result<Self, Error> {
+        watch(&self.head).map_err(unreadable)?;
+        Ok(Self { head: self.head, rest: Box::new(watched(self.rest, watch)) })
+    }
+
     /// The start of the text, from which to tell its format.
     pub fn head(&self) -> &[u8] {
         &self.head
@@ -102,6 +108,18 @@ impl<'a> Text<'a> {
             taken?;
         }
     }
+}
+
+/// Shows `watch` all that is read. Its error is the read's.
+pub fn watched(source: impl Read, watch: impl FnMut(&[u8]) -> io::Result<()>) -> impl Read {
+    struct Watched<Source, Watch>(Source, Watch);
+    impl<Source: Read, Watch: FnMut(&[u8]) -> io::Result<()>> Read for Watched<Source, Watch> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            let count = self.0.read(buffer)?;
+            self.1(&buffer[..count]).map(|()| count)
+        }
+    }
+    Watched(source, watch)
 }
 
 /// Why there is no next run. Only who reads the runs knows the number of the line.

@@ -12,7 +12,9 @@ use crate::random::Random;
 use crate::sources::{Slab, Sources, Start};
 use crate::{Message, Model, Report, Workload, invalid};
 
-/// Each takes some tens of bytes.
+/// The memory for a link with its share of a node, and for a chunk under way.
+const LINK_BYTES: u64 = 128;
+const CHUNK_BYTES: u64 = 96;
 const MOST_UNDER_WAY: u64 = 1 << 24;
 /// How many events are scheduled between looks at the clock.
 const CHECK_EVERY: u64 = 1 << 14;
@@ -45,6 +47,7 @@ impl Simulation {
     pub fn run(&self, control: &Control) -> Result<Report, Error> {
         let (model, mut order) = (self.model, 0);
         let listed = if let Workload::Messages(messages) = &self.workload { messages.len() } else { 0 };
+        control.claim(LINK_BYTES * self.links.count() as u64 + CHUNK_BYTES * listed as u64)?;
         let mut run = Run {
             sources: Sources::new(&self.torus, &self.workload, model.random(0), &mut order),
             fabric: Fabric::new(&self.links, model.slots),
@@ -52,6 +55,7 @@ impl Simulation {
             has_routing: !model.jitter || model.router_ns > 8.0 * model.chunk_ns(),
             routing: VecDeque::new(),
             injected: 0,
+            claimed: 0,
             credits: VecDeque::new(),
             messages: Slab::new(),
             packets: Slab::new(),
@@ -107,6 +111,8 @@ struct Run<'a> {
     messages: Slab<UnderWay>,
     packets: Slab<Packet>,
     random: Random,
+    /// The chunks under way for which memory is claimed.
+    claimed: u64,
     /// The chunks that have taken their first slot.
     injected: u64,
     /// Counts the events scheduled.
@@ -136,6 +142,10 @@ impl Run<'_> {
                         return Err(invalid(format!(
                             "more than the limit of {MOST_UNDER_WAY} chunks are in the network at once; lower the load or buffer_chunks"
                         )));
+                    }
+                    if let Some(more) = (self.injected - self.report.chunks).checked_sub(self.claimed) {
+                        control.claim(CHUNK_BYTES * more)?;
+                        self.claimed += more;
                     }
                     checked = self.order + CHECK_EVERY;
                 }

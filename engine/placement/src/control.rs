@@ -3,6 +3,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use crate::{Lease, Shortage};
+
 /// Lets another thread watch and end one piece of work.
 #[derive(Debug, Default)]
 pub struct Control {
@@ -11,6 +13,7 @@ pub struct Control {
     cut_short: AtomicBool,
     steps_planned: AtomicU64,
     steps_done: AtomicU64,
+    memory: OnceLock<Lease>,
 }
 
 impl Control {
@@ -28,6 +31,20 @@ impl Control {
         if let Some(end) = Instant::now().checked_add(limit) {
             self.time_limit.get_or_init(|| end);
         }
+    }
+
+    /// Holds the work to a budget of memory. What it claims stays claimed as long as this value lives.
+    pub fn limit_memory(&self, lease: Lease) {
+        self.memory.get_or_init(|| lease);
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.memory.get().is_some()
+    }
+
+    /// Asks for so many bytes more, before allocating them.
+    pub fn claim(&self, bytes: u64) -> Result<(), Shortage> {
+        self.memory.get().map_or(Ok(()), |lease| lease.claim(bytes))
     }
 
     /// The share of the search that is done, from 0 to 1.

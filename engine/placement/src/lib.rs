@@ -19,6 +19,7 @@ mod job;
 mod lattice;
 mod layout;
 mod loads;
+mod memory;
 mod multilevel;
 mod pattern;
 mod random;
@@ -40,6 +41,7 @@ pub use control::Control;
 pub use effort::Effort;
 pub use job::{Job, Placement};
 pub use loads::{Flow, Loads, flows};
+pub use memory::{Budget, Lease, Shortage};
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use rooms::Hybrid;
 pub use score::{Reach, Score, Share, score};
@@ -63,4 +65,6 @@ pub enum Error {
     Cancelled,
     #[error("could not start the job's threads: {0}")]
     Threads(String),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
 }

@@ -65,7 +65,9 @@ impl Pattern {
             Some(_) => each.map(|partners| partners + 1.0).product::<f64>() - 1.0,
             None => each.sum(),
         };
-        let ranks = TrafficBuilder::check_size(ranks as u64, (ranks * partners / 2.0).round() as u64)?;
+        let entries = (ranks * partners / 2.0).round() as u64;
+        let ranks = TrafficBuilder::check_size(ranks as u64, entries)?;
+        control.claim(48 * entries + 16 * u64::from(ranks))?;
 
         let (mut builder, mut reached) = (TrafficBuilder::new(true), Vec::new());
         let axes: Vec<_> = self.axes.iter().rev().filter(|axis| axis.length > 1).collect();

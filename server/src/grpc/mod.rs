@@ -1,25 +1,31 @@
 //! The gRPC side of each operation, with health and reflection.
 
+mod admin;
 mod networks;
 mod rules;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use rankwise_api::{Control, DescribedMachine, Traffic};
+use rankwise_api::{DescribedMachine, Traffic};
+use rankwise_proto::v1::archive_server::ArchiveServer;
 use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
 use rankwise_proto::v1::networks_server::NetworksServer;
 use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
 use rankwise_proto::v1::rule_sets_server::RuleSetsServer;
+use rankwise_proto::v1::tokens_server::TokensServer;
 use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
-use rankwise_proto::{DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RULES_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
+use rankwise_proto::{
+    DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT, RULES_BODY_LIMIT, SMALL_BODY_LIMIT,
+    TRAFFIC_BODY_LIMIT, v1,
+};
 use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 
-use crate::auth::Admin;
+use crate::access::{Admin, Caller};
 use crate::service::Service;
 use crate::transport::Deadline;
 
@@ -44,6 +50,8 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
         .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
         .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
         .add_service(NetworksServer::new(grpc.clone()).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
+        .add_service(TokensServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
+        .add_service(ArchiveServer::new(grpc.clone()).max_decoding_message_size(RESTORE_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
@@ -59,6 +67,8 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
         PlacementsServer::<Grpc>::NAME,
         RuleSetsServer::<Grpc>::NAME,
         NetworksServer::<Grpc>::NAME,
+        TokensServer::<Grpc>::NAME,
+        ArchiveServer::<Grpc>::NAME,
     ];
     let mut reported = None;
     loop {
@@ -72,6 +82,14 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
     }
 }
 
+fn caller<T>(request: &Request<T>) -> crate::error::Result<Arc<Caller>> {
+    Caller::of(request.extensions())
+}
+
+fn admin<T>(request: &Request<T>) -> crate::error::Result<Admin> {
+    caller(request).and_then(Admin::of)
+}
+
 fn reply<T>(result: crate::error::Result<T>) -> Reply<T> {
     Ok(Response::new(result?))
 }
@@ -79,7 +97,7 @@ fn reply<T>(result: crate::error::Result<T>) -> Reply<T> {
 #[tonic::async_trait]
 impl Machines for Grpc {
     async fn put_machine(&self, request: Request<v1::PutMachineRequest>) -> Reply<v1::StoredMachine> {
-        reply(self.0.put_machine(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.put_machine(&admin(&request)?, request.into_inner()).await)
     }
 
     async fn get_machine(&self, request: Request<v1::NameRequest>) -> Reply<v1::StoredMachine> {
@@ -95,7 +113,7 @@ impl Machines for Grpc {
     }
 
     async fn delete_machine(&self, request: Request<v1::NameRequest>) -> Reply<v1::Version> {
-        reply(self.0.delete::<DescribedMachine>(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.delete_machine(&admin(&request)?, request.into_inner()).await)
     }
 
     async fn list_hosts(&self, request: Request<v1::ListHostsRequest>) -> Reply<v1::HostList> {
@@ -106,15 +124,15 @@ impl Machines for Grpc {
 #[tonic::async_trait]
 impl TrafficProfiles for Grpc {
     async fn put_traffic(&self, request: Request<v1::PutTrafficRequest>) -> Reply<v1::StoredTraffic> {
-        reply(self.0.put_traffic(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.put_traffic(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn get_traffic(&self, request: Request<v1::NameRequest>) -> Reply<v1::StoredTraffic> {
-        reply(self.0.get_traffic(request.into_inner()).await)
+        reply(self.0.get_traffic(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn get_traffic_file(&self, request: Request<v1::NameRequest>) -> Reply<v1::File> {
-        reply(self.0.get_traffic_file(request.into_inner()).await)
+        reply(self.0.get_traffic_file(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn list_traffic(&self, request: Request<v1::ListRequest>) -> Reply<v1::VersionList> {
@@ -122,11 +140,15 @@ impl TrafficProfiles for Grpc {
     }
 
     async fn get_traffic_history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::VersionList> {
-        reply(self.0.history::<Traffic>(request.into_inner()).await)
+        reply(self.0.traffic_history(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn delete_traffic(&self, request: Request<v1::NameRequest>) -> Reply<v1::Version> {
-        reply(self.0.delete::<Traffic>(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.delete_traffic(&*caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn get_quota(&self, request: Request<v1::NameRequest>) -> Reply<v1::Quota> {
+        reply(self.0.get_quota(&*caller(&request)?, request.into_inner()).await)
     }
 }
 
@@ -135,27 +157,31 @@ impl Placements for Grpc {
     type PlaceWithProgressStream = BoxStream<'static, Result<v1::PlaceUpdate, Status>>;
 
     async fn place(&self, request: Request<v1::PlaceRequest>) -> Reply<v1::Placement> {
-        reply(self.0.place(request.into_inner(), Arc::default()).await)
+        reply(self.0.place(&*caller(&request)?, request.into_inner(), &OnceLock::new()).await)
     }
 
     async fn place_with_progress(&self, request: Request<v1::PlaceRequest>) -> Reply<Self::PlaceWithProgressStream> {
         // The stream outlives this call, so it enforces the deadline itself. It owns the work, which ends with it.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
-        let (service, control) = (Arc::clone(&self.0), Arc::<Control>::default());
+        let (service, caller, control) = (Arc::clone(&self.0), caller(&request)?, Arc::new(OnceLock::new()));
         let watched = Arc::clone(&control);
-        let work = Box::pin(async move { deadline.enforce(service.place(request.into_inner(), control)).await? });
+        let work =
+            Box::pin(async move { deadline.enforce(service.place(&caller, request.into_inner(), &control)).await? });
         let updates = stream::unfold(Some((work, watched)), async |state| {
             let (mut work, watched) = state?;
             Some(match tokio::time::timeout(PROGRESS_EVERY, &mut work).await {
                 Ok(answer) => (answer.map(Update::Placement), None),
-                Err(_) => (Ok(Update::Progress(watched.progress())), Some((work, watched))),
+                Err(_) => (
+                    Ok(Update::Progress(watched.get().map_or(0.0, |control| control.progress()))),
+                    Some((work, watched)),
+                ),
             })
         });
         Ok(Response::new(updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed()))
     }
 
     async fn score(&self, request: Request<v1::ScoreRequest>) -> Reply<v1::PlacementScore> {
-        reply(self.0.score(request.into_inner()).await)
+        reply(self.0.score(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn select_nodes(&self, request: Request<v1::NodeSelectionRequest>) -> Reply<v1::NodeSelection> {

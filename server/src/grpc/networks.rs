@@ -2,7 +2,7 @@ use rankwise_proto::v1;
 use rankwise_proto::v1::networks_server::Networks;
 use tonic::Request;
 
-use super::{Grpc, Reply, reply};
+use super::{Grpc, Reply, caller, reply};
 
 #[tonic::async_trait]
 impl Networks for Grpc {
@@ -27,14 +27,14 @@ impl Networks for Grpc {
     }
 
     async fn load_links(&self, request: Request<v1::LinkLoadRequest>) -> Reply<v1::LinkLoads> {
-        reply(self.0.load_links(request.into_inner()).await)
+        reply(self.0.load_links(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn simulate(&self, request: Request<v1::SimulationRequest>) -> Reply<v1::Simulation> {
-        reply(self.0.simulate(request.into_inner()).await)
+        reply(self.0.simulate(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn simulate_what_if(&self, request: Request<v1::WhatIfRequest>) -> Reply<v1::WhatIf> {
-        reply(self.0.simulate_what_if(request.into_inner()).await)
+        reply(self.0.simulate_what_if(&*caller(&request)?, request.into_inner()).await)
     }
 }

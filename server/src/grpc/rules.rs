@@ -3,8 +3,7 @@ use rankwise_proto::v1;
 use rankwise_proto::v1::rule_sets_server::RuleSets;
 use tonic::{Request, Response, Status};
 
-use super::{Grpc, Reply, reply};
-use crate::auth::Admin;
+use super::{Grpc, Reply, admin, caller, reply};
 use crate::documents::TaggedRules;
 use crate::transport::Deadline;
 
@@ -13,7 +12,7 @@ impl RuleSets for Grpc {
     type WatchRuleSetsStream = BoxStream<'static, Result<v1::Version, Status>>;
 
     async fn put_rule_set(&self, request: Request<v1::PutRuleSetRequest>) -> Reply<v1::StoredRuleSet> {
-        reply(self.0.put_rule_set(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.put_rule_set(&admin(&request)?, request.into_inner()).await)
     }
 
     async fn get_rule_file(&self, request: Request<v1::RuleFileRequest>) -> Reply<v1::RuleFile> {
@@ -37,11 +36,11 @@ impl RuleSets for Grpc {
     }
 
     async fn delete_rule_set(&self, request: Request<v1::DeleteRuleSetRequest>) -> Reply<v1::Version> {
-        reply(self.0.delete_rule_set(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.delete_rule_set(&admin(&request)?, request.into_inner()).await)
     }
 
     async fn roll_back_rule_set(&self, request: Request<v1::RollBackRequest>) -> Reply<v1::StoredRuleSet> {
-        reply(self.0.roll_back(&Admin::of(request.extensions())?, request.into_inner()).await)
+        reply(self.0.roll_back(&admin(&request)?, request.into_inner()).await)
     }
 
     async fn decide(&self, request: Request<v1::DecideRequest>) -> Reply<v1::Decisions> {
@@ -55,9 +54,10 @@ impl RuleSets for Grpc {
     async fn watch_rule_sets(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchRuleSetsStream> {
         // The stream outlives this call, so it enforces the deadline itself.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
-        let versions = stream::try_unfold(self.0.watch(request.into_inner())?, move |mut watch| async move {
-            Ok(Some((deadline.enforce(watch.next()).await??, watch)))
-        });
+        let versions =
+            stream::try_unfold(self.0.watch(caller(&request)?, request.into_inner())?, move |mut watch| async move {
+                Ok(Some((deadline.enforce(watch.next()).await??, watch)))
+            });
         Ok(Response::new(versions.boxed()))
     }
 }

@@ -1,16 +1,17 @@
 //! The REST side of each operation: its request message is put together from the path, the query and the body.
 
+mod admin;
 mod networks;
 mod rules;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Path, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post, put};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use futures_util::StreamExt;
 use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
@@ -19,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::auth::Admin;
+use crate::access::{Admin, Caller};
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
@@ -30,21 +31,32 @@ const LARGE_BODY: usize = 64 << 10;
 
 type Shared = State<Arc<Service>>;
 
+/// The handler of a method of the service that takes the caller, and its request from the URL.
+macro_rules! for_caller {
+    ($method:ident) => {
+        async |State(service): Shared, Who(caller), Url(request)| service.$method(&caller, request).await.map(Json)
+    };
+}
+
 pub(crate) fn router(service: Arc<Service>) -> Router {
     let openapi = Bytes::from(rankwise_proto::openapi().to_string());
     Router::new()
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .route("/readyz", get(ready))
         .route("/openapi.json", get(async || json_response(openapi)))
-        .merge(documents::<DescribedMachine>("/v1/machines"))
-        .route("/v1/machines/{name}", put(put_machine).get(get_machine))
+        .route("/v1/machines", get(list::<DescribedMachine>))
+        .route("/v1/machines/{name}", put(put_machine).get(get_machine).delete(delete_machine))
+        .route("/v1/machines/{name}/history", get(history::<DescribedMachine>))
         .route("/v1/machines/{name}/hosts", get(list_hosts))
-        .merge(documents::<Traffic>("/v1/traffic"))
-        .route("/v1/traffic/{name}", put(put_traffic).get(get_traffic))
+        .route("/v1/traffic", get(list::<Traffic>))
+        .route("/v1/traffic/{name}", put(put_traffic).get(for_caller!(get_traffic)).delete(for_caller!(delete_traffic)))
+        .route("/v1/traffic/{name}/history", get(for_caller!(traffic_history)))
         .route("/v1/traffic/{name}/file", get(get_traffic_file))
+        .route("/v1/traffic/{name}/quota", get(for_caller!(get_quota)))
         .route("/v1/placements", post(place))
         .route("/v1/scores", post(score))
         .route("/v1/node-selections", post(select_nodes))
+        .merge(admin::routes())
         .merge(rules::routes())
         .merge(networks::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
@@ -53,18 +65,18 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .with_state(service)
 }
 
-/// The routes that are alike for every kind of document.
-fn listings<D: Document>(root: &str) -> Router<Arc<Service>> {
-    let list = async |State(service): Shared, Url(request)| service.list::<D>(request).await.map(Json);
-    let history = async |State(service): Shared, Url(request)| service.history::<D>(request).await.map(Json);
-    Router::new().route(root, get(list)).route(&format!("{root}/{{name}}/history"), get(history))
+async fn list<D: Document>(
+    State(service): Shared,
+    Url(request): Url<v1::ListRequest>,
+) -> Result<Json<v1::VersionList>> {
+    service.list::<D>(request).await.map(Json)
 }
 
-/// Those, and a deletion with no precondition.
-fn documents<D: Document>(root: &str) -> Router<Arc<Service>> {
-    let remove =
-        async |State(service): Shared, admin: Admin, Url(request)| service.delete::<D>(&admin, request).await.map(Json);
-    listings::<D>(root).route(&format!("{root}/{{name}}"), delete(remove))
+async fn history<D: Document>(
+    State(service): Shared,
+    Url(request): Url<v1::HistoryRequest>,
+) -> Result<Json<v1::VersionList>> {
+    service.history::<D>(request).await.map(Json)
 }
 
 async fn ready(State(service): Shared) -> Result<Json<Value>> {
@@ -86,37 +98,45 @@ async fn get_machine(State(service): Shared, Url(request): Url<v1::NameRequest>)
     service.get_machine(request).await.map(Json)
 }
 
+async fn delete_machine(
+    State(service): Shared,
+    admin: Admin,
+    Url(request): Url<v1::NameRequest>,
+) -> Result<Json<v1::Version>> {
+    service.delete_machine(&admin, request).await.map(Json)
+}
+
 async fn list_hosts(State(service): Shared, Url(request): Url<v1::ListHostsRequest>) -> Result<Response> {
     long_reply(service.list_hosts(request).await?).await
 }
 
 async fn put_traffic(
     State(service): Shared,
-    admin: Admin,
+    Who(caller): Who,
     Url(fields): Url<v1::PutTrafficRequest>,
     request: Request,
 ) -> Result<Json<v1::StoredTraffic>> {
     let content = body(request, TRAFFIC_BODY_LIMIT).await?;
-    service.put_traffic(&admin, v1::PutTrafficRequest { content, ..fields }).await.map(Json)
+    service.put_traffic(&caller, v1::PutTrafficRequest { content, ..fields }).await.map(Json)
 }
 
-async fn get_traffic(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Json<v1::StoredTraffic>> {
-    service.get_traffic(request).await.map(Json)
-}
-
-async fn get_traffic_file(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Response> {
-    let file = service.get_traffic_file(request).await?;
+async fn get_traffic_file(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(request): Url<v1::NameRequest>,
+) -> Result<Response> {
+    let file = service.get_traffic_file(&caller, request).await?;
     Ok(([("content-type", file.content_type), ("rankwise-version", file.version.to_string())], file.content)
         .into_response())
 }
 
-async fn place(State(service): Shared, request: Request) -> Result<Response> {
-    long_reply(service.place(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?, Arc::default()).await?)
-        .await
+async fn place(State(service): Shared, Who(caller): Who, request: Request) -> Result<Response> {
+    let request = json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?;
+    long_reply(service.place(&caller, request, &OnceLock::new()).await?).await
 }
 
-async fn score(State(service): Shared, request: Request) -> Result<Json<v1::PlacementScore>> {
-    service.score(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
+async fn score(State(service): Shared, Who(caller): Who, request: Request) -> Result<Json<v1::PlacementScore>> {
+    service.score(&caller, json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
 }
 
 async fn select_nodes(State(service): Shared, request: Request) -> Result<Response> {
@@ -127,7 +147,17 @@ impl<S: Sync> FromRequestParts<S> for Admin {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        Self::of(&parts.extensions)
+        Caller::of(&parts.extensions).and_then(Self::of)
+    }
+}
+
+pub(crate) struct Who(pub(crate) Arc<Caller>);
+
+impl<S: Sync> FromRequestParts<S> for Who {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        Caller::of(&parts.extensions).map(Self)
     }
 }
 
@@ -170,7 +200,8 @@ type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
 
 /// Refuses a body that claims to pass `limit` unread, and one that does pass it as soon as it has.
 async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
-    let too_large = || Kind::TooLarge.because(format!("the request is larger than the limit of {} MiB", limit >> 20));
+    let too_large =
+        || Kind::TooLarge.because(format!("the request is larger than the limit of {}", bytes_in_words(limit)));
     let claimed =
         request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
     if claimed.is_some_and(|length| length > limit as u64) {
@@ -178,13 +209,20 @@ async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
     }
     let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|error| Kind::Invalid.because(format!("cannot read the request: {error}")))?;
+        let chunk = chunk.map_err(|error| match error.into_inner().downcast() {
+            Ok(refusal) => *refusal,
+            Err(error) => Kind::Invalid.because(format!("cannot read the request: {error}")),
+        })?;
         if body.len() + chunk.len() > limit {
             return Err(too_large());
         }
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+fn bytes_in_words(bytes: usize) -> String {
+    if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { format!("{} MiB", bytes >> 20) }
 }
 
 async fn json_body<T: DeserializeOwned + Send + 'static>(pool: &Pool, request: Request, limit: usize) -> Result<T> {

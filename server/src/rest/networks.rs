@@ -7,14 +7,15 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use rankwise_proto::{PLACEMENT_BODY_LIMIT, v1};
 
-use super::{PathName, Shared, Url, json_body, long_reply, named};
+use super::{PathName, Shared, Url, Who, json_body, long_reply, named};
 use crate::service::Service;
 
 /// The handler of a `POST` to a method of the service. With a message type, the machine's name is in the path.
 macro_rules! posted {
     ($method:ident) => {
-        post(async |State(service): Shared, request: Request| {
-            long_reply(service.$method(json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await?).await
+        post(async |State(service): Shared, Who(caller), request: Request| {
+            long_reply(service.$method(&caller, json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await?)
+                .await
         })
     };
     ($method:ident, $message:ty) => {

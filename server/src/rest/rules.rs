@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use rankwise_proto::{RULES_BODY_LIMIT, v1};
 
 use super::{PathName, Shared, Url, body, json_body, json_response, long_reply, named};
-use crate::auth::Admin;
+use crate::access::Admin;
 use crate::documents::TaggedRules;
 use crate::error::{Error, Result};
 use crate::service::{RuleFile, Service};
@@ -22,7 +22,9 @@ const SHORT_REPLY: usize = 4096;
 pub(super) fn routes() -> Router<Arc<Service>> {
     let graphs = async |State(service): Shared, Url(request)| long_reply(service.get_rule_set(request).await?).await;
     let diff = async |State(service): Shared, Url(request)| long_reply(service.diff_rule_sets(request).await?).await;
-    super::listings::<TaggedRules>("/v1/rule-sets")
+    Router::new()
+        .route("/v1/rule-sets", get(super::list::<TaggedRules>))
+        .route("/v1/rule-sets/{name}/history", get(super::history::<TaggedRules>))
         .route("/v1/rule-sets/{name}", put(put_rule_set).get(get_file).delete(delete))
         .route("/v1/rule-sets/{name}/graphs", get(graphs))
         .route("/v1/rule-sets/{name}/rollback", post(roll_back))

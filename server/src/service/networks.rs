@@ -7,6 +7,7 @@ use rankwise_api::{self as api, Cluster, Control};
 use rankwise_proto::v1;
 
 use super::Service;
+use crate::access::Caller;
 use crate::catalog::Found;
 use crate::error::Result;
 
@@ -54,9 +55,9 @@ impl Service {
         Ok(v1::FifoMap { machine_version, ..reply })
     }
 
-    pub(crate) async fn load_links(&self, mut request: v1::LinkLoadRequest) -> Result<v1::LinkLoads> {
+    pub(crate) async fn load_links(&self, caller: &Caller, mut request: v1::LinkLoadRequest) -> Result<v1::LinkLoads> {
         let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
-        let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
+        let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
             let loads = network::load_links(document.cluster(), &traffic, &request, control)?;
@@ -65,10 +66,10 @@ impl Service {
         self.pool.run(Arc::default(), work).await
     }
 
-    pub(crate) async fn simulate(&self, request: v1::SimulationRequest) -> Result<v1::Simulation> {
+    pub(crate) async fn simulate(&self, caller: &Caller, request: v1::SimulationRequest) -> Result<v1::Simulation> {
         let (control, Found { document, version, .. }) =
             (Arc::<Control>::default(), self.machine(&request.machine).await?);
-        api::start_time_limit(request.time_limit_seconds, &control)?;
+        api::start_time_limit(self.time_limit(caller, request.time_limit_seconds), &control)?;
         // A refusal must not wait for a turn on the pool.
         let (machine, is_small) = (Arc::clone(&document), request.messages.len() <= SMALL_BATCH);
         let plan = move |control: &Control| Ok(PlannedSimulation::new(machine.cluster(), &request, control)?);
@@ -79,11 +80,11 @@ impl Service {
         self.pool.run(control, run).await
     }
 
-    pub(crate) async fn simulate_what_if(&self, mut request: v1::WhatIfRequest) -> Result<v1::WhatIf> {
+    pub(crate) async fn simulate_what_if(&self, caller: &Caller, mut request: v1::WhatIfRequest) -> Result<v1::WhatIf> {
         let control = Arc::<Control>::default();
-        api::start_time_limit(request.time_limit_seconds, &control)?;
+        api::start_time_limit(self.time_limit(caller, request.time_limit_seconds), &control)?;
         let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
-        let (stored, traffic_version) = self.stored_traffic(&request.traffic_name).await?;
+        let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
             let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
             let runs = network::simulate_what_if(document.cluster(), &traffic, &request, control)?;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use rankwise_api::Control;
+use rankwise_api::names::{Reference, plain_name};
+use rankwise_api::precondition::{Precondition, Tags};
 use rankwise_api::rules::{self, Format, Target};
 use rankwise_proto::v1;
 
-use super::Service;
-use crate::auth::Admin;
+use super::{PARSED_FILE, Service};
+use crate::access::Admin;
 use crate::catalog::{Encoded, Found};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
-use crate::precondition::{Precondition, Tags};
-use crate::reference::{Reference, plain_name};
 
 /// A `RuleFile` that shares its content with the cache.
 pub(crate) struct RuleFile {
@@ -84,7 +84,11 @@ impl Service {
             if_match: self.tagged(&name, request.if_match.as_deref()).await?,
             if_none_match: self.tagged(&name, request.if_none_match.as_deref()).await?,
         };
-        let read = self.pool.run(Arc::default(), move |_: &Control| Ok(rules::check(&request)?.accepted()?)).await?;
+        let check = move |control: &Control| {
+            control.claim(PARSED_FILE * request.content.len() as u64)?;
+            Ok(rules::check(&request)?.accepted()?)
+        };
+        let read = self.pool.run(Arc::default(), check).await?;
         let base = self.base(read.base()).await?;
         let encode = move |_: &Control| {
             let rules = match base {
@@ -94,7 +98,7 @@ impl Service {
             Ok(Encoded::new(TaggedRules::new(rules)))
         };
         let encoded = self.pool.run(Arc::default(), encode).await?;
-        Ok(self.catalog.put(admin, &name, encoded, &precondition).await?.to_reply())
+        Ok(self.catalog.put((&name, &admin.author()), encoded, &precondition, None).await?.to_reply())
     }
 
     async fn base(&self, reference: Option<&str>) -> Result<Option<Found<TaggedRules>>> {
@@ -140,7 +144,9 @@ impl Service {
     ) -> Result<v1::Version> {
         let name = plain_name(&request.name, TaggedRules::NOUN)?;
         let if_match = self.tagged(name, request.if_match.as_deref()).await?;
-        self.catalog.delete::<TaggedRules>(admin, name, &Precondition { if_match, if_none_match: None }).await
+        self.catalog
+            .delete::<TaggedRules>((name, &admin.author()), &Precondition { if_match, if_none_match: None })
+            .await
     }
 
     pub(crate) async fn roll_back(&self, admin: &Admin, request: v1::RollBackRequest) -> Result<v1::StoredRuleSet> {
@@ -158,7 +164,11 @@ impl Service {
         let Found { document, .. } = self.version(name, version).await?;
         let encode = move |_: &Control| Ok(Encoded::again(document, version));
         let encoded = self.pool.run(Arc::default(), encode).await?;
-        Ok(self.catalog.put(admin, name, encoded, &Precondition { if_match, if_none_match: None }).await?.to_reply())
+        Ok(self
+            .catalog
+            .put((name, &admin.author()), encoded, &Precondition { if_match, if_none_match: None }, None)
+            .await?
+            .to_reply())
     }
 
     /// Two deletions are never neighbours.

@@ -3,7 +3,7 @@ use rankwise_proto::{MOST_ITEMS, v1};
 use rankwise_topology::{LinkEnds, LinkId, Links, Machine, Network, NodeId, SwitchGraph};
 
 use crate::given::{Given, given};
-use crate::{Cluster, Control, Error, Traffic, invalid};
+use crate::{Cluster, Control, Error, Traffic, invalid, needs};
 
 pub(super) const USUALLY_LISTED: usize = 10;
 
@@ -18,7 +18,7 @@ pub fn load_links(
     if limit > MOST_ITEMS {
         return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
     }
-    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request))?;
+    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request), control)?;
     let links = Links::bounded(machine.network())?;
     let load =
         |flows: &[Flow]| Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit));
@@ -31,8 +31,11 @@ pub(super) fn both_flows<'a>(
     cluster: &'a Cluster,
     traffic: &'a Traffic,
     given: Given,
+    control: &Control,
 ) -> Result<(&'a Machine, [Vec<Flow>; 2]), Error> {
+    needs::scoring(traffic, control)?;
     let (job, placement) = given.check(cluster, traffic)?;
+    needs::routing(job.machine(), traffic, control)?;
     Ok((job.machine(), rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into()))
 }
 

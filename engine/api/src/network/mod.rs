@@ -17,6 +17,9 @@ pub use simulation::{PlannedSimulation, simulate_what_if};
 
 use crate::{Control, Error, invalid};
 
+/// An answer, in memory and encoded.
+const ITEM_BYTES: u64 = 256;
+
 /// Answers each item of a batch. An error says which item it concerns.
 #[inline]
 fn each<Item, Answer>(
@@ -28,6 +31,7 @@ fn each<Item, Answer>(
     if items.len() > MOST_ITEMS {
         return Err(invalid(format!("the batch has {} items, and the limit is {MOST_ITEMS}", items.len())));
     }
+    control.claim(ITEM_BYTES * items.len() as u64)?;
     let mut answers = Vec::with_capacity(items.len());
     for (at, item) in items.iter().enumerate() {
         if control.is_cancelled() {

@@ -74,7 +74,7 @@ pub fn simulate_what_if(
     Simulation::torus(cluster.parts()[0].network())?;
     let (model, budget) =
         (model(request.link, request.jitter, request.seed), request.budget_chunk_hops.unwrap_or(USUAL_BUDGET));
-    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request))?;
+    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request), control)?;
     let exchange = rankwise_netsim::compare(machine.network(), model, [&placed, &default], budget.into(), control)?;
     let [placed, default_order] =
         exchange.reports.map(|report| Some(to_wire(machine, &model, Report { latencies_ns: Vec::new(), ..report })));

@@ -2,66 +2,39 @@
 //!
 //! A look-up of something in use touches neither the database nor the pool.
 
-use std::any::Any;
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
-use std::time::Duration;
+mod follow;
+mod heads;
 
+use std::any::Any;
+use std::ops::Bound;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use bytesize::ByteSize;
+use heads::Heads;
 use moka::future::Cache;
 use prost::Message;
+use rankwise_api::names::{OWNER_SIGN, Reference};
+use rankwise_api::precondition::Precondition;
 use rankwise_proto::v1;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, Semaphore, watch};
 
-use crate::auth::Admin;
+use crate::access::{TOKEN_KIND, Tokens};
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
-use crate::precondition::Precondition;
-use crate::reference::Reference;
-use crate::store::{Change, Content, Store};
+use crate::store::{Author, Change, Content, Quotas, Refusal, Store, Write};
 
-/// How soon another daemon's write shows here.
-const POLL: Duration = Duration::from_millis(250);
-/// The most memory in compiled documents, in KiB.
-const CACHE_KIB: u64 = 2 << 20;
+/// A document takes several times its size while it is compiled.
+const COMPILED_AT_ONCE: usize = 2;
 
 pub(crate) struct Catalog {
-    store: Store,
+    pub(crate) store: Store,
+    pub(crate) tokens: Tokens,
     heads: RwLock<Heads>,
     compiled: Cache<(&'static str, String, u32), Compiled>,
-    reachable: AtomicBool,
+    compilers: Semaphore,
+    follower: Mutex<follow::Follower>,
     /// Sent after each change to `heads`. It turns true when the daemon stops.
     changes: watch::Sender<bool>,
-}
-
-#[derive(Default)]
-struct Heads {
-    /// Every write up to this one is in `newest`.
-    revision: i64,
-    /// By kind, then name.
-    newest: BTreeMap<String, BTreeMap<String, Head>>,
-}
-
-#[derive(Default)]
-struct Head {
-    version: v1::Version,
-    /// Once it is used, if its kind stays loaded.
-    document: OnceLock<Arc<dyn Any + Send + Sync>>,
-}
-
-impl Heads {
-    fn of<D: Document>(&self) -> &BTreeMap<String, Head> {
-        static NONE: BTreeMap<String, Head> = BTreeMap::new();
-        self.newest.get(D::KIND).unwrap_or(&NONE)
-    }
-
-    fn note(&mut self, Change { kind, version, .. }: Change) {
-        let head = self.newest.entry(kind).or_default().entry(version.name.clone()).or_default();
-        if version.version > head.version.version {
-            *head = Head { version, document: OnceLock::new() };
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -108,34 +81,25 @@ impl<D: Document> Encoded<D> {
 
 impl Catalog {
     /// Reads the store, and keeps following it.
-    pub(crate) async fn open(store: Store) -> anyhow::Result<Arc<Self>> {
-        let compiled = Cache::builder().max_capacity(CACHE_KIB).weigher(|_, compiled: &Compiled| compiled.kib).build();
+    pub(crate) async fn open(store: Store, cache_bytes: u64) -> anyhow::Result<Arc<Self>> {
+        let compiled = Cache::builder().max_capacity(cache_bytes >> 10).weigher(|_, compiled: &Compiled| compiled.kib);
         let catalog = Arc::new(Self {
             store,
+            tokens: Tokens::default(),
             heads: RwLock::default(),
-            compiled,
-            reachable: true.into(),
+            compiled: compiled.support_invalidation_closures().build(),
+            compilers: Semaphore::new(COMPILED_AT_ONCE),
+            follower: Mutex::default(),
             changes: watch::Sender::new(false),
         });
         catalog.refresh().await?;
-        let follower = Arc::clone(&catalog);
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(POLL).await;
-                let outcome = follower.refresh().await;
-                match (follower.reachable.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
-                    (true, Err(error)) => tracing::warn!("lost the store: {error}"),
-                    (false, Ok(())) => tracing::info!("the store is back"),
-                    _ => {}
-                }
-            }
-        });
+        tokio::spawn(follow::follow(Arc::clone(&catalog)));
         Ok(catalog)
     }
 
-    /// Whether the store answered when last asked.
-    pub(crate) fn is_reachable(&self) -> bool {
-        self.reachable.load(Ordering::Relaxed)
+    pub(crate) async fn cache_bytes(&self) -> u64 {
+        self.compiled.run_pending_tasks().await;
+        self.compiled.weighted_size() << 10
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<bool> {
@@ -147,41 +111,43 @@ impl Catalog {
         self.changes.send_replace(true);
     }
 
-    async fn refresh(&self) -> sqlx::Result<()> {
-        let known = self.heads.read().unwrap_or_else(PoisonError::into_inner).revision;
-        let changes = self.store.changes_since(known).await?;
-        let mut heads = self.heads.write().unwrap_or_else(PoisonError::into_inner);
-        for change in changes {
-            heads.revision = heads.revision.max(change.revision);
-            heads.note(change);
-            self.changes.send_modify(|_| {});
+    /// `token` is the content, if the change is to a token.
+    fn note(&self, heads: &mut Heads, change: Change, token: &[u8]) {
+        let v1::Version { name, version, deleted, .. } = change.version.clone();
+        if change.kind == TOKEN_KIND {
+            self.tokens.note(&name, version, v1::TokenRecord::decode(token).ok().filter(|_| !deleted));
+        } else if deleted && name.contains(OWNER_SIGN) {
+            let erased = self.compiled.invalidate_entries_if(move |key, _| key.1 == name && key.2 < version);
+            erased.expect("the cache was built for this");
         }
-        Ok(())
+        heads.note(change);
+        self.changes.send_modify(|_| {});
     }
 
-    fn newest<D: Document>(&self, name: &str) -> Option<u32> {
+    /// `None` if the name is unknown or deleted.
+    pub(crate) fn newest<D: Document>(&self, name: &str) -> Option<u32> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        heads.of::<D>().get(name).filter(|head| !head.version.deleted).map(|head| head.version.version)
+        heads.of(D::KIND).get(name).filter(|head| !head.version.deleted).map(|head| head.version.version)
     }
 
     /// The newest version, if that is the one asked for and it is at hand.
     fn loaded<D: Document>(&self, Reference { name, version }: Reference) -> Option<Found<D>> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
         let head =
-            heads.of::<D>().get(name).filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
+            heads.of(D::KIND).get(name).filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
         let document = Arc::clone(head.document.get()?).downcast().ok()?;
         Some(Found { document, name: name.into(), version: head.version.version })
     }
 
     fn absent<D: Document>(&self, name: &str) -> Error {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        match heads.of::<D>().get(name).map(|head| &head.version).filter(|head| head.deleted) {
-            Some(head) => Kind::NotFound.because(format!(
+        match heads.of(D::KIND).get(name).map(|head| &head.version).filter(|head| head.deleted) {
+            Some(head) if !name.contains(OWNER_SIGN) => Kind::NotFound.because(format!(
                 "{}; it was deleted, and {name}@{} is its last version",
-                unknown::<D>(name),
+                unknown(D::NOUN, name),
                 head.version - 1
             )),
-            None => unknown::<D>(name),
+            _ => unknown(D::NOUN, name),
         }
     }
 
@@ -205,7 +171,8 @@ impl Catalog {
         let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
         let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document;
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(head) = heads.of::<D>().get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
+        if let Some(head) =
+            heads.of(D::KIND).get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
         {
             head.document.get_or_init(|| Arc::clone(&document));
         }
@@ -214,11 +181,10 @@ impl Catalog {
 
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
         let missing = || Kind::NotFound.because(format!("{} \"{name}\" has no version {version} to read", D::NOUN));
+        // Rule sets are small, and a starting job waits for them.
+        let _turn = if D::STAYS_LOADED { None } else { Some(self.compilers.acquire().await) };
         let Content { encoding, bytes } = self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
-        let decode = move || {
-            anyhow::ensure!(encoding == D::ENCODING, "its encoding, {encoding}, is from a later release");
-            Ok(Compiled::new(Arc::new(D::from_stored(D::Stored::decode(bytes.as_slice())?)?)))
-        };
+        let decode = move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
         // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.
         let decoded =
             tokio::task::spawn_blocking(|| rankwise_api::on_threads(1, decode)?).await.map_err(Error::internal)?;
@@ -227,75 +193,90 @@ impl Catalog {
 
     pub(crate) async fn put<D: Document>(
         &self,
-        admin: &Admin,
-        name: &str,
+        (name, author): (&str, &Author),
         encoded: Encoded<D>,
         precondition: &Precondition,
+        quotas: Option<Quotas>,
     ) -> Result<Found<D>> {
         let Encoded { document, content, summary } = encoded;
-        let version = self.append::<D>(admin, name, &summary, Some(content), precondition).await?.version;
+        let write = Write { kind: D::KIND, name, author, summary, content: Some(content), precondition, quotas };
+        let version = self.append(write, D::NOUN).await?.version;
         self.compiled.insert((D::KIND, name.into(), version), Compiled::new(Arc::clone(&document))).await;
         Ok(Found { document, name: name.into(), version })
     }
 
     pub(crate) async fn delete<D: Document>(
         &self,
-        admin: &Admin,
-        name: &str,
+        (name, author): (&str, &Author),
         precondition: &Precondition,
     ) -> Result<v1::Version> {
-        self.append::<D>(admin, name, "", None, precondition).await
+        let write =
+            Write { kind: D::KIND, name, author, summary: String::new(), content: None, precondition, quotas: None };
+        self.append(write, D::NOUN).await
     }
 
-    async fn append<D: Document>(
-        &self,
-        admin: &Admin,
-        name: &str,
-        summary: &str,
-        content: Option<Content>,
-        precondition: &Precondition,
-    ) -> Result<v1::Version> {
-        let is_deletion = content.is_none();
-        let allow = |newest: Option<u32>| precondition.holds(newest) && !(is_deletion && newest.is_none());
-        let change = self.store.append((D::KIND, name), admin.author(), summary, content, allow).await?;
-        let change = change.map_err(|newest| match newest {
-            None if is_deletion => unknown::<D>(name),
-            None => Kind::Stale.because(format!("nothing was written, as {}", unknown::<D>(name))),
-            Some(newest) => Kind::Stale.because(format!(
-                "nothing was written, as {name} is now at version {newest}, which the request did not expect"
-            )),
+    /// `noun` names the kind in messages.
+    pub(crate) async fn append(&self, write: Write<'_>, noun: &str) -> Result<v1::Version> {
+        let (kind, name, is_deletion) = (write.kind, write.name, write.content.is_none());
+        let token = write.content.as_ref().filter(|_| kind == TOKEN_KIND).map(|content| content.bytes.clone());
+        let version = self.store.append(write).await?.map_err(|refusal| match refusal {
+            Refusal::Stale(None) if is_deletion => unknown(noun, name),
+            refusal => explain(refusal, noun, name),
         })?;
-        let version = change.version.clone();
         let did = if version.deleted { "deleted" } else { "stored" };
-        tracing::info!("{} {did} {} {name}@{}", admin.author(), D::NOUN, version.version);
-        self.heads.write().unwrap_or_else(PoisonError::into_inner).note(change);
-        self.changes.send_modify(|_| {});
+        tracing::info!("{} {did} {noun} {name}@{}", version.author, version.version);
+        let mut heads = self.heads.write().unwrap_or_else(PoisonError::into_inner);
+        self.note(&mut heads, Change { kind: kind.into(), version: version.clone() }, &token.unwrap_or_default());
         Ok(version)
+    }
+
+    /// The bytes in the profiles of a name's owner, if the author may write that name.
+    pub(crate) async fn usage<D: Document>(&self, name: &str, author: &Author) -> Result<u64> {
+        self.store.usage(name, author).await?.map_err(|refusal| explain(refusal, D::NOUN, name))
     }
 
     /// The newest versions of up to `limit` names that follow `after`.
     pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        let later = heads.of::<D>().range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        let later = heads.of(D::KIND).range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
         later.map(|(_, head)| &head.version).filter(|head| !head.deleted).take(limit).cloned().collect()
     }
 
     /// The newest version of `name`, or of every name if it is empty, deletions included.
-    pub(crate) fn heads<D: Document>(&self, name: &str) -> Vec<v1::Version> {
+    pub(crate) fn heads(&self, kind: &str, name: &str) -> Vec<v1::Version> {
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
         let wanted = if name.is_empty() { Bound::Unbounded } else { Bound::Included(name) };
-        heads.of::<D>().range::<str, _>((wanted, wanted)).map(|(_, head)| head.version.clone()).collect()
+        heads.of(kind).range::<str, _>((wanted, wanted)).map(|(_, head)| head.version.clone()).collect()
     }
 
     /// Up to `limit` versions below `before`, from the newest down.
     pub(crate) async fn history<D: Document>(&self, name: &str, before: u32, limit: usize) -> Result<Vec<v1::Version>> {
         match self.store.history((D::KIND, name), before, limit).await? {
-            changes if changes.is_empty() => Err(unknown::<D>(name)),
-            changes => Ok(changes.into_iter().map(|change| change.version).collect()),
+            versions if versions.is_empty() => Err(unknown(D::NOUN, name)),
+            versions => Ok(versions),
         }
     }
 }
 
-fn unknown<D: Document>(name: &str) -> Error {
-    Kind::NotFound.because(format!("no {} is named \"{name}\"", D::NOUN))
+pub(crate) fn unknown(noun: &str, name: &str) -> Error {
+    Kind::NotFound.because(format!("no {noun} is named \"{name}\""))
+}
+
+fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
+    match refusal {
+        Refusal::Stale(None) => Kind::Stale.because(format!("nothing was written, as {}", unknown(noun, name))),
+        Refusal::Stale(Some(newest)) => Kind::Stale.because(format!(
+            "nothing was written, as {name} is now at version {newest}, which the request did not expect"
+        )),
+        Refusal::OtherWriter(other) => Kind::Forbidden.because(format!(
+            "{other} was written with another key or token, so this key cannot write {name}; an admin can delete it"
+        )),
+        Refusal::UserQuota { used, wanted, limit } => Kind::TooLarge.because(format!(
+            "{name} takes {}, and its owner has used {} of a quota of {}; deleting a profile frees all its versions",
+            ByteSize(wanted),
+            ByteSize(used),
+            ByteSize(limit)
+        )),
+        Refusal::TotalQuota => Kind::TooLarge.because("the room for all users' profiles, --total-quota, is used up"),
+    }
 }

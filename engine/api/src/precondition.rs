@@ -5,19 +5,19 @@ const MOST_TAGS: usize = 16;
 
 /// What must hold of a name's newest version for a write to happen.
 #[derive(Default)]
-pub(crate) struct Precondition {
-    pub(crate) if_match: Option<Tags>,
-    pub(crate) if_none_match: Option<Tags>,
+pub struct Precondition {
+    pub if_match: Option<Tags>,
+    pub if_none_match: Option<Tags>,
 }
 
-pub(crate) enum Tags {
+pub enum Tags {
     Any,
     Versions(Vec<u32>),
 }
 
 impl Precondition {
     /// `newest` is `None` for a name that is unknown or deleted.
-    pub(crate) fn holds(&self, newest: Option<u32>) -> bool {
+    pub fn holds(&self, newest: Option<u32>) -> bool {
         let matches = |tags: &Tags| match tags {
             Tags::Any => newest.is_some(),
             Tags::Versions(versions) => newest.is_some_and(|newest| versions.contains(&newest)),
@@ -28,7 +28,7 @@ impl Precondition {
 
 impl Tags {
     /// The version and digest of each tag that could be ours. A bare number is a version.
-    pub(crate) fn parse(header: &str) -> Vec<(u32, Option<u64>)> {
+    pub fn parse(header: &str) -> Vec<(u32, Option<u64>)> {
         let tag = |tag: &str| {
             let mut parts = tag.split('-');
             let version = parts.next()?.parse().ok()?;
@@ -37,7 +37,7 @@ impl Tags {
         bare(header).filter_map(tag).take(MOST_TAGS).collect()
     }
 
-    pub(crate) fn lists(header: &str, etag: &str) -> bool {
+    pub fn lists(header: &str, etag: &str) -> bool {
         bare(header).any(|tag| tag == "*" || tag == etag.trim_matches('"'))
     }
 }

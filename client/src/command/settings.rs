@@ -1,0 +1,73 @@
+//! `client.toml`: the site's in /etc/rankwise, and the user's own over it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rankwise_api::quoted;
+
+use crate::connection::{read_token, variable};
+
+const SITE_FILE: &str = "/etc/rankwise/client.toml";
+
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub(crate) server: Option<String>,
+    pub(crate) ca_file: Option<PathBuf>,
+    token: Option<Token>,
+}
+
+enum Token {
+    Given(String),
+    File(PathBuf),
+}
+
+impl Settings {
+    /// `RANKWISE_CONFIG` names another site file, which must then be there.
+    pub(crate) fn load() -> Result<Self> {
+        let site = variable("RANKWISE_CONFIG")
+            .map(PathBuf::from)
+            .or(Some(SITE_FILE.into()).filter(|path: &PathBuf| path.exists()));
+        let own = dirs::config_dir().map(|folder| folder.join("rankwise/client.toml")).filter(|path| path.exists());
+        site.into_iter().chain(own).try_fold(Self::default(), |earlier, path| {
+            let Self { server, ca_file, token } =
+                Self::read(&path).with_context(|| format!("cannot use {}", path.display()))?;
+            // The site's token is for the site's daemons.
+            let inherited = earlier.token.filter(|_| server.is_none() || server == earlier.server);
+            Ok(Self {
+                server: server.or(earlier.server),
+                ca_file: ca_file.or(earlier.ca_file),
+                token: token.or(inherited),
+            })
+        })
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let (mut settings, given) = (Self::default(), rankwise_api::read_settings(&std::fs::read_to_string(path)?)?);
+        ensure!(
+            !(given.contains_key("token") && given.contains_key("token_file")),
+            "give token or token_file, not both"
+        );
+        for (key, value) in given.into_iter().filter(|(_, value)| !value.is_empty()) {
+            let beside = || path.with_file_name("").join(&value);
+            match key.as_str() {
+                "server" | "servers" => settings.server = Some(value),
+                "ca_file" => settings.ca_file = Some(beside()),
+                "token_file" => settings.token = Some(Token::File(beside())),
+                "token" => settings.token = Some(Token::Given(value)),
+                _ => bail!(
+                    "there is no setting {}; the settings are server, token, token_file and ca_file",
+                    quoted(&key)
+                ),
+            }
+        }
+        Ok(settings)
+    }
+
+    pub(crate) fn token(&self) -> Result<Option<String>> {
+        let read = |token: &Token| match token {
+            Token::Given(secret) => Ok(secret.clone()),
+            Token::File(path) => read_token(path),
+        };
+        self.token.as_ref().map(read).transpose()
+    }
+}

@@ -1,0 +1,136 @@
+//! `token`, `whoami` and `audit`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Subcommand;
+use rankwise::v1;
+use serde_json::json;
+
+use crate::connection::{Daemon, duration};
+use crate::output::{headed_table, print, tell};
+
+/// Make, list, expire and revoke tokens
+#[derive(Subcommand)]
+#[command(after_help = "\
+Examples:
+  rankwise token create jobs --role user --shared > job-token
+  rankwise token create slurm --role scheduler --lifetime 90d
+  rankwise token expire slurm --after 1h
+  rankwise token revoke slurm")]
+pub(crate) enum TokenCommand {
+    /// Make a token and print its secret, which cannot be shown again
+    Create {
+        name: String,
+        /// A reader reads; a user also places, simulates and keeps profiles; a scheduler does so for any user; an
+        /// admin writes everything
+        #[arg(long, value_parser = ["reader", "user", "scheduler", "admin"], ignore_case = true)]
+        role: String,
+        /// For the role user: whose token it is [default: NAME]
+        #[arg(long, value_name = "LOGIN")]
+        user: Option<String>,
+        /// For the role user: a job token, for the site's client.toml, that every user shares
+        #[arg(long, conflicts_with = "user")]
+        shared: bool,
+        /// How long it works, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = duration)]
+        lifetime: Option<Duration>,
+    },
+    /// List the tokens
+    List,
+    /// Set when a token stops working
+    Expire {
+        name: String,
+        /// From now, such as 1h
+        #[arg(long, value_name = "TIME", value_parser = duration, default_value = "0")]
+        after: Duration,
+    },
+    /// End a token for good
+    Revoke { name: String },
+}
+
+impl TokenCommand {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        match self {
+            Self::Create { name, role, user, shared, lifetime } => {
+                let lifetime_seconds = lifetime.map(|lifetime| lifetime.as_secs_f64());
+                let request =
+                    v1::CreateTokenRequest { name, role, user: user.unwrap_or_default(), shared, lifetime_seconds };
+                let made = daemon.write(async |client| client.create_token(request).await)?;
+                print(&made, json, |made| made.secret.clone())?;
+                tell("Keep this secret now: the daemon has only its hash.");
+                Ok(())
+            }
+            Self::List => {
+                let tokens = daemon.read(async |client| client.list_tokens().await)?;
+                let row = |token: &v1::Token| {
+                    let user = if token.shared { "(every user)" } else { &token.user };
+                    [&token.name, &token.role, user, &end(token), &token.written, &token.author].map(String::from)
+                };
+                let header = ["NAME", "ROLE", "USER", "EXPIRES", "WRITTEN", "BY"];
+                print(&json!({"tokens": tokens}), json, |_| headed_table(header, tokens.iter().map(row)))
+            }
+            Self::Expire { name, after } => {
+                let request = v1::ExpireTokenRequest { name, after_seconds: after.as_secs_f64() };
+                let token = daemon.write(async |client| client.expire_token(request).await)?;
+                print(&token, json, |token| format!("{}: expires {}", token.name, token.expires))
+            }
+            Self::Revoke { name } => {
+                let token = daemon.write(async |client| client.revoke_token(&name).await)?;
+                print(&token, json, |token| format!("{}: revoked", token.name))
+            }
+        }
+    }
+}
+
+fn end(token: &v1::Token) -> String {
+    match (token.expires.as_str(), token.expired) {
+        ("", _) => "never".into(),
+        (when, true) => format!("{when} (expired)"),
+        (when, false) => when.into(),
+    }
+}
+
+pub(crate) fn who_am_i(daemon: &Daemon, json: bool) -> Result<()> {
+    let known = daemon.read(async |client| client.who_am_i().await)?;
+    print(&known, json, |known| {
+        let parts = [("role", &known.role), ("token", &known.token), ("user", &known.user)];
+        let given = parts.iter().filter(|part| !part.1.is_empty()).map(|(what, value)| format!("{what} {value}"));
+        given.collect::<Vec<_>>().join(", ")
+    })
+}
+
+/// List who wrote what, from the newest write down
+#[derive(clap::Args)]
+pub(crate) struct Audit {
+    /// At most so many writes
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+impl Audit {
+    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        let entries = daemon.read(async |client| {
+            let (mut entries, mut page_token) = (Vec::new(), String::new());
+            loop {
+                let page = client
+                    .audit_log(v1::ListRequest { page_token, page_size: Some(self.limit - entries.len() as u32) })
+                    .await?;
+                entries.extend(page.entries);
+                page_token = page.next_page_token;
+                if page_token.is_empty() || entries.len() >= self.limit as usize {
+                    return Ok(entries);
+                }
+            }
+        })?;
+        let row = |entry: &v1::AuditEntry| {
+            let v1::Version { name, version, created, author, deleted, summary } =
+                entry.version.clone().unwrap_or_default();
+            let (what, content) =
+                (format!("{} {name}@{version}", entry.kind), if deleted { "deleted".into() } else { summary });
+            [created, author, entry.token.clone(), entry.peer.clone(), entry.request_id.clone(), what, content]
+        };
+        let header = ["WRITTEN", "BY", "TOKEN", "FROM", "REQUEST", "WHAT", "CONTENT"];
+        print(&json!({"entries": entries}), json, |_| headed_table(header, entries.iter().map(row)))
+    }
+}

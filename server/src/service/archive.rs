@@ -1,0 +1,103 @@
+//! The audit log, backups and restores.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use prost::Message;
+use rankwise_api::names::{owned_name, plain_name};
+use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
+use rankwise_proto::v1;
+
+use super::tokens::TOKEN_ENCODING;
+use super::{Service, page, page_size, position};
+use crate::access::{Admin, TOKEN_KIND};
+use crate::documents::{Document, TaggedRules};
+use crate::error::{Kind, Result};
+use crate::store::{Author, Clash, Content, RESTORE_KIND, Restorable};
+use crate::time;
+
+const PAGE_BYTES: i64 = 16 << 20;
+/// A page is held by the database's driver and by the reply, and a record that is checked is compiled.
+const COPIES: u64 = 3;
+
+impl Service {
+    pub(crate) async fn audit_log(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::AuditLog> {
+        let size = page_size(request.page_size);
+        let entries = self.catalog.store.audit_log(position(&request.page_token, i64::MAX)?, size + 1).await?;
+        let (entries, next_page_token) = page(entries, size, |last| last.revision.to_string());
+        Ok(v1::AuditLog { entries, next_page_token })
+    }
+
+    pub(crate) async fn backup(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::BackupPage> {
+        let (after, size) = (position(&request.page_token, 0)?, page_size(request.page_size));
+        let sizes = self.catalog.store.sizes_after(after, size + 1).await?;
+        let (mut last, mut bytes, mut count) = (after, 0, 0);
+        while let Some(&(revision, more)) =
+            sizes.get(count).filter(|next| count == 0 || count < size && bytes + next.1 <= PAGE_BYTES)
+        {
+            (last, bytes, count) = (revision, bytes + more, count + 1);
+        }
+        let lease = self.memory.lease();
+        lease.claim(COPIES * bytes as u64)?;
+        let next_page_token = if count < sizes.len() { last.to_string() } else { String::new() };
+        Ok(v1::BackupPage { records: self.catalog.store.records(after, last).await?, next_page_token })
+    }
+
+    pub(crate) async fn restore(&self, admin: &Admin, request: v1::RestoreRequest) -> Result<v1::Restored> {
+        let v1::RestoreRequest { records, check_only } = request;
+        if records.is_empty() {
+            return Err(Kind::Invalid.because("the request has no records"));
+        }
+        let check = move |control: &Control| {
+            control.claim(COPIES * records.iter().map(|record| record.stored.len() as u64).max().unwrap_or(0))?;
+            let checked = |(at, record)| {
+                restorable(record).map_err(|cause| Kind::Invalid.because(format!("record {at}: {cause:#}")))
+            };
+            records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()
+        };
+        let (records, author) = (self.pool.run(Arc::default(), check).await?, admin.author());
+        let restored = self.catalog.store.restore(records, (!check_only).then_some(&author)).await?;
+        let restored = restored.map_err(|clash| match clash {
+            Clash::OtherWrite(named) => {
+                Kind::Exists.because(format!("the store has another {named}; restore into an empty store"))
+            }
+            Clash::Gap(named) => {
+                Kind::Stale.because(format!("the store lacks the version before {named}; send the records in order"))
+            }
+        })?;
+        // The next poll would do, but the caller may read at once.
+        let _ = self.catalog.refresh().await;
+        Ok(restored)
+    }
+}
+
+/// Nothing is stored that a later read would fail on.
+fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
+    let v1::BackupRecord { entry, encoding, stored, key_hash } = record;
+    let v1::AuditEntry { kind, version, token, peer, request_id, .. } = entry.context("it has no entry")?;
+    let version = version.context("it has no version")?;
+    let created_ms = time::from_text(&version.created).context("its time is not in RFC 3339 form")?;
+    let texts = [&version.author, &token, &peer, &request_id, &key_hash];
+    ensure!(texts.iter().all(|text| !text.contains(char::is_control)), "its author holds a control character");
+    ensure!(version.version > 0, "versions count from 1");
+    let is_owned = match kind == Traffic::KIND {
+        true => owned_name(&version.name)?.0.map(|owner| !owner.is_empty()),
+        false => plain_name(&version.name, "document").map(|_| None)?,
+    };
+    ensure!(is_owned != Some(false), "its name has an empty owner");
+    match (kind.as_str(), encoding.as_str()) {
+        (_, "") if !stored.is_empty() => bail!("it has content and no encoding"),
+        (_, encoding) if version.deleted && !encoding.is_empty() => bail!("it is a deletion with content"),
+        (RESTORE_KIND, "") => {}
+        (DescribedMachine::KIND | Traffic::KIND | TaggedRules::KIND | TOKEN_KIND, "") => {
+            ensure!(version.deleted || is_owned.is_some(), "it has no content");
+        }
+        (DescribedMachine::KIND, _) => drop(DescribedMachine::decode(&encoding, &stored)?),
+        (Traffic::KIND, _) => drop(Traffic::decode(&encoding, &stored)?),
+        (TaggedRules::KIND, _) => drop(TaggedRules::decode(&encoding, &stored)?),
+        (TOKEN_KIND, TOKEN_ENCODING) => drop(v1::TokenRecord::decode(stored.as_slice())?),
+        _ => bail!("its kind, {}, or its encoding is from a later release", quoted(&kind)),
+    }
+    let author = Author { name: version.author.clone(), token, peer, request_id, key_hash };
+    Ok(Restorable { kind, version, created_ms, author, content: Content { encoding, bytes: stored } })
+}

@@ -1,0 +1,95 @@
+//! Placing, scoring and selecting.
+
+use std::sync::{Arc, OnceLock};
+
+use prost::Message;
+use rankwise_api::{self as api, Control};
+use rankwise_proto::v1;
+use sha2::{Digest, Sha256};
+
+use super::Service;
+use crate::access::{Caller, Role};
+use crate::catalog::Found;
+use crate::error::{Error, Result};
+use crate::flights::Key;
+
+/// A request up to this size is hashed where it is, off any pool.
+const SMALL_REQUEST: usize = 256 << 10;
+
+pub(super) type Placed = Arc<v1::Placement>;
+
+impl Service {
+    /// A user's search may not hold a place on the pool for as long as it likes.
+    pub(super) fn time_limit(&self, caller: &Caller, asked: Option<f64>) -> Option<f64> {
+        let longest = self.policy.user_time_limit.as_secs_f64();
+        match asked {
+            _ if caller.role() != Some(Role::User) => asked,
+            Some(asked) if asked > longest => Some(longest),
+            _ => asked.or(Some(longest)),
+        }
+    }
+
+    /// `watched` gets the work's control once there is one, for its progress.
+    pub(crate) async fn place(
+        &self,
+        caller: &Caller,
+        mut request: v1::PlaceRequest,
+        watched: &OnceLock<Arc<Control>>,
+    ) -> Result<v1::Placement> {
+        request.time_limit_seconds = self.time_limit(caller, request.time_limit_seconds);
+        let Found { document, name, version: machine_version } = self.machine(&request.machine).await?;
+        let (stored, traffic_name, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
+        let (key, mut request) =
+            keyed(v1::PlaceRequest { machine: name, traffic_name, ..request }, [machine_version, traffic_version])
+                .await?;
+        let pool = Arc::clone(&self.pool);
+        let (flight, _) = self.placing.join(key, async move |control| {
+            // Time in the queue counts against the limit, so a job that waited long does not also search long.
+            api::start_time_limit(request.time_limit_seconds, &control)?;
+            let work = move |control: &Control| {
+                let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
+                let placement = api::place(document.cluster(), &traffic, &request, control)?;
+                Ok(Arc::new(v1::Placement { machine_version, traffic_version, ..placement }))
+            };
+            pool.run(control, work).await
+        });
+        watched.get_or_init(|| Arc::clone(&flight.control));
+        let placed = flight.outcome().await?;
+        drop(flight);
+        Ok(Arc::unwrap_or_clone(placed))
+    }
+
+    pub(crate) async fn score(&self, caller: &Caller, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {
+        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
+        let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
+        let work = move |control: &Control| {
+            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
+            let score = api::score(document.cluster(), &traffic, &request, control)?;
+            Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
+        };
+        self.pool.run(Arc::default(), work).await
+    }
+
+    pub(crate) async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection> {
+        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
+        // A scheduler waits for this, so on a machine of a usual size it does not queue behind placements.
+        let pool = if document.is_quick_to_select() { &self.look_ups } else { &*self.pool };
+        let work = move |control: &Control| {
+            Ok(v1::NodeSelection { machine_version, ..api::select_nodes(document.cluster(), &request, control)? })
+        };
+        pool.run(Arc::default(), work).await
+    }
+}
+
+/// The request's names are the stored ones, and `versions` theirs.
+async fn keyed(request: v1::PlaceRequest, versions: [u32; 2]) -> Result<(Key, v1::PlaceRequest)> {
+    let is_small = request.encoded_len() <= SMALL_REQUEST;
+    let hash = move || {
+        let versions = versions.map(u32::to_le_bytes);
+        (
+            Sha256::new().chain_update(versions.as_flattened()).chain_update(request.encode_to_vec()).finalize().into(),
+            request,
+        )
+    };
+    if is_small { Ok(hash()) } else { tokio::task::spawn_blocking(hash).await.map_err(Error::internal) }
+}

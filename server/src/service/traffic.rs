@@ -1,0 +1,114 @@
+//! The operations on traffic profiles, which users may own.
+
+use std::sync::Arc;
+
+use rankwise_api::names::{OWNER_SIGN, Reference, owned_name};
+use rankwise_api::precondition::Precondition;
+use rankwise_api::{self as api, Control, Traffic};
+use rankwise_proto::v1;
+
+use super::Service;
+use crate::access::{Caller, Role};
+use crate::catalog::{Encoded, Found};
+use crate::error::{Error, Result};
+use crate::store::Quotas;
+
+/// A line of a Matrix Market file, in a buffer that grows by doubling.
+const LINE_BYTES: u64 = 64;
+
+impl Service {
+    /// The stored name that a caller means: their own profile if they have one, or else the site's.
+    async fn profile_name(&self, caller: &Caller, name: &str) -> Result<String> {
+        let own = match (owned_name(name)?, caller.user()) {
+            ((Some(""), plain), _) => return Ok(plain.into()),
+            ((None, _), Some(user)) => format!("{user}{OWNER_SIGN}{name}"),
+            _ => return Ok(name.into()),
+        };
+        let exists = |name: &str| self.catalog.newest::<Traffic>(name).is_some();
+        if !exists(&own) && !exists(name) {
+            // Another daemon may have written either since the last poll. If the store is away, the look-up will say so.
+            let _ = self.catalog.refresh().await;
+        }
+        Ok(if exists(&own) { own } else { name.into() })
+    }
+
+    async fn profile(&self, caller: &Caller, reference: &str) -> Result<Found<Traffic>> {
+        let Reference { name, version } = Reference::split(reference)?;
+        self.catalog.get(Reference { name: &self.profile_name(caller, name).await?, version }).await
+    }
+
+    /// With its stored name and version; nothing and 0 if no profile is named.
+    pub(super) async fn stored_traffic(
+        &self,
+        caller: &Caller,
+        reference: &str,
+    ) -> Result<(Option<Arc<Traffic>>, String, u32)> {
+        if reference.is_empty() {
+            return Ok((None, String::new(), 0));
+        }
+        self.profile(caller, reference).await.map(|found| (Some(found.document), found.name, found.version))
+    }
+
+    fn quotas(&self, caller: &Caller) -> Option<Quotas> {
+        (caller.role() != Some(Role::Admin))
+            .then_some(Quotas { user: self.policy.quota, total: self.policy.total_quota })
+    }
+
+    pub(crate) async fn put_traffic(
+        &self,
+        caller: &Caller,
+        request: v1::PutTrafficRequest,
+    ) -> Result<v1::StoredTraffic> {
+        let v1::PutTrafficRequest { name, content, format, rank_count, file_name } = request;
+        let (name, author) = caller.writes_profile(&name)?;
+        let read = move |control: &Control| {
+            let profile = api::read_traffic(std::io::Cursor::new(content), (&format, &file_name), rank_count, control)?;
+            Ok((Encoded::new(profile.traffic), profile.warnings))
+        };
+        // Held here, so that the memory counts until the profile is stored.
+        let control = Arc::<Control>::default();
+        let (encoded, warnings) = self.pool.run(Arc::clone(&control), read).await?;
+        let stored = self.catalog.put((&name, &author), encoded, &Precondition::default(), self.quotas(caller)).await?;
+        Ok(v1::StoredTraffic { warnings, ..api::describe_traffic(&stored.document, &name, stored.version) })
+    }
+
+    pub(crate) async fn get_traffic(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::StoredTraffic> {
+        let found = self.profile(caller, &request.name).await?;
+        Ok(api::describe_traffic(&found.document, &found.name, found.version))
+    }
+
+    pub(crate) async fn get_traffic_file(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::File> {
+        let Found { document, version, .. } = self.profile(caller, &request.name).await?;
+        let write = move |control: &Control| {
+            control.claim(LINE_BYTES * document.pair_count() as u64)?;
+            let mut content = Vec::new();
+            api::write_traffic(&document, &mut content).map_err(Error::internal)?;
+            Ok(v1::File { content, content_type: "text/plain".into(), version })
+        };
+        self.pool.run(Arc::default(), write).await
+    }
+
+    pub(crate) async fn traffic_history(
+        &self,
+        caller: &Caller,
+        request: v1::HistoryRequest,
+    ) -> Result<v1::VersionList> {
+        let name = self.profile_name(caller, &request.name).await?;
+        self.history_of::<Traffic>(v1::HistoryRequest { name, ..request }).await
+    }
+
+    pub(crate) async fn delete_traffic(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Version> {
+        let (name, author) = caller.writes_profile(&request.name)?;
+        self.catalog.delete::<Traffic>((&name, &author), &Precondition::default()).await
+    }
+
+    pub(crate) async fn get_quota(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Quota> {
+        let (name, author) = caller.writes_profile(&request.name)?;
+        let used = if name.contains(OWNER_SIGN) { self.catalog.usage::<Traffic>(&name, &author).await? } else { 0 };
+        Ok(v1::Quota {
+            name,
+            used_bytes: used as f64,
+            limit_bytes: self.quotas(caller).map(|quotas| quotas.user as f64),
+        })
+    }
+}

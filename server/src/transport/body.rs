@@ -1,0 +1,94 @@
+//! Bodies, held to the daemon's memory and to a least pace.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::BoxError;
+use axum::body::{Body, Bytes, HttpBody};
+use http_body_util::BodyExt;
+use hyper::body::Frame;
+use rankwise_api::{Budget, Lease};
+use tokio::time::{Instant, Sleep};
+
+use crate::error::{Error, Kind};
+
+/// So much of any body is free, so that a look-up is never refused for memory.
+pub(super) const FREE_BYTES: u64 = 64 << 10;
+/// A body is held in a buffer that grows by doubling, and once more when it is decoded.
+const COPIES: u64 = 3;
+/// Beyond the first wait, a body must bring so many bytes a second.
+const LEAST_PACE: u64 = 64 << 10;
+
+pub(super) struct Incoming {
+    body: Body,
+    lease: Arc<Lease>,
+    grpc: bool,
+    patience: Duration,
+    received: u64,
+    /// Moves on with every byte, but never further ahead than the patience.
+    due: Instant,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Incoming {
+    pub(super) fn new(body: Body, lease: Arc<Lease>, grpc: bool, patience: Duration) -> Self {
+        Self { body, lease, grpc, patience, received: 0, due: Instant::now() + patience, timer: None }
+    }
+
+    /// Each protocol's reader looks for its own type of error.
+    fn refuse(&self, error: Error) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        Poll::Ready(Some(Err(if self.grpc { tonic::Status::from(error).into() } else { error.into() })))
+    }
+}
+
+impl HttpBody for Incoming {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) else {
+            let due = self.due;
+            let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+            timer.as_mut().reset(due);
+            std::task::ready!(timer.as_mut().poll(context));
+            return self.refuse(Kind::TooSlow.because("the request's body came too slowly"));
+        };
+        let bytes = frame.iter().flatten().filter_map(Frame::data_ref).map(|data| data.len() as u64).sum::<u64>();
+        self.received += bytes;
+        self.due =
+            (self.due + Duration::from_micros(bytes * 1_000_000 / LEAST_PACE)).min(Instant::now() + self.patience);
+        if self.received > FREE_BYTES
+            && let Err(shortage) = self.lease.claim(COPIES * bytes)
+        {
+            return self.refuse(shortage.into());
+        }
+        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}
+
+/// A reply whose large pieces count until the caller has taken them, and that keeps `held` until it ends.
+pub(super) fn outgoing(body: Body, memory: Arc<Budget>, held: impl Send + 'static) -> Body {
+    struct Counted(Bytes, #[expect(dead_code, reason = "it is held for its drop")] Lease);
+    impl AsRef<[u8]> for Counted {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    Body::new(body.map_frame(move |frame| {
+        let _held = &held;
+        frame.map_data(|data| {
+            if data.len() as u64 <= FREE_BYTES {
+                return data;
+            }
+            let lease = memory.lease();
+            lease.add(data.len() as u64);
+            Bytes::from_owner(Counted(data, lease))
+        })
+    }))
+}

@@ -1,0 +1,151 @@
+//! What every request passes first, before any of its body is read: its token, its role, its rate and its deadline.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderName, Method, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
+use rankwise_api::quoted;
+use rankwise_proto::{Access, OPERATIONS, STREAMS};
+use tracing::Instrument;
+
+use super::Deadline;
+use super::body::{self, Incoming};
+use super::connection::Activity;
+use crate::access::{Caller, Origin, Policy};
+use crate::error::{Error, Kind, Result};
+use crate::service::Service;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+pub(super) struct Gate {
+    pub(super) service: Arc<Service>,
+    pub(super) patience: Duration,
+}
+
+/// What a request asks for.
+#[derive(Clone, Copy)]
+struct Call {
+    /// One of a fixed few, and never the caller's text.
+    name: &'static str,
+    access: Access,
+    grpc: bool,
+    is_stream: bool,
+}
+
+impl Call {
+    /// Whatever is not listed needs a reader.
+    fn of(request: &Request) -> Self {
+        let (path, route) = (request.uri().path(), request.extensions().get::<MatchedPath>().map(MatchedPath::as_str));
+        let (rpc, method) = (path.strip_prefix("/rankwise.v1."), request.method());
+        let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+        let grpc = is_grpc(request);
+        let call = |name, access, is_stream| Self { name, access, grpc, is_stream };
+        match path {
+            "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => return call("Health", Access::Probe, false),
+            "/grpc.health.v1.Health/Watch" => return call("Health", Access::Probe, true),
+            _ => {}
+        }
+        let unary = OPERATIONS.iter().find(|op| rpc == Some(op.rpc) || (route == Some(op.path) && method == op.method));
+        let stream =
+            || STREAMS.iter().find(|stream| rpc == Some(stream.0)).map(|&(name, access)| call(name, access, true));
+        unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call("Other", Access::Read, false))
+    }
+
+    fn refuse(self, error: Error) -> Response {
+        if self.grpc { tonic::Status::from(error).into_http() } else { error.into_response() }
+    }
+}
+
+fn is_grpc(request: &Request) -> bool {
+    let kind = request.headers().get(header::CONTENT_TYPE);
+    kind.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+        && !request.uri().path().starts_with("/v1/")
+}
+
+pub(super) async fn unknown_url(request: Request) -> Response {
+    let path = quoted(request.uri().path());
+    match is_grpc(&request) {
+        true => tonic::Status::from(Kind::WrongMethod.because(format!("there is no method {path}"))).into_http(),
+        false => Kind::NotFound
+            .because(format!("there is nothing at {path}; /openapi.json lists the routes"))
+            .into_response(),
+    }
+}
+
+pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let (started, call) = (Instant::now(), Call::of(&request));
+    let activity = request.extensions().get::<Arc<Activity>>();
+    let (origin, mut in_use) = (Origin::new(activity.map(|activity| activity.peer)), activity.map(Activity::in_use));
+    let (span, mut who) = (tracing::info_span!("request", id = %origin.id), None);
+    let answering = async {
+        let caller = gate.identify(&request, call, origin)?;
+        let turn = gate.service.policy.admit(who.insert(Arc::clone(&caller)), call.access)?;
+        let deadline = Deadline::of(request.headers())?;
+        let lease = (!request.body().is_end_stream()).then(|| Arc::new(gate.service.memory.lease_for_request()));
+        let mut request = match lease.clone() {
+            Some(lease) => request.map(|body| Body::new(Incoming::new(body, lease, call.grpc, gate.patience))),
+            None => request,
+        };
+        request.extensions_mut().insert(caller);
+        request.extensions_mut().insert(deadline);
+        let response = deadline.enforce(next.run(request)).await?;
+        Ok(gate.metered(response, call, call.is_stream.then(|| (in_use.take(), turn, lease))))
+    };
+    let mut response = contained(answering).instrument(span.clone()).await.unwrap_or_else(|error| call.refuse(error));
+    response.headers_mut().insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
+    let (code, ms) = (Kind::code_of(&response), started.elapsed().as_micros() as f64 / 1000.0);
+    let (caller, peer) = (who.as_deref().map(Caller::name), origin.peer.map(tracing::field::display));
+    // Neither the path nor an error's message is logged, as a caller may have put a secret there.
+    if call.access <= Access::Read && ["ok", "not_found"].contains(&code) {
+        tracing::debug!(parent: &span, operation = call.name, code, ms, caller, peer, "answered");
+    } else {
+        tracing::info!(parent: &span, operation = call.name, code, ms, caller, peer, "answered");
+    }
+    response
+}
+
+/// A panic ends only its request.
+async fn contained(answering: impl Future<Output = Result<Response>>) -> Result<Response> {
+    AssertUnwindSafe(answering).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("the request panicked")))
+}
+
+impl Gate {
+    fn identify(&self, request: &Request, call: Call, origin: Origin) -> Result<Arc<Caller>> {
+        let (policy, tokens) = (&self.service.policy, self.service.tokens());
+        let caller = match call.access {
+            Access::Probe => policy.identify(None, &Default::default(), tokens, origin),
+            _ => policy.identify(Policy::bearer(request.headers())?, request.headers(), tokens, origin),
+        };
+        caller.map(Arc::new)
+    }
+
+    /// Counts a large reply's memory. A stream does its work after its head is sent, so it keeps what the call `held`.
+    fn metered(&self, mut response: Response, call: Call, held: Option<impl Send + 'static>) -> Response {
+        let length = response.body().size_hint().exact();
+        // All who fetch a rule file share one copy.
+        if held.is_none()
+            && (call.name.ends_with("RuleFile") || length.is_some_and(|length| length <= body::FREE_BYTES))
+        {
+            return response;
+        }
+        response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
+        response.map(|reply| body::outgoing(reply, Arc::clone(&self.service.memory), held))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_becomes_an_internal_error() {
+        let failure = contained(async { panic!("on purpose") }).await.unwrap_err();
+        assert_eq!(failure.kind(), Kind::Internal);
+    }
+}

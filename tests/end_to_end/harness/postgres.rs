@@ -1,0 +1,65 @@
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::Run;
+
+/// A server of one test's own, which it may stop, crash and freeze.
+pub(crate) struct Postgres(TempDir);
+
+fn is_root() -> bool {
+    Command::new("id").arg("-u").succeeds().trim() == "0"
+}
+
+impl Postgres {
+    pub(crate) fn new() -> Self {
+        let server = Self(TempDir::with_prefix_in("rankwise-postgres.", "/tmp").unwrap());
+        if is_root() {
+            Command::new("chown").arg("postgres").arg(server.0.path()).succeeds();
+        }
+        server.command("initdb -D data -A trust -U postgres -E UTF8 --locale=C --no-sync").succeeds();
+        server.start();
+        server
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("postgres:///postgres?host={}&port=5432&user=postgres", self.0.path().display())
+    }
+
+    /// Postgres refuses to run as root.
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new("setpriv");
+        command.args(["--reuid=postgres", "--regid=postgres", "--clear-groups"].iter().filter(|_| is_root()));
+        command.args(line.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    /// Its commits are asynchronous, and late, unless a client asks otherwise.
+    pub(crate) fn start(&self) {
+        let careless = "-c synchronous_commit=off -c wal_writer_delay=10s";
+        let options = format!("-c listen_addresses='' {careless} -p 5432 -k {}", self.0.path().display());
+        self.command("pg_ctl -D data -s -w -l log start -o").arg(options).succeeds();
+    }
+
+    /// With no checkpoint, so that the next start has to recover.
+    pub(crate) fn crash(&self) {
+        self.command("pg_ctl -D data -s -w -m immediate stop").succeeds();
+    }
+
+    /// To the server and all its processes. `STOP` looks to a client like a partition.
+    pub(crate) fn signal(&self, name: &str) {
+        let script = format!(
+            "main=$(head -n 1 data/postmaster.pid); kill -{name} $main; kill -{name} $(cat /proc/$main/task/*/children); true"
+        );
+        Command::new("sh").args(["-c", &script]).current_dir(self.0.path()).succeeds();
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if self.0.path().join("data/postmaster.pid").exists() {
+            self.signal("CONT");
+            self.crash();
+        }
+    }
+}

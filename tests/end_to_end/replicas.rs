@@ -1,0 +1,93 @@
+//! Several daemons on one store, and a client that knows them all.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use rankwise::{Client, ErrorKind, v1};
+
+use crate::harness::*;
+
+on_both_stores!(daemons_that_start_together_migrate_once_and_write_in_order);
+
+fn daemons_that_start_together_migrate_once_and_write_in_order(store: Store) {
+    let home = Home::new();
+    let url = store.create(&home);
+    let mut daemons: Vec<_> = (0..6).map(|_| Daemon::launch(Home::new(), &url, |launch| launch)).collect();
+    daemons.iter_mut().for_each(Daemon::await_address);
+    let versions: BTreeSet<u64> = std::thread::scope(|scope| {
+        let write = |daemon: &Daemon| {
+            (0..10).map(|_| daemon.put("/v1/machines/m", small_tree())["version"].as_u64().unwrap()).collect::<Vec<_>>()
+        };
+        let writers: Vec<_> = daemons.iter().map(|daemon| scope.spawn(move || write(daemon))).collect();
+        writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+    });
+    assert_eq!(versions, (1..=60).collect());
+}
+
+fn sql(daemon: &Daemon, statement: &str) -> String {
+    Command::new("psql").args(["-XAt", "-v", "ON_ERROR_STOP=1", "-c", statement, &daemon.database_url]).succeeds()
+}
+
+#[test]
+fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
+    let first = Daemon::start(Store::Postgres);
+    let (second, token) = (first.replica(), first.token("t --role reader"));
+    first.put("/v1/rule-sets/site", always_bcast(1));
+    wait_until("the token shows", || second.call_as(&token, "GET /v1/rule-sets/site", "").status == 200);
+
+    // The replica is deaf while the writes happen, and then finds its connections gone.
+    second.signal("STOP");
+    first.put("/v1/rule-sets/site", always_bcast(2));
+    first.rankwise("token revoke t").succeeds();
+    sql(
+        &first,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()",
+    );
+    second.signal("CONT");
+    wait_until("the revocation shows", || second.call_as(&token, "GET /v1/machines", "").status == 401);
+    assert_eq!(second.send("GET /v1/rule-sets/site", &[], "").header("rankwise-version"), "2");
+}
+
+#[test]
+fn a_store_that_is_rolled_back_is_read_again() {
+    let daemon = Daemon::start(Store::Postgres);
+    (1..=2).for_each(|size| drop(daemon.put("/v1/machines/m", torus(&[size]))));
+    daemon.send("GET /v1/machines/unknown", &[], "").refused(404, "unknown");
+    sql(&daemon, "DELETE FROM documents WHERE version = 2; UPDATE clock SET revision = 1");
+    wait_until("the daemon notices", || daemon.get("/v1/machines/m")["version"] == 1);
+    assert_eq!(daemon.put("/v1/machines/m", torus(&[5]))["version"], 2);
+    assert_eq!(daemon.get("/v1/machines/m")["node_count"], 5);
+}
+
+#[test]
+fn a_daemon_starts_on_a_store_that_a_later_release_has_migrated() {
+    let mut daemon = Daemon::start(Store::Postgres);
+    sql(
+        &daemon,
+        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, 'later', true, '', 0)",
+    );
+    daemon.restart();
+    daemon.put("/v1/machines/m", small_tree());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_client_fails_over() {
+    let mut first = Daemon::start(Store::Postgres);
+    let (mut second, mut third) = (first.replica(), first.replica());
+    let all = format!("{}, {},{}", first.address, second.address, third.address);
+    let client = Client::connect(&all).await.unwrap().with_token(TOKEN).unwrap();
+    let machine =
+        v1::PutMachineRequest { name: "m".into(), content: small_tree().to_string().into(), ..Default::default() };
+    client.put_machine(machine.clone()).await.unwrap();
+
+    first.signal("STOP");
+    assert!(third.rankwise("machine get m").env("RANKWISE_SERVER", &all).succeeds().contains("switch"));
+    first.kill();
+    assert_eq!(client.get_machine("m").await.unwrap().version, 1);
+    second.kill();
+    assert_eq!(client.put_machine(machine).await.unwrap().version, 2);
+    third.kill();
+    let failure = client.get_machine("m").await.unwrap_err();
+    assert_eq!(failure.kind(), ErrorKind::Unavailable);
+    assert!([&first, &second, &third].iter().all(|daemon| failure.to_string().contains(&daemon.address)), "{failure}");
+}
