@@ -25,6 +25,7 @@ mod local_rules;
 mod networks;
 mod replicas;
 mod rules;
+mod statistics;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};
@@ -36,15 +37,17 @@ pub use rules::Watch;
 pub mod v1 {
     pub use rankwise_proto::v1::{
         AuditEntry, AuditLog, BackupPage, BackupRecord, BoxShape, Condition, Congestion, CoordinatesRequest,
-        CreateTokenRequest, Cutoffs, DecideRequest, Decision, Decisions, DeleteRuleSetRequest, DiffRequest,
-        ExpireTokenRequest, FactRange, Fifo, FifoMap, FifoPair, FifoRequest, File, Finding, HostPair, HostShare,
-        Identity, LaunchFile, Layout, Level, LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel,
-        ListRequest, Location, Locations, Machine, Network, NetworkLoad, NewToken, Node, NodeSelection,
-        NodeSelectionRequest, NodeSummary, NodeType, PlaceRequest, Placement, PlacementScore, PutMachineRequest,
-        PutRuleSetRequest, PutTrafficRequest, Query, Quota, Ranks, RanksRequest, Region, RestoreRequest, Restored,
-        RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference, RuleFile, RuleFileRequest,
-        RuleGraph, RuleSet, Scalar, ScoreRequest, Select, SimulatedMessage, Simulation, SimulationRequest,
+        CreateTokenRequest, Cutoffs, DaemonState, DecideRequest, Decision, DecisionCount, Decisions,
+        DeleteRuleSetRequest, DiffRequest, ExpireTokenRequest, FactRange, FetchCount, Fifo, FifoMap, FifoPair,
+        FifoRequest, File, Finding, HostPair, HostShare, Identity, Latency, LaunchFile, Layout, Level, LevelShare,
+        Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, ListRequest, Location, Locations, Machine, Network,
+        NetworkLoad, NewToken, Node, NodeSelection, NodeSelectionRequest, NodeSummary, NodeType, PlaceRequest,
+        Placement, PlacementFileRequest, PlacementList, PlacementRecord, PlacementScore, PlacementSummary,
+        PutMachineRequest, PutRuleSetRequest, PutTrafficRequest, Query, Quota, Ranks, RanksRequest, Region,
+        RestoreRequest, Restored, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference,
+        RuleFile, RuleFileRequest, RuleGraph, RuleMap, RuleMapRequest, RuleMapRow, RuleMapSpan, RuleSet, Scalar,
+        ScoreRequest, Select, SimulatedMessage, Simulation, SimulationRequest, Stats, StatsPeriod, StatsRequest,
         StoredMachine, StoredRuleSet, StoredTraffic, Switch, SwitchGraph, SwitchLevel, Synthetic, Token, Tori, Torus,
-        TorusIsland, Traffic, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
+        TorusIsland, Traffic, TrafficPicture, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
     };
 }

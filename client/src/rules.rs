@@ -76,6 +76,11 @@ impl Client {
         self.read(request, rpc!(RuleSetsClient::diff_rule_sets)).await
     }
 
+    /// One collective's choices over communicator and message size.
+    pub async fn map_rule_set(&self, request: v1::RuleMapRequest) -> Result<v1::RuleMap, Error> {
+        self.read(request, rpc!(RuleSetsClient::map_rule_set)).await
+    }
+
     /// Follows the newest version of each set and then every later one, until the client's timeout if it has one.
     pub async fn watch_rule_sets(&self, request: v1::WatchRequest) -> Result<Watch, Error> {
         self.read(request, rpc!(RuleSetsClient::watch_rule_sets)).await.map(Watch)

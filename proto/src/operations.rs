@@ -72,6 +72,7 @@ pub const OPERATIONS: &[Operation] = &[
     op(Admin, "RuleSets/RollBackRuleSet", "POST", "/v1/rule-sets/{name}/rollback"),
     op(Read, "RuleSets/Decide", "POST", "/v1/rule-sets/{name}/decisions"),
     op(Read, "RuleSets/DiffRuleSets", "GET", "/v1/rule-sets/{name}/diff"),
+    op(Read, "RuleSets/MapRuleSet", "GET", "/v1/rule-sets/{name}/map"),
     op(Read, "Networks/ListPresets", "GET", "/v1/presets"),
     op(Read, "Networks/FindRoutes", "POST", "/v1/machines/{name}/routes"),
     op(Read, "Networks/LocateRanks", "POST", "/v1/machines/{name}/coordinates"),
@@ -88,4 +89,8 @@ pub const OPERATIONS: &[Operation] = &[
     op(Admin, "Archive/GetAuditLog", "GET", "/v1/audit"),
     op(Admin, "Archive/Backup", "GET", "/v1/backup"),
     op(Admin, "Archive/Restore", "POST", "/v1/restores"),
+    op(Read, "Statistics/GetStats", "GET", "/v1/stats"),
+    op(Read, "Statistics/ListPlacements", "GET", "/v1/placements"),
+    op(Read, "Statistics/GetPlacement", "GET", "/v1/placements/{name}"),
+    op(Read, "Statistics/GetPlacementFile", "GET", "/v1/placements/{name}/file"),
 ];

@@ -47,6 +47,10 @@ impl Kind {
         self.codes().2
     }
 
+    pub(crate) fn status(self) -> StatusCode {
+        self.codes().0
+    }
+
     /// The code of a reply over either protocol, as far as its head tells.
     pub(crate) fn code_of(response: &Response) -> &'static str {
         use Kind::*;
@@ -67,7 +71,7 @@ impl Kind {
         match response.headers().get("grpc-status").map(|status| Code::from_bytes(status.as_bytes())) {
             Some(Code::Ok) => "ok",
             Some(code) => kinds.into_iter().find(|kind| kind.codes().1 == code).unwrap_or(Internal).code(),
-            None => response.extensions().get::<Self>().map_or("ok", |kind| kind.code()),
+            None => response.extensions().get::<Error>().map_or("ok", |error| error.kind.code()),
         }
     }
 
@@ -173,9 +177,9 @@ impl From<Error> for Status {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, _, code) = self.kind.codes();
-        let body = v1::ErrorReply { error: Some(v1::Error { code: code.into(), message: self.message }) };
+        let body = v1::ErrorReply { error: Some(v1::Error { code: code.into(), message: self.message.clone() }) };
         let mut response = (status, Json(body)).into_response();
-        response.extensions_mut().insert(self.kind);
+        response.extensions_mut().insert(self.clone());
         if let Some(wait) = self.retry_after {
             response.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
         }

@@ -5,6 +5,7 @@
 
 mod access;
 mod catalog;
+mod dashboard;
 mod documents;
 mod error;
 mod examples;
@@ -15,6 +16,7 @@ mod pool;
 mod rest;
 mod rule_files;
 mod service;
+mod statistics;
 mod store;
 mod time;
 mod transport;
@@ -31,6 +33,9 @@ use tracing_subscriber::EnvFilter;
 /// A look-up makes many small allocations, and under glibc they take an eighth of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// After the drain, for the last statistics to reach the store.
+const SIGN_OFF_WITHIN: std::time::Duration = std::time::Duration::from_secs(2);
 
 fn main() -> ExitCode {
     match Options::load().and_then(start) {
@@ -74,10 +79,14 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let policy = access::Policy::new(&options.access, port.address())?;
     let store = store::Store::open(options.database_url.as_deref()).await?;
     let catalog = catalog::Catalog::open(store, options.load.cache_size.0).await?;
-    let service = Arc::new(service::Service::new(catalog, policy, &options));
+    let service = Arc::new(service::Service::new(catalog, policy, &options, port.address()));
+    let reporting = tokio::spawn(Arc::clone(&service).keep_reporting());
     if options.examples {
         println!("{}", examples::load(&service, &port).await?);
     }
     tracing::info!("listening on {}", port.address());
-    transport::serve(port, service, &options.load, stop).await
+    transport::serve(port, Arc::clone(&service), &options.load, stop).await?;
+    reporting.abort();
+    let _ = tokio::time::timeout(SIGN_OFF_WITHIN, service.sign_off()).await;
+    Ok(())
 }

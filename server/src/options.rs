@@ -36,6 +36,8 @@ pub(crate) struct Options {
     pub(crate) access: AccessOptions,
     #[command(flatten)]
     pub(crate) load: LoadOptions,
+    #[command(flatten)]
+    pub(crate) keep: KeepOptions,
     /// Print the completions for a shell
     #[arg(long, value_name = "SHELL", hide = true)]
     pub(crate) completions: Option<clap_complete::Shell>,
@@ -97,6 +99,17 @@ pub(crate) struct LoadOptions {
     /// How long calls in flight get to finish after SIGTERM
     #[arg(long, value_name = "TIME", env = "RANKWISE_DRAIN", default_value = "10s", value_parser = length_of_time)]
     pub(crate) drain: Duration,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Records of placements")]
+pub(crate) struct KeepOptions {
+    /// How long a record is kept
+    #[arg(long, value_name = "TIME", env = "RANKWISE_KEEP_FOR", default_value = "30d", value_parser = length_of_time)]
+    pub(crate) keep_for: Duration,
+    /// The room for all records; 0 keeps none
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_KEEP_SIZE", default_value = "1GiB")]
+    pub(crate) keep_size: ByteSize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

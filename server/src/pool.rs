@@ -1,7 +1,7 @@
 //! Runs CPU work off the async threads, a bounded number of jobs at a time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rankwise_api::{Budget, Control};
@@ -24,6 +24,7 @@ pub(crate) struct Pool {
     memory: Arc<Budget>,
     /// A moving mean.
     job_ms: AtomicU64,
+    deepest: AtomicUsize,
 }
 
 impl Pool {
@@ -31,7 +32,7 @@ impl Pool {
         let jobs = jobs.min(1 << 16);
         let places = jobs + queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
         let (running, admitted) = (Arc::new(Semaphore::new(jobs)), Semaphore::new(places));
-        Self { running, admitted, jobs, places, threads, niceness: 0, memory, job_ms: 0.into() }
+        Self { running, admitted, jobs, places, threads, niceness: 0, memory, job_ms: 0.into(), deepest: 0.into() }
     }
 
     /// Its jobs get only the CPU time that look-ups leave, or a tenth where they leave none.
@@ -45,6 +46,11 @@ impl Pool {
         (running, (self.places - self.admitted.available_permits()).saturating_sub(running))
     }
 
+    /// The most jobs that waited since the last call.
+    pub(crate) fn take_deepest(&self) -> usize {
+        self.deepest.swap(0, Ordering::Relaxed).max(self.load().1)
+    }
+
     /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller stops the work.
     /// The memory that the work claims counts until `control` is dropped.
     pub(crate) async fn run<T: Send + 'static>(
@@ -53,6 +59,8 @@ impl Pool {
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let _admitted = self.admitted.try_acquire().map_err(|_| self.full())?;
+        self.deepest
+            .fetch_max((self.places - self.admitted.available_permits()).saturating_sub(self.jobs), Ordering::Relaxed);
         let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
         control.limit_memory(self.memory.lease());
         let _cancel = CancelOnDrop(Arc::clone(&control));

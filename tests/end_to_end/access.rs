@@ -85,10 +85,13 @@ async fn every_operation_checks_its_caller_over_both_protocols(store: Store) {
                     );
                 }
             }
+            assert_eq!([401, 403].contains(&daemon.send("POST /ui/place", &headers, "").status), *level < 1);
             for path in ["/healthz", "/readyz"] {
                 assert_eq!(daemon.send(&format!("GET {path}"), &headers, "").status, 200);
             }
-            for path in ["/openapi.json", "/no-such-page"] {
+            for path in
+                ["/openapi.json", "/no-such-page", "/metrics", "/", "/ui/machines", "/ui/placements/x/file", "/ui/api"]
+            {
                 assert_eq!(daemon.send(&format!("GET {path}"), &headers, "").status == 401, *level < 0, "{path}");
             }
         }

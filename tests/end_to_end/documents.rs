@@ -174,13 +174,15 @@ fn the_openapi_document_lists_routes_that_exist() {
     let daemon = Daemon::start(Store::Sqlite);
     let document = daemon.get("/openapi.json");
     let mut operations = 0;
+    let placed = daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
     for (path, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
             daemon.put("/v1/machines/x", json!({"network": small_tree()["network"], "rule_set": "x"}));
             daemon.put("/v1/traffic/x", ring_file());
             (1..=2).for_each(|algorithm| drop(daemon.put("/v1/rule-sets/x", always_bcast(algorithm))));
             daemon.call("POST /v1/tokens", r#"{"name": "x", "role": "reader"}"#);
-            let reply = daemon.call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", "x")), "");
+            let name = if path.starts_with("/v1/placements") { placed["id"].as_str().unwrap() } else { "x" };
+            let reply = daemon.call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", name)), "");
             let needs_body = method == "put"
                 || (method == "post"
                     && !path.contains("rule-sets")

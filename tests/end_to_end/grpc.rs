@@ -40,7 +40,7 @@ async fn the_library_makes_every_call(store: Store) {
     let task = tokio::spawn(async move {
         (twin.list_machines().await, twin.hosts("m").await, twin.place_with_progress(again, drop).await)
     });
-    assert_eq!(task.await.unwrap().2.unwrap(), placed);
+    assert_eq!(v1::Placement { id: placed.id.clone(), ..task.await.unwrap().2.unwrap() }, placed);
     let (hosts, cores) = (placed.hosts, placed.cores);
     let score = v1::ScoreRequest { machine: "m".into(), traffic_name: "t".into(), hosts, cores, ..Default::default() };
     assert_eq!(client.score(score).await.unwrap().cost, RING_OPTIMUM);

@@ -2,12 +2,16 @@
 
 mod access;
 mod backup;
+mod browser;
 mod command;
+mod compatibility;
 mod documents;
 mod exec;
 mod faults;
 mod grpc;
 mod harness;
+mod manual;
+mod monitoring;
 mod mpi;
 mod networks;
 mod operation;
@@ -20,5 +24,6 @@ mod rule_jobs;
 mod rule_sets;
 mod sites;
 mod startup;
+mod statistics;
 mod under_slurm;
 mod users;

@@ -94,7 +94,9 @@ fn a_pattern_stands_in_for_a_profile() {
         (&json!(128.0), &json!(true), &json!("lattice"))
     );
     let line = "place --machine m --pattern stencil:8x8,bytes=1 --ranks-per-node 4 --cores-per-rank 2 --json";
-    assert_eq!(serde_json::from_str::<Value>(&daemon.rankwise(line).succeeds()).unwrap(), placed);
+    let mut again: Value = serde_json::from_str(&daemon.rankwise(line).succeeds()).unwrap();
+    assert_ne!(std::mem::replace(&mut again["id"], placed["id"].clone()), placed["id"]);
+    assert_eq!(again, placed);
 }
 
 #[test]

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rankwise::{Client, v1};
-use rankwise_api::{Cluster, Control, DescribedMachine, Traffic};
+use rankwise_api::{Cluster, Control, DescribedMachine, Placed, Traffic};
 
 use crate::connection::Daemon;
-use crate::input;
 use crate::machine::WhichMachine;
 use crate::output::Progress;
 use crate::shares::ShareOptions;
 use crate::traffic::WhichTraffic;
+use crate::{input, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Job {
@@ -86,9 +86,9 @@ impl Job {
 }
 
 impl Loaded<'_> {
-    /// `options` says how to search.
-    pub(crate) fn place(&self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
-        let request = v1::PlaceRequest {
+    /// Without traffic that was read from a file.
+    fn place_request(&self, options: v1::PlaceRequest) -> v1::PlaceRequest {
+        v1::PlaceRequest {
             machine: self.job.machine.name(),
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node,
@@ -96,9 +96,13 @@ impl Loaded<'_> {
             pattern: self.job.traffic.pattern(),
             allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
-            traffic: self.traffic.clone(),
             ..options
-        };
+        }
+    }
+
+    /// `options` says how to search.
+    pub(crate) fn place(&self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
+        let request = v1::PlaceRequest { traffic: self.traffic.clone(), ..self.place_request(options) };
         let here = |machine: &_, traffic: &_, request: &_, _: &_| {
             watched(|control| rankwise_api::place(machine, traffic, request, control))
         };
@@ -106,6 +110,25 @@ impl Loaded<'_> {
             Some(bar) => client.place_with_progress(request, |done| bar.show(done)).await,
             None => client.place(request).await,
         })
+    }
+
+    /// It is drawn here in any case, so it does not depend on what a daemon keeps.
+    pub(crate) fn report(
+        self,
+        daemon: &Daemon,
+        path: &Path,
+        options: v1::PlaceRequest,
+        reply: &v1::Placement,
+    ) -> Result<()> {
+        let request = self.place_request(options);
+        let (machine, traffic) = match self.local {
+            Some(local) => local,
+            None => fetch(daemon, &request, self.traffic, reply)?,
+        };
+        let mut summary = rankwise_api::summarise(&request, reply);
+        summary.machine = self.job.machine.label();
+        summary.traffic = self.job.traffic.file_name().unwrap_or(summary.traffic);
+        report::write(path, Placed { cluster: machine.cluster(), request: &request, reply }, &traffic, summary)
     }
 
     /// Adds the job to a placement. The traffic moves into the request.
@@ -136,6 +159,32 @@ impl Loaded<'_> {
             None => daemon.read(async |client| there(client, request).await).map_err(|error| self.job.explain(error)),
         }
     }
+}
+
+/// The versions of the machine and the traffic that the daemon placed.
+fn fetch(
+    daemon: &Daemon,
+    request: &v1::PlaceRequest,
+    inline: Option<v1::Traffic>,
+    reply: &v1::Placement,
+) -> Result<(DescribedMachine, Arc<Traffic>)> {
+    let pinned = |reference: &str, version: u32| match reference.contains('@') || version == 0 {
+        true => reference.to_owned(),
+        false => format!("{reference}@{version}"),
+    };
+    let (machine, file) = daemon.read(async |client| {
+        let machine = client.get_machine(&pinned(&request.machine, reply.machine_version)).await?;
+        match request.traffic_name.as_str() {
+            "" => Ok((machine, None)),
+            name => Ok((machine, Some(client.get_traffic_file(&pinned(name, reply.traffic_version)).await?))),
+        }
+    })?;
+    let control = &Control::default();
+    let stored =
+        file.map(|file| rankwise_api::read_traffic(file.content.as_slice(), ("mtx", ""), None, control)).transpose()?;
+    let traffic =
+        rankwise_api::job_traffic(stored.map(|read| Arc::new(read.traffic)), inline, &request.pattern, control)?;
+    Ok((DescribedMachine::new(machine.machine.unwrap_or_default())?, traffic))
 }
 
 /// Runs `work`, under a progress bar on a terminal.

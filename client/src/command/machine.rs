@@ -26,6 +26,12 @@ impl WhichMachine {
         self.machine.clone().unwrap_or_default()
     }
 
+    /// For a heading, which does not show a file's folder or a version.
+    pub(crate) fn label(&self) -> String {
+        let file = self.machine_file.as_ref().and_then(|path| path.file_name());
+        file.map_or_else(|| self.name().split('@').take(1).collect(), |name| name.to_string_lossy().into())
+    }
+
     pub(crate) fn is_file(&self) -> bool {
         self.machine_file.is_some()
     }

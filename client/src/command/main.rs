@@ -17,6 +17,7 @@ mod output;
 mod place;
 mod process;
 mod profile;
+mod report;
 mod rules;
 mod run;
 mod select;

@@ -48,7 +48,7 @@ Examples:
   rankwise place --machine fat-tree --traffic droplets
   rankwise place --machine cluster --traffic profile/ --nodes 'cn[01-16]' --format rankfile --output ranks.txt
   rankwise place --machine fat-tree --pattern stencil:8x8x4,points=27 --ranks-per-node 4 --cores-per-rank 4
-  rankwise place --machine-file cluster.json --traffic myapp.mtx.gz --effort best --time-limit 30")]
+  rankwise place --machine-file cluster.json --traffic myapp.mtx.gz --effort best --time-limit 30 --report placement.html")]
 pub(crate) struct Place {
     #[command(flatten)]
     job: Job,
@@ -81,6 +81,9 @@ pub(crate) struct Place {
     /// Write the placement to this file [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also write a web page about it, with heat maps, link loads and the launchers' files
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
 }
 
 impl Place {
@@ -99,6 +102,10 @@ impl Place {
             file.is_some() || ![Format::Slurm, Format::Hydra].contains(&format),
             "this format has two files; give --output FILE"
         );
+        ensure!(
+            self.report.is_none() || self.report.as_deref() != Some(file.unwrap_or("-".as_ref())),
+            "the report and the placement need different files"
+        );
         let FreeNodes { free, busy } = &self.free;
         let selects = self.select.is_some() || free.is_some() || busy.is_some();
         let options = v1::PlaceRequest {
@@ -116,7 +123,8 @@ impl Place {
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             ..Default::default()
         };
-        let placement = self.job.load()?.place(daemon, options)?;
+        let job = self.job.load()?;
+        let placement = job.place(daemon, options.clone())?;
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
             Format::Json => output::json(&placement, out),
@@ -130,6 +138,9 @@ impl Place {
         output::warn(&placement.warnings);
         placement.selection.iter().for_each(|selection| output::tell(&select::describe(selection)));
         output::tell(&summary::of_placement(&placement));
+        if let Some(path) = &self.report {
+            job.report(daemon, path, options, &placement)?;
+        }
         // The process is about to end, which frees a million host names faster.
         std::mem::forget(placement);
         Ok(())

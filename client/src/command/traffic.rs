@@ -42,6 +42,11 @@ impl WhichTraffic {
         self.traffic_name.as_deref().or(self.traffic.as_ref().and_then(|path| path.to_str()).filter(is_name))
     }
 
+    /// The name of the file or folder that is meant, if one is.
+    pub(crate) fn file_name(&self) -> Option<String> {
+        Some(self.traffic.as_ref().filter(|_| self.stored().is_none())?.file_name()?.to_string_lossy().into())
+    }
+
     /// The file's traffic; `None` for a pattern.
     pub(crate) fn read(&self) -> Result<Option<Traffic>> {
         ensure!(

@@ -4,7 +4,7 @@ use rankwise_placement::{Hybrid, Job, Placement};
 use rankwise_proto::v1;
 use rankwise_topology::{CoreId, Location, NodeId};
 
-use crate::allocation::Shares;
+use crate::allocation::{JobOn, Nodes, Shares};
 use crate::{Cluster, Error, Traffic, invalid};
 
 pub(crate) struct Given<'a> {
@@ -37,6 +37,17 @@ pub(crate) use given;
 impl Given<'_> {
     /// The job is on the island that holds the placement.
     pub(crate) fn check<'a>(&self, cluster: &'a Cluster, traffic: &'a Traffic) -> Result<(Job<'a>, Placement), Error> {
+        let nodes = Shares::new(cluster, self.allocation)?.nodes(self.nodes)?;
+        self.check_among(cluster, traffic, nodes).map(|((_, job), placement)| (job, placement))
+    }
+
+    /// With these nodes in place of its own.
+    pub(crate) fn check_among<'a>(
+        &self,
+        cluster: &'a Cluster,
+        traffic: &'a Traffic,
+        mut nodes: Nodes,
+    ) -> Result<(JobOn<'a>, Placement), Error> {
         if self.hosts.len() != self.cores.len() {
             return Err(invalid(format!(
                 "the placement has {} hosts but {} cores",
@@ -48,7 +59,6 @@ impl Given<'_> {
             cluster.locate(host).map_err(|error| invalid(format!("rank {rank}: {error}")))
         };
         let located = self.hosts.iter().enumerate().map(locate).collect::<Result<Vec<_>, _>>()?;
-        let mut nodes = Shares::new(cluster, self.allocation)?.nodes(self.nodes)?;
         let part = located.first().map(|first| first.0).or(nodes.keys().next().copied()).unwrap_or(0);
         let machine = &cluster.parts()[part];
         if let Some(rank) =
@@ -75,6 +85,6 @@ impl Given<'_> {
             }
         };
         let placement = job.placement(located.iter().zip(self.cores).map(location).collect())?;
-        Ok((job, placement))
+        Ok(((part, job), placement))
     }
 }

@@ -49,8 +49,30 @@ impl Launcher {
         }
     }
 
-    /// Adds the files to a reply that has its hosts and cores.
-    pub(crate) fn write(self, on: &JobOn, shares: &Shares, at: &[Location], reply: &mut v1::Placement) {
+    /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where there is no torus.
+    pub(crate) fn files_for(job: &Job) -> impl Iterator<Item = String> {
+        let is_torus = matches!(job.machine().network(), Network::Torus(_));
+        let fitting = LAUNCHERS
+            .into_iter()
+            .filter(move |&(name, own)| Self::named(name, job).is_ok() && (is_torus || own != Self::Fujitsu));
+        fitting.flat_map(|(name, launcher)| {
+            let parts: &[&str] = match launcher {
+                Self::Slurm => &["", "cpus"],
+                Self::Hydra => &["", "rankmap"],
+                _ => &[""],
+            };
+            parts.iter().map(move |part| format!("{name}/{part}"))
+        })
+    }
+
+    /// The files for a reply that has its hosts and cores, and any warnings about them.
+    pub(crate) fn files(
+        self,
+        on: &JobOn,
+        shares: &Shares,
+        at: &[Location],
+        reply: &v1::Placement,
+    ) -> (Vec<v1::LaunchFile>, Vec<String>) {
         let ((part, job), hosts) = (on, &reply.hosts);
         let (slots, cpus) =
             (|| Slots::new(hosts, &reply.cores), || at.iter().map(|&at| shares.cpus(on, at)).collect::<Vec<_>>());
@@ -95,8 +117,7 @@ impl Launcher {
                 vec![("vcoordfile", launchers::vcoord(&coordinates))]
             }
         };
-        reply.files = files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content }).collect();
-        reply.warnings.append(&mut warnings);
+        (files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content }).collect(), warnings)
     }
 }
 

@@ -87,7 +87,10 @@ pub fn place(
         selection,
         ..Default::default()
     };
-    launcher.into_iter().for_each(|launcher| launcher.write(&on, &held, locations, &mut reply));
+    if let Some((files, warnings)) = launcher.map(|launcher| launcher.files(&on, &held, locations, &reply)) {
+        reply.files = files;
+        reply.warnings.extend(warnings);
+    }
     Ok(reply)
 }
 

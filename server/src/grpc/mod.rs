@@ -3,9 +3,10 @@
 mod admin;
 mod networks;
 mod rules;
+mod statistics;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use rankwise_api::{DescribedMachine, Traffic};
@@ -15,6 +16,7 @@ use rankwise_proto::v1::networks_server::NetworksServer;
 use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
 use rankwise_proto::v1::rule_sets_server::RuleSetsServer;
+use rankwise_proto::v1::statistics_server::StatisticsServer;
 use rankwise_proto::v1::tokens_server::TokensServer;
 use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
 use rankwise_proto::{
@@ -50,6 +52,7 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
         .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
         .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
         .add_service(NetworksServer::new(grpc.clone()).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
+        .add_service(StatisticsServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
         .add_service(TokensServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
         .add_service(ArchiveServer::new(grpc.clone()).max_decoding_message_size(RESTORE_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
@@ -68,6 +71,7 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
         RuleSetsServer::<Grpc>::NAME,
         NetworksServer::<Grpc>::NAME,
         TokensServer::<Grpc>::NAME,
+        StatisticsServer::<Grpc>::NAME,
         ArchiveServer::<Grpc>::NAME,
     ];
     let mut reported = None;
@@ -165,8 +169,14 @@ impl Placements for Grpc {
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
         let (service, caller, control) = (Arc::clone(&self.0), caller(&request)?, Arc::new(OnceLock::new()));
         let watched = Arc::clone(&control);
-        let work =
-            Box::pin(async move { deadline.enforce(service.place(&caller, request.into_inner(), &control)).await? });
+        let work = Box::pin(async move {
+            let started = Instant::now();
+            let placed = deadline.enforce(service.place(&caller, request.into_inner(), &control)).await.flatten();
+            // The gate saw only the stream's head, which says nothing of how it ends.
+            let code = placed.as_ref().map_or_else(|error| error.kind().code(), |_| "ok");
+            service.statistics.answered("Placements/PlaceWithProgress", code, started.elapsed());
+            placed
+        });
         let updates = stream::unfold(Some((work, watched)), async |state| {
             let (mut work, watched) = state?;
             Some(match tokio::time::timeout(PROGRESS_EVERY, &mut work).await {

@@ -51,6 +51,10 @@ impl RuleSets for Grpc {
         reply(self.0.diff_rule_sets(request.into_inner()).await)
     }
 
+    async fn map_rule_set(&self, request: Request<v1::RuleMapRequest>) -> Reply<v1::RuleMap> {
+        reply(self.0.map_rule_set(request.into_inner()).await)
+    }
+
     async fn watch_rule_sets(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchRuleSetsStream> {
         // The stream outlives this call, so it enforces the deadline itself.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);

@@ -3,6 +3,7 @@
 mod admin;
 mod networks;
 mod rules;
+mod statistics;
 
 use std::sync::{Arc, OnceLock};
 
@@ -29,7 +30,7 @@ use crate::service::Service;
 /// A body from this size up is parsed on the pool.
 const LARGE_BODY: usize = 64 << 10;
 
-type Shared = State<Arc<Service>>;
+pub(crate) type Shared = State<Arc<Service>>;
 
 /// The handler of a method of the service that takes the caller, and its request from the URL.
 macro_rules! for_caller {
@@ -59,6 +60,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .merge(admin::routes())
         .merge(rules::routes())
         .merge(networks::routes())
+        .merge(statistics::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Kind::WrongMethod.because(format!("{} does not take {}", quoted(uri.path()), quoted(method.as_str())))
         })
@@ -125,9 +127,12 @@ async fn get_traffic_file(
     Who(caller): Who,
     Url(request): Url<v1::NameRequest>,
 ) -> Result<Response> {
-    let file = service.get_traffic_file(&caller, request).await?;
-    Ok(([("content-type", file.content_type), ("rankwise-version", file.version.to_string())], file.content)
-        .into_response())
+    service.get_traffic_file(&caller, request).await.map(plain_file)
+}
+
+pub(crate) fn plain_file(file: v1::File) -> Response {
+    let headers = [("content-type", file.content_type), ("rankwise-version", file.version.to_string())];
+    (headers, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], file.content).into_response()
 }
 
 async fn place(State(service): Shared, Who(caller): Who, request: Request) -> Result<Response> {
@@ -162,7 +167,7 @@ impl<S: Sync> FromRequestParts<S> for Who {
 }
 
 /// A message whose fields are in the path and the query string.
-struct Url<T>(T);
+pub(crate) struct Url<T>(pub(crate) T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
     type Rejection = Error;
@@ -199,7 +204,7 @@ fn named(in_url: PathName, in_body: &mut String) -> Result<()> {
 type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
 
 /// Refuses a body that claims to pass `limit` unread, and one that does pass it as soon as it has.
-async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
+pub(crate) async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
     let too_large =
         || Kind::TooLarge.because(format!("the request is larger than the limit of {}", bytes_in_words(limit)));
     let claimed =

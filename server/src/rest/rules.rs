@@ -22,6 +22,7 @@ const SHORT_REPLY: usize = 4096;
 pub(super) fn routes() -> Router<Arc<Service>> {
     let graphs = async |State(service): Shared, Url(request)| long_reply(service.get_rule_set(request).await?).await;
     let diff = async |State(service): Shared, Url(request)| long_reply(service.diff_rule_sets(request).await?).await;
+    let map = async |State(service): Shared, Url(request)| long_reply(service.map_rule_set(request).await?).await;
     Router::new()
         .route("/v1/rule-sets", get(super::list::<TaggedRules>))
         .route("/v1/rule-sets/{name}/history", get(super::history::<TaggedRules>))
@@ -30,6 +31,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route("/v1/rule-sets/{name}/rollback", post(roll_back))
         .route("/v1/rule-sets/{name}/decisions", post(decide))
         .route("/v1/rule-sets/{name}/diff", get(diff))
+        .route("/v1/rule-sets/{name}/map", get(map))
         .route("/v1/machines/{name}/rule-set", get(get_machine_file))
 }
 

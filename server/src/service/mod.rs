@@ -4,11 +4,14 @@ mod archive;
 mod networks;
 mod placements;
 mod rules;
+mod statistics;
 mod tokens;
 mod traffic;
 
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rankwise_api::names::{Reference, plain_name};
 use rankwise_api::precondition::Precondition;
@@ -24,7 +27,10 @@ use crate::flights::Flights;
 use crate::options::Options;
 use crate::pool::Pool;
 use crate::rule_files::RuleFiles;
+use crate::statistics::{Finished, Recorder, Statistics};
+use crate::time;
 use crate::watch::Watch;
+use tokio::sync::Mutex;
 
 const MOST_PER_PAGE: u32 = 1000;
 /// A machine or rule file, as it is parsed and checked, takes up to about so many times its size.
@@ -38,20 +44,46 @@ pub(crate) struct Service {
     /// For what a starting job waits on, which must not queue behind placements.
     pub(crate) look_ups: Pool,
     files: RuleFiles,
-    placing: Flights<placements::Placed>,
+    placing: Flights<Arc<Finished>>,
+    /// For what a person at the dashboard waits on, which holds up neither look-ups nor placements.
+    records: Pool,
+    pub(crate) statistics: Arc<Statistics>,
+    recorder: Recorder,
+    /// The part of its state that never changes.
+    identity: v1::DaemonState,
+    started: Instant,
+    reporting: Mutex<()>,
+    reading_counts: Mutex<()>,
 }
 
 impl Service {
-    pub(crate) fn new(catalog: Arc<Catalog>, policy: Policy, options: &Options) -> Self {
+    pub(crate) fn new(catalog: Arc<Catalog>, policy: Policy, options: &Options, address: SocketAddr) -> Self {
         let (load, cores) = (&options.load, std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
         let (jobs, threads) =
             (load.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get), load.threads.map_or(cores.min(8), usize::from));
-        let memory = Budget::new(load.memory.0);
+        let (memory, statistics) = (Budget::new(load.memory.0), Arc::new(Statistics::new()));
         Self {
             pool: Arc::new(Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background()),
             look_ups: Pool::new(2, None, 1, Arc::clone(&memory)),
             files: RuleFiles::new(),
             placing: Flights::new(),
+            records: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
+            recorder: Recorder::start(
+                Arc::clone(&catalog),
+                options.keep,
+                Arc::clone(&memory),
+                statistics.dropped_records(),
+            ),
+            statistics,
+            identity: v1::DaemonState {
+                name: format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), address.port()),
+                release: env!("CARGO_PKG_VERSION").into(),
+                started: time::to_text(time::now_ms()),
+                ..Default::default()
+            },
+            started: Instant::now(),
+            reporting: Mutex::default(),
+            reading_counts: Mutex::default(),
             catalog,
             policy,
             memory,
@@ -71,6 +103,19 @@ impl Service {
         self.catalog.store.is_reachable()
     }
 
+    /// Whether it started in the last ten minutes.
+    pub(crate) fn is_new(&self) -> bool {
+        self.started.elapsed() < Duration::from_secs(600)
+    }
+
+    /// For a page that takes longer to draw than an async thread may be held.
+    pub(crate) async fn drawn<T: Send + 'static>(
+        &self,
+        draw: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.records.run(Arc::default(), |_: &Control| draw()).await
+    }
+
     pub(crate) fn tokens(&self) -> &Tokens {
         &self.catalog.tokens
     }
@@ -80,7 +125,7 @@ impl Service {
     }
 
     /// A stored machine, or a preset, whose version is 0.
-    async fn machine(&self, reference: &str) -> Result<Found<DescribedMachine>> {
+    pub(crate) async fn machine(&self, reference: &str) -> Result<Found<DescribedMachine>> {
         match api::network::preset(reference) {
             Some(preset) => Ok(Found {
                 document: Arc::new(preset.map_err(|cause| Kind::NotFound.because(cause.to_string()))?),

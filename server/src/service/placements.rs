@@ -1,6 +1,7 @@
 //! Placing, scoring and selecting.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use prost::Message;
 use rankwise_api::{self as api, Control};
@@ -12,11 +13,13 @@ use crate::access::{Caller, Role};
 use crate::catalog::Found;
 use crate::error::{Error, Result};
 use crate::flights::Key;
+use crate::statistics::Finished;
+use crate::time;
 
 /// A request up to this size is hashed where it is, off any pool.
 const SMALL_REQUEST: usize = 256 << 10;
-
-pub(super) type Placed = Arc<v1::Placement>;
+/// And a reply of up to so many ranks is copied there.
+const SMALL_REPLY: u32 = 4096;
 
 impl Service {
     /// A user's search may not hold a place on the pool for as long as it likes.
@@ -36,6 +39,7 @@ impl Service {
         mut request: v1::PlaceRequest,
         watched: &OnceLock<Arc<Control>>,
     ) -> Result<v1::Placement> {
+        let started = Instant::now();
         request.time_limit_seconds = self.time_limit(caller, request.time_limit_seconds);
         let Found { document, name, version: machine_version } = self.machine(&request.machine).await?;
         let (stored, traffic_name, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
@@ -43,20 +47,29 @@ impl Service {
             keyed(v1::PlaceRequest { machine: name, traffic_name, ..request }, [machine_version, traffic_version])
                 .await?;
         let pool = Arc::clone(&self.pool);
-        let (flight, _) = self.placing.join(key, async move |control| {
+        let (flight, was_shared) = self.placing.join(key, async move |control| {
             // Time in the queue counts against the limit, so a job that waited long does not also search long.
             api::start_time_limit(request.time_limit_seconds, &control)?;
             let work = move |control: &Control| {
                 let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
                 let placement = api::place(document.cluster(), &traffic, &request, control)?;
-                Ok(Arc::new(v1::Placement { machine_version, traffic_version, ..placement }))
+                let reply = v1::Placement { machine_version, traffic_version, ..placement };
+                Ok(Arc::new(Finished { machine: document, traffic, request, reply }))
             };
             pool.run(control, work).await
         });
         watched.get_or_init(|| Arc::clone(&flight.control));
-        let placed = flight.outcome().await?;
-        drop(flight);
-        Ok(Arc::unwrap_or_clone(placed))
+        let finished = flight.outcome().await?;
+        let summary = v1::PlacementSummary {
+            created: time::to_text(time::now_ms()),
+            caller: caller.name().into(),
+            seconds: started.elapsed().as_secs_f64(),
+            ..api::summarise(&finished.request, &finished.reply)
+        };
+        self.statistics.placed(&summary, was_shared);
+        let (is_small, id) = (summary.rank_count <= SMALL_REPLY, self.recorder.record(summary, &finished));
+        let copy = move || v1::Placement { id, ..finished.reply.clone() };
+        if is_small { Ok(copy()) } else { tokio::task::spawn_blocking(copy).await.map_err(Error::internal) }
     }
 
     pub(crate) async fn score(&self, caller: &Caller, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {

@@ -120,6 +120,7 @@ impl Service {
         }
         let Found { document, name, version } = found;
         let content = self.files.get(document, base, target, &self.look_ups).await?;
+        self.statistics.fetched(&name, version);
         let is_known = request.if_none_match.is_some_and(|header| Tags::lists(&header, &etag));
         Ok(RuleFile { content: (!is_known).then_some(content), name, version, target, etag })
     }
@@ -135,6 +136,16 @@ impl Service {
         let found = self.find::<TaggedRules>(&request.name).await?;
         self.look_up(move || Ok(v1::StoredRuleSet { rules: Some(found.document.rules.to_wire()), ..found.to_reply() }))
             .await
+    }
+
+    /// Without its graphs.
+    pub(crate) async fn describe_rule_set(&self, reference: &str) -> Result<v1::StoredRuleSet> {
+        Ok(self.find::<TaggedRules>(reference).await?.to_reply())
+    }
+
+    pub(crate) async fn map_rule_set(&self, request: v1::RuleMapRequest) -> Result<v1::RuleMap> {
+        let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
+        self.drawn(move || Ok(v1::RuleMap { version, ..rules::map(document.rules.set(), &request.collective)? })).await
     }
 
     pub(crate) async fn delete_rule_set(
@@ -182,7 +193,12 @@ impl Service {
     pub(crate) async fn decide(&self, request: v1::DecideRequest) -> Result<v1::Decisions> {
         let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
         let is_quick = rules::is_quick(document.rules.set(), &request);
-        let decide = move || Ok(v1::Decisions { version, decisions: rules::decide(document.rules.set(), &request)? });
+        let statistics = Arc::clone(&self.statistics);
+        let decide = move || {
+            let decisions = rules::decide(document.rules.set(), &request)?;
+            statistics.decided(&request.queries, &decisions);
+            Ok(v1::Decisions { version, decisions })
+        };
         if is_quick { decide() } else { Box::pin(self.look_up(decide)).await }
     }
 
@@ -198,6 +214,6 @@ impl Service {
             let warnings = rules::diff_notes(&before.document.rules, &after.document.rules);
             Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences, warnings })
         };
-        self.pool.run(Arc::default(), compare).await
+        self.records.run(Arc::default(), compare).await
     }
 }

@@ -1,14 +1,18 @@
 //! The database, which is Postgres or SQLite. The same SQL runs on both.
 
 mod archive;
+mod counts;
 mod documents;
+mod placements;
 
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 pub(crate) use archive::{Clash, RESTORE_KIND, Restorable};
+pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
 pub(crate) use documents::{Author, Change, Content, Quotas, Refusal, Write};
+pub(crate) use placements::{Part, PlacementRow};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
@@ -18,9 +22,10 @@ use crate::access::data_path;
 
 /// In order. A released one is never edited: its checksum is in every store that ran it. A new one only adds, so the
 /// release before keeps working beside it.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("documents", include_str!("../../../migrations/0001_documents.sql")),
     ("access", include_str!("../../../migrations/0002_access.sql")),
+    ("statistics", include_str!("../../../migrations/0003_statistics.sql")),
 ];
 
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";

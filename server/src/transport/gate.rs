@@ -18,10 +18,15 @@ use super::Deadline;
 use super::body::{self, Incoming};
 use super::connection::Activity;
 use crate::access::{Caller, Origin, Policy};
+use crate::dashboard;
 use crate::error::{Error, Kind, Result};
 use crate::service::Service;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+/// The names of calls that are no operation of the API.
+const HEALTH: &str = "Health";
+const PAGE: &str = "Page";
+const METRICS: &str = "Metrics";
 
 pub(super) struct Gate {
     pub(super) service: Arc<Service>,
@@ -47,9 +52,13 @@ impl Call {
         let grpc = is_grpc(request);
         let call = |name, access, is_stream| Self { name, access, grpc, is_stream };
         match path {
-            "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => return call("Health", Access::Probe, false),
-            "/grpc.health.v1.Health/Watch" => return call("Health", Access::Probe, true),
+            "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => return call(HEALTH, Access::Probe, false),
+            "/grpc.health.v1.Health/Watch" => return call(HEALTH, Access::Probe, true),
+            "/metrics" => return call(METRICS, Access::Read, false),
             _ => {}
+        }
+        if let Some(access) = dashboard::access(request.method(), path) {
+            return call(PAGE, access, false);
         }
         let unary = OPERATIONS.iter().find(|op| rpc == Some(op.rpc) || (route == Some(op.path) && method == op.method));
         let stream =
@@ -98,8 +107,15 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         Ok(gate.metered(response, call, call.is_stream.then(|| (in_use.take(), turn, lease))))
     };
     let mut response = contained(answering).instrument(span.clone()).await.unwrap_or_else(|error| call.refuse(error));
+    if call.name == PAGE {
+        response = dashboard::as_page(who.as_deref(), response);
+    }
     response.headers_mut().insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
     let (code, ms) = (Kind::code_of(&response), started.elapsed().as_micros() as f64 / 1000.0);
+    // A stream that has started has no outcome yet.
+    if !([HEALTH, PAGE, METRICS].contains(&call.name) || call.is_stream && code == "ok") {
+        gate.service.statistics.answered(call.name, code, started.elapsed());
+    }
     let (caller, peer) = (who.as_deref().map(Caller::name), origin.peer.map(tracing::field::display));
     // Neither the path nor an error's message is logged, as a caller may have put a secret there.
     if call.access <= Access::Read && ["ok", "not_found"].contains(&code) {
@@ -118,9 +134,19 @@ async fn contained(answering: impl Future<Output = Result<Response>>) -> Result<
 impl Gate {
     fn identify(&self, request: &Request, call: Call, origin: Origin) -> Result<Arc<Caller>> {
         let (policy, tokens) = (&self.service.policy, self.service.tokens());
+        let mut cookie = None;
+        if call.name == PAGE {
+            dashboard::check_origin(request)?;
+            cookie = dashboard::secret(request.headers());
+        }
         let caller = match call.access {
             Access::Probe => policy.identify(None, &Default::default(), tokens, origin),
-            _ => policy.identify(Policy::bearer(request.headers())?, request.headers(), tokens, origin),
+            _ => policy.identify(
+                Policy::bearer(request.headers())?.or(cookie.as_deref()),
+                request.headers(),
+                tokens,
+                origin,
+            ),
         };
         caller.map(Arc::new)
     }

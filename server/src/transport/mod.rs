@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::options::{LoadOptions, Options};
 use crate::service::Service;
-use crate::{grpc, rest};
+use crate::{dashboard, grpc, rest};
 
 const MOST_CONNECTIONS: u64 = 1 << 16;
 /// Files that callers cannot take from the store and the log.
@@ -89,7 +89,9 @@ pub(crate) async fn serve(
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     // tonic's own fallback would answer an unknown URL with HTTP 200, so it is replaced after the merge.
-    let routes = rest::router(Arc::clone(&service)).merge(grpc::router(&service)?).fallback(gate::unknown_url);
+    let pages = dashboard::router(Arc::clone(&service), port.has_tls());
+    let routes =
+        rest::router(Arc::clone(&service)).merge(pages).merge(grpc::router(&service)?).fallback(gate::unknown_url);
     let gate = Arc::new(gate::Gate { service: Arc::clone(&service), patience: options.idle_timeout });
     let (stopping, most) = (watch::Sender::new(false), most_connections());
     let server = Arc::new(connection::Server::new(

@@ -1,3 +1,4 @@
+mod chromium;
 mod daemon;
 mod postgres;
 mod samples;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub(crate) use chromium::Chromium;
 pub(crate) use daemon::*;
 pub(crate) use postgres::Postgres;
 pub(crate) use samples::*;
@@ -167,5 +169,13 @@ impl Home {
         let mut command = self.command(program("rankwise"));
         command.args(arguments.split_whitespace());
         command
+    }
+}
+/// A process that ends with this value.
+pub(crate) struct Running(pub(crate) std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }

@@ -5,7 +5,7 @@ use rankwise_topology::{LinkEnds, LinkId, Links, Machine, Network, NodeId, Switc
 use crate::given::{Given, given};
 use crate::{Cluster, Control, Error, Traffic, invalid, needs};
 
-pub(super) const USUALLY_LISTED: usize = 10;
+pub(crate) const USUALLY_LISTED: usize = 10;
 
 /// The caller has looked up the request's machine and traffic.
 pub fn load_links(
@@ -18,11 +18,21 @@ pub fn load_links(
     if limit > MOST_ITEMS {
         return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
     }
-    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request), control)?;
+    let (machine, flows) = both_flows(cluster, traffic, given!(request), control)?;
+    loads_of(machine, &flows, limit, control)
+}
+
+/// From the flows under a placement and under the default order.
+pub(crate) fn loads_of(
+    machine: &Machine,
+    [placed, default]: &[Vec<Flow>; 2],
+    limit: usize,
+    control: &Control,
+) -> Result<v1::LinkLoads, Error> {
     let links = Links::bounded(machine.network())?;
     let load =
         |flows: &[Flow]| Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit));
-    let (placed, default) = rayon::join(|| load(&placed), || load(&default));
+    let (placed, default) = rayon::join(|| load(placed), || load(default));
     Ok(v1::LinkLoads { placed: Some(placed?), default_order: Some(default?), ..Default::default() })
 }
 

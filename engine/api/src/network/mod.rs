@@ -10,6 +10,7 @@ mod simulation;
 pub use bgq::{find_ranks, locate_ranks, map_fifos};
 pub use files::{read_host_pairs, read_messages, read_numbers};
 pub use links::load_links;
+pub(crate) use links::{USUALLY_LISTED, loads_of};
 pub use presets::{PRESET_PREFIX, list_presets, preset};
 use rankwise_proto::MOST_ITEMS;
 pub use routes::find_routes;

@@ -5,6 +5,7 @@ mod diff;
 mod export;
 mod format;
 mod import;
+mod map;
 mod native;
 mod variables;
 
@@ -13,6 +14,7 @@ pub use diff::{diff, diff_notes};
 pub use export::{Target, write_native};
 pub use format::Format;
 pub use import::{Checked, check};
+pub use map::map;
 use prost::Message;
 pub use rankwise_formats::timings;
 use rankwise_proto::v1;

@@ -1,0 +1,124 @@
+//! What is shown and downloaded of a placement after the fact.
+
+use rankwise_placement::{Hybrid, Placement, TrafficBuilder, flows};
+use rankwise_proto::v1;
+
+use crate::allocation::{JobOn, Shares};
+use crate::given::Given;
+use crate::launch::Launcher;
+use crate::network::{USUALLY_LISTED, loads_of};
+use crate::{Cluster, Control, Error, Traffic, invalid, needs, write_tsv};
+
+const MOST_GROUPS: usize = 128;
+
+/// A request and its reply, on the machine that they were for.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    pub cluster: &'a Cluster,
+    pub request: &'a v1::PlaceRequest,
+    pub reply: &'a v1::Placement,
+}
+
+impl Placed<'_> {
+    fn with_job<T>(
+        self,
+        traffic: &Traffic,
+        control: &Control,
+        work: impl FnOnce(&JobOn, &Shares, &Placement) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        needs::scoring(traffic, control)?;
+        let Self { request, reply, .. } = self;
+        let threads = request.by_thread.then(|| self.cluster.by_thread()).transpose()?;
+        let cluster = threads.as_ref().unwrap_or(self.cluster);
+        let (shares, selected) = (Shares::new(cluster, &request.allocation)?, reply.selection.as_ref());
+        let mut nodes = shares
+            .nodes(selected.map(|selection| &selection.hostlist).or(request.nodes.as_ref()).map(String::as_str))?;
+        if let Some(selection) = selected {
+            let chosen = Shares::new(cluster, &[])?.nodes(Some(&selection.hostlist))?;
+            nodes.retain(|part, _| chosen.contains_key(part));
+            nodes.iter_mut().for_each(|(part, nodes)| nodes.retain(|node| chosen[part].contains(node)));
+        }
+        let hybrid = Hybrid { ranks_per_node: reply.ranks_per_node, cores_per_rank: reply.cores_per_rank };
+        let given =
+            Given { nodes: None, allocation: &[], hybrid, hosts: &reply.hosts, cores: &reply.cores, confined: false };
+        let (on, placement) = given.check_among(cluster, traffic, nodes)?;
+        work(&on, &shares, &placement)
+    }
+
+    pub fn picture(self, traffic: &Traffic, control: &Control) -> Result<v1::TrafficPicture, Error> {
+        self.with_job(traffic, control, |(_, job), _, placement| {
+            let (groups, default) = ((traffic.rank_count() as usize).min(MOST_GROUPS), job.default_order());
+            let links = needs::routing(job.machine(), traffic, control).and_then(|()| {
+                loads_of(job.machine(), &[flows(job, placement), flows(job, &default)], USUALLY_LISTED, control)
+            });
+            Ok(v1::TrafficPicture {
+                groups: groups as u32,
+                default_bytes: between_groups(traffic, &default, groups),
+                placed_bytes: between_groups(traffic, placement, groups),
+                shares: self.reply.shares.clone(),
+                links_note: links.as_ref().err().map(Error::to_string).unwrap_or_default(),
+                links: links.ok(),
+                files: ["tsv/".into()].into_iter().chain(Launcher::files_for(job)).collect(),
+            })
+        })
+    }
+
+    /// An empty `part` is a format's first file.
+    pub fn file(self, format: &str, part: &str, control: &Control) -> Result<Vec<u8>, Error> {
+        let no_part = || invalid(format!("the format has no part {}", crate::quoted(part)));
+        if format.is_empty() || format.eq_ignore_ascii_case("tsv") {
+            let mut table = Vec::new();
+            write_tsv(self.reply, &mut table).map_err(|error| Error::Internal(error.to_string()))?;
+            return part.is_empty().then_some(table).ok_or_else(no_part);
+        }
+        // No file depends on the traffic.
+        let silent = TrafficBuilder::new(true).build(self.reply.hosts.len() as u32)?;
+        self.with_job(&silent, control, |on, shares, placement| {
+            let launcher = Launcher::named(format, &on.1)?.expect("the format is not empty");
+            let (files, _) = launcher.files(on, shares, placement.locations(), self.reply);
+            let wanted = files.into_iter().find(|file| part.is_empty() || file.name == part);
+            wanted.map(|file| file.content.into()).ok_or_else(no_part)
+        })
+    }
+}
+
+fn between_groups(traffic: &Traffic, placement: &Placement, groups: usize) -> Vec<f64> {
+    let at = placement.locations();
+    let mut ranks: Vec<u32> = (0..at.len() as u32).collect();
+    ranks.sort_unstable_by_key(|&rank| (at[rank as usize].node, at[rank as usize].core));
+    let mut group_of = vec![0; at.len()];
+    for (position, rank) in ranks.into_iter().enumerate() {
+        group_of[rank as usize] = (position * groups / at.len()) as u8;
+    }
+    let mut cells = vec![0.0; groups * groups];
+    for (src, dst, bytes) in traffic.entries() {
+        let (row, column) = (usize::from(group_of[src.0 as usize]), usize::from(group_of[dst.0 as usize]));
+        cells[row * groups + column] += bytes;
+        if traffic.is_symmetric() {
+            cells[column * groups + row] += bytes;
+        }
+    }
+    cells
+}
+
+/// Without the id, the time and the caller, which are the daemon's to add.
+pub fn summarise(request: &v1::PlaceRequest, reply: &v1::Placement) -> v1::PlacementSummary {
+    v1::PlacementSummary {
+        machine: request.machine.clone(),
+        machine_version: reply.machine_version,
+        traffic: match reply.traffic_version {
+            0 => request.pattern.chars().filter(|c| !c.is_control()).take(200).collect(),
+            _ if request.traffic_name.contains('@') => request.traffic_name.clone(),
+            version => format!("{}@{version}", request.traffic_name),
+        },
+        rank_count: reply.hosts.len() as u32,
+        node_count: reply.node_count,
+        cost: reply.cost,
+        default_cost: reply.default_cost,
+        lower_bound: reply.lower_bound,
+        optimal: reply.optimal,
+        algorithm: reply.algorithm.clone(),
+        time_limit_reached: reply.time_limit_reached,
+        ..Default::default()
+    }
+}

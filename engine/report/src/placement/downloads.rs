@@ -1,0 +1,60 @@
+//! The files for each launcher.
+
+use maud::{Markup, Render, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use rankwise_proto::v1;
+
+use crate::page::{empty, in_url, section, table};
+
+const IN_DATA: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'=').remove(b',').remove(b':');
+
+/// Each with its format and part, a name for the file, and its use.
+const FILES: [(&str, &str, &str); 10] = [
+    ("tsv/", "placement.tsv", "Rank, host and core"),
+    ("rankfile/", "rankfile.txt", "Open MPI's mpirun"),
+    (
+        "rankfile-unconfined/",
+        "rankfile-unconfined.txt",
+        "The same where no cgroup hides the cores that the job does not hold",
+    ),
+    ("slurm/", "hosts.txt", "SLURM_HOSTFILE"),
+    ("slurm/cpus", "hosts.txt.cpus", "The CPUs for rankwise bind under srun"),
+    ("hydra/", "machinefile.txt", "MPICH's mpiexec"),
+    ("hydra/rankmap", "machinefile.txt.rankmap", "The value for its -rankmap"),
+    ("cray/", "MPICH_RANK_ORDER", "Cray MPICH"),
+    ("bgq/", "placement.map", "Blue Gene/Q's runjob"),
+    ("vcoord/", "vcoordfile.txt", "Fujitsu MPI"),
+];
+
+/// Where a page's files come from.
+pub enum Downloads<'a> {
+    Served,
+    /// In the page itself, each by `FORMAT/PART`. None for a job that is too large for that.
+    Embedded(&'a [(String, Vec<u8>)]),
+}
+
+impl Downloads<'_> {
+    pub(super) fn section(&self, placement: &v1::PlacementSummary, offered: &[String]) -> Markup {
+        let address = |file: &str| match self {
+            Self::Served => {
+                let (format, part) = file.split_once('/')?;
+                Some(format!("/ui/placements/{}/file?format={format}&part={part}", in_url(&placement.id)))
+            }
+            Self::Embedded(files) => {
+                Some(format!("data:text/plain,{}", percent_encode(&files.iter().find(|own| own.0 == file)?.1, IN_DATA)))
+            }
+        };
+        let row = |(file, name, what): (&str, &str, &str)| {
+            Some([html! { a href=(address(file)?) download=(name) { (name) } }, what.render()])
+        };
+        let rows: Vec<_> =
+            FILES.into_iter().filter(|file| offered.iter().any(|own| own == file.0)).filter_map(row).collect();
+        let body = match rows.is_empty() {
+            true => empty(
+                html! { "The job is too large to carry its files in this page. " code { "rankwise place --format" } " writes each." },
+            ),
+            false => table("Downloads", ["File", "For"], rows),
+        };
+        section("Downloads", "", body)
+    }
+}

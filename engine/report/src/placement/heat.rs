@@ -1,0 +1,70 @@
+//! The traffic matrix as heat maps.
+
+use std::fmt::Write;
+
+use maud::{Markup, html};
+use rankwise_proto::v1;
+
+use crate::chart::{SCALE, scale, share};
+use crate::page::{empty, section};
+use crate::words::{bytes, count};
+
+/// Cells that are further below the largest share the lightest colour.
+const WIDEST_RANGE: f64 = 1e3;
+
+/// Both maps have one logarithmic scale.
+pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Markup {
+    let (title, groups) = ("Traffic before and after", picture.groups as usize);
+    let cells = || picture.default_bytes.iter().chain(&picture.placed_bytes).copied().filter(|&bytes| bytes > 0.0);
+    let Some(most) = cells().reduce(f64::max) else { return section(title, "", empty("The job sends nothing.")) };
+    let least = cells().fold(most / 2.0, f64::min).max(most / WIDEST_RANGE);
+    let shade =
+        |bytes: f64| (((bytes / least).ln() / (most / least).ln() * SCALE.len() as f64) as usize).min(SCALE.len() - 1);
+    let map = |name: &str, cells: &[f64]| {
+        // One path for each colour keeps the page small.
+        let mut paths = SCALE.map(|_| String::new());
+        for (at, &bytes) in cells.iter().enumerate().filter(|&(_, &bytes)| bytes > 0.0) {
+            let _ = write!(paths[shade(bytes)], "M{} {}h1v1h-1z", at % groups.max(1), at / groups.max(1));
+        }
+        html! { figure {
+            h3 { (name) }
+            div.heat { div {
+                svg viewBox={ "0 0 " (groups) " " (groups) } shape-rendering="crispEdges" role="img" aria-label={ (name) ": the bytes between groups of ranks" } {
+                    @for (path, colour) in paths.iter().zip(SCALE).filter(|(path, _)| !path.is_empty()) { path d=(path) fill=(colour) {} }
+                }
+                (axes(ranks))
+            } }
+        } }
+    };
+    let grouping = if ranks > picture.groups {
+        format!(" Each cell sums about {0} by {0} ranks.", count(ranks.div_ceil(picture.groups.max(1))))
+    } else {
+        String::new()
+    };
+    let note = format!(
+        "Ranks stand in the order of the cores that they run on. Traffic near the diagonal stays within a node or between near ones.{grouping}"
+    );
+    let body = html! {
+        div.pair { (map("Default order", &picture.default_bytes)) (map("This placement", &picture.placed_bytes)) }
+        (scale(&format!("≤ {}", bytes(least)), "in a cell, log scale", &bytes(most)))
+    };
+    section(title, &note, body)
+}
+
+fn axes(ranks: u32) -> Markup {
+    let label = |part: f64| {
+        if ranks < 100_000 {
+            count((part * f64::from(ranks)).round())
+        } else {
+            crate::words::amount(part * f64::from(ranks))
+        }
+    };
+    html! { svg aria-hidden="true" {
+        @for part in [0.0, 0.5, 1.0] {
+            text x=(share(part)) y="100%" dy="16" text-anchor="middle" { (label(part)) }
+            text x="-6" y=(share(part)) dy="4" text-anchor="end" { (label(part)) }
+        }
+        text x="50%" y="100%" dy="35" text-anchor="middle" { "Receiver, by its place" }
+        text x="-50%" y="-52" transform="rotate(-90)" text-anchor="middle" { "Sender, by its place" }
+    } }
+}

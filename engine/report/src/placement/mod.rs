@@ -1,0 +1,135 @@
+//! One placement, and the list of them.
+
+mod downloads;
+mod heat;
+
+pub use downloads::Downloads;
+use maud::{Markup, Render, html};
+use rankwise_proto::v1;
+
+use crate::chart::{BLUE, GREY, Kind, bars};
+use crate::page::{Page, empty, in_url, section, table, tiles};
+use crate::words::{amount, bytes, count, counted, moment, percent, saving, seconds};
+
+const ORDERS: [Kind; 2] = [("default order", GREY), ("this placement", BLUE)];
+
+fn traffic_of(summary: &v1::PlacementSummary) -> &str {
+    if summary.traffic.is_empty() { "traffic in the request" } else { &summary.traffic }
+}
+
+fn machine_of(summary: &v1::PlacementSummary) -> String {
+    if summary.machine_version > 0 {
+        format!("{}@{}", summary.machine, summary.machine_version)
+    } else {
+        summary.machine.clone()
+    }
+}
+
+/// How far the cost lies above the bound.
+fn gap(summary: &v1::PlacementSummary) -> String {
+    match summary.cost / summary.lower_bound - 1.0 {
+        _ if summary.optimal => "optimal".into(),
+        gap if gap.is_finite() => percent(gap),
+        _ => "unknown".into(),
+    }
+}
+
+pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
+    if placements.is_empty() {
+        return empty(html! { "No placement is kept. " a href="/ui/place" { "Try one." } });
+    }
+    let row = |own: &v1::PlacementSummary| {
+        [
+            html! { a href={ "/ui/placements/" (in_url(&own.id)) } { (traffic_of(own)) } },
+            own.machine.render(),
+            count(own.rank_count).render(),
+            percent(saving(own.cost, own.default_cost)).render(),
+            gap(own).render(),
+            seconds(own.seconds).render(),
+            moment(&own.created),
+            own.caller.render(),
+        ]
+    };
+    table(
+        "Placements",
+        ["Job", "Machine", "#Ranks", "#Saved", "#Above bound", "#Took", "When (UTC)", "Caller"],
+        placements.iter().map(row),
+    )
+}
+
+pub fn placements(list: &v1::PlacementList) -> Page {
+    let body = html! {
+        p.lead { "From the newest down. Saved is the share of the default order's cost, which is bytes times distance." }
+        section { (listed(&list.placements)) }
+        @if !list.next_page_token.is_empty() { nav.choices aria-label="Pages" { a href={ "/ui/placements?page_token=" (in_url(&list.next_page_token)) } { "Older" } } }
+    };
+    Page::new("/ui/placements", "Placements", body)
+}
+
+pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
+    let own = &record.summary.clone().unwrap_or_default();
+    let costs = [("default order", own.default_cost), ("this placement", own.cost), ("lower bound", own.lower_bound)];
+    let costs = section(
+        "Cost and the bound",
+        "Cost is bytes times distance. No placement beats the bound, which may itself be out of reach. This is no measured speed-up.",
+        bars([("cost", BLUE)], &costs.map(|(name, cost)| (name.into(), [cost])), amount),
+    );
+    let body = html! {
+        p.lead {
+            (counted(own.rank_count, "rank")) " on " (counted(own.node_count, "node")) " of "
+            @if matches!(downloads, Downloads::Served) { a href={ "/ui/machines/" (in_url(&machine_of(own))) } { (machine_of(own)) } } @else { (machine_of(own)) }
+            @if !own.created.is_empty() { ", for " (own.caller) " at " (moment(&own.created)) " UTC" }
+            @if !own.id.is_empty() { " · " code { (own.id) } }
+        }
+        (tiles(&[
+            ("Communication saved", percent(saving(own.cost, own.default_cost)), "of the default order's cost".into()),
+            ("Gap to the bound", gap(own), if own.optimal { "no placement costs less" } else { "above the lower bound" }.into()),
+            ("Cost", amount(own.cost), format!("against {} by default", amount(own.default_cost))),
+            ("Mapper", own.algorithm.clone(), match (own.seconds > 0.0, own.time_limit_reached) {
+                (_, true) => "ended by the time limit".into(),
+                (true, false) => format!("in {}", seconds(own.seconds)),
+                (false, false) => String::new(),
+            }),
+        ]))
+        @if let Some(picture) = &record.picture {
+            (heat::before_and_after(picture, own.rank_count))
+            div.pair { (by_distance(&picture.shares)) (costs) }
+            (busiest_links(picture))
+            (downloads.section(own, &picture.files))
+        } @else {
+            (costs)
+            section { (empty("The mapping and traffic of this placement are not kept. Newer placements take their room, which --keep-size sets.")) }
+        }
+    };
+    Page::new("/ui/placements", format!("{} on {}", traffic_of(own), own.machine), body)
+}
+
+fn by_distance(shares: &[v1::LevelShare]) -> Markup {
+    let used = shares.iter().filter(|level| level.share + level.default_share > 0.0);
+    let rows: Vec<_> = used.map(|level| (level.within.clone(), [level.default_share, level.share])).collect();
+    let chart = if rows.is_empty() { empty("The job sends nothing.") } else { bars(ORDERS, &rows, percent) };
+    section(
+        "Bytes by distance",
+        "The share of all bytes that goes just this far, from the nearest level outwards.",
+        chart,
+    )
+}
+
+fn busiest_links(picture: &v1::TrafficPicture) -> Markup {
+    let Some(v1::LinkLoads { placed: Some(placed), default_order: Some(default), .. }) = &picture.links else {
+        return section("Busiest links", "", empty(format!("Not worked out: {}.", picture.links_note)));
+    };
+    let side = |load: &v1::NetworkLoad, (order, _): Kind| {
+        let row = |link: &v1::LinkLoad| [&link.src, &link.dst, &link.direction, &bytes(link.bytes)].map(Render::render);
+        html! { div {
+            h3 { "Under " @if order == ORDERS[0].0 { "the " } (order) ": " (counted(load.links_used, "link")) " in use" }
+            @if load.links.is_empty() { (empty("Nothing leaves its node.")) } @else { (table(order, ["From", "To", "Direction", "#Bytes"], load.links.iter().map(row))) }
+        } }
+    };
+    let rows = [
+        ("busiest link".into(), [default.busiest_bytes, placed.busiest_bytes]),
+        ("mean link in use".into(), [default.mean_bytes, placed.mean_bytes]),
+    ];
+    let body = html! { (bars(ORDERS, &rows, bytes)) div.pair { (side(default, ORDERS[0])) (side(placed, ORDERS[1])) } };
+    section("Busiest links", "The bytes on each directed link, under the network's fixed routes.", body)
+}

@@ -1,0 +1,154 @@
+//! Statistics and the records of placements.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use rankwise_api::{Control, Placed, quoted};
+use rankwise_proto::v1;
+
+use super::{Service, bad_token, page, page_size};
+use crate::error::{Error, Kind, Result};
+use crate::statistics::{Window, age_of, unzip};
+use crate::store::Part;
+use crate::time;
+
+const REPORT_EVERY: Duration = Duration::from_secs(5);
+const REPORTS_BETWEEN_PRUNINGS: u64 = 120;
+/// For this daemon's records to reach the store: before a list, and before giving up on one that is asked for.
+const LIST_PATIENCE: Duration = Duration::from_secs(1);
+const RECORD_PATIENCE: Duration = Duration::from_secs(30);
+/// A record of this age may still be on its way from another daemon.
+const YOUNG: Duration = Duration::from_secs(2);
+/// A rank in a record that is decoded and sent.
+const RANK_BYTES: u64 = 192;
+
+fn decoded<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+    M::decode(bytes).map_err(Error::internal)
+}
+
+impl Service {
+    /// Takes the counts to the store for as long as the daemon runs.
+    pub(crate) async fn keep_reporting(self: Arc<Self>) {
+        for turn in 0u64.. {
+            if self.report().await.is_ok() && turn.is_multiple_of(REPORTS_BETWEEN_PRUNINGS) {
+                let _ = self.catalog.store.prune_counts(time::now_ms()).await.map_err(Error::from);
+            }
+            tokio::time::sleep(REPORT_EVERY).await;
+        }
+    }
+
+    /// Saves what is still in memory, as the daemon stops.
+    pub(crate) async fn sign_off(&self) {
+        if self.report().await.is_ok() {
+            self.recorder.settle(RECORD_PATIENCE).await;
+            let _ = self.catalog.store.forget_daemon(&self.identity.name).await;
+        }
+    }
+
+    async fn report(&self) -> Result<()> {
+        let _alone = self.reporting.lock().await;
+        let (state, catalog, statistics) =
+            (self.state().await, Arc::clone(&self.catalog), Arc::clone(&self.statistics));
+        let counts = statistics.take(self.pool.take_deepest());
+        // In a task of its own, as counts that are taken must not go down with a caller who leaves.
+        let write = async move {
+            let written = catalog.store.add_counts(&counts, (&state.name, time::now_ms(), state.encode_to_vec())).await;
+            written.inspect_err(|_| statistics.put_back(counts))
+        };
+        Ok(tokio::spawn(write).await.map_err(Error::internal)??)
+    }
+
+    pub(crate) async fn state(&self) -> v1::DaemonState {
+        let (running, waiting) = self.pool.load();
+        v1::DaemonState {
+            reported: time::to_text(time::now_ms()),
+            jobs_running: running as u32,
+            jobs_waiting: waiting as u32,
+            memory_bytes: self.memory.used() as f64,
+            memory_limit_bytes: self.memory.limit() as f64,
+            cache_bytes: self.catalog.cache_bytes().await as f64,
+            ..self.identity.clone()
+        }
+    }
+
+    pub(crate) async fn metrics(&self) -> String {
+        let ((running, waiting), cache) = (self.pool.load(), self.catalog.cache_bytes().await);
+        let (is_up, memory) = (self.is_ready().into(), &self.memory);
+        self.statistics.exposition([is_up, running as u64, waiting as u64, memory.used(), memory.limit(), cache])
+    }
+
+    pub(crate) async fn stats(&self, request: v1::StatsRequest) -> Result<v1::Stats> {
+        let (window, store) = (Window::ending_now(request.window_seconds)?, &self.catalog.store);
+        // One at a time, so that dashboards cannot take all of the store's connections.
+        let _alone = self.reading_counts.lock().await;
+        self.report().await?;
+        let rows = store.counts(window.span, window.step, window.from).await?;
+        let daemons = store.daemons(time::now_ms()).await?.iter().map(|state| decoded(state)).collect::<Result<_>>()?;
+        Ok(v1::Stats { daemons, ..window.stats(&rows) })
+    }
+
+    pub(crate) async fn list_placements(&self, request: v1::ListRequest) -> Result<v1::PlacementList> {
+        let before = match request.page_token.as_str() {
+            "" => "g",
+            token => age_of(token).map(|_| token).ok_or_else(|| bad_token(token))?,
+        };
+        self.recorder.settle(LIST_PATIENCE).await;
+        let size = page_size(request.page_size);
+        let rows = self.catalog.store.placements(before, size + 1).await?;
+        let summaries = rows.iter().map(|row| decoded(row)).collect::<Result<Vec<v1::PlacementSummary>>>()?;
+        let (placements, next_page_token) = page(summaries, size, |last| last.id.clone());
+        Ok(v1::PlacementList { placements, next_page_token })
+    }
+
+    async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {
+        let unknown = || Kind::NotFound.because(format!("no placement with the id {} is kept", quoted(id)));
+        age_of(id).ok_or_else(unknown)?;
+        let mut has_settled = false;
+        loop {
+            match self.catalog.store.placement_part(id, Part::Summary).await? {
+                Some(summary) => return decoded(&summary),
+                None if !has_settled => self.recorder.settle(RECORD_PATIENCE).await,
+                None if age_of(id) < Some(YOUNG) => tokio::time::sleep(YOUNG / 20).await,
+                None => return Err(unknown()),
+            }
+            has_settled = true;
+        }
+    }
+
+    /// A record without its mapping, which is as quick for a million ranks as for ten.
+    pub(crate) async fn placement_outline(&self, id: &str) -> Result<v1::PlacementRecord> {
+        let summary = Some(self.placement_summary(id).await?);
+        let picture = self.catalog.store.placement_part(id, Part::Picture).await?;
+        Ok(v1::PlacementRecord { summary, picture: picture.as_deref().map(unzip).transpose()?, ..Default::default() })
+    }
+
+    pub(crate) async fn get_placement(&self, request: v1::NameRequest) -> Result<v1::PlacementRecord> {
+        let outline = self.placement_outline(&request.name).await?;
+        let Some(mapping) = self.catalog.store.placement_part(&request.name, Part::Mapping).await? else {
+            return Ok(outline);
+        };
+        let read = move |control: &Control| {
+            control.claim(RANK_BYTES * u64::from(outline.summary.as_ref().map_or(0, |summary| summary.rank_count)))?;
+            let v1::PlacementRecord { placement, request, .. } = unzip(&mapping)?;
+            Ok(v1::PlacementRecord { placement, request, ..outline })
+        };
+        self.records.run(Arc::default(), read).await
+    }
+
+    pub(crate) async fn get_placement_file(&self, asked: v1::PlacementFileRequest) -> Result<v1::File> {
+        let record = self.get_placement(v1::NameRequest { name: asked.name.clone() }).await?;
+        let (Some(request), Some(reply)) = (record.request, record.placement) else {
+            return Err(Kind::NotFound.because(format!("the mapping of placement {} is not kept", asked.name)));
+        };
+        let pin = if reply.machine_version > 0 { format!("@{}", reply.machine_version) } else { String::new() };
+        let machine = self.machine(&format!("{}{pin}", request.machine)).await?;
+        let write = move |control: &Control| {
+            control.claim(RANK_BYTES * reply.hosts.len() as u64)?;
+            let placed = Placed { cluster: machine.document.cluster(), request: &request, reply: &reply };
+            let content = placed.file(&asked.format, &asked.part, control)?;
+            Ok(v1::File { content, content_type: "text/plain".into(), version: machine.version })
+        };
+        self.records.run(Arc::default(), write).await
+    }
+}

@@ -1,0 +1,167 @@
+//! Takes each placement's record to the store, after its caller has had the answer.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use prometheus_client::metrics::counter::Counter;
+use prost::Message;
+use rankwise_api::{Budget, Control, DescribedMachine, Lease, Placed, Traffic};
+use rankwise_proto::v1;
+use tokio::sync::{mpsc, watch};
+
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::options::KeepOptions;
+use crate::pool::Pool;
+use crate::store::PlacementRow;
+
+const MOST_WAITING: usize = 10_000;
+const MOST_PER_WRITE: usize = 64;
+const PRUNE_EVERY: Duration = Duration::from_secs(60);
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+/// A rank's host, core and CPUs in a reply.
+const RANK_BYTES: u64 = 96;
+
+/// A placement with all that it came from.
+pub(crate) struct Finished {
+    pub(crate) machine: Arc<DescribedMachine>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) request: v1::PlaceRequest,
+    pub(crate) reply: v1::Placement,
+}
+
+struct Entry {
+    summary: v1::PlacementSummary,
+    /// With its part of the backlog's memory.
+    detail: Option<(Arc<Finished>, Lease)>,
+}
+
+pub(crate) struct Recorder {
+    /// `None` if nothing is kept.
+    queue: Option<mpsc::Sender<Entry>>,
+    backlog: Arc<Budget>,
+    room: u64,
+    queued: AtomicU64,
+    written: watch::Receiver<u64>,
+    dropped: Counter,
+}
+
+/// The time in microseconds and then random digits, so that ids sort by age and those of two daemons do not meet.
+fn id_at(moment: SystemTime, random: u32) -> String {
+    format!("{:014x}{:06x}", moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(), random >> 8)
+}
+
+/// `None` if it is no id. One from a clock that is ahead has no age yet.
+pub(crate) fn age_of(id: &str) -> Option<Duration> {
+    let is_id = id.len() == 20 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let micros = u64::from_str_radix(is_id.then(|| &id[..14])?, 16).ok()?;
+    Some((UNIX_EPOCH + Duration::from_micros(micros)).elapsed().unwrap_or_else(|ahead| ahead.duration()))
+}
+
+impl Recorder {
+    /// Records that wait for the store may hold a sixth as much again as `memory`.
+    pub(crate) fn start(catalog: Arc<Catalog>, keep: KeepOptions, memory: Arc<Budget>, dropped: Counter) -> Self {
+        let ((sender, entries), (progress, written)) = (mpsc::channel(MOST_WAITING), watch::channel(0));
+        let (backlog, room) = (Budget::new(memory.limit() / 6), keep.keep_size.0);
+        tokio::spawn(write_all(catalog, keep, Pool::new(1, None, 1, memory).in_background(), entries, progress));
+        Self { queue: (room > 0).then_some(sender), backlog, room, queued: 0.into(), written, dropped }
+    }
+
+    /// The record's id; empty if there will be none. It never waits.
+    pub(crate) fn record(&self, summary: v1::PlacementSummary, finished: &Arc<Finished>) -> String {
+        let Some(queue) = &self.queue else { return String::new() };
+        let (id, lease) = (id_at(SystemTime::now(), getrandom::u32().unwrap_or(0)), self.backlog.lease());
+        let (ranks, traffic) = (u64::from(summary.rank_count), finished.traffic.size_in_bytes() as u64);
+        let held = RANK_BYTES * ranks + traffic + finished.request.encoded_len() as u64;
+        // A mapping that could never be kept is not worth drawing.
+        let detail = (ranks <= self.room && lease.claim(held).is_ok()).then(|| (Arc::clone(finished), lease));
+        let has_detail = detail.is_some();
+        let is_queued =
+            queue.try_send(Entry { summary: v1::PlacementSummary { id: id.clone(), ..summary }, detail }).is_ok();
+        self.queued.fetch_add(is_queued.into(), Relaxed);
+        self.dropped.inc_by((!is_queued || !has_detail).into());
+        if is_queued { id } else { String::new() }
+    }
+
+    /// Waits, for a time at most, until all that was recorded so far is in the store.
+    pub(crate) async fn settle(&self, patience: Duration) {
+        let (queued, mut written) = (self.queued.load(Relaxed), self.written.clone());
+        let _ = tokio::time::timeout(patience, async { written.wait_for(|&written| written >= queued).await.is_ok() })
+            .await;
+    }
+}
+
+async fn write_all(
+    catalog: Arc<Catalog>,
+    keep: KeepOptions,
+    pool: Pool,
+    mut entries: mpsc::Receiver<Entry>,
+    written: watch::Sender<u64>,
+) {
+    let (store, room, mut timer) =
+        (&catalog.store, keep.keep_size.0, tokio::time::interval(PRUNE_EVERY.min(keep.keep_for)));
+    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut unpruned = 0;
+    loop {
+        let mut batch = Vec::new();
+        let is_due =
+            tokio::select! { 1.. = entries.recv_many(&mut batch, MOST_PER_WRITE) => false, _ = timer.tick() => true };
+        let mut rows = Vec::new();
+        for entry in batch {
+            rows.push(encode(entry, &pool, room).await);
+        }
+        while !rows.is_empty() && store.add_placements(&rows).await.map_err(Error::from).is_err() {
+            tokio::time::sleep(RETRY_EVERY).await;
+        }
+        unpruned += rows
+            .iter()
+            .map(|row| row.summary.len() + row.detail.as_ref().map_or(0, |(a, b)| a.len() + b.len()))
+            .sum::<usize>();
+        // Pruning reads every row's size, so it waits until a small part of the room is new.
+        if is_due || unpruned as u64 > room / 64 {
+            let oldest = id_at(SystemTime::now().checked_sub(keep.keep_for).unwrap_or(UNIX_EPOCH), 0);
+            if store.prune_placements(&oldest, room).await.map_err(Error::from).is_ok() {
+                unpruned = 0;
+            }
+        }
+        written.send_modify(|count| *count += rows.len() as u64);
+    }
+}
+
+async fn encode(Entry { summary, detail }: Entry, pool: &Pool, room: u64) -> PlacementRow {
+    let mut row = PlacementRow { id: summary.id.clone(), summary: summary.encode_to_vec(), detail: None };
+    let Some((finished, _lease)) = detail else { return row };
+    let draw = move |control: &Control| {
+        let Finished { machine, traffic, request, reply } = &*finished;
+        let picture = Placed { cluster: machine.cluster(), request, reply }.picture(traffic, control)?;
+        let placement = Some(v1::Placement { id: summary.id, files: Vec::new(), ..reply.clone() });
+        Ok((
+            zip(&picture),
+            zip(&v1::PlacementRecord { placement, request: Some(request.clone()), ..Default::default() }),
+        ))
+    };
+    match pool.run(Arc::default(), draw).await {
+        // One that is larger than the room would push out all the others, and then itself.
+        Ok(detail) => {
+            row.detail = Some(detail).filter(|(picture, mapping)| (picture.len() + mapping.len()) as u64 <= room / 2)
+        }
+        Err(error) => tracing::warn!("placement {} is kept without its detail: {error}", row.id),
+    }
+    row
+}
+
+fn zip(message: &impl Message) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&message.encode_to_vec()).and_then(|()| encoder.finish()).expect("a vector takes any bytes")
+}
+
+pub(crate) fn unzip<M: Message + Default>(zipped: &[u8]) -> Result<M> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(zipped).read_to_end(&mut bytes).map_err(Error::internal)?;
+    M::decode(bytes.as_slice()).map_err(Error::internal)
+}

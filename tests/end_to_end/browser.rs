@@ -1,0 +1,205 @@
+//! The dashboard and the report, in a real browser.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const MARKUP: &str = "<img/src=x/onerror=alert(1)></title></svg><b>";
+
+/// What every page must hold to, on a wide screen and a narrow one.
+#[track_caller]
+fn expect_sound(browser: &Chromium, what: &str) {
+    for width in [360, 1280] {
+        browser.resize(width);
+        assert_eq!(
+            browser.value("document.documentElement.scrollWidth <= innerWidth"),
+            true,
+            "{what} overflows at {width}"
+        );
+    }
+    assert_eq!([browser.count("h1"), browser.count("script, img, b, iframe")], [1, 0], "{what}");
+    assert_eq!(browser.value("performance.getEntriesByType('resource').length"), 0, "{what}");
+    let unnamed = "[...document.querySelectorAll('input:not([type=hidden]), select')].filter(field => !field.labels.length).length";
+    assert_eq!((browser.value(unnamed), browser.count("svg[role=img]:not([aria-label])")), (json!(0), 0), "{what}");
+    assert_eq!(browser.value("/NaN|\\binf\\b/.test(document.body.innerHTML)"), false, "{what}");
+}
+
+#[test]
+fn the_examples_fill_every_view() {
+    let (daemon, browser) = (Daemon::with(Store::Sqlite, &["--examples"]), Chromium::start());
+    let newest = daemon.get("/v1/placements")["placements"][0].take();
+    let saved =
+        format!("{:.1}%", 100.0 * (1.0 - newest["cost"].as_f64().unwrap() / newest["default_cost"].as_f64().unwrap()));
+    let placement = format!("/ui/placements/{}", newest["id"].as_str().unwrap());
+    for (path, words, (selector, least)) in [
+        (
+            "/",
+            &["Communication saved", "example@2", "bcast: binomial", "The store answers", "Time (UTC)"][..],
+            ("svg rect", 4),
+        ),
+        ("/ui/machines", &["fat-tree", "preset:mira"], ("tbody tr", 4)),
+        ("/ui/machines/fat-tree", &["cn64", "cost 100"], ("svg circle", 85)),
+        ("/ui/machines/midplane?from=n9", &["the outlined one is n9"], ("svg rect", 512)),
+        ("/ui/machines/preset:sequoia", &["places round it are shown"], ("svg rect", 1000)),
+        ("/ui/placements", &["droplets@1", &saved], ("tbody tr", 5)),
+        (
+            &placement,
+            &[&saved, "Gap to the bound", "Bytes by distance", "switch 0", "Sender, by its place", "rankfile.txt"],
+            (".heat path", 10),
+        ),
+        ("/ui/rule-sets", &["example"], ("tbody tr", 1)),
+        (
+            "/ui/rule-sets/example?collective=bcast",
+            &["sends linearly", "Version 1", "scatter_allgather", "Bytes in one rank's block"],
+            (".band", 8),
+        ),
+        ("/ui/place", &["Effort"], ("option", 8)),
+        ("/ui/api", &["/v1/placements", "PlaceRequest"], ("details", 100)),
+    ] {
+        browser.open(&format!("http://{}{path}", daemon.address));
+        let text = browser.text();
+        assert!(words.iter().all(|words| text.contains(words)) && browser.count(selector) >= least, "{path}: {text}");
+        assert_eq!(browser.count(".empty, .alert"), 0, "{path}");
+        expect_sound(&browser, path);
+        assert_eq!(browser.complaints(), [] as [serde_json::Value; 0], "{path}");
+    }
+    assert_eq!(browser.value("[...document.querySelectorAll('a[href^=\"#\"]')].filter(a => !document.getElementById(a.hash.slice(1))).length"), 0);
+}
+
+#[test]
+fn the_keyboard_alone_signs_in_places_and_downloads() {
+    let (daemon, browser) = (Daemon::with(Store::Postgres, &["--listen", "0.0.0.0:0"]), Chromium::start());
+    daemon.put("/v1/machines/m", small_tree());
+    let enter = |name: &str, typed: &str, then: &str| {
+        browser.tab_to(name);
+        browser.press(&format!("{typed}{}", Chromium::ENTER));
+        browser.wait_for(then);
+    };
+    browser.open(&format!("http://{}/ui/machines/m", daemon.address));
+    assert!(!browser.text().contains("2x2 tree"));
+    expect_sound(&browser, "the sign-in");
+    enter("token", "wrong", "unknown or revoked");
+    enter("token", &daemon.token("board --role reader"), "board (reader)");
+    assert_eq!(browser.value("document.cookie"), "");
+    enter("Try a placement", "", "No job is started");
+    enter("pattern", "ring:16", "needs the role user");
+    enter("Sign out", "", "A reader's token");
+
+    enter("token", &daemon.token("ada --role user"), "ada (user)");
+    enter("Try a placement", "", "No job is started");
+    enter("pattern", "ring:17", "17 ranks");
+    assert_eq!(browser.value("document.querySelector('[name=pattern]').value"), "ring:17");
+    enter("pattern", "stencil:4x4", "stencil:4x4 on m");
+    enter("rankfile.txt", "", "Downloads");
+    wait_until("the file is saved", || browser.home.path("rankfile.txt").exists());
+    assert_eq!(
+        browser.home.read("rankfile.txt"),
+        daemon.rankwise("place --machine m --pattern stencil:4x4 --format rankfile").succeeds()
+    );
+
+    daemon.rankwise("token revoke ada").succeeds();
+    enter("Machines", "", "unknown or revoked");
+}
+
+#[test]
+fn the_cookie_serves_no_other_site_and_not_the_api() {
+    let daemon = Daemon::with(Store::Sqlite, &["--anonymous", "none"]);
+    let cookie = ("cookie", &*format!("theme=dark; rankwise_token={TOKEN}"));
+    assert_eq!(
+        [daemon.send("GET /ui/machines", &[cookie], "").status, daemon.send("GET /v1/machines", &[cookie], "").status],
+        [200, 401]
+    );
+    let form = "machine=preset:midplane&pattern=ring:4";
+    for foreign in [("origin", "http://127.0.0.1:1"), ("origin", "null"), ("sec-fetch-site", "same-site")] {
+        assert_eq!(daemon.send("POST /ui/place", &[cookie, foreign], form).status, 403);
+    }
+    assert_eq!(
+        daemon.send("POST /ui/place", &[cookie, ("origin", &format!("http://{}", daemon.address))], form).status,
+        303
+    );
+}
+
+#[test]
+fn empty_odd_and_hostile_content_stays_readable_text() {
+    let (daemon, browser) = (Daemon::start(Store::Postgres), Chromium::start());
+    let expect = |path: &str, words: &str| {
+        browser.open(&format!("http://{}{path}", daemon.address));
+        let text = browser.value("document.body.textContent");
+        assert!(text.as_str().unwrap().contains(words), "{path}: {text}");
+        expect_sound(&browser, path);
+    };
+    expect("/", "None in this time");
+    expect("/?window_seconds=soon", "window_seconds");
+    expect("/ui/machines", "No machine is stored");
+    expect("/ui/placements", "No placement is kept");
+    expect("/ui/rule-sets", "No rule set is stored");
+    expect("/ui/nowhere", "Not found");
+    expect("/ui/placements/%3Cb%3E", "no placement with the id \"<b>\"");
+    expect("/ui/machines/preset:midplane?from=%22%3E%3Cb%3E", "<b>");
+    expect("/ui/place?pattern=%22%3E%3Cb%3E", "Try a placement");
+
+    daemon.put("/v1/machines/m", json!({"network": {"tree": levels(&[(MARKUP, 2, 9), ("node", 300, 3)])}, "node": levels(&[(MARKUP, 2, 2), ("core", 2, 1)])}));
+    expect("/ui/machines/m", MARKUP);
+    daemon.put("/v1/machines/slurm", "SwitchName=<b>a Nodes=n[1-4]\nSwitchName=c Nodes=n[5-9]\nSwitchName=s1 Switches=<b>a,c\nSwitchName=s2 Switches=<b>a,c\nSwitchName=far Nodes=x\n");
+    expect("/ui/machines/slurm", "<b>a");
+    assert_eq!([browser.count("svg circle"), browser.count("svg line")], [5, 4]);
+    let leaf = json!({"algorithm": MARKUP});
+    daemon.put("/v1/rule-sets/r?format=native", json!({"collectives": {}}));
+    expect("/ui/rule-sets/r", "The set has no rules");
+    daemon.put(
+        "/v1/rule-sets/r",
+        json!({"collectives": {"bcast": {"rules": [{"conditions": [], "if_true": leaf, "if_false": leaf}]}}}),
+    );
+    expect("/ui/rule-sets/r", MARKUP);
+    daemon
+        .post(
+            "/v1/rule-sets/r/decisions",
+            &json!({"queries": [{"collective": "bcast", "comm_size": 2, "data_size": 1}]}),
+        )
+        .ok();
+    for (traffic, words) in [(tangle(700), MARKUP), (json!({"rank_count": 1}), "The job sends nothing")] {
+        let placed = daemon.post("/v1/placements", &json!({"machine": "m", "traffic": traffic, "effort": "fast"})).ok();
+        expect(&format!("/ui/placements/{}", placed["id"].as_str().unwrap()), words);
+    }
+    expect("/", MARKUP);
+}
+
+#[test]
+fn a_report_is_one_file_and_needs_no_daemon() {
+    let (browser, home) = (Chromium::start(), Home::new());
+    home.write("m.json", small_tree().to_string());
+    home.write("<b>.mtx", ring_file());
+    let rankfile =
+        home.rankwise("place --machine-file m.json --traffic <b>.mtx --format rankfile --report here.html").succeeds();
+    let daemon = Daemon::with(Store::Sqlite, &["--keep-size", "0"]);
+    daemon.put("/v1/machines/m", small_tree());
+    daemon.put("/v1/traffic/t", ring_file());
+    daemon.rankwise("place --machine m@1 --traffic t --report").arg(home.path("there.html")).succeeds();
+    drop(daemon);
+    let maps = [("there.html", "t@1 on m"), ("here.html", "<b>.mtx on m.json")].map(|(file, title)| {
+        browser.open(&format!("file://{}", home.path(file).display()));
+        assert!(browser.text().contains(title) && browser.count(".heat path") > 0, "{}", browser.text());
+        assert_eq!(browser.count("a:not([href^='data:']):not([href^='#'])"), 0);
+        expect_sound(&browser, file);
+        browser.value("[...document.querySelectorAll('.heat path')].map(path => path.outerHTML)")
+    });
+    assert_eq!(maps[0], maps[1]);
+    browser.tab_to("rankfile.txt");
+    browser.press(Chromium::ENTER);
+    wait_until("the file is saved", || browser.home.path("rankfile.txt").exists());
+    assert_eq!(browser.home.read("rankfile.txt"), rankfile);
+}
+
+#[test]
+fn the_page_of_a_million_ranks_is_small() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let job = json!({"machine": "preset:sequoia", "pattern": "stencil:128x128x64", "effort": "fast"});
+    let placed = daemon.post("/v1/placements", &job).ok();
+    let path = format!("/ui/placements/{}", placed["id"].as_str().unwrap());
+    let mut page = String::new();
+    wait_until("the record is written", || {
+        page = daemon.send(&format!("GET {path}"), &[], "").text;
+        page.contains("1,048,576 ranks")
+    });
+    assert!(page.contains("about 8,192 by 8,192 ranks") && page.len() < 600_000, "{}", page.len());
+}
