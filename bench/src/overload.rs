@@ -44,7 +44,7 @@ fn crowd(daemon: &Daemon) -> Result<()> {
         Some(reply.strip_prefix("HTTP/1.1 200")?.split_once("\r\n\r\n")?.1.to_owned())
     };
     let files: Vec<_> = clients.into_iter().map(read).collect();
-    let (seconds, expected) = (started.elapsed().as_secs_f64(), daemon.ask(&["rules", "export", "site"])?);
+    let (seconds, expected) = (started.elapsed().as_secs_f64(), daemon.ask(&["rules", "get", "site"])?);
     let errors = files.iter().filter(|file| file.as_ref() != Some(&expected)).count();
     println!(
         "| {CLIENTS} clients at once fetch one rule set | {errors} errors in {seconds:.1} s, with a peak of {} MB |",
@@ -104,14 +104,14 @@ fn bombs(daemon: &Daemon) -> Result<()> {
     let matrix = zipped("%%MatrixMarket matrix coordinate real general\n9 9 39000000\n")?;
     let attacks = [
         (
-            "8 GiB of entries, zipped",
+            "4 GiB of entries, zipped",
             "PUT /v1/traffic/t",
-            [matrix.clone(), zipped(&"1 2 3.5\n".repeat(1 << 17))?.repeat(8192)].concat(),
+            [matrix.clone(), zipped(&"1 2 3\n".repeat((1 << 20) / 6))?.repeat(4096)].concat(),
         ),
         (
-            "8 GiB of blank lines, zipped",
+            "4 GiB of blank lines, zipped",
             "PUT /v1/traffic/t",
-            [matrix, zipped(&"\n".repeat(1 << 20))?.repeat(8192)].concat(),
+            [matrix, zipped(&"\n".repeat(1 << 20))?.repeat(4096)].concat(),
         ),
         ("JSON nested 500,000 deep", "PUT /v1/rule-sets/r?format=ompi-json", "[".repeat(500_000).into()),
         ("A hostlist of 10^10 names", "PUT /v1/machines/m", "SwitchName=s Nodes=n[0-99999]x[0-99999]".into()),

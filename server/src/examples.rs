@@ -1,13 +1,12 @@
 //! What `--examples` loads and shows. Every figure that the dashboard then has comes from work that is done here.
 
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use rankwise_proto::{DEFAULT_ADDRESS, v1};
 
 use crate::access::{Admin, Caller};
 use crate::error::Result;
-use crate::service::Service;
+use crate::service::{Service, Ticket};
 use crate::transport::Port;
 
 const MACHINES: [(&str, &[u8]); 2] = [
@@ -45,7 +44,7 @@ pub(crate) async fn load(service: &Service, port: &Port) -> anyhow::Result<Strin
     }
     // An admin may have stored something else under these names, which is no reason not to start.
     let place =
-        async |request| timed(service, "Placements/Place", service.place(&caller, request, &OnceLock::new())).await;
+        async |request| timed(service, "Placements/Place", service.place(&caller, request, &Ticket::default())).await;
     if is_free(service.describe_rule_set(RULES.0).await)? {
         use_rules(service, &admin).await?;
         for (machine, pattern) in PATTERNS {

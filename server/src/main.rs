@@ -75,18 +75,24 @@ fn start_log(format: LogFormat) {
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let port = transport::Port::open(&options).await?;
-    let stop = transport::stop_signal()?;
-    let policy = access::Policy::new(&options.access, port.address())?;
-    let store = store::Store::open(options.database_url.as_deref()).await?;
-    let catalog = catalog::Catalog::open(store, options.load.cache_size.0).await?;
-    let service = Arc::new(service::Service::new(catalog, policy, &options, port.address()));
+    let mut stop = std::pin::pin!(transport::stop_signal()?);
+    // A migration may wait long for another daemon's.
+    let service = tokio::select! { service = open(&options, &port) => service?, () = &mut stop => return Ok(()) };
     let reporting = tokio::spawn(Arc::clone(&service).keep_reporting());
-    if options.examples {
-        println!("{}", examples::load(&service, &port).await?);
-    }
     tracing::info!("listening on {}", port.address());
     transport::serve(port, Arc::clone(&service), &options.load, stop).await?;
     reporting.abort();
     let _ = tokio::time::timeout(SIGN_OFF_WITHIN, service.sign_off()).await;
     Ok(())
+}
+
+async fn open(options: &Options, port: &transport::Port) -> anyhow::Result<Arc<service::Service>> {
+    let policy = access::Policy::new(&options.access, port.address())?;
+    let store = store::Store::open(options.database_url.as_deref()).await?;
+    let catalog = catalog::Catalog::open(store, options.load.cache_size()).await?;
+    let service = Arc::new(service::Service::new(catalog, policy, options, port.address()));
+    if options.examples {
+        println!("{}", examples::load(&service, port).await?);
+    }
+    Ok(service)
 }

@@ -87,12 +87,12 @@ pub(crate) struct LoadOptions {
     /// How many more may wait [default: 64 for each job]
     #[arg(long, value_name = "N", env = "RANKWISE_QUEUE")]
     pub(crate) queue: Option<u32>,
-    /// The memory for all requests together
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY", default_value = "6GiB")]
-    pub(crate) memory: ByteSize,
-    /// The memory for stored documents that are in use
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_CACHE_SIZE", default_value = "2GiB")]
-    pub(crate) cache_size: ByteSize,
+    /// The memory for all requests together [default: half of the host's or the container's]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY")]
+    memory: Option<ByteSize>,
+    /// The memory for stored documents that are in use [default: an eighth]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_CACHE_SIZE")]
+    cache_size: Option<ByteSize>,
     /// How long to wait for a caller that sends or takes nothing
     #[arg(long, value_name = "TIME", env = "RANKWISE_IDLE_TIMEOUT", default_value = "20s", value_parser = length_of_time)]
     pub(crate) idle_timeout: Duration,
@@ -138,6 +138,23 @@ fn length_of_time(text: &str) -> Result<Duration> {
     let length = rankwise_api::duration(text)?;
     anyhow::ensure!(!length.is_zero() && length.as_secs() < 1 << 32, "it must be above 0 and below a century");
     Ok(length)
+}
+
+impl LoadOptions {
+    pub(crate) fn memory(&self) -> u64 {
+        self.memory.map_or_else(|| all_memory() / 2, |given| given.0)
+    }
+
+    pub(crate) fn cache_size(&self) -> u64 {
+        self.cache_size.map_or_else(|| all_memory() / 8, |given| given.0)
+    }
+}
+
+fn all_memory() -> u64 {
+    let host = rustix::system::sysinfo();
+    let container =
+        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
+    container.unwrap_or(u64::MAX).min(host.totalram as u64 * u64::from(host.mem_unit))
 }
 
 impl Options {

@@ -13,6 +13,7 @@ fn everything(daemon: &Daemon) -> Vec<Value> {
         if token.is_empty() {
             records.retain(|record| record["entry"]["kind"] != "restore");
             records.iter_mut().for_each(|record| drop(record["entry"]["revision"].take()));
+            records.sort_by_key(|record| record["entry"]["kind"] == "token");
             return records;
         }
     }
@@ -50,10 +51,12 @@ fn every_version_goes_from_sqlite_to_postgres_and_back() {
     assert_eq!(new.send("GET /v1/rule-sets/site", &[], "").etag, old.send("GET /v1/rule-sets/site", &[], "").etag);
     assert_eq!(new.call_as(&ada, "PUT /v1/traffic/app", ring_file()).ok()["version"], 2);
     new.call_as(&gone, "GET /v1/whoami", "").refused(401, "revoked");
-    assert!(new.rankwise("audit").succeeds().contains("added 11 versions"));
+    assert!(
+        ["added 8 versions", "added 3 versions"].iter().all(|entry| new.rankwise("audit").succeeds().contains(entry))
+    );
 
     let later = new.rankwise("backup -").with_input(b"").stdout;
-    assert_eq!(old.rankwise("restore -").with_input(&later).stdout, b"added 2 versions; 11 there already\n");
+    assert_eq!(old.rankwise("restore -").with_input(&later).stdout, b"added 3 versions; 11 there already\n");
     assert_eq!(everything(&new), everything(&old));
 }
 

@@ -97,6 +97,7 @@ fn the_keyboard_alone_signs_in_places_and_downloads() {
         daemon.rankwise("place --machine m --pattern stencil:4x4 --format rankfile").succeeds()
     );
 
+    assert_eq!(daemon.call("GET /v1/stats", "").ok()["totals"]["latencies"]["placement"]["count"], 2.0);
     daemon.rankwise("token revoke ada").succeeds();
     enter("Machines", "", "unknown or revoked");
 }

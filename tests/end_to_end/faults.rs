@@ -23,14 +23,23 @@ fn what_is_cached_is_served_while_postgres_is_away() {
     daemon.put("/v1/machines/m", small_tree());
     daemon.put("/v1/traffic/t", ring_file());
     daemon.put("/v1/rule-sets/site", always_bcast(3));
-    let (crash, freeze) =
-        ((|| postgres.crash(), || postgres.start()), (|| postgres.signal("STOP"), || postgres.signal("CONT")));
-    let outages: [(&dyn Fn(), &dyn Fn()); 2] = [(&crash.0, &crash.1), (&freeze.0, &freeze.1)];
-    for (version, (begin, end)) in (1..).zip(outages) {
-        begin();
-        // The first write is under way before the daemon knows, and the second is refused at the door.
-        for _ in 0..2 {
-            let refusal = daemon.call("PUT /v1/machines/other", small_tree().to_string());
+    for (version, is_frozen) in [(1, false), (2, true)] {
+        if is_frozen {
+            postgres.signal("STOP")
+        } else {
+            postgres.crash()
+        }
+        let begin_call = |line: &'static str| {
+            let (address, header) = (daemon.address.clone(), format!("Bearer {TOKEN}"));
+            std::thread::spawn(move || try_send(&address, line, &[("authorization", &header)], b""))
+        };
+        // This write is under way before the daemon knows.
+        let early = begin_call("DELETE /v1/machines/m");
+        // Each unknown name makes the daemon ask the store, and they must not wait for it one after another.
+        let askers: Vec<_> = (0..60).map(|_| begin_call("GET /v1/machines/x")).collect();
+        wait_until("all are refused", || askers.iter().all(|asker| asker.is_finished()));
+        for refusal in [early.join().unwrap().unwrap(), daemon.call("PUT /v1/machines/other", small_tree().to_string())]
+        {
             assert_eq!(refusal.header("retry-after"), "1");
             assert_eq!(refusal.refused(503, "the store is unavailable"), "unavailable");
         }
@@ -44,7 +53,11 @@ fn what_is_cached_is_served_while_postgres_is_away() {
             daemon.call_as(&token, "POST /v1/rule-sets/site/decisions", query).ok()["decisions"][0]["algorithm_id"],
             3
         );
-        end();
+        if is_frozen {
+            postgres.signal("CONT")
+        } else {
+            postgres.start()
+        }
         wait_until("the daemon recovers", || is_ready(&daemon));
         assert_eq!(daemon.put("/v1/machines/other", small_tree())["version"], version);
     }

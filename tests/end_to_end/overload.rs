@@ -184,3 +184,35 @@ fn memory_that_one_request_holds_makes_the_next_wait() {
     drop(holder);
     wait_until("the memory is free", || place().status == 200);
 }
+
+/// A client whose streams take nothing, though its connection stays busy.
+async fn deaf_channel(daemon: &Daemon) -> tonic::transport::Channel {
+    let endpoint = tonic::transport::Channel::from_shared(format!("http://{}", daemon.address)).unwrap();
+    endpoint.initial_stream_window_size(1).connect().await.unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn streams_that_are_not_read_hold_neither_the_pool_nor_memory() {
+    use rankwise_proto::v1::placements_client::PlacementsClient;
+    let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--idle-timeout", "1s", "--keep-size", "0"]);
+    let (channel, mut unread) = (deaf_channel(&daemon).await, Vec::new());
+    for seed in 0..3 {
+        let request = v1::PlaceRequest { time_limit_seconds: Some(1.0), ..tangled_job(seed) };
+        unread.push(PlacementsClient::new(channel.clone()).place_with_progress(request).await.unwrap());
+    }
+    let small = r#"{"machine": "preset:midplane", "pattern": "ring:8"}"#;
+    daemon.send("POST /v1/placements", &[("request-timeout", "60")], small).ok();
+    wait_until("each stream's end is logged", || daemon.log().matches("PlaceWithProgress\" code=\"ok").count() == 3);
+
+    let mut grpc = tonic::client::Grpc::new(channel.clone());
+    let hosts = rankwise_proto::v1::NameRequest { name: "preset:mira".into() };
+    grpc.ready().await.unwrap();
+    let path = "/rankwise.v1.Machines/ListHosts".parse().unwrap();
+    let _stalled = grpc
+        .server_streaming(tonic::Request::new(hosts), path, tonic_prost::ProstCodec::<_, ()>::default())
+        .await
+        .unwrap();
+    let is_free = || daemon.send("GET /metrics", &[], "").text.contains("rankwise_memory_claimed_bytes 0\n");
+    assert!(!is_free());
+    wait_until("the connection is cut, though streams are open on it", is_free);
+}

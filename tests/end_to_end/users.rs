@@ -118,6 +118,8 @@ fn jobs_need_only_the_sites_configuration(store: Store) {
     }
     daemon.put("/v1/traffic/cy:kept", pair(1));
     run(&bo, "cy", "traffic put kept t.csv").fails_with("another key or token");
+    daemon.token("laptop --role user --user di");
+    run(&bo, "di", "traffic put new t.csv").fails_with("di has a token of their own");
     run(&ada, "ada", "machine delete m").fails_with("needs the role admin");
     let keyless =
         [("authorization", &*format!("Bearer {}", daemon.home.read("job-token").trim())), ("rankwise-login", "ada")];

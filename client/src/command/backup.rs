@@ -12,6 +12,8 @@ use serde_json::json;
 use crate::connection::Daemon;
 use crate::output::{print, tell};
 
+const TOKENS_PER_PAGE: usize = 500;
+
 /// Save every version of every machine, profile, rule set and token to a file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rankwise backup site.backup")]
@@ -104,10 +106,27 @@ impl Restore {
 
 async fn send(client: &Client, mut file: &File, check_only: bool) -> Result<v1::Restored> {
     file.rewind()?;
-    let (mut reader, mut counts) = (BackupReader::new(file)?, v1::Restored::default());
-    while let Some(records) = reader.next_page()? {
-        let more = client.restore(v1::RestoreRequest { records, check_only }).await?;
-        counts = v1::Restored { added: counts.added + more.added, present: counts.present + more.present };
+    let (mut reader, mut counts, mut tokens) = (BackupReader::new(file)?, v1::Restored::default(), Vec::new());
+    let mut restore = async |records: Vec<v1::BackupRecord>| -> Result<()> {
+        if !records.is_empty() {
+            let more = client.restore(v1::RestoreRequest { records, check_only }).await?;
+            counts = v1::Restored { added: counts.added + more.added, present: counts.present + more.present };
+        }
+        Ok(())
+    };
+    while let Some(mut records) = reader.next_page()? {
+        tokens.extend(records.extract_if(.., |record| token_name(record).is_some()));
+        restore(records).await?;
+    }
+    // A token's versions go together, or one that was revoked would work until its revocation arrives.
+    tokens.sort_by(|a, b| token_name(a).cmp(&token_name(b)));
+    let by_name: Vec<_> = tokens.chunk_by(|a, b| token_name(a) == token_name(b)).collect();
+    for batch in by_name.chunks(TOKENS_PER_PAGE) {
+        restore(batch.concat()).await?;
     }
     Ok(counts)
+}
+
+fn token_name(record: &v1::BackupRecord) -> Option<&str> {
+    Some(&record.entry.as_ref().filter(|entry| entry.kind == "token")?.version.as_ref()?.name)
 }

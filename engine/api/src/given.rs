@@ -5,7 +5,7 @@ use rankwise_proto::v1;
 use rankwise_topology::{CoreId, Location, NodeId};
 
 use crate::allocation::{JobOn, Nodes, Shares};
-use crate::{Cluster, Error, Traffic, invalid};
+use crate::{Cluster, Control, Error, Traffic, invalid, needs};
 
 pub(crate) struct Given<'a> {
     pub(crate) nodes: Option<&'a str>,
@@ -36,7 +36,14 @@ pub(crate) use given;
 
 impl Given<'_> {
     /// The job is on the island that holds the placement.
-    pub(crate) fn check<'a>(&self, cluster: &'a Cluster, traffic: &'a Traffic) -> Result<(Job<'a>, Placement), Error> {
+    pub(crate) fn check<'a>(
+        &self,
+        cluster: &'a Cluster,
+        traffic: &'a Traffic,
+        control: &Control,
+    ) -> Result<(Job<'a>, Placement), Error> {
+        needs::scoring(traffic, control)?;
+        needs::hosts(self.nodes, self.allocation, control)?;
         let nodes = Shares::new(cluster, self.allocation)?.nodes(self.nodes)?;
         self.check_among(cluster, traffic, nodes).map(|((_, job), placement)| (job, placement))
     }

@@ -28,6 +28,7 @@ impl Placed<'_> {
     ) -> Result<T, Error> {
         needs::scoring(traffic, control)?;
         let Self { request, reply, .. } = self;
+        needs::hosts(request.nodes.as_deref(), &request.allocation, control)?;
         let threads = request.by_thread.then(|| self.cluster.by_thread()).transpose()?;
         let cluster = threads.as_ref().unwrap_or(self.cluster);
         let (shares, selected) = (Shares::new(cluster, &request.allocation)?, reply.selection.as_ref());

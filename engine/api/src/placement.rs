@@ -31,6 +31,7 @@ pub fn place(
     };
     start_time_limit(request.time_limit_seconds, control)?;
     needs::placing(traffic, control)?;
+    needs::hosts(request.nodes.as_deref(), &request.allocation, control)?;
     if request.select.is_some() {
         needs::selecting(cluster, control)?;
     }
@@ -157,8 +158,7 @@ pub fn score(
     request: &v1::ScoreRequest,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
-    needs::scoring(traffic, control)?;
-    let (job, placement) = given!(request).check(cluster, traffic)?;
+    let (job, placement) = given!(request).check(cluster, traffic, control)?;
     let score = rankwise_placement::score(&job, &placement, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,

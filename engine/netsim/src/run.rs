@@ -14,7 +14,7 @@ use crate::{Message, Model, Report, Workload, invalid};
 
 /// The memory for a link with its share of a node, and for a chunk under way.
 const LINK_BYTES: u64 = 128;
-const CHUNK_BYTES: u64 = 96;
+const CHUNK_BYTES: u64 = 128;
 const MOST_UNDER_WAY: u64 = 1 << 24;
 /// How many events are scheduled between looks at the clock.
 const CHECK_EVERY: u64 = 1 << 14;

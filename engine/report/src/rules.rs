@@ -39,6 +39,7 @@ pub fn rule_set(
             a href={ (address) "?collective=" (in_url(name)) } aria-current=[(*name == map.collective).then_some("true")] { (name) }
         } }
         @if map.rows.is_empty() { (empty("The set has no rules.")) } @else { (draw(map)) }
+        @if map.coarse { p.note { "The set changes at more sizes than are drawn. " code { "rankwise rules get" } " has them all." } }
     };
     let others: Vec<_> = versions.iter().filter(|other| !other.deleted && other.version != set.version).collect();
     let from = diff.and_then(|diff| Some(diff.as_ref().ok()?.from_version));

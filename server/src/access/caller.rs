@@ -125,6 +125,10 @@ impl Caller {
         self.role
     }
 
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
     pub(crate) fn token(&self) -> &str {
         &self.token
     }
@@ -175,7 +179,7 @@ impl Caller {
     }
 
     /// The stored name of a profile that the caller wants to write, if they may.
-    pub(crate) fn writes_profile(&self, name: &str) -> Result<(String, Author)> {
+    pub(crate) fn writes_profile(&self, name: &str, tokens: &Tokens) -> Result<(String, Author)> {
         self.require(Access::Keep)?;
         let (owner, plain) = owned_name(name)?;
         let stored = match owner.or(self.user()).filter(|owner| !owner.is_empty()) {
@@ -190,6 +194,10 @@ impl Caller {
             }
             Some(owner) => return Err(self.refusal(&format!("writing a profile of {owner}"), "scheduler")),
         };
+        if let Some(user) = self.user().filter(|user| self.is_shared && tokens.has_user(user)) {
+            return Err(Kind::Forbidden
+                .because(format!("{user} has a token of their own, so the job token cannot write for them")));
+        }
         if self.is_shared && self.key_hash.is_none() {
             let cause = format!("a write with a job token needs a secret of the user's own in the {KEY_HEADER} header");
             return Err(Kind::Forbidden.because(format!("{cause}, of {} characters or more", super::SHORTEST_KEY)));

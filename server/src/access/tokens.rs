@@ -59,6 +59,12 @@ impl Tokens {
         Some((version, record?))
     }
 
+    /// Whether a user has a token of their own.
+    pub(crate) fn has_user(&self, user: &str) -> bool {
+        let index = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        index.by_name.values().filter_map(|(_, record)| record.as_ref()).any(|record| record.user == user)
+    }
+
     /// The name and record of the token with this secret, if it is valid now.
     pub(super) fn holder(&self, digest: &Digest) -> Result<(String, TokenRecord)> {
         let index = self.0.read().unwrap_or_else(PoisonError::into_inner);

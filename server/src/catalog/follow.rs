@@ -21,8 +21,8 @@ pub(super) struct Follower {
     connection: Option<AnyConnection>,
     /// Every write up to this one is noted.
     revision: i64,
-    /// When the last look that succeeded began.
-    looked: Option<Instant>,
+    /// When the last look began if it succeeded, or when it ended and why if it failed.
+    looked: Option<(Instant, Result<(), String>)>,
 }
 
 fn silence<T>(_: T) -> sqlx::Error {
@@ -50,12 +50,19 @@ impl Catalog {
 
     async fn look(&self, asked: Instant) -> sqlx::Result<()> {
         let mut follower = self.follower.lock().await;
-        // Callers who waited together share one look.
-        if follower.looked.is_some_and(|looked| looked > asked) {
-            return Ok(());
+        // Callers who waited together share one look, so a store that hangs holds them all up only once.
+        if let Some((_, outcome)) = follower.looked.as_ref().filter(|looked| looked.0 > asked) {
+            return outcome.clone().map_err(|cause| std::io::Error::other(cause).into());
         }
+        let (began, outcome) = (Instant::now(), self.catch_up(&mut follower).await);
+        follower.looked =
+            Some(outcome.as_ref().map_or_else(|error| (Instant::now(), Err(error.to_string())), |()| (began, Ok(()))));
+        outcome
+    }
+
+    async fn catch_up(&self, follower: &mut Follower) -> sqlx::Result<()> {
         // The connection goes back only after a success, so one that failed or hung is never used again.
-        let (began, kept) = (Instant::now(), follower.connection.take());
+        let kept = follower.connection.take();
         let (mut connection, revision) = timeout(ANSWER_WITHIN, self.ask(kept)).await.map_err(silence)??;
         if revision != follower.revision {
             let went_back = revision < follower.revision;
@@ -70,7 +77,7 @@ impl Catalog {
             }
             changes.into_iter().for_each(|(change, token)| self.note(&mut heads, change, &token));
         }
-        *follower = Follower { connection: Some(connection), revision, looked: Some(began) };
+        (follower.connection, follower.revision) = (Some(connection), revision);
         Ok(())
     }
 

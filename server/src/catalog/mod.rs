@@ -17,6 +17,7 @@ use rankwise_api::names::{OWNER_SIGN, Reference};
 use rankwise_api::precondition::Precondition;
 use rankwise_proto::v1;
 use tokio::sync::{Mutex, Semaphore, watch};
+use tracing::Instrument;
 
 use crate::access::{TOKEN_KIND, Tokens};
 use crate::documents::Document;
@@ -31,7 +32,7 @@ pub(crate) struct Catalog {
     pub(crate) tokens: Tokens,
     heads: RwLock<Heads>,
     compiled: Cache<(&'static str, String, u32), Compiled>,
-    compilers: Semaphore,
+    compilers: Arc<Semaphore>,
     follower: Mutex<follow::Follower>,
     /// Sent after each change to `heads`. It turns true when the daemon stops.
     changes: watch::Sender<bool>,
@@ -88,7 +89,7 @@ impl Catalog {
             tokens: Tokens::default(),
             heads: RwLock::default(),
             compiled: compiled.support_invalidation_closures().build(),
-            compilers: Semaphore::new(COMPILED_AT_ONCE),
+            compilers: Arc::new(Semaphore::new(COMPILED_AT_ONCE)),
             follower: Mutex::default(),
             changes: watch::Sender::new(false),
         });
@@ -116,7 +117,10 @@ impl Catalog {
         let v1::Version { name, version, deleted, .. } = change.version.clone();
         if change.kind == TOKEN_KIND {
             self.tokens.note(&name, version, v1::TokenRecord::decode(token).ok().filter(|_| !deleted));
-        } else if deleted && name.contains(OWNER_SIGN) {
+        } else if let Some(known) = heads.of(&change.kind).get(&name).filter(|_| name.contains(OWNER_SIGN))
+            // A version that was skipped may have been a deletion too.
+            && (deleted || version > known.version.version + 1)
+        {
             let erased = self.compiled.invalidate_entries_if(move |key, _| key.1 == name && key.2 < version);
             erased.expect("the cache was built for this");
         }
@@ -151,7 +155,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) async fn get<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
+    pub(crate) async fn get<D: Document>(self: &Arc<Self>, reference: Reference<'_>) -> Result<Found<D>> {
         match self.loaded(reference) {
             Some(found) => Ok(found),
             // Boxed, or every call would move this large future about.
@@ -159,7 +163,7 @@ impl Catalog {
         }
     }
 
-    async fn load<D: Document>(&self, reference: Reference<'_>) -> Result<Found<D>> {
+    async fn load<D: Document>(self: &Arc<Self>, reference: Reference<'_>) -> Result<Found<D>> {
         let name = reference.name;
         let mut version = reference.version.or_else(|| self.newest::<D>(name));
         if version.is_none() {
@@ -168,8 +172,7 @@ impl Catalog {
             version = self.newest::<D>(name);
         }
         let version = version.ok_or_else(|| self.absent::<D>(name))?;
-        let compiled = self.compiled.try_get_with((D::KIND, name.into(), version), self.compile::<D>(name, version));
-        let document = compiled.await.map_err(Arc::unwrap_or_clone)?.document;
+        let document = self.cached::<D>(name, version).await?.document;
         let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
         if let Some(head) =
             heads.of(D::KIND).get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
@@ -179,10 +182,24 @@ impl Catalog {
         Ok(Found { document: document.downcast().expect("a kind has one type"), name: name.into(), version })
     }
 
+    async fn cached<D: Document>(self: &Arc<Self>, name: &str, version: u32) -> Result<Compiled> {
+        let key = (D::KIND, name.to_owned(), version);
+        if let Some(compiled) = self.compiled.get(&key).await {
+            return Ok(compiled);
+        }
+        // Rule sets are small, and a starting job waits for them.
+        let turn = if D::STAYS_LOADED { None } else { Some(Arc::clone(&self.compilers).acquire_owned().await) };
+        // In a task, so that a caller who gives up neither wastes the work nor frees its turn early.
+        let catalog = Arc::clone(self);
+        let compiling = async move {
+            let _turn = turn;
+            catalog.compiled.try_get_with(key.clone(), catalog.compile::<D>(&key.1, version)).await
+        };
+        tokio::spawn(compiling.in_current_span()).await.map_err(Error::internal)?.map_err(Arc::unwrap_or_clone)
+    }
+
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
         let missing = || Kind::NotFound.because(format!("{} \"{name}\" has no version {version} to read", D::NOUN));
-        // Rule sets are small, and a starting job waits for them.
-        let _turn = if D::STAYS_LOADED { None } else { Some(self.compilers.acquire().await) };
         let Content { encoding, bytes } = self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
         let decode = move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
         // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.

@@ -1,7 +1,6 @@
 //! The form that tries a placement.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -13,6 +12,8 @@ use super::session::fields;
 use super::{choices, refused, show};
 use crate::error::{Kind, Result};
 use crate::rest::{Shared, Url, Who};
+use crate::service::Ticket;
+use crate::transport::Outcome;
 
 /// Someone is waiting at a browser.
 const TIME_LIMIT_SECONDS: f64 = 20.0;
@@ -30,9 +31,12 @@ pub(super) async fn submit(State(service): Shared, Who(caller): Who, request: Re
     let given = fields(request).await?;
     let placing = async {
         let request = place_request(&given)?;
-        service.place(&caller, request.clone(), &OnceLock::new()).await.map(|placed| (request, placed))
+        service.place(&caller, request.clone(), &Ticket::default()).await.map(|placed| (request, placed))
     };
-    Ok(match placing.await {
+    let outcome = Outcome::of_work("Placements/Place", &caller, &service.statistics);
+    let placed = placing.await;
+    outcome.end(&placed);
+    Ok(match placed {
         Ok((_, placed)) if !placed.id.is_empty() && service.is_ready() => {
             Redirect::to(&format!("/ui/placements/{}", placed.id)).into_response()
         }

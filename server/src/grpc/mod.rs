@@ -5,8 +5,8 @@ mod networks;
 mod rules;
 mod statistics;
 
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use rankwise_api::{DescribedMachine, Traffic};
@@ -23,15 +23,19 @@ use rankwise_proto::{
     DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT, RULES_BODY_LIMIT, SMALL_BODY_LIMIT,
     TRAFFIC_BODY_LIMIT, v1,
 };
+use tokio::sync::mpsc;
 use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
+use tracing::Instrument;
 
 use crate::access::{Admin, Caller};
-use crate::service::Service;
-use crate::transport::Deadline;
+use crate::service::{Service, Ticket};
+use crate::transport::{Deadline, Outcome};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+/// For a caller to make room for the answer in its stream.
+const ANSWER_TAKEN_WITHIN: Duration = Duration::from_secs(60);
 const HEALTH_EVERY: Duration = Duration::from_millis(250);
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -47,7 +51,7 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
     let (reporter, health) = tonic_health::server::health_reporter();
     let grpc = Grpc(Arc::clone(service));
     tokio::spawn(report_health(Arc::clone(service), reporter));
-    let routes = tonic::service::Routes::new(health)
+    let routes = tonic::service::Routes::new(health.max_decoding_message_size(1024))
         .add_service(MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT))
         .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
         .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
@@ -161,32 +165,30 @@ impl Placements for Grpc {
     type PlaceWithProgressStream = BoxStream<'static, Result<v1::PlaceUpdate, Status>>;
 
     async fn place(&self, request: Request<v1::PlaceRequest>) -> Reply<v1::Placement> {
-        reply(self.0.place(&*caller(&request)?, request.into_inner(), &OnceLock::new()).await)
+        reply(self.0.place(&*caller(&request)?, request.into_inner(), &Ticket::default()).await)
     }
 
     async fn place_with_progress(&self, request: Request<v1::PlaceRequest>) -> Reply<Self::PlaceWithProgressStream> {
-        // The stream outlives this call, so it enforces the deadline itself. It owns the work, which ends with it.
+        // The stream outlives this call, so it enforces the deadline itself.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
-        let (service, caller, control) = (Arc::clone(&self.0), caller(&request)?, Arc::new(OnceLock::new()));
-        let watched = Arc::clone(&control);
-        let work = Box::pin(async move {
-            let started = Instant::now();
-            let placed = deadline.enforce(service.place(&caller, request.into_inner(), &control)).await.flatten();
-            // The gate saw only the stream's head, which says nothing of how it ends.
-            let code = placed.as_ref().map_or_else(|error| error.kind().code(), |_| "ok");
-            service.statistics.answered("Placements/PlaceWithProgress", code, started.elapsed());
-            placed
-        });
-        let updates = stream::unfold(Some((work, watched)), async |state| {
-            let (mut work, watched) = state?;
-            Some(match tokio::time::timeout(PROGRESS_EVERY, &mut work).await {
-                Ok(answer) => (answer.map(Update::Placement), None),
-                Err(_) => (
-                    Ok(Update::Progress(watched.get().map_or(0.0, |control| control.progress()))),
-                    Some((work, watched)),
-                ),
-            })
-        });
+        let (service, caller, (sender, mut updates)) = (Arc::clone(&self.0), caller(&request)?, mpsc::channel(1));
+        let outcome = Outcome::of_work("Placements/PlaceWithProgress", &caller, &service.statistics);
+        let span = outcome.span.clone();
+        // In a task, as a stream that is not read is not polled, and would then sit on its turn in the pool.
+        let work = async move {
+            let ticket = Ticket::default();
+            let reporting = async {
+                while tokio::time::timeout(PROGRESS_EVERY, sender.closed()).await.is_err() {
+                    let _ = sender.try_send(Ok(Update::Progress(ticket.progress())));
+                }
+            };
+            let placing = deadline.enforce(service.place(&caller, request.into_inner(), &ticket));
+            let placed = tokio::select! { placed = placing => placed.flatten(), () = reporting => return };
+            outcome.end(&placed);
+            let _ = sender.send_timeout(placed.map(Update::Placement), ANSWER_TAKEN_WITHIN).await;
+        };
+        tokio::spawn(work.instrument(span));
+        let updates = stream::poll_fn(move |context| updates.poll_recv(context));
         Ok(Response::new(updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed()))
     }
 

@@ -5,7 +5,7 @@ mod networks;
 mod rules;
 mod statistics;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Path, Query, Request, State};
@@ -25,7 +25,7 @@ use crate::access::{Admin, Caller};
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
-use crate::service::Service;
+use crate::service::{Service, Ticket};
 
 /// A body from this size up is parsed on the pool.
 const LARGE_BODY: usize = 64 << 10;
@@ -137,7 +137,8 @@ pub(crate) fn plain_file(file: v1::File) -> Response {
 
 async fn place(State(service): Shared, Who(caller): Who, request: Request) -> Result<Response> {
     let request = json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?;
-    long_reply(service.place(&caller, request, &OnceLock::new()).await?).await
+    let ticket = Ticket::default();
+    long_reply(service.place(&caller, request, &ticket).await?).await
 }
 
 async fn score(State(service): Shared, Who(caller): Who, request: Request) -> Result<Json<v1::PlacementScore>> {

@@ -20,7 +20,7 @@ macro_rules! posted {
     };
     ($method:ident, $message:ty) => {
         post(async |State(service): Shared, name: PathName, request: Request| {
-            let mut fields: $message = json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?;
+            let mut fields: $message = json_body(&service.reads, request, PLACEMENT_BODY_LIMIT).await?;
             named(name, &mut fields.name)?;
             long_reply(service.$method(fields).await?).await
         })

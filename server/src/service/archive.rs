@@ -30,17 +30,17 @@ impl Service {
 
     pub(crate) async fn backup(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::BackupPage> {
         let (after, size) = (position(&request.page_token, 0)?, page_size(request.page_size));
-        let sizes = self.catalog.store.sizes_after(after, size + 1).await?;
+        let sizes = self.catalog.store.sizes_after(after, size).await?;
         let (mut last, mut bytes, mut count) = (after, 0, 0);
-        while let Some(&(revision, more)) =
-            sizes.get(count).filter(|next| count == 0 || count < size && bytes + next.1 <= PAGE_BYTES)
-        {
+        while let Some(&(revision, more)) = sizes.get(count).filter(|next| count == 0 || bytes + next.1 <= PAGE_BYTES) {
             (last, bytes, count) = (revision, bytes + more, count + 1);
         }
         let lease = self.memory.lease();
         lease.claim(COPIES * bytes as u64)?;
-        let next_page_token = if count < sizes.len() { last.to_string() } else { String::new() };
-        Ok(v1::BackupPage { records: self.catalog.store.records(after, last).await?, next_page_token })
+        let records = self.catalog.store.records(after, last).await?;
+        // Asked last, as a deletion may have erased some of these meanwhile, and must then follow them.
+        let is_last = self.catalog.store.sizes_after(last, 1).await?.is_empty();
+        Ok(v1::BackupPage { records, next_page_token: if is_last { String::new() } else { last.to_string() } })
     }
 
     pub(crate) async fn restore(&self, admin: &Admin, request: v1::RestoreRequest) -> Result<v1::Restored> {

@@ -13,6 +13,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use placements::Ticket;
 use rankwise_api::names::{Reference, plain_name};
 use rankwise_api::precondition::Precondition;
 use rankwise_api::{self as api, Budget, Control, DescribedMachine, quoted};
@@ -45,8 +46,8 @@ pub(crate) struct Service {
     pub(crate) look_ups: Pool,
     files: RuleFiles,
     placing: Flights<Arc<Finished>>,
-    /// For what a person at the dashboard waits on, which holds up neither look-ups nor placements.
-    records: Pool,
+    /// For the long work of readers, who have no rate, so that it holds up neither look-ups nor placements.
+    pub(crate) reads: Pool,
     pub(crate) statistics: Arc<Statistics>,
     recorder: Recorder,
     /// The part of its state that never changes.
@@ -61,13 +62,13 @@ impl Service {
         let (load, cores) = (&options.load, std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
         let (jobs, threads) =
             (load.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get), load.threads.map_or(cores.min(8), usize::from));
-        let (memory, statistics) = (Budget::new(load.memory.0), Arc::new(Statistics::new()));
+        let (memory, statistics) = (Budget::new(load.memory()), Arc::new(Statistics::new()));
         Self {
             pool: Arc::new(Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background()),
             look_ups: Pool::new(2, None, 1, Arc::clone(&memory)),
             files: RuleFiles::new(),
             placing: Flights::new(),
-            records: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
+            reads: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
             recorder: Recorder::start(
                 Arc::clone(&catalog),
                 options.keep,
@@ -113,7 +114,7 @@ impl Service {
         &self,
         draw: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.records.run(Arc::default(), |_: &Control| draw()).await
+        self.reads.run(Arc::default(), |_: &Control| draw()).await
     }
 
     pub(crate) fn tokens(&self) -> &Tokens {

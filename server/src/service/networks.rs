@@ -26,7 +26,7 @@ impl Service {
         answer: Answer<Request, Reply>,
     ) -> Result<(Reply, u32)> {
         let work = move |control: &Control| Ok((answer(document.cluster(), &request, control)?, version));
-        if size <= SMALL_BATCH { work(&Control::default()) } else { self.pool.run(Arc::default(), work).await }
+        if size <= SMALL_BATCH { work(&Control::default()) } else { self.reads.run(Arc::default(), work).await }
     }
 
     pub(crate) async fn find_routes(&self, request: v1::RoutesRequest) -> Result<v1::Routes> {

@@ -1,10 +1,10 @@
 //! Placing, scoring and selecting.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use prost::Message;
-use rankwise_api::{self as api, Control};
+use rankwise_api::{self as api, Control, Lease};
 use rankwise_proto::v1;
 use sha2::{Digest, Sha256};
 
@@ -21,6 +21,22 @@ const SMALL_REQUEST: usize = 256 << 10;
 /// And a reply of up to so many ranks is copied there.
 const SMALL_REPLY: u32 = 4096;
 
+/// A rank in a reply, and again when that is encoded.
+const RANK_BYTES: u64 = 160;
+
+/// What one caller holds of a placement, until the reply is on its way.
+#[derive(Default)]
+pub(crate) struct Ticket {
+    work: OnceLock<Weak<Control>>,
+    reply_memory: OnceLock<Lease>,
+}
+
+impl Ticket {
+    pub(crate) fn progress(&self) -> f64 {
+        self.work.get().map_or(0.0, |work| work.upgrade().map_or(1.0, |control| control.progress()))
+    }
+}
+
 impl Service {
     /// A user's search may not hold a place on the pool for as long as it likes.
     pub(super) fn time_limit(&self, caller: &Caller, asked: Option<f64>) -> Option<f64> {
@@ -32,12 +48,11 @@ impl Service {
         }
     }
 
-    /// `watched` gets the work's control once there is one, for its progress.
     pub(crate) async fn place(
         &self,
         caller: &Caller,
         mut request: v1::PlaceRequest,
-        watched: &OnceLock<Arc<Control>>,
+        ticket: &Ticket,
     ) -> Result<v1::Placement> {
         let started = Instant::now();
         request.time_limit_seconds = self.time_limit(caller, request.time_limit_seconds);
@@ -54,12 +69,24 @@ impl Service {
                 let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
                 let placement = api::place(document.cluster(), &traffic, &request, control)?;
                 let reply = v1::Placement { machine_version, traffic_version, ..placement };
-                Ok(Arc::new(Finished { machine: document, traffic, request, reply }))
+                Ok(Arc::new(Finished { machine: document, traffic, request, reply, detail: OnceLock::new() }))
             };
             pool.run(control, work).await
         });
-        watched.get_or_init(|| Arc::clone(&flight.control));
+        ticket.work.get_or_init(|| Arc::downgrade(&flight.control));
         let finished = flight.outcome().await?;
+        drop(flight);
+        // The work's claim covered one reply. Each caller who joined needs room for a copy.
+        let files: usize = finished.reply.files.iter().map(|file| 2 * file.content.len()).sum();
+        let (memory, bytes) = (
+            ticket.reply_memory.get_or_init(|| self.memory.lease()),
+            RANK_BYTES * finished.reply.hosts.len() as u64 + files as u64,
+        );
+        if was_shared {
+            memory.claim(bytes)?
+        } else {
+            memory.add(bytes)
+        }
         let summary = v1::PlacementSummary {
             created: time::to_text(time::now_ms()),
             caller: caller.name().into(),

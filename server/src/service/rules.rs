@@ -214,6 +214,6 @@ impl Service {
             let warnings = rules::diff_notes(&before.document.rules, &after.document.rules);
             Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences, warnings })
         };
-        self.records.run(Arc::default(), compare).await
+        self.reads.run(Arc::default(), compare).await
     }
 }

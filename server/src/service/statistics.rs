@@ -53,8 +53,13 @@ impl Service {
         let counts = statistics.take(self.pool.take_deepest());
         // In a task of its own, as counts that are taken must not go down with a caller who leaves.
         let write = async move {
-            let written = catalog.store.add_counts(&counts, (&state.name, time::now_ms(), state.encode_to_vec())).await;
-            written.inspect_err(|_| statistics.put_back(counts))
+            let mut is_sent = false;
+            let written = catalog
+                .store
+                .add_counts(&counts, (&state.name, time::now_ms(), state.encode_to_vec()), &mut is_sent)
+                .await;
+            // After a commit whose outcome is unknown, a second try could count them twice.
+            written.inspect_err(|_| statistics.put_back(if is_sent { Default::default() } else { counts }))
         };
         Ok(tokio::spawn(write).await.map_err(Error::internal)??)
     }
@@ -130,10 +135,12 @@ impl Service {
         };
         let read = move |control: &Control| {
             control.claim(RANK_BYTES * u64::from(outline.summary.as_ref().map_or(0, |summary| summary.rank_count)))?;
+            let id = request.name;
             let v1::PlacementRecord { placement, request, .. } = unzip(&mapping)?;
+            let placement = placement.map(|placement| v1::Placement { id, ..placement });
             Ok(v1::PlacementRecord { placement, request, ..outline })
         };
-        self.records.run(Arc::default(), read).await
+        self.reads.run(Arc::default(), read).await
     }
 
     pub(crate) async fn get_placement_file(&self, asked: v1::PlacementFileRequest) -> Result<v1::File> {
@@ -149,6 +156,6 @@ impl Service {
             let content = placed.file(&asked.format, &asked.part, control)?;
             Ok(v1::File { content, content_type: "text/plain".into(), version: machine.version })
         };
-        self.records.run(Arc::default(), write).await
+        self.reads.run(Arc::default(), write).await
     }
 }

@@ -60,7 +60,7 @@ impl Service {
         request: v1::PutTrafficRequest,
     ) -> Result<v1::StoredTraffic> {
         let v1::PutTrafficRequest { name, content, format, rank_count, file_name } = request;
-        let (name, author) = caller.writes_profile(&name)?;
+        let (name, author) = caller.writes_profile(&name, self.tokens())?;
         let read = move |control: &Control| {
             let profile = api::read_traffic(std::io::Cursor::new(content), (&format, &file_name), rank_count, control)?;
             Ok((Encoded::new(profile.traffic), profile.warnings))
@@ -85,7 +85,7 @@ impl Service {
             api::write_traffic(&document, &mut content).map_err(Error::internal)?;
             Ok(v1::File { content, content_type: "text/plain".into(), version })
         };
-        self.pool.run(Arc::default(), write).await
+        self.reads.run(Arc::default(), write).await
     }
 
     pub(crate) async fn traffic_history(
@@ -98,12 +98,12 @@ impl Service {
     }
 
     pub(crate) async fn delete_traffic(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Version> {
-        let (name, author) = caller.writes_profile(&request.name)?;
+        let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
         self.catalog.delete::<Traffic>((&name, &author), &Precondition::default()).await
     }
 
     pub(crate) async fn get_quota(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Quota> {
-        let (name, author) = caller.writes_profile(&request.name)?;
+        let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
         let used = if name.contains(OWNER_SIGN) { self.catalog.usage::<Traffic>(&name, &author).await? } else { 0 };
         Ok(v1::Quota {
             name,

@@ -1,8 +1,8 @@
 //! Takes each placement's record to the store, after its caller has had the answer.
 
 use std::io::{Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
@@ -33,6 +33,8 @@ pub(crate) struct Finished {
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) request: v1::PlaceRequest,
     pub(crate) reply: v1::Placement,
+    /// The picture and the mapping as they are stored, made once for all who shared the placement.
+    pub(crate) detail: OnceLock<(Vec<u8>, Vec<u8>)>,
 }
 
 struct Entry {
@@ -68,7 +70,13 @@ impl Recorder {
     pub(crate) fn start(catalog: Arc<Catalog>, keep: KeepOptions, memory: Arc<Budget>, dropped: Counter) -> Self {
         let ((sender, entries), (progress, written)) = (mpsc::channel(MOST_WAITING), watch::channel(0));
         let (backlog, room) = (Budget::new(memory.limit() / 6), keep.keep_size.0);
-        tokio::spawn(write_all(catalog, keep, Pool::new(1, None, 1, memory).in_background(), entries, progress));
+        tokio::spawn(write_all(
+            catalog,
+            keep,
+            Pool::new(1, None, 1, memory).in_background(),
+            entries,
+            (progress, dropped.clone()),
+        ));
         Self { queue: (room > 0).then_some(sender), backlog, room, queued: 0.into(), written, dropped }
     }
 
@@ -80,11 +88,10 @@ impl Recorder {
         let held = RANK_BYTES * ranks + traffic + finished.request.encoded_len() as u64;
         // A mapping that could never be kept is not worth drawing.
         let detail = (ranks <= self.room && lease.claim(held).is_ok()).then(|| (Arc::clone(finished), lease));
-        let has_detail = detail.is_some();
         let is_queued =
             queue.try_send(Entry { summary: v1::PlacementSummary { id: id.clone(), ..summary }, detail }).is_ok();
         self.queued.fetch_add(is_queued.into(), Relaxed);
-        self.dropped.inc_by((!is_queued || !has_detail).into());
+        self.dropped.inc_by((!is_queued).into());
         if is_queued { id } else { String::new() }
     }
 
@@ -101,7 +108,7 @@ async fn write_all(
     keep: KeepOptions,
     pool: Pool,
     mut entries: mpsc::Receiver<Entry>,
-    written: watch::Sender<u64>,
+    (written, dropped): (watch::Sender<u64>, Counter),
 ) {
     let (store, room, mut timer) =
         (&catalog.store, keep.keep_size.0, tokio::time::interval(PRUNE_EVERY.min(keep.keep_for)));
@@ -115,6 +122,7 @@ async fn write_all(
         for entry in batch {
             rows.push(encode(entry, &pool, room).await);
         }
+        dropped.inc_by(rows.iter().filter(|row| row.detail.is_none()).count() as u64);
         while !rows.is_empty() && store.add_placements(&rows).await.map_err(Error::from).is_err() {
             tokio::time::sleep(RETRY_EVERY).await;
         }
@@ -137,13 +145,14 @@ async fn encode(Entry { summary, detail }: Entry, pool: &Pool, room: u64) -> Pla
     let mut row = PlacementRow { id: summary.id.clone(), summary: summary.encode_to_vec(), detail: None };
     let Some((finished, _lease)) = detail else { return row };
     let draw = move |control: &Control| {
-        let Finished { machine, traffic, request, reply } = &*finished;
+        let Finished { machine, traffic, request, reply, detail } = &*finished;
+        if let Some(made) = detail.get() {
+            return Ok(made.clone());
+        }
         let picture = Placed { cluster: machine.cluster(), request, reply }.picture(traffic, control)?;
-        let placement = Some(v1::Placement { id: summary.id, files: Vec::new(), ..reply.clone() });
-        Ok((
-            zip(&picture),
-            zip(&v1::PlacementRecord { placement, request: Some(request.clone()), ..Default::default() }),
-        ))
+        let placement = Some(v1::Placement { files: Vec::new(), ..reply.clone() });
+        let mapping = v1::PlacementRecord { placement, request: Some(request.clone()), ..Default::default() };
+        Ok(detail.get_or_init(|| (zip(&picture), zip(&mapping))).clone())
     };
     match pool.run(Arc::default(), draw).await {
         // One that is larger than the room would push out all the others, and then itself.

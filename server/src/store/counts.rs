@@ -18,10 +18,12 @@ pub(crate) fn combine(metric: &str, held: &mut f64, more: f64) {
 }
 
 impl Store {
+    /// `is_sent` turns true as the commit goes out.
     pub(crate) async fn add_counts(
         &self,
         counts: &Counts,
         (daemon, now_ms, state): (&str, i64, Vec<u8>),
+        is_sent: &mut bool,
     ) -> sqlx::Result<()> {
         // In one order for all daemons, or two could each wait for a row that the other holds.
         let mut rows = BTreeMap::new();
@@ -45,6 +47,7 @@ impl Store {
                 let add = add.bind(span).bind(start).bind(metric).bind(label).bind(amount).bind(QUEUE_DEPTH);
                 add.execute(&mut *transaction).await?;
             }
+            *is_sent = true;
             transaction.commit().await
         })
         .await

@@ -12,6 +12,7 @@ use hyper::body::Frame;
 use rankwise_api::{Budget, Lease};
 use tokio::time::{Instant, Sleep};
 
+use super::connection::{Activity, Unread};
 use crate::error::{Error, Kind};
 
 /// So much of any body is free, so that a look-up is never refused for memory.
@@ -72,23 +73,33 @@ impl HttpBody for Incoming {
     }
 }
 
-/// A reply whose large pieces count until the caller has taken them, and that keeps `held` until it ends.
-pub(super) fn outgoing(body: Body, memory: Arc<Budget>, held: impl Send + 'static) -> Body {
-    struct Counted(Bytes, #[expect(dead_code, reason = "it is held for its drop")] Lease);
+/// A reply whose large pieces count until the caller has taken them, which must be at the least pace too. It keeps
+/// `held` until it ends.
+pub(super) fn outgoing(
+    body: Body,
+    memory: Arc<Budget>,
+    activity: Option<Arc<Activity>>,
+    held: impl Send + 'static,
+) -> Body {
+    struct Counted {
+        data: Bytes,
+        _held: (Lease, Option<Unread>),
+    }
     impl AsRef<[u8]> for Counted {
         fn as_ref(&self) -> &[u8] {
-            &self.0
+            &self.data
         }
     }
     Body::new(body.map_frame(move |frame| {
         let _held = &held;
         frame.map_data(|data| {
-            if data.len() as u64 <= FREE_BYTES {
+            let (bytes, lease) = (data.len() as u64, memory.lease());
+            if bytes <= FREE_BYTES {
                 return data;
             }
-            let lease = memory.lease();
-            lease.add(data.len() as u64);
-            Bytes::from_owner(Counted(data, lease))
+            lease.add(bytes);
+            let unread = activity.as_ref().map(|activity| activity.unread(Duration::from_secs(bytes / LEAST_PACE)));
+            Bytes::from_owner(Counted { data, _held: (lease, unread) })
         })
     }))
 }

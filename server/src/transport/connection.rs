@@ -5,9 +5,9 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -41,12 +41,38 @@ pub(super) struct Activity {
     opened: Instant,
     calls: AtomicU32,
     last_ms: AtomicU64,
+    /// When each large reply should have been taken. Over HTTP/2 one can stall while the connection is busy.
+    replies_due: Mutex<Vec<Instant>>,
 }
 
 /// Keeps a connection open while a call is being answered.
 pub(super) struct InUse(Arc<Activity>);
 
+/// A large reply on its way.
+pub(super) struct Unread(Arc<Activity>, Instant);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        let mut due = self.0.replies_due.lock().unwrap_or_else(PoisonError::into_inner);
+        let at = due.iter().position(|&own| own == self.1).expect("it was noted");
+        due.swap_remove(at);
+    }
+}
+
 impl Activity {
+    pub(super) fn unread(self: &Arc<Self>, allowed: Duration) -> Unread {
+        let due = Instant::now() + allowed;
+        self.replies_due.lock().unwrap_or_else(PoisonError::into_inner).push(due);
+        Unread(Arc::clone(self), due)
+    }
+
+    async fn reply_overdue_by(&self, patience: Duration) {
+        while self.replies_due.lock().unwrap_or_else(PoisonError::into_inner).iter().all(|due| due.elapsed() < patience)
+        {
+            tokio::time::sleep(patience).await;
+        }
+    }
+
     pub(super) fn in_use(self: &Arc<Self>) -> InUse {
         self.calls.fetch_add(1, Relaxed);
         InUse(Arc::clone(self))
@@ -92,7 +118,13 @@ impl Server {
     ) {
         // Small gRPC frames would otherwise wait on delayed acknowledgements. A failure only costs that time.
         let _ = socket.set_nodelay(true);
-        let activity = Arc::new(Activity { peer, opened: Instant::now(), calls: 0.into(), last_ms: 0.into() });
+        let activity = Arc::new(Activity {
+            peer,
+            opened: Instant::now(),
+            calls: 0.into(),
+            last_ms: 0.into(),
+            replies_due: Mutex::default(),
+        });
         let socket = Watched(socket, Arc::clone(&activity));
         let Some(tls) = &self.tls else { return self.converse(socket, activity, stopping).await };
         // Boxed, or every plain connection would carry the room for this one.
@@ -120,6 +152,7 @@ impl Server {
         let is_idle = tokio::select! {
             _ = &mut connection => return,
             () = activity.idle_for(self.patience) => true,
+            () = activity.reply_overdue_by(self.patience) => return,
             _ = stopping.changed() => false,
         };
         connection.as_mut().graceful_shutdown();

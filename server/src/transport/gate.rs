@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{MatchedPath, Request, State};
@@ -14,9 +14,9 @@ use rankwise_api::quoted;
 use rankwise_proto::{Access, OPERATIONS, STREAMS};
 use tracing::Instrument;
 
-use super::Deadline;
 use super::body::{self, Incoming};
 use super::connection::Activity;
+use super::{Deadline, Outcome};
 use crate::access::{Caller, Origin, Policy};
 use crate::dashboard;
 use crate::error::{Error, Kind, Result};
@@ -88,13 +88,16 @@ pub(super) async fn unknown_url(request: Request) -> Response {
 }
 
 pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let (started, call) = (Instant::now(), Call::of(&request));
-    let activity = request.extensions().get::<Arc<Activity>>();
-    let (origin, mut in_use) = (Origin::new(activity.map(|activity| activity.peer)), activity.map(Activity::in_use));
-    let (span, mut who) = (tracing::info_span!("request", id = %origin.id), None);
+    let (call, activity) = (Call::of(&request), request.extensions().get::<Arc<Activity>>().cloned());
+    let (origin, mut in_use) =
+        (Origin::new(activity.as_ref().map(|own| own.peer)), activity.as_ref().map(Activity::in_use));
+    let mut outcome = Outcome::pending(call.name, origin);
+    outcome.statistics = (![HEALTH, PAGE, METRICS].contains(&call.name)).then(|| Arc::clone(&gate.service.statistics));
+    outcome.is_notable = call.access > Access::Read && call.name != PAGE && !call.is_stream;
+    let span = outcome.span.clone();
     let answering = async {
         let caller = gate.identify(&request, call, origin)?;
-        let turn = gate.service.policy.admit(who.insert(Arc::clone(&caller)), call.access)?;
+        let turn = gate.service.policy.admit(outcome.caller.insert(Arc::clone(&caller)), call.access)?;
         let deadline = Deadline::of(request.headers())?;
         let lease = (!request.body().is_end_stream()).then(|| Arc::new(gate.service.memory.lease_for_request()));
         let mut request = match lease.clone() {
@@ -104,25 +107,18 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         request.extensions_mut().insert(caller);
         request.extensions_mut().insert(deadline);
         let response = deadline.enforce(next.run(request)).await?;
-        Ok(gate.metered(response, call, call.is_stream.then(|| (in_use.take(), turn, lease))))
+        // A watch lasts for days, and needs nothing of its request.
+        let held = call.is_stream.then(|| (in_use.take(), turn, lease.filter(|_| call.access == Access::Work)));
+        Ok(gate.metered(response, call, activity, held))
     };
-    let mut response = contained(answering).instrument(span.clone()).await.unwrap_or_else(|error| call.refuse(error));
+    let mut response = contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
     if call.name == PAGE {
-        response = dashboard::as_page(who.as_deref(), response);
+        response = dashboard::as_page(outcome.caller.as_deref(), response);
     }
     response.headers_mut().insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
-    let (code, ms) = (Kind::code_of(&response), started.elapsed().as_micros() as f64 / 1000.0);
+    outcome.code = Kind::code_of(&response);
     // A stream that has started has no outcome yet.
-    if !([HEALTH, PAGE, METRICS].contains(&call.name) || call.is_stream && code == "ok") {
-        gate.service.statistics.answered(call.name, code, started.elapsed());
-    }
-    let (caller, peer) = (who.as_deref().map(Caller::name), origin.peer.map(tracing::field::display));
-    // Neither the path nor an error's message is logged, as a caller may have put a secret there.
-    if call.access <= Access::Read && ["ok", "not_found"].contains(&code) {
-        tracing::debug!(parent: &span, operation = call.name, code, ms, caller, peer, "answered");
-    } else {
-        tracing::info!(parent: &span, operation = call.name, code, ms, caller, peer, "answered");
-    }
+    outcome.statistics.take_if(|_| call.is_stream && outcome.code == "ok");
     response
 }
 
@@ -152,7 +148,13 @@ impl Gate {
     }
 
     /// Counts a large reply's memory. A stream does its work after its head is sent, so it keeps what the call `held`.
-    fn metered(&self, mut response: Response, call: Call, held: Option<impl Send + 'static>) -> Response {
+    fn metered(
+        &self,
+        mut response: Response,
+        call: Call,
+        activity: Option<Arc<Activity>>,
+        held: Option<impl Send + 'static>,
+    ) -> Response {
         let length = response.body().size_hint().exact();
         // All who fetch a rule file share one copy.
         if held.is_none()
@@ -161,7 +163,7 @@ impl Gate {
             return response;
         }
         response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
-        response.map(|reply| body::outgoing(reply, Arc::clone(&self.service.memory), held))
+        response.map(|reply| body::outgoing(reply, Arc::clone(&self.service.memory), activity, held))
     }
 }
 

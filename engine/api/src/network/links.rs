@@ -43,8 +43,7 @@ pub(super) fn both_flows<'a>(
     given: Given,
     control: &Control,
 ) -> Result<(&'a Machine, [Vec<Flow>; 2]), Error> {
-    needs::scoring(traffic, control)?;
-    let (job, placement) = given.check(cluster, traffic)?;
+    let (job, placement) = given.check(cluster, traffic, control)?;
     needs::routing(job.machine(), traffic, control)?;
     Ok((job.machine(), rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into()))
 }

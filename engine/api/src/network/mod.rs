@@ -38,7 +38,10 @@ fn each<Item, Answer>(
         if control.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        answers.push(answer(item).map_err(|cause| invalid(format!("{what} {at}: {cause}")))?);
+        answers.push(answer(item).map_err(|cause| match cause {
+            Error::Memory(_) => cause,
+            _ => invalid(format!("{what} {at}: {cause}")),
+        })?);
     }
     Ok(answers)
 }

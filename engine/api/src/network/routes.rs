@@ -25,6 +25,7 @@ pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Con
                     "the paths pass more than the limit of {MOST_HOSTS} hosts; send fewer pairs"
                 )));
             }
+            control.claim(64 * u64::from(route.hops + 1))?;
             route.hosts.reserve_exact(route.hops as usize + 1);
             route.hosts.push(machine.host_name(from));
             links.route(from, to, |link| {

@@ -24,7 +24,9 @@ pub fn map(set: &RuleSet, collective: &str) -> Result<v1::RuleMap, Error> {
     let (mut map, graph) =
         (v1::RuleMap { collective: shown.to_string(), collectives, ..Default::default() }, set.graph(shown));
     let bounds = [Param::DataSize, Param::Count, Param::TotalSize, Param::SizeKey].map(|param| bounds_of(graph, param));
-    for comm_size in communicator_sizes(graph) {
+    let comm_sizes = communicator_sizes(graph);
+    map.coarse = comm_sizes.len() > MOST_ROWS || bounds.iter().flatten().count() > MOST_BOUNDS;
+    for &comm_size in comm_sizes.iter().step_by(comm_sizes.len().div_ceil(MOST_ROWS)) {
         let ranks = i64::from(comm_size);
         let in_bytes = |key: &i64| [*key, key / ranks, shown.data_size(ranks, *key)];
         let near = bounds
@@ -68,13 +70,12 @@ fn bounds_of(graph: Option<&Graph>, param: Param) -> BTreeSet<i64> {
         .collect()
 }
 
-/// The powers of two, and the sizes at which a rule changes, thinned out evenly if they are too many.
+/// The powers of two, and the sizes at which a rule changes.
 fn communicator_sizes(graph: Option<&Graph>) -> Vec<u32> {
     let mut sizes = bounds_of(graph, Param::CommSize);
     sizes.retain(|size| (2..=MOST_RANKS).contains(size));
     let largest = sizes.last().map_or(0, |size| size.ilog2() + 1).clamp(12, 30);
     let minds_powers = !bounds_of(graph, Param::CommPowerOfTwo).is_empty();
     sizes.extend((1..=largest).flat_map(|power| [1 << power, if minds_powers { 3 << (power - 1) } else { 2 }]));
-    let step = sizes.len().div_ceil(MOST_ROWS);
-    sizes.into_iter().step_by(step).map(|size| size as u32).collect()
+    sizes.into_iter().map(|size| size as u32).collect()
 }

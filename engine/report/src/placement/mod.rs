@@ -98,7 +98,7 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
             (downloads.section(own, &picture.files))
         } @else {
             (costs)
-            section { (empty("The mapping and traffic of this placement are not kept. Newer placements take their room, which --keep-size sets.")) }
+            section { (empty("The mapping and traffic of this placement are not kept. Newer placements have taken their room, or the daemon had no memory to spare for them.")) }
         }
     };
     Page::new("/ui/placements", format!("{} on {}", traffic_of(own), own.machine), body)
