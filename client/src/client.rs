@@ -59,6 +59,9 @@ impl Client {
 
     /// Sends this token with every call.
     pub fn with_token(self, token: &str) -> Result<Self, Error> {
+        if bare(token).is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "the token is empty"));
+        }
         self.with_header("authorization", "token", &format!("Bearer {}", bare(token)))
     }
 

@@ -1,4 +1,4 @@
-//! Runs the targets on their seeds, and on every input that once broke one.
+//! Runs the targets on their seeds, so that none stops short of its parser unnoticed.
 
 use std::path::{Path, PathBuf};
 

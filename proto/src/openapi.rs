@@ -56,8 +56,12 @@ pub fn openapi() -> Value {
 
 fn describe(operation: &Operation, summary: &str, input: &str, output: &str, schemas: &Map<String, Value>) -> Value {
     let (service, method) = operation.rpc.split_once('/').expect("an rpc is Service/Method");
-    let reply =
-        if output.ends_with("File") { json!({"text/plain": {"schema": {"type": "string"}}}) } else { as_json(output) };
+    let text = json!({"schema": {"type": "string"}});
+    let reply = match output {
+        "File" => json!({"text/plain": text}),
+        "RuleFile" => json!({"text/plain": text, "application/json": {"schema": {"type": "object"}}}),
+        _ => as_json(output),
+    };
     let mut entry =
         json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
     entry["description"] = format!("Needs the role `{}` or a higher one.", operation.access.role()).into();

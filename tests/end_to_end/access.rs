@@ -108,6 +108,7 @@ fn tokens_are_made_listed_expired_and_revoked(store: Store) {
         (daemon.token("laptop --role USER --user ada --lifetime 90d"), daemon.token("board --role reader"));
     daemon.restart();
     assert_eq!(daemon.rankwise("whoami").env("RANKWISE_TOKEN", &ada).succeeds(), "role user, token laptop, user ada\n");
+    daemon.rankwise("whoami --token-file /dev/null").fails_with("the token is empty");
     daemon.rankwise("token create board --role admin").fails_with("already");
     daemon.rankwise("token create other --role reader --shared").fails_with("only for the role user");
     daemon.rankwise("token list").env("RANKWISE_TOKEN", &ada).fails_with("needs the role admin");

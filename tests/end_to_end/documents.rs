@@ -194,6 +194,11 @@ fn the_openapi_document_lists_routes_that_exist() {
         }
     }
     assert_eq!(operations, rankwise_proto::OPERATIONS.len() + 2);
+    let documented = &document["paths"]["/v1/rule-sets/{name}"]["get"]["responses"]["200"]["content"];
+    for format in ["native", "ompi-classic", "ompi-json"] {
+        let file = daemon.call(&format!("GET /v1/rule-sets/x?format={format}"), "");
+        assert!(documented[file.header("content-type").split(';').next().unwrap()].is_object(), "{format}");
+    }
     daemon.call("GET /v2/machines", "").refused(404, "/openapi.json");
     daemon.call("POST /v1/machines", "").refused(405, "does not take");
 }
