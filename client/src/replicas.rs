@@ -134,9 +134,22 @@ async fn first_to_answer(all: &[(String, Endpoint)], first: usize) -> Result<Lin
     winner.map_err(|()| Error::new(ErrorKind::Unavailable, format!("cannot reach rankwised at {causes}")))
 }
 
+/// For the usual mistakes with TLS.
+fn in_plain_words(cause: &str) -> String {
+    let known = [
+        (
+            "UnknownIssuer",
+            "its certificate is from an unknown authority; give that authority's certificate as the CA file",
+        ),
+        ("CaUsedAsEndEntity", "its certificate is marked as an authority's; make it with basicConstraints=CA:FALSE"),
+        ("InvalidContentType", "it does not speak TLS; leave out https://"),
+    ];
+    known.iter().find(|(sign, _)| cause.contains(sign)).map_or(cause.trim_end_matches('.'), |(_, words)| words).into()
+}
+
 /// The kernel accepts connections for a frozen daemon, so where there is a choice it must also answer.
 async fn reach(endpoint: &Endpoint, has_rivals: bool) -> Result<Channel, String> {
-    let channel = endpoint.connect().await.map_err(|error| root_cause(&error).to_string())?;
+    let channel = endpoint.connect().await.map_err(|error| in_plain_words(&root_cause(&error).to_string()))?;
     if has_rivals {
         let answer =
             tokio::time::timeout(CONNECT_TIMEOUT, is_serving(&channel)).await.map_err(|_| "it does not answer")?;

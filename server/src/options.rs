@@ -62,10 +62,10 @@ pub(crate) struct AccessOptions {
     #[arg(long, value_name = "FILE", env = "RANKWISE_TLS_KEY")]
     pub(crate) tls_key: Option<PathBuf>,
     /// The room for all versions of one user's profiles
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_QUOTA", default_value = "256MiB")]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_QUOTA", default_value = "256MiB", value_parser = size)]
     pub(crate) quota: ByteSize,
     /// The room for those of all users
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_TOTAL_QUOTA", default_value = "64GiB")]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_TOTAL_QUOTA", default_value = "64GiB", value_parser = size)]
     pub(crate) total_quota: ByteSize,
     /// One user's placements, simulations and uploads in a minute
     #[arg(long, value_name = "N", env = "RANKWISE_RATE", default_value = "600")]
@@ -88,10 +88,10 @@ pub(crate) struct LoadOptions {
     #[arg(long, value_name = "N", env = "RANKWISE_QUEUE")]
     pub(crate) queue: Option<u32>,
     /// The memory for all requests together [default: half of the host's or the container's]
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY")]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY", value_parser = size)]
     memory: Option<ByteSize>,
     /// The memory for stored documents that are in use [default: an eighth]
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_CACHE_SIZE")]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_CACHE_SIZE", value_parser = size)]
     cache_size: Option<ByteSize>,
     /// How long to wait for a caller that sends or takes nothing
     #[arg(long, value_name = "TIME", env = "RANKWISE_IDLE_TIMEOUT", default_value = "20s", value_parser = length_of_time)]
@@ -108,7 +108,7 @@ pub(crate) struct KeepOptions {
     #[arg(long, value_name = "TIME", env = "RANKWISE_KEEP_FOR", default_value = "30d", value_parser = length_of_time)]
     pub(crate) keep_for: Duration,
     /// The room for all records; 0 keeps none
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_KEEP_SIZE", default_value = "1GiB")]
+    #[arg(long, value_name = "SIZE", env = "RANKWISE_KEEP_SIZE", default_value = "1GiB", value_parser = size)]
     pub(crate) keep_size: ByteSize,
 }
 
@@ -133,6 +133,12 @@ Examples:
 
 The admin token is RANKWISE_ADMIN_TOKEN if that is set, or else the one that the first start leaves in
 rankwise/admin-token in your data folder. `rankwise token create` makes others. RUST_LOG sets what is logged.";
+
+/// A bare number is refused, as Slurm's are megabytes and most others are bytes.
+fn size(text: &str) -> Result<ByteSize> {
+    anyhow::ensure!(!text.parse::<f64>().is_ok_and(|number| number != 0.0), "give a unit, as in {text}MiB");
+    text.parse().map_err(|_| anyhow::anyhow!("expected a size such as 512MiB or 4GiB"))
+}
 
 fn length_of_time(text: &str) -> Result<Duration> {
     let length = rankwise_api::duration(text)?;
@@ -169,7 +175,10 @@ impl Options {
         let Some(path) = &options.config else { return Ok(options) };
         let in_file = || format!("cannot use {}", path.display());
         let matches = with_defaults_from(path).with_context(in_file)?.try_get_matches().map_err(|error| {
-            anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+            anyhow::anyhow!(
+                "{}",
+                error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: ")
+            )
         });
         Ok(Self::from_arg_matches(&matches.with_context(in_file)?)?)
     }
@@ -200,6 +209,7 @@ fn with_defaults_from(path: &Path) -> Result<clap::Command> {
     for (key, value) in rankwise_api::read_settings(&std::fs::read_to_string(path)?)? {
         let is_setting = |flag: &&clap::Arg| flag.get_env().is_some() && flag.get_id() != "config";
         let known: Vec<_> = command.get_arguments().filter(is_setting).map(|flag| flag.get_id().to_string()).collect();
+        anyhow::ensure!(key != "admin_token", "give admin_token_file, or RANKWISE_ADMIN_TOKEN in the environment");
         if !known.contains(&key) {
             bail!("there is no setting {}; the settings are {}", rankwise_api::quoted(&key), known.join(", "));
         }

@@ -109,7 +109,11 @@ fn tokens_are_made_listed_expired_and_revoked(store: Store) {
     daemon.restart();
     assert_eq!(daemon.rankwise("whoami").env("RANKWISE_TOKEN", &ada).succeeds(), "role user, token laptop, user ada\n");
     daemon.rankwise("whoami --token-file /dev/null").fails_with("the token is empty");
-    daemon.rankwise("token create board --role admin").fails_with("already");
+    daemon.rankwise("token create saved --role reader --output saved").succeeds();
+    daemon.rankwise("token create saved --role admin --output saved").fails_with("already");
+    assert_eq!(daemon.rankwise("whoami --token-file saved").succeeds(), "role reader, token saved\n");
+    daemon.rankwise("token create lost --role reader --output nowhere/lost").fails_with("no such folder");
+    daemon.rankwise("token revoke lost").fails_with("no token is named");
     daemon.rankwise("token create other --role reader --shared").fails_with("only for the role user");
     daemon.rankwise("token list").env("RANKWISE_TOKEN", &ada).fails_with("needs the role admin");
 
@@ -121,6 +125,7 @@ fn tokens_are_made_listed_expired_and_revoked(store: Store) {
     assert!(listed.contains("(expired)") && listed.contains("never") && !listed.contains(&board), "{listed}");
 
     assert_eq!(daemon.rankwise("token revoke board").succeeds(), "board: revoked\n");
+    daemon.rankwise("whoami").env("RANKWISE_TOKEN", &board).fails_with("it was taken from RANKWISE_TOKEN");
     daemon.rankwise("token expire board --after 1d").fails_with("no token is named");
     let again = daemon.token("board --role reader");
     daemon.call_as(&board, "GET /v1/machines", "").refused(401, "unknown or revoked");
@@ -228,7 +233,7 @@ fn tls_serves_both_protocols_and_takes_a_new_certificate() {
     let (home, url) = (&daemon.home, format!("https://{}", daemon.address));
     let who = |authority: &str| daemon.rankwise(&format!("whoami --server {url} --ca-file {authority}"));
     assert_eq!(who("first.ca").succeeds(), "role admin, token admin\n");
-    who("second.ca").fails_with("certificate");
+    who("second.ca").fails_with("from an unknown authority");
     daemon.rankwise("whoami").fails_with("https://");
     for version in ["--http1.1", "--http2"] {
         let mut curl = home.command("curl");

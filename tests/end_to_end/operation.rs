@@ -33,6 +33,8 @@ fn a_wrong_setting_is_named() {
         ("jbos = 2", "no setting \"jbos\"; the settings are listen,"),
         ("\njobs = ", "d.toml: line 2"),
         ("memory = 'much'", "--memory"),
+        ("memory = 4096", "give a unit, as in 4096MiB"),
+        ("anonymous = false", "possible values: none, read, place"),
         ("examples = 'perhaps'", "--examples"),
         ("[access]\nrate = 1", "no sections"),
         ("tls_cert = 'c.pem'", "both --tls-cert and --tls-key"),

@@ -91,3 +91,20 @@ async fn the_client_fails_over() {
     assert_eq!(failure.kind(), ErrorKind::Unavailable);
     assert!([&first, &second, &third].iter().all(|daemon| failure.to_string().contains(&daemon.address)), "{failure}");
 }
+
+#[test]
+fn cached_rules_outlast_a_change_to_the_list_of_replicas() {
+    let mut first = Daemon::start(Store::Sqlite);
+    let mut second = first.replica();
+    first.put("/v1/rule-sets/site", always_bcast(3));
+    let (home, both) = (Home::new(), format!("{},{}", first.address, second.address));
+    let has_rules = |server: &str| {
+        home.rankwise(&format!("exec --server {server} --rules site --library ompi-4.1 -- env"))
+            .succeeds()
+            .contains("dynamic_rules_filename")
+    };
+    assert!(has_rules(&both));
+    first.kill();
+    second.kill();
+    assert!(has_rules(&second.address));
+}

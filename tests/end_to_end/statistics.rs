@@ -196,6 +196,10 @@ fn a_rule_map_changes_just_where_the_decisions_do() {
     let map = daemon.get("/v1/rule-sets/r/map");
     let rows = map["rows"].as_array().unwrap();
     assert!(map["collective"] == "allgather" && rows.iter().any(|row| row["comm_size"] == 48));
+    assert_eq!(map["coarse"], false);
+    daemon.put("/v1/rule-sets/far", "1\n7 1\n2 2\n0 1 0 0\n2147483648 6 0 0\n");
+    assert_eq!(daemon.get("/v1/rule-sets/far/map")["coarse"], true);
+    assert!(daemon.send("GET /ui/rule-sets/far/file", &[], "").text.contains("2147483648"));
     for row in rows {
         let (ranks, spans) = (row["comm_size"].as_u64().unwrap(), row["spans"].as_array().unwrap());
         let starts: Vec<_> = spans.iter().map(|span| span["from_bytes"].as_f64().unwrap() as u64).collect();

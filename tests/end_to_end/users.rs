@@ -41,6 +41,8 @@ fn profiles_belong_to_their_users(store: Store) {
     for_ada(&bo, "PUT /v1/traffic/app", pair(3)).refused(403, "acting for ada");
     let claim = [("authorization", &*format!("Bearer {bo}")), ("rankwise-login", "ada")];
     assert_eq!(daemon.send("GET /v1/whoami", &claim, "").ok()["user"], "bo");
+    let in_domain = [("authorization", &*format!("Bearer {slurm}")), ("rankwise-user", "bo@example.org")];
+    assert_eq!(daemon.send("GET /v1/whoami", &in_domain, "").ok()["user"], "bo-example.org");
     assert_eq!(for_ada(&slurm, "PUT /v1/traffic/app", pair(4)).ok()["version"], 2);
     let job = json!({"machine": "preset:midplane", "traffic_name": "app"}).to_string();
     assert_eq!(for_ada(&slurm, "POST /v1/placements", job).ok()["total_bytes"], 4.0);

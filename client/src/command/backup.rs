@@ -10,7 +10,7 @@ use rankwise_api::{BackupReader, BackupWriter, counted};
 use serde_json::json;
 
 use crate::connection::Daemon;
-use crate::output::{print, tell};
+use crate::output::{Private, print, tell};
 
 const TOKENS_PER_PAGE: usize = 500;
 
@@ -30,16 +30,9 @@ impl Backup {
             tell(&counted(versions, "version"));
             return Ok(());
         }
-        let unwritable = || format!("cannot write {}", self.file.display());
-        let path = std::fs::canonicalize(&self.file).or_else(|_| std::path::absolute(&self.file))?;
-        ensure!(
-            !path.exists() || path.is_file(),
-            "{} is no plain file; give - for standard output",
-            self.file.display()
-        );
-        let file = tempfile::NamedTempFile::new_in(path.with_file_name("")).with_context(unwritable)?;
-        let versions = daemon.session(async |client| save(client, &file).await)?;
-        file.as_file().sync_all().and_then(|()| Ok(file.persist(path)?)).with_context(unwritable)?;
+        let file = Private::beside(&self.file, 0o600)?;
+        let versions = daemon.session(async |client| save(client, file.file()).await)?;
+        file.keep()?;
         print(&json!({"versions": versions}), json, |_| {
             format!("{}: {}", self.file.display(), counted(versions, "version"))
         })

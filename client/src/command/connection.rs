@@ -67,7 +67,7 @@ impl Daemon {
 
     /// For many calls on one connection, with work of the command's own between them.
     pub(crate) fn session<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        block_on(async { work(&self.connect(false).await?).await })?
+        block_on(async { work(&self.connect(false).await?.0).await })?
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -81,9 +81,11 @@ impl Daemon {
     }
 
     async fn make<T>(&self, writes: bool, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
-        calls(&self.connect(writes).await?).await.map_err(|error| match error.kind() {
-            ErrorKind::Unauthenticated => {
-                anyhow!("{error}; set RANKWISE_TOKEN or pass --token-file")
+        let (client, token) = self.connect(writes).await?;
+        calls(&client).await.map_err(|error| match error.kind() {
+            ErrorKind::Unauthenticated => anyhow!("{error}; {token}"),
+            ErrorKind::Forbidden if error.to_string().contains("another key") => {
+                anyhow!("{error}, or you can copy rankwise/key from the data folder that wrote it")
             }
             // To a plain client, a TLS server looks like one that hangs up.
             ErrorKind::Unavailable if error.to_string().starts_with("lost") && !self.address().contains("https://") => {
@@ -93,7 +95,8 @@ impl Daemon {
         })
     }
 
-    async fn connect(&self, writes: bool) -> Result<Client> {
+    /// With what to say of its token, should that be refused.
+    async fn connect(&self, writes: bool) -> Result<(Client, String)> {
         let (settings, address) = (self.settings()?, self.address());
         let mut options = ConnectOptions::default();
         if let Some(path) = self.ca_file.as_ref().or(settings.ca_file.as_ref()) {
@@ -108,7 +111,7 @@ impl Daemon {
         if let Some(login) = identity::login() {
             client = client.with_login(&login)?;
         }
-        client = self.with_token(client, settings).await?;
+        let (mut client, token) = self.with_token(client, settings).await?;
         if let Some(user) = &self.for_user {
             client = client.for_user(user)?;
         }
@@ -116,32 +119,45 @@ impl Daemon {
         if writes && client.who_am_i().await.is_ok_and(|known| known.shared) {
             client = client.with_key(&identity::key()?)?;
         }
-        Ok(client)
+        Ok((client, token))
     }
 
-    async fn with_token(&self, client: Client, settings: &Settings) -> Result<Client> {
-        let given = self.token_file.as_deref().map(read_token).transpose()?;
-        if let Some(token) = given.or(variable("RANKWISE_TOKEN")).or(variable("RANKWISE_ADMIN_TOKEN")) {
-            return Ok(client.with_token(&token)?);
+    async fn with_token(&self, client: Client, settings: &Settings) -> Result<(Client, String)> {
+        let showing = |token: &str, source: &dyn std::fmt::Display| {
+            let shown = client.clone().with_token(token).with_context(|| format!("cannot use {source}"))?;
+            Ok((shown, format!("it was taken from {source}")))
+        };
+        if let Some(path) = &self.token_file {
+            return showing(&read_token(path)?, &path.display());
+        }
+        if let Some((token, name)) =
+            ["RANKWISE_TOKEN", "RANKWISE_ADMIN_TOKEN"].into_iter().find_map(|name| Some((variable(name)?, name)))
+        {
+            return showing(&token, &name);
         }
         // This host's token is never offered to another host. It may be left from another daemon, so it is tried first.
         let own = dirs::data_local_dir().map(|folder| folder.join(rankwise_proto::ADMIN_TOKEN_PATH));
         if let Some(path) = own.filter(|path| addresses(self.address()).all(is_this_host) && path.exists()) {
-            let admin = client.clone().with_token(&read_token(&path)?)?;
-            if !admin.who_am_i().await.is_err_and(|error| error.kind() == ErrorKind::Unauthenticated) {
+            let admin = showing(&read_token(&path)?, &path.display())?;
+            if !admin.0.who_am_i().await.is_err_and(|error| error.kind() == ErrorKind::Unauthenticated) {
                 return Ok(admin);
             }
         }
         // Nor does a configured token go to any daemon but the configured ones.
         let configured = settings.server.as_deref().unwrap_or(rankwise_proto::DEFAULT_ADDRESS);
-        match addresses(self.address()).all(|address| addresses(configured).any(|known| known == address)) {
-            true => Ok(settings.token()?.map_or(Ok(client.clone()), |token| client.with_token(&token))?),
-            false => Ok(client),
+        let is_configured =
+            addresses(self.address()).all(|address| addresses(configured).any(|known| known == address));
+        match (settings.has_token(), is_configured) {
+            (true, true) => showing(&settings.token()?, &"client.toml"),
+            (true, false) => {
+                Ok((client, format!("the token in client.toml goes only to {configured}, so pass --token-file")))
+            }
+            (false, _) => Ok((client, "set RANKWISE_TOKEN or pass --token-file".into())),
         }
     }
 }
 
-fn addresses(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn addresses(list: &str) -> impl Iterator<Item = &str> {
     let listed = list.split(|c: char| c.is_whitespace() || ",;".contains(c)).filter(|address| !address.is_empty());
     listed.map(|address| address.trim_start_matches("http://").trim_end_matches('/'))
 }

@@ -6,13 +6,10 @@ use anyhow::{Context, Result};
 
 use crate::connection::variable;
 
-/// With `-` for what a user's name cannot hold, such as the `@` before a domain.
 pub(crate) fn login() -> Option<String> {
     // The variable comes first, as a look-up in a directory service can hang.
     let name = variable("USER").or_else(|| whoami::username().ok())?;
-    let plain: String =
-        name.chars().map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' }).collect();
-    rankwise_api::names::user_name(&plain).is_ok().then_some(plain)
+    rankwise_api::names::user_of(&name).ok()
 }
 
 pub(crate) fn key() -> Result<String> {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -28,11 +28,45 @@ pub(crate) fn write(path: Option<&Path>, content: impl FnOnce(&mut dyn Write) ->
         }
         let usual = std::fs::Permissions::from_mode(0o666);
         let permissions = path.metadata().map_or(usual, |found| found.permissions());
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
+        let mut file = temporary_beside(path, permissions)?;
         fill(&mut file)?;
         file.persist(path).map(drop).map_err(|failed| failed.error)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file with secrets, which appears whole and on disk, or not at all.
+pub(crate) struct Private(tempfile::NamedTempFile, PathBuf);
+
+impl Private {
+    pub(crate) fn beside(path: &Path, mode: u32) -> Result<Self> {
+        let whole = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        anyhow::ensure!(!whole.exists() || whole.is_file(), "{} is no plain file", path.display());
+        let file = temporary_beside(&whole, std::fs::Permissions::from_mode(0o600));
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        // Set afterwards, as an admin's umask would keep a job token from its users.
+        file.as_file().set_permissions(std::fs::Permissions::from_mode(mode))?;
+        Ok(Self(file, whole))
+    }
+
+    pub(crate) fn file(&self) -> &std::fs::File {
+        self.0.as_file()
+    }
+
+    pub(crate) fn keep(self) -> Result<()> {
+        let Self(file, path) = self;
+        let kept = file.as_file().sync_all().and_then(|()| Ok(file.persist(&path)?));
+        kept.map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Its error leaves out the temporary name, which would only puzzle.
+fn temporary_beside(path: &Path, permissions: std::fs::Permissions) -> io::Result<tempfile::NamedTempFile> {
+    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path));
+    file.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("there is no such folder"),
+        kind => kind.into(),
+    })
 }
 
 pub(crate) fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {

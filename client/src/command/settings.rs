@@ -63,11 +63,16 @@ impl Settings {
         Ok(settings)
     }
 
-    pub(crate) fn token(&self) -> Result<Option<String>> {
-        let read = |token: &Token| match token {
-            Token::Given(secret) => Ok(secret.clone()),
-            Token::File(path) => read_token(path),
-        };
-        self.token.as_ref().map(read).transpose()
+    pub(crate) fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// Empty if there is none.
+    pub(crate) fn token(&self) -> Result<String> {
+        match &self.token {
+            Some(Token::File(path)) => read_token(path),
+            Some(Token::Given(secret)) => Ok(secret.clone()),
+            None => Ok(String::new()),
+        }
     }
 }

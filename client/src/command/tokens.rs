@@ -1,5 +1,7 @@
 //! `token`, `whoami` and `audit`.
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,13 +10,13 @@ use rankwise::v1;
 use serde_json::json;
 
 use crate::connection::{Daemon, duration};
-use crate::output::{headed_table, print, tell};
+use crate::output::{Private, headed_table, print, tell};
 
 /// Make, list, expire and revoke tokens
 #[derive(Subcommand)]
 #[command(after_help = "\
 Examples:
-  rankwise token create jobs --role user --shared > job-token
+  rankwise token create jobs --role user --shared --output /etc/rankwise/job-token
   rankwise token create slurm --role scheduler --lifetime 90d
   rankwise token expire slurm --after 1h
   rankwise token revoke slurm")]
@@ -35,6 +37,9 @@ pub(crate) enum TokenCommand {
         /// How long it works, such as 90d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = duration)]
         lifetime: Option<Duration>,
+        /// Write the secret to this file, which a failure leaves as it was. Only you can read it, unless it is --shared
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
     /// List the tokens
     List,
@@ -52,13 +57,24 @@ pub(crate) enum TokenCommand {
 impl TokenCommand {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         match self {
-            Self::Create { name, role, user, shared, lifetime } => {
+            Self::Create { name, role, user, shared, lifetime, output } => {
                 let lifetime_seconds = lifetime.map(|lifetime| lifetime.as_secs_f64());
                 let request =
                     v1::CreateTokenRequest { name, role, user: user.unwrap_or_default(), shared, lifetime_seconds };
+                // Made first, as a secret that cannot be written is lost.
+                let file = output
+                    .as_deref()
+                    .map(|path| Private::beside(path, if shared { 0o644 } else { 0o600 }))
+                    .transpose()?;
                 let made = daemon.write(async |client| client.create_token(request).await)?;
-                print(&made, json, |made| made.secret.clone())?;
-                tell("Keep this secret now: the daemon has only its hash.");
+                match file {
+                    Some(file) => {
+                        writeln!(file.file(), "{}", made.secret).map_err(Into::into).and_then(|()| file.keep())?
+                    }
+                    None => print(&made, json, |made| made.secret.clone())?,
+                }
+                let expiry = made.token.as_ref().map(end).unwrap_or_default();
+                tell(&format!("Keep this secret: the daemon has only its hash. It expires: {expiry}."));
                 Ok(())
             }
             Self::List => {
@@ -100,7 +116,7 @@ pub(crate) fn who_am_i(daemon: &Daemon, json: bool) -> Result<()> {
     })
 }
 
-/// List who wrote what, from the newest write down
+/// List who wrote what, from the last write down; what was restored keeps its first time
 #[derive(clap::Args)]
 pub(crate) struct Audit {
     /// At most so many writes
@@ -126,8 +142,16 @@ impl Audit {
         let row = |entry: &v1::AuditEntry| {
             let v1::Version { name, version, created, author, deleted, summary } =
                 entry.version.clone().unwrap_or_default();
-            let (what, content) =
-                (format!("{} {name}@{version}", entry.kind), if deleted { "deleted".into() } else { summary });
+            let (what, content) = (
+                format!("{} {name}@{version}", entry.kind),
+                if !deleted {
+                    summary
+                } else if entry.kind == "token" {
+                    "revoked".into()
+                } else {
+                    "deleted".into()
+                },
+            );
             [created, author, entry.token.clone(), entry.peer.clone(), entry.request_id.clone(), what, content]
         };
         let header = ["WRITTEN", "BY", "TOKEN", "FROM", "REQUEST", "WHAT", "CONTENT"];

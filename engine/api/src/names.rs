@@ -52,6 +52,11 @@ pub fn user_name(text: &str) -> Result<&str, Error> {
     if text.starts_with('_') && is_plain(text) { Ok(text) } else { plain_name(text, "user") }
 }
 
+/// The user with this login. A directory service's `@` or `\` becomes `-`, and so does all else that no name holds.
+pub fn user_of(login: &str) -> Result<String, Error> {
+    user_name(&login.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-")).map(String::from)
+}
+
 /// A profile's `NAME`, `USER:NAME`, or `:NAME` for the site's, whose owner is empty.
 pub fn owned_name(text: &str) -> Result<(Option<&str>, &str), Error> {
     let (owner, name) = text.split_once(OWNER_SIGN).map_or((None, text), |(owner, name)| (Some(owner), name));

@@ -10,6 +10,7 @@ use crate::network::{USUALLY_LISTED, loads_of};
 use crate::{Cluster, Control, Error, Traffic, invalid, needs, write_tsv};
 
 const MOST_GROUPS: usize = 128;
+const MOST_OUTLINED: usize = 64;
 
 /// A request and its reply, on the machine that they were for.
 #[derive(Clone, Copy)]
@@ -56,6 +57,8 @@ impl Placed<'_> {
                 groups: groups as u32,
                 default_bytes: between_groups(traffic, &default, groups),
                 placed_bytes: between_groups(traffic, placement, groups),
+                default_node_ranks: node_ranks(&default),
+                placed_node_ranks: node_ranks(placement),
                 shares: self.reply.shares.clone(),
                 links_note: links.as_ref().err().map(Error::to_string).unwrap_or_default(),
                 links: links.ok(),
@@ -81,6 +84,17 @@ impl Placed<'_> {
             wanted.map(|file| file.content.into()).ok_or_else(no_part)
         })
     }
+}
+
+fn node_ranks(placement: &Placement) -> Vec<u32> {
+    let mut counts = std::collections::BTreeMap::new();
+    for at in placement.locations() {
+        *counts.entry(at.node).or_default() += 1;
+        if counts.len() > MOST_OUTLINED {
+            return Vec::new();
+        }
+    }
+    counts.into_values().collect()
 }
 
 fn between_groups(traffic: &Traffic, placement: &Placement, groups: usize) -> Vec<f64> {

@@ -22,9 +22,9 @@ pub(crate) fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) 
     html! { ul.legend { @for (name, colour) in entries { li { i style={ "background:" (colour) } {} (name) } } } }
 }
 
-pub(crate) fn scale(low: &str, what: &str, high: &str) -> Markup {
+pub(crate) fn scale(colours: &[&str], low: &str, what: &str, high: &str) -> Markup {
     html! {
-        div.scale { @for colour in SCALE { i style={ "background:" (colour) } {} } }
+        div.scale { @for colour in colours { i style={ "background:" (colour) } {} } }
         div.ends { span { (low) } span { (what) } span { (high) } }
     }
 }
@@ -65,20 +65,18 @@ impl<const N: usize> Columns<'_, N> {
         let highest = self.periods.iter().flat_map(|period| period.1).fold(0.0, f64::max);
         let (top, slot) = (round_up(highest.max(self.least_top)), 1.0 / self.periods.len() as f64);
         let y = |value: f64| HEIGHT * (1.0 - value.max(0.0) / top);
-        let clock = if self.step_seconds >= 10_800 {
-            5..10
-        } else if self.periods.len() as u32 * self.step_seconds < 600 {
-            11..19
-        } else {
-            11..16
+        // A tick marks the start of a period, at a round time of day, or of every few days.
+        let window = self.step_seconds * self.periods.len() as u32;
+        let every =
+            [30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200].into_iter().find(|every| 7 * every > window);
+        let is_tick = |start: &str| second_of_day(start).is_multiple_of(every.unwrap_or(86_400));
+        let ticks: Vec<_> = self.periods.iter().enumerate().filter(|(_, period)| is_tick(period.0)).collect();
+        let ticks = ticks.iter().copied().step_by(ticks.len().div_ceil(7).max(1)).enumerate();
+        let clock = match every {
+            None => 5..10,
+            Some(30) => 11..19,
+            Some(_) => 11..16,
         };
-        let ticks = self
-            .periods
-            .iter()
-            .enumerate()
-            .rev()
-            .step_by(if self.periods.len() > 36 { 12 } else { self.periods.len().div_ceil(6).max(1) })
-            .enumerate();
         html! {
             @if N > 1 { (legend(self.kinds)) }
             figure.plot { svg width="100%" height=(HEIGHT) role="img" aria-label={ (self.measure) " over time; the highest is " ((self.label)(highest)) } {
@@ -96,12 +94,18 @@ impl<const N: usize> Columns<'_, N> {
                     }
                 }
                 @for (nth, (at, (start, _))) in ticks {
-                    text.minor[nth % 2 == 1] x=(share((at as f64 + 0.5) * slot)) y=(HEIGHT + 18.0) text-anchor="middle" { (start.get(clock.clone()).unwrap_or_default()) }
+                    line.grid x1=(share(at as f64 * slot)) x2=(share(at as f64 * slot)) y1=(HEIGHT) y2=(HEIGHT + 5.0) {}
+                    text.minor[nth % 2 == 1] x=(share(at as f64 * slot)) y=(HEIGHT + 18.0) text-anchor="middle" { (start.get(clock.clone()).unwrap_or_default()) }
                 }
                 text x="50%" y=(HEIGHT + 37.0) text-anchor="middle" { "Time (UTC), in periods of " (period(self.step_seconds)) }
             } }
         }
     }
+}
+
+/// Of a time in RFC 3339 form.
+fn second_of_day(moment: &str) -> u32 {
+    moment.get(11..19).unwrap_or_default().split(':').fold(0, |sum, part| 60 * sum + part.parse().unwrap_or(0))
 }
 
 pub(crate) fn period(seconds: u32) -> String {

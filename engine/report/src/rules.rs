@@ -39,7 +39,7 @@ pub fn rule_set(
             a href={ (address) "?collective=" (in_url(name)) } aria-current=[(*name == map.collective).then_some("true")] { (name) }
         } }
         @if map.rows.is_empty() { (empty("The set has no rules.")) } @else { (draw(map)) }
-        @if map.coarse { p.note { "The set changes at more sizes than are drawn. " code { "rankwise rules get" } " has them all." } }
+        @if map.coarse { p.note { span.badge.warning { "partial" } " The choice also depends on sizes or facts that are not drawn." } }
     };
     let others: Vec<_> = versions.iter().filter(|other| !other.deleted && other.version != set.version).collect();
     let from = diff.and_then(|diff| Some(diff.as_ref().ok()?.from_version));
@@ -56,10 +56,10 @@ pub fn rule_set(
         }
     };
     let body = html! {
-        p.lead { "Version " (set.version) ": " (set.summary) ". Uploaded as " (set.format) "." }
+        p.lead { "Version " (set.version) ": " (set.summary) ". Uploaded as " (set.format) ". " a href={ (address) "/file" } { "Read all its rules." } }
         (section("Algorithm by size", "For contiguous blocks of a power of two, root 0, and several ranks on each of several nodes.", choices))
         (section("Warnings", "", findings(&set.findings)))
-        (section("Difference between versions", "", changes))
+        (section("Difference between versions", "comm_size is in ranks, data_size is the bytes in one rank's block, and size_key the bytes by which Open MPI looks up.", changes))
         (history(ROOT, versions, set.version))
     };
     Page::new(ROOT, &set.name, body)
@@ -82,7 +82,7 @@ fn draw(map: &v1::RuleMap) -> Markup {
         .scan(0, |top, band| Some((std::mem::replace(top, *top + band.len() * ROW_HEIGHT), band)));
     html! {
         (legend(algorithms.iter().map(|&name| kind(name))))
-        div.scroll role="region" aria-label="The map" tabindex="0" { figure.plot.wide {
+        div.scroll role="region" aria-label="The map" tabindex="0" { figure.plot style="min-width:25rem" {
             svg width="100%" height=(height) role="img" aria-label={ "The algorithm of " (map.collective) " over communicator and message size" } {
                 text x="-60" y="-12" { "Ranks in the communicator" }
                 @for (at, row) in rows.iter().enumerate() { text x="-8" y=(at * ROW_HEIGHT + 17) text-anchor="end" { (count(row.comm_size)) } }
@@ -100,7 +100,7 @@ fn draw(map: &v1::RuleMap) -> Markup {
                     }
                 } }
                 @for power in (0..=30).step_by(5) {
-                    text x=(share(f64::from(power) / POWERS)) y=(height + 18) text-anchor=(if power == 30 { "end" } else { "middle" }) { (bytes(f64::from(power).exp2())) }
+                    text.minor[power % 10 == 5] x=(share(f64::from(power) / POWERS)) y=(height + 18) text-anchor=(if power == 30 { "end" } else { "middle" }) { (bytes(f64::from(power).exp2())) }
                 }
                 text x="50%" y=(height + 37) text-anchor="middle" { "Bytes in one rank's block" }
             }

@@ -12,7 +12,7 @@ pub(crate) use admin_token::data_path;
 use anyhow::ensure;
 use axum::http::{HeaderMap, header};
 pub(crate) use caller::{Admin, Caller, Origin, Role};
-use rankwise_api::names::user_name;
+use rankwise_api::names::user_of;
 use rankwise_proto::{Access, KEY_HEADER, LOGIN_HEADER, USER_HEADER};
 pub(crate) use rates::Turn;
 use subtle::ConstantTimeEq;
@@ -78,7 +78,7 @@ impl Policy {
     ) -> Result<Caller> {
         let user_in = |name: &str| {
             let text = headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-            let checked = text.map(|text| user_name(&text).map(String::from)).transpose();
+            let checked = text.map(|text| user_of(&text)).transpose();
             checked.map_err(|error| Kind::Invalid.because(format!("the {name} header: {error}")))
         };
         let mut caller = match secret.map(digest) {

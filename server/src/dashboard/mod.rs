@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use rankwise_api::{DescribedMachine, Traffic};
 use rankwise_proto::{Access, v1};
@@ -32,6 +32,7 @@ pub(crate) fn router(service: Arc<Service>, has_tls: bool) -> Router {
     let sign_in = async move |service, request| session::sign_in(service, request, has_tls).await;
     Router::new()
         .route("/", get(overview))
+        .route("/ui", get(async || Redirect::to("/")))
         .route("/ui/machines", get(machines))
         .route("/ui/machines/{name}", get(machine))
         .route("/ui/placements", get(placements))
@@ -39,6 +40,7 @@ pub(crate) fn router(service: Arc<Service>, has_tls: bool) -> Router {
         .route("/ui/placements/{name}/file", get(download))
         .route("/ui/rule-sets", get(rule_sets))
         .route("/ui/rule-sets/{name}", get(rule_set))
+        .route("/ui/rule-sets/{name}/file", get(rule_file))
         .route("/ui/place", get(place::form).post(place::submit))
         .route("/ui/api", get(reference))
         .route("/ui/sign-in", get(async |Who(caller)| show(&caller, report::sign_in(None))).post(sign_in))
@@ -51,7 +53,7 @@ pub(crate) fn access(method: &Method, path: &str) -> Option<Access> {
     Some(match path {
         "/ui/sign-in" | "/ui/sign-out" => Access::Probe,
         "/ui/place" if method == Method::POST => Access::Work,
-        _ if path == "/" || path.starts_with("/ui/") => Access::Read,
+        _ if path == "/" || path == "/ui" || path.starts_with("/ui/") => Access::Read,
         _ => return None,
     })
 }
@@ -190,6 +192,10 @@ async fn rule_set(State(service): Shared, Who(caller): Who, Url(view): Url<RuleV
         false => None,
     };
     Ok(show(&caller, report::rule_set(&set, &map, &history, diff.as_ref())))
+}
+
+async fn rule_file(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Response> {
+    Ok(plain_file(service.native_rule_file(&request.name).await?))
 }
 
 /// The names that the form offers.

@@ -57,7 +57,7 @@ fn place_request(given: &BTreeMap<String, String>) -> Result<v1::PlaceRequest> {
     let field = |name: &str| given.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
     let number = |name: &str| {
         let unreadable = |text: &str| {
-            Kind::Invalid.because(format!("{} is {}, and no whole number", name.replace('_', " "), quoted(text)))
+            Kind::Invalid.because(format!("{} must be a whole number, not {}", name.replace('_', " "), quoted(text)))
         };
         field(name).map(|text| text.parse().map_err(|_| unreadable(&text))).transpose()
     };

@@ -143,6 +143,14 @@ impl Service {
         Ok(self.find::<TaggedRules>(reference).await?.to_reply())
     }
 
+    /// For a person to read, so it counts as no fetch.
+    pub(crate) async fn native_rule_file(&self, reference: &str) -> Result<v1::File> {
+        let Found { document, version, .. } = self.find::<TaggedRules>(reference).await?;
+        let target = document.rules.target(&v1::RuleFileRequest { format: "native".into(), ..Default::default() })?;
+        let content = self.files.get(document, None, target, &self.reads).await?.into();
+        Ok(v1::File { content, content_type: "text/plain".into(), version })
+    }
+
     pub(crate) async fn map_rule_set(&self, request: v1::RuleMapRequest) -> Result<v1::RuleMap> {
         let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
         self.drawn(move || Ok(v1::RuleMap { version, ..rules::map(document.rules.set(), &request.collective)? })).await

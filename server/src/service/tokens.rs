@@ -1,7 +1,7 @@
 //! The operations on tokens. Each is a document, so replicas, the audit log and backups treat it like any other.
 
 use prost::Message;
-use rankwise_api::names::{plain_name, user_name};
+use rankwise_api::names::{plain_name, user_of};
 use rankwise_api::precondition::{Precondition, Tags};
 use rankwise_api::quoted;
 use rankwise_proto::v1;
@@ -26,20 +26,15 @@ impl Service {
         let unknown = || Kind::Invalid.because(format!("the role is {}; it must be one of: {roles}", quoted(&role)));
         let role = Role::named(&role).ok_or_else(unknown)?;
         let user = match (role, user.as_str(), shared) {
-            (Role::User, "", false) => name.as_str(),
-            (Role::User, user, false) => user_name(user)?,
-            (Role::User, "", true) | (_, "", false) => "",
+            (Role::User, "", false) => name.clone(),
+            (Role::User, user, false) => user_of(user)?,
+            (Role::User, "", true) | (_, "", false) => String::new(),
             (Role::User, ..) => return Err(Kind::Invalid.because("a shared token is every user's; give no `user`")),
             _ => return Err(Kind::Invalid.because("`user` and `shared` are only for the role user")),
         };
         let (secret, expires_ms) = (new_secret(), lifetime_seconds.map(after).transpose()?);
-        let record = v1::TokenRecord {
-            sha256: digest(&secret).into(),
-            role: role.name().into(),
-            user: user.into(),
-            shared,
-            expires_ms,
-        };
+        let record =
+            v1::TokenRecord { sha256: digest(&secret).into(), role: role.name().into(), user, shared, expires_ms };
         let is_new = Precondition { if_match: None, if_none_match: Some(Tags::Any) };
         let version =
             self.write_token(admin, &name, Some(&record), &is_new).await.map_err(|error| match error.kind() {

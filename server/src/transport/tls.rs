@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -54,7 +54,13 @@ fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let config = builder.with_no_client_auth().with_single_cert(certificates, private);
-    let mut config = config.with_context(|| format!("{} does not go with {}", key.display(), chain.display()))?;
+    let mut config = config.map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => anyhow!("{} does not go with {}", key.display(), chain.display()),
+        rustls::Error::InvalidCertificate(_) => {
+            anyhow!("{} is no X.509 version 3 certificate; it needs a subjectAltName", chain.display())
+        }
+        other => anyhow!("cannot use {}: {other}", key.display()),
+    })?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }

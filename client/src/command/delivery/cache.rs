@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 pub(super) struct Cache {
     folder: PathBuf,
-    note: PathBuf,
+    /// One for each replica, so that the copy outlasts a change to their list.
+    notes: Vec<PathBuf>,
 }
 
 pub(super) struct Cached {
@@ -29,15 +30,19 @@ fn digest(text: &str) -> String {
 }
 
 impl Cache {
-    /// `asked` holds all that decides which file the daemon gives.
-    pub(super) fn new(folder: &Path, asked: &str) -> Result<Self> {
+    /// Each of `asked` holds one daemon, and all that decides which file it gives.
+    pub(super) fn new(folder: &Path, asked: impl Iterator<Item = String>) -> Result<Self> {
         let folder = std::path::absolute(folder).context("cannot use the cache folder")?;
-        Ok(Self { note: folder.join(format!("{}.last", digest(asked))), folder })
+        Ok(Self { notes: asked.map(|asked| folder.join(format!("{}.last", digest(&asked)))).collect(), folder })
     }
 
     /// `None` if there is none, or it is damaged.
     pub(super) fn last(&self) -> Option<Cached> {
-        let note = std::fs::read_to_string(&self.note).ok()?;
+        self.notes.iter().find_map(|note| self.noted_in(note))
+    }
+
+    fn noted_in(&self, note: &Path) -> Option<Cached> {
+        let note = std::fs::read_to_string(note).ok()?;
         let [name, library, reference, etag] = note.split_whitespace().collect::<Vec<_>>()[..] else { return None };
         let path = self.path(name);
         let content = std::fs::read_to_string(&path).ok().filter(|content| digest(content) == name)?;
@@ -59,12 +64,13 @@ impl Cache {
             self.write(&path, &content).with_context(|| format!("cannot write to {}", self.folder.display()))?;
         }
         // Without the note, only a later start with no daemon loses out.
-        let _ = self.write(&self.note, &format!("{name} {} {reference} {}\n", file.library, file.etag));
+        let note = format!("{name} {} {reference} {}\n", file.library, file.etag);
+        self.notes.iter().for_each(|path| drop(self.write(path, &note)));
         Ok(Cached { path, content, library: Library::parse(&file.library)?, reference, etag: file.etag })
     }
 
     pub(super) fn forget(&self) {
-        let _ = std::fs::remove_file(&self.note);
+        self.notes.iter().for_each(|note| drop(std::fs::remove_file(note)));
     }
 
     fn path(&self, digest: &str) -> PathBuf {

@@ -67,9 +67,11 @@ impl Delivery {
             (Instant::now(), matches!(source, Source::Machine(_)), self.max_comm_size);
         let (Source::RuleSet(name) | Source::Machine(name)) = source;
         let mpirun = launch.mpirun().map(|mpirun| (mpirun, std::env::var_os("PATH")));
-        let asked = format!("{:?}", (daemon.address(), is_machine, &name, max_comm_size, self.library.ok_or(mpirun)));
+        let of_daemon =
+            |address| format!("{:?}", (address, is_machine, &name, max_comm_size, self.library.ok_or(&mpirun)));
+        let asked = crate::connection::addresses(daemon.address()).map(of_daemon);
         let folder = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")));
-        let cache = Cache::new(&folder.context("cannot find your cache folder; give --cache")?, &asked)?;
+        let cache = Cache::new(&folder.context("cannot find your cache folder; give --cache")?, asked)?;
         let cached = cache.last();
         let library =
             match (self.library.map_or_else(|| launch.library(LAUNCHER_PATIENCE), |given| Ok(Some(given))), &cached) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rankwise_proto::v1;
-use rankwise_rules::{Collective, Graph, MOST_RANKS, Param, RuleSet};
+use rankwise_rules::{Collective, Condition, Graph, MOST_RANKS, Param, RuleSet};
 
 use super::{native, query};
 use crate::{Error, invalid};
@@ -12,6 +12,7 @@ const MOST_ROWS: usize = 48;
 const LARGEST_BYTES: u64 = 1 << 30;
 /// A row is tried at no more sizes than these, beside the powers of two.
 const MOST_BOUNDS: usize = 512;
+const SIZES: [Param; 4] = [Param::DataSize, Param::Count, Param::TotalSize, Param::SizeKey];
 
 /// An empty `collective` is the set's first.
 pub fn map(set: &RuleSet, collective: &str) -> Result<v1::RuleMap, Error> {
@@ -23,9 +24,13 @@ pub fn map(set: &RuleSet, collective: &str) -> Result<v1::RuleMap, Error> {
     let Some(shown) = shown else { return Ok(v1::RuleMap::default()) };
     let (mut map, graph) =
         (v1::RuleMap { collective: shown.to_string(), collectives, ..Default::default() }, set.graph(shown));
-    let bounds = [Param::DataSize, Param::Count, Param::TotalSize, Param::SizeKey].map(|param| bounds_of(graph, param));
+    let bounds = SIZES.map(|param| bounds_of(graph, param));
     let comm_sizes = communicator_sizes(graph);
-    map.coarse = comm_sizes.len() > MOST_ROWS || bounds.iter().flatten().count() > MOST_BOUNDS;
+    let is_hidden = |condition: &Condition| condition.param != Param::CommSize && !SIZES.contains(&condition.param);
+    map.coarse = comm_sizes.len() > MOST_ROWS
+        || bounds.iter().flatten().count() > MOST_BOUNDS
+        || bounds.iter().flatten().any(|&bound| bound as u64 >= LARGEST_BYTES)
+        || graph.into_iter().flat_map(Graph::rules).flat_map(|rule| &rule.conditions).any(is_hidden);
     for &comm_size in comm_sizes.iter().step_by(comm_sizes.len().div_ceil(MOST_ROWS)) {
         let ranks = i64::from(comm_size);
         let in_bytes = |key: &i64| [*key, key / ranks, shown.data_size(ranks, *key)];

@@ -81,13 +81,12 @@ fn tori(cluster: &Cluster, from: &str) -> Markup {
 }
 
 fn inside(kind: &v1::NodeSummary) -> Markup {
-    let levels: Vec<_> = kind.levels.iter().map(|level| format!("{} × {}", level.count, level.name)).collect();
+    let levels: Vec<_> = kind.levels.iter().map(|level| counted(level.count, &level.name)).collect();
     let outer = kind.levels.first().filter(|_| kind.levels.len() > 1).map_or(1, |level| level.count.max(1));
     // Uneven levels are not drawn as if they were even.
     let groups = if kind.cores.is_multiple_of(outer) { outer } else { 1 };
     html! {
-        p { strong { (counted(kind.node_count, "node")) } " of " (counted(kind.cores, "core")) " and " (counted(kind.cpus, "CPU"))
-            @if levels.len() > 1 { ": " (levels.join(", ")) }
+        p { strong { (counted(kind.node_count, "node")) } ", each with " @if levels.is_empty() { "1 core" } @else { (levels.join(", ")) } " and " (counted(kind.cpus, "CPU")) " in all"
             @if kind.reserved_cores > 0 { "; " (kind.reserved_cores) " reserved" }
             @if !kind.hosts.is_empty() { " (" (tree::clipped(&kind.hosts, 120)) ")" }
         }

@@ -47,6 +47,8 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
         .map(|(own, at)| if own.wraps { own.extent / 2 } else { at.max(own.extent - 1 - at) })
         .sum::<u32>()
         .max(1);
+    let shade = |hops: u32| SCALE[((SCALE.len() - 1) as f64 * f64::from(hops) / f64::from(farthest)).round() as usize];
+    let shades: Vec<_> = if farthest < 12 { (0..=farthest).map(shade).collect() } else { SCALE.into() };
     let axis = |d: usize| {
         format!("dimension {d} ({}{})", dimensions[d].extent, if dimensions[d].wraps { ", wraps" } else { "" })
     };
@@ -54,6 +56,7 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
         p.note {
             "Across: " (axis(across)) ". " @if let Some(down) = down { "Down: " (axis(down)) ". " }
             "A square is a node, the outlined one is " (machine.host_name(origin)) ", and a hop costs " (torus.hop_cost()) ". "
+            @if machine.hosts().count() < torus.node_count() { "A grey square is a place with no node. " }
             @if shown * width * height < torus.node_count() { "The " (count(shown * width * height)) " of " (count(torus.node_count())) " places round it are shown." }
         }
         div.slices style={ "--width:" ((width * 14).max(104)) "px" } { @for corner in (first..first + shown).map(corner) {
@@ -64,16 +67,16 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
                     @for (y, row) in rows.clone().enumerate() { @for (x, column) in columns.clone().enumerate() {
                         @let node = NodeId(corner + column * torus.stride(across) + down.map_or(0, |d| row * torus.stride(d)));
                         @let is_host = machine.hosts().index(node).is_some();
-                        @let colour = SCALE[((SCALE.len() - 1) as f64 * f64::from(hops(node)) / f64::from(farthest)).round() as usize];
+                        @let colour = shade(hops(node));
                         rect x=(x) y=(y) width="0.9" height="0.9" rx="0.12" fill=(if is_host { colour } else { "#eef1f5" })
                             stroke=[(node == origin).then_some("#17212b")] stroke-width=[(node == origin).then_some("0.12")] {
                             title { @if is_host { (machine.host_name(node)) ": " (counted(hops(node), "hop")) } @else { "no node" } }
                         }
                     } }
                 }
-                figcaption { "(" (place) ")" }
+                @if !order.is_empty() { figcaption { "(" (place) ")" } }
             }
         } }
-        (scale("0", "hops", &farthest.to_string()))
+        (scale(&shades, "0", "hops", &farthest.to_string()))
     }
 }

@@ -135,7 +135,7 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
             count(members.len() as u32)
         };
         let name = if row > 0 {
-            format!("level {}", row + 1)
+            format!("level {row}")
         } else if graph.blocks {
             "blocks".into()
         } else {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 use rankwise_proto::v1;
 
-use crate::chart::{SCALE, scale, share};
+use crate::chart::{RED, SCALE, scale, share};
 use crate::page::{empty, section};
 use crate::words::{bytes, count};
 
@@ -20,7 +20,11 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
     let least = cells().fold(most / 2.0, f64::min).max(most / WIDEST_RANGE);
     let shade =
         |bytes: f64| (((bytes / least).ln() / (most / least).ln() * SCALE.len() as f64) as usize).min(SCALE.len() - 1);
-    let map = |name: &str, cells: &[f64]| {
+    let map = |name: &str, cells: &[f64], nodes: &[u32]| {
+        let unit = groups as f64 / f64::from(ranks.max(1));
+        let boxes = nodes.iter().scan(0.0, |start, &ranks| {
+            Some((std::mem::replace(start, *start + unit * f64::from(ranks)), unit * f64::from(ranks)))
+        });
         // One path for each colour keeps the page small.
         let mut paths = SCALE.map(|_| String::new());
         for (at, &bytes) in cells.iter().enumerate().filter(|&(_, &bytes)| bytes > 0.0) {
@@ -31,6 +35,7 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
             div.heat { div {
                 svg viewBox={ "0 0 " (groups) " " (groups) } shape-rendering="crispEdges" role="img" aria-label={ (name) ": the bytes between groups of ranks" } {
                     @for (path, colour) in paths.iter().zip(SCALE).filter(|(path, _)| !path.is_empty()) { path d=(path) fill=(colour) {} }
+                    @for (start, side) in boxes { rect x=(start) y=(start) width=(side) height=(side) fill="none" stroke=(RED) stroke-width="1.5" vector-effect="non-scaling-stroke" {} }
                 }
                 (axes(ranks))
             } }
@@ -41,12 +46,16 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
     } else {
         String::new()
     };
+    let reading = match picture.placed_node_ranks.is_empty() {
+        true => "Traffic on the diagonal stays within a node or a few.",
+        false => "What lies in an outlined square stays within a node.",
+    };
     let note = format!(
-        "Ranks stand in the order of the cores that they run on. Traffic near the diagonal stays within a node or between near ones.{grouping}"
+        "Ranks stand in the order of the cores that they run on, and the two orders may use different nodes. {reading}{grouping}"
     );
     let body = html! {
-        div.pair { (map("Default order", &picture.default_bytes)) (map("This placement", &picture.placed_bytes)) }
-        (scale(&format!("≤ {}", bytes(least)), "in a cell, log scale", &bytes(most)))
+        div.pair { (map("Default order", &picture.default_bytes, &picture.default_node_ranks)) (map("This placement", &picture.placed_bytes, &picture.placed_node_ranks)) }
+        (scale(&SCALE, &format!("≤ {}", bytes(least)), "in a cell, log scale", &bytes(most)))
     };
     section(title, &note, body)
 }

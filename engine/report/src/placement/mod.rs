@@ -7,7 +7,7 @@ pub use downloads::Downloads;
 use maud::{Markup, Render, html};
 use rankwise_proto::v1;
 
-use crate::chart::{BLUE, GREY, Kind, bars};
+use crate::chart::{BLUE, GREEN, GREY, Kind, bars};
 use crate::page::{Page, empty, in_url, section, table, tiles};
 use crate::words::{amount, bytes, count, counted, moment, percent, saving, seconds};
 
@@ -29,7 +29,8 @@ fn machine_of(summary: &v1::PlacementSummary) -> String {
 fn gap(summary: &v1::PlacementSummary) -> String {
     match summary.cost / summary.lower_bound - 1.0 {
         _ if summary.optimal => "optimal".into(),
-        gap if gap.is_finite() => percent(gap),
+        gap @ 1.0..1e9 => format!("{:.1} ×", gap + 1.0),
+        gap if gap.is_finite() => format!("+{}", percent(gap)),
         _ => "unknown".into(),
     }
 }
@@ -52,7 +53,7 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
     };
     table(
         "Placements",
-        ["Job", "Machine", "#Ranks", "#Saved", "#Above bound", "#Took", "When (UTC)", "Caller"],
+        ["Job", "Machine", "#Ranks", "#Saved", "#Against bound", "#Took", "When (UTC)", "Caller"],
         placements.iter().map(row),
     )
 }
@@ -68,11 +69,12 @@ pub fn placements(list: &v1::PlacementList) -> Page {
 
 pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let own = &record.summary.clone().unwrap_or_default();
-    let costs = [("default order", own.default_cost), ("this placement", own.cost), ("lower bound", own.lower_bound)];
+    let (kinds, costs) =
+        ([ORDERS[0], ORDERS[1], ("lower bound", GREEN)], [own.default_cost, own.cost, own.lower_bound]);
     let costs = section(
         "Cost and the bound",
         "Cost is bytes times distance. No placement beats the bound, which may itself be out of reach. This is no measured speed-up.",
-        bars([("cost", BLUE)], &costs.map(|(name, cost)| (name.into(), [cost])), amount),
+        bars(kinds, &[("cost".into(), costs)], amount),
     );
     let body = html! {
         p.lead {
@@ -83,7 +85,7 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
         }
         (tiles(&[
             ("Communication saved", percent(saving(own.cost, own.default_cost)), "of the default order's cost".into()),
-            ("Gap to the bound", gap(own), if own.optimal { "no placement costs less" } else { "above the lower bound" }.into()),
+            ("Gap to the bound", gap(own), if own.optimal { "no placement costs less" } else { "the bound may be out of reach" }.into()),
             ("Cost", amount(own.cost), format!("against {} by default", amount(own.default_cost))),
             ("Mapper", own.algorithm.clone(), match (own.seconds > 0.0, own.time_limit_reached) {
                 (_, true) => "ended by the time limit".into(),
@@ -131,5 +133,9 @@ fn busiest_links(picture: &v1::TrafficPicture) -> Markup {
         ("mean link in use".into(), [default.mean_bytes, placed.mean_bytes]),
     ];
     let body = html! { (bars(ORDERS, &rows, bytes)) div.pair { (side(default, ORDERS[0])) (side(placed, ORDERS[1])) } };
-    section("Busiest links", "The bytes on each directed link, under the network's fixed routes.", body)
+    section(
+        "Busiest links",
+        "The bytes on each directed link, under the network's fixed routes. On a torus, 1+ is upwards along dimension 1.",
+        body,
+    )
 }
