@@ -1,8 +1,5 @@
 //! Rule sets and their versions, over REST and through the client library.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
-
 use rankwise::{Client, ErrorKind, v1};
 use serde_json::{Value, json};
 
@@ -224,12 +221,8 @@ async fn the_library_holds_a_set_and_decides_without_allocating() {
 fn decisions_and_fetches_go_on_while_the_database_is_locked() {
     let daemon = Daemon::start(Store::Postgres);
     daemon.put(SITE, always_bcast(3));
-    let mut psql = std::process::Command::new("psql");
-    let mut psql = psql.arg(&daemon.database_url).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    writeln!(psql.stdin.as_ref().unwrap(), "BEGIN; LOCK TABLE documents, clock;").unwrap();
-    assert!(BufReader::new(psql.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "LOCK TABLE"));
+    let _lock = TableLock::on(&daemon.database_url, "documents, clock");
     daemon.send(&format!("GET {SITE}/history"), &[("request-timeout", "0.2")], "").refused(504, "deadline");
     assert_eq!(bcast(&daemon, "site")["decisions"][0]["algorithm"], "pipeline");
     assert_eq!(daemon.get(&format!("{SITE}?format=ompi-json"))["collectives"]["bcast"][0]["rules"][0]["alg"], 3);
-    psql.wait().unwrap();
 }

@@ -175,6 +175,31 @@ async fn the_queue_and_streamed_placements_are_counted() {
 }
 
 #[test]
+fn a_list_has_the_records_that_are_still_being_written() {
+    let daemon = Daemon::start(Store::Postgres);
+    let place = || daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
+    let stored = place();
+    daemon.get(&format!("/v1/placements/{}", id(&stored)));
+    let lock = TableLock::on(&daemon.database_url, "placement_details");
+    let placed = [stored, place(), place(), place()];
+    let listed = || {
+        let first = daemon.get("/v1/placements?page_size=2");
+        let rest = daemon.get(&format!("/v1/placements?page_token={}", first["next_page_token"].as_str().unwrap()));
+        [first, rest]
+            .iter()
+            .flat_map(|page| page["placements"].as_array().unwrap())
+            .map(id)
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    let newest_first: Vec<_> = placed.iter().rev().map(id).collect();
+    assert_eq!(listed(), newest_first);
+    drop(lock);
+    assert_eq!(daemon.get(&format!("/v1/placements/{}", id(&placed[3])))["placement"], placed[3]);
+    assert_eq!(listed(), newest_first);
+}
+
+#[test]
 fn records_and_counts_wait_for_a_store_that_is_away() {
     let postgres = Postgres::new();
     let daemon = Daemon::on(Home::new(), &postgres.url(), &[]);

@@ -15,8 +15,7 @@ use crate::time;
 
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 const REPORTS_BETWEEN_PRUNINGS: u64 = 120;
-/// For this daemon's records to reach the store: before a list, and before giving up on one that is asked for.
-const LIST_PATIENCE: Duration = Duration::from_secs(1);
+/// For a record of this daemon's that is asked for to reach the store.
 const RECORD_PATIENCE: Duration = Duration::from_secs(30);
 /// A record of this age may still be on its way from another daemon.
 const YOUNG: Duration = Duration::from_secs(2);
@@ -41,7 +40,7 @@ impl Service {
     /// Saves what is still in memory, as the daemon stops.
     pub(crate) async fn sign_off(&self) {
         if self.report().await.is_ok() {
-            self.recorder.settle(RECORD_PATIENCE).await;
+            self.recorder.settle(None).await;
             let _ = self.catalog.store.forget_daemon(&self.identity.name).await;
         }
     }
@@ -98,10 +97,14 @@ impl Service {
             "" => "g",
             token => age_of(token).map(|_| token).ok_or_else(|| bad_token(token))?,
         };
-        self.recorder.settle(LIST_PATIENCE).await;
         let size = page_size(request.page_size);
-        let rows = self.catalog.store.placements(before, size + 1).await?;
-        let summaries = rows.iter().map(|row| decoded(row)).collect::<Result<Vec<v1::PlacementSummary>>>()?;
+        // Those that wait are taken first, so that none slips between the two.
+        let mut summaries = self.recorder.waiting(before, size + 1);
+        for row in self.catalog.store.placements(before, size + 1).await? {
+            summaries.push(decoded(&row)?);
+        }
+        summaries.sort_unstable_by(|a, b| b.id.cmp(&a.id));
+        summaries.dedup_by(|a, b| a.id == b.id);
         let (placements, next_page_token) = page(summaries, size, |last| last.id.clone());
         Ok(v1::PlacementList { placements, next_page_token })
     }
@@ -109,15 +112,19 @@ impl Service {
     async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {
         let unknown = || Kind::NotFound.because(format!("no placement with the id {} is kept", quoted(id)));
         age_of(id).ok_or_else(unknown)?;
-        let mut has_settled = false;
+        let (store, written) =
+            (&self.catalog.store, tokio::time::timeout(RECORD_PATIENCE, self.recorder.settle(Some(id))));
+        if store.while_reachable(async { Ok(written.await) }).await?.is_err() {
+            return Err(Kind::Busy
+                .because(format!("the record of placement {id} is still being written"))
+                .retry_after(YOUNG));
+        }
         loop {
-            match self.catalog.store.placement_part(id, Part::Summary).await? {
+            match store.placement_part(id, Part::Summary).await? {
                 Some(summary) => return decoded(&summary),
-                None if !has_settled => self.recorder.settle(RECORD_PATIENCE).await,
                 None if age_of(id) < Some(YOUNG) => tokio::time::sleep(YOUNG / 20).await,
                 None => return Err(unknown()),
             }
-            has_settled = true;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Takes each placement's record to the store, after its caller has had the answer.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -43,13 +43,15 @@ struct Entry {
     detail: Option<(Arc<Finished>, Lease)>,
 }
 
+/// By id, the summaries of the records that are on their way to the store.
+type Waiting = BTreeMap<String, v1::PlacementSummary>;
+
 pub(crate) struct Recorder {
     /// `None` if nothing is kept.
     queue: Option<mpsc::Sender<Entry>>,
     backlog: Arc<Budget>,
     room: u64,
-    queued: AtomicU64,
-    written: watch::Receiver<u64>,
+    waiting: watch::Sender<Waiting>,
     dropped: Counter,
 }
 
@@ -68,38 +70,45 @@ pub(crate) fn age_of(id: &str) -> Option<Duration> {
 impl Recorder {
     /// Records that wait for the store may hold a sixth as much again as `memory`.
     pub(crate) fn start(catalog: Arc<Catalog>, keep: KeepOptions, memory: Arc<Budget>, dropped: Counter) -> Self {
-        let ((sender, entries), (progress, written)) = (mpsc::channel(MOST_WAITING), watch::channel(0));
+        let ((sender, entries), waiting) = (mpsc::channel(MOST_WAITING), watch::Sender::default());
         let (backlog, room) = (Budget::new(memory.limit() / 6), keep.keep_size.0);
         tokio::spawn(write_all(
             catalog,
             keep,
             Pool::new(1, None, 1, memory).in_background(),
             entries,
-            (progress, dropped.clone()),
+            (waiting.clone(), dropped.clone()),
         ));
-        Self { queue: (room > 0).then_some(sender), backlog, room, queued: 0.into(), written, dropped }
+        Self { queue: (room > 0).then_some(sender), backlog, room, waiting, dropped }
     }
 
     /// The record's id; empty if there will be none. It never waits.
     pub(crate) fn record(&self, summary: v1::PlacementSummary, finished: &Arc<Finished>) -> String {
         let Some(queue) = &self.queue else { return String::new() };
+        let Ok(place) = queue.try_reserve() else {
+            self.dropped.inc();
+            return String::new();
+        };
         let (id, lease) = (id_at(SystemTime::now(), getrandom::u32().unwrap_or(0)), self.backlog.lease());
         let (ranks, traffic) = (u64::from(summary.rank_count), finished.traffic.size_in_bytes() as u64);
         let held = RANK_BYTES * ranks + traffic + finished.request.encoded_len() as u64;
         // A mapping that could never be kept is not worth drawing.
         let detail = (ranks <= self.room && lease.claim(held).is_ok()).then(|| (Arc::clone(finished), lease));
-        let is_queued =
-            queue.try_send(Entry { summary: v1::PlacementSummary { id: id.clone(), ..summary }, detail }).is_ok();
-        self.queued.fetch_add(is_queued.into(), Relaxed);
-        self.dropped.inc_by((!is_queued).into());
-        if is_queued { id } else { String::new() }
+        let summary = v1::PlacementSummary { id: id.clone(), ..summary };
+        self.waiting.send_modify(|waiting| drop(waiting.insert(id.clone(), summary.clone())));
+        place.send(Entry { summary, detail });
+        id
     }
 
-    /// Waits, for a time at most, until all that was recorded so far is in the store.
-    pub(crate) async fn settle(&self, patience: Duration) {
-        let (queued, mut written) = (self.queued.load(Relaxed), self.written.clone());
-        let _ = tokio::time::timeout(patience, async { written.wait_for(|&written| written >= queued).await.is_ok() })
-            .await;
+    /// Up to `limit` of the records before an id that may not be in the store yet, from the newest down.
+    pub(crate) fn waiting(&self, before: &str, limit: usize) -> Vec<v1::PlacementSummary> {
+        self.waiting.borrow().range(..before.to_owned()).rev().take(limit).map(|(_, summary)| summary.clone()).collect()
+    }
+
+    /// Returns once this record, or for `None` every record, is no longer on its way to the store.
+    pub(crate) async fn settle(&self, id: Option<&str>) {
+        let is_written = |waiting: &Waiting| id.map_or(waiting.is_empty(), |id| !waiting.contains_key(id));
+        let _ = self.waiting.subscribe().wait_for(is_written).await;
     }
 }
 
@@ -108,7 +117,7 @@ async fn write_all(
     keep: KeepOptions,
     pool: Pool,
     mut entries: mpsc::Receiver<Entry>,
-    (written, dropped): (watch::Sender<u64>, Counter),
+    (waiting, dropped): (watch::Sender<Waiting>, Counter),
 ) {
     let (store, room, mut timer) =
         (&catalog.store, keep.keep_size.0, tokio::time::interval(PRUNE_EVERY.min(keep.keep_for)));
@@ -137,7 +146,7 @@ async fn write_all(
                 unpruned = 0;
             }
         }
-        written.send_modify(|count| *count += rows.len() as u64);
+        waiting.send_modify(|waiting| rows.iter().for_each(|row| drop(waiting.remove(&row.id))));
     }
 }
 

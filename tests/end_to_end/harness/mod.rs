@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use chromium::Chromium;
 pub(crate) use daemon::*;
-pub(crate) use postgres::Postgres;
+pub(crate) use postgres::{Postgres, TableLock};
 pub(crate) use samples::*;
 use tempfile::TempDir;
 

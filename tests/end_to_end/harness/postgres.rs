@@ -1,4 +1,5 @@
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -61,5 +62,24 @@ impl Drop for Postgres {
             self.signal("CONT");
             self.crash();
         }
+    }
+}
+
+/// Keeps everyone else from some tables until it is dropped.
+pub(crate) struct TableLock(Child);
+
+impl TableLock {
+    pub(crate) fn on(url: &str, tables: &str) -> Self {
+        let mut lock =
+            Self(Command::new("psql").arg(url).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        writeln!(lock.0.stdin.as_ref().unwrap(), "BEGIN; LOCK TABLE {tables};").unwrap();
+        assert!(BufReader::new(lock.0.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "LOCK TABLE"));
+        lock
+    }
+}
+
+impl Drop for TableLock {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
     }
 }
