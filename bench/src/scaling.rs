@@ -11,8 +11,8 @@ use crate::inputs::{dense, hub, mesh, pattern};
 /// A job at its smaller size or its larger.
 type Pair = (&'static str, fn(usize) -> Result<Case>);
 
-/// Jobs shorter than this get further turns on each number of threads.
-const TURNS_SECONDS: f64 = 3.0;
+/// How long one thread and two take turns at a job.
+const TURNS_SECONDS: f64 = 12.0;
 
 const MILLION: [u32; 2] = [104_857, 1_048_576];
 
@@ -53,7 +53,9 @@ pub(crate) fn growth() -> Result<()> {
 }
 
 pub(crate) fn threads() -> Result<()> {
-    println!("| Job | One thread, s | Speed on two | Optimal |\n|---|--:|--:|---|");
+    println!(
+        "| Job | Optimal | Command, s | Speed on two | Placing alone, s | Speed on two |\n|---|---|--:|--:|--:|--:|"
+    );
     for (name, machine, traffic) in [
         ("mesh 8,192, tree", tree([4, 8, 16]), mesh(8192)),
         ("mesh 8,192, 5D torus", torus(&[4, 4, 4, 4, 2], 16), mesh(8192)),
@@ -68,15 +70,26 @@ pub(crate) fn threads() -> Result<()> {
         let case = Case::new(&machine, traffic)?;
         let (one, two) = (case.place("default", "1")?, case.place("default", "2")?);
         ensure!(one.reply == two.reply, "{name}: the placement changed with the number of threads");
-        let (mut alone, mut paired) = (one.usage.wall_seconds, two.usage.wall_seconds);
-        // Taking turns keeps a busy spell of the computer from falling on one side only.
-        for _ in 0..(TURNS_SECONDS / alone).min(4.0) as u32 {
-            alone = alone.min(case.place("default", "1")?.usage.wall_seconds);
-            paired = paired.min(case.place("default", "2")?.usage.wall_seconds);
-        }
-        println!("| {name} | {alone:.3} | {:.2} | {} |", alone / paired, one.optimal());
+        let command = on_one_and_two(|threads| Ok(case.place("default", &threads.to_string())?.usage.wall_seconds))?;
+        let placing = on_one_and_two(|threads| {
+            let (started, request) = (Instant::now(), Default::default());
+            let place = || rankwise_api::place(case.machine.cluster(), &case.traffic, &request, &Default::default());
+            let _reply = rankwise_api::on_threads(threads, place)??;
+            Ok(started.elapsed().as_secs_f64())
+        })?;
+        println!("| {name} | {} | {command} | {placing} |", one.optimal());
     }
     Ok(())
+}
+
+/// The cells for the quickest time on one thread, and for the speed of the quickest on two.
+fn on_one_and_two(seconds: impl Fn(usize) -> Result<f64>) -> Result<String> {
+    let (started, mut alone, mut paired) = (Instant::now(), f64::INFINITY, f64::INFINITY);
+    // Taking turns keeps a busy spell of the computer from falling on one side only.
+    while started.elapsed().as_secs_f64() < TURNS_SECONDS {
+        (alone, paired) = (alone.min(seconds(1)?), paired.min(seconds(2)?));
+    }
+    Ok(format!("{alone:.3} | {:.2}", alone / paired))
 }
 
 /// The baseline only sorts, and is not charged for listing the pairs or for grouping them.
