@@ -144,6 +144,17 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
     daemon.put("/v1/machines/slurm", "SwitchName=<b>a Nodes=n[1-4]\nSwitchName=c Nodes=n[5-9]\nSwitchName=s1 Switches=<b>a,c\nSwitchName=s2 Switches=<b>a,c\nSwitchName=far Nodes=x\n");
     expect("/ui/machines/slurm", "<b>a");
     assert_eq!([browser.count("svg circle"), browser.count("svg line")], [5, 4]);
+    for (file, heading) in [
+        ("ring-basic.conf", "The rings"),
+        ("block-basic.conf", "The blocks"),
+        ("node-interleaved.xml", "Inside a node"),
+    ] {
+        daemon
+            .call("PUT /v1/machines/odd", std::fs::read(in_project(&format!("tests/sites/data/{file}"))).unwrap())
+            .ok();
+        expect("/ui/machines/odd", heading);
+        assert_eq!(browser.value("document.querySelector('h2').textContent"), heading);
+    }
     let leaf = json!({"algorithm": MARKUP});
     daemon.put("/v1/rule-sets/r?format=native", json!({"collectives": {}}));
     expect("/ui/rule-sets/r", "The set has no rules");

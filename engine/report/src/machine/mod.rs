@@ -39,6 +39,7 @@ pub fn machine(stored: &v1::StoredMachine, cluster: &Cluster, from: &str, versio
     let network =
         match (cluster.parts()[0].network(), description.and_then(|machine| machine.network.as_ref()?.kind.as_ref())) {
             (_, Some(v1::network::Kind::SwitchGraph(graph))) => tree::switches(graph),
+            (Network::Tree(levels), _) if levels.leaves() == 1 => html! {},
             (Network::Tree(levels), _) => tree::regular(&cluster.parts()[0], levels),
             _ => tori(cluster, from),
         };
@@ -75,9 +76,9 @@ fn tori(cluster: &Cluster, from: &str) -> Markup {
         form.inline method="get" { label { "Count hops from the host" input name="from" value=(from) placeholder=[cluster.hosts_from(0).next()]; } button { "Show" } }
         @if let Some(Err(error)) = &origin { p.alert role="alert" { (error) } }
         @for (at, origin) in parts.take(MOST_PARTS) { (torus::slices(&cluster.parts()[at], origin)) }
-        @if cluster.parts().len() > MOST_PARTS { p.note { (MOST_PARTS) " of " (cluster.parts().len()) " tori are shown." } }
+        @if cluster.parts().len() > MOST_PARTS { p.note { (MOST_PARTS) " of the " (cluster.parts().len()) " are shown." } }
     };
-    section("The torus, slice by slice", "", body)
+    section(torus::heading(cluster.parts()), "", body)
 }
 
 fn inside(kind: &v1::NodeSummary) -> Markup {

@@ -10,6 +10,19 @@ const LONGEST_SIDE: u32 = 64;
 const MOST_CELLS: u32 = 4096;
 const MOST_SLICES: u32 = 64;
 
+pub(super) fn heading(parts: &[Machine]) -> &'static str {
+    let dimensions = || {
+        parts.iter().flat_map(|part| if let Network::Torus(torus) = part.network() { torus.dimensions() } else { &[] })
+    };
+    match (dimensions().any(|dimension| dimension.wraps), dimensions().count() == parts.len(), parts.len()) {
+        (true, true, 1) => "The ring",
+        (true, true, _) => "The rings",
+        (true, false, 1) => "The torus, slice by slice",
+        (true, false, _) => "The tori, slice by slice",
+        (false, ..) => "The mesh, slice by slice",
+    }
+}
+
 pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
     let Network::Torus(torus) = machine.network() else { return html! {} };
     let (dimensions, origin) = (torus.dimensions(), origin.unwrap_or(machine.hosts().node(0)));
@@ -54,7 +67,10 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
     };
     html! {
         p.note {
-            "Across: " (axis(across)) ". " @if let Some(down) = down { "Down: " (axis(down)) ". " }
+            @match down {
+                Some(down) => { "Across: " (axis(across)) ". Down: " (axis(down)) ". " }
+                None => { @if dimensions[across].wraps { "The two ends are joined. " } }
+            }
             "A square is a node, the outlined one is " (machine.host_name(origin)) ", and a hop costs " (torus.hop_cost()) ". "
             @if machine.hosts().count() < torus.node_count() { "A grey square is a place with no node. " }
             @if shown * width * height < torus.node_count() { "The " (count(shown * width * height)) " of " (count(torus.node_count())) " places round it are shown." }

@@ -118,7 +118,8 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
                 .map(|list| format!("{}: {}", counted(list.count(), "node"), clipped(nodes, 200)));
             Vertex {
                 x: if is_spread { mean(below) } else { middle(nth, shown.len()) },
-                name: name.clone(),
+                // What joins blocks has only a made-up name.
+                name: if graph.blocks && row > 0 { String::new() } else { name.clone() },
                 remark: held.unwrap_or_default(),
                 below: below.clone(),
             }
@@ -152,7 +153,7 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
     let cut = if is_cut || height.contains(&usize::MAX) { " Only a part of the network is drawn." } else { "" };
     let leaves = graph.switches.iter().filter(|switch| !switch.nodes.is_empty()).take(MOST_IN_A_ROW);
     let row = |switch: &v1::Switch| [html! { (switch.name) }, html! { (clipped(&switch.nodes, 400)) }];
-    let body = html! { (diagram(&rows)) details { summary { "The nodes under each" } (crate::page::table("Nodes by switch", ["Switch", "Nodes"], leaves.map(row))) } };
+    let body = html! { (diagram(&rows)) details { summary { "The nodes under each" } (crate::page::table("The nodes under each", [if graph.blocks { "Block" } else { "Switch" }, "Nodes"], leaves.map(row))) } };
     section(
         if graph.blocks { "The blocks" } else { "The switches" },
         &format!("Nodes hang from the lowest row.{cut}"),
