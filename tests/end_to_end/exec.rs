@@ -43,6 +43,14 @@ fn the_command_keeps_its_input_signals_and_status() {
 }
 
 #[test]
+fn a_job_hears_of_a_tree_that_could_crash_it() {
+    let daemon = site();
+    daemon.call("PUT /v1/rule-sets/tree", mpich_tree()).ok();
+    let warnings = given(&mut daemon.rankwise("exec --rules tree env")).1;
+    assert!(warnings.starts_with("warning: in tree@1, ") && warnings.contains("would crash"), "{warnings}");
+}
+
+#[test]
 fn each_library_gets_its_own_variables() {
     let daemon = site();
     daemon.call("PUT /v1/rule-sets/tree", mpich_tree()).ok();

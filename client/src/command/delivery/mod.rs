@@ -54,11 +54,15 @@ impl Delivery {
         source: &Source,
         launch: &Launch,
     ) -> Result<Vec<(String, OsString)>> {
-        let Cached { path, content, library, .. } = self.fetch(daemon, source, launch)?;
+        let Cached { path, content, library, reference, .. } = self.fetch(daemon, source, launch)?;
         ensure!(library.family() != Family::Generic, "the set is generic; name the job's library with --library");
         let path = if self.shared { path } else { reach::every_rank(&path, library, launch, &self.stage)? };
         let variables = rules::rule_variables(library, &path, &content);
         warn_of_clashes(library, &variables, launch);
+        // The admin was told at the upload, but it is the user who would have to explain the crash.
+        if let Some(crash) = rules::first_crash(library, &content) {
+            tell(&format!("warning: in {reference}, {crash}"));
+        }
         Ok(variables)
     }
 

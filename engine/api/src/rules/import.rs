@@ -49,6 +49,14 @@ pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
     Ok(Checked { rules: rules.map(|rules| Rules { findings: findings.clone(), ..rules }), findings })
 }
 
+/// A call on which the library would crash under an exported file.
+pub fn first_crash(library: Library, content: &str) -> Option<String> {
+    let read = || mpich_json::read(content.as_bytes(), library, false, &mut Findings::default());
+    let (set, mut findings) = ((library.family() == Family::Mpich).then(read)??, Findings::default());
+    rankwise_rules::check_alone(&set, &mut findings);
+    findings.iter().next().map(|finding| finding.message.clone())
+}
+
 fn to_wire(findings: &Findings) -> Vec<v1::Finding> {
     let finding = |found: &rankwise_rules::Finding| v1::Finding {
         severity: ["error", "warning", "note"][found.severity as usize].into(),
