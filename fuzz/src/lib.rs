@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "the command uses the rest")]
 #[path = "../../client/src/command/launch_line.rs"]
 mod launch_line;
+#[path = "../../client/src/command/run/node_cpus.rs"]
+mod node_cpus;
 
 use rankwise_api::hostlist::{self, Hostlist};
 use rankwise_api::precondition::Tags;
@@ -26,6 +28,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("machine-slurm", |input| machine(input, "slurm")),
     ("machine-slurm-nodes", |input| machine(input, "slurm-nodes")),
     ("machine-slurm-yaml", |input| machine(input, "slurm-yaml")),
+    ("node-cpus", |input| as_text(input, node_report)),
     ("pattern", |input| as_text(input, |text| api::job_traffic(None, None, text, &small()).is_ok())),
     ("placement", |input| api::read_placement(input).is_ok()),
     ("request", request),
@@ -71,6 +74,12 @@ fn cpus(text: &str) -> bool {
     cpu_list::parse_in_order(text).is_ok()
 }
 
+fn node_report(text: &str) -> bool {
+    let Some((node, cpus)) = node_cpus::NodeCpus::read(text) else { return false };
+    assert_eq!(node_cpus::NodeCpus::read(&cpus.line(node)), Some((node, cpus)));
+    true
+}
+
 fn launch(text: &str) -> bool {
     let line: Vec<_> = text.split(' ').map(Into::into).collect();
     let launch_line::Found::Line(found) = launch_line::LaunchLine::find(&line) else { return false };
@@ -85,7 +94,7 @@ fn words(text: &str) -> bool {
         !Tags::parse(text).is_empty(),
         api::grpc_timeout(text).is_some(),
         api::duration(text).is_ok(),
-        api::read_settings(text).is_ok(),
+        api::read_settings(text, Some("/".as_ref())).is_ok(),
         rules::Library::parse(text).is_ok(),
         slurm_job::counts(text).is_ok(),
         !slurm_job::held_cpus(text, "1").is_empty(),

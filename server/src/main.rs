@@ -11,6 +11,7 @@ mod error;
 mod examples;
 mod flights;
 mod grpc;
+mod host_memory;
 mod options;
 mod pool;
 mod rest;

@@ -148,19 +148,12 @@ fn length_of_time(text: &str) -> Result<Duration> {
 
 impl LoadOptions {
     pub(crate) fn memory(&self) -> u64 {
-        self.memory.map_or_else(|| all_memory() / 2, |given| given.0)
+        self.memory.map_or_else(|| crate::host_memory::available() / 2, |given| given.0)
     }
 
     pub(crate) fn cache_size(&self) -> u64 {
-        self.cache_size.map_or_else(|| all_memory() / 8, |given| given.0)
+        self.cache_size.map_or_else(|| crate::host_memory::available() / 8, |given| given.0)
     }
-}
-
-fn all_memory() -> u64 {
-    let host = rustix::system::sysinfo();
-    let container =
-        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
-    container.unwrap_or(u64::MAX).min(host.totalram as u64 * u64::from(host.mem_unit))
 }
 
 impl Options {
@@ -206,7 +199,7 @@ fn start_again_without(url: &str) -> std::io::Error {
 /// The file's values become the flags' defaults, so one parser checks all three sources.
 fn with_defaults_from(path: &Path) -> Result<clap::Command> {
     let mut command = Options::command();
-    for (key, value) in rankwise_api::read_settings(&std::fs::read_to_string(path)?)? {
+    for (key, value) in rankwise_api::read_settings(&std::fs::read_to_string(path)?, dirs::home_dir().as_deref())? {
         let is_setting = |flag: &&clap::Arg| flag.get_env().is_some() && flag.get_id() != "config";
         let known: Vec<_> = command.get_arguments().filter(is_setting).map(|flag| flag.get_id().to_string()).collect();
         anyhow::ensure!(key != "admin_token", "give admin_token_file, or RANKWISE_ADMIN_TOKEN in the environment");

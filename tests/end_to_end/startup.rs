@@ -40,6 +40,14 @@ fn the_first_start_makes_a_private_token_that_the_command_finds() {
 }
 
 #[test]
+fn a_socket_is_reached_by_a_url_as_psql_takes_it() {
+    let postgres = Postgres::new();
+    let url = postgres.url().replace(":///", "://postgres@/").replace("&user=postgres", "");
+    std::process::Command::new("psql").args([&url, "-c", ""]).succeeds();
+    Daemon::on(Home::new(), &url, &[]).put("/v1/machines/m", small_tree());
+}
+
+#[test]
 fn a_start_that_cannot_work_says_why() {
     let (home, taken) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let start = |listen: &str, url: &str| {

@@ -42,7 +42,8 @@ impl Settings {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let (mut settings, given) = (Self::default(), rankwise_api::read_settings(&std::fs::read_to_string(path)?)?);
+        let given = rankwise_api::read_settings(&std::fs::read_to_string(path)?, dirs::home_dir().as_deref())?;
+        let mut settings = Self::default();
         ensure!(
             !(given.contains_key("token") && given.contains_key("token_file")),
             "give token or token_file, not both"

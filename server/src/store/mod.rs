@@ -55,7 +55,7 @@ impl Store {
                 _ => sqlite_file(path.strip_prefix("//").unwrap_or(path)),
             },
             // The URL may hold a password, so it is never shown.
-            Some((url, Some(("postgres" | "postgresql", _)))) => (url.into(), "Postgres".into()),
+            Some((url, Some(("postgres" | "postgresql", _)))) => (with_host(url), "Postgres".into()),
             Some(_) => bail!("the database URL must start with postgres:// or sqlite://"),
         };
         sqlx::any::install_default_drivers();
@@ -106,6 +106,17 @@ impl Store {
             work.await
         })
         .await
+    }
+}
+
+/// libpq takes a user with no host after it to mean a socket. A URL must have a host, which `host=` then overrides.
+fn with_host(url: &str) -> String {
+    let (start, options) = url.split_once('?').unwrap_or((url, ""));
+    let has_host = options.split('&').any(|option| option.starts_with("host="));
+    let socket = if has_host { "" } else { "host=/var/run/postgresql&" };
+    match start.contains("@/") {
+        true => format!("{}?{socket}{options}", start.replacen("@/", "@localhost/", 1)),
+        false => url.into(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `run`: starts a Slurm job's program with each rank where it was placed, or with a warning in the default order.
 
 pub(crate) mod bind;
+mod node_cpus;
 pub(crate) mod probe;
 mod slurm;
 mod start;

@@ -1,4 +1,4 @@
-//! What a node says of its CPUs, and the line in which it says so.
+//! Finds the CPUs of the node that it runs on.
 
 use std::path::Path;
 
@@ -6,15 +6,7 @@ use anyhow::{Context, Result};
 use rankwise_api::cpu_list;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-const MARK: &str = "rankwise-cpus";
-
-#[derive(Debug, PartialEq)]
-pub(super) struct NodeCpus {
-    /// The OS CPUs of each core, in logical order.
-    pub(super) cores: Vec<Vec<u32>>,
-    /// Those to which a process of the job can be bound.
-    pub(super) allowed: Vec<u32>,
-}
+use super::node_cpus::NodeCpus;
 
 /// Prints this node's line.
 pub(crate) fn report() -> Result<()> {
@@ -25,17 +17,7 @@ pub(crate) fn report() -> Result<()> {
     let granted = sched_setaffinity(None, &all).and_then(|()| sched_getaffinity(None))?;
     let allowed: Vec<u32> = (0..CpuSet::MAX_CPU).filter(|&cpu| granted.is_set(cpu)).map(|cpu| cpu as u32).collect();
     let node = std::env::var("SLURMD_NODENAME").context("this is for a step of a Slurm job")?;
-    let cores: Vec<String> = cores.iter().map(|core| cpu_list::write(core)).collect();
-    crate::output::write(None, |out| writeln!(out, "{MARK} {node} {} {}", cpu_list::write(&allowed), cores.join(":")))
-}
-
-/// `None` for a line of another kind, such as a site's prolog prints.
-pub(super) fn read(line: &str) -> Option<(&str, NodeCpus)> {
-    let [node, allowed, cores] = line.split_once(MARK)?.1.split_whitespace().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let cores = cores.split(':').map(|core| cpu_list::parse(core).ok()).collect::<Option<_>>()?;
-    Some((node, NodeCpus { cores, allowed: cpu_list::parse(allowed).ok()? }))
+    crate::output::write(None, |out| writeln!(out, "{}", NodeCpus { cores, allowed }.line(&node)))
 }
 
 /// As hwloc, and so Slurm, orders them: the parts of each socket, NUMA node and cache by their lowest CPU.

@@ -10,7 +10,7 @@ use rankwise::v1;
 use rankwise_api::hostlist::{self, Hostlist};
 use rankwise_api::{cpu_list, launchers, slurm_job};
 
-use super::probe::{self, NodeCpus};
+use super::node_cpus::NodeCpus;
 use super::start::{SRUN_BY_HOST_FILE, SRUN_UNBOUND, Unnamed};
 use crate::process;
 use crate::shares::{Share, grouped};
@@ -116,7 +116,7 @@ impl SlurmJob {
         let shapes = ask(sinfo.env_remove("SINFO_PARTITION"), QUERY_PATIENCE)?;
         let shapes: HashMap<&str, &str> = shapes.lines().filter_map(|line| line.trim().split_once(' ')).collect();
         let reports = self.probe()?;
-        let reports: HashMap<&str, NodeCpus> = reports.lines().filter_map(probe::read).collect();
+        let reports: HashMap<&str, NodeCpus> = reports.lines().filter_map(NodeCpus::read).collect();
 
         let is_single = var("SLURM_HINT").is_ok_and(|hint| hint.contains("nomultithread"));
         let wanted = var("SLURM_THREADS_PER_CORE").ok().and_then(|threads| threads.parse().ok());
@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn slurm_numbers_follow_its_own_view_of_a_node() {
-        let (_, node) = probe::read("3: rankwise-cpus n1 0-7 0,4:2,6:1,5:3,7").unwrap();
+        let (_, node) = NodeCpus::read("3: rankwise-cpus n1 0-7 0,4:2,6:1,5:3,7").unwrap();
         assert_eq!(slurm_order(&node, "2:2:2").unwrap().0, [0, 4, 2, 6, 1, 5, 3, 7]);
         assert_eq!(slurm_order(&node, "2:2:1").unwrap().0, [0, 2, 1, 3]);
         assert_eq!(slurm_order(&node, "8:1:1").unwrap().0, [0, 4, 2, 6, 1, 5, 3, 7]);
