@@ -13,6 +13,7 @@ use crate::serving::{decision_rate, median, with_rules};
 
 const CLIENTS: usize = 10_000;
 const TURNS: usize = 5;
+const LEAST_SHARE: f64 = 0.4;
 /// More than the default pool and its queue hold on two cores.
 const PLACERS: usize = 150;
 
@@ -50,6 +51,7 @@ fn crowd(daemon: &Daemon) -> Result<()> {
         "| {CLIENTS} clients at once fetch one rule set | {errors} errors in {seconds:.1} s, with a peak of {} MB |",
         daemon.peak_megabytes()?
     );
+    ensure!(errors == 0, "some clients did not get the file");
     Ok(())
 }
 
@@ -93,6 +95,7 @@ fn saturated(daemon: &Daemon) -> Result<()> {
         median(ratios)
     );
     println!("| A refusal by that full queue | {:.1} ms |", 1000.0 * median(refusals));
+    ensure!(lowest >= LEAST_SHARE, "decisions fell below {LEAST_SHARE} of their idle rate");
     Ok(())
 }
 

@@ -21,7 +21,7 @@ pub(crate) fn delay(database_url: Option<&str>) -> Result<()> {
         let until = |status| {
             let started = Instant::now();
             while exchange(&second.address, "GET /v1/machines", &header, b"")?.0 != status {
-                ensure!(started.elapsed() < Duration::from_secs(10), "the change never showed");
+                ensure!(started.elapsed() < Duration::from_secs(1), "the change took over a second to show");
                 std::thread::sleep(Duration::from_millis(2));
             }
             Ok(started.elapsed().as_secs_f64())

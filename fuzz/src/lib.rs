@@ -137,7 +137,7 @@ fn machine(input: &[u8], format: &str) -> bool {
     machine.to_reply("m", 1);
     if machine.cluster().node_count() <= 1 << 10 {
         DescribedMachine::new(machine.description().clone()).expect("what is stored opens");
-        for host in api::list_hosts(machine.cluster(), 0, Some(8)).0 {
+        for host in machine.cluster().hosts_from(0).take(8) {
             machine.cluster().locate(&host).expect("a listed host is found");
         }
         let request = v1::PlaceRequest { pattern: "ring:3".into(), effort: "fast".into(), ..Default::default() };

@@ -67,6 +67,9 @@ pub(crate) struct AccessOptions {
     /// The room for those of all users
     #[arg(long, value_name = "SIZE", env = "RANKWISE_TOTAL_QUOTA", default_value = "64GiB", value_parser = size)]
     pub(crate) total_quota: ByteSize,
+    /// How many names one user's profiles may have, deleted ones included; all users together get 64 times that
+    #[arg(long, value_name = "N", env = "RANKWISE_NAME_QUOTA", default_value = "10000")]
+    pub(crate) name_quota: u32,
     /// One user's placements, simulations and uploads in a minute
     #[arg(long, value_name = "N", env = "RANKWISE_RATE", default_value = "600")]
     pub(crate) rate: NonZeroU32,
@@ -87,7 +90,7 @@ pub(crate) struct LoadOptions {
     /// How many more may wait [default: 64 for each job]
     #[arg(long, value_name = "N", env = "RANKWISE_QUEUE")]
     pub(crate) queue: Option<u32>,
-    /// The memory for all requests together [default: half of the host's or the container's]
+    /// The memory for all requests together [default: half of the host's, or of the container's or unit's limit]
     #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY", value_parser = size)]
     memory: Option<ByteSize>,
     /// The memory for stored documents that are in use [default: an eighth]

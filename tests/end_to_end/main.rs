@@ -26,4 +26,5 @@ mod sites;
 mod startup;
 mod statistics;
 mod under_slurm;
+mod unread;
 mod users;

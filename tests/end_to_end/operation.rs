@@ -26,6 +26,17 @@ fn a_flag_wins_over_a_variable_and_that_over_the_file() {
     assert_eq!([&own[1]["operation"], &own[1]["code"], &own[1]["caller"]], ["Machines/PutMachine", "ok", "admin"]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_whose_caller_leaves_is_logged_and_counted() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let client = rankwise::Client::connect(&daemon.address).await.unwrap();
+    let call = tokio::spawn(async move { client.place(crate::overload::tangled_job(0)).await });
+    wait_until("the search starts", || daemon.is_searching());
+    call.abort();
+    wait_until("it is logged", || daemon.log().contains("Placements/Place\" code=\"cancelled"));
+    assert_eq!(daemon.get("/v1/stats")["totals"]["requests"], 1.0);
+}
+
 #[test]
 fn a_wrong_setting_is_named() {
     let home = Home::new();

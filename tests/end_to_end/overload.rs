@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-fn tangled_job(seed: u32) -> v1::PlaceRequest {
+pub(crate) fn tangled_job(seed: u32) -> v1::PlaceRequest {
     serde_json::from_value(
         json!({"machine": "preset:midplane", "traffic": tangle(8000), "effort": "best", "seed": seed}),
     )
@@ -160,6 +160,8 @@ fn bombs_are_refused_under_a_memory_cap() {
     place(json!({"machine": "preset:mira", "pattern": "ring:4", "nodes": "n[0-99999999999]"})).refused(400, "hosts");
     place(json!({"machine": "preset:mira", "pattern": "alltoall:8000"})).refused(413, "--memory is 192 MiB");
     place(json!({"machine": "preset:mira", "pattern": "ring:700000"})).refused(413, "--memory is 192 MiB");
+    place(json!({"machine": "preset:mira", "pattern": "ring:4", "nodes": "n[0-2097151]"}))
+        .refused(413, "--memory is 192 MiB");
     daemon.send("POST /v1/placements", &[], "[".repeat(1 << 20)).refused(400, "");
     assert!(daemon.peak_memory() < 320 << 20, "{} MiB", daemon.peak_memory() >> 20);
     place(json!({"machine": "preset:mira", "pattern": "ring:4096"})).ok();
@@ -173,6 +175,7 @@ fn memory_that_one_request_holds_makes_the_next_wait() {
     let daemon = Daemon::with(Store::Sqlite, &["--memory", "12MiB", "--idle-timeout", "5m"]);
     daemon.put("/v1/rule-sets/site", always_bcast(3));
     let place = || daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4096"}));
+    daemon.send("GET /v1/machines/preset:sequoia/hosts?page_size=98304", &[], "").refused(413, "--memory is 12 MiB");
     let half_sent =
         format!("POST /v1/placements HTTP/1.1\r\nHost: x\r\nContent-Length: 9000000\r\n\r\n{}", " ".repeat(5 << 18));
     let holder = [(); 2].map(|()| connect(&daemon, half_sent.as_bytes()));
@@ -185,34 +188,31 @@ fn memory_that_one_request_holds_makes_the_next_wait() {
     wait_until("the memory is free", || place().status == 200);
 }
 
-/// A client whose streams take nothing, though its connection stays busy.
-async fn deaf_channel(daemon: &Daemon) -> tonic::transport::Channel {
-    let endpoint = tonic::transport::Channel::from_shared(format!("http://{}", daemon.address)).unwrap();
-    endpoint.initial_stream_window_size(1).connect().await.unwrap()
+/// The body is too large to be parsed in passing, and the one place on the pool is taken.
+#[test]
+fn a_large_request_over_rest_joins_its_twin() {
+    let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1", "--queue", "0"]);
+    let job =
+        json!({"machine": "preset:midplane", "traffic": tangle(8000), "effort": "best", "time_limit_seconds": 12});
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| daemon.post("/v1/placements", &job).ok());
+        wait_until("the search starts", || {
+            daemon.metric("jobs_running") == 1 && daemon.metric("memory_claimed_bytes") > 4 << 20
+        });
+        assert_eq!(daemon.post("/v1/placements", &job).ok()["hosts"], first.join().unwrap()["hosts"]);
+    });
+    assert_eq!(daemon.metric("placements_shared_total"), 1);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn streams_that_are_not_read_hold_neither_the_pool_nor_memory() {
-    use rankwise_proto::v1::placements_client::PlacementsClient;
-    let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--idle-timeout", "1s", "--keep-size", "0"]);
-    let (channel, mut unread) = (deaf_channel(&daemon).await, Vec::new());
-    for seed in 0..3 {
-        let request = v1::PlaceRequest { time_limit_seconds: Some(1.0), ..tangled_job(seed) };
-        unread.push(PlacementsClient::new(channel.clone()).place_with_progress(request).await.unwrap());
+#[test]
+fn the_cache_keeps_to_its_size_and_loses_nothing() {
+    let daemon = Daemon::with(Store::Postgres, &["--cache-size", "512KiB"]);
+    let file =
+        |ranks| tangled_pairs(ranks).map(|(src, dst, bytes)| format!("{src},{dst},{bytes}\n")).collect::<String>();
+    let stored: Vec<_> =
+        (1000..1020).map(|ranks| daemon.put(&format!("/v1/traffic/t{ranks}?format=csv"), file(ranks))).collect();
+    for profile in stored {
+        assert_eq!(daemon.get(&format!("/v1/traffic/{}", profile["name"].as_str().unwrap())), profile);
     }
-    let small = r#"{"machine": "preset:midplane", "pattern": "ring:8"}"#;
-    daemon.send("POST /v1/placements", &[("request-timeout", "60")], small).ok();
-    wait_until("each stream's end is logged", || daemon.log().matches("PlaceWithProgress\" code=\"ok").count() == 3);
-
-    let mut grpc = tonic::client::Grpc::new(channel.clone());
-    let hosts = rankwise_proto::v1::NameRequest { name: "preset:mira".into() };
-    grpc.ready().await.unwrap();
-    let path = "/rankwise.v1.Machines/ListHosts".parse().unwrap();
-    let _stalled = grpc
-        .server_streaming(tonic::Request::new(hosts), path, tonic_prost::ProstCodec::<_, ()>::default())
-        .await
-        .unwrap();
-    let is_free = || daemon.send("GET /metrics", &[], "").text.contains("rankwise_memory_claimed_bytes 0\n");
-    assert!(!is_free());
-    wait_until("the connection is cut, though streams are open on it", is_free);
+    assert!((64 << 10..=512 << 10).contains(&daemon.metric("cache_bytes")));
 }

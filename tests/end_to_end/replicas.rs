@@ -49,6 +49,20 @@ fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
 }
 
 #[test]
+fn a_replica_that_misses_a_deletion_still_forgets_what_it_erased() {
+    let first = Daemon::start(Store::Postgres);
+    let second = first.replica();
+    first.put("/v1/traffic/ada:t", ring_file());
+    second.get("/v1/traffic/ada:t");
+    second.signal("STOP");
+    first.call("DELETE /v1/traffic/ada:t", "").ok();
+    first.put("/v1/traffic/ada:t", ring_file());
+    second.signal("CONT");
+    wait_until("the new version shows", || second.get("/v1/traffic/ada:t")["version"] == 3);
+    second.send("GET /v1/traffic/ada:t@1", &[], "").refused(404, "no version 1");
+}
+
+#[test]
 fn a_store_that_is_rolled_back_is_read_again() {
     let daemon = Daemon::start(Store::Postgres);
     (1..=2).for_each(|size| drop(daemon.put("/v1/machines/m", torus(&[size]))));
@@ -57,6 +71,17 @@ fn a_store_that_is_rolled_back_is_read_again() {
     wait_until("the daemon notices", || daemon.get("/v1/machines/m")["version"] == 1);
     assert_eq!(daemon.put("/v1/machines/m", torus(&[5]))["version"], 2);
     assert_eq!(daemon.get("/v1/machines/m")["node_count"], 5);
+}
+
+#[test]
+fn a_daemon_that_waits_to_migrate_can_be_stopped() {
+    let first = Daemon::start(Store::Postgres);
+    let _lock = TableLock::on(&first.database_url, "_sqlx_migrations");
+    let mut second = Daemon::launch(Home::new(), &first.database_url, |launch| launch);
+    let waiters =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    wait_until("it waits", || sql(&first, waiters).trim() == "1");
+    assert!(second.terminate().success());
 }
 
 #[test]

@@ -102,6 +102,12 @@ fn records_are_bounded_in_bytes_and_age(store: Store) {
     assert!((1..kept.len()).contains(&detailed), "{detailed}");
     daemon.send(&format!("GET /v1/placements/{}/file", kept.last().unwrap()), &[], "").refused(404, "is not kept");
 
+    let large = daemon
+        .post("/v1/placements", &json!({"machine": "preset:mira", "pattern": "ring:40000", "effort": "fast"}))
+        .ok();
+    assert!(daemon.get(&format!("/v1/placements/{}", id(&large)))["picture"].is_null());
+    assert_eq!(daemon.metric("records_dropped_total"), 1);
+
     let _forgetful = Daemon::on(Home::new(), &daemon.database_url, &["--keep-for", "1s"]);
     wait_until("all are too old", || daemon.get("/v1/placements")["placements"] == json!([]));
     let silent = Daemon::with(store, &["--keep-size", "0"]);

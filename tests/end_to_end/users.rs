@@ -9,6 +9,7 @@ use crate::harness::*;
 on_both_stores!(
     profiles_belong_to_their_users,
     a_quota_holds_and_a_deletion_frees_it,
+    new_names_run_out_and_old_ones_can_be_written_again,
     jobs_need_only_the_sites_configuration
 );
 
@@ -73,6 +74,21 @@ fn a_quota_holds_and_a_deletion_frees_it(store: Store) {
     daemon.call_as(&ada, "DELETE /v1/traffic/t", "").ok();
     daemon.call_as(&ada, "GET /v1/traffic/ada:t@1", "").refused(404, "no version 1");
     assert_eq!(put(&ada).ok()["version"], stored + 2);
+}
+
+fn new_names_run_out_and_old_ones_can_be_written_again(store: Store) {
+    let daemon = Daemon::with(store, &["--name-quota", "1"]);
+    let slurm = format!("Bearer {}", daemon.token("slurm --role scheduler"));
+    let call = |user: u32, line: &str| {
+        daemon.send(line, &[("authorization", &slurm), ("rankwise-user", &format!("u{user}"))], pair(1))
+    };
+    call(0, "PUT /v1/traffic/a").ok();
+    call(0, "DELETE /v1/traffic/a").ok();
+    call(0, "PUT /v1/traffic/b").refused(413, "a quota of 1 name");
+    (1..64).for_each(|user| drop(call(user, "PUT /v1/traffic/a").ok()));
+    call(64, "PUT /v1/traffic/a").refused(413, "all users together");
+    assert_eq!(call(0, "PUT /v1/traffic/a").ok()["version"], 3);
+    daemon.put("/v1/traffic/u0:b", pair(1));
 }
 
 #[test]

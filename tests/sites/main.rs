@@ -22,7 +22,7 @@ fn read(file: impl AsRef<[u8]>) -> Result<DescribedMachine, Error> {
 }
 
 fn hosts(machine: &DescribedMachine) -> Vec<String> {
-    rankwise_api::list_hosts(machine.cluster(), 0, None).0
+    machine.cluster().hosts_from(0).collect()
 }
 
 fn route(machine: &DescribedMachine, src: &str, dst: &str) -> v1::Route {

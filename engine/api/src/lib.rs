@@ -29,7 +29,7 @@ mod upload_meter;
 pub use backup_file::{BackupReader, BackupWriter};
 pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
-pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, list_hosts, read_included};
+pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, host_page, read_included};
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{read_placement, write_tsv};

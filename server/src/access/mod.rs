@@ -30,6 +30,7 @@ pub(crate) struct Policy {
     rates: rates::Rates,
     pub(crate) quota: u64,
     pub(crate) total_quota: u64,
+    pub(crate) name_quota: u32,
     pub(crate) user_time_limit: Duration,
 }
 
@@ -55,6 +56,7 @@ impl Policy {
             rates: rates::Rates::new(options.rate),
             quota: options.quota.0,
             total_quota: options.total_quota.0,
+            name_quota: options.name_quota,
             user_time_limit: options.user_time_limit,
         })
     }

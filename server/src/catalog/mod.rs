@@ -295,5 +295,11 @@ fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
             ByteSize(limit)
         )),
         Refusal::TotalQuota => Kind::TooLarge.because("the room for all users' profiles, --total-quota, is used up"),
+        Refusal::UserNames(limit) => Kind::TooLarge.because(format!(
+            "{name} is new, and its owner has used a quota of {}; write one of those again, even a deleted one",
+            rankwise_api::counted(limit as usize, "name")
+        )),
+        Refusal::TotalNames => Kind::TooLarge
+            .because(format!("{name} is new, and all users together have used the names that --name-quota allows")),
     }
 }

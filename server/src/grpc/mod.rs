@@ -31,7 +31,7 @@ use tracing::Instrument;
 
 use crate::access::{Admin, Caller};
 use crate::service::{Service, Ticket};
-use crate::transport::{Deadline, Outcome};
+use crate::transport::{Deadline, Outcome, contained};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 /// For a caller to make room for the answer in its stream.
@@ -182,7 +182,7 @@ impl Placements for Grpc {
                     let _ = sender.try_send(Ok(Update::Progress(ticket.progress())));
                 }
             };
-            let placing = deadline.enforce(service.place(&caller, request.into_inner(), &ticket));
+            let placing = deadline.enforce(contained(service.place(&caller, request.into_inner(), &ticket)));
             let placed = tokio::select! { placed = placing => placed.flatten(), () = reporting => return };
             outcome.end(&placed);
             let _ = sender.send_timeout(placed.map(Update::Placement), ANSWER_TAKEN_WITHIN).await;

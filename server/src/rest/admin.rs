@@ -46,5 +46,5 @@ async fn expire(State(service): Shared, admin: Admin, name: PathName, request: R
 }
 
 async fn restore(State(service): Shared, admin: Admin, request: Request) -> Result<Json<v1::Restored>> {
-    service.restore(&admin, json_body(&service.pool, request, RESTORE_BODY_LIMIT).await?).await.map(Json)
+    service.restore(&admin, json_body(&service.bodies, request, RESTORE_BODY_LIMIT).await?).await.map(Json)
 }

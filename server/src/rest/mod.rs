@@ -27,7 +27,7 @@ use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
 use crate::service::{Service, Ticket};
 
-/// A body from this size up is parsed on the pool.
+/// A body from this size up is parsed on a pool.
 const LARGE_BODY: usize = 64 << 10;
 
 pub(crate) type Shared = State<Arc<Service>>;
@@ -136,13 +136,13 @@ pub(crate) fn plain_file(file: v1::File) -> Response {
 }
 
 async fn place(State(service): Shared, Who(caller): Who, request: Request) -> Result<Response> {
-    let request = json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?;
+    let request = json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?;
     let ticket = Ticket::default();
     long_reply(service.place(&caller, request, &ticket).await?).await
 }
 
 async fn score(State(service): Shared, Who(caller): Who, request: Request) -> Result<Json<v1::PlacementScore>> {
-    service.score(&caller, json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
+    service.score(&caller, json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
 }
 
 async fn select_nodes(State(service): Shared, request: Request) -> Result<Response> {

@@ -14,8 +14,10 @@ use crate::service::Service;
 macro_rules! posted {
     ($method:ident) => {
         post(async |State(service): Shared, Who(caller), request: Request| {
-            long_reply(service.$method(&caller, json_body(&service.pool, request, PLACEMENT_BODY_LIMIT).await?).await?)
-                .await
+            long_reply(
+                service.$method(&caller, json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?).await?,
+            )
+            .await
         })
     };
     ($method:ident, $message:ty) => {

@@ -97,7 +97,7 @@ async fn delete(
 
 async fn roll_back(State(service): Shared, admin: Admin, name: PathName, request: Request) -> Result<Response> {
     let if_match = tags(request.headers(), header::IF_MATCH);
-    let mut fields: v1::RollBackRequest = json_body(&service.pool, request, RULES_BODY_LIMIT).await?;
+    let mut fields: v1::RollBackRequest = json_body(&service.bodies, request, RULES_BODY_LIMIT).await?;
     named(name, &mut fields.name)?;
     fields.if_match = if_match.or(fields.if_match);
     service.roll_back(&admin, fields).await.map(tagged)

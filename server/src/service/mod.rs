@@ -36,14 +36,18 @@ use tokio::sync::Mutex;
 const MOST_PER_PAGE: u32 = 1000;
 /// A machine or rule file, as it is parsed and checked, takes up to about so many times its size.
 const PARSED_FILE: u64 = 16;
+/// A host's name in a reply, and again when that is encoded.
+const HOST_BYTES: u64 = 96;
 
 pub(crate) struct Service {
     catalog: Arc<Catalog>,
     pub(crate) policy: Policy,
     pub(crate) memory: Arc<Budget>,
-    pub(crate) pool: Arc<Pool>,
+    pool: Arc<Pool>,
     /// For what a starting job waits on, which must not queue behind placements.
     pub(crate) look_ups: Pool,
+    /// For the large JSON bodies of work, which must be read before it can join its twin on the pool.
+    pub(crate) bodies: Pool,
     files: RuleFiles,
     placing: Flights<Arc<Finished>>,
     /// For the long work of readers, who have no rate, so that it holds up neither look-ups nor placements.
@@ -66,6 +70,7 @@ impl Service {
         Self {
             pool: Arc::new(Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background()),
             look_ups: Pool::new(2, None, 1, Arc::clone(&memory)),
+            bodies: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
             files: RuleFiles::new(),
             placing: Flights::new(),
             reads: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
@@ -173,8 +178,13 @@ impl Service {
             first = at;
         }
         let Found { document, version, .. } = self.machine(&reference).await?;
-        let list = move || api::list_hosts(document.cluster(), first, request.page_size);
-        let (hosts, next) = tokio::task::spawn_blocking(list).await.map_err(Error::internal)?;
+        let list = move |control: &Control| {
+            let page = api::host_page(document.cluster(), first, request.page_size);
+            control.claim(HOST_BYTES * page.len() as u64)?;
+            let next = Some(page.end).filter(|&next| next < document.cluster().node_count());
+            Ok((document.cluster().hosts_from(page.start).take(page.len()).collect(), next))
+        };
+        let (hosts, next) = self.reads.run(Arc::default(), list).await?;
         Ok(v1::HostList {
             hosts,
             version,

@@ -50,8 +50,11 @@ impl Service {
     }
 
     fn quotas(&self, caller: &Caller) -> Option<Quotas> {
-        (caller.role() != Some(Role::Admin))
-            .then_some(Quotas { user: self.policy.quota, total: self.policy.total_quota })
+        (caller.role() != Some(Role::Admin)).then_some(Quotas {
+            user: self.policy.quota,
+            total: self.policy.total_quota,
+            names: self.policy.name_quota,
+        })
     }
 
     pub(crate) async fn put_traffic(

@@ -12,6 +12,8 @@ use crate::time;
 
 /// What a version counts against a quota beside its content.
 const ROW_BYTES: i64 = 256;
+/// All users together may have the names of so many. Every daemon keeps each name in memory, deleted or not.
+const FULL_USERS: i64 = 64;
 
 /// What a version holds. A deletion holds nothing, and has no encoding.
 #[derive(Default)]
@@ -37,11 +39,13 @@ pub(crate) struct Author {
     pub(crate) key_hash: String,
 }
 
-/// In bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Quotas {
+    /// In bytes.
     pub(crate) user: u64,
     pub(crate) total: u64,
+    /// For one user.
+    pub(crate) names: u32,
 }
 
 /// The next version of a name.
@@ -68,6 +72,8 @@ pub(crate) enum Refusal {
         limit: u64,
     },
     TotalQuota,
+    UserNames(u32),
+    TotalNames,
 }
 
 /// A row as it is inserted.
@@ -132,6 +138,14 @@ async fn used_by(connection: &mut AnyConnection, owner: Option<&str>) -> sqlx::R
     sum.map(|bytes: i64| bytes as u64)
 }
 
+async fn no_new_name(connection: &mut AnyConnection, owner: &str, limit: u32) -> sqlx::Result<Option<Refusal>> {
+    let query =
+        "SELECT COUNT(CASE WHEN owner = $1 THEN 1 END), COUNT(*) FROM documents WHERE owner > '' AND version = 1";
+    let (own, all): (i64, i64) = sqlx::query_as(query).bind(owner).fetch_one(connection).await?;
+    let for_all = (all >= FULL_USERS * i64::from(limit)).then_some(Refusal::TotalNames);
+    Ok((own >= limit.into()).then_some(Refusal::UserNames(limit)).or(for_all))
+}
+
 /// A job token proves no login name. It may write for a user only while all that job tokens wrote for them bears the
 /// same key, and may not replace what was written some other way.
 async fn other_writer(connection: &mut AnyConnection, name: &str, author: &Author) -> sqlx::Result<Option<String>> {
@@ -146,8 +160,9 @@ async fn other_writer(connection: &mut AnyConnection, name: &str, author: &Autho
 async fn refusal(
     transaction: &mut AnyConnection,
     write: &Write<'_>,
-    newest: Option<u32>,
+    (last, is_there): (u32, bool),
 ) -> sqlx::Result<Option<Refusal>> {
+    let newest = is_there.then_some(last);
     if !write.precondition.holds(newest) || (write.content.is_none() && newest.is_none()) {
         return Ok(Some(Refusal::Stale(newest)));
     }
@@ -155,6 +170,11 @@ async fn refusal(
         return Ok(Some(Refusal::OtherWriter(name)));
     }
     let (Some(quotas), Some(content)) = (write.quotas, &write.content) else { return Ok(None) };
+    if last == 0
+        && let Some(refusal) = no_new_name(transaction, owner_of(write.name), quotas.names).await?
+    {
+        return Ok(Some(refusal));
+    }
     let (used, wanted) = (used_by(transaction, Some(owner_of(write.name))).await?, content.bytes.len() as u64);
     if used + wanted > quotas.user {
         return Ok(Some(Refusal::UserQuota { used, wanted, limit: quotas.user }));
@@ -169,7 +189,7 @@ impl Store {
             let mut transaction = self.pool().begin().await?;
             let revision = tick(&mut transaction).await?;
             let (last, is_there) = last_version(&mut transaction, write.kind, write.name).await?;
-            if let Some(refusal) = refusal(&mut transaction, &write, is_there.then_some(last)).await? {
+            if let Some(refusal) = refusal(&mut transaction, &write, (last, is_there)).await? {
                 return Ok(Err(refusal));
             }
             let (Write { kind, name, author, summary, content, .. }, created_ms) = (write, time::now_ms());

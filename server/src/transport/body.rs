@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
-use http_body_util::BodyExt;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Frame;
 use rankwise_api::{Budget, Lease};
 use tokio::time::{Instant, Sleep};
@@ -56,7 +57,7 @@ impl HttpBody for Incoming {
             std::task::ready!(timer.as_mut().poll(context));
             return self.refuse(Kind::TooSlow.because("the request's body came too slowly"));
         };
-        let bytes = frame.iter().flatten().filter_map(Frame::data_ref).map(|data| data.len() as u64).sum::<u64>();
+        let bytes = bytes_of(&frame);
         self.received += bytes;
         self.due =
             (self.due + Duration::from_micros(bytes * 1_000_000 / LEAST_PACE)).min(Instant::now() + self.patience);
@@ -73,7 +74,7 @@ impl HttpBody for Incoming {
     }
 }
 
-/// A reply whose large pieces count until the caller has taken them, which must be at the least pace too. It keeps
+/// A reply whose pieces count until the caller has taken them, which must be at the least pace too. It keeps
 /// `held` until it ends.
 pub(super) fn outgoing(
     body: Body,
@@ -94,12 +95,20 @@ pub(super) fn outgoing(
         let _held = &held;
         frame.map_data(|data| {
             let (bytes, lease) = (data.len() as u64, memory.lease());
-            if bytes <= FREE_BYTES {
-                return data;
-            }
             lease.add(bytes);
             let unread = activity.as_ref().map(|activity| activity.unread(Duration::from_secs(bytes / LEAST_PACE)));
             Bytes::from_owner(Counted { data, _held: (lease, unread) })
         })
     }))
+}
+
+/// The same body, with the bytes of its first piece, which is made now.
+pub(super) async fn measured(mut body: Body) -> (Body, u64) {
+    let first = body.frame().await;
+    let bytes = bytes_of(&first);
+    (Body::new(StreamBody::new(stream::iter(first).chain(BodyStream::new(body)))), bytes)
+}
+
+fn bytes_of(frame: &Option<Result<Frame<Bytes>, axum::Error>>) -> u64 {
+    frame.iter().flatten().filter_map(Frame::data_ref).map(|data| data.len() as u64).sum()
 }

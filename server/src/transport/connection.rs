@@ -41,14 +41,14 @@ pub(super) struct Activity {
     opened: Instant,
     calls: AtomicU32,
     last_ms: AtomicU64,
-    /// When each large reply should have been taken. Over HTTP/2 one can stall while the connection is busy.
+    /// When each piece of a reply should have been taken. Over HTTP/2 one can stall while the connection is busy.
     replies_due: Mutex<Vec<Instant>>,
 }
 
 /// Keeps a connection open while a call is being answered.
 pub(super) struct InUse(Arc<Activity>);
 
-/// A large reply on its way.
+/// A piece of a reply on its way.
 pub(super) struct Unread(Arc<Activity>, Instant);
 
 impl Drop for Unread {

@@ -27,6 +27,7 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const HEALTH: &str = "Health";
 const PAGE: &str = "Page";
 const METRICS: &str = "Metrics";
+const OTHER: &str = "Other";
 
 pub(super) struct Gate {
     pub(super) service: Arc<Service>,
@@ -63,7 +64,7 @@ impl Call {
         let unary = OPERATIONS.iter().find(|op| rpc == Some(op.rpc) || (route == Some(op.path) && method == op.method));
         let stream =
             || STREAMS.iter().find(|stream| rpc == Some(stream.0)).map(|&(name, access)| call(name, access, true));
-        unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call("Other", Access::Read, false))
+        unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call(OTHER, Access::Read, false))
     }
 
     fn refuse(self, error: Error) -> Response {
@@ -109,7 +110,7 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         let response = deadline.enforce(next.run(request)).await?;
         // A watch lasts for days, and needs nothing of its request.
         let held = call.is_stream.then(|| (in_use.take(), turn, lease.filter(|_| call.access == Access::Work)));
-        Ok(gate.metered(response, call, activity, held))
+        gate.metered(response, call, activity, held).await
     };
     let mut response = contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
     if call.name == PAGE {
@@ -123,7 +124,7 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
 }
 
 /// A panic ends only its request.
-async fn contained(answering: impl Future<Output = Result<Response>>) -> Result<Response> {
+pub(crate) async fn contained<T>(answering: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(answering).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("the request panicked")))
 }
 
@@ -147,33 +148,59 @@ impl Gate {
         caller.map(Arc::new)
     }
 
-    /// Counts a large reply's memory. A stream does its work after its head is sent, so it keeps what the call `held`.
-    fn metered(
+    /// Counts a reply's memory. A stream does its work after its head is sent, so it keeps what the call `held`.
+    async fn metered(
         &self,
         mut response: Response,
         call: Call,
         activity: Option<Arc<Activity>>,
         held: Option<impl Send + 'static>,
-    ) -> Response {
-        let length = response.body().size_hint().exact();
-        // All who fetch a rule file share one copy.
-        if held.is_none()
-            && (call.name.ends_with("RuleFile") || length.is_some_and(|length| length <= body::FREE_BYTES))
-        {
-            return response;
+    ) -> Result<Response> {
+        let (memory, length) = (&self.service.memory, response.body().size_hint().exact());
+        let is_shared = !call.grpc && call.name.ends_with("RuleFile");
+        if held.is_none() && (is_shared || length.is_some_and(|length| length <= body::FREE_BYTES)) {
+            return Ok(response);
         }
+        // Claims stop at the limit, so only replies that wait for their callers can take the count this far.
+        let is_overdrawn = memory.used() > memory.limit().saturating_add(memory.limit() / 4);
         response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
-        response.map(|reply| body::outgoing(reply, Arc::clone(&self.service.memory), activity, held))
+        let (head, reply) = response.into_parts();
+        let reply = body::outgoing(reply, Arc::clone(memory), activity, held);
+        // Among the others is reflection, which says nothing until it is asked.
+        if call.is_stream || call.name == OTHER {
+            return Ok(Response::from_parts(head, reply));
+        }
+        match body::measured(reply).await {
+            (_, bytes) if is_overdrawn && bytes > body::FREE_BYTES && call.access == Access::Read => Err(Kind::Busy
+                .because("too many large replies wait for their callers; try again shortly")
+                .retry_after(Duration::ZERO)),
+            (reply, _) => Ok(Response::from_parts(head, reply)),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use axum::routing::get;
+    use clap::Parser;
+    use tower::ServiceExt;
+
     use super::*;
 
     #[tokio::test]
-    async fn a_panic_becomes_an_internal_error() {
-        let failure = contained(async { panic!("on purpose") }).await.unwrap_err();
-        assert_eq!(failure.kind(), Kind::Internal);
+    async fn a_panic_ends_only_its_request() {
+        let folder = tempfile::tempdir().unwrap();
+        let [token, store] = ["token", "store.db"].map(|name| folder.path().join(name).display().to_string());
+        let store = format!("sqlite://{store}");
+        let flags = ["rankwised", "--listen", "127.0.0.1:0", "--admin-token-file", &token, "--database-url", &store];
+        let options = crate::Options::parse_from(flags);
+        let service = crate::open(&options, &super::super::Port::open(&options).await.unwrap()).await.unwrap();
+        let gate = axum::middleware::from_fn_with_state(Arc::new(Gate { service, patience: Duration::MAX }), pass);
+        let fails = async || -> () { panic!("on purpose") };
+        let routes = axum::Router::new().route("/fails", get(fails)).route("/works", get(async || ())).layer(gate);
+        for (path, status) in [("/fails", 500), ("/works", 200)] {
+            let response = routes.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap();
+            assert_eq!((response.status().as_u16(), response.headers().contains_key(REQUEST_ID)), (status, true));
+        }
     }
 }

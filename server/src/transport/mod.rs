@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use axum::middleware;
 pub(crate) use deadline::Deadline;
+pub(crate) use gate::contained;
 pub(crate) use outcome::Outcome;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};

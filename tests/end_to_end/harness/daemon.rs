@@ -121,6 +121,12 @@ impl Daemon {
         1024 * status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
     }
 
+    /// One with no labels.
+    pub(crate) fn metric(&self, name: &str) -> u64 {
+        let (text, start) = (self.call("GET /metrics", "").text, format!("rankwise_{name} "));
+        text.lines().find_map(|line| line.strip_prefix(&start)).unwrap().parse().unwrap()
+    }
+
     /// As the admin.
     pub(crate) fn call(&self, line: &str, body: impl AsRef<[u8]>) -> Reply {
         self.call_as(TOKEN, line, body)

@@ -68,9 +68,8 @@ impl DescribedMachine {
     }
 }
 
-/// A page of hosts from position `first` on, and the position that starts the next page if there is one.
-pub fn list_hosts(cluster: &Cluster, first: u32, page_size: Option<u32>) -> (Vec<String>, Option<u32>) {
+/// The positions of a page of hosts from `first` on.
+pub fn host_page(cluster: &Cluster, first: u32, page_size: Option<u32>) -> std::ops::Range<u32> {
     let size = page_size.filter(|&size| size > 0).unwrap_or(HOSTS_PER_PAGE).min(MOST_HOSTS_PER_PAGE);
-    let next = Some(first.saturating_add(size)).filter(|&next| next < cluster.node_count());
-    (cluster.hosts_from(first).take(size as usize).collect(), next)
+    first..first.saturating_add(size).min(cluster.node_count())
 }
