@@ -85,6 +85,8 @@ fn new_names_run_out_and_old_ones_can_be_written_again(store: Store) {
     call(0, "PUT /v1/traffic/a").ok();
     call(0, "DELETE /v1/traffic/a").ok();
     call(0, "PUT /v1/traffic/b").refused(413, "a quota of 1 name");
+    call(0, "GET /v1/traffic/b/quota").refused(413, "a quota of 1 name");
+    call(0, "GET /v1/traffic/a/quota").ok();
     (1..64).for_each(|user| drop(call(user, "PUT /v1/traffic/a").ok()));
     call(64, "PUT /v1/traffic/a").refused(413, "all users together");
     assert_eq!(call(0, "PUT /v1/traffic/a").ok()["version"], 3);

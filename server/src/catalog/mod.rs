@@ -248,8 +248,8 @@ impl Catalog {
     }
 
     /// The bytes in the profiles of a name's owner, if the author may write that name.
-    pub(crate) async fn usage<D: Document>(&self, name: &str, author: &Author) -> Result<u64> {
-        self.store.usage(name, author).await?.map_err(|refusal| explain(refusal, D::NOUN, name))
+    pub(crate) async fn usage<D: Document>(&self, name: &str, author: &Author, quotas: Option<Quotas>) -> Result<u64> {
+        self.store.usage((D::KIND, name), author, quotas).await?.map_err(|refusal| explain(refusal, D::NOUN, name))
     }
 
     /// The newest versions of up to `limit` names that follow `after`.

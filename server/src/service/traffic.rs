@@ -107,11 +107,9 @@ impl Service {
 
     pub(crate) async fn get_quota(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Quota> {
         let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
-        let used = if name.contains(OWNER_SIGN) { self.catalog.usage::<Traffic>(&name, &author).await? } else { 0 };
-        Ok(v1::Quota {
-            name,
-            used_bytes: used as f64,
-            limit_bytes: self.quotas(caller).map(|quotas| quotas.user as f64),
-        })
+        let quotas = self.quotas(caller);
+        let used =
+            if name.contains(OWNER_SIGN) { self.catalog.usage::<Traffic>(&name, &author, quotas).await? } else { 0 };
+        Ok(v1::Quota { name, used_bytes: used as f64, limit_bytes: quotas.map(|quotas| quotas.user as f64) })
     }
 }

@@ -157,6 +157,19 @@ async fn other_writer(connection: &mut AnyConnection, name: &str, author: &Autho
     sqlx::query_scalar(query).bind(owner_of(name)).bind(&author.key_hash).bind(name).fetch_optional(connection).await
 }
 
+/// Why the author cannot write a name, whatever the content. `if_new` is absent for a name that has been used.
+async fn barred(
+    connection: &mut AnyConnection,
+    name: &str,
+    author: &Author,
+    if_new: Option<Quotas>,
+) -> sqlx::Result<Option<Refusal>> {
+    match (other_writer(connection, name, author).await?, if_new) {
+        (None, Some(quotas)) => no_new_name(connection, owner_of(name), quotas.names).await,
+        (other, _) => Ok(other.map(Refusal::OtherWriter)),
+    }
+}
+
 async fn refusal(
     transaction: &mut AnyConnection,
     write: &Write<'_>,
@@ -166,15 +179,10 @@ async fn refusal(
     if !write.precondition.holds(newest) || (write.content.is_none() && newest.is_none()) {
         return Ok(Some(Refusal::Stale(newest)));
     }
-    if let Some(name) = other_writer(transaction, write.name, write.author).await? {
-        return Ok(Some(Refusal::OtherWriter(name)));
-    }
-    let (Some(quotas), Some(content)) = (write.quotas, &write.content) else { return Ok(None) };
-    if last == 0
-        && let Some(refusal) = no_new_name(transaction, owner_of(write.name), quotas.names).await?
-    {
+    if let Some(refusal) = barred(transaction, write.name, write.author, write.quotas.filter(|_| last == 0)).await? {
         return Ok(Some(refusal));
     }
+    let (Some(quotas), Some(content)) = (write.quotas, &write.content) else { return Ok(None) };
     let (used, wanted) = (used_by(transaction, Some(owner_of(write.name))).await?, content.bytes.len() as u64);
     if used + wanted > quotas.user {
         return Ok(Some(Refusal::UserQuota { used, wanted, limit: quotas.user }));
@@ -209,11 +217,17 @@ impl Store {
     }
 
     /// The bytes in the profiles of a name's owner, if the author may write that name.
-    pub(crate) async fn usage(&self, name: &str, author: &Author) -> sqlx::Result<Result<u64, Refusal>> {
+    pub(crate) async fn usage(
+        &self,
+        (kind, name): (&str, &str),
+        author: &Author,
+        quotas: Option<Quotas>,
+    ) -> sqlx::Result<Result<u64, Refusal>> {
         self.while_reachable(async {
             let mut connection = self.pool().acquire().await?;
-            match other_writer(&mut connection, name, author).await? {
-                Some(name) => Ok(Err(Refusal::OtherWriter(name))),
+            let is_new = last_version(&mut connection, kind, name).await?.0 == 0;
+            match barred(&mut connection, name, author, quotas.filter(|_| is_new)).await? {
+                Some(refusal) => Ok(Err(refusal)),
                 None => used_by(&mut connection, Some(owner_of(name))).await.map(Ok),
             }
         })
