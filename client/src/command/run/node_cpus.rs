@@ -23,7 +23,12 @@ impl NodeCpus {
         let [node, allowed, cores] = line.split_once(MARK)?.1.split_whitespace().collect::<Vec<_>>()[..] else {
             return None;
         };
-        let cores = cores.split(':').map(|core| cpu_list::parse(core).ok()).collect::<Option<_>>()?;
-        Some((node, Self { cores, allowed: cpu_list::parse(allowed).ok()? }))
+        let (list, mut left) = (|text| cpu_list::parse(text).ok().filter(|cpus| !cpus.is_empty()), cpu_list::MAX_CPUS);
+        let core = |text| {
+            let cpus = list(text)?;
+            left = left.checked_sub(cpus.len() as u32)?;
+            Some(cpus)
+        };
+        Some((node, Self { cores: cores.split(':').map(core).collect::<Option<_>>()?, allowed: list(allowed)? }))
     }
 }

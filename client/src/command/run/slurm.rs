@@ -185,6 +185,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_report_of_no_cpus_or_too_many_is_none() {
+        for lists in ["0-7 ,", "0-7 0::1", ", 0:1", "0 0-200000:0-200000"] {
+            assert_eq!(NodeCpus::read(&format!("rankwise-cpus n1 {lists}")), None, "{lists}");
+        }
+    }
+
+    #[test]
     fn slurm_numbers_follow_its_own_view_of_a_node() {
         let (_, node) = NodeCpus::read("3: rankwise-cpus n1 0-7 0,4:2,6:1,5:3,7").unwrap();
         assert_eq!(slurm_order(&node, "2:2:2").unwrap().0, [0, 4, 2, 6, 1, 5, 3, 7]);
