@@ -9,3 +9,11 @@ ALTER TABLE documents ADD COLUMN owner TEXT NOT NULL DEFAULT '';
 -- With a job token the login name is only a claim, and the user's key shows that later writes come from the same user.
 ALTER TABLE documents ADD COLUMN key_hash TEXT NOT NULL DEFAULT '';
 CREATE INDEX documents_by_owner ON documents (owner);
+
+-- What each user's profiles count against the quotas, and under the empty name those of all users. It is kept up with
+-- each write, as adding up the documents would hold the writers' lock for longer the more there are.
+CREATE TABLE tallies (
+    owner TEXT PRIMARY KEY,
+    bytes BIGINT NOT NULL,
+    names BIGINT NOT NULL
+);

@@ -73,7 +73,16 @@ fn a_quota_holds_and_a_deletion_frees_it(store: Store) {
     daemon.call_as(&ada, "GET /v1/traffic/ada:t@1", "").ok();
     daemon.call_as(&ada, "DELETE /v1/traffic/t", "").ok();
     daemon.call_as(&ada, "GET /v1/traffic/ada:t@1", "").refused(404, "no version 1");
+    let used = |token: &str| daemon.call_as(token, "GET /v1/traffic/t/quota", "").ok()["used_bytes"].take();
+    assert_eq!(used(&ada), 256.0 * (stored + 1) as f64);
     assert_eq!(put(&ada).ok()["version"], stored + 2);
+
+    let restored = Daemon::start(store);
+    daemon.rankwise("backup b").succeeds();
+    restored.rankwise("restore").arg(daemon.home.path("b")).succeeds();
+    for token in [&ada, &bo] {
+        assert_eq!(restored.call_as(token, "GET /v1/traffic/t/quota", "").ok()["used_bytes"], used(token));
+    }
 }
 
 fn new_names_run_out_and_old_ones_can_be_written_again(store: Store) {

@@ -7,13 +7,9 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::Store;
+use super::quotas::{Quotas, count_version, tally};
 use crate::access::TOKEN_KIND;
 use crate::time;
-
-/// What a version counts against a quota beside its content.
-const ROW_BYTES: i64 = 256;
-/// All users together may have the names of so many. Every daemon keeps each name in memory, deleted or not.
-const FULL_USERS: i64 = 64;
 
 /// What a version holds. A deletion holds nothing, and has no encoding.
 #[derive(Default)]
@@ -37,15 +33,6 @@ pub(crate) struct Author {
     pub(crate) request_id: String,
     /// Empty but for a job token.
     pub(crate) key_hash: String,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Quotas {
-    /// In bytes.
-    pub(crate) user: u64,
-    pub(crate) total: u64,
-    /// For one user.
-    pub(crate) names: u32,
 }
 
 /// The next version of a name.
@@ -105,10 +92,10 @@ pub(super) async fn last_version(transaction: &mut AnyConnection, kind: &str, na
 pub(super) async fn insert(transaction: &mut AnyConnection, revision: i64, row: NewRow<'_>) -> sqlx::Result<()> {
     let NewRow { kind, version, created_ms, author, content } = row;
     let owner = owner_of(&version.name);
-    // Nothing else would ever give a user room again.
-    if version.deleted && !owner.is_empty() {
-        let erase = "UPDATE documents SET encoding = '', content = $1 WHERE kind = $2 AND name = $3 AND encoding <> ''";
-        sqlx::query(erase).bind(Vec::<u8>::new()).bind(kind).bind(&version.name).execute(&mut *transaction).await?;
+    if !owner.is_empty() {
+        // Nothing else would ever give a user room again.
+        let erased = if version.deleted { erase(transaction, kind, &version.name).await? } else { 0 };
+        count_version(transaction, owner, content.bytes.len() as i64 - erased, version.version == 1).await?;
     }
     let query = sqlx::query(
         "INSERT INTO documents (kind, name, version, revision, created_ms, deleted, summary, encoding, content,
@@ -129,21 +116,12 @@ pub(super) async fn insert(transaction: &mut AnyConnection, revision: i64, row: 
         .map(drop)
 }
 
-async fn used_by(connection: &mut AnyConnection, owner: Option<&str>) -> sqlx::Result<u64> {
-    let query = match owner {
-        Some(_) => "SELECT CAST(COALESCE(SUM(LENGTH(content) + $1), 0) AS BIGINT) FROM documents WHERE owner = $2",
-        None => "SELECT CAST(COALESCE(SUM(LENGTH(content) + $1), 0) AS BIGINT) FROM documents WHERE owner > $2",
-    };
-    let sum = sqlx::query_scalar(query).bind(ROW_BYTES).bind(owner.unwrap_or_default()).fetch_one(connection).await;
-    sum.map(|bytes: i64| bytes as u64)
-}
-
-async fn no_new_name(connection: &mut AnyConnection, owner: &str, limit: u32) -> sqlx::Result<Option<Refusal>> {
-    let query =
-        "SELECT COUNT(CASE WHEN owner = $1 THEN 1 END), COUNT(*) FROM documents WHERE owner > '' AND version = 1";
-    let (own, all): (i64, i64) = sqlx::query_as(query).bind(owner).fetch_one(connection).await?;
-    let for_all = (all >= FULL_USERS * i64::from(limit)).then_some(Refusal::TotalNames);
-    Ok((own >= limit.into()).then_some(Refusal::UserNames(limit)).or(for_all))
+/// Empties every version of a name, and returns the bytes that they held.
+async fn erase(transaction: &mut AnyConnection, kind: &str, name: &str) -> sqlx::Result<i64> {
+    let sum = "SELECT CAST(COALESCE(SUM(LENGTH(content)), 0) AS BIGINT) FROM documents WHERE kind = $1 AND name = $2";
+    let held = sqlx::query_scalar(sum).bind(kind).bind(name).fetch_one(&mut *transaction).await?;
+    let erase = "UPDATE documents SET encoding = '', content = $1 WHERE kind = $2 AND name = $3 AND encoding <> ''";
+    sqlx::query(erase).bind(Vec::<u8>::new()).bind(kind).bind(name).execute(transaction).await.map(|_| held)
 }
 
 /// A job token proves no login name. It may write for a user only while all that job tokens wrote for them bears the
@@ -157,15 +135,16 @@ async fn other_writer(connection: &mut AnyConnection, name: &str, author: &Autho
     sqlx::query_scalar(query).bind(owner_of(name)).bind(&author.key_hash).bind(name).fetch_optional(connection).await
 }
 
-/// Why the author cannot write a name, whatever the content. `if_new` is absent for a name that has been used.
+/// Why the author cannot add `wanted` bytes to a name whose last version is `last`.
 async fn barred(
     connection: &mut AnyConnection,
-    name: &str,
+    (name, last): (&str, u32),
     author: &Author,
-    if_new: Option<Quotas>,
+    quotas: Option<Quotas>,
+    wanted: Option<u64>,
 ) -> sqlx::Result<Option<Refusal>> {
-    match (other_writer(connection, name, author).await?, if_new) {
-        (None, Some(quotas)) => no_new_name(connection, owner_of(name), quotas.names).await,
+    match (other_writer(connection, name, author).await?, quotas) {
+        (None, Some(quotas)) => quotas.refusal(connection, owner_of(name), last == 0, wanted).await,
         (other, _) => Ok(other.map(Refusal::OtherWriter)),
     }
 }
@@ -179,15 +158,8 @@ async fn refusal(
     if !write.precondition.holds(newest) || (write.content.is_none() && newest.is_none()) {
         return Ok(Some(Refusal::Stale(newest)));
     }
-    if let Some(refusal) = barred(transaction, write.name, write.author, write.quotas.filter(|_| last == 0)).await? {
-        return Ok(Some(refusal));
-    }
-    let (Some(quotas), Some(content)) = (write.quotas, &write.content) else { return Ok(None) };
-    let (used, wanted) = (used_by(transaction, Some(owner_of(write.name))).await?, content.bytes.len() as u64);
-    if used + wanted > quotas.user {
-        return Ok(Some(Refusal::UserQuota { used, wanted, limit: quotas.user }));
-    }
-    Ok((used_by(transaction, None).await? + wanted > quotas.total).then_some(Refusal::TotalQuota))
+    let wanted = write.content.as_ref().map(|content| content.bytes.len() as u64);
+    barred(transaction, (write.name, last), write.author, write.quotas, wanted).await
 }
 
 impl Store {
@@ -225,10 +197,10 @@ impl Store {
     ) -> sqlx::Result<Result<u64, Refusal>> {
         self.while_reachable(async {
             let mut connection = self.pool().acquire().await?;
-            let is_new = last_version(&mut connection, kind, name).await?.0 == 0;
-            match barred(&mut connection, name, author, quotas.filter(|_| is_new)).await? {
+            let (last, _) = last_version(&mut connection, kind, name).await?;
+            match barred(&mut connection, (name, last), author, quotas, None).await? {
                 Some(refusal) => Ok(Err(refusal)),
-                None => used_by(&mut connection, Some(owner_of(name))).await.map(Ok),
+                None => Ok(Ok(tally(&mut connection, owner_of(name)).await?.bytes)),
             }
         })
         .await

@@ -4,6 +4,7 @@ mod archive;
 mod counts;
 mod documents;
 mod placements;
+mod quotas;
 
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
@@ -11,8 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 pub(crate) use archive::{Clash, RESTORE_KIND, Restorable};
 pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
-pub(crate) use documents::{Author, Change, Content, Quotas, Refusal, Write};
+pub(crate) use documents::{Author, Change, Content, Refusal, Write};
 pub(crate) use placements::{Part, PlacementRow};
+pub(crate) use quotas::Quotas;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
