@@ -97,3 +97,14 @@ async fn open(options: &Options, port: &transport::Port) -> anyhow::Result<Arc<s
     }
     Ok(service)
 }
+
+/// A service on an empty store, for as long as the folder lasts.
+#[cfg(test)]
+async fn open_for_test(more: &[&str]) -> (Arc<service::Service>, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let [token, store] = ["token", "store.db"].map(|name| folder.path().join(name).display().to_string());
+    let store = format!("sqlite://{store}");
+    let flags = ["rankwised", "--listen", "127.0.0.1:0", "--admin-token-file", &token, "--database-url", &store];
+    let options = <Options as clap::Parser>::parse_from([&flags, more].concat());
+    (open(&options, &transport::Port::open(&options).await.unwrap()).await.unwrap(), folder)
+}

@@ -81,3 +81,36 @@ fn a_restore_that_does_not_fit_changes_nothing() {
     target.rankwise("restore").arg(source.home.path("b")).fails_with("the store has another machine m@1");
     assert_eq!(everything(&target).len(), 1);
 }
+
+#[test]
+fn a_backup_beside_deletions_has_the_deletion_of_all_that_it_lacks() {
+    let daemon = Daemon::start(Store::Postgres);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for line in ["PUT /v1/traffic/ada:t", "DELETE /v1/traffic/ada:t"].repeat(150) {
+                daemon.call(line, ring_file()).ok();
+            }
+        });
+        let mut after = 0;
+        while !writer.is_finished() {
+            let page = daemon.call(&format!("GET /v1/backup?page_token={after}"), "").ok();
+            let Some(last) = page["records"].as_array().unwrap().last() else { continue };
+            let is_whole = last["entry"]["version"]["deleted"] == true || last["stored"] != "";
+            assert!(is_whole || page["next_page_token"] != "", "{last}");
+            after = last["entry"]["version"]["version"].as_u64().unwrap() - 1;
+        }
+    });
+}
+
+#[test]
+fn a_token_and_its_revocation_are_restored_in_one_write() {
+    let (old, new) = (Daemon::start(Store::Postgres), Daemon::start(Store::Postgres));
+    old.token("gone --role admin");
+    // More than a page lies between the two.
+    (0..1000).for_each(|_| drop(old.put("/v1/traffic/t", ring_file())));
+    old.rankwise("token revoke gone").succeeds();
+    old.rankwise("backup b").succeeds();
+    new.rankwise("restore").arg(old.home.path("b")).succeeds();
+    let transactions = "SELECT COUNT(*), COUNT(DISTINCT xmin::text) FROM documents WHERE kind = 'token'";
+    assert_eq!(new.sql(transactions).trim(), "2|1");
+}

@@ -92,6 +92,9 @@ async fn health_and_reflection_answer() {
         let reply = health.check(tonic_health::pb::HealthCheckRequest { service: service.into() }).await.unwrap();
         assert_eq!(reply.into_inner().status(), ServingStatus::Serving);
     }
+    // It needs no token, so it takes no more than a name.
+    let long = tonic_health::pb::HealthCheckRequest { service: "x".repeat(2000) };
+    assert_eq!(health.check(long).await.unwrap_err().code(), tonic::Code::OutOfRange);
     use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_client::ServerReflectionClient};
     let ask = ServerReflectionRequest {
         host: String::new(),

@@ -138,7 +138,7 @@ fn bomb(start: &str, piece: &str, mebibytes: usize) -> Vec<u8> {
 
 #[test]
 fn bombs_are_refused_under_a_memory_cap() {
-    let daemon = Daemon::with(Store::Postgres, &["--memory", "192MiB"]);
+    let daemon = Daemon::with(Store::Postgres, &["--memory", "192MiB", "--threads", "2"]);
     let matrix = "%%MatrixMarket matrix coordinate real general\n9 9 39000000\n";
     for (path, file, status, cause) in [
         ("traffic/t", bomb(matrix, "1 2 3\n", 4096), 413, "--memory is 192 MiB"),
@@ -162,6 +162,10 @@ fn bombs_are_refused_under_a_memory_cap() {
     place(json!({"machine": "preset:mira", "pattern": "ring:700000"})).refused(413, "--memory is 192 MiB");
     place(json!({"machine": "preset:mira", "pattern": "ring:4", "nodes": "n[0-2097151]"}))
         .refused(413, "--memory is 192 MiB");
+    place(json!({"machine": "preset:mira", "pattern": "stencil:50x50x50"})).refused(413, "--memory is 192 MiB");
+    daemon.put("/v1/machines/ring", torus(&[65_536]));
+    let far = json!({"pairs": vec![json!({"src": "n0", "dst": "n32768"}); 200]});
+    daemon.post("/v1/machines/ring/routes", &far).refused(413, "--memory is 192 MiB");
     daemon.send("POST /v1/placements", &[], "[".repeat(1 << 20)).refused(400, "");
     assert!(daemon.peak_memory() < 320 << 20, "{} MiB", daemon.peak_memory() >> 20);
     place(json!({"machine": "preset:mira", "pattern": "ring:4096"})).ok();
@@ -215,4 +219,20 @@ fn the_cache_keeps_to_its_size_and_loses_nothing() {
         assert_eq!(daemon.get(&format!("/v1/traffic/{}", profile["name"].as_str().unwrap())), profile);
     }
     assert!((64 << 10..=512 << 10).contains(&daemon.metric("cache_bytes")));
+}
+
+#[test]
+fn callers_who_give_up_neither_multiply_nor_waste_the_loading_of_documents() {
+    let writer = Daemon::start(Store::Postgres);
+    (0..6).for_each(|name| drop(writer.put(&format!("/v1/machines/m{name}"), small_tree())));
+    let daemon = writer.replica();
+    let lock = TableLock::on(&daemon.database_url, "documents");
+    for name in 0..6 {
+        daemon.send(&format!("GET /v1/machines/m{name}"), &[("request-timeout", "0.3")], "").refused(504, "");
+    }
+    let loading = "SELECT COUNT(*) FROM pg_stat_activity
+                   WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE 'SELECT encoding%'";
+    wait_until("two are being read, and no more", || daemon.sql(loading).trim() == "2");
+    drop(lock);
+    wait_until("they are loaded all the same", || daemon.metric("cache_bytes") > 0);
 }

@@ -1,7 +1,6 @@
 //! Several daemons on one store, and a client that knows them all.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
 use rankwise::{Client, ErrorKind, v1};
 
@@ -24,10 +23,6 @@ fn daemons_that_start_together_migrate_once_and_write_in_order(store: Store) {
     assert_eq!(versions, (1..=60).collect());
 }
 
-fn sql(daemon: &Daemon, statement: &str) -> String {
-    Command::new("psql").args(["-XAt", "-v", "ON_ERROR_STOP=1", "-c", statement, &daemon.database_url]).succeeds()
-}
-
 #[test]
 fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
     let first = Daemon::start(Store::Postgres);
@@ -39,9 +34,9 @@ fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
     second.signal("STOP");
     first.put("/v1/rule-sets/site", always_bcast(2));
     first.rankwise("token revoke t").succeeds();
-    sql(
-        &first,
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()",
+    first.sql(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE datname = current_database() AND pid <> pg_backend_pid()",
     );
     second.signal("CONT");
     wait_until("the revocation shows", || second.call_as(&token, "GET /v1/machines", "").status == 401);
@@ -67,7 +62,7 @@ fn a_store_that_is_rolled_back_is_read_again() {
     let daemon = Daemon::start(Store::Postgres);
     (1..=2).for_each(|size| drop(daemon.put("/v1/machines/m", torus(&[size]))));
     daemon.send("GET /v1/machines/unknown", &[], "").refused(404, "unknown");
-    sql(&daemon, "DELETE FROM documents WHERE version = 2; UPDATE clock SET revision = 1");
+    daemon.sql("DELETE FROM documents WHERE version = 2; UPDATE clock SET revision = 1");
     wait_until("the daemon notices", || daemon.get("/v1/machines/m")["version"] == 1);
     assert_eq!(daemon.put("/v1/machines/m", torus(&[5]))["version"], 2);
     assert_eq!(daemon.get("/v1/machines/m")["node_count"], 5);
@@ -80,16 +75,16 @@ fn a_daemon_that_waits_to_migrate_can_be_stopped() {
     let mut second = Daemon::launch(Home::new(), &first.database_url, |launch| launch);
     let waiters =
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-    wait_until("it waits", || sql(&first, waiters).trim() == "1");
+    wait_until("it waits", || first.sql(waiters).trim() == "1");
     assert!(second.terminate().success());
 }
 
 #[test]
 fn a_daemon_starts_on_a_store_that_a_later_release_has_migrated() {
     let mut daemon = Daemon::start(Store::Postgres);
-    sql(
-        &daemon,
-        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, 'later', true, '', 0)",
+    daemon.sql(
+        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+         VALUES (999, 'later', true, '', 0)",
     );
     daemon.restart();
     daemon.put("/v1/machines/m", small_tree());

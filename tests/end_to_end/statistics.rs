@@ -219,6 +219,25 @@ fn records_and_counts_wait_for_a_store_that_is_away() {
     assert_eq!(daemon.get("/v1/stats")["totals"]["placements"], 1.0);
 }
 
+/// With a standby that never answers, Postgres makes a commit and then waits to acknowledge it.
+#[test]
+fn a_commit_that_is_not_acknowledged_is_not_counted_twice() {
+    let postgres = Postgres::new();
+    let daemon = Daemon::on(Home::new(), &postgres.url(), &["--keep-size", "0"]);
+    let await_standby = |name: &str| {
+        daemon.sql(&format!("ALTER SYSTEM SET synchronous_standby_names = '{name}'"));
+        daemon.sql("SELECT pg_reload_conf()");
+    };
+    await_standby("absent");
+    daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
+    wait_until("the count is committed", || {
+        daemon.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+        daemon.sql("SELECT COUNT(*) FROM counts WHERE metric = 'placements'").trim() != "0"
+    });
+    await_standby("");
+    assert_eq!(daemon.get("/v1/stats")["totals"]["placements"], 1.0);
+}
+
 #[test]
 fn a_rule_map_changes_just_where_the_decisions_do() {
     let daemon = Daemon::start(Store::Sqlite);

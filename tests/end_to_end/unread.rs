@@ -88,3 +88,12 @@ async fn copies_of_a_rule_file_cannot_pile_up() {
     wait_until("the memory is free", || daemon.metric("memory_claimed_bytes") == 0);
     client.get_rule_file(file("long")).await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watch_does_not_hold_its_request() {
+    let daemon = Daemon::start(Store::Sqlite);
+    // In a field that a watch's request does not have.
+    let padded = v1::PutTrafficRequest { file_name: "x".repeat(1 << 20), ..Default::default() };
+    let _watch = begin(&deaf_channel(&daemon, 1).await, "RuleSets/WatchRuleSets", padded).await.unwrap();
+    assert_eq!(daemon.metric("memory_claimed_bytes"), 0);
+}

@@ -133,3 +133,21 @@ async fn keyed(request: v1::PlaceRequest, versions: [u32; 2]) -> Result<(Key, v1
     };
     if is_small { Ok(hash()) } else { tokio::task::spawn_blocking(hash).await.map_err(Error::internal) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::access::Origin;
+
+    #[tokio::test]
+    async fn those_who_share_a_placement_each_need_room_for_its_reply() {
+        let (service, _folder) = crate::open_for_test(&["--memory", "24MiB", "--keep-size", "0"]).await;
+        let caller = service.policy.identify(None, &Default::default(), service.tokens(), Origin::new(None)).unwrap();
+        let (machine, pattern) = ("preset:midplane".into(), "ring:8192".into());
+        let (request, tickets) =
+            (v1::PlaceRequest { machine, pattern, ..Default::default() }, [(); 40].map(|()| Ticket::default()));
+        let calls = tickets.iter().map(|ticket| service.place(&caller, request.clone(), ticket));
+        let served = futures_util::future::join_all(calls).await.iter().flatten().count();
+        assert!((2..=20).contains(&served), "{served}");
+    }
+}

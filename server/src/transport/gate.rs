@@ -182,19 +182,13 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use axum::routing::get;
-    use clap::Parser;
     use tower::ServiceExt;
 
     use super::*;
 
     #[tokio::test]
     async fn a_panic_ends_only_its_request() {
-        let folder = tempfile::tempdir().unwrap();
-        let [token, store] = ["token", "store.db"].map(|name| folder.path().join(name).display().to_string());
-        let store = format!("sqlite://{store}");
-        let flags = ["rankwised", "--listen", "127.0.0.1:0", "--admin-token-file", &token, "--database-url", &store];
-        let options = crate::Options::parse_from(flags);
-        let service = crate::open(&options, &super::super::Port::open(&options).await.unwrap()).await.unwrap();
+        let (service, _folder) = crate::open_for_test(&[]).await;
         let gate = axum::middleware::from_fn_with_state(Arc::new(Gate { service, patience: Duration::MAX }), pass);
         let fails = async || -> () { panic!("on purpose") };
         let routes = axum::Router::new().route("/fails", get(fails)).route("/works", get(async || ())).layer(gate);

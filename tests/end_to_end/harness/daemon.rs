@@ -115,6 +115,11 @@ impl Daemon {
         self.rankwise(&format!("token create {arguments}")).succeeds().trim().into()
     }
 
+    /// Runs a statement on its Postgres.
+    pub(crate) fn sql(&self, statement: &str) -> String {
+        Command::new("psql").args(["-XAt", "-v", "ON_ERROR_STOP=1", "-c", statement, &self.database_url]).succeeds()
+    }
+
     /// The most memory that it has had, in bytes.
     pub(crate) fn peak_memory(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
