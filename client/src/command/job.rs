@@ -80,8 +80,9 @@ impl Job {
         }
     }
 
-    pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        rankwise_api::on_threads(self.threads.map_or(0, usize::from), work)?
+    /// Before any of the work.
+    pub(crate) fn set_threads(&self) -> Result<()> {
+        Ok(rankwise_api::set_threads(self.threads.map_or(0, usize::from))?)
     }
 }
 

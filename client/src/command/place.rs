@@ -88,10 +88,7 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        self.job.on_threads(|| self.work(daemon, json))
-    }
-
-    fn work(&self, daemon: &Daemon, json: bool) -> Result<()> {
+        self.job.set_threads()?;
         let format = match (self.format, json) {
             (None | Some(Format::Json), true) => Format::Json,
             (Some(_), true) => bail!("--json and --format ask for different things"),
@@ -163,10 +160,7 @@ pub(crate) struct Score {
 
 impl Score {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        self.job.on_threads(|| self.work(daemon, json))
-    }
-
-    fn work(&self, daemon: &Daemon, json: bool) -> Result<()> {
+        self.job.set_threads()?;
         let (given, mut loaded) = (self.job.read_placement(&self.placement)?, self.job.load()?);
         let request = loaded.score_request(given);
         let score = loaded.ask(daemon, request, rankwise_api::score, Client::score)?;

@@ -46,7 +46,7 @@ pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use rooms::Hybrid;
 pub use score::{Reach, Score, Share, score};
 pub use select::{Selection, Work, select};
-pub use threads::on_threads;
+pub use threads::{on_threads, set_threads};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
 pub use treematch::bucket_groups;

@@ -7,3 +7,11 @@ pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> R
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "rankwise-job".into()).build();
     Ok(pool.map_err(|error| Error::Threads(error.to_string()))?.install(work))
 }
+
+/// Sets the threads of a process that does one job, with the caller as one of them. It can be called once.
+///
+/// A job of a few milliseconds would otherwise pay the kernel one or two more, for a thread that only waits.
+pub fn set_threads(threads: usize) -> Result<(), Error> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
+    pool.map_err(|error| Error::Threads(error.to_string()))
+}

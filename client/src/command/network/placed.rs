@@ -63,11 +63,11 @@ pub(crate) struct Links {
 
 impl Links {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let reply = self.placed.job.on_threads(|| {
-            let ((loaded, score), limit) =
-                (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
-            loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)
-        })?;
+        self.placed.job.set_threads()?;
+        let ((loaded, score), limit) =
+            (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
+        let reply =
+            loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)?;
         if self.all
             && [&reply.placed, &reply.default_order]
                 .into_iter()
@@ -116,12 +116,11 @@ pub(crate) struct WhatIf {
 
 impl WhatIf {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let reply = self.placed.job.on_threads(|| {
-            let ((loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
-            let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
-            let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
-            loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)
-        })?;
+        self.placed.job.set_threads()?;
+        let ((loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
+        let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
+        let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
+        let reply = loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;
         let [placed, default] = [&reply.placed, &reply.default_order].map(|run| run.clone().unwrap_or_default());
         print(&reply, json, |_| side_by_side([("here", &placed), ("default order", &default)]))?;
         warn_if_cut_short([&placed, &default]);
