@@ -155,6 +155,9 @@ fn jobs_need_only_the_sites_configuration(store: Store) {
     daemon.send("PUT /v1/traffic/app", &keyless, pair(1)).refused(403, "rankwise-key");
     assert!(run(&ada, "ada", "traffic put app t.mtx").succeeds().starts_with("ada:app@2"));
 
+    ada.write("data/rankwise/key", "");
+    run(&ada, "ada", "traffic put app t.mtx").fails_with("rankwise/key: the file is empty");
+
     let other = daemon.replica();
     assert_eq!(
         run(&ada, "ada", &format!("whoami --server {}", other.address)).succeeds(),

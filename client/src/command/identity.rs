@@ -1,8 +1,9 @@
 //! What tells the users of one job token apart: a login name, and a key that is made on the first write.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::connection::variable;
 
@@ -17,16 +18,25 @@ pub(crate) fn key() -> Result<String> {
     let path = folder.join("key");
     let read = || {
         if !path.exists() {
-            let mut secret = [0; 32];
-            getrandom::fill(&mut secret).map_err(|error| std::io::Error::other(error.to_string()))?;
-            std::fs::create_dir_all(&folder)?;
-            // It is private from its creation and appears whole, and of two jobs that make one, one wins.
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            writeln!(file, "{}", hex::encode(secret))?;
-            file.as_file().sync_all()?;
-            let _ = file.persist_noclobber(&path);
+            make_key(&folder, &path)?;
         }
-        std::fs::read_to_string(&path)
+        let key = std::fs::read_to_string(&path)?;
+        ensure!(!key.trim().is_empty(), "the file is empty; put your key back, or remove it to get a new one");
+        Ok(key)
     };
     read().with_context(|| format!("cannot use your key in {}", path.display()))
+}
+
+/// It is private from its creation and appears whole, and of two jobs that make one, one wins.
+fn make_key(folder: &Path, path: &Path) -> Result<()> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| anyhow!("no random bytes: {error}"))?;
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{}", hex::encode(secret))?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error.into()),
+        _ => Ok(()),
+    }
 }
