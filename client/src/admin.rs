@@ -33,8 +33,8 @@ impl Client {
         self.read(v1::WhoAmIRequest {}, rpc!(TokensClient::who_am_i)).await
     }
 
-    /// A page of the writes, from the newest down.
-    pub async fn audit_log(&self, request: ListRequest) -> Result<v1::AuditLog, Error> {
+    /// A page of the writes that match, from the newest down.
+    pub async fn audit_log(&self, request: v1::AuditRequest) -> Result<v1::AuditLog, Error> {
         self.read(request, rpc!(ArchiveClient::get_audit_log)).await
     }
 

@@ -36,12 +36,12 @@ pub use rules::Watch;
 /// The API's messages.
 pub mod v1 {
     pub use rankwise_proto::v1::{
-        AuditEntry, AuditLog, BackupPage, BackupRecord, BoxShape, Condition, Congestion, CoordinatesRequest,
-        CreateTokenRequest, Cutoffs, DaemonState, DecideRequest, Decision, DecisionCount, Decisions,
-        DeleteRuleSetRequest, DiffRequest, ExpireTokenRequest, FactRange, FetchCount, Fifo, FifoMap, FifoPair,
-        FifoRequest, File, Finding, HostPair, HostShare, Identity, Latency, LaunchFile, Layout, Level, LevelShare,
-        Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, ListRequest, Location, Locations, Machine, Network,
-        NetworkLoad, NewToken, Node, NodeSelection, NodeSelectionRequest, NodeSummary, NodeType, PlaceRequest,
+        AuditEntry, AuditLog, AuditRequest, BackupPage, BackupRecord, BoxShape, Condition, Congestion,
+        CoordinatesRequest, CreateTokenRequest, Cutoffs, DaemonState, DecideRequest, Decision, DecisionCount,
+        Decisions, DeleteRuleSetRequest, DiffRequest, ExpireTokenRequest, FactRange, FetchCount, Fifo, FifoMap,
+        FifoPair, FifoRequest, File, Finding, HostPair, HostShare, Identity, Latency, LaunchFile, Layout, Level,
+        LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, ListRequest, Location, Locations, Machine,
+        Network, NetworkLoad, NewToken, Node, NodeSelection, NodeSelectionRequest, NodeSummary, NodeType, PlaceRequest,
         Placement, PlacementFileRequest, PlacementList, PlacementRecord, PlacementScore, PlacementSummary,
         PutMachineRequest, PutRuleSetRequest, PutTrafficRequest, Query, Quota, Ranks, RanksRequest, Region,
         RestoreRequest, Restored, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference,

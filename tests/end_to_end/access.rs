@@ -171,6 +171,39 @@ fn the_audit_log_has_every_write(store: Store) {
     );
     assert!(daemon.log().lines().any(|line| line.contains("permission_denied") && line.contains("slurm")));
     assert_eq!(daemon.rankwise("audit --limit 2").succeeds().lines().count(), 3);
+
+    let revisions = |query: &str| {
+        let page = daemon.call(&format!("GET /v1/audit?{query}"), "").ok();
+        page["entries"].as_array().unwrap().iter().map(|entry| entry["revision"].as_str().unwrap()).collect::<String>()
+    };
+    for (query, expected) in [
+        ("kind=Token", "21"),
+        ("name=m", "53"),
+        ("name=ada:t", "4"),
+        ("name=t", ""),
+        ("author=rw_smith", ""),
+        ("author=ada", "4"),
+        ("token=slurm", "4"),
+        ("token=admin&name=ops", "1"),
+        ("token=ops&page_size=1", "5"),
+        ("token=ops&page_token=5", "3"),
+    ] {
+        assert_eq!(revisions(query), expected, "{query}");
+    }
+    daemon.put("/v1/traffic/t", ring_file());
+    let in_domain = [("authorization", &*format!("Bearer {slurm}")), ("rankwise-user", "bo@example.org")];
+    daemon.send("PUT /v1/traffic/t", &in_domain, ring_file()).ok();
+    assert_eq!([revisions("name=:t"), revisions("author=bo@example.org")], ["6", "7"]);
+    let listed = daemon.rankwise("audit --kind traffic --name ada:t --by ada --with-token slurm").succeeds();
+    assert!(listed.lines().count() == 2 && listed.contains("traffic ada:t@1"), "{listed}");
+    for (query, cause) in [
+        ("kind=machines", "one of machine, traffic"),
+        ("name=m@1", "no version"),
+        ("token=a%00", "cannot name a token"),
+        (&format!("token={slurm}"), "give its name"),
+    ] {
+        daemon.call(&format!("GET /v1/audit?{query}"), "").refused(400, cause);
+    }
 }
 
 fn no_secret_shows_anywhere(store: Store) {

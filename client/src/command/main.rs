@@ -1,5 +1,6 @@
 //! The `rankwise` command. Results go to standard output; summaries and progress go to standard error.
 
+mod audit;
 mod backup;
 mod connection;
 mod delivery;
@@ -83,7 +84,7 @@ enum Command {
     Token(tokens::TokenCommand),
     /// Say whom the daemon takes you for
     Whoami,
-    Audit(tokens::Audit),
+    Audit(audit::Audit),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Print the completions for a shell

@@ -1,4 +1,4 @@
-//! `token`, `whoami` and `audit`.
+//! `token` and `whoami`.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -114,47 +114,4 @@ pub(crate) fn who_am_i(daemon: &Daemon, json: bool) -> Result<()> {
         let given = parts.iter().filter(|part| !part.1.is_empty()).map(|(what, value)| format!("{what} {value}"));
         given.collect::<Vec<_>>().join(", ")
     })
-}
-
-/// List who wrote what, from the last write down; what was restored keeps its first time
-#[derive(clap::Args)]
-pub(crate) struct Audit {
-    /// At most so many writes
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
-    limit: u32,
-}
-
-impl Audit {
-    pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let entries = daemon.read(async |client| {
-            let (mut entries, mut page_token) = (Vec::new(), String::new());
-            loop {
-                let page = client
-                    .audit_log(v1::ListRequest { page_token, page_size: Some(self.limit - entries.len() as u32) })
-                    .await?;
-                entries.extend(page.entries);
-                page_token = page.next_page_token;
-                if page_token.is_empty() || entries.len() >= self.limit as usize {
-                    return Ok(entries);
-                }
-            }
-        })?;
-        let row = |entry: &v1::AuditEntry| {
-            let v1::Version { name, version, created, author, deleted, summary } =
-                entry.version.clone().unwrap_or_default();
-            let (what, content) = (
-                format!("{} {name}@{version}", entry.kind),
-                if !deleted {
-                    summary
-                } else if entry.kind == "token" {
-                    "revoked".into()
-                } else {
-                    "deleted".into()
-                },
-            );
-            [created, author, entry.token.clone(), entry.peer.clone(), entry.request_id.clone(), what, content]
-        };
-        let header = ["WRITTEN", "BY", "TOKEN", "FROM", "REQUEST", "WHAT", "CONTENT"];
-        print(&json!({"entries": entries}), json, |_| headed_table(header, entries.iter().map(row)))
-    }
 }

@@ -30,7 +30,7 @@ impl Tokens for Grpc {
 
 #[tonic::async_trait]
 impl Archive for Grpc {
-    async fn get_audit_log(&self, request: Request<v1::ListRequest>) -> Reply<v1::AuditLog> {
+    async fn get_audit_log(&self, request: Request<v1::AuditRequest>) -> Reply<v1::AuditLog> {
         reply(self.0.audit_log(&admin(&request)?, request.into_inner()).await)
     }
 

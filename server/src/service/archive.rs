@@ -4,26 +4,27 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use prost::Message;
-use rankwise_api::names::{owned_name, plain_name};
+use rankwise_api::names::{OWNER_SIGN, owned_name, plain_name, user_of};
 use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
 use rankwise_proto::v1;
 
-use super::tokens::TOKEN_ENCODING;
+use super::tokens::{TOKEN_ENCODING, token_name};
 use super::{Service, page, page_size, position};
 use crate::access::{Admin, TOKEN_KIND};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
-use crate::store::{Author, Clash, Content, RESTORE_KIND, Restorable};
+use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable};
 use crate::time;
 
+const KINDS: [&str; 5] = [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
 const PAGE_BYTES: i64 = 16 << 20;
 /// A page is held by the database's driver and by the reply, and a record that is checked is compiled.
 const COPIES: u64 = 3;
 
 impl Service {
-    pub(crate) async fn audit_log(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::AuditLog> {
-        let size = page_size(request.page_size);
-        let entries = self.catalog.store.audit_log(position(&request.page_token, i64::MAX)?, size + 1).await?;
+    pub(crate) async fn audit_log(&self, _: &Admin, request: v1::AuditRequest) -> Result<v1::AuditLog> {
+        let (size, before) = (page_size(request.page_size), position(&request.page_token, i64::MAX)?);
+        let entries = self.catalog.store.audit_log(&audit_filter(request)?, before, size + 1).await?;
         let (entries, next_page_token) = page(entries, size, |last| last.revision.to_string());
         Ok(v1::AuditLog { entries, next_page_token })
     }
@@ -69,6 +70,24 @@ impl Service {
         let _ = self.catalog.refresh().await;
         Ok(restored)
     }
+}
+
+/// A filter that can match nothing is refused, as an empty log would say that nothing was written.
+fn audit_filter(request: v1::AuditRequest) -> Result<AuditFilter> {
+    let v1::AuditRequest { kind, name, author, token, .. } = request;
+    let kind = kind.to_ascii_lowercase();
+    if !kind.is_empty() && !KINDS.contains(&kind.as_str()) {
+        return Err(Kind::Invalid.because(format!("the kind must be one of {}", KINDS.join(", "))));
+    }
+    if !name.is_empty() {
+        let unfit = |_| Kind::Invalid.because("the name must be NAME or USER:NAME, with no version");
+        owned_name(&name).map_err(unfit)?;
+    }
+    if !token.is_empty() {
+        token_name(&token)?;
+    }
+    let author = if author.is_empty() { author } else { user_of(&author)? };
+    Ok(AuditFilter { kind, name: name.trim_start_matches(OWNER_SIGN).into(), author, token })
 }
 
 /// Nothing is stored that a later read would fail on.

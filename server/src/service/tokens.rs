@@ -93,7 +93,7 @@ impl Service {
 }
 
 /// An error would repeat a secret that is given in a name's place.
-fn token_name(text: &str) -> Result<&str> {
+pub(super) fn token_name(text: &str) -> Result<&str> {
     if text.contains(SECRET_PREFIX) && text.len() > 64 {
         return Err(Kind::Invalid.because("that looks like a token's secret; give its name"));
     }

@@ -11,6 +11,14 @@ use crate::time;
 /// The kind of the entry that a restore leaves of itself.
 pub(crate) const RESTORE_KIND: &str = "restore";
 
+/// What a write must have. An empty field lets all through.
+pub(crate) struct AuditFilter {
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) author: String,
+    pub(crate) token: String,
+}
+
 /// A checked record of a backup.
 pub(crate) struct Restorable {
     pub(crate) kind: String,
@@ -48,16 +56,20 @@ async fn has(transaction: &mut AnyConnection, record: &Restorable) -> sqlx::Resu
 
 impl Store {
     /// Up to `limit` writes below a revision, from the newest down.
-    pub(crate) async fn audit_log(&self, before: i64, limit: usize) -> sqlx::Result<Vec<v1::AuditEntry>> {
+    pub(crate) async fn audit_log(
+        &self,
+        filter: &AuditFilter,
+        before: i64,
+        limit: usize,
+    ) -> sqlx::Result<Vec<v1::AuditEntry>> {
         let query = sqlx::query(
             "SELECT revision, kind, name, version, created_ms, author, deleted, summary, token, peer, request_id
-             FROM documents WHERE revision < $1 ORDER BY revision DESC LIMIT $2",
+             FROM documents WHERE revision < $1 AND $3 IN ('', kind) AND $4 IN ('', name) AND $5 IN ('', author)
+             AND $6 IN ('', token) ORDER BY revision DESC LIMIT $2",
         );
-        self.while_reachable(query.bind(before).bind(limit as i64).fetch_all(&self.pool()))
-            .await?
-            .iter()
-            .map(entry)
-            .collect()
+        let AuditFilter { kind, name, author, token } = filter;
+        let query = query.bind(before).bind(limit as i64).bind(kind).bind(name).bind(author).bind(token);
+        self.while_reachable(query.fetch_all(&self.pool())).await?.iter().map(entry).collect()
     }
 
     /// The revision and size of up to `limit` writes after a revision.

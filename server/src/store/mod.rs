@@ -10,7 +10,7 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-pub(crate) use archive::{Clash, RESTORE_KIND, Restorable};
+pub(crate) use archive::{AuditFilter, Clash, RESTORE_KIND, Restorable};
 pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
 pub(crate) use documents::{Author, Change, Content, Refusal, Write};
 pub(crate) use placements::{Part, PlacementRow};
