@@ -150,9 +150,7 @@ impl SlurmJob {
             "--job-name=rankwise",
             "--input=none",
         ]);
-        srun.args(["ntasks", "nodes"].map(|what| format!("--{what}={}", self.hosts.len())))
-            .arg(std::env::current_exe()?)
-            .arg("probe");
+        srun.arg(format!("--ntasks={}", self.hosts.len())).arg(std::env::current_exe()?).arg("probe");
         STEP_VARIABLES.iter().fold(&mut srun, Command::env_remove);
         ask(srun.env("SLURM_HOSTFILE", hosts.path()), STEP_PATIENCE).context("cannot ask the nodes for their CPUs")
     }

@@ -131,7 +131,7 @@ impl LaunchLine {
         };
         ensure!(rankmap.len() <= bind::LONGEST_WORD, "the job has too many ranks for Hydra's -rankmap");
         let (hosts, mut variables) = (Unnamed::new(&content)?, bind::table(&placement.cpus)?);
-        let (path, nodes) = (hosts.path(), format!("--nodes={}", placement.node_count));
+        let path = hosts.path();
         let (by_host, unbound, rank_variable): (&[&str], &[&str], _) = match library {
             Some(library) if library.family() == Family::Mpich => {
                 (&["-f", &path, "-rankmap", &rankmap], &["-bind-to", "none"], "PMI_RANK")
@@ -143,7 +143,7 @@ impl LaunchLine {
             }
             None => {
                 variables.push(("SLURM_HOSTFILE".into(), path.clone().into()));
-                (&[SRUN_BY_HOST_FILE, &nodes], &SRUN_UNBOUND, "SLURM_PROCID")
+                (&[SRUN_BY_HOST_FILE], &SRUN_UNBOUND, "SLURM_PROCID")
             }
         };
         let added = by_host.iter().chain(unbound.iter().filter(|_| binds)).map(|&word| word.into()).collect();
