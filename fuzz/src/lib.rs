@@ -1,15 +1,11 @@
 //! A target for each parser. None may panic, hang or exhaust memory, and what is accepted must hold up in use.
 
-#[allow(dead_code, reason = "the command uses the rest")]
-#[path = "../../client/src/command/launch_line.rs"]
-mod launch_line;
-#[path = "../../client/src/command/run/node_cpus.rs"]
-mod node_cpus;
-
 use rankwise_api::hostlist::{self, Hostlist};
 use rankwise_api::precondition::Tags;
 use rankwise_api::rules::{self, timings};
 use rankwise_api::{self as api, Budget, Control, DescribedMachine, Text, cpu_list, names, network, slurm_job};
+use rankwise_launch::line::{Found, LaunchLine, Outline};
+use rankwise_launch::node::report::Report;
 use rankwise_proto::v1;
 
 /// True if the input was accepted.
@@ -20,6 +16,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("backup", backup),
     ("columns", columns),
     ("cpu-list", |input| as_text(input, cpus)),
+    ("hostfile", |input| Text::open(input).and_then(api::hostfile::read).is_ok()),
     ("hostlist", |input| as_text(input, hosts)),
     ("launch-line", |input| as_text(input, launch)),
     ("machine-hwloc", |input| machine(input, "hwloc")),
@@ -75,15 +72,20 @@ fn cpus(text: &str) -> bool {
 }
 
 fn node_report(text: &str) -> bool {
-    let Some((node, cpus)) = node_cpus::NodeCpus::read(text) else { return false };
-    assert_eq!(node_cpus::NodeCpus::read(&cpus.line(node)), Some((node, cpus)));
-    true
+    let reports = Report::read_all(text);
+    for (&rank, report) in &reports {
+        assert_eq!(Report::read_all(&report.lines(rank).join("\n")).get(&rank), Some(report));
+    }
+    !reports.is_empty()
 }
 
 fn launch(text: &str) -> bool {
-    let line: Vec<_> = text.split(' ').map(Into::into).collect();
-    let launch_line::Found::Line(found) = launch_line::LaunchLine::find(&line) else { return false };
-    found.program_name().is_some()
+    let words: Vec<_> = text.split(' ').map(Into::into).collect();
+    Outline::of(&words);
+    let Found::Line(line) = LaunchLine::find(&words) else { return false };
+    let Found::Line(again) = LaunchLine::find(&line.words()) else { panic!("{line:?} is no longer a line") };
+    assert_eq!((&again.options, &again.program), (&line.options, &line.program));
+    line.program_name().is_some()
 }
 
 /// The parsers of single words and short lines.

@@ -24,7 +24,7 @@ fn script(page: &str) -> String {
 
 fn follow(page: &str) -> (Home, String) {
     let (home, project) = (Home::new(), in_project("").canonicalize().unwrap());
-    home.build("broadcast", None);
+    home.build("broadcast", Mpi::System);
     std::fs::rename(home.path("broadcast"), home.path("myapp")).unwrap();
     std::os::unix::fs::symlink(project.join("examples"), home.path("examples")).unwrap();
     let mut slurm = home.command("timeout");
@@ -37,13 +37,7 @@ fn follow(page: &str) -> (Home, String) {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
         slurm.env_remove(name);
     }
-    let mpi = [
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_btl", "self,tcp"),
-        ("OMPI_MCA_mpi_yield_when_idle", "1"),
-    ];
-    let said = slurm.envs(mpi).env("project", project).env("CARGO_NET_OFFLINE", "true").succeeds();
+    let said = slurm.envs(SMALL_CLUSTER).env("project", project).env("CARGO_NET_OFFLINE", "true").succeeds();
     (home, said)
 }
 

@@ -17,7 +17,7 @@ struct Site(Daemon);
 impl Site {
     fn new(store: Store) -> Self {
         let daemon = Daemon::start(store);
-        daemon.home.build("partners", None);
+        daemon.home.build("partners", Mpi::System);
         Self(daemon)
     }
 

@@ -22,9 +22,9 @@ fn edges(home: &Home, name: &str) -> String {
     records.lines().filter_map(edge).collect::<Vec<_>>().join(" ")
 }
 
-fn the_traffic_follows_the_set(variable: Option<&str>) {
+fn the_traffic_follows_the_set(mpi: Mpi) {
     let mut daemon = Daemon::start(Store::Sqlite);
-    let mpirun = daemon.home.build("broadcast", variable);
+    let mpirun = daemon.home.build("broadcast", mpi);
     let run = |daemon: &Daemon, name: &str| {
         let line = format!("exec --rules site -- {mpirun} -np 4 --mca btl self,vader {MONITORED} {name} ./broadcast");
         daemon.rankwise(&line).env("TMPDIR", daemon.home.path("")).succeeds();
@@ -44,19 +44,19 @@ fn the_traffic_follows_the_set(variable: Option<&str>) {
 
 #[test]
 fn a_broadcast_takes_the_uploaded_algorithm() {
-    the_traffic_follows_the_set(None);
+    the_traffic_follows_the_set(Mpi::System);
 }
 
 #[test]
 #[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
 fn a_broadcast_takes_the_uploaded_algorithm_under_open_mpi_5() {
-    the_traffic_follows_the_set(Some("RANKWISE_TEST_OPEN_MPI_5"));
+    the_traffic_follows_the_set(Mpi::OPEN_MPI_5);
 }
 
 /// Two nodes that share no cache folder. On several nodes, version 5 would let `han` decide before the rules.
-fn the_file_is_staged_to_every_node(variable: Option<&str>) {
+fn the_file_is_staged_to_every_node(mpi: Mpi) {
     let home = Home::new();
-    let mpirun = home.build("broadcast", variable);
+    let mpirun = home.build("broadcast", mpi);
     home.write("pipeline.conf", always_bcast(3));
     let job = |stage: &str, name: &str| {
         format!(
@@ -64,7 +64,7 @@ fn the_file_is_staged_to_every_node(variable: Option<&str>) {
         )
     };
     home.write("job", format!("#!/bin/sh -e\n{}\n{}\n", job("local", "staged"), job("absent", "unstaged")));
-    home.beside_slurm("rankwise rules put site pipeline.conf; sbatch --wait -N 2 -n 4 -o job.out job");
+    Slurm::V22_05.run(&home, "rankwise rules put site pipeline.conf; job job -N 2 -n 4 job");
     assert!(home.read("job.out").contains("sbcast did not copy"), "{}", home.read("job.out"));
     assert_eq!(edges(&home, "staged"), PIPELINE);
     assert_ne!(edges(&home, "unstaged"), PIPELINE);
@@ -73,21 +73,19 @@ fn the_file_is_staged_to_every_node(variable: Option<&str>) {
 #[test]
 #[ignore = "needs root, for which tests/run checks"]
 fn a_slurm_job_gets_the_file_on_every_node() {
-    the_file_is_staged_to_every_node(None);
+    the_file_is_staged_to_every_node(Mpi::System);
 }
 
 #[test]
 #[ignore = "needs root and Open MPI 5, for which tests/run checks"]
 fn a_slurm_job_gets_the_file_on_every_node_under_open_mpi_5() {
-    the_file_is_staged_to_every_node(Some("RANKWISE_TEST_OPEN_MPI_5"));
+    the_file_is_staged_to_every_node(Mpi::OPEN_MPI_5);
 }
 
-#[test]
-#[ignore = "needs MPICH 5, which tests/run installs with micromamba"]
-fn mpich_5_runs_the_algorithm_that_the_service_names() {
+fn mpich_runs_the_algorithm_that_the_service_names(mpi: Mpi, library: &str) {
     let daemon = Daemon::start(Store::Sqlite);
-    let mpirun = daemon.home.build("broadcast", Some("RANKWISE_TEST_MPICH_5"));
-    daemon.call("PUT /v1/rule-sets/whole", mpich_tree()).ok();
+    let mpirun = daemon.home.build("broadcast", mpi);
+    daemon.call(&format!("PUT /v1/rule-sets/whole?library={library}"), mpich_tree()).ok();
     let rules = json!([
         {"conditions": [{"param": "data_size", "op": ">=", "value": 1000}, {"param": "comm_size", "op": "<", "value": 4}],
          "if_true": {"algorithm": "tree", "parameters": {"k": 3}}, "if_false": {"rule": 1}},
@@ -96,7 +94,7 @@ fn mpich_5_runs_the_algorithm_that_the_service_names() {
     ]);
     daemon.put(
         "/v1/rule-sets/site",
-        json!({"library": "mpich-5.0", "base": "whole", "collectives": {"bcast": {"rules": rules}}}),
+        json!({"library": library, "base": "whole", "collectives": {"bcast": {"rules": rules}}}),
     );
     // MPICH's algorithms are local symbols, which only a debugger can watch. Start-up has broadcasts of its own.
     let traced = ["binomial", "tree", "scatter_ring_allgather"]
@@ -112,9 +110,27 @@ fn mpich_5_runs_the_algorithm_that_the_service_names() {
     }
 }
 
-fn sweep(variable: Option<&str>, options: &str, algorithms: usize) {
+#[test]
+#[ignore = "needs micromamba"]
+fn mpich_4_1_runs_the_algorithm_that_the_service_names() {
+    mpich_runs_the_algorithm_that_the_service_names(Mpi::MPICH_4_1, "mpich-4.1");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn mpich_4_3_runs_the_algorithm_that_the_service_names() {
+    mpich_runs_the_algorithm_that_the_service_names(Mpi::MPICH_4_3, "mpich-4.3");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn mpich_5_runs_the_algorithm_that_the_service_names() {
+    mpich_runs_the_algorithm_that_the_service_names(Mpi::MPICH_5, "mpich-5.0");
+}
+
+fn sweep(mpi: Mpi, options: &str, algorithms: usize) {
     let home = Home::new();
-    let launch = format!("{} {options} -np {{ranks}}", home.build("broadcast", variable));
+    let launch = format!("{} {options} -np {{ranks}}", home.build("broadcast", mpi));
     let mut tune: Command = home.rankwise("rules tune --ranks 2 --repeats 1 --save timings.csv -o swept.json --launch");
     tune.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path("")).succeeds();
     let saved = std::fs::read_to_string(home.path("timings.csv")).unwrap();
@@ -128,7 +144,7 @@ fn sweep(variable: Option<&str>, options: &str, algorithms: usize) {
 #[test]
 fn a_sweep_times_every_algorithm() {
     sweep(
-        None,
+        Mpi::System,
         "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca btl self,vader",
         9,
     );
@@ -137,13 +153,13 @@ fn a_sweep_times_every_algorithm() {
 #[test]
 #[ignore = "needs MPICH 5, which tests/run installs with micromamba"]
 fn a_sweep_times_every_algorithm_of_mpich_5() {
-    sweep(Some("RANKWISE_TEST_MPICH_5"), "", 6);
+    sweep(Mpi::MPICH_5, "", 6);
 }
 
 #[test]
 fn a_sweep_forces_the_algorithm_that_it_names_and_passes_over_one_that_fails() {
     let home = Home::new();
-    let mpirun = home.build("broadcast", None);
+    let mpirun = home.build("broadcast", Mpi::System);
     // Records each run under its algorithm's id, and gives the pipeline the best time and the chain a failure.
     let script = format!(
         "id=${{OMPI_MCA_coll_tuned_bcast_algorithm:-0}}; case $id in 1|3) {mpirun} -np $1 --mca btl self,vader {MONITORED} $id ./broadcast;; 2) exit 1;; esac

@@ -55,9 +55,9 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
     assert!(bare["warnings"][0].as_str().unwrap().contains("holds no cores"));
 }
 
-fn a_run_is_recorded(variable: Option<&str>) {
+fn a_run_is_recorded(mpi: Mpi) {
     let daemon = Daemon::start(Store::Sqlite);
-    let mpirun = daemon.home.build("partners", variable);
+    let mpirun = daemon.home.build("partners", mpi);
     let launch = format!("{mpirun} --allow-run-as-root --oversubscribe --timeout 120 --mca btl self,vader -np 4");
     let profile = |daemon: &Daemon, line: &str| {
         let mut command = daemon.rankwise(&format!("profile {line}"));
@@ -88,11 +88,11 @@ fn a_run_is_recorded(variable: Option<&str>) {
 
 #[test]
 fn profile_stores_a_run_and_loses_none() {
-    a_run_is_recorded(None);
+    a_run_is_recorded(Mpi::System);
 }
 
 #[test]
 #[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
 fn profile_stores_a_run_under_open_mpi_5() {
-    a_run_is_recorded(Some("RANKWISE_TEST_OPEN_MPI_5"));
+    a_run_is_recorded(Mpi::OPEN_MPI_5);
 }

@@ -97,7 +97,8 @@ fn an_mpich_export_is_exact_or_refused_with_a_query() {
     let mut exported = 0;
     for seed in 0..300 {
         let mut random = Random::new(seed);
-        let (set, collectives) = mpich_set(&mut random, ["mpich-4.2", "mpich-5.0"][seed as usize % 2]);
+        let (set, collectives) =
+            mpich_set(&mut random, ["mpich-4.1", "mpich-4.2", "mpich-4.3", "mpich-5.0"][seed as usize % 4]);
         exported += u32::from(assert_exact(&mut random, &set, &collectives, "mpich-json"));
     }
     assert!((150..290).contains(&exported), "{exported}");

@@ -165,7 +165,7 @@ fn damaged_files_mean_what_the_reader_makes_of_them() {
 #[test]
 #[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
 fn both_hold_under_open_mpi_5() {
-    let mut reader = Reader::start(Some(std::env::var("RANKWISE_TEST_OPEN_MPI_5").unwrap()));
+    let mut reader = Reader::start(Some(std::env::var("RANKWISE_TEST_MPI").unwrap() + "/openmpi-5.0"));
     exports_choose_as_their_sets(&mut reader, "ompi-5.0");
     damaged_files_are_read_alike(&mut reader, "ompi-5.0");
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rankwise::{Client, ConnectOptions, ErrorKind};
@@ -11,6 +11,8 @@ pub(crate) use rankwise_api::duration;
 
 use crate::identity;
 use crate::settings::Settings;
+
+const MIN_TIME_FOR_RETRY: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -50,14 +52,24 @@ impl Daemon {
         block_on(self.make(false, calls))?
     }
 
-    /// Like [`Self::read`], but gives up after `patience` in all, unless the user gave a timeout.
+    /// Like [`Self::read`], but gives up after `patience` in all, unless the user gave a timeout. Until then it calls
+    /// again whenever a busy daemon asks for that.
     pub(crate) fn read_within<T>(
         &self,
         patience: Duration,
-        calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>,
+        calls: impl AsyncFn(&Client) -> Result<T, rankwise::Error>,
     ) -> Result<T> {
         let patience = self.timeout.unwrap_or(patience);
-        let answer = block_on(async { tokio::time::timeout(patience, self.make(false, calls)).await })?;
+        let started = Instant::now();
+        let retrying = async |client: &Client| loop {
+            let answer = calls(client).await;
+            let asked = answer.as_ref().err().filter(|error| error.is_busy()).and_then(rankwise::Error::retry_after);
+            match asked.and_then(|asked| pause_before_retry(asked, patience.saturating_sub(started.elapsed()))) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return answer,
+            }
+        };
+        let answer = block_on(async { tokio::time::timeout(patience, self.make(false, retrying)).await })?;
         answer.map_err(|_| anyhow!("rankwised at {} did not answer within {patience:.1?}", self.address()))?
     }
 
@@ -160,6 +172,15 @@ impl Daemon {
 pub(crate) fn addresses(list: &str) -> impl Iterator<Item = &str> {
     let listed = list.split(|c: char| c.is_whitespace() || ",;".contains(c)).filter(|address| !address.is_empty());
     listed.map(|address| address.trim_start_matches("http://").trim_end_matches('/'))
+}
+
+/// `None` if too little time is `left`.
+///
+/// The daemon rounds up to whole seconds, so a share of what it `asked` will often do. A random share keeps the jobs
+/// that were refused together from coming back together.
+fn pause_before_retry(asked: Duration, left: Duration) -> Option<Duration> {
+    let random = f64::from(getrandom::u32().unwrap_or(u32::MAX)) / f64::from(u32::MAX);
+    (left >= MIN_TIME_FOR_RETRY).then(|| asked.min(left / 2).mul_f64(0.25 + 0.75 * random))
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {

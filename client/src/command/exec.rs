@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use rankwise_launch::line::{Found, LaunchLine, Outline};
+use rankwise_launch::{exports, process};
 
 use crate::connection::Daemon;
-use crate::delivery::{Delivery, Source, exported, srun_exports};
-use crate::launch_line::{Found, LaunchLine};
-use crate::launcher::Launch;
-use crate::{output, process};
+use crate::delivery::{Delivery, Source};
+use crate::output;
 
 /// Run an MPI job with a rule set's choices of collective algorithms
 #[derive(clap::Args)]
@@ -42,16 +42,16 @@ impl Exec {
     /// Becomes the command, which so gets every signal and gives its own status. Returns only if it cannot.
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
         let source = self.rules.map(Source::RuleSet).or(self.machine.map(Source::Machine)).expect("clap requires one");
-        let variables = match self.delivery.variables(daemon, &source, &Launch::new(&self.line)) {
+        let variables = match self.delivery.variables(daemon, &source, &Outline::of(&self.line), None) {
             Err(error) if !self.strict => {
                 output::tell(&format!("warning: {error:#}; starting the job with no rules"));
                 Vec::new()
             }
-            variables => exported(variables?),
+            variables => exports::exported(variables?),
         };
         if let Found::Line(line) = LaunchLine::find(&self.line)
             && line.is_srun()
-            && line.value("export").is_some_and(|limit| srun_exports(Some(limit), &variables).is_some())
+            && exports::widened(line.value("export"), variables.iter().map(|(name, _)| &name[..])).is_some()
         {
             output::tell("warning: srun's --export keeps the rules from the ranks; `rankwise run` would add them");
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rankwise_api::{Control, DescribedMachine, Profile, Traffic};
+use rankwise_api::{Control, DescribedMachine, Profile, Text, Traffic, hostfile};
 
 use crate::output::warn;
 
@@ -23,6 +23,10 @@ pub(crate) fn machine(path: &Path) -> Result<DescribedMachine> {
     let (machine, warnings) = with_file(path, |file| Ok(DescribedMachine::read(file, "", "")?))?;
     warn(&warnings);
     Ok(machine)
+}
+
+pub(crate) fn hosts(path: &Path) -> Result<Vec<hostfile::Host>> {
+    with_file(path, |file| Ok(hostfile::read(Text::open(file)?)?))
 }
 
 /// False if nothing is there, or what is there is a program or its folder, after which a profile is often named.

@@ -13,7 +13,7 @@ use crate::connection::Daemon;
 use crate::machine::WhichMachine;
 use crate::output::Progress;
 use crate::shares::ShareOptions;
-use crate::traffic::WhichTraffic;
+use crate::traffic::{self, WhichTraffic};
 use crate::{input, report};
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub(crate) struct Job {
     machine: WhichMachine,
     #[command(flatten)]
     traffic: WhichTraffic,
-    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next three options [default: the whole machine]
+    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next four options [default: the whole machine]
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<String>,
     #[command(flatten)]
@@ -180,11 +180,8 @@ fn fetch(
             name => Ok((machine, Some(client.get_traffic_file(&pinned(name, reply.traffic_version)).await?))),
         }
     })?;
-    let control = &Control::default();
-    let stored =
-        file.map(|file| rankwise_api::read_traffic(file.content.as_slice(), ("mtx", ""), None, control)).transpose()?;
-    let traffic =
-        rankwise_api::job_traffic(stored.map(|read| Arc::new(read.traffic)), inline, &request.pattern, control)?;
+    let stored = file.as_ref().map(traffic::from_stored_file).transpose()?;
+    let traffic = rankwise_api::job_traffic(stored, inline, &request.pattern, &Control::default())?;
     Ok((DescribedMachine::new(machine.machine.unwrap_or_default())?, traffic))
 }
 

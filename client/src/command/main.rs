@@ -9,14 +9,12 @@ mod exec;
 mod identity;
 mod input;
 mod job;
-mod launch_line;
-mod launcher;
 mod machine;
 mod machines;
 mod network;
+mod on_node;
 mod output;
 mod place;
-mod process;
 mod profile;
 mod report;
 mod rules;
@@ -70,10 +68,11 @@ enum Command {
     #[command(subcommand)]
     Rules(Box<rules::RulesCommand>),
     Exec(exec::Exec),
-    Bind(run::bind::Bind),
-    /// Print this node's CPUs, for `run`
+    Bind(on_node::Bind),
     #[command(hide = true)]
-    Probe,
+    Probe(on_node::Probe),
+    #[command(hide = true)]
+    HydraProxy(on_node::HydraProxy),
     Routes(network::routes::Routes),
     Links(network::placed::Links),
     Simulate(network::simulate::Simulate),
@@ -125,7 +124,8 @@ fn main() -> ExitCode {
         Command::Manual { folder } => {
             clap_mangen::generate_to(Arguments::command(), folder).map(succeeded).map_err(Into::into)
         }
-        Command::Probe => run::probe::report().map(succeeded),
+        Command::Probe(command) => command.run().map(succeeded),
+        Command::HydraProxy(command) => command.run(),
         Command::Run(command) => command.run(&daemon, json),
         Command::Bind(command) => command.run(),
         Command::Profile(command) => command.run(&daemon, json),

@@ -23,7 +23,7 @@ enum Format {
     RankfileUnconfined,
     /// for SLURM_HOSTFILE, with the CPUs for `rankwise bind` in FILE.cpus
     Slurm,
-    /// a machine file for MPICH's mpiexec, with the value for -rankmap in FILE.rankmap
+    /// a machine file for MPICH 5's mpiexec, with the value for -rankmap in FILE.rankmap
     Hydra,
     /// Cray's MPICH_RANK_ORDER
     Cray,
@@ -60,6 +60,10 @@ pub(crate) struct Place {
     /// Let ranks share a core: wherever cores are counted or numbered, hardware threads are meant
     #[arg(long)]
     by_thread: bool,
+    /// For a launcher that cannot start any rank on any node: block gives each node consecutive ranks, and
+    /// sorted-block also keeps the nodes in Slurm's order
+    #[arg(long, value_parser = ["arbitrary", "block", "sorted-block"], default_value = "arbitrary", ignore_case = true)]
+    distribution: String,
     /// How much to search
     #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
     effort: String,
@@ -113,6 +117,7 @@ impl Place {
             }),
             launcher: format.launcher(),
             by_thread: self.by_thread,
+            distribution: self.distribution.clone(),
             effort: self.effort.clone(),
             algorithm: self.algorithm.clone(),
             objective: self.objective.clone(),

@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rankwise::v1;
 use rankwise_api::counted;
-use rankwise_api::rules::Family;
+use rankwise_launch::exports::exported;
+use rankwise_launch::launchers::Launcher;
+use rankwise_launch::line::{Found, LaunchLine, Outline};
+use rankwise_launch::process;
 
 use crate::connection::Daemon;
-use crate::delivery::exported;
-use crate::launch_line::{Found, LaunchLine};
-use crate::launcher::Launch;
-use crate::{documents, input, output, process};
+use crate::{documents, input, output};
 
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -42,15 +42,11 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        let (launch, name) = (Launch::new(&self.line), self.name()?);
-        if launch
-            .library(LAUNCHER_PATIENCE)
-            .is_ok_and(|found| found.is_some_and(|found| found.family() != Family::OpenMpi))
+        let name = self.name()?;
+        if let Some(mpirun) = Outline::of(&self.line).mpirun()
+            && let Ok(Some(Launcher::Hydra(_))) = Launcher::ask(mpirun, LAUNCHER_PATIENCE)
         {
-            bail!(
-                "only Open MPI records its traffic, and {} is another library's",
-                launch.mpirun().unwrap_or_default()
-            );
+            bail!("only Open MPI records its traffic, and {} is another library's", mpirun.display());
         }
         self.check(name.as_deref(), daemon)?;
         let folder = tempfile::Builder::new().prefix("rankwise-profile-").tempdir_in(&self.folder);

@@ -1,13 +1,20 @@
 //! What a job holds of each host.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rankwise::v1;
-use rankwise_api::hostlist::{self, Hostlist};
+use rankwise_api::hostlist::Hostlist;
+use rankwise_launch::shares::{Share, grouped};
+
+use crate::input;
 
 #[derive(clap::Args)]
 pub(crate) struct ShareOptions {
+    /// A file of the job's hosts, with lines such as 'cn01 slots=4'; a host gets at most that many ranks
+    #[arg(long, value_name = "FILE")]
+    hostfile: Option<PathBuf>,
     /// The OS CPUs that the job holds on some hosts, such as 'cn[01-02]=0-7,64-71'; may be repeated
     #[arg(long, value_name = "HOSTLIST=CPUS", value_parser = assignment)]
     cpus: Vec<(String, String)>,
@@ -24,18 +31,14 @@ fn assignment(text: &str) -> Result<(String, String)> {
     Ok((hosts.into(), value.into()))
 }
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Share {
-    pub(crate) cpus: Option<String>,
-    pub(crate) cores: Option<String>,
-    pub(crate) tasks: Option<u32>,
-    pub(crate) cpu_order: Option<String>,
-}
-
 impl ShareOptions {
     /// A later option overrides an earlier one for the same host.
     pub(crate) fn to_wire(&self) -> Result<Vec<v1::HostShare>> {
         let mut shares: BTreeMap<String, Share> = BTreeMap::new();
+        if let Some(path) = &self.hostfile {
+            let share = |slots| Share { tasks: slots, ..Default::default() };
+            shares.extend(input::hosts(path)?.into_iter().map(|host| (host.name, share(host.slots))));
+        }
         let mut set = |hosts: &str, change: &dyn Fn(&mut Share)| {
             Hostlist::parse(hosts).map(|list| list.hosts().for_each(|host| change(shares.entry(host).or_default())))
         };
@@ -51,15 +54,4 @@ impl ShareOptions {
         }
         Ok(grouped(shares))
     }
-}
-
-/// Hosts with like shares go together.
-pub(crate) fn grouped(shares: impl IntoIterator<Item = (String, Share)>) -> Vec<v1::HostShare> {
-    let mut hosts_of: BTreeMap<Share, Vec<String>> = BTreeMap::new();
-    shares.into_iter().for_each(|(host, share)| hosts_of.entry(share).or_default().push(host));
-    let to_wire = |(Share { cpus, cores, tasks, cpu_order }, mut hosts): (Share, Vec<String>)| {
-        hostlist::sort(&mut hosts);
-        v1::HostShare { hosts: hostlist::write(&hosts), cpus, cores, tasks, cpu_order }
-    };
-    hosts_of.into_iter().map(to_wire).collect()
 }

@@ -1,10 +1,11 @@
 //! The traffic that a command is about.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rankwise::v1;
-use rankwise_api::Traffic;
+use rankwise_api::{Control, Traffic};
 
 use crate::input::{self, TrafficOptions};
 
@@ -28,6 +29,12 @@ pub(crate) struct WhichTraffic {
     pattern: Option<String>,
     #[command(flatten)]
     reading: TrafficOptions,
+}
+
+/// Reads a profile that the daemon gave as a file.
+pub(crate) fn from_stored_file(file: &v1::File) -> Result<Arc<Traffic>> {
+    let profile = rankwise_api::read_traffic(file.content.as_slice(), ("mtx", ""), None, &Control::default())?;
+    Ok(Arc::new(profile.traffic))
 }
 
 impl WhichTraffic {

@@ -49,12 +49,22 @@ impl Launcher {
         }
     }
 
+    /// Why this launcher cannot start a placement, if it cannot.
+    pub(crate) fn refusal(self, job: &Job, at: &[Location]) -> Option<String> {
+        if self != Self::Hydra {
+            return None;
+        }
+        let hosts: Vec<String> = at.iter().map(|at| job.machine().host_name(at.node)).collect();
+        let fault = Slots::new(&hosts, &vec![0; at.len()]).rankmap().err()?;
+        Some(format!("Hydra cannot start the full placement, as {fault}"))
+    }
+
     /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where there is no torus.
-    pub(crate) fn files_for(job: &Job) -> impl Iterator<Item = String> {
+    pub(crate) fn files_for(job: &Job, at: &[Location]) -> impl Iterator<Item = String> {
         let is_torus = matches!(job.machine().network(), Network::Torus(_));
-        let fitting = LAUNCHERS
-            .into_iter()
-            .filter(move |&(name, own)| Self::named(name, job).is_ok() && (is_torus || own != Self::Fujitsu));
+        let fitting = LAUNCHERS.into_iter().filter(move |&(name, own)| {
+            Self::named(name, job).is_ok() && (is_torus || own != Self::Fujitsu) && own.refusal(job, at).is_none()
+        });
         fitting.flat_map(|(name, launcher)| {
             let parts: &[&str] = match launcher {
                 Self::Slurm => &["", "cpus"],
@@ -72,7 +82,7 @@ impl Launcher {
         shares: &Shares,
         at: &[Location],
         reply: &v1::Placement,
-    ) -> (Vec<v1::LaunchFile>, Vec<String>) {
+    ) -> Result<(Vec<v1::LaunchFile>, Vec<String>), Error> {
         let ((part, job), hosts) = (on, &reply.hosts);
         let (slots, cpus) =
             (|| Slots::new(hosts, &reply.cores), || at.iter().map(|&at| shares.cpus(on, at)).collect::<Vec<_>>());
@@ -92,8 +102,15 @@ impl Launcher {
             }
             Self::Slurm => vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))],
             Self::Hydra => {
-                let (machines, rankmap) = slots().hydra(Some(&cpus()));
-                vec![("machinefile", machines), ("rankmap", rankmap + "\n")]
+                let slots = slots();
+                let rankmap = slots.rankmap().map_err(|fault| {
+                    invalid(format!("Hydra cannot start this placement, as {fault}; place the job again for `hydra`"))
+                })?;
+                if !slots.host_numbers().is_sorted() {
+                    warnings
+                        .push("only MPICH 5 follows -rankmap; under MPICH 4, start the job with `rankwise run`".into());
+                }
+                vec![("machinefile", slots.machine_file(Some(&cpus()))), ("rankmap", rankmap + "\n")]
             }
             Self::Cray => {
                 let slots = slots();
@@ -117,7 +134,8 @@ impl Launcher {
                 vec![("vcoordfile", launchers::vcoord(&coordinates))]
             }
         };
-        (files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content }).collect(), warnings)
+        let files = files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content });
+        Ok((files.collect(), warnings))
     }
 }
 

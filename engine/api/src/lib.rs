@@ -34,7 +34,7 @@ pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{read_placement, write_tsv};
 pub use rankwise_formats::slurm::job as slurm_job;
-pub use rankwise_formats::{Text, launchers};
+pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
 pub use rankwise_placement::{Budget, Control, Lease, Shortage, Traffic, on_threads, set_threads};
 pub use rankwise_topology::{Cluster, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;

@@ -62,7 +62,7 @@ impl Placed<'_> {
                 shares: self.reply.shares.clone(),
                 links_note: links.as_ref().err().map(Error::to_string).unwrap_or_default(),
                 links: links.ok(),
-                files: ["tsv/".into()].into_iter().chain(Launcher::files_for(job)).collect(),
+                files: ["tsv/".into()].into_iter().chain(Launcher::files_for(job, placement.locations())).collect(),
             })
         })
     }
@@ -79,7 +79,7 @@ impl Placed<'_> {
         let silent = TrafficBuilder::new(true).build(self.reply.hosts.len() as u32)?;
         self.with_job(&silent, control, |on, shares, placement| {
             let launcher = Launcher::named(format, &on.1)?.expect("the format is not empty");
-            let (files, _) = launcher.files(on, shares, placement.locations(), self.reply);
+            let (files, _) = launcher.files(on, shares, placement.locations(), self.reply)?;
             let wanted = files.into_iter().find(|file| part.is_empty() || file.name == part);
             wanted.map(|file| file.content.into()).ok_or_else(no_part)
         })

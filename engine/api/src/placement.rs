@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use rankwise_placement::{Algorithm, Construction, Effort, Hybrid, Objective, Options, Reach, Score};
+use rankwise_placement::{
+    Algorithm, Construction, Effort, Hybrid, Job, NodeOrder, Objective, Options, Outcome, Reach, Score,
+};
 use rankwise_proto::v1;
 use rankwise_topology::{Threads, cpu_list};
 use rayon::prelude::*;
@@ -15,6 +17,9 @@ use crate::{Cluster, Control, Error, Traffic, invalid, needs};
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
 const OBJECTIVES: [(&str, Objective); 2] = [("cost", Objective::Cost), ("congestion", Objective::Congestion)];
+/// `None` lets any rank take any node.
+const DISTRIBUTIONS: [(&str, Option<NodeOrder>); 3] =
+    [("arbitrary", None), ("block", Some(NodeOrder::Any)), ("sorted-block", Some(NodeOrder::Sorted))];
 
 /// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
@@ -29,6 +34,7 @@ pub fn place(
         objective: choose("objective", &request.objective, &OBJECTIVES)?.unwrap_or_default(),
         seed: request.seed,
     };
+    let blocks = choose("distribution", &request.distribution, &DISTRIBUTIONS)?.flatten();
     start_time_limit(request.time_limit_seconds, control)?;
     needs::placing(traffic, control)?;
     needs::hosts(request.nodes.as_deref(), &request.allocation, control)?;
@@ -45,7 +51,7 @@ pub fn place(
     if options.objective == Objective::Congestion {
         needs::routing(machine, traffic, control)?;
     }
-    let outcome = rankwise_placement::place(job, options, control)?;
+    let (outcome, compromise) = place_for(launcher, job, blocks, options, control)?;
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
         Construction::TreeMatch => "treematch",
@@ -83,16 +89,49 @@ pub fn place(
             .warnings
             .iter()
             .chain(selection.iter().flat_map(|selected| &selected.warnings))
+            .chain(&compromise)
             .cloned()
             .collect(),
         selection,
         ..Default::default()
     };
-    if let Some((files, warnings)) = launcher.map(|launcher| launcher.files(&on, &held, locations, &reply)) {
+    if let Some(launcher) = launcher {
+        let (files, warnings) = launcher.files(&on, &held, locations, &reply)?;
         reply.files = files;
         reply.warnings.extend(warnings);
     }
     Ok(reply)
+}
+
+/// The best placement that the launcher can start, with a warning if that is not the one that was asked for.
+fn place_for(
+    launcher: Option<Launcher>,
+    job: &Job,
+    blocks: Option<NodeOrder>,
+    options: Options,
+    control: &Control,
+) -> Result<(Outcome, Option<String>), Error> {
+    let refusal = |outcome: &Outcome| launcher?.refusal(job, outcome.placement.locations());
+    let wanted = match blocks {
+        None => rankwise_placement::place(job, options, control)?,
+        Some(order) => rankwise_placement::place_in_blocks(job, order, options, control)?,
+    };
+    let Some(cause) = refusal(&wanted) else { return Ok((wanted, None)) };
+    let compromises = [
+        (NodeOrder::Any, "whole nodes are reordered, and each keeps consecutive ranks"),
+        (NodeOrder::Sorted, "the ranks keep the default order of nodes, and are placed only within each"),
+    ];
+    for (order, compromise) in compromises.into_iter().filter(|&(order, _)| Some(order) != blocks) {
+        let outcome =
+            rankwise_placement::place_in_blocks(job, order, options, control).map_err(|error| match error {
+                rankwise_placement::Error::Invalid(other) => invalid(format!("{cause}, and {other}")),
+                error => error.into(),
+            })?;
+        if refusal(&outcome).is_none() {
+            return Ok((outcome, Some(format!("{cause}; instead {compromise}"))));
+        }
+    }
+    Err(invalid(cause))
 }
 
 struct Prepared<'a> {

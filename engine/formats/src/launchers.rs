@@ -5,6 +5,11 @@ use std::fmt::Write;
 
 use rankwise_topology::{cpu_list, hostlist};
 
+use crate::process_mapping::{self, MappingFault};
+
+/// Linux limits a word of a command to 128 KiB, so a longer list is written in Hydra's short form.
+const MAX_RANKMAP_LIST: usize = 100 << 10;
+
 fn lines(lines: impl Iterator<Item = impl AsRef<str>>) -> String {
     lines.fold(String::new(), |text, line| text + line.as_ref() + "\n")
 }
@@ -36,19 +41,50 @@ impl<'a> Slots<'a> {
         Self(names.into_iter().map(|host| (host, ranks_of.remove(host).unwrap_or_default())).collect())
     }
 
-    /// Hydra's machine file, and the value for its `-rankmap`. A host has one line, as inside Slurm it must.
-    pub fn hydra(&self, cpus: Option<&[Vec<u32>]>) -> (String, String) {
-        let (mut file, mut line_of) = (String::new(), vec![0; self.0.iter().map(|(_, ranks)| ranks.len()).sum()]);
-        for (line, (host, ranks)) in self.0.iter().enumerate() {
+    /// The same with the hosts in the order of their lowest ranks.
+    pub fn in_rank_order(mut self) -> Self {
+        self.0.sort_by_cached_key(|(_, ranks)| ranks.iter().min().copied());
+        self
+    }
+
+    pub fn hosts(&self) -> Vec<&'a str> {
+        self.0.iter().map(|&(host, _)| host).collect()
+    }
+
+    /// The ranks host by host, and on each in the order of their cores.
+    pub fn ranks(&self) -> impl Iterator<Item = usize> + '_ {
+        self.0.iter().flat_map(|(_, ranks)| ranks).copied()
+    }
+
+    /// By rank, the place of its host among the hosts.
+    pub fn host_numbers(&self) -> Vec<usize> {
+        let mut numbers = vec![0; self.ranks().count()];
+        for (number, (_, ranks)) in self.0.iter().enumerate() {
+            ranks.iter().for_each(|&rank| numbers[rank] = number);
+        }
+        numbers
+    }
+
+    /// Hydra's machine file. A host has one line, as Hydra would take a second for another node.
+    pub fn machine_file(&self, cpus: Option<&[Vec<u32>]>) -> String {
+        let mut file = String::new();
+        for (host, ranks) in &self.0 {
             // Hydra hands out a host's bindings in rank order.
             let mut ranks = ranks.clone();
             ranks.sort_unstable();
-            ranks.iter().for_each(|&rank| line_of[rank] = line);
             let sets = cpus.map(|cpus| ranks.iter().map(|&rank| joined(&cpus[rank], "+")).collect::<Vec<_>>());
             let binding = sets.map_or(String::new(), |sets| format!(" binding=user:{}", sets.join(",")));
             let _ = writeln!(file, "{host}:{}{binding}", ranks.len());
         }
-        (file, joined(&line_of, ","))
+        file
+    }
+
+    /// The value for Hydra's `-rankmap`, beside that machine file.
+    pub fn rankmap(&self) -> Result<String, MappingFault> {
+        let numbers = self.host_numbers();
+        let mapping = process_mapping::of_hydra(&numbers)?;
+        let list = joined(&numbers, ",");
+        Ok(if list.len() <= MAX_RANKMAP_LIST { list } else { mapping })
     }
 
     /// Cray's `MPICH_RANK_ORDER`, with a line for each host.
@@ -64,12 +100,12 @@ impl<'a> Slots<'a> {
     }
 
     pub fn hostlist(&self) -> String {
-        hostlist::write(&self.0.iter().map(|&(host, _)| host).collect::<Vec<_>>())
+        hostlist::write(&self.hosts())
     }
 
     /// Each rank's place among those of its host.
     pub fn places(&self) -> Vec<u32> {
-        let mut places = vec![0; self.0.iter().map(|(_, ranks)| ranks.len()).sum()];
+        let mut places = vec![0; self.ranks().count()];
         self.0.iter().flat_map(|(_, ranks)| ranks.iter().zip(0..)).for_each(|(&rank, place)| places[rank] = place);
         places
     }

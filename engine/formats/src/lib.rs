@@ -5,6 +5,7 @@
 pub mod columns;
 pub mod dense_matrix;
 pub mod edge_list;
+pub mod hostfile;
 pub mod hwloc;
 pub mod launchers;
 pub mod machine;
@@ -12,6 +13,7 @@ pub mod matrix_market;
 pub mod metis;
 pub mod monitoring;
 pub mod placement_table;
+pub mod process_mapping;
 pub mod rankfile;
 mod rows;
 pub mod rules;

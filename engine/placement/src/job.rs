@@ -1,4 +1,4 @@
-use rankwise_topology::{Allocation, CoreId, Location, Machine, NodeId};
+use rankwise_topology::{Allocation, CoreId, Holding, Location, Machine, NodeId};
 
 use crate::layout::NodeLayout;
 use crate::rooms::Rooms;
@@ -98,6 +98,24 @@ impl<'a> Job<'a> {
     /// The same job with every core of its nodes as a slot.
     pub(crate) fn unconfined(&self) -> Result<Self, Error> {
         Self::on(self.machine, self.traffic, self.allocation.without_holdings(), Hybrid::default())
+    }
+
+    /// Other traffic on some of the job's nodes, each of which takes one rank.
+    pub(crate) fn with_one_rank_per_node<'b>(&self, traffic: &'b Traffic, nodes: Allocation) -> Result<Job<'b>, Error>
+    where
+        'a: 'b,
+    {
+        Job::on(self.machine, traffic, nodes, Hybrid { ranks_per_node: Some(1), ..self.hybrid })
+    }
+
+    /// Other traffic on the job's slots of one node.
+    pub(crate) fn on_one_node<'b>(&self, traffic: &'b Traffic, node: NodeId) -> Result<Job<'b>, Error>
+    where
+        'a: 'b,
+    {
+        let holding = Holding { cores: Some(self.usable_cores(node).into()), tasks: Some(self.room(node) as u32) };
+        let allocation = Allocation::of(self.machine, vec![node]).with_holdings(vec![(vec![node], holding)]);
+        Job::on(self.machine, traffic, allocation, Hybrid { ranks_per_node: None, ..self.hybrid })
     }
 
     /// The same job without its smallest nodes, if the others hold it even with as few ranks as the smallest of them.

@@ -7,6 +7,7 @@
 //! threads never changes a result.
 
 mod bisect;
+mod blocks;
 mod bound;
 mod congestion;
 mod contest;
@@ -34,6 +35,7 @@ mod traffic;
 mod treematch;
 mod working_set;
 
+pub use blocks::{NodeOrder, place_in_blocks};
 pub use bound::lower_bounds;
 pub use congestion::Congestion;
 pub use contest::{Algorithm, Construction, Objective, Options, Outcome, place};

@@ -366,3 +366,30 @@ fn a_selection_on_a_regular_tree_is_exact_whatever_its_costs() {
         assert_eq!((chosen.distance_sum, sum(set)), (best, best), "seed {seed}");
     }
 }
+
+#[test]
+fn a_placement_in_blocks_is_valid_and_truthful_and_keeps_each_nodes_ranks_consecutive() {
+    let mut gained = 0;
+    jobs(200, (30, 10, 120), |seed, site, job, _, is_sound| {
+        let in_blocks = |order| {
+            place_in_blocks(job, order, Options { effort: Effort::Fast, ..Default::default() }, &Control::default())
+                .unwrap()
+        };
+        let [any, sorted] = [NodeOrder::Any, NodeOrder::Sorted].map(in_blocks);
+        let hosts = |outcome: &Outcome| {
+            let blocks = outcome.placement.locations().chunk_by(|a, b| a.node == b.node);
+            blocks.map(|block| site.machine().host_name(block[0].node)).collect::<Vec<_>>()
+        };
+        for outcome in [&any, &sorted] {
+            is_sound(outcome);
+            assert_eq!(hosts(outcome).len(), outcome.placement.node_count(), "seed {seed}");
+        }
+        let mut by_name = hosts(&sorted);
+        hostlist::sort(&mut by_name);
+        assert_eq!(hosts(&sorted), by_name, "seed {seed}");
+        assert!(any.score.cost <= any.score.default_cost, "seed {seed}");
+        assert_eq!(on_threads(1, || in_blocks(NodeOrder::Any)).unwrap(), any, "seed {seed}");
+        gained += u32::from(any.score.cost < any.score.default_cost);
+    });
+    assert!(gained > 50, "{gained}");
+}

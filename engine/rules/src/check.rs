@@ -52,7 +52,7 @@ pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
             format!("no key matches the query {}, and MPICH would crash", region.example()),
         );
     }
-    let is_expected = |collective: &Collective| !device || !mpich::compositions(*collective).is_empty();
+    let is_expected = |collective: &Collective| !device || !mpich::compositions(set.library(), *collective).is_empty();
     let missing: Vec<_> = Collective::all().filter(is_expected).filter(|&one| set.graph(one).is_none()).collect();
     let names = |all: &[Collective]| all.iter().map(Collective::to_string).collect::<Vec<_>>().join(", ");
     let replaces = "the file replaces MPICH's whole tree";

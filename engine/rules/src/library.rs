@@ -23,12 +23,14 @@ impl Library {
     pub const OPEN_MPI_5: Self = Self::of(Family::OpenMpi, (5, 0));
     pub const OPEN_MPI_6: Self = Self::of(Family::OpenMpi, (6, 0));
     pub const MPICH_5: Self = Self::of(Family::Mpich, (5, 0));
-    const KNOWN: [Self; 6] = [
+    const KNOWN: [Self; 8] = [
         Self::GENERIC,
         Self::of(Family::OpenMpi, (4, 1)),
         Self::OPEN_MPI_5,
         Self::OPEN_MPI_6,
+        Self::of(Family::Mpich, (4, 1)),
         Self::of(Family::Mpich, (4, 2)),
+        Self::of(Family::Mpich, (4, 3)),
         Self::MPICH_5,
     ];
 
@@ -59,6 +61,11 @@ impl Library {
 
     pub fn major(self) -> u32 {
         self.series.0
+    }
+
+    /// Whether its series is this one or a later one.
+    pub fn is_at_least(self, major: u32, minor: u32) -> bool {
+        self.series >= (major, minor)
     }
 
     /// Whether Open MPI knows `rule-file-version-2`. A bare 4.1 stands for its early releases and a bare 5.0 for its

@@ -42,16 +42,21 @@ pub fn algorithms(library: Library, collective: Collective) -> Vec<&'static str>
         "exscan" => "recursive_doubling",
         _ => "",
     };
-    let exists = |name: &&str| library.major() >= 5 || !matches!(*name, "recursive_multiplying" | "ccl");
+    let exists = |name: &&str| match *name {
+        "recexch_doubling" | "recexch_halving" => library.is_at_least(4, 2),
+        "recursive_multiplying" => library.is_at_least(4, 3),
+        "ccl" => library.is_at_least(5, 0),
+        _ => true,
+    };
     names.split_whitespace().filter(exists).collect()
 }
 
 /// How many of alpha, beta, gamma and delta the ch4 device has.
-pub(crate) fn compositions(collective: Collective) -> &'static [&'static str] {
+pub(crate) fn compositions(library: Library, collective: Collective) -> &'static [&'static str] {
     let count = match collective.stem() {
         name if !collective.is_blocking() || name.starts_with("neighbor") => 0,
-        "bcast" => 4,
-        "allreduce" | "reduce" => 3,
+        "bcast" if library.is_at_least(4, 3) => 4,
+        "allreduce" | "bcast" | "reduce" => 3,
         "allgather" | "alltoall" | "barrier" | "scan" => 2,
         _ => 1,
     };
@@ -164,7 +169,7 @@ pub(crate) fn unknown(library: Library, collective: Collective, choice: &Choice)
     let known = match choice.algorithm.strip_prefix(&prefix) {
         _ if choice.is_default() => true,
         None => false,
-        Some(rest) if is_composition(choice) => compositions(collective).contains(&rest),
+        Some(rest) if is_composition(choice) => compositions(library, collective).contains(&rest),
         Some("allcomm_linear") => matches!(collective.stem(), "gatherv" | "scatterv"),
         Some(rest) if !collective.is_blocking() => ["intra_", "inter_", "allcomm_"].iter().any(|k| rest.starts_with(k)),
         Some(rest) => {

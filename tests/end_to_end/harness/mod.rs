@@ -1,4 +1,5 @@
 mod chromium;
+mod cluster;
 mod daemon;
 mod postgres;
 mod samples;
@@ -10,6 +11,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub(crate) use chromium::Chromium;
+pub(crate) use cluster::{Mpi, SMALL_CLUSTER, Slurm};
 pub(crate) use daemon::*;
 pub(crate) use postgres::{Postgres, TableLock};
 pub(crate) use samples::*;
@@ -118,36 +120,10 @@ impl Home {
         std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    /// Builds a program with the MPI that a variable names, or the system's, and returns its `mpirun`.
-    pub(crate) fn build(&self, name: &str, variable: Option<&str>) -> String {
-        let bin = variable.map_or(String::new(), |name| std::env::var(name).unwrap() + "/bin/");
-        let mut compile = self.command(format!("{bin}mpicc"));
-        compile.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).args(["-Wall", "-Wextra", "-Werror", "-o", name]);
-        compile.args(variable.map(|_| format!("-Wl,-rpath,{bin}../lib")));
-        compile.arg(in_project(&format!("tests/programs/{name}.c"))).succeeds();
-        format!("{bin}mpirun")
-    }
-
-    /// Runs a script beside a real Slurm and a daemon, whose process is `$daemon`. If it fails, the `.out` files show.
-    pub(crate) fn beside_slurm(&self, script: &str) {
-        self.beside_slurm_of("", script);
-    }
-
-    /// `cores` is the part of a node's line in `slurm.conf` that describes its two CPUs; empty for two cores.
-    pub(crate) fn beside_slurm_of(&self, cores: &str, script: &str) {
-        let start = "rankwised --database-url sqlite://store.db 2>log & daemon=$!; until grep -q listening log; do sleep 0.1; done";
-        let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let mut slurm = self.command("timeout");
-        slurm.arg("300").arg(in_project("tests/slurm")).args(["bash", "-ec", &format!("{start}\n{script}")]);
-        let output =
-            slurm.env("PATH", path).env("TEST_CORES", cores).env("RANKWISE_STAGE", self.path("local")).with_input(b"");
-        let said = self.command("sh").args(["-c", "tail -n 40 -- *.out"]).with_input(b"").stdout;
-        assert!(
-            output.status.success(),
-            "{}{}",
-            String::from_utf8_lossy(&output.stderr),
-            String::from_utf8_lossy(&said)
-        );
+    /// Builds one of the test programs, and returns the `mpirun` for it.
+    pub(crate) fn build(&self, name: &str, mpi: Mpi) -> String {
+        self.command("sh").args(["-c", &mpi.build(name, name)]).succeeds();
+        mpi.mpirun()
     }
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {

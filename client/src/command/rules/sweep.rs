@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::Text;
 use rankwise_api::rules::tune::{self, Size, Timing};
 use rankwise_api::rules::{self, Choice, Collective, Family, Library, timings};
+use rankwise_launch::line::Outline;
+use rankwise_launch::process;
 
 use crate::connection::duration;
-use crate::launcher::Launch;
+use crate::delivery;
 use crate::output::{self, tell};
-use crate::process;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running the benchmarks")]
@@ -61,8 +62,7 @@ impl Sweep {
     pub(super) fn library(&self) -> Result<Library> {
         let line: Vec<OsString> =
             words(self.launch.as_deref().unwrap_or_default())?.into_iter().map(Into::into).collect();
-        Launch::new(&line)
-            .library(Duration::from_secs(30))?
+        delivery::library_of(&Outline::of(&line), Duration::from_secs(30))?
             .context("--launch does not tell the library; give --library")
     }
 

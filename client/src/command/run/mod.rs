@@ -1,54 +1,52 @@
-//! `run`: starts a Slurm job's program with each rank where it was placed, or with a warning in the default order.
+//! `run`: starts a job's program with each rank where it was placed, or with a warning in the default order.
 
-pub(crate) mod bind;
-mod node_cpus;
-pub(crate) mod probe;
-mod slurm;
-mod start;
+mod mapper;
 
 use std::ffi::OsString;
-use std::process::{Command, ExitCode};
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rankwise::v1;
 use rankwise_api::counted;
+use rankwise_launch::{Environment, Job, Placed, Settings, Start, Variables, process};
 use serde_json::json;
 
-use self::slurm::SlurmJob;
-use self::start::Start;
-use crate::connection::{Daemon, duration};
+use self::mapper::{JobTraffic, Machine, RunMapper};
+use crate::connection::{Daemon, duration, variable};
 use crate::delivery::{Delivery, Source};
-use crate::launch_line::{Found, LaunchLine};
-use crate::launcher::Launch;
+use crate::input;
 use crate::output::{self, tell};
-use crate::process;
 use crate::traffic::WhichTraffic;
 
-/// For the first, small call, which shows whether the daemon is there.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// For a placement, beyond its time limit.
-const GRACE: Duration = Duration::from_secs(5);
-
-/// Inside a Slurm job: place the ranks, fetch the machine's rules, and start the program
+/// Place a job's ranks, fetch the machine's rules, and start the program
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   rankwise run --traffic myapp -- ./myapp input.txt
   rankwise run --pattern stencil:8x8x4 --launcher mpirun -- ./myapp
   rankwise run --traffic myapp --dry-run -- srun --mpi=pmix ./myapp
+  rankwise run --traffic myapp.mtx --hostfile hosts -- mpirun ./myapp
 
+The job runs on the nodes of a Slurm or PBS job, on those of --hostfile, or else on this computer.
 If the daemon is down, slow or refuses, the job starts in the default order.")]
 pub(crate) struct Run {
-    /// A machine stored in the daemon [default: the name of the Slurm cluster]
+    /// A machine stored in the daemon [default: the name of the Slurm cluster, or else the hosts as they are found]
     #[arg(long, value_name = "NAME", env = "RANKWISE_MACHINE")]
     machine: Option<String>,
+    /// A machine file; the placement is then made here, with no daemon
+    #[arg(long, value_name = "FILE")]
+    machine_file: Option<PathBuf>,
+    /// Run on these hosts: a file with lines such as 'cn01 slots=4'
+    #[arg(long, value_name = "FILE")]
+    hostfile: Option<PathBuf>,
     #[command(flatten)]
     traffic: WhichTraffic,
-    /// srun, mpirun or mpiexec, with any options of its own, unless COMMAND starts with one
-    #[arg(long, value_name = "COMMAND", env = "RANKWISE_LAUNCHER", default_value = "srun")]
-    launcher: String,
-    /// Adjacent cores for each rank's threads [default: from Slurm's --cpus-per-task]
+    /// srun, mpirun or mpiexec, with any options of its own, unless COMMAND starts with one [default: srun in a Slurm job, or else mpirun]
+    #[arg(long, value_name = "COMMAND", env = "RANKWISE_LAUNCHER")]
+    launcher: Option<String>,
+    /// Adjacent cores for each rank's threads [default: from Slurm's --cpus-per-task, or else an even share of the job's]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
     /// How much to search
@@ -81,167 +79,112 @@ pub(crate) struct Run {
 impl Run {
     /// Becomes the launcher, which so gets every signal and gives its own status.
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        slurm::check_place()?;
-        let (line, is_given) = match LaunchLine::find(&self.line) {
-            Found::Line(line) => (Some(line), true),
-            Found::NoLauncher => (Some(self.usual_line()?), false),
-            Found::Unclear => (None, true),
-        };
-        let name = [self.machine.clone(), std::env::var("SLURM_CLUSTER_NAME").ok()]
-            .into_iter()
-            .flatten()
-            .find(|name| !name.is_empty());
-        let name = name.context("give --machine, as SLURM_CLUSTER_NAME is not set")?;
-        let machine = daemon.read_within(PATIENCE, async |client| client.get_machine(&name).await);
-        // With the daemon away, only the cache knows whether there are rules.
-        let lacks_rules =
-            machine.as_ref().is_ok_and(|found| found.machine.as_ref().is_none_or(|own| own.rule_set.is_none()));
-
-        let job =
-            line.as_ref().context("cannot tell the launcher's options from the program; give them with --launcher");
-        let job = job.and_then(|line| {
-            let job = SlurmJob::from_environment(line.ranks(), is_given && line.is_srun())?;
-            line.check(&job).map(|()| (line, job))
+        let traffic = JobTraffic::new(&self.traffic);
+        let job = Job::new(&self.line, self.settings()?, || traffic.rank_count())?;
+        let machine = self.find_machine(daemon);
+        let rules = self.rule_variables(daemon, machine.as_ref().ok(), &job)?;
+        let placed = machine.and_then(|machine| {
+            job.place(&mut RunMapper { options: &self, daemon, machine, traffic: &traffic }, &rules)
         });
-        let ranks = job.as_ref().ok().map(|(_, job)| job.ranks());
-        let (mut start, placement) = match job.and_then(|(line, job)| self.place(daemon, &machine?, &job, line)) {
-            Ok(placed) => placed,
+        let Placed { start, placement } = match placed {
+            Ok(placed) => {
+                tell(&summary(&placed.placement));
+                placed
+            }
             Err(error) if self.strict => return Err(error),
             Err(error) => {
                 tell(&format!("warning: {error:#}; starting the job in the default order"));
-                (
-                    line.as_ref().map_or_else(|| Start::as_given(&self.line), |line| line.in_default_order(ranks)),
-                    v1::Placement::default(),
-                )
+                Placed { start: job.unplaced(&rules), placement: v1::Placement::default() }
             }
         };
-        let launch = Launch::new(line.as_ref().map_or(&self.line[..], |line| std::slice::from_ref(&line.launcher)));
-        start.variables.extend(self.rule_variables(daemon, name, lacks_rules, &launch)?);
-        start.export(line.as_ref());
         if self.dry_run {
             return describe(&start, &placement, json).map(|()| ExitCode::SUCCESS);
         }
-        let mut launcher = Command::new(&start.line[0]);
-        if !placement.cpus.is_empty() {
-            launcher.env_remove("SLURM_EXACT");
-        }
-        Ok(process::replace(launcher.args(&start.line[1..]).envs(start.variables)))
+        Ok(process::replace(&mut start.to_command()))
     }
 
-    /// A machine that `lacks_rules` is still asked for them, which drops any that are cached.
-    fn rule_variables(
-        &self,
-        daemon: &Daemon,
-        machine: String,
-        lacks_rules: bool,
-        launch: &Launch,
-    ) -> Result<Vec<(String, OsString)>> {
-        let source = self.rules.clone().map_or(Source::Machine(machine), Source::RuleSet);
-        match (!self.no_rules).then(|| self.delivery.variables(daemon, &source, launch)) {
-            Some(Ok(variables)) => return Ok(variables),
-            Some(Err(error)) if !lacks_rules || self.rules.is_some() => {
-                ensure!(!self.strict, error);
-                tell(&format!("warning: {error:#}; starting the job with no rules"));
-            }
-            _ => {}
-        }
-        Ok(Vec::new())
-    }
-
-    fn usual_line(&self) -> Result<LaunchLine> {
-        let words = shlex::split(if self.launcher.trim().is_empty() { "srun" } else { &self.launcher });
-        let line = words.and_then(|words| LaunchLine::joined(&words, &self.line));
-        line.with_context(|| {
-            format!("--launcher is {:?}; it must be srun, mpirun or mpiexec, with any options", self.launcher)
+    fn settings(&self) -> Result<Settings> {
+        Ok(Settings {
+            launcher: self.launcher.clone().unwrap_or_default(),
+            hosts: self.hostfile.as_deref().map(input::hosts).transpose()?,
+            cores_per_rank: self.cores_per_rank,
+            strict: self.strict,
+            dry_run: self.dry_run,
+            shared_folder: self.delivery.cache_folder().unwrap_or_else(|| ".".into()),
         })
     }
 
-    fn place(
-        &self,
-        daemon: &Daemon,
-        machine: &v1::StoredMachine,
-        job: &SlurmJob,
-        launcher: &LaunchLine,
-    ) -> Result<(Start, v1::Placement)> {
-        let (ranks, library) = (job.ranks(), launcher.library()?);
-        // Most of the gain lies between nodes, and that much is safe without knowing the CPUs.
-        let (allocation, binds) = match job.shares() {
-            Err(error) if !self.strict => {
-                tell(&format!("warning: {error:#}; the ranks are placed on nodes, and the launcher binds them"));
-                (job.bare_shares(), false)
-            }
-            shares => (shares?, true),
-        };
-        let (traffic_name, traffic) = self.traffic.for_daemon()?;
-        let request = v1::PlaceRequest {
-            machine: if machine.version > 0 {
-                format!("{}@{}", machine.name, machine.version)
-            } else {
-                machine.name.clone()
-            },
-            traffic_name,
-            traffic,
-            pattern: self.traffic.pattern(),
-            allocation,
-            cores_per_rank: self.cores_per_rank,
-            cpus_per_rank: launcher.cpus_per_task().or(job.cpus_per_task).filter(|_| self.cores_per_rank.is_none()),
-            effort: self.effort.clone(),
-            seed: self.seed,
-            time_limit_seconds: Some(self.time_limit.as_secs_f64()),
-            ..Default::default()
-        };
-        // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has cores.
-        let may_share = self.cores_per_rank.is_none() && machine.node_types.iter().any(|kind| kind.cpus > kind.cores);
-        let by_thread = may_share.then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
-        let placed = daemon.read_within(self.time_limit.saturating_add(GRACE), async |client| {
-            match (client.place(request).await, by_thread) {
-                (Err(error), Some(again)) if error.kind() == rankwise::ErrorKind::Invalid => {
-                    client.place(again).await.or(Err(error))
-                }
-                (placed, _) => placed,
-            }
-        });
-        let mut placement = placed.map_err(|error| self.traffic.explain(error))?;
-        placement.cpus.retain(|_| binds);
-        let placed = placement.hosts.len();
-        ensure!(
-            placed == ranks as usize,
-            "the traffic has {}, but the job has {}",
-            counted(placed, "rank"),
-            counted(ranks as usize, "task")
-        );
-        output::warn(&placement.warnings);
-        let start = launcher.placed(library, &placement, self.strict)?;
-        let saving =
-            if placement.default_cost > 0.0 { 100.0 * (1.0 - placement.cost / placement.default_cost) } else { 0.0 };
-        let nodes = counted(placement.node_count as usize, "node");
-        tell(&format!(
-            "rankwise: {} on {nodes}, at {saving:.1}% less cost than the default order",
-            counted(placed, "rank")
-        ));
-        Ok((start, placement))
+    /// The stored machine that the job is on, if it is on one.
+    fn machine_name(&self) -> Option<String> {
+        let cluster = variable("SLURM_CLUSTER_NAME").filter(|_| Environment::current().is_slurm_job());
+        let name = self.machine.clone().filter(|name| !name.is_empty()).or(cluster);
+        name.filter(|_| self.machine_file.is_none())
     }
+
+    fn find_machine(&self, daemon: &Daemon) -> Result<Machine> {
+        match (&self.machine_file, self.machine_name()) {
+            (Some(path), _) => input::machine(path).map(Machine::Local),
+            (None, Some(name)) => Machine::fetch(daemon, &name),
+            (None, None) => Ok(Machine::Unknown),
+        }
+    }
+
+    /// A machine that has no rules is still asked for them, which drops any that are cached.
+    fn rule_variables(&self, daemon: &Daemon, machine: Option<&Machine>, job: &Job) -> Result<Variables> {
+        let source = self.rules.clone().map(Source::RuleSet).or(self.machine_name().map(Source::Machine));
+        let Some(source) = source.filter(|_| !self.no_rules) else { return Ok(Vec::new()) };
+        // With the daemon away, only the cache knows whether there are rules.
+        let expects_rules = self.rules.is_some() || machine.is_none_or(Machine::has_rules);
+        match self.delivery.variables(daemon, &source, &job.outline(), job.launcher()) {
+            Ok(variables) => return Ok(variables),
+            Err(error) if expects_rules => {
+                ensure!(!self.strict, error);
+                tell(&format!("warning: {error:#}; starting the job with no rules"));
+            }
+            Err(_) => {}
+        }
+        Ok(Vec::new())
+    }
+}
+
+fn summary(placement: &v1::Placement) -> String {
+    let ranks = counted(placement.hosts.len(), "rank");
+    let nodes = counted(placement.node_count as usize, "node");
+    let saving =
+        if placement.default_cost > 0.0 { 100.0 * (1.0 - placement.cost / placement.default_cost) } else { 0.0 };
+    let less = if saving < 0.0 { "more" } else { "less" };
+    format!("rankwise: {ranks} on {nodes}, at {:.1}% {less} cost than the default order", saving.abs())
 }
 
 fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<()> {
     let v1::Placement { hosts, cores, cpus, .. } = placement;
-    let line: Vec<_> = start.line.iter().map(|word| word.to_string_lossy()).collect();
+    let command: Vec<_> = start.command.iter().map(|word| word.to_string_lossy()).collect();
+    let mut set = Variables::new();
+    let mut unset = Vec::new();
+    for (name, value) in &start.variables {
+        match value {
+            Some(value) => set.push((name.clone(), value.clone())),
+            None if std::env::var_os(name).is_some() => unset.push(name),
+            None => {}
+        }
+    }
     if as_json {
-        let all = json!({"command": line, "variables": output::variable_map(&start.variables), "hosts": hosts, "cores": cores, "cpus": cpus});
+        let variables = output::variable_map(&set);
+        let all = json!({
+            "command": command, "variables": variables, "unset": unset, "hosts": hosts, "cores": cores, "cpus": cpus,
+        });
         return output::write(None, |out| output::json(&all, out));
     }
-    let mut text = output::assignments(&start.variables)? + &shlex::try_join(line.iter().map(AsRef::as_ref))? + "\n";
-    if let Some(file) = &start.hosts {
+    let mut text: String = unset.iter().map(|name| format!("unset {name}\n")).collect();
+    text += &output::assignments(&set)?;
+    text += &(shlex::try_join(command.iter().map(AsRef::as_ref))? + "\n");
+    if !hosts.is_empty() {
         let row = |rank: usize| {
-            [
-                rank.to_string(),
-                hosts[rank].clone(),
-                cores[rank].to_string(),
-                cpus.get(rank).map_or("-".into(), String::clone),
-            ]
+            let cpus = cpus.get(rank).map_or("-".into(), String::clone);
+            [rank.to_string(), hosts[rank].clone(), cores[rank].to_string(), cpus]
         };
         let table = output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row));
-        text += &format!("\n{} would give the launcher these hosts:\n{table}\n", file.path());
+        text += &format!("\nThe ranks would run here:\n{table}\n");
     }
     output::write(None, |out| out.write_all(text.as_bytes()))
 }

@@ -36,6 +36,17 @@ pub(super) const VALUES: [(&str, Param, i64); 21] = [
     ("is_multi_threaded=yes", Param::MultiThreaded, 1),
 ];
 
+/// Before 4.2, only these can stand before `=any`, and a bare `any` is unknown.
+const OLD_ANY_SUBJECTS: [&str; 5] = ["avg_msg_size", "total_msg_size", "count", "comm_size", "comm_hierarchy"];
+
+/// Whether this version takes the key for one that is always true.
+pub(super) fn is_any(key: &str, library: Library) -> bool {
+    match key.strip_suffix("=any") {
+        Some(subject) => library.is_at_least(4, 2) || OLD_ANY_SUBJECTS.contains(&subject),
+        None => key == "any" && library.is_at_least(4, 2),
+    }
+}
+
 /// Whether a chain that ends in a test of this needs a final `any`.
 pub(super) fn needs_any(param: Param) -> bool {
     SIZES.iter().any(|&(_, size)| size == param) || VALUES[..3].iter().any(|&(_, sized, _)| sized == param)
@@ -67,6 +78,12 @@ pub(super) fn test(key: &str, library: Library, after_call: bool) -> Result<Test
             negated,
             doubt: None,
         });
+    }
+    if key == "any" || key.ends_with("=any") {
+        return Err(format!("{library} knows no condition {} and would hang; write comm_size=any", quoted(key)));
+    }
+    if key.starts_with("comm_avg_ppn<") && !key.starts_with("comm_avg_ppn<=") && !library.is_at_least(4, 2) {
+        return Err(format!("{library} compares comm_avg_ppn only by <=, and would hang on {}", quoted(key)));
     }
     let unknown =
         || format!("MPICH knows no condition {} and would hang at start-up; it compares only by < and <=", quoted(key));

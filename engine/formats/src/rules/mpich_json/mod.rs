@@ -111,7 +111,7 @@ impl Reader<'_> {
                     return fault("must be alone in its object, below a collective");
                 }
                 end = Some(self.leaf(name, member)?);
-            } else if key == "any" || key.ends_with("=any") {
+            } else if keys::is_any(&key, self.library) {
                 if at + 1 < members.len() {
                     return fault("must come last, as no key after it is tried");
                 }

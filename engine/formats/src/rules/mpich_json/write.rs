@@ -1,6 +1,6 @@
 use std::fmt::Write;
 
-use rankwise_rules::{Choice, Collective, Param, RuleSet, Span, Tree, mpich};
+use rankwise_rules::{Choice, Collective, Library, Param, RuleSet, Span, Tree, mpich};
 
 use super::{DEEPEST, keys};
 use crate::Error;
@@ -15,6 +15,7 @@ pub fn write(set: &RuleSet, base: Option<&RuleSet>, largest: Option<i64>) -> Res
     for (collective, tree) in trees.iter().filter(|(_, tree)| !is_default(tree)) {
         let mut object = Object::default();
         fill(&mut object, tree).map_err(|()| needs_base(*collective, tree))?;
+        object.respell_for(set.library()).map_err(|cause| Error(format!("in the rules of {collective}, {cause}")))?;
         if 1 + object.depth() > DEEPEST {
             return Err(Error(format!(
                 "the rules of {collective} nest deeper than the {DEEPEST} objects that MPICH reads"
@@ -110,6 +111,20 @@ impl Object {
         let mut inner = Self::default();
         fill(&mut inner, tree)?;
         self.0.push((key, inner));
+        Ok(())
+    }
+
+    /// Replaces each catch-all that an old version does not know, and refuses a test that it lacks.
+    fn respell_for(&mut self, library: Library) -> Result<(), String> {
+        let is_leaf = |key: &str| key.starts_with("algorithm=") || key.starts_with("composition=");
+        for (key, inner) in self.0.iter_mut().filter(|(key, _)| !is_leaf(key)) {
+            if !key.ends_with("=any") {
+                keys::test(key, library, false)?;
+            } else if !keys::is_any(key, library) {
+                *key = "comm_size=any".into();
+            }
+            inner.respell_for(library)?;
+        }
         Ok(())
     }
 

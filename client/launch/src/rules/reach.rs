@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::rules::{Family, Library};
 
-use crate::launcher::Launch;
+use crate::line::{LauncherOption, Outline};
+use crate::node::LOOPBACK_NAMES;
+use crate::node::probe::hostname;
 use crate::process;
 
 const STAGING_PATIENCE: Duration = Duration::from_secs(30);
@@ -42,7 +44,7 @@ const HOST_FILE_VARIABLES: [&str; 9] = [
 ];
 
 /// The path at which every rank of the command will find the same bytes as in `file`.
-pub(super) fn every_rank(file: &Path, library: Library, launch: &Launch, stage: &Path) -> Result<PathBuf> {
+pub fn every_rank(file: &Path, library: Library, launch: &Outline, stage: &Path) -> Result<PathBuf> {
     if rustix::fs::statfs(file).is_ok_and(|found| SHARED_FILE_SYSTEMS.contains(&(found.f_type as u32))) {
         return Ok(file.into());
     }
@@ -81,28 +83,26 @@ fn broadcast(file: &Path, stage: &Path) -> Result<PathBuf> {
 }
 
 /// Why ranks may run on another host, if anything says that they may.
-fn other_hosts(words: &[String], library: Library) -> Option<String> {
+fn other_hosts(options: &[LauncherOption], library: Library) -> Option<String> {
     let in_environment = HOST_FILE_VARIABLES.iter().find(|name| var(name).is_ok_and(|path| !lists_this_host(&path)));
     if let Some(name) = in_environment {
         return Some(format!("{name} lists other hosts"));
     }
-    for (at, word) in words.iter().enumerate() {
-        let (option, value) = word.split_once('=').unwrap_or((word, words.get(at + 1).map_or("", String::as_str)));
-        let is_local = match (option.starts_with('-'), option.trim_start_matches('-')) {
-            (true, "H" | "host" | "hosts" | "hostlist" | "add-host") => value.split(',').all(is_this_host),
-            (true, "f") if library.family() == Family::Mpich => lists_this_host(value),
-            (true, "machinefile" | "rankfile" | "rf") => lists_this_host(value),
-            (true, "app" | "configfile" | "dvm" | "hnp") => false,
-            (_, name) if name.ends_with("hostfile") || name.to_ascii_lowercase().ends_with(":file") => {
-                lists_this_host(value)
-            }
+    let is_local = |option: &&LauncherOption| match &option.values[..] {
+        _ if option.is("app configfile dvm hnp") => false,
+        [hosts] if option.is("H host hosts hostlist add-host") => hosts.split(',').all(is_this_host),
+        [path] if option.is("f") && library.family() == Family::Mpich => lists_this_host(path),
+        [path] if option.is("hostfile default-hostfile add-hostfile machinefile rankfile rf") => lists_this_host(path),
+        [parameter, path] if parameter.ends_with("hostfile") => lists_this_host(path),
+        // As in `--map-by rankfile:file=PATH`.
+        [value] => match value.split_once('=') {
+            Some((key, path)) if key.to_ascii_lowercase().ends_with(":file") => lists_this_host(path),
+            Some((key, path)) if key.ends_with("hostfile") => lists_this_host(path),
             _ => true,
-        };
-        if !is_local {
-            return Some(format!("{option} may name other hosts"));
-        }
-    }
-    None
+        },
+        _ => true,
+    };
+    options.iter().find(|option| !is_local(option)).map(|option| format!("{} may name other hosts", option.typed))
 }
 
 /// Whether a host file or a rankfile names no other host.
@@ -118,7 +118,7 @@ fn lists_this_host(path: &str) -> bool {
 
 /// A host may be followed by `:SLOTS`.
 fn is_this_host(host: &str) -> bool {
-    let (host, system) = (host.split(':').next().unwrap_or_default(), rustix::system::uname());
-    let own = system.nodename().to_string_lossy();
-    [own.as_ref(), own.split('.').next().unwrap_or_default(), "localhost", "127.0.0.1"].contains(&host)
+    let host = host.split(':').next().unwrap_or_default();
+    let own = hostname();
+    host == own || Some(host) == own.split('.').next() || LOOPBACK_NAMES.contains(&host)
 }

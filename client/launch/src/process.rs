@@ -1,7 +1,7 @@
 //! Runs other programs: those that the command consults, for a limited time, and jobs.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -10,26 +10,29 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::node::report;
+
 const MOST_OUTPUT: u64 = 64 << 20;
 
-pub(crate) struct Finished {
-    pub(crate) succeeded: bool,
+pub struct Finished {
+    pub succeeded: bool,
     /// Standard output, then standard error.
-    pub(crate) output: Vec<u8>,
+    pub output: Vec<u8>,
 }
 
 impl Finished {
     /// The start of what it said, on one line.
-    pub(crate) fn gist(&self) -> String {
+    pub fn gist(&self) -> String {
         let text = String::from_utf8_lossy(&self.output);
-        let words = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+        let words = text.lines().filter(|line| !line.starts_with('#') && !line.contains(report::MARK));
+        let words = words.flat_map(str::split_whitespace);
         let words = words.filter(|word| word.contains(char::is_alphanumeric) && !word.contains(char::is_control));
         words.take(40).collect::<Vec<_>>().join(" ")
     }
 }
 
 /// Fails with `TimedOut` at `limit`. The program then has a moment to end what it started.
-pub(crate) fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
+pub fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
     // Files, since a pipe stays open for as long as any grandchild lives.
     let files = [memory_file(false)?, memory_file(false)?];
     let mut child = command.stdin(Stdio::null()).stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
@@ -55,7 +58,7 @@ pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
 }
 
 /// Runs the program to its end, and passes on the signals that are meant for a job.
-pub(crate) fn attend(program: &mut Command) -> io::Result<ExitStatus> {
+pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let passed = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
         let listeners = passed.map(|kind| signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener)));
@@ -76,9 +79,9 @@ pub(crate) fn attend(program: &mut Command) -> io::Result<ExitStatus> {
 }
 
 /// Becomes the program. Returns only if it cannot, with the status that a shell would give.
-pub(crate) fn replace(program: &mut Command) -> ExitCode {
+pub fn replace(program: &mut Command) -> ExitCode {
     let error = program.exec();
-    crate::output::tell(&format!("rankwise: cannot run {}: {error}", program.get_program().display()));
+    let _ = writeln!(io::stderr(), "rankwise: cannot run {}: {error}", program.get_program().display());
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 

@@ -1,62 +1,26 @@
-//! Jobs under a real Slurm of eight two-core nodes. All need root, for which `tests/run` checks.
+//! The job's allocation, the fall-backs and the launchers' own files, under a real Slurm of eight two-core nodes.
 
-use serde_json::Value;
+use super::*;
 
-use crate::harness::*;
-
-/// Prints a rank's number, host, CPUs, and the digest of the rule file that its node has.
-const WHERE: &str = r#"#!/bin/sh
-hydra=${MPI_LOCALRANKID+$PMI_RANK}
-echo "rank ${OMPI_COMM_WORLD_RANK:-${hydra:-$SLURM_PROCID}} $(hostname) $(grep Cpus_allowed_list /proc/self/status | cut -f2)" \
-    "$(cksum <"${OMPI_MCA_coll_tuned_dynamic_rules_filename:-/dev/null}" | tr ' ' /)" "$@"
-"#;
 const NO_RULES: &str = "4294967295/0";
-const SET_UP: &str = "chmod +x where
-    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=self,tcp OMPI_MCA_mpi_yield_when_idle=1
-    rankwise rules put site pipeline.conf
+const SET_UP: &str = "rankwise rules put site pipeline.conf
     rankwise machine import test slurm/topology.conf --rule-set site
-    rankwise traffic put pairs pairs.csv
-    job() { name=$1; shift; sbatch --wait -o $name.out \"$@\"; }";
+    rankwise traffic put pairs pairs.csv";
 const THREE_NODES: &str = "-N 3 -n 6 -w n2,n3,n5 --exclusive";
 
 fn site() -> Home {
     let home = Home::new();
-    home.write("where", WHERE);
+    write_script(&home, "where", WHERE);
     home.write("pipeline.conf", always_bcast(3));
     home.write("pairs.csv", "src,dst,bytes\n0,3,100\n1,4,100\n2,5,100\n0,2,10\n");
     home
-}
-
-/// By rank, the words that it printed after its number.
-fn ranks(home: &Home, name: &str) -> Vec<Vec<String>> {
-    let said = home.read(&format!("{name}.out"));
-    let words = |line: &str| Some(line.strip_prefix("rank ")?.split(' ').map(String::from).collect::<Vec<_>>());
-    let mut lines: Vec<_> = said.lines().filter_map(words).collect();
-    lines.sort_by_key(|words| words[0].parse::<usize>().unwrap());
-    assert!(!lines.is_empty() && lines.iter().enumerate().all(|(rank, words)| words[0] == rank.to_string()), "{said}");
-    lines.into_iter().map(|words| words[1..].to_vec()).collect()
-}
-
-fn places(home: &Home, name: &str) -> Vec<String> {
-    ranks(home, name).iter().map(|words| words[..2].join(" ")).collect()
-}
-
-/// The hosts and CPUs of a reply or a dry run.
-fn planned(home: &Home, name: &str) -> Vec<String> {
-    let plan: Value = serde_json::from_str(&home.read(name)).unwrap();
-    let by_rank = plan["hosts"].as_array().unwrap().iter().zip(plan["cpus"].as_array().unwrap());
-    by_rank.map(|(host, cpus)| format!("{} {}", host.as_str().unwrap(), cpus.as_str().unwrap())).collect()
-}
-
-fn hosts(home: &Home, name: &str) -> String {
-    ranks(home, name).iter().map(|words| &words[0][..]).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 #[ignore = "needs root"]
 fn each_rank_runs_where_it_was_placed_and_the_job_starts_without_the_daemon() {
     let (home, script) = (site(), in_project("deploy/slurm/job.sh").display().to_string());
-    home.beside_slurm(&format!(
+    Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
         job placed {THREE_NODES} {script} pairs ./where '$(touch${{IFS}}run)' ';'
@@ -92,8 +56,10 @@ fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
     let home = site();
     let run = "--wrap 'rankwise run --strict --pattern ring:$((${SLURM_NTASKS:-4})) -- ./where'";
     let mpirun = run.replace("./where", "mpirun ./where");
-    home.beside_slurm(&format!(
-        r#"{SET_UP}
+    Slurm::V22_05.run(
+        &home,
+        &format!(
+            r#"{SET_UP}
         sbatch -w n2 -n 1 -o other.out --wrap 'srun ./where; sleep 200'
         until grep -qs rank other.out; do sleep 0.1; done
         job shared -w n2,n5 -N 2 -n 3 {run}
@@ -102,7 +68,8 @@ fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
         job single -w n6,n7 -N 2 -n 2 --ntasks-per-node 1 {run}
         job wide -w n6,n7 -n 2 -c 2 {run}
         job uncounted -w n6,n7 --exclusive {run}"#
-    ));
+        ),
+    );
     let sorted = |name: &str| {
         let mut places = places(&home, name);
         places.sort();
@@ -110,7 +77,7 @@ fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
     };
     assert_eq!(sorted("other"), "n2 0");
     assert_eq!([sorted("shared"), sorted("mpirun")], ["n2 1, n5 0, n5 1"; 2]);
-    assert_eq!(sorted("uneven"), "n6 0, n6 1, n7 0");
+    assert_eq!(sorted("uneven"), "n6 0, n6 1, n7 0-1");
     assert_eq!(sorted("single"), "n6 0, n7 0");
     assert_eq!(sorted("wide"), "n6 0-1, n7 0-1");
     assert_eq!(sorted("uncounted"), "n6 0, n6 1, n7 0, n7 1");
@@ -121,7 +88,7 @@ fn a_job_on_shared_nodes_keeps_to_its_cpus_and_tasks() {
 fn a_job_starts_as_it_would_have_whatever_its_options() {
     let home = site();
     home.write("scontrol", "#!/bin/sh\nexit 1\n");
-    home.beside_slurm(&format!(
+    Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         run=$(command -v rankwise)' run --strict --pattern'
         job array-%a -a 0-1 -w n1,n2 -N 2 -n 2 --wrap "touch at-\$SLURM_ARRAY_TASK_ID; until [ -e at-0 -a -e at-1 ]; do sleep 0.1; done
@@ -146,8 +113,11 @@ fn a_job_starts_as_it_would_have_whatever_its_options() {
             .join(", ")
     };
     assert_eq!([sorted("array-0"), sorted("array-1")], ["n1 0, n2 0", "n1 1, n2 1"]);
-    assert_eq!(sorted("fewer"), "n1 0, n1 1, n2 0, n3 0");
-    assert_eq!([sorted("each"), sorted("counted"), sorted("listed")], ["n1 0, n2 0, n3 0", "n1 0, n2 0", "n1 0, n2 0"]);
+    assert_eq!(sorted("fewer"), "n1 0, n1 1, n2 0-1, n3 0-1");
+    assert_eq!(
+        [sorted("each"), sorted("counted"), sorted("listed")],
+        ["n1 0-1, n2 0-1, n3 0-1", "n1 0-1, n2 0-1", "n1 0, n2 0"]
+    );
     for name in ["kept", "none"] {
         assert!(sorted(name) == "n1 0, n1 1" && ranks(&home, name)[0][2] != NO_RULES, "{name}");
     }
@@ -169,19 +139,70 @@ fn ranks_get_the_threads_that_slurm_would_give_them() {
         job cores -n 2 --ntasks-per-core 1 --wrap 'rankwise run --strict --pattern ring:2 -- ./where'
         job single -n 2 --hint nomultithread --wrap 'rankwise run --strict --pattern ring:2 -- ./where'"
     );
-    home.beside_slurm_of("CoresPerSocket=1 ThreadsPerCore=2", &script);
+    Slurm { cores: "CoresPerSocket=1 ThreadsPerCore=2", ..Slurm::V22_05 }.run(&home, &script);
     let [threads, cores, single] = ["threads", "cores", "single"].map(|name| ranks(&home, name));
     let is_paired = |rank: usize| threads[rank][0] == threads[rank + 3][0] && threads[rank][1] != threads[rank + 3][1];
     assert!((0..3).all(is_paired), "{threads:?}");
     assert!(cores.iter().all(|words| words[1] == "0-1") && single.iter().all(|words| words[1] == "0"));
 }
 
-/// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
-fn a_launcher_follows_the_placement(variable: Option<&str>, launcher: &str, format: &str, by_hand: &str) {
+#[test]
+#[ignore = "needs root and Debian"]
+fn steps_side_by_side_do_not_wait_for_each_other_on_slurm_24_11() {
     let home = site();
-    let mpirun = home.build("partners", variable);
+    // Each rank ends only once those of both steps have started.
+    write_script(&home, "meet", "#!/bin/sh\n./where; touch $1; until [ -e $2 ]; do sleep 0.1; done\n");
+    let both = |step: &str, name: &str| {
+        let run = format!("timeout 60 rankwise run --pattern ring:2 -- srun {step} ./meet");
+        format!("{run} {name}0 {name}1 >{name}0.out 2>&1 & {run} {name}1 {name}0 >{name}1.out 2>&1 && wait $!")
+    };
+    let script = format!(
+        "{SET_UP}
+        job nodes -w n2,n3 -n 4 --wrap '{}'
+        job cpus -w n2,n3 -n 4 --mem-per-cpu=0 --wrap '{}'",
+        both("-N 1 -n 2", "nodes"),
+        both("-N 2 -n 2 -c 1", "cpus")
+    );
+    Slurm::V24_11.run(&home, &script);
+    for (name, cause) in [("nodes", "takes 1 of the job's 2 nodes"), ("cpus", "leaves some of the job's CPUs")] {
+        let mut all = [0, 1].map(|step| places(&home, &format!("{name}{step}"))).concat();
+        all.sort();
+        assert_eq!(all, ["n2 0", "n2 1", "n3 0", "n3 1"]);
+        assert!(home.read(&format!("{name}0.out")).contains(cause), "{}", home.read(&format!("{name}0.out")));
+    }
+}
+
+#[test]
+#[ignore = "needs root and Debian"]
+fn ranks_keep_their_variables_and_their_nodes_on_slurm_24_11() {
+    let home = site();
+    let script = format!(
+        r#"{SET_UP}
+        run='rankwise run --strict --traffic pairs --'
+        job width {THREE_NODES} -c 1 --wrap "$run sh -c './where \$SLURM_CPUS_PER_TASK \$SLURM_TRES_PER_TASK'"
+        job fewer -w n2,n3,n5 --exclusive --wrap 'rankwise run --strict --pattern ring:4 -- srun -n 4 ./where'
+        job typed {THREE_NODES} --wrap 'rankwise run --traffic pairs -- srun --cpu-bind=cores ./where'
+        job cray {THREE_NODES} --wrap "CRAY_MPICH_VERSION=8.1 $run sh -c './where \$(sed -n \$((SLURM_PROCID + 1))p \$MPICH_RANK_REORDER_FILE)'""#
+    );
+    Slurm::V24_11.run(&home, &script);
+    assert!(ranks(&home, "width").iter().all(|words| words[3..] == ["1", "cpu=1"]), "{}", home.read("width.out"));
+    let mut fewer = places(&home, "fewer");
+    fewer.sort();
+    assert_eq!(fewer, ["n2 0", "n2 1", "n3 0-1", "n5 0-1"]);
+    assert!(home.read("typed.out").contains("option --cpu-bind lays out"), "{}", home.read("typed.out"));
+    // Cray MPICH would give each process the rank on its line of the file.
+    let mut by_mpi_rank = ranks(&home, "cray");
+    assert_eq!(hosts(&home, "cray"), "n2 n2 n3 n3 n5 n5");
+    by_mpi_rank.sort_by_key(|words| words[3].clone());
+    assert!(halves_are_together(&by_mpi_rank), "{by_mpi_rank:?}");
+}
+
+/// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
+fn a_launcher_follows_the_placement(mpi: Mpi, launcher: &str, format: &str, by_hand: &str) {
+    let home = site();
+    let mpirun = home.build("partners", mpi);
     let [launcher, by_hand] = [launcher, by_hand].map(|line| line.replace("mpirun", &mpirun));
-    home.beside_slurm(&format!(
+    Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --format {format} --output f
@@ -200,42 +221,32 @@ fn a_launcher_follows_the_placement(variable: Option<&str>, launcher: &str, form
 #[ignore = "needs root"]
 fn srun_follows_the_placement() {
     let by_hand = "SLURM_HOSTFILE=f srun --distribution=arbitrary --cpu-bind=none rankwise bind --cpus f.cpus --";
-    a_launcher_follows_the_placement(None, "srun --mpi=pmix -n 6", "slurm", by_hand);
+    a_launcher_follows_the_placement(Mpi::System, "srun --mpi=pmix -n 6", "slurm", by_hand);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn open_mpi_4_follows_the_placement() {
-    a_launcher_follows_the_placement(None, "mpirun -np 6 -x PATH", "rankfile", "mpirun --rankfile f");
+    a_launcher_follows_the_placement(Mpi::System, "mpirun -np 6 -x PATH", "rankfile", "mpirun --rankfile f");
 }
 
 #[test]
 #[ignore = "needs root and Open MPI 5"]
 fn open_mpi_5_follows_the_placement() {
-    a_launcher_follows_the_placement(
-        Some("RANKWISE_TEST_OPEN_MPI_5"),
-        "mpirun",
-        "rankfile",
-        "mpirun --map-by rankfile:file=f",
-    );
+    a_launcher_follows_the_placement(Mpi::OPEN_MPI_5, "mpirun", "rankfile", "mpirun --map-by rankfile:file=f");
 }
 
 #[test]
 #[ignore = "needs root and MPICH 5"]
 fn mpich_5_follows_the_placement() {
-    a_launcher_follows_the_placement(
-        Some("RANKWISE_TEST_MPICH_5"),
-        "mpirun",
-        "hydra",
-        "mpirun -f f -n 6 -rankmap $(cat f.rankmap)",
-    );
+    a_launcher_follows_the_placement(Mpi::MPICH_5, "mpirun", "hydra", "mpirun -f f -n 6 -rankmap $(cat f.rankmap)");
 }
 
 #[test]
 #[ignore = "needs root"]
 fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
     let (home, wrapper) = (site(), in_project("deploy/slurm/rankwise-sbatch").display().to_string());
-    home.beside_slurm(&format!(
+    Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         scontrol show topology | rankwise machine import printed - --slurm-conf slurm/slurm.conf --rule-set site
         diff <(rankwise machine get printed | grep -v '"name"') <(rankwise machine get test | grep -v '"name"')

@@ -5,24 +5,24 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rankwise::v1;
 use rankwise_api::rules::Library;
+use rankwise_proto::v1;
 use sha2::{Digest, Sha256};
 
-pub(super) struct Cache {
+pub struct Cache {
     folder: PathBuf,
     /// One for each replica, so that the copy outlasts a change to their list.
     notes: Vec<PathBuf>,
 }
 
-pub(super) struct Cached {
+pub struct Cached {
     /// Absolute.
-    pub(super) path: PathBuf,
-    pub(super) content: String,
-    pub(super) library: Library,
+    pub path: PathBuf,
+    pub content: String,
+    pub library: Library,
     /// `NAME@VERSION`.
-    pub(super) reference: String,
-    pub(super) etag: String,
+    pub reference: String,
+    pub etag: String,
 }
 
 fn digest(text: &str) -> String {
@@ -31,13 +31,13 @@ fn digest(text: &str) -> String {
 
 impl Cache {
     /// Each of `asked` holds one daemon, and all that decides which file it gives.
-    pub(super) fn new(folder: &Path, asked: impl Iterator<Item = String>) -> Result<Self> {
+    pub fn new(folder: &Path, asked: impl Iterator<Item = String>) -> Result<Self> {
         let folder = std::path::absolute(folder).context("cannot use the cache folder")?;
         Ok(Self { notes: asked.map(|asked| folder.join(format!("{}.last", digest(&asked)))).collect(), folder })
     }
 
     /// `None` if there is none, or it is damaged.
-    pub(super) fn last(&self) -> Option<Cached> {
+    pub fn last(&self) -> Option<Cached> {
         self.notes.iter().find_map(|note| self.noted_in(note))
     }
 
@@ -55,7 +55,7 @@ impl Cache {
         })
     }
 
-    pub(super) fn keep(&self, file: v1::RuleFile) -> Result<Cached> {
+    pub fn keep(&self, file: v1::RuleFile) -> Result<Cached> {
         let content = String::from_utf8(file.content).context("the daemon's file is not text")?;
         let (name, reference) = (digest(&content), format!("{}@{}", file.name, file.version));
         let path = self.path(&name);
@@ -69,7 +69,7 @@ impl Cache {
         Ok(Cached { path, content, library: Library::parse(&file.library)?, reference, etag: file.etag })
     }
 
-    pub(super) fn forget(&self) {
+    pub fn forget(&self) {
         self.notes.iter().for_each(|note| drop(std::fs::remove_file(note)));
     }
 

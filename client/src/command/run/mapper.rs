@@ -1,0 +1,170 @@
+//! Gets `run` its placement, from the daemon or in this process.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use rankwise::{ErrorKind, v1};
+use rankwise_api::{Control, DescribedMachine, Traffic};
+use rankwise_launch::Mapper;
+
+use super::Run;
+use crate::connection::Daemon;
+use crate::output::tell;
+use crate::traffic::{self, WhichTraffic};
+
+/// For the first, small call, which shows whether the daemon is there.
+const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// For a placement, beyond its time limit.
+const GRACE: Duration = Duration::from_secs(5);
+/// A search that starts late, after the daemon was busy, ends this long before `run` would give up.
+const TIME_FOR_REPLY: Duration = Duration::from_secs(2);
+const MIN_TIME_LIMIT: Duration = Duration::from_millis(100);
+
+pub(super) enum Machine {
+    Stored(Box<v1::StoredMachine>),
+    Local(DescribedMachine),
+    /// The hosts will say what they are.
+    Unknown,
+}
+
+impl Machine {
+    pub(super) fn fetch(daemon: &Daemon, name: &str) -> Result<Self> {
+        let stored = daemon.read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)?;
+        Ok(Self::Stored(stored.into()))
+    }
+
+    pub(super) fn has_rules(&self) -> bool {
+        matches!(self, Self::Stored(stored) if stored.machine.as_ref().is_some_and(|own| own.rule_set.is_some()))
+    }
+}
+
+/// The job's traffic. A file, which may be a pipe, is read only once.
+pub(super) struct JobTraffic<'a> {
+    given: &'a WhichTraffic,
+    loaded: OnceCell<Result<Arc<Traffic>>>,
+}
+
+impl<'a> JobTraffic<'a> {
+    pub(super) fn new(given: &'a WhichTraffic) -> Self {
+        Self { given, loaded: OnceCell::new() }
+    }
+
+    /// `None` for a stored profile, so that the size of a job does not depend on whether the daemon is up.
+    pub(super) fn rank_count(&self) -> Option<u32> {
+        if self.given.stored().is_some() { None } else { self.of_file_or_pattern().ok().map(|own| own.rank_count()) }
+    }
+
+    fn of_file_or_pattern(&self) -> Result<Arc<Traffic>> {
+        self.load(|| {
+            let read = self.given.read()?.map(Arc::new);
+            Ok(rankwise_api::job_traffic(read, None, &self.given.pattern(), &Control::default())?)
+        })
+    }
+
+    fn in_this_process(&self, daemon: &Daemon) -> Result<Arc<Traffic>> {
+        let Some(name) = self.given.stored() else { return self.of_file_or_pattern() };
+        self.load(|| {
+            let file = daemon.read_within(GRACE, async |client| client.get_traffic_file(name).await);
+            traffic::from_stored_file(&file.map_err(|error| self.given.explain(error))?)
+        })
+    }
+
+    fn load(&self, load: impl FnOnce() -> Result<Arc<Traffic>>) -> Result<Arc<Traffic>> {
+        self.loaded.get_or_init(load).as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    fn add_to(&self, request: &mut v1::PlaceRequest) -> Result<()> {
+        request.pattern = self.given.pattern();
+        match self.given.stored() {
+            Some(name) => request.traffic_name = name.into(),
+            None if request.pattern.is_empty() => {
+                request.traffic = Some(rankwise_api::traffic_to_wire(self.of_file_or_pattern()?.as_ref()));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct RunMapper<'a> {
+    pub(super) options: &'a Run,
+    pub(super) daemon: &'a Daemon,
+    pub(super) machine: Machine,
+    pub(super) traffic: &'a JobTraffic<'a>,
+}
+
+impl Mapper for RunMapper<'_> {
+    fn has_machine(&self) -> bool {
+        !matches!(self.machine, Machine::Unknown)
+    }
+
+    fn set_machine(&mut self, machine: v1::Machine) -> Result<()> {
+        self.machine = Machine::Local(DescribedMachine::new(machine)?);
+        Ok(())
+    }
+
+    fn counts_threads(&self) -> bool {
+        match &self.machine {
+            Machine::Stored(stored) => stored.node_types.iter().any(|kind| kind.cpus > kind.cores),
+            Machine::Local(local) => local.cluster().node_types().iter().any(|own| own.cpu_count() > own.core_count()),
+            Machine::Unknown => false,
+        }
+    }
+
+    fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement> {
+        let request = v1::PlaceRequest {
+            effort: self.options.effort.clone(),
+            seed: self.options.seed,
+            time_limit_seconds: Some(self.options.time_limit.as_secs_f64()),
+            ..request
+        };
+        // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has cores.
+        let may_share_cores = request.cores_per_rank.is_none() && self.counts_threads();
+        let by_thread = may_share_cores.then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
+        match (self.place_once(request), by_thread) {
+            (Err(error), Some(again)) if is_refusal(&error) => self.place_once(again).or(Err(error)),
+            (placed, _) => placed,
+        }
+    }
+
+    fn warn(&self, warning: &str) {
+        tell(&format!("warning: {warning}"));
+    }
+}
+
+impl RunMapper<'_> {
+    fn place_once(&self, request: v1::PlaceRequest) -> Result<v1::Placement> {
+        match &self.machine {
+            Machine::Stored(stored) => self.ask_daemon(stored, request),
+            Machine::Local(local) => {
+                let traffic = self.traffic.in_this_process(self.daemon)?;
+                Ok(rankwise_api::place(local.cluster(), &traffic, &request, &Control::default())?)
+            }
+            Machine::Unknown => unreachable!("a mapper with no machine is given one before it places"),
+        }
+    }
+
+    fn ask_daemon(&self, machine: &v1::StoredMachine, mut request: v1::PlaceRequest) -> Result<v1::Placement> {
+        request.machine = match machine.version {
+            0 => machine.name.clone(),
+            version => format!("{}@{version}", machine.name),
+        };
+        self.traffic.add_to(&mut request)?;
+        let allowance = self.options.time_limit.saturating_add(GRACE);
+        let started = Instant::now();
+        let placed = self.daemon.read_within(allowance, async |client| {
+            let left = allowance.saturating_sub(started.elapsed() + TIME_FOR_REPLY).max(MIN_TIME_LIMIT);
+            let time_limit_seconds = Some(self.options.time_limit.min(left).as_secs_f64());
+            client.place(v1::PlaceRequest { time_limit_seconds, ..request.clone() }).await
+        });
+        placed.map_err(|error| self.traffic.given.explain(error))
+    }
+}
+
+/// Whether the request was at fault, and not the daemon.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &rankwise::Error| error.kind() == ErrorKind::Invalid)
+        || matches!(error.downcast_ref(), Some(rankwise_api::Error::Invalid(_)))
+}

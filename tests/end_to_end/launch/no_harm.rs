@@ -1,0 +1,209 @@
+//! Real MPI jobs on each version of Slurm and MPI, started without rankwise and then with it.
+//!
+//! The two must agree in their exit status, their ranks, and on each host the ranks' GPUs and node-local communicator.
+//! The placed job must keep all the CPUs, and be placed as far as its launcher allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rankwise_api::cpu_list;
+
+use super::*;
+
+/// Two nodes on each switch. The default order parts every pair of [`halves`] by the top switch.
+const NODES: &str = "-w n2,n3,n5,n6 -N 4";
+const CGROUP: Slurm = Slurm { cgroup: true, gpus: true, ..Slurm::V24_11 };
+
+/// How far a job is placed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Gets {
+    /// Partners share a node.
+    Everything,
+    /// The same, but the launcher binds the ranks.
+    Nodes,
+    /// Partners share a switch.
+    WholeNodes,
+    /// Ranks are bound on the nodes of the default order.
+    Cores,
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    sbatch: &'static str,
+    /// `mpirun` stands for that of `mpi`.
+    launcher: &'static str,
+    mpi: Mpi,
+    ranks: usize,
+    gets: Gets,
+    /// For `--cpus-per-task`.
+    cpus_each: Option<usize>,
+}
+
+const USUAL: Case =
+    Case { sbatch: "-n 8", launcher: "mpirun", mpi: Mpi::System, ranks: 8, gets: Gets::Everything, cpus_each: None };
+const PMIX: Case = Case { launcher: "srun --mpi=pmix", mpi: Mpi::OPEN_MPI_5, ..USUAL };
+const PMI2: Case = Case { launcher: "srun --mpi=pmi2", mpi: Mpi::MPICH_4_3, ..USUAL };
+
+/// The rows of the table in docs/slurm.md that concern srun, on the `srun` of `base`.
+fn slurm_options(base: Case) -> [Case; 7] {
+    let one_each = Case { ranks: 4, gets: Gets::WholeNodes, ..base };
+    let with = |options: &str| &*format!("{} {options}", base.launcher).leak();
+    [
+        Case { launcher: with("-N 4 -n 8"), ..base },
+        Case { sbatch: "--exclusive --ntasks-per-node=1", ..one_each },
+        Case { sbatch: "--exclusive -n 4 -c 1", cpus_each: Some(1), ..one_each },
+        Case {
+            sbatch: "--exclusive",
+            launcher: with("--nodes=4 --ntasks-per-node 1 -c2"),
+            cpus_each: Some(2),
+            ..one_each
+        },
+        Case { sbatch: "-n 8 --gpus=8", ..base },
+        Case { sbatch: "-n 8 --gpus-per-task=1", gets: Gets::Nodes, ..base },
+        Case { sbatch: "-n 8 --gpus-per-node=2", launcher: with("--gpu-bind=closest"), gets: Gets::Nodes, ..base },
+    ]
+}
+
+fn compare(slurm: Slurm, cases: &[Case]) {
+    let home = Home::new();
+    let mut script = String::from("rankwise machine import test slurm/topology.conf\n");
+    for (number, case) in cases.iter().enumerate() {
+        let build = case.mpi.build("report", &format!("report{number}"));
+        // Only the newest Slurm's root has a compiler, for its own Open MPI.
+        if case.mpi == Mpi::System {
+            script += &format!("{build}\n");
+        } else {
+            home.command("sh").args(["-c", &build]).succeeds();
+        }
+        home.write(&format!("{number}.csv"), halves(case.ranks));
+        let line = format!("{} ./report{number} 3", case.launcher.replace("mpirun", &case.mpi.mpirun()));
+        let run = format!("rankwise run --strict --traffic {number}.csv");
+        let prefix = case.mpi.prefix().display().to_string();
+        let job = format!(
+            "#!/bin/sh
+            export I_MPI_ROOT={prefix} PATH=$PATH:{prefix}/bin
+            timeout 90 {line} >plain{number}.out 2>&1; echo status $? >>plain{number}.out
+            {run} --dry-run --json -- {line} >plan{number}.json
+            timeout 90 {run} -- {line}; echo status $?"
+        );
+        home.write(&format!("job{number}"), job);
+        script += &format!("job placed{number} {NODES} {} job{number}\n", case.sbatch);
+    }
+    slurm.run(&home, &script);
+    for (number, case) in cases.iter().enumerate() {
+        let [plain, placed] = ["plain", "placed"].map(|which| home.read(&format!("{which}{number}.out")));
+        let context = format!("sbatch {}, {} of {:?}\n{plain}\n{placed}", case.sbatch, case.launcher, case.mpi);
+        let status = |said: &str| said.lines().find(|line| line.starts_with("status ")).map(String::from);
+        assert!(status(&plain) == status(&placed) && status(&plain).unwrap() == "status 3", "{context}");
+        check_unharmed(case, &ranks_in(&plain), &ranks_in(&placed), &context);
+        check_placed(case, &ranks_in(&placed), &planned(&home, &format!("plan{number}.json")), &placed, &context);
+    }
+}
+
+/// What the ranks of one host had.
+#[derive(Debug, Default)]
+struct Host {
+    cpus: BTreeSet<u32>,
+    /// For each rank, its GPUs, the size of its node-local communicator, and the sum that it took part in.
+    ranks: Vec<Vec<String>>,
+}
+
+fn by_host(ranks: &[Vec<String>]) -> BTreeMap<&str, Host> {
+    let mut hosts: BTreeMap<&str, Host> = BTreeMap::new();
+    for words in ranks {
+        let host = hosts.entry(&words[0]).or_default();
+        host.cpus.extend(cpu_list::parse(&words[1]).unwrap());
+        host.ranks.push(words[2..].into());
+        host.ranks.sort();
+    }
+    hosts
+}
+
+fn check_unharmed(case: &Case, plain: &[Vec<String>], placed: &[Vec<String>], context: &str) {
+    assert_eq!([plain.len(), placed.len()], [case.ranks; 2], "{context}");
+    let after = by_host(placed);
+    for (name, before) in by_host(plain) {
+        assert_eq!(before.ranks, after[name].ranks, "{name}: {context}");
+        assert!(before.ranks.iter().all(|rank| rank[1] == before.ranks.len().to_string()), "{context}");
+        match case.cpus_each {
+            Some(each) => assert_eq!(after[name].cpus.len(), each * before.ranks.len(), "{name}: {context}"),
+            None => assert!(after[name].cpus.is_superset(&before.cpus), "{name}: {context}"),
+        }
+    }
+    if case.gets == Gets::Nodes {
+        assert!(placed.iter().all(|words| words[1] == words[2]), "each GPU must be beside its rank's CPU: {context}");
+    }
+}
+
+fn check_placed(case: &Case, ranks: &[Vec<String>], plan: &[String], said: &str, context: &str) {
+    let place = |words: &Vec<String>| format!("{} {}", words[0], cpu_list::write(&cpu_list::parse(&words[1]).unwrap()));
+    if case.gets == Gets::Nodes {
+        assert!(plan.is_empty() && said.contains("the launcher binds them"), "{context}");
+    } else {
+        assert_eq!(ranks.iter().map(place).collect::<Vec<_>>(), plan, "{context}");
+    }
+    let (first, second) = ranks.split_at(ranks.len() / 2);
+    let is_on_first_switch = |words: &Vec<String>| words[0].as_str() < "n5";
+    let has_consecutive_pairs = || ranks.chunks(2).all(|pair| pair[0][0] == pair[1][0]);
+    let is_as_expected = match case.gets {
+        Gets::Everything => halves_are_together(ranks) && !said.contains("warning: "),
+        Gets::Nodes => halves_are_together(ranks),
+        Gets::WholeNodes => {
+            first.iter().zip(second).all(|(own, partner)| is_on_first_switch(own) == is_on_first_switch(partner))
+                && (ranks.len() == 4 || (has_consecutive_pairs() && said.contains("whole nodes are reordered")))
+        }
+        Gets::Cores => ranks.is_sorted_by_key(|words| words[0].clone()) && said.contains("only within each"),
+    };
+    assert!(is_as_expected, "{:?}: {context}", case.gets);
+}
+
+#[test]
+#[ignore = "needs root and micromamba"]
+fn on_slurm_22_05() {
+    let pmix = Case { mpi: Mpi::System, ..PMIX };
+    let [own_nodes, whole_node, _, _, gpus, _, closest] = slurm_options(pmix);
+    let pmi2 = Case { gets: Gets::Cores, ..PMI2 };
+    let mpich = Case { mpi: Mpi::MPICH_4_0, gets: Gets::WholeNodes, ..USUAL };
+    compare(Slurm { gpus: true, ..Slurm::V22_05 }, &[USUAL, own_nodes, whole_node, gpus, closest, pmi2, mpich]);
+}
+
+#[test]
+#[ignore = "needs root, micromamba and Debian"]
+fn on_slurm_24_11_with_task_affinity() {
+    let cases = [
+        PMIX,
+        PMI2,
+        Case { sbatch: "--exclusive --ntasks-per-node=1", ranks: 4, gets: Gets::WholeNodes, ..PMI2 },
+        Case { mpi: Mpi::OPEN_MPI_5, ..USUAL },
+        Case { mpi: Mpi::MPICH_4_1, gets: Gets::WholeNodes, ..USUAL },
+        Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, launcher: "mpirun -ppn 2 -np 8", ..USUAL },
+        Case { mpi: Mpi::MPICH_5, ..USUAL },
+    ];
+    compare(Slurm::V24_11, &cases);
+}
+
+#[test]
+#[ignore = "needs root, micromamba, Debian and cgroup v1"]
+fn on_slurm_24_11_with_task_cgroup() {
+    let mpiruns = [
+        Case { sbatch: "-n 8 --gpus=8", mpi: Mpi::OPEN_MPI_5, ..USUAL },
+        Case { sbatch: "-n 8 --gpus-per-node=2", mpi: Mpi::MPICH_5, ..USUAL },
+        Case { sbatch: "-n 4 -c 2", mpi: Mpi::MPICH_5, ranks: 4, gets: Gets::WholeNodes, cpus_each: Some(2), ..USUAL },
+    ];
+    compare(CGROUP, &[&slurm_options(PMIX)[..], &mpiruns].concat());
+}
+
+/// Debian's Slurm 26.05 has no PMIx plugin.
+#[test]
+#[ignore = "runs under tests/run --more"]
+fn on_request_slurm_26_05_and_open_mpi_6() {
+    let mpiruns =
+        [USUAL, Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, ..USUAL }, Case { mpi: Mpi::MPICH_5, ..USUAL }];
+    compare(Slurm { cgroup: true, gpus: true, ..Slurm::V26_05 }, &[&slurm_options(PMI2)[..], &mpiruns].concat());
+}
+
+#[test]
+#[ignore = "runs under tests/run --more"]
+fn on_request_open_mpi_4_0_and_intel_mpi() {
+    let cases = [Case { mpi: Mpi::Conda("openmpi-4.0"), ..USUAL }, Case { mpi: Mpi::INTEL, ..USUAL }];
+    compare(Slurm::V24_11, &cases);
+}
