@@ -46,9 +46,16 @@ impl Daemon {
         Ok(peak.context("the kernel gives no peak")? * 1024 / 1_000_000)
     }
 
-    /// Runs the command in the daemon's folder, and gives what it printed.
+    /// The command, for this daemon and in its folder.
+    pub(crate) fn command(&self) -> Result<Command> {
+        let mut command = program("rankwise", &self.folder)?;
+        command.args(["--server", &self.address]);
+        Ok(command)
+    }
+
+    /// Runs the command, and gives what it printed.
     pub(crate) fn ask(&self, arguments: &[&str]) -> Result<String> {
-        let output = program("rankwise", &self.folder)?.args(["--server", &self.address]).args(arguments).output()?;
+        let output = self.command()?.args(arguments).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
     }

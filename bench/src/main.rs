@@ -16,6 +16,7 @@ mod scaling;
 mod scotch;
 mod selection;
 mod serving;
+mod storm;
 
 use std::path::PathBuf;
 
@@ -60,6 +61,8 @@ enum Part {
     Serving,
     /// Ten thousand clients, decisions beside a full pool, and bombs
     Overload,
+    /// 200 jobs that start at once
+    Storm,
     /// How soon a write shows on another daemon
     Replicas,
     /// The packet simulator's speed and memory
@@ -87,6 +90,7 @@ fn main() -> anyhow::Result<()> {
             Part::Decisions => decisions::compare()?,
             Part::Serving => serving::rates()?,
             Part::Overload => overload::measure()?,
+            Part::Storm => storm::measure()?,
             Part::Replicas => replicas::delay(options.database_url.as_deref())?,
             Part::Simulator => network::simulator()?,
             Part::Batches => network::batches()?,

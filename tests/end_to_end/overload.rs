@@ -40,6 +40,38 @@ async fn a_full_queue_refuses_with_a_time_and_look_ups_go_on() {
     long.abort();
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_starting_job_waits_for_a_busy_daemon() {
+    let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1", "--queue", "0"]);
+    let hosts = json!({"network": {"tree": levels(&[("node", 2, 10)])}, "hosts": "localhost,other"});
+    daemon.put("/v1/machines/m", hosts);
+    wait_until("the upload's threads end", || !daemon.is_searching());
+    let client = Client::connect(&daemon.address).await.unwrap();
+    let long = tokio::spawn(async move { client.place(tangled_job(0)).await });
+    wait_until("the search starts", || daemon.is_searching());
+
+    let line = "run --strict --time-limit 60 --machine m --pattern ring:1 -- mpirun -H localhost:1 true";
+    let mut run = daemon.rankwise(line);
+    run.envs(SMALL_CLUSTER).env("TMPDIR", daemon.home.path(""));
+    let run = std::thread::spawn(move || run.succeeds());
+    let metrics = || daemon.call("GET /metrics", "").text;
+    wait_until("the job is refused", || metrics().contains("resource_exhausted"));
+    long.abort();
+    run.join().unwrap();
+}
+
+#[test]
+fn a_frozen_daemon_is_not_taken_for_one_that_serves_tls() {
+    let daemon = Daemon::start(Store::Sqlite);
+    daemon.signal("STOP");
+    // With no timeout, it is the unanswered ping that ends the call.
+    for (options, cause) in [("--timeout 300ms", "did not answer"), ("", "has stopped answering")] {
+        let output = daemon.rankwise(&format!("machine list {options}")).with_input(b"");
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains(cause) && !said.contains("https"), "{said}");
+    }
+}
+
 /// With one place and no queue, a second computation would be refused.
 #[tokio::test(flavor = "multi_thread")]
 async fn identical_requests_in_flight_are_computed_once() {

@@ -173,3 +173,28 @@ fn paths_that_double_with_each_rule_end_in_a_message() {
     assert_finds(&set, "ompi-5.0", &[("error 0", "too many regions")]);
     assert_finds(&set, "generic", &[]);
 }
+
+#[test]
+fn each_mpich_series_knows_only_its_own_keys_and_algorithms() {
+    let tree = String::from_utf8(data("cases/mpich-total-size.json")).unwrap();
+    let first_error = |inside: serde_json::Value, library: &str| {
+        let mut file: serde_json::Value = serde_json::from_str(&tree).unwrap();
+        file["collective=allreduce"] = inside;
+        let findings = check(file.to_string(), "", library).findings;
+        findings.into_iter().find(|finding| finding.severity == "error").map(|finding| finding.message)
+    };
+    let ring = json!({"algorithm=MPIR_Allreduce_intra_ring": {}});
+    for (inside, last_without, first_with) in [
+        (json!({"any": ring}), "mpich-4.1", "mpich-4.2"),
+        (json!({"is_commutative=any": ring}), "mpich-4.1", "mpich-4.2"),
+        (json!({"comm_avg_ppn<4": ring, "comm_size=any": ring}), "mpich-4.1", "mpich-4.2"),
+        (json!({"algorithm=MPIR_Allreduce_intra_recursive_multiplying": {"k=2": {}}}), "mpich-4.2", "mpich-4.3"),
+        (json!({"algorithm=MPIR_Allreduce_intra_ccl": {}}), "mpich-4.3", "mpich-5.0"),
+    ] {
+        assert!(
+            first_error(inside.clone(), last_without).is_some_and(|error| error.contains(last_without)),
+            "{inside}"
+        );
+        assert_eq!(first_error(inside, first_with), None);
+    }
+}

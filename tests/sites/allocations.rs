@@ -148,3 +148,54 @@ fn a_job_takes_the_island_where_it_can_cost_least() {
     let placed = place(&machine, json!({"pattern": "ring:2"})).unwrap();
     assert_eq!((placed.hosts, placed.optimal), (vec!["m1".into(), "m2".into()], true));
 }
+
+fn hostfile(file: &str) -> Result<String, String> {
+    let hosts = rankwise_api::Text::open(file.as_bytes()).and_then(rankwise_api::hostfile::read);
+    let host = |host: &rankwise_api::hostfile::Host| format!("{}={:?}", host.name, host.slots);
+    Ok(hosts.map_err(|error| error.to_string())?.iter().map(host).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn a_hostfile_means_the_same_in_each_launchers_form() {
+    for file in [
+        "cn2 slots=2\ncn1 slots=3\n",
+        "\u{feff}# job 7\r\n\r\n  cn2\tSlots = 2 max_slots=8  # first\r\ncn1 cpu=3\r\nspare slots=0",
+        "cn2:2\ncn1:3\n",
+        "cn2\ncn1\ncn1\ncn2\ncn1\n",
+        "cn2 max-slots=2\ncn1 slots=2\ncn1\n",
+    ] {
+        assert_eq!(hostfile(file).unwrap(), "cn2=Some(2) cn1=Some(3)", "{file}");
+    }
+    assert_eq!(hostfile("cn1.site.org\n").unwrap(), "cn1.site.org=None");
+    for (file, cause) in [
+        ("# nothing\n", "lists no host"),
+        ("cn1\ncn2 4\n", "line 2: expected slots=N or max_slots=N after the host, found \"4\""),
+        ("cn1 slots=\n", "not a number of slots"),
+        ("cn1:2 slots=2\n", "two counts"),
+        ("cn[1-4] slots=2\n", "not one host's name"),
+        ("cn1,cn2\n", "not one host's name"),
+        ("-oProxyCommand\n", "not one host's name"),
+        ("cn1 slots=4000000\ncn1 slots=4000000\n", "more than the limit"),
+    ] {
+        assert!(hostfile(file).unwrap_err().contains(cause), "{file}: {:?}", hostfile(file));
+    }
+}
+
+#[test]
+fn hydra_gets_the_best_placement_that_it_can_start() {
+    let flat = |nodes: u32| {
+        let network = json!({"torus": {"dims": [nodes / 4, 4], "hop_cost": 10}});
+        read(json!({"network": network, "node": {"levels": [{"name": "core", "count": 16, "cost": 1}]}}).to_string())
+    };
+    for (nodes, pattern, compromise) in
+        [(32, "stencil:8x8x8", "whole nodes are reordered"), (512, "stencil:16x16x32", "only within each")]
+    {
+        let machine = flat(nodes).unwrap();
+        let placed = place(&machine, json!({"pattern": pattern, "launcher": "hydra", "effort": "fast"})).unwrap();
+        assert!(placed.warnings[0].contains(compromise), "{:?}", placed.warnings);
+        assert!(placed.cost <= placed.default_cost && placed.hosts.chunk_by(|a, b| a == b).count() == nodes as usize);
+        let request = json!({"pattern": pattern, "launcher": "hydra", "effort": "fast", "objective": "congestion"});
+        refused(place(&machine, request), "Hydra cannot start the full placement");
+    }
+    refused(place(&flat(4).unwrap(), json!({"pattern": "ring:4", "distribution": "cyclic"})), "sorted-block");
+}

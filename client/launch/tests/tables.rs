@@ -183,7 +183,7 @@ fn each_launcher_is_given_the_hosts_in_its_own_way() {
             "",
             "mpirun -np 2 ./app",
             "localhost a",
-            "mpirun -np 2 --map-by seq --hostfile HOSTS ./app | desk,a",
+            "mpirun -np 2 --map-by rankfile:file=HOSTS ./app | rank 0=desk,rank 1=a",
         ),
         (HYDRA_5, job, "mpiexec -ppn 2 ./app", MIXED, "mpiexec -n 4 -f HOSTS -rankmap 1,0,0,1 ./app | a:2,b:2"),
         (HYDRA_4, "", "mpiexec -f f ./app", SWAPPED, "mpiexec -n 4 -f HOSTS ./app | b:2,a:2"),

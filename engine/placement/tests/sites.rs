@@ -369,7 +369,7 @@ fn a_selection_on_a_regular_tree_is_exact_whatever_its_costs() {
 
 #[test]
 fn a_placement_in_blocks_is_valid_and_truthful_and_keeps_each_nodes_ranks_consecutive() {
-    let mut gained = 0;
+    let gained = std::cell::Cell::new(0);
     jobs(200, (30, 10, 120), |seed, site, job, _, is_sound| {
         let in_blocks = |order| {
             place_in_blocks(job, order, Options { effort: Effort::Fast, ..Default::default() }, &Control::default())
@@ -389,7 +389,7 @@ fn a_placement_in_blocks_is_valid_and_truthful_and_keeps_each_nodes_ranks_consec
         assert_eq!(hosts(&sorted), by_name, "seed {seed}");
         assert!(any.score.cost <= any.score.default_cost, "seed {seed}");
         assert_eq!(on_threads(1, || in_blocks(NodeOrder::Any)).unwrap(), any, "seed {seed}");
-        gained += u32::from(any.score.cost < any.score.default_cost);
+        gained.set(gained.get() + u32::from(any.score.cost < any.score.default_cost));
     });
-    assert!(gained > 50, "{gained}");
+    assert!(gained.get() > 50, "{gained:?}");
 }

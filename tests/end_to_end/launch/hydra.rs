@@ -64,7 +64,7 @@ fn irregular_job(home: &Home) {
     let network = json!({"tree": levels(&[("switch", 2, 40), ("node", 4, 20)])});
     let node = levels(&[("socket", 2, 2), ("core", 24, 1)]);
     home.write("machine.json", json!({"network": network, "node": node, "hosts": "127.0.1.[2-9]"}).to_string());
-    write_script(home, "where", "#!/bin/sh\necho rank $PMI_RANK $MPIR_CVAR_CH3_INTERFACE_HOSTNAME\n");
+    write_script(home, "where", "#!/bin/sh\necho rank $PMI_RANK $PMI_HOSTNAME\n");
 }
 
 #[test]
@@ -100,5 +100,6 @@ fn an_irregular_job_of_384_ranks_runs_as_root_under_mpich_5() {
     let said = home.read("job.out");
     assert!(said.contains("whole nodes are reordered") && said.contains("rankwise: 384 ranks on 8 nodes"), "{said}");
     let ranks = ranks_in(&said);
-    assert!(ranks.len() == 384 && ranks.chunks(48).all(|block| block.iter().all(|own| *own == block[0])));
+    let hosts: Vec<&[Vec<String>]> = ranks.chunk_by(|a, b| a[0] == b[0]).collect();
+    assert_eq!(hosts.iter().map(|block| block.len()).collect::<Vec<_>>(), [48; 8]);
 }

@@ -43,7 +43,7 @@ const USUAL: Case =
 const PMIX: Case = Case { launcher: "srun --mpi=pmix", mpi: Mpi::OPEN_MPI_5, ..USUAL };
 const PMI2: Case = Case { launcher: "srun --mpi=pmi2", mpi: Mpi::MPICH_4_3, ..USUAL };
 
-/// The rows of the table in docs/slurm.md that concern srun, on the `srun` of `base`.
+/// Options of sbatch and srun that work against a host file or against binding, each with the launcher of `base`.
 fn slurm_options(base: Case) -> [Case; 7] {
     let one_each = Case { ranks: 4, gets: Gets::WholeNodes, ..base };
     let with = |options: &str| &*format!("{} {options}", base.launcher).leak();
@@ -80,7 +80,7 @@ fn compare(slurm: Slurm, cases: &[Case]) {
         let prefix = case.mpi.prefix().display().to_string();
         let job = format!(
             "#!/bin/sh
-            export I_MPI_ROOT={prefix} PATH=$PATH:{prefix}/bin
+            export OMPI_MCA_plm_rsh_agent=/bin/false I_MPI_ROOT={prefix} PATH=$PATH:{prefix}/bin
             timeout 90 {line} >plain{number}.out 2>&1; echo status $? >>plain{number}.out
             {run} --dry-run --json -- {line} >plan{number}.json
             timeout 90 {run} -- {line}; echo status $?"
@@ -196,8 +196,13 @@ fn on_slurm_24_11_with_task_cgroup() {
 #[test]
 #[ignore = "runs under tests/run --more"]
 fn on_request_slurm_26_05_and_open_mpi_6() {
-    let mpiruns =
-        [USUAL, Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, ..USUAL }, Case { mpi: Mpi::MPICH_5, ..USUAL }];
+    // Its TCP transport finds no way between nodes that share one address.
+    let open_mpi_6 = Case { launcher: "mpirun --mca pml cm --mca mtl_ofi_provider_include tcp", ..USUAL };
+    let mpiruns = [
+        open_mpi_6,
+        Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, ..USUAL },
+        Case { mpi: Mpi::MPICH_5, ..USUAL },
+    ];
     compare(Slurm { cgroup: true, gpus: true, ..Slurm::V26_05 }, &[&slurm_options(PMI2)[..], &mpiruns].concat());
 }
 

@@ -1,4 +1,4 @@
-//! Open MPI's `mpirun`. Its sequential mapper takes each rank's host from a line of the host file.
+//! Open MPI's `mpirun`. It takes each rank's host from a line of a file.
 
 use anyhow::Result;
 use rankwise_api::launchers::host_file;
@@ -7,9 +7,19 @@ use super::{Syntax, Traits, Version};
 use crate::node::LOOPBACK_NAMES;
 use crate::plan::{Plan, Ranks, Step};
 
-/// The options that choose the sequential mapper, from each version on.
-const SEQUENTIAL_MAPPER: [(Version, &[&str]); 2] =
-    [(Version::series(0, 0), &["--mca", "rmaps", "seq"]), (Version::series(5, 0), &["--map-by", "seq"])];
+#[derive(Clone, Copy)]
+enum Mapper {
+    /// The sequential mapper, which reads the host file, with the options that choose it.
+    Sequential(&'static [&'static str]),
+    Rankfile,
+}
+
+/// The mapper to use from each version on. The sequential one of 6.0.0rc2 maps no job.
+const MAPPERS: [(Version, Mapper); 3] = [
+    (Version::series(0, 0), Mapper::Sequential(&["--mca", "rmaps", "seq"])),
+    (Version::series(5, 0), Mapper::Sequential(&["--map-by", "seq"])),
+    (Version::series(6, 0), Mapper::Rankfile),
+];
 
 pub(crate) const SYNTAX: Syntax = Syntax {
     flags: "allow-run-as-root bycore bynode byslot bind-to-core bind-to-socket display-allocation display-map \
@@ -34,11 +44,21 @@ pub(crate) const TRAITS: Traits = Traits {
 };
 
 pub(super) fn set_hosts(version: Version, step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<()> {
-    let (_, mapper) = SEQUENTIAL_MAPPER.iter().rfind(|(since, _)| *since <= version).expect("the first is from 0.0");
-    // The sequential mapper knows this host only by its name.
+    let (_, mapper) = MAPPERS.iter().rfind(|(since, _)| *since <= version).expect("the first is from 0.0");
+    // The mappers know this host only by its name.
     let named = |host: &String| if LOOPBACK_NAMES.contains(&&host[..]) { &step.this_host } else { host }.clone();
-    plan.replace_hosts(&TRAITS, host_file(&ranks.hosts.iter().map(named).collect::<Vec<_>>()), ranks);
-    plan.line.add(mapper);
-    plan.line.add(&["--hostfile", &step.paths.host_file]);
+    let hosts: Vec<String> = ranks.hosts.iter().map(named).collect();
+    match mapper {
+        Mapper::Sequential(options) => {
+            plan.replace_hosts(&TRAITS, host_file(&hosts), ranks);
+            plan.line.add(options);
+            plan.line.add(&["--hostfile", &step.paths.host_file]);
+        }
+        Mapper::Rankfile => {
+            let lines = hosts.iter().enumerate().map(|(rank, host)| format!("rank {rank}={host}\n"));
+            plan.replace_hosts(&TRAITS, lines.collect(), ranks);
+            plan.line.add(&["--map-by", &format!("rankfile:file={}", step.paths.host_file)]);
+        }
+    }
     Ok(())
 }

@@ -89,11 +89,8 @@ pub(super) fn limit(version: Option<Version>, step: &Step) -> Option<Limit> {
 
 pub(super) fn set_hosts(step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<()> {
     if step.pmi == Pmi::Pmi2 {
-        // Versions differ in the order in which they number a step's nodes.
-        for slots in [ranks.slots(), ranks.slots().in_rank_order()] {
-            process_mapping::of_slurm(&slots.host_numbers())
-                .map_err(|fault| anyhow!("pmi2 cannot start the full placement, as {fault}"))?;
-        }
+        process_mapping::of_slurm(&ranks.slots().host_numbers())
+            .map_err(|fault| anyhow!("pmi2 cannot start the full placement, as {fault}"))?;
     }
     plan.replace_hosts(&TRAITS, host_file(&ranks.hosts), ranks);
     plan.line.add(&["--distribution=arbitrary"]);
