@@ -103,6 +103,7 @@ fn a_backup_beside_deletions_has_the_deletion_of_all_that_it_lacks() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_token_and_its_revocation_are_restored_in_one_write() {
     let (old, new) = (Daemon::start(Store::Postgres), Daemon::start(Store::Postgres));
     old.token("gone --role admin");

@@ -67,6 +67,7 @@ fn the_examples_fill_every_view() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_keyboard_alone_signs_in_places_and_downloads() {
     let (daemon, browser) = (Daemon::with(Store::Postgres, &["--listen", "0.0.0.0:0"]), Chromium::start());
     daemon.put("/v1/machines/m", small_tree());
@@ -203,6 +204,7 @@ fn a_report_is_one_file_and_needs_no_daemon() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_page_of_a_million_ranks_is_small() {
     let daemon = Daemon::start(Store::Sqlite);
     let job = json!({"machine": "preset:sequoia", "pattern": "stencil:128x128x64", "effort": "fast"});

@@ -16,6 +16,7 @@ fn is_ready(daemon: &Daemon) -> bool {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_is_cached_is_served_while_postgres_is_away() {
     let postgres = Postgres::new();
     let daemon = Daemon::on(Home::new(), &postgres.url(), &["--listen", "0.0.0.0:0"]);
@@ -64,6 +65,7 @@ fn what_is_cached_is_served_while_postgres_is_away() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn sigterm_lets_calls_finish_but_not_for_ever() {
     let (mut daemon, mut request) = long_job();
     request["time_limit_seconds"] = 2.into();

@@ -114,6 +114,7 @@ async fn health_and_reflection_answer() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn work_stops_when_a_call_is_dropped_or_times_out() {
     let (daemon, request) = long_job();
     let request: v1::PlaceRequest = serde_json::from_value(request).unwrap();

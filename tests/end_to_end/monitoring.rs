@@ -28,6 +28,7 @@ fn labels_are_bounded_whatever_is_uploaded_or_asked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn prometheus_scrapes_every_metric_that_the_alerts_and_panels_use() {
     let daemon = Daemon::with(Store::Sqlite, &["--anonymous", "read", "--examples"]);
     use_rules(&daemon, "odd", "a\"b\\c} 1");

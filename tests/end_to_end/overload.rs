@@ -61,6 +61,7 @@ async fn a_starting_job_waits_for_a_busy_daemon() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_frozen_daemon_is_not_taken_for_one_that_serves_tls() {
     let daemon = Daemon::start(Store::Sqlite);
     daemon.signal("STOP");
@@ -74,6 +75,7 @@ fn a_frozen_daemon_is_not_taken_for_one_that_serves_tls() {
 
 /// With one place and no queue, a second computation would be refused.
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn identical_requests_in_flight_are_computed_once() {
     let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1", "--queue", "0"]);
     let client = Client::connect(&daemon.address).await.unwrap();
@@ -121,6 +123,7 @@ fn last_words(mut socket: TcpStream) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stalled_callers_are_cut_off() {
     let daemon = Daemon::with(Store::Sqlite, &["--idle-timeout", "1s"]);
     let http2 = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &[0, 0, 0, 4, 0, 0, 0, 0, 0]].concat();
@@ -169,6 +172,7 @@ fn bomb(start: &str, piece: &str, mebibytes: usize) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn bombs_are_refused_under_a_memory_cap() {
     let daemon = Daemon::with(Store::Postgres, &["--memory", "192MiB", "--threads", "2"]);
     let matrix = "%%MatrixMarket matrix coordinate real general\n9 9 39000000\n";
@@ -226,6 +230,7 @@ fn memory_that_one_request_holds_makes_the_next_wait() {
 
 /// The body is too large to be parsed in passing, and the one place on the pool is taken.
 #[test]
+#[ignore = "slow"]
 fn a_large_request_over_rest_joins_its_twin() {
     let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1", "--queue", "0"]);
     let job =

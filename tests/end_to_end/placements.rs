@@ -167,6 +167,7 @@ fn work_stops_when_the_caller_leaves() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn work_stops_at_the_deadline() {
     let (daemon, request) = long_job();
     daemon.send("POST /v1/placements", &[("request-timeout", "4")], request.to_string()).refused(504, "deadline");

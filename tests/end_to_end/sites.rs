@@ -96,3 +96,21 @@ fn profile_stores_a_run_and_loses_none() {
 fn profile_stores_a_run_under_open_mpi_5() {
     a_run_is_recorded(Mpi::OPEN_MPI_5);
 }
+
+#[test]
+fn a_hostfile_is_an_allocation_for_place_and_score() {
+    let home = Home::new();
+    home.write("hosts", "cn03 slots=2\r\n\r\ncn40:1 # the last\r\ncn07\r\ncn07\r\n");
+    let machine = in_project("examples/fat-tree.json");
+    let job = format!("--machine-file {} --hostfile hosts --json --pattern", machine.display());
+    let placed = home.rankwise(&format!("place {job} ring:5")).succeeds();
+    home.write("placed.json", &placed);
+    let placed: Value = serde_json::from_str(&placed).unwrap();
+    let mut hosts: Vec<String> = serde_json::from_value(placed["hosts"].clone()).unwrap();
+    hosts.sort();
+    assert_eq!(hosts, ["cn03", "cn03", "cn07", "cn07", "cn40"]);
+
+    let scored = home.rankwise(&format!("score {job} ring:5 --placement placed.json")).succeeds();
+    assert_eq!(serde_json::from_str::<Value>(&scored).unwrap()["cost"], placed["cost"]);
+    home.rankwise(&format!("place {job} ring:6")).fails_with("6 ranks");
+}

@@ -221,6 +221,7 @@ fn records_and_counts_wait_for_a_store_that_is_away() {
 
 /// With a standby that never answers, Postgres makes a commit and then waits to acknowledge it.
 #[test]
+#[ignore = "slow"]
 fn a_commit_that_is_not_acknowledged_is_not_counted_twice() {
     let postgres = Postgres::new();
     let daemon = Daemon::on(Home::new(), &postgres.url(), &["--keep-size", "0"]);

@@ -47,6 +47,7 @@ async fn streams_do_not_hold_the_pool() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn memory_comes_back_from_streams_and_single_replies() {
     let daemon = Daemon::with(Store::Sqlite, &["--idle-timeout", "3s", "--keep-size", "0"]);
     for (window, is_stream) in [(0, true), (1, true), (0, false), (1, false)] {

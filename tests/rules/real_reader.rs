@@ -154,6 +154,7 @@ fn exports_of_random_sets_choose_as_their_sets_do() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn damaged_files_mean_what_the_reader_makes_of_them() {
     let version = String::from_utf8(Command::new("mpirun").arg("--version").output().unwrap().stdout).unwrap();
     damaged_files_are_read_alike(

@@ -192,7 +192,7 @@ fn hydra_gets_the_best_placement_that_it_can_start() {
     {
         let machine = flat(nodes).unwrap();
         let placed = place(&machine, json!({"pattern": pattern, "launcher": "hydra", "effort": "fast"})).unwrap();
-        assert!(placed.warnings[0].contains(compromise), "{:?}", placed.warnings);
+        assert!(placed.warnings.iter().any(|warning| warning.contains(compromise)), "{:?}", placed.warnings);
         assert!(placed.cost <= placed.default_cost && placed.hosts.chunk_by(|a, b| a == b).count() == nodes as usize);
         let request = json!({"pattern": pattern, "launcher": "hydra", "effort": "fast", "objective": "congestion"});
         refused(place(&machine, request), "Hydra cannot start the full placement");

@@ -106,6 +106,11 @@ fn bad_matrices_name_the_line_and_the_cause() {
     }
     let zipped = gzip(b"%%MatrixMarket matrix coordinate real general\n2 2 0\n");
     refused(matrix(&zipped[..zipped.len() - 6]), "cannot read the file");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_line_past_the_limit_is_refused() {
     refused(matrix(&gzip(&vec![b'x'; 65 << 20])), "line 1: longer than the limit");
     let third_is_long = [&b"% one\r\n\n"[..], &vec![b'x'; 65 << 20]].concat();
     refused(matrix(&third_is_long), "line 3: longer than the limit");

@@ -36,10 +36,19 @@ struct Case {
     gets: Gets,
     /// For `--cpus-per-task`.
     cpus_each: Option<usize>,
+    /// What the last rank exits with.
+    status: u8,
 }
 
-const USUAL: Case =
-    Case { sbatch: "-n 8", launcher: "mpirun", mpi: Mpi::System, ranks: 8, gets: Gets::Everything, cpus_each: None };
+const USUAL: Case = Case {
+    sbatch: "-n 8",
+    launcher: "mpirun",
+    mpi: Mpi::System,
+    ranks: 8,
+    gets: Gets::Everything,
+    cpus_each: None,
+    status: 3,
+};
 const PMIX: Case = Case { launcher: "srun --mpi=pmix", mpi: Mpi::OPEN_MPI_5, ..USUAL };
 const PMI2: Case = Case { launcher: "srun --mpi=pmi2", mpi: Mpi::MPICH_4_3, ..USUAL };
 
@@ -75,7 +84,7 @@ fn compare(slurm: Slurm, cases: &[Case]) {
             home.command("sh").args(["-c", &build]).succeeds();
         }
         home.write(&format!("{number}.csv"), halves(case.ranks));
-        let line = format!("{} ./report{number} 3", case.launcher.replace("mpirun", &case.mpi.mpirun()));
+        let line = format!("{} ./report{number} {}", case.launcher.replace("mpirun", &case.mpi.mpirun()), case.status);
         let run = format!("rankwise run --strict --traffic {number}.csv");
         let prefix = case.mpi.prefix().display().to_string();
         let job = format!(
@@ -92,8 +101,9 @@ fn compare(slurm: Slurm, cases: &[Case]) {
     for (number, case) in cases.iter().enumerate() {
         let [plain, placed] = ["plain", "placed"].map(|which| home.read(&format!("{which}{number}.out")));
         let context = format!("sbatch {}, {} of {:?}\n{plain}\n{placed}", case.sbatch, case.launcher, case.mpi);
-        let status = |said: &str| said.lines().find(|line| line.starts_with("status ")).map(String::from);
-        assert!(status(&plain) == status(&placed) && status(&plain).unwrap() == "status 3", "{context}");
+        for said in [&plain, &placed] {
+            assert!(said.lines().any(|line| line == format!("status {}", case.status)), "{context}");
+        }
         check_unharmed(case, &ranks_in(&plain), &ranks_in(&placed), &context);
         check_placed(case, &ranks_in(&placed), &planned(&home, &format!("plan{number}.json")), &placed, &context);
     }
@@ -209,6 +219,7 @@ fn on_request_slurm_26_05_and_open_mpi_6() {
 #[test]
 #[ignore = "runs under tests/run --more"]
 fn on_request_open_mpi_4_0_and_intel_mpi() {
-    let cases = [Case { mpi: Mpi::Conda("openmpi-4.0"), ..USUAL }, Case { mpi: Mpi::INTEL, ..USUAL }];
-    compare(Slurm::V24_11, &cases);
+    // With or without rankwise, Intel's mpirun ends a failed job with the rank's status or with 255, by chance.
+    let intel = Case { mpi: Mpi::INTEL, status: 0, ..USUAL };
+    compare(Slurm::V24_11, &[Case { mpi: Mpi::Conda("openmpi-4.0"), ..USUAL }, intel]);
 }
