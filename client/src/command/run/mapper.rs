@@ -24,7 +24,7 @@ const MIN_TIME_LIMIT: Duration = Duration::from_millis(100);
 
 pub(super) enum Machine {
     Stored(Box<v1::StoredMachine>),
-    Local(DescribedMachine),
+    Local(Box<DescribedMachine>),
     /// The hosts will say what they are.
     Unknown,
 }
@@ -101,7 +101,7 @@ impl Mapper for RunMapper<'_> {
     }
 
     fn set_machine(&mut self, machine: v1::Machine) -> Result<()> {
-        self.machine = Machine::Local(DescribedMachine::new(machine)?);
+        self.machine = Machine::Local(DescribedMachine::new(machine)?.into());
         Ok(())
     }
 

@@ -123,7 +123,7 @@ impl Run {
 
     fn find_machine(&self, daemon: &Daemon) -> Result<Machine> {
         match (&self.machine_file, self.machine_name()) {
-            (Some(path), _) => input::machine(path).map(Machine::Local),
+            (Some(path), _) => Ok(Machine::Local(input::machine(path)?.into())),
             (None, Some(name)) => Machine::fetch(daemon, &name),
             (None, None) => Ok(Machine::Unknown),
         }
