@@ -54,7 +54,8 @@ fn the_program_is_found_or_left_alone() {
     ] {
         let found = match LaunchLine::find(&words(command)) {
             Found::Line(line) => {
-                let options = line.options.iter().map(|own| [&[own.typed.clone()], &own.values[..]].concat().join(" "));
+                let options =
+                    line.options.iter().map(|own| [std::slice::from_ref(&own.typed), &own.values].concat().join(" "));
                 format!("{}|{}|{}", joined(&line.before), options.collect::<Vec<_>>().join(","), joined(&line.program))
             }
             Found::NoLauncher => "none".into(),

@@ -125,6 +125,8 @@ fn anneal_region(
     if stage.is_last() {
         swap_down(&mut market.table, &room, stage.control);
     }
+    let own = division.sites.members(index);
+    debug_assert!(market.table.is_consistent(graph, site_of, (division, index), own.len(), sites.measure(own)));
     (market.table.sites(division, index), premiums)
 }
 
@@ -132,10 +134,13 @@ impl Sites<'_> {
     /// A region's table, with a column for each of its sites, and their room.
     fn table(&self, graph: &Graph, site_of: &[u32], (division, index): (&Division, usize)) -> (Table, Vec<u32>) {
         let own = division.sites.members(index);
-        let measure =
-            |site, row: &mut [f32]| row.iter_mut().zip(own).for_each(|(d, &to)| *d = (self.distance)(site, to));
         let room = own.iter().map(|&site| self.room[site as usize]).collect();
-        (Table::new(graph, site_of, (division, index), own.len(), 0, measure), room)
+        (Table::new(graph, site_of, (division, index), own.len(), 0, self.measure(own)), room)
+    }
+
+    /// Writes a site's distance to each of `columns`.
+    fn measure(&self, columns: &[u32]) -> impl Fn(u32, &mut [f32]) {
+        move |site, row| row.iter_mut().zip(columns).for_each(|(distance, &to)| *distance = (self.distance)(site, to))
     }
 }
 

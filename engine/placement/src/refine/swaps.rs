@@ -112,6 +112,9 @@ fn anneal_region(
         3 => region.anneal::<3>(stage),
         _ => region.anneal::<4>(stage),
     }
+    debug_assert!(
+        region.table.is_consistent(graph, node_of, (division, index), columns, |n, row| axes.measure(n, row))
+    );
     region.table.sites(division, index)
 }
 

@@ -8,6 +8,11 @@ use rustc_hash::FxHashMap;
 use super::vector::{self, LANES, Shift, Sum};
 use crate::graph::{Graph, Parts};
 
+/// A debug build checks about this many rows of each table.
+const CHECKED_ROWS: usize = 32;
+/// How far rounding may take an entry over a million updates, as a share of the largest that its row could hold.
+const MAX_DRIFT: f32 = 2e-3;
+
 /// The sites and vertices of a problem, shared out among regions.
 pub(super) struct Division {
     region_of_site: Vec<u32>,
@@ -122,6 +127,36 @@ impl Table {
         let (arcs, [from, to]) = (self.graph.arcs(vertex), [from, to as usize].map(|site| self.distances.row(site)));
         vector::run(Shift { costs: self.costs.all_mut(), arcs, from, to });
         25 + arcs.len() as u64 * (16 + self.width as u64) / 20
+    }
+
+    /// Whether the costs that the moves have updated are still what a recomputation gives. The arguments are those that
+    /// the table was made from.
+    pub(super) fn is_consistent(
+        &self,
+        whole: &Graph,
+        site_of: &[u32],
+        (division, region): (&Division, usize),
+        columns: usize,
+        mut measure: impl FnMut(u32, &mut [f32]),
+    ) -> bool {
+        let vertices = division.vertices.members(region);
+        let moved_to = self.sites(division, region);
+        let current_site = |vertex: u32| match division.local_site(site_of[vertex as usize], region) {
+            Some(_) => moved_to[division.vertices.index_of(vertex) as usize],
+            None => site_of[vertex as usize],
+        };
+        let longest_inside = self.distances.all().iter().copied().fold(0.0, f32::max);
+        let mut distances = vec![0.0; columns];
+        (0..vertices.len()).step_by(vertices.len() / CHECKED_ROWS + 1).all(|row| {
+            let mut expected = vec![0.0; columns];
+            let mut largest = 0.0;
+            for arc in whole.arcs(vertices[row] as usize) {
+                measure(current_site(arc.to), &mut distances);
+                expected.iter_mut().zip(&distances).for_each(|(sum, distance)| *sum += arc.weight * distance);
+                largest += arc.weight * distances.iter().copied().fold(longest_inside, f32::max);
+            }
+            expected.iter().zip(self.costs.row(row)).all(|(cost, kept)| (cost - kept).abs() <= MAX_DRIFT * largest)
+        })
     }
 
     /// The weight between two vertices.
