@@ -1,4 +1,5 @@
 use std::io::{BufWriter, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rankwise_api::{DescribedMachine, Traffic};
@@ -23,7 +24,7 @@ pub(crate) fn torus(dims: &[u32], cores: u32) -> Value {
 /// A job, written out as files.
 pub(crate) struct Case {
     pub(crate) machine: DescribedMachine,
-    pub(crate) traffic: Traffic,
+    pub(crate) traffic: Arc<Traffic>,
     /// The nodes in use, if not all.
     pub(crate) nodes: Option<Vec<u32>>,
     pub(crate) folder: TempDir,
@@ -55,7 +56,12 @@ impl Case {
         let mut file = BufWriter::new(std::fs::File::create(folder.path().join("traffic.mtx"))?);
         rankwise_api::write_traffic(&traffic, &mut file)?;
         file.flush()?;
-        Ok(Self { machine: DescribedMachine::read(machine.as_bytes(), "", "")?.0, traffic, nodes: None, folder })
+        Ok(Self {
+            machine: DescribedMachine::read(machine.as_bytes(), "", "")?.0,
+            traffic: traffic.into(),
+            nodes: None,
+            folder,
+        })
     }
 
     /// Gives the job just enough nodes, in short runs with gaps between, as on a busy machine.

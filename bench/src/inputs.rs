@@ -25,7 +25,7 @@ fn pairs(traffic: &Traffic) -> impl Iterator<Item = (u32, u32, f64)> {
 }
 
 pub(crate) fn pattern(text: &str) -> Result<Traffic> {
-    let traffic = rankwise_api::job_traffic(None, None, text, &Control::default())?;
+    let traffic = rankwise_api::JobTraffic::Pattern(text.into()).build(&Control::default())?;
     Ok(shuffled(traffic.rank_count(), pairs(&traffic)))
 }
 

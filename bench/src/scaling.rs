@@ -73,7 +73,8 @@ pub(crate) fn threads() -> Result<()> {
         let command = on_one_and_two(|threads| Ok(case.place("default", &threads.to_string())?.usage.wall_seconds))?;
         let placing = on_one_and_two(|threads| {
             let (started, request) = (Instant::now(), Default::default());
-            let place = || rankwise_api::place(case.machine.cluster(), &case.traffic, &request, &Default::default());
+            let mut traffic = rankwise_api::JobTraffic::Built(case.traffic.clone());
+            let place = || rankwise_api::place(case.machine.cluster(), &mut traffic, &request, &Default::default());
             let _reply = rankwise_api::on_threads(threads, place)??;
             Ok(started.elapsed().as_secs_f64())
         })?;

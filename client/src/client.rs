@@ -1,6 +1,7 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rankwise_proto::v1::machines_client::MachinesClient;
 use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_client::PlacementsClient;
@@ -115,7 +116,7 @@ impl Client {
             while let Some(message) = updates.message().await? {
                 match message.update {
                     Some(Update::Placement(placement)) => return Ok(Response::new(placement)),
-                    Some(Update::Progress(done)) => progress.lock().unwrap_or_else(PoisonError::into_inner)(done),
+                    Some(Update::Progress(done)) => progress.lock()(done),
                     None => {}
                 }
             }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use rankwise_proto::{REASON_HEADER, reason};
 use tonic::{Code, Status};
 
 /// Why a call failed. Its text is meant for a user.
@@ -7,6 +8,7 @@ use tonic::{Code, Status};
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
+    reason: String,
     message: String,
     retry_after: Option<Duration>,
     is_busy: bool,
@@ -35,7 +37,17 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, is_busy: false }
+        let reason = match kind {
+            ErrorKind::Invalid => reason::INVALID_REQUEST,
+            ErrorKind::NotFound => reason::NOT_FOUND,
+            ErrorKind::Unauthenticated => reason::UNAUTHENTICATED,
+            ErrorKind::Unavailable => reason::UNAVAILABLE,
+            ErrorKind::TimedOut => reason::DEADLINE_EXCEEDED,
+            ErrorKind::Other => reason::INTERNAL,
+            ErrorKind::Stale => reason::STALE_VERSION,
+            ErrorKind::Forbidden => reason::FORBIDDEN,
+        };
+        Self { kind, reason: reason.into(), message: message.into(), retry_after: None, is_busy: false }
     }
 
     pub(crate) fn from_status(status: Status) -> Self {
@@ -47,7 +59,8 @@ impl Error {
             } else if causes.any(is_silence) {
                 Self::new(ErrorKind::Unavailable, "the daemon has stopped answering")
             } else {
-                Self::new(ErrorKind::Unavailable, format!("lost the daemon: {}", root_cause(cause)))
+                let message = format!("lost the daemon: {}", root_cause(cause));
+                Self { reason: reason::CONNECTION_LOST.into(), ..Self::new(ErrorKind::Unavailable, message) }
             };
         }
         let kind = match status.code() {
@@ -60,9 +73,19 @@ impl Error {
             Code::FailedPrecondition | Code::AlreadyExists => ErrorKind::Stale,
             _ => ErrorKind::Other,
         };
-        let seconds = status.metadata().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        let is_busy = status.code() == Code::ResourceExhausted;
-        Self { retry_after: seconds.map(Duration::from_secs), is_busy, ..Self::new(kind, status.message()) }
+        let metadata = |name: &str| status.metadata().get(name)?.to_str().ok();
+        let general = Self::new(kind, status.message());
+        Self {
+            reason: metadata(REASON_HEADER).unwrap_or(&general.reason).into(),
+            retry_after: metadata("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+            is_busy: status.code() == Code::ResourceExhausted,
+            ..general
+        }
+    }
+
+    /// A word that a program can act on, such as `machine_not_found`. `docs/api.md` lists them.
+    pub fn reason(&self) -> &str {
+        &self.reason
     }
 
     /// Whether the daemon is well, but refused the call because of its load or the caller's rate.

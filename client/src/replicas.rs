@@ -1,9 +1,9 @@
 //! The daemons that a client may use, and the one that it uses now.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
@@ -54,14 +54,14 @@ impl Replicas {
     }
 
     pub(crate) fn current(&self) -> Link {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.lock().clone()
     }
 
     /// Moves on from a daemon that failed, which is tried last.
     pub(crate) async fn after(&self, failed: &Link) -> Result<Link, Error> {
         if self.current().at == failed.at {
             let link = first_to_answer(&self.all, failed.at + 1).await?;
-            *self.current.lock().unwrap_or_else(PoisonError::into_inner) = link;
+            *self.current.lock() = link;
         }
         Ok(self.current())
     }
@@ -125,12 +125,12 @@ async fn first_to_answer(all: &[(String, Endpoint)], first: usize) -> Result<Lin
             Ok(channel) => return Ok(Link { at, channel }),
             Err(cause) => cause,
         };
-        causes.lock().unwrap_or_else(PoisonError::into_inner).push(format!("{}: {cause}", all[at].0));
+        causes.lock().push(format!("{}: {cause}", all[at].0));
         failed.send_modify(|count| *count += 1);
         Err(())
     };
     let winner = select_ok((0..all.len()).map(|turn| Box::pin(attempt(turn)))).await.map(|(link, _)| link);
-    let causes = causes.lock().unwrap_or_else(PoisonError::into_inner).join("; ");
+    let causes = causes.lock().join("; ");
     winner.map_err(|()| Error::new(ErrorKind::Unavailable, format!("cannot reach rankwised at {causes}")))
 }
 

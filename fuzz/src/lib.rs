@@ -26,8 +26,8 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("machine-slurm-nodes", |input| machine(input, "slurm-nodes")),
     ("machine-slurm-yaml", |input| machine(input, "slurm-yaml")),
     ("node-cpus", |input| as_text(input, node_report)),
-    ("pattern", |input| as_text(input, |text| api::job_traffic(None, None, text, &small()).is_ok())),
-    ("placement", |input| api::read_placement(input).is_ok()),
+    ("pattern", |input| as_text(input, |text| api::JobTraffic::Pattern(text.into()).build(&small()).is_ok())),
+    ("placement", |input| api::read_placement(input, "").is_ok()),
     ("request", request),
     ("rules-mpich-json", |input| rule_file(input, "mpich-json")),
     ("rules-native", |input| rule_file(input, "")),
@@ -150,8 +150,8 @@ fn machine(input: &[u8], format: &str) -> bool {
 
 fn place(machine: &DescribedMachine, mut request: v1::PlaceRequest) -> bool {
     let control = small();
-    let traffic = api::job_traffic(None, request.traffic.take(), &request.pattern, &control);
-    let placed = traffic.and_then(|traffic| api::place(machine.cluster(), &traffic, &request, &control));
+    let traffic = api::JobTraffic::new(None, request.traffic.take(), &request.pattern);
+    let placed = traffic.and_then(|mut traffic| api::place(machine.cluster(), &mut traffic, &request, &control));
     placed.inspect(|placed| assert!(placed.cost.is_finite() && placed.lower_bound.is_finite())).is_ok()
 }
 

@@ -5,6 +5,7 @@ mod codec;
 mod limits;
 mod openapi;
 mod operations;
+pub mod reason;
 mod scalar;
 
 pub use limits::{
@@ -36,3 +37,5 @@ pub const USER_HEADER: &str = "rankwise-user";
 pub const LOGIN_HEADER: &str = "rankwise-login";
 /// The header with the user's own secret, which a write with a job token needs.
 pub const KEY_HEADER: &str = "rankwise-key";
+/// The gRPC metadata with an error's [reason].
+pub const REASON_HEADER: &str = "rankwise-reason";

@@ -5,13 +5,15 @@
 use prost::Message;
 use rankwise_api::rules::Rules;
 use rankwise_api::{DescribedMachine, Error, Traffic};
-use rankwise_proto::v1;
+use rankwise_proto::{reason, v1};
 
 pub(crate) trait Document: Sized + Send + Sync + 'static {
     /// Its key in the store.
     const KIND: &'static str;
     /// Its name in messages.
     const NOUN: &'static str;
+    /// The reason of the error for a name or a version that is not there.
+    const NOT_FOUND: &'static str;
     /// The full name of `Stored`.
     const ENCODING: &'static str;
     /// Whether a newest version that is in use is kept, however full the cache.
@@ -37,6 +39,7 @@ pub(crate) trait Document: Sized + Send + Sync + 'static {
 impl Document for DescribedMachine {
     const KIND: &'static str = "machine";
     const NOUN: &'static str = "machine";
+    const NOT_FOUND: &'static str = reason::MACHINE_NOT_FOUND;
     const ENCODING: &'static str = "rankwise.v1.Machine";
     type Stored = v1::Machine;
 
@@ -60,6 +63,7 @@ impl Document for DescribedMachine {
 impl Document for Traffic {
     const KIND: &'static str = "traffic";
     const NOUN: &'static str = rankwise_api::names::PROFILE;
+    const NOT_FOUND: &'static str = reason::TRAFFIC_NOT_FOUND;
     const ENCODING: &'static str = "rankwise.v1.Traffic";
     type Stored = v1::Traffic;
 
@@ -95,6 +99,7 @@ impl TaggedRules {
 impl Document for TaggedRules {
     const KIND: &'static str = "rules";
     const NOUN: &'static str = "rule set";
+    const NOT_FOUND: &'static str = reason::RULE_SET_NOT_FOUND;
     const ENCODING: &'static str = "rankwise.v1.RuleSetRecord";
     /// They are small, and every job waits for one.
     const STAYS_LOADED: bool = true;

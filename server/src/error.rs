@@ -1,3 +1,5 @@
+//! The daemon's errors, and their form in each protocol.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -5,7 +7,8 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rankwise_api::Shortage;
-use rankwise_proto::v1;
+use rankwise_proto::{REASON_HEADER, reason, v1};
+use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,6 +17,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub(crate) struct Error {
     kind: Kind,
+    reason: &'static str,
     message: String,
     retry_after: Option<Duration>,
 }
@@ -39,7 +43,26 @@ pub(crate) enum Kind {
 impl Kind {
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
         let retry_after = matches!(self, Self::Busy | Self::Unavailable).then_some(Duration::from_secs(1));
-        Error { kind: self, message: message.into(), retry_after }
+        Error { kind: self, reason: self.general_reason(), message: message.into(), retry_after }
+    }
+
+    fn general_reason(self) -> &'static str {
+        match self {
+            Self::Invalid => reason::INVALID_REQUEST,
+            Self::Unauthenticated => reason::UNAUTHENTICATED,
+            Self::Forbidden => reason::FORBIDDEN,
+            Self::NotFound => reason::NOT_FOUND,
+            Self::WrongMethod => reason::WRONG_METHOD,
+            Self::TooSlow => reason::BODY_TOO_SLOW,
+            Self::Exists => reason::ALREADY_EXISTS,
+            Self::Stale => reason::STALE_VERSION,
+            Self::TooLarge => reason::TOO_LARGE,
+            Self::Busy => reason::BUSY,
+            Self::Cancelled => reason::CANCELLED,
+            Self::DeadlineExceeded => reason::DEADLINE_EXCEEDED,
+            Self::Unavailable => reason::UNAVAILABLE,
+            Self::Internal => reason::INTERNAL,
+        }
     }
 
     /// The gRPC status name, which is also the code in a REST error.
@@ -104,6 +127,11 @@ impl Error {
         self.kind
     }
 
+    /// Gives a narrower reason than that of its kind.
+    pub(crate) fn with_reason(self, reason: &'static str) -> Self {
+        Self { reason, ..self }
+    }
+
     /// Rounded up to whole seconds, which is all that the header can say.
     pub(crate) fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(Duration::from_secs(wait.as_secs() + 1)), ..self }
@@ -133,6 +161,9 @@ impl From<rankwise_api::Error> for Error {
     fn from(error: rankwise_api::Error) -> Self {
         match error {
             rankwise_api::Error::Invalid(cause) => Kind::Invalid.because(cause),
+            rankwise_api::Error::DoesNotFit(cause) => {
+                Kind::Invalid.because(cause).with_reason(reason::JOB_DOES_NOT_FIT)
+            }
             rankwise_api::Error::Cancelled => Kind::Cancelled.because(error.to_string()),
             rankwise_api::Error::Internal(cause) => Self::internal(cause),
             rankwise_api::Error::Memory(shortage) => shortage.into(),
@@ -148,7 +179,9 @@ impl From<Shortage> for Error {
                 shortage.most >> 20,
                 shortage.limit >> 20
             )),
-            false => Kind::Busy.because(format!("{shortage}, which other requests hold; try again shortly")),
+            false => Kind::Busy
+                .because(format!("{shortage}, which other requests hold; try again shortly"))
+                .with_reason(reason::MEMORY_FULL),
         }
     }
 }
@@ -166,6 +199,7 @@ impl From<sqlx::Error> for Error {
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let mut status = Self::new(error.kind.codes().1, error.message);
+        status.metadata_mut().insert(REASON_HEADER, MetadataValue::from_static(error.reason));
         if let Some(wait) = error.retry_after {
             status.metadata_mut().insert("retry-after", wait.as_secs().into());
             status.metadata_mut().insert("grpc-retry-pushback-ms", (1000 * wait.as_secs()).into());
@@ -177,7 +211,8 @@ impl From<Error> for Status {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, _, code) = self.kind.codes();
-        let body = v1::ErrorReply { error: Some(v1::Error { code: code.into(), message: self.message.clone() }) };
+        let error = v1::Error { code: code.into(), message: self.message.clone(), reason: self.reason.into() };
+        let body = v1::ErrorReply { error: Some(error) };
         let mut response = (status, Json(body)).into_response();
         response.extensions_mut().insert(self.clone());
         if let Some(wait) = self.retry_after {

@@ -4,12 +4,13 @@
 //! takes stored versions from the [`catalog`] and runs `rankwise_api` on the [`pool`].
 
 mod access;
+mod call;
 mod catalog;
 mod dashboard;
+mod data_folder;
 mod documents;
 mod error;
 mod examples;
-mod flights;
 mod grpc;
 mod host_memory;
 mod options;
@@ -17,6 +18,7 @@ mod pool;
 mod rest;
 mod rule_files;
 mod service;
+mod single_flight;
 mod statistics;
 mod store;
 mod time;

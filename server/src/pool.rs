@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rankwise_api::{Budget, Control};
+use rankwise_proto::reason;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::error::{Error, Kind, Result};
@@ -85,7 +86,10 @@ impl Pool {
     fn full(&self) -> Error {
         let rounds = (self.places / self.jobs).div_ceil(2) as u64;
         let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(LONGEST_RETRY);
-        Kind::Busy.because("too many jobs are waiting; try again shortly").retry_after(wait)
+        Kind::Busy
+            .because("too many jobs are waiting; try again shortly")
+            .with_reason(reason::QUEUE_FULL)
+            .retry_after(wait)
     }
 }
 

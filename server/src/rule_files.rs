@@ -1,9 +1,10 @@
 //! Exported rule files, each made once.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use moka::future::Cache;
+use parking_lot::RwLock;
 use rankwise_api::Control;
 use rankwise_api::rules::Target;
 
@@ -37,9 +38,7 @@ impl RuleFiles {
         pool: &Pool,
     ) -> Result<Bytes> {
         let key = (set.digest, base.as_ref().map(|base| base.digest), target);
-        if let Some((_, file)) =
-            self.last.read().unwrap_or_else(PoisonError::into_inner).as_ref().filter(|last| last.0 == key)
-        {
+        if let Some((_, file)) = self.last.read().as_ref().filter(|last| last.0 == key) {
             return Ok(file.clone());
         }
         let export = move |_: &Control| {
@@ -47,7 +46,7 @@ impl RuleFiles {
         };
         let made = Box::pin(self.all.try_get_with(key, pool.run(Arc::default(), export))).await;
         let file = made.map_err(Arc::unwrap_or_clone)??;
-        *self.last.write().unwrap_or_else(PoisonError::into_inner) = Some((key, file.clone()));
+        *self.last.write() = Some((key, file.clone()));
         Ok(file)
     }
 }

@@ -23,6 +23,7 @@ mod replicas;
 mod rule_command;
 mod rule_jobs;
 mod rule_sets;
+mod scoring;
 mod sites;
 mod startup;
 mod statistics;

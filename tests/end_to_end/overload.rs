@@ -182,13 +182,18 @@ fn bombs_are_refused_under_a_memory_cap() {
         ("traffic/t", bomb(matrix, &format!("%{}\n", " ".repeat(65_534)), 4096), 413, "--memory is 192 MiB"),
         ("traffic/t?format=mat", bomb("", "1 ", 4096), 413, "--memory is 192 MiB"),
         ("machines/m", bomb("{", " ", 4096), 400, "larger than the limit"),
-        ("rule-sets/r", bomb("{", " ", 4096), 400, ""),
-        ("machines/m", "{\"network\":".repeat(100_000).into(), 400, ""),
-        ("machines/m?format=slurm-yaml", "[".repeat(500_000).into(), 400, ""),
-        ("machines/m?format=hwloc", format!("<topology>{}", "<object type=\"Group\">".repeat(50_000)).into(), 400, ""),
+        ("rule-sets/r", bomb("{", " ", 4096), 400, "larger than the limit"),
+        ("machines/m", "{\"network\":".repeat(100_000).into(), 400, "unknown field `network`"),
+        ("machines/m?format=slurm-yaml", "[".repeat(500_000).into(), 400, "recursion limit exceeded"),
+        (
+            "machines/m?format=hwloc",
+            format!("<topology>{}", "<object type=\"Group\">".repeat(50_000)).into(),
+            400,
+            "nested deeper than the limit",
+        ),
         ("machines/m", "SwitchName=s Nodes=n[0-99999]x[0-99999]".into(), 400, "hosts"),
-        ("rule-sets/r?format=mpich-json", "{\"a\":".repeat(100_000).into(), 400, ""),
-        ("rule-sets/r?format=ompi-json", "[".repeat(500_000).into(), 400, ""),
+        ("rule-sets/r?format=mpich-json", "{\"a\":".repeat(100_000).into(), 400, "Maximum nesting depth"),
+        ("rule-sets/r?format=ompi-json", "[".repeat(500_000).into(), 400, "Maximum nesting depth"),
     ] {
         daemon.call(&format!("PUT /v1/{path}"), file).refused(status, cause);
     }
@@ -202,7 +207,7 @@ fn bombs_are_refused_under_a_memory_cap() {
     daemon.put("/v1/machines/ring", torus(&[65_536]));
     let far = json!({"pairs": vec![json!({"src": "n0", "dst": "n32768"}); 200]});
     daemon.post("/v1/machines/ring/routes", &far).refused(413, "--memory is 192 MiB");
-    daemon.send("POST /v1/placements", &[], "[".repeat(1 << 20)).refused(400, "");
+    daemon.send("POST /v1/placements", &[], "[".repeat(1 << 20)).refused(400, "expected a JSON object");
     assert!(daemon.peak_memory() < 320 << 20, "{} MiB", daemon.peak_memory() >> 20);
     place(json!({"machine": "preset:mira", "pattern": "ring:4096"})).ok();
 
@@ -265,7 +270,9 @@ fn callers_who_give_up_neither_multiply_nor_waste_the_loading_of_documents() {
     let daemon = writer.replica();
     let lock = TableLock::on(&daemon.database_url, "documents");
     for name in 0..6 {
-        daemon.send(&format!("GET /v1/machines/m{name}"), &[("request-timeout", "0.3")], "").refused(504, "");
+        daemon
+            .send(&format!("GET /v1/machines/m{name}"), &[("request-timeout", "0.3")], "")
+            .refused(504, "the deadline passed");
     }
     let loading = "SELECT COUNT(*) FROM pg_stat_activity
                    WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE 'SELECT encoding%'";

@@ -109,7 +109,7 @@ fn a_score_holds_a_placement_to_the_layout_that_it_claims() {
     let score = |changes| daemon.post("/v1/scores", &with(&request, changes));
     score(json!({"cores": [0, 4, 8], "ranks_per_node": 2})).refused(400, "n0 has 3 ranks, but may have only 2");
     // The slots are cores 0, 4, 10 and 14, but other cores can do better than those.
-    let scored = score(json!({"cores": [1, 5, 10], "ranks_per_node": 4})).ok();
+    let scored = score(json!({"cores": [1, 5, 10], "ranks_per_node": 4, "fill": "pack"})).ok();
     assert_eq!(
         (&scored["cost"], &scored["lower_bound"], &scored["optimal"]),
         (&json!(14.0), &json!(6.0), &json!(false))

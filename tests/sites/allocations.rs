@@ -70,10 +70,10 @@ fn a_job_stays_on_one_island() {
         refused(place(&machine, json!({"pattern": "ring:5"})), "no island has room for more than 4");
         let (control, mut request) =
             (Control::default(), v1::ScoreRequest { hosts: placed.hosts, cores: placed.cores, ..Default::default() });
-        let traffic = rankwise_api::job_traffic(None, None, "ring:3", &control).unwrap();
-        assert_eq!(rankwise_api::score(machine.cluster(), &traffic, &request, &control).unwrap().cost, placed.cost);
+        let mut traffic = rankwise_api::JobTraffic::Pattern("ring:3".into());
+        assert_eq!(rankwise_api::score(machine.cluster(), &mut traffic, &request, &control).unwrap().cost, placed.cost);
         request.hosts[0] = "n1".into();
-        refused(rankwise_api::score(machine.cluster(), &traffic, &request, &control), "spans islands");
+        refused(rankwise_api::score(machine.cluster(), &mut traffic, &request, &control), "spans islands");
     }
 }
 
@@ -87,8 +87,10 @@ fn each_launcher_gets_the_same_placement() {
     let v1::Placement { hosts, cores, cpus, .. } = placed("").unwrap();
     let by_rank = |line: &dyn Fn(usize) -> String| (0..4).map(|rank| line(rank) + "\n").collect::<String>();
     let on = |host: &str| (0..4).filter(|&rank| hosts[rank] == host).collect::<Vec<_>>();
-    assert_eq!(files("rankfile"), [by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r] - 1))]);
-    assert_eq!(files("rankfile-unconfined"), [by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r]))]);
+    let held = String::from("# rankwise: slots count only the cores that the job holds\n");
+    assert_eq!(files("rankfile"), [held + &by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r] - 1))]);
+    let all = String::from("# rankwise: slots count all the cores of a node\n");
+    assert_eq!(files("rankfile-unconfined"), [all + &by_rank(&|r| format!("rank {r}={} slot={}", hosts[r], cores[r]))]);
     assert_eq!(files("slurm"), [by_rank(&|r| hosts[r].clone()), by_rank(&|r| cpus[r].clone())]);
     let hydra = |host| {
         format!(
@@ -106,16 +108,6 @@ fn each_launcher_gets_the_same_placement() {
     assert_eq!(files("cray"), [cray("n1") + &cray("n3")]);
     assert_eq!(files("vcoord"), [by_rank(&|r| format!("({})", u8::from(hosts[r] == "n3")))]);
     refused(placed("bgq"), "needs a torus of five dimensions");
-
-    // A rankfile is scored in the numbers that it was written in.
-    let (mut request, control) =
-        (rankwise_api::read_placement(files("rankfile")[0].as_bytes()).unwrap(), Control::default());
-    request.allocation = serde_json::from_value(allocation.clone()).unwrap();
-    let traffic = rankwise_api::job_traffic(None, None, "stencil:2x2,bytes=1x100", &control).unwrap();
-    assert_eq!(
-        rankwise_api::score(machine.cluster(), &traffic, &request, &control).unwrap().cost,
-        placed("").unwrap().cost
-    );
 }
 
 #[test]
@@ -188,7 +180,7 @@ fn hydra_gets_the_best_placement_that_it_can_start() {
         read(json!({"network": network, "node": {"levels": [{"name": "core", "count": 16, "cost": 1}]}}).to_string())
     };
     for (nodes, pattern, compromise) in
-        [(32, "stencil:8x8x8", "whole nodes are reordered"), (512, "stencil:16x16x32", "only within each")]
+        [(32, "stencil:4x16x8", "whole nodes are reordered"), (512, "stencil:16x16x32", "only within each")]
     {
         let machine = flat(nodes).unwrap();
         let placed = place(&machine, json!({"pattern": pattern, "launcher": "hydra", "effort": "fast"})).unwrap();

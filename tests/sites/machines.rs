@@ -206,11 +206,11 @@ fn cores_come_from_slurm_conf_and_node_files() {
 fn parallel_spines_are_one_trunk_for_link_loads() {
     let (machine, control) = (read(data("tree-fat.conf")).unwrap(), Control::default());
     let request = json!({"pattern": "ring:2,bytes=5", "hosts": ["cn1", "cn2"], "cores": [0, 0]});
-    let traffic = rankwise_api::job_traffic(None, None, "ring:2,bytes=5", &control).unwrap();
-    let load = |machine: &DescribedMachine, request| {
+    let mut traffic = rankwise_api::JobTraffic::Pattern("ring:2,bytes=5".into());
+    let mut load = |machine: &DescribedMachine, request| {
         rankwise_api::network::load_links(
             machine.cluster(),
-            &traffic,
+            &mut traffic,
             &serde_json::from_value(request).unwrap(),
             &control,
         )

@@ -1,12 +1,13 @@
 //! A site's own files, read and used through the functions that the daemon and the command share.
 
 mod allocations;
+mod jobs;
 mod machines;
 mod selections;
 mod traffic;
 
 use rankwise::v1;
-use rankwise_api::{Control, DescribedMachine, Error};
+use rankwise_api::{Control, DescribedMachine, Error, JobTraffic};
 use serde_json::Value;
 
 fn data(name: &str) -> Vec<u8> {
@@ -37,9 +38,9 @@ fn distance(machine: &DescribedMachine, src: &str, dst: &str) -> f64 {
 
 /// `request` has a `pattern`.
 fn place(machine: &DescribedMachine, request: Value) -> Result<v1::Placement, Error> {
-    let (request, control): (v1::PlaceRequest, _) = (serde_json::from_value(request).unwrap(), Control::default());
-    let traffic = rankwise_api::job_traffic(None, None, &request.pattern, &control)?;
-    rankwise_api::place(machine.cluster(), &traffic, &request, &control)
+    let request: v1::PlaceRequest = serde_json::from_value(request).unwrap();
+    let mut traffic = JobTraffic::Pattern(request.pattern.clone());
+    rankwise_api::place(machine.cluster(), &mut traffic, &request, &Control::default())
 }
 
 #[track_caller]

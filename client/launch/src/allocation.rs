@@ -167,9 +167,9 @@ mod tests {
             return error.to_string();
         }
         let control = Control::default();
-        let traffic = rankwise_api::job_traffic(None, None, &format!("ring:{ranks}"), &control).unwrap();
+        let mut traffic = rankwise_api::JobTraffic::Pattern(format!("ring:{ranks}"));
         let request = v1::PlaceRequest { by_thread: ranks > 6, ..allocation.request() };
-        let placement = rankwise_api::place(machine.cluster(), &traffic, &request, &control).unwrap();
+        let placement = rankwise_api::place(machine.cluster(), &mut traffic, &request, &control).unwrap();
         let mut cpus = allocation.ranks_of(&placement).unwrap().cpus;
         cpus.sort_by_key(|own| cpu_list::parse(own).unwrap());
         cpus.join(" ")

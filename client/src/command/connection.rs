@@ -1,16 +1,18 @@
 //! Finds the daemon, and the token to show it.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rankwise::{Client, ConnectOptions, ErrorKind};
 pub(crate) use rankwise_api::duration;
+use rankwise_proto::reason;
 
+use crate::environment::variable;
 use crate::identity;
-use crate::settings::Settings;
+use crate::settings::{Settings, read_token};
 
 const MIN_TIME_FOR_RETRY: Duration = Duration::from_millis(400);
 
@@ -35,15 +37,6 @@ pub(crate) struct Daemon {
     /// Read when first needed, so that a fault in them stops no command that needs no daemon.
     #[arg(skip)]
     settings: OnceLock<Result<Settings, String>>,
-}
-
-/// A variable that is set but empty counts as absent.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-pub(crate) fn read_token(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read the token in {}", path.display()))
 }
 
 impl Daemon {
@@ -96,11 +89,11 @@ impl Daemon {
         let (client, token) = self.connect(writes).await?;
         calls(&client).await.map_err(|error| match error.kind() {
             ErrorKind::Unauthenticated => anyhow!("{error}; {token}"),
-            ErrorKind::Forbidden if error.to_string().contains("another key") => {
+            _ if error.reason() == reason::OTHER_KEY => {
                 anyhow!("{error}, or you can copy rankwise/key from the data folder that wrote it")
             }
             // To a plain client, a TLS server looks like one that hangs up.
-            ErrorKind::Unavailable if error.to_string().starts_with("lost") && !self.address().contains("https://") => {
+            _ if error.reason() == reason::CONNECTION_LOST && !self.address().contains("https://") => {
                 anyhow!("{error}; if it serves TLS, start its address with https://")
             }
             _ => error.into(),

@@ -12,8 +12,10 @@ use rankwise_launch::line::Outline;
 use rankwise_launch::rules::cache::{Cache, Cached};
 use rankwise_launch::rules::{clashes, reach};
 use rankwise_launch::{Environment, Variables};
+use serde_json::json;
 
 use crate::connection::Daemon;
+use crate::environment::variable;
 use crate::output::{tell, warn};
 
 /// The launcher and the daemon together get this long, which leaves time to fall back within two seconds.
@@ -74,9 +76,13 @@ impl Delivery {
         let (started, is_machine, max_comm_size) =
             (Instant::now(), matches!(source, Source::Machine(_)), self.max_comm_size);
         let (Source::RuleSet(name) | Source::Machine(name)) = source;
-        let mpirun = launch.mpirun().map(|mpirun| (mpirun, std::env::var_os("PATH")));
-        let of_daemon =
-            |address| format!("{:?}", (address, is_machine, &name, max_comm_size, self.library.ok_or(&mpirun)));
+        // Without --library, the command's mpirun decides the file, and the PATH decides which mpirun that is.
+        let library_source = match (self.library, launch.mpirun()) {
+            (Some(library), _) => json!({"library": library.to_string()}),
+            (None, Some(mpirun)) => json!({"mpirun": mpirun.to_string_lossy(), "path": variable("PATH")}),
+            (None, None) => json!({}),
+        };
+        let of_daemon = |address| json!([address, is_machine, name, max_comm_size, library_source]).to_string();
         let asked = crate::connection::addresses(daemon.address()).map(of_daemon);
         let cache = Cache::new(&self.cache_folder().context("cannot find your cache folder; give --cache")?, asked)?;
         let cached = cache.last();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::connection::variable;
+use crate::environment::variable;
 
 pub(crate) fn login() -> Option<String> {
     // The variable comes first, as a look-up in a directory service can hang.

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rankwise::{Client, v1};
-use rankwise_api::{Cluster, Control, DescribedMachine, Placed, Traffic};
+use rankwise_api::{Cluster, Control, DescribedMachine, JobTraffic, Placed, Traffic};
 
 use crate::connection::Daemon;
 use crate::machine::WhichMachine;
 use crate::output::Progress;
+use crate::report;
 use crate::shares::ShareOptions;
 use crate::traffic::{self, WhichTraffic};
-use crate::{input, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Job {
@@ -33,6 +33,13 @@ pub(crate) struct Job {
     /// Adjacent cores for each rank's threads [default: 1]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
+    /// Where a count of ranks leaves cores of a node unused: spread gives each socket, NUMA node and cache its part of
+    /// the ranks, and pack takes the cores that cost least [default: spread]
+    #[arg(long, value_parser = ["spread", "pack"], ignore_case = true)]
+    fill: Option<String>,
+    /// Let ranks share a core: wherever cores are counted or numbered, hardware threads are meant
+    #[arg(long)]
+    by_thread: bool,
     /// Threads to use here, not in the daemon; the result is the same on any number [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -42,42 +49,38 @@ pub(crate) struct Job {
 pub(crate) struct Loaded<'a> {
     job: &'a Job,
     /// If the work is to be done here.
-    local: Option<(DescribedMachine, Arc<Traffic>)>,
+    local: Option<Local>,
     /// Otherwise the name of a stored profile, or the traffic itself.
     traffic_name: String,
     traffic: Option<v1::Traffic>,
     allocation: Vec<v1::HostShare>,
 }
 
-impl Job {
-    pub(crate) fn load(&self) -> Result<Loaded<'_>> {
-        let (allocation, is_here) = (self.shares.to_wire()?, self.machine.is_file() || self.traffic.stored().is_none());
-        let Some(machine) = is_here.then(|| self.machine.local()).transpose()?.flatten() else {
-            let (traffic_name, traffic) = self.traffic.for_daemon()?;
-            return Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation });
-        };
-        let read = self.traffic.read()?.map(Arc::new);
-        let local =
-            Some((machine, rankwise_api::job_traffic(read, None, &self.traffic.pattern(), &Control::default())?));
-        Ok(Loaded { job: self, local, traffic_name: String::new(), traffic: None, allocation })
-    }
+struct Local {
+    machine: DescribedMachine,
+    traffic: JobTraffic,
+}
 
-    pub(crate) fn read_placement(&self, path: &Path) -> Result<v1::ScoreRequest> {
-        let given = input::with_file(path, |file| Ok(rankwise_api::read_placement(file)?))?;
-        if let (Some(in_file), Some(asked)) = (given.cores_per_rank, self.cores_per_rank) {
-            ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
+impl Job {
+    pub(crate) fn load(&self, daemon: &Daemon) -> Result<Loaded<'_>> {
+        let allocation = self.shares.to_wire()?;
+        let could_be_here = self.machine.is_file() || self.traffic.stored().is_none();
+        if could_be_here && let Some(machine) = self.machine.local()? {
+            let traffic = JobTraffic::new(self.traffic.read()?.map(Arc::new), None, &self.traffic.pattern())?;
+            let local = Some(Local { machine, traffic });
+            return Ok(Loaded { job: self, local, traffic_name: String::new(), traffic: None, allocation });
         }
-        Ok(given)
+        if let Some(name) = self.traffic.stored_with_rank_count() {
+            let stored = daemon.read(async |client| client.get_traffic(name).await);
+            self.traffic.check_rank_count(stored.map_err(|error| self.traffic.explain(error))?.rank_count)?;
+        }
+        let (traffic_name, traffic) = self.traffic.for_daemon()?;
+        Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation })
     }
 
     /// Where a file and a stored name were mixed up, the daemon's answer alone would mislead.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match &self.machine.machine {
-            Some(name) if error.to_string().contains(name) && Path::new(name).is_file() && name.contains('.') => {
-                anyhow::anyhow!("{error}; for a file, use --machine-file")
-            }
-            _ => self.traffic.explain(error),
-        }
+        self.machine.check_is_no_file(&error).err().unwrap_or_else(|| self.traffic.explain(error))
     }
 
     /// Before any of the work.
@@ -88,12 +91,14 @@ impl Job {
 
 impl Loaded<'_> {
     /// Without traffic that was read from a file.
-    fn place_request(&self, options: v1::PlaceRequest) -> v1::PlaceRequest {
+    pub(crate) fn place_request(&self, options: v1::PlaceRequest) -> v1::PlaceRequest {
         v1::PlaceRequest {
             machine: self.job.machine.name(),
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node,
             cores_per_rank: self.job.cores_per_rank,
+            fill: self.job.fill.clone().unwrap_or_default(),
+            by_thread: self.job.by_thread,
             pattern: self.job.traffic.pattern(),
             allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
@@ -102,9 +107,9 @@ impl Loaded<'_> {
     }
 
     /// `options` says how to search.
-    pub(crate) fn place(&self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
+    pub(crate) fn place(&mut self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
         let request = v1::PlaceRequest { traffic: self.traffic.clone(), ..self.place_request(options) };
-        let here = |machine: &_, traffic: &_, request: &_, _: &_| {
+        let here = |machine: &_, traffic: &mut _, request: &_, _: &_| {
             watched(|control| rankwise_api::place(machine, traffic, request, control))
         };
         self.ask(daemon, request, here, async |client, request| match Progress::on_terminal() {
@@ -123,7 +128,7 @@ impl Loaded<'_> {
     ) -> Result<()> {
         let request = self.place_request(options);
         let (machine, traffic) = match self.local {
-            Some(local) => local,
+            Some(Local { machine, mut traffic }) => (machine, traffic.build(&Control::default())?),
             None => fetch(daemon, &request, self.traffic, reply)?,
         };
         let mut summary = rankwise_api::summarise(&request, reply);
@@ -139,6 +144,8 @@ impl Loaded<'_> {
             nodes: self.job.nodes.clone(),
             ranks_per_node: self.job.ranks_per_node.or(given.ranks_per_node),
             cores_per_rank: given.cores_per_rank.or(self.job.cores_per_rank),
+            fill: self.job.fill.clone().unwrap_or(given.fill),
+            by_thread: self.job.by_thread || given.by_thread,
             pattern: self.job.traffic.pattern(),
             allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
@@ -147,16 +154,31 @@ impl Loaded<'_> {
         }
     }
 
+    /// Runs `work` on the job's machine, with its cores counted as the job counts them.
+    pub(crate) fn with_cluster<T>(&self, daemon: &Daemon, work: impl FnOnce(&Cluster) -> Result<T>) -> Result<T> {
+        let fetched;
+        let machine = match &self.local {
+            Some(local) => &local.machine,
+            None => {
+                let stored = daemon.read(async |client| client.get_machine(&self.job.machine.name()).await);
+                let stored = stored.map_err(|error| self.job.explain(error))?;
+                fetched = DescribedMachine::new(stored.machine.unwrap_or_default())?;
+                &fetched
+            }
+        };
+        if self.job.by_thread { work(&machine.cluster().by_thread()?) } else { work(machine.cluster()) }
+    }
+
     /// Answers a request here if it can, and otherwise in the daemon.
     pub(crate) fn ask<Request, Reply>(
-        &self,
+        &mut self,
         daemon: &Daemon,
         request: Request,
-        here: impl FnOnce(&Cluster, &Traffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        here: impl FnOnce(&Cluster, &mut JobTraffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
         there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
     ) -> Result<Reply> {
-        match &self.local {
-            Some((machine, traffic)) => Ok(here(machine.cluster(), traffic, &request, &Control::default())?),
+        match &mut self.local {
+            Some(Local { machine, traffic }) => Ok(here(machine.cluster(), traffic, &request, &Control::default())?),
             None => daemon.read(async |client| there(client, request).await).map_err(|error| self.job.explain(error)),
         }
     }
@@ -181,7 +203,7 @@ fn fetch(
         }
     })?;
     let stored = file.as_ref().map(traffic::from_stored_file).transpose()?;
-    let traffic = rankwise_api::job_traffic(stored, inline, &request.pattern, &Control::default())?;
+    let traffic = JobTraffic::new(stored, inline, &request.pattern)?.build(&Control::default())?;
     Ok((DescribedMachine::new(machine.machine.unwrap_or_default())?, traffic))
 }
 

@@ -1,10 +1,12 @@
 //! The machine that a command is about, in the daemon or in this process.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rankwise::Client;
+use rankwise_api::names::Reference;
 use rankwise_api::{Cluster, Control, DescribedMachine, network};
+use rankwise_proto::reason;
 
 use crate::connection::Daemon;
 use crate::input;
@@ -42,6 +44,15 @@ impl WhichMachine {
             Some(path) => input::machine(path).map(Some),
             None => Ok(network::preset(&self.name()).transpose()?),
         }
+    }
+
+    /// Fails if `--machine` names a file and no stored machine, of which the daemon's answer would not tell.
+    pub(crate) fn check_is_no_file(&self, error: &anyhow::Error) -> Result<()> {
+        let name = self.name();
+        let is_unknown = error.downcast_ref().map(rankwise::Error::reason) == Some(reason::MACHINE_NOT_FOUND)
+            || Reference::parse(&name, "machine").is_err();
+        ensure!(!is_unknown || !Path::new(&name).is_file(), "{error}; for a file, use --machine-file");
+        Ok(())
     }
 
     /// Reads the machine's file, which may be a pipe, once for all requests.

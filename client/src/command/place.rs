@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use rankwise::{Client, v1};
 
 use crate::connection::{Daemon, duration};
+use crate::given::PlacementFormat;
 use crate::job::Job;
 use crate::select::{self, FreeNodes};
 use crate::{output, summary};
@@ -36,8 +37,10 @@ enum Format {
 impl Format {
     /// For a request; empty if it is no launcher's.
     fn launcher(self) -> String {
-        let name = clap::ValueEnum::to_possible_value(&self).filter(|_| ![Self::Tsv, Self::Json].contains(&self));
-        name.map(|name| name.get_name().into()).unwrap_or_default()
+        match clap::ValueEnum::to_possible_value(&self) {
+            Some(value) if !matches!(self, Self::Tsv | Self::Json) => value.get_name().into(),
+            _ => String::new(),
+        }
     }
 }
 
@@ -57,9 +60,6 @@ pub(crate) struct Place {
     select: Option<Option<u32>>,
     #[command(flatten)]
     free: FreeNodes,
-    /// Let ranks share a core: wherever cores are counted or numbered, hardware threads are meant
-    #[arg(long)]
-    by_thread: bool,
     /// For a launcher that cannot start any rank on any node: block gives each node consecutive ranks, and
     /// sorted-block also keeps the nodes in Slurm's order
     #[arg(long, value_parser = ["arbitrary", "block", "sorted-block"], default_value = "arbitrary", ignore_case = true)]
@@ -116,7 +116,6 @@ impl Place {
                 busy: busy.clone(),
             }),
             launcher: format.launcher(),
-            by_thread: self.by_thread,
             distribution: self.distribution.clone(),
             effort: self.effort.clone(),
             algorithm: self.algorithm.clone(),
@@ -125,7 +124,7 @@ impl Place {
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             ..Default::default()
         };
-        let job = self.job.load()?;
+        let mut job = self.job.load(daemon)?;
         let placement = job.place(daemon, options.clone())?;
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
@@ -156,9 +155,11 @@ Examples:
   rankwise score --machine fat-tree --traffic droplets --placement ranks.txt
   rankwise score --machine-file cluster.json --traffic myapp.mtx --nodes 'cn[01-16]' --placement old.tsv --json")]
 pub(crate) struct Score {
-    /// The placement as tsv, json or an Open MPI rankfile (- for standard input)
+    /// The placement as tsv, json, an Open MPI rankfile or a Scotch mapping (- for standard input)
     #[arg(long, value_name = "FILE")]
     placement: PathBuf,
+    #[command(flatten)]
+    format: PlacementFormat,
     #[command(flatten)]
     job: Job,
 }
@@ -166,7 +167,9 @@ pub(crate) struct Score {
 impl Score {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.job.set_threads()?;
-        let (given, mut loaded) = (self.job.read_placement(&self.placement)?, self.job.load()?);
+        let file = self.format.read(&self.placement)?;
+        let mut loaded = self.job.load(daemon)?;
+        let given = file.for_job(&loaded, daemon)?;
         let request = loaded.score_request(given);
         let score = loaded.ask(daemon, request, rankwise_api::score, Client::score)?;
         output::print(&score, json, summary::of_score)

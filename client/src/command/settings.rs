@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::quoted;
 
-use crate::connection::{read_token, variable};
+use crate::environment::variable;
 
 const SITE_FILE: &str = "/etc/rankwise/client.toml";
 
@@ -76,4 +76,8 @@ impl Settings {
             None => Ok(String::new()),
         }
     }
+}
+
+pub(crate) fn read_token(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("cannot read the token in {}", path.display()))
 }

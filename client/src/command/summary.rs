@@ -29,17 +29,21 @@ pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
         change if change.is_finite() => format!("{change:.1}% above {what}"),
         _ => String::new(),
     };
-    let gap = match beside(score.lower_bound, "the bound") {
-        _ if score.optimal => "the cost is optimal".into(),
-        gap if gap.is_empty() => gap,
-        gap => format!("the cost is {gap}"),
-    };
     let row = |name: &str, cost: f64, remark| [name.into(), format!("{cost:.4e}"), remark];
-    let costs = table(&[
+    let mut rows = vec![
         row("cost", score.cost, beside(score.default_cost, "the default order")),
         row("default order", score.default_cost, String::new()),
-        row("lower bound", score.lower_bound, gap),
-    ]);
+    ];
+    if score.optimal {
+        rows.push(row("lower bound", score.lower_bound, "the cost is optimal".into()));
+    } else if rankwise_report::telling_gap(score.cost, score.lower_bound).is_some() {
+        rows.push(row(
+            "lower bound",
+            score.lower_bound,
+            format!("the cost is {}", beside(score.lower_bound, "the bound")),
+        ));
+    }
+    let costs = table(&rows);
     let percent = |share: f64| format!("{:5.1}%", 100.0 * share);
     let mut default_nearer = 0.0;
     let level = |level: &v1::LevelShare| {

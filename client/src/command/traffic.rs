@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rankwise::v1;
 use rankwise_api::{Control, Traffic};
+use rankwise_proto::reason;
 
 use crate::input::{self, TrafficOptions};
 
@@ -71,12 +72,23 @@ impl WhichTraffic {
         }
     }
 
+    /// The stored profile, if `--ranks` says how many ranks it must have.
+    pub(crate) fn stored_with_rank_count(&self) -> Option<&str> {
+        self.reading.ranks.and(self.stored())
+    }
+
+    /// Fails if `--ranks` says otherwise. A file's reader has checked that, but nothing has checked a stored profile.
+    pub(crate) fn check_rank_count(&self, ranks: u32) -> Result<()> {
+        let asked = self.reading.ranks.unwrap_or(ranks);
+        ensure!(asked == ranks, "--ranks is {asked}, but the stored profile has {ranks} ranks");
+        Ok(())
+    }
+
     /// Where a file was taken for a stored name, the daemon's answer alone would mislead.
     pub(crate) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let missing =
-            error.downcast_ref::<rankwise::Error>().is_some_and(|e| e.kind() == rankwise::ErrorKind::NotFound);
+        let reason = error.downcast_ref().map(rankwise::Error::reason);
         match &self.traffic {
-            Some(path) if missing && error.to_string().starts_with("no traffic") => {
+            Some(path) if reason == Some(reason::TRAFFIC_NOT_FOUND) => {
                 anyhow::anyhow!("{}: no such traffic file, and {error}", path.display())
             }
             _ => error,

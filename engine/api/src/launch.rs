@@ -1,12 +1,11 @@
 //! A placement as the files that a launcher reads.
 
 use rankwise_formats::launchers::{self, Slots};
-use rankwise_formats::rankfile;
-use rankwise_placement::Job;
+use rankwise_formats::rankfile::{self, Notes, Numbering};
+use rankwise_placement::{Job, JobCluster, ResolvedJob};
 use rankwise_proto::v1;
-use rankwise_topology::{Location, Network, NodeId};
+use rankwise_topology::{CoreId, Location, Machine, NodeId};
 
-use crate::allocation::{JobOn, Shares};
 use crate::choice::choose;
 use crate::{Error, invalid};
 
@@ -34,18 +33,22 @@ const LAUNCHERS: [(&str, Launcher); 7] = [
 ];
 
 impl Launcher {
-    /// Refuses one that cannot name the job's nodes, before any search.
-    pub(crate) fn named(name: &str, job: &Job) -> Result<Option<Self>, Error> {
-        let launcher = choose("launcher", name, &LAUNCHERS)?;
-        let dimensions = if let Network::Torus(torus) = job.machine().network() { torus.dimensions().len() } else { 1 };
-        match launcher {
-            Some(Self::BlueGene) if dimensions != 5 => {
+    /// `None` for an empty name.
+    pub(crate) fn named(name: &str) -> Result<Option<Self>, Error> {
+        choose("launcher", name, &LAUNCHERS)
+    }
+
+    /// Fails if its file cannot name the machine's nodes.
+    pub(crate) fn check(self, machine: &Machine) -> Result<(), Error> {
+        let dimensions = machine.network().geometry().torus().map_or(1, |torus| torus.dimensions().len());
+        match self {
+            Self::BlueGene if dimensions != 5 => {
                 Err(invalid("a Blue Gene/Q map file needs a torus of five dimensions"))
             }
-            Some(Self::Fujitsu) if dimensions > 3 => {
+            Self::Fujitsu if dimensions > 3 => {
                 Err(invalid("a vcoordfile has at most three dimensions, and the torus has more"))
             }
-            _ => Ok(launcher),
+            _ => Ok(()),
         }
     }
 
@@ -61,9 +64,9 @@ impl Launcher {
 
     /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where there is no torus.
     pub(crate) fn files_for(job: &Job, at: &[Location]) -> impl Iterator<Item = String> {
-        let is_torus = matches!(job.machine().network(), Network::Torus(_));
-        let fitting = LAUNCHERS.into_iter().filter(move |&(name, own)| {
-            Self::named(name, job).is_ok() && (is_torus || own != Self::Fujitsu) && own.refusal(job, at).is_none()
+        let is_torus = job.machine().network().geometry().torus().is_some();
+        let fitting = LAUNCHERS.into_iter().filter(move |&(_, own)| {
+            own.check(job.machine()).is_ok() && (is_torus || own != Self::Fujitsu) && own.refusal(job, at).is_none()
         });
         fitting.flat_map(|(name, launcher)| {
             let parts: &[&str] = match launcher {
@@ -78,28 +81,19 @@ impl Launcher {
     /// The files for a reply that has its hosts and cores, and any warnings about them.
     pub(crate) fn files(
         self,
-        on: &JobOn,
-        shares: &Shares,
+        resolved: &ResolvedJob,
         at: &[Location],
         reply: &v1::Placement,
     ) -> Result<(Vec<v1::LaunchFile>, Vec<String>), Error> {
-        let ((part, job), hosts) = (on, &reply.hosts);
-        let (slots, cpus) =
-            (|| Slots::new(hosts, &reply.cores), || at.iter().map(|&at| shares.cpus(on, at)).collect::<Vec<_>>());
+        let hosts = &reply.hosts;
+        let slots = || Slots::new(hosts, &reply.cores);
+        let cpus = || at.iter().map(|&at| resolved.cpus(at)).collect::<Vec<_>>();
         let mut warnings = Vec::new();
-        if matches!(self, Self::Slurm | Self::Hydra) && at.iter().any(|at| shares.is_guess(*part, at.node)) {
+        if matches!(self, Self::Slurm | Self::Hydra) && at.iter().any(|at| resolved.guesses_cpus(at.node)) {
             warnings.push("the machine gives no OS numbers, so CPUs are taken to be numbered core by core; a node's hwloc XML would say".into());
         }
         let files = match self {
-            Self::Rankfile { confined } => {
-                let cores = |&at: &Location| {
-                    let usable = job.usable_cores(at.node);
-                    let number =
-                        |core| if confined { usable.partition_point(|&other| other < core) as u32 } else { core.0 };
-                    job.cores_at(at).iter().copied().map(number).collect()
-                };
-                vec![("rankfile", rankfile::write(hosts.iter().zip(at.iter().map(cores))))]
-            }
+            Self::Rankfile { confined } => vec![("rankfile", write_rankfile(resolved, at, hosts, confined))],
             Self::Slurm => vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))],
             Self::Hydra => {
                 let slots = slots();
@@ -122,9 +116,9 @@ impl Launcher {
                 });
                 vec![("MPICH_RANK_ORDER", slots.rank_order())]
             }
-            Self::BlueGene => vec![("map", launchers::bgq_map(&coordinates(job, at), &slots().places()))],
+            Self::BlueGene => vec![("map", launchers::bgq_map(&coordinates(resolved, at), &slots().places()))],
             Self::Fujitsu => {
-                let coordinates = coordinates(job, at);
+                let coordinates = coordinates(resolved, at);
                 let extent = |d: usize| coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string();
                 let shape: Vec<String> = (0..coordinates[0].len()).map(extent).collect();
                 warnings.push(format!(
@@ -139,10 +133,31 @@ impl Launcher {
     }
 }
 
+fn write_rankfile(resolved: &ResolvedJob, at: &[Location], hosts: &[String], confined: bool) -> String {
+    let job = &resolved.job;
+    let by_thread = matches!(resolved.spec.cluster, JobCluster::ByThread(_));
+    let among_usable = |node: NodeId, core| job.usable_cores(node).partition_point(|&other| other < core) as u32;
+    let cores = |&at: &Location| {
+        let number = |&core: &CoreId| if confined { among_usable(at.node, core) } else { core.0 };
+        job.cores_at(at).iter().map(number).collect()
+    };
+    // Unless a comment says otherwise, `score` counts the cores that are not reserved, or those of the allocation.
+    let numbering = if confined {
+        let holds_part = |node| {
+            let inside = job.machine().node(node);
+            job.usable_cores(node).len() + inside.reserved().len() < inside.core_count() as usize
+        };
+        at.iter().any(|at| holds_part(at.node)).then_some(Numbering::HeldCores)
+    } else {
+        at.iter().any(|at| among_usable(at.node, at.core) != at.core.0).then_some(Numbering::WholeNode)
+    };
+    rankfile::write(hosts.iter().zip(at.iter().map(cores)), Notes { numbering, by_thread })
+}
+
 /// Within the box round the allocation on a torus, and otherwise the node's place in the allocation.
-fn coordinates(job: &Job, at: &[Location]) -> Vec<Vec<u32>> {
-    let allocation = job.allocation();
-    let Network::Torus(torus) = job.machine().network() else {
+fn coordinates(resolved: &ResolvedJob, at: &[Location]) -> Vec<Vec<u32>> {
+    let allocation = &resolved.held_nodes;
+    let Some(torus) = resolved.job.machine().network().geometry().torus() else {
         return at.iter().map(|at| Vec::from_iter(allocation.position(at.node).map(|place| place as u32))).collect();
     };
     let nodes: Vec<NodeId> = if allocation.is_whole() { vec![NodeId(0)] } else { allocation.nodes().collect() };

@@ -3,16 +3,15 @@
 //! Wire types become validated types here and nowhere else. The daemon and the command's `--machine-file` mode both
 //! call these functions, so they give the same answers.
 
-mod allocation;
 mod backup_file;
 mod choice;
 mod duration;
-mod given;
+mod job;
 mod json;
 mod launch;
 mod machine;
+mod memory_estimates;
 pub mod names;
-mod needs;
 pub mod network;
 mod pattern;
 mod picture;
@@ -32,15 +31,15 @@ pub use json::{from_json, reword_json_error};
 pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, host_page, read_included};
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
-pub use placement_file::{read_placement, write_tsv};
+pub use placement_file::{PlacementFile, ScotchMapping, read_placement, write_tsv};
 pub use rankwise_formats::slurm::job as slurm_job;
 pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
 pub use rankwise_placement::{Budget, Control, Lease, Shortage, Traffic, on_threads, set_threads};
-pub use rankwise_topology::{Cluster, cpu_list, hostlist, quoted};
+pub use rankwise_topology::{Cluster, counted, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;
 pub use settings::read_settings;
 pub use traffic::{
-    Profile, describe_traffic, job_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
+    JobTraffic, Profile, describe_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
     write_traffic,
 };
 
@@ -50,17 +49,15 @@ pub enum Error {
     /// The request is at fault; the text is for its author.
     #[error("{0}")]
     Invalid(String),
+    /// The request is sound, but its nodes cannot hold the job.
+    #[error("{0}")]
+    DoesNotFit(String),
     #[error("the work was cancelled")]
     Cancelled,
     #[error("{0}")]
     Internal(String),
     #[error(transparent)]
     Memory(#[from] Shortage),
-}
-
-/// Such as "1 node" or "2 nodes".
-pub fn counted(number: usize, what: &str) -> String {
-    format!("{number} {what}{}", if number == 1 { "" } else { "s" })
 }
 
 fn invalid(cause: impl ToString) -> Error {
@@ -83,7 +80,7 @@ impl From<rankwise_placement::Error> for Error {
     fn from(error: rankwise_placement::Error) -> Self {
         match error {
             rankwise_placement::Error::Invalid(cause) => Self::Invalid(cause),
-            rankwise_placement::Error::NoIsland { .. } => invalid(error),
+            rankwise_placement::Error::DoesNotFit(cause) => Self::DoesNotFit(cause),
             rankwise_placement::Error::Cancelled => Self::Cancelled,
             rankwise_placement::Error::Memory(shortage) => Self::Memory(shortage),
             rankwise_placement::Error::Threads(_) => Self::Internal(error.to_string()),

@@ -1,13 +1,12 @@
 //! What is shown and downloaded of a placement after the fact.
 
-use rankwise_placement::{Hybrid, Placement, TrafficBuilder, flows};
+use rankwise_placement::{GivenPlacement, NodeChoice, Placement, ResolvedJob, TrafficBuilder, flows};
 use rankwise_proto::v1;
 
-use crate::allocation::{JobOn, Shares};
-use crate::given::Given;
+use crate::job::{JobFields, JobRequest, free_nodes};
 use crate::launch::Launcher;
 use crate::network::{USUALLY_LISTED, loads_of};
-use crate::{Cluster, Control, Error, Traffic, invalid, needs, write_tsv};
+use crate::{Cluster, Control, Error, Traffic, invalid, memory_estimates, write_tsv};
 
 const MOST_GROUPS: usize = 128;
 const MOST_OUTLINED: usize = 64;
@@ -25,32 +24,27 @@ impl Placed<'_> {
         self,
         traffic: &Traffic,
         control: &Control,
-        work: impl FnOnce(&JobOn, &Shares, &Placement) -> Result<T, Error>,
+        work: impl FnOnce(&ResolvedJob, &Placement) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        needs::scoring(traffic, control)?;
-        let Self { request, reply, .. } = self;
-        needs::hosts(request.nodes.as_deref(), &request.allocation, control)?;
-        let threads = request.by_thread.then(|| self.cluster.by_thread()).transpose()?;
-        let cluster = threads.as_ref().unwrap_or(self.cluster);
-        let (shares, selected) = (Shares::new(cluster, &request.allocation)?, reply.selection.as_ref());
-        let mut nodes = shares
-            .nodes(selected.map(|selection| &selection.hostlist).or(request.nodes.as_ref()).map(String::as_str))?;
-        if let Some(selection) = selected {
-            let chosen = Shares::new(cluster, &[])?.nodes(Some(&selection.hostlist))?;
-            nodes.retain(|part, _| chosen.contains_key(part));
-            nodes.iter_mut().for_each(|(part, nodes)| nodes.retain(|node| chosen[part].contains(node)));
+        memory_estimates::scoring(traffic, control)?;
+        let Self { cluster, request, reply } = self;
+        // The reply has what was decided, so nothing is selected again.
+        let cores_per_rank = Some(reply.cores_per_rank);
+        let fields = JobFields { select: None, cores_per_rank, cpus_per_rank: None, ..request.job() };
+        let selected = reply.selection.as_ref().map(|selection| selection.hostlist.as_str());
+        let mut spec = JobFields { nodes: selected.or(fields.nodes), ..fields }.to_spec(cluster, control)?;
+        if selected.is_some() {
+            spec.nodes = NodeChoice::Listed(free_nodes(&spec.cluster, &spec.shares, selected, None, control)?);
         }
-        let hybrid = Hybrid { ranks_per_node: reply.ranks_per_node, cores_per_rank: reply.cores_per_rank };
-        let given =
-            Given { nodes: None, allocation: &[], hybrid, hosts: &reply.hosts, cores: &reply.cores, confined: false };
-        let (on, placement) = given.check_among(cluster, traffic, nodes)?;
-        work(&on, &shares, &placement)
+        let given = GivenPlacement { hosts: &reply.hosts, cores: &reply.cores, confined: false };
+        let (resolved, placement) = spec.resolve_placed(traffic, &given, control)?;
+        work(&resolved, &placement)
     }
 
     pub fn picture(self, traffic: &Traffic, control: &Control) -> Result<v1::TrafficPicture, Error> {
-        self.with_job(traffic, control, |(_, job), _, placement| {
+        self.with_job(traffic, control, |ResolvedJob { job, .. }, placement| {
             let (groups, default) = ((traffic.rank_count() as usize).min(MOST_GROUPS), job.default_order());
-            let links = needs::routing(job.machine(), traffic, control).and_then(|()| {
+            let links = memory_estimates::routing(job.machine(), traffic, control).and_then(|()| {
                 loads_of(job.machine(), &[flows(job, placement), flows(job, &default)], USUALLY_LISTED, control)
             });
             Ok(v1::TrafficPicture {
@@ -77,9 +71,10 @@ impl Placed<'_> {
         }
         // No file depends on the traffic.
         let silent = TrafficBuilder::new(true).build(self.reply.hosts.len() as u32)?;
-        self.with_job(&silent, control, |on, shares, placement| {
-            let launcher = Launcher::named(format, &on.1)?.expect("the format is not empty");
-            let (files, _) = launcher.files(on, shares, placement.locations(), self.reply)?;
+        let launcher = Launcher::named(format)?.expect("the format is not empty");
+        self.with_job(&silent, control, |resolved, placement| {
+            launcher.check(resolved.job.machine())?;
+            let (files, _) = launcher.files(resolved, placement.locations(), self.reply)?;
             let wanted = files.into_iter().find(|file| part.is_empty() || file.name == part);
             wanted.map(|file| file.content.into()).ok_or_else(no_part)
         })

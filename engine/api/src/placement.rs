@@ -1,18 +1,21 @@
+//! Placing and scoring.
+
 use std::time::Duration;
 
 use rankwise_placement::{
-    Algorithm, Construction, Effort, Hybrid, Job, NodeOrder, Objective, Options, Outcome, Reach, Score,
+    Algorithm, Construction, Effort, Job, NodeOrder, Objective, Options, Outcome, ResolvedJob, Score,
 };
 use rankwise_proto::v1;
-use rankwise_topology::{Threads, cpu_list};
+use rankwise_topology::{Links, Reach, cpu_list};
 use rayon::prelude::*;
 
-use crate::allocation::{self, JobOn, Nodes, Shares};
 use crate::choice::choose;
-use crate::given::given;
+use crate::job::{FILLS, JobRequest, PlacedRequest};
 use crate::launch::Launcher;
-use crate::selection::select_for;
-use crate::{Cluster, Control, Error, Traffic, invalid, needs};
+use crate::{Cluster, Control, Error, JobTraffic, Traffic, invalid, memory_estimates, selection};
+
+/// Ranks for each parallel task that writes their hosts or CPUs.
+const RANKS_PER_TASK: usize = 4096;
 
 const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
@@ -24,7 +27,7 @@ const DISTRIBUTIONS: [(&str, Option<NodeOrder>); 3] =
 /// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
     cluster: &Cluster,
-    traffic: &Traffic,
+    traffic: &mut JobTraffic,
     request: &v1::PlaceRequest,
     control: &Control,
 ) -> Result<v1::Placement, Error> {
@@ -35,23 +38,38 @@ pub fn place(
         seed: request.seed,
     };
     let blocks = choose("distribution", &request.distribution, &DISTRIBUTIONS)?.flatten();
+    let launcher = Launcher::named(&request.launcher)?;
     start_time_limit(request.time_limit_seconds, control)?;
-    needs::placing(traffic, control)?;
-    needs::hosts(request.nodes.as_deref(), &request.allocation, control)?;
-    if request.select.is_some() {
-        needs::selecting(cluster, control)?;
+    let spec = request.job().to_spec(cluster, control)?;
+    // Only a cluster of tori has several parts, and those are checked once the job's is known.
+    if let [only] = cluster.parts() {
+        launcher.map_or(Ok(()), |launcher| launcher.check(only))?;
+        if options.objective == Objective::Congestion {
+            Links::bounded(only.network())?;
+        }
     }
-    let threads = request.by_thread.then(|| cluster.by_thread()).transpose()?;
-    let cluster = threads.as_ref().unwrap_or(cluster);
-    let held = Shares::new(cluster, &request.allocation)?;
-    let Prepared { on, bound_elsewhere, selection, cores_per_rank } =
-        prepare(cluster, traffic, &held, request, control)?;
-    let (job, machine) = (&on.1, on.1.machine());
-    let launcher = Launcher::named(&request.launcher, job)?;
+
+    let traffic = &*traffic.build(control)?;
+    memory_estimates::placing(traffic, control)?;
+    let resolved = spec.resolve(traffic, control)?;
+    let machine = resolved.job.machine();
+    launcher.map_or(Ok(()), |launcher| launcher.check(machine))?;
     if options.objective == Objective::Congestion {
-        needs::routing(machine, traffic, control)?;
+        memory_estimates::routing(machine, traffic, control)?;
     }
-    let (outcome, compromise) = place_for(launcher, job, blocks, options, control)?;
+    let (outcome, compromise) = place_for(launcher, &resolved.job, blocks, options, control)?;
+
+    let mut reply = v1::Placement { by_thread: request.by_thread, ..to_wire(&resolved, &outcome, traffic) };
+    reply.warnings.extend(compromise);
+    if let Some(launcher) = launcher {
+        let (files, warnings) = launcher.files(&resolved, outcome.placement.locations(), &reply)?;
+        reply.files = files;
+        reply.warnings.extend(warnings);
+    }
+    Ok(reply)
+}
+
+fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::Placement {
     let algorithm = match outcome.construction {
         Construction::DefaultOrder => "default-order",
         Construction::TreeMatch => "treematch",
@@ -59,24 +77,28 @@ pub fn place(
         Construction::Lattice => "lattice",
         Construction::Multilevel => "multilevel",
     };
-    let (locations, score) = (outcome.placement.locations(), &outcome.score);
-    // Bounds that are summed in different orders may round apart.
-    let lower_elsewhere = bound_elsewhere.filter(|bound| bound * (1.0 + 1e-12) < score.lower_bound);
-    let is_plain = held.is_empty()
-        && cluster.node_types().iter().all(|node| *node.threads() == Threads::Each(1) && node.reserved().is_empty());
-    let cpus = || locations.par_iter().with_min_len(4096).map(|&at| cpu_list::write(&held.cpus(&on, at))).collect();
-    let mut reply = v1::Placement {
-        hosts: locations.par_iter().with_min_len(4096).map(|location| machine.host_name(location.node)).collect(),
+    let machine = resolved.job.machine();
+    let spec = resolved.spec;
+    let score = &outcome.score;
+    let locations = outcome.placement.locations();
+    let in_parallel = || locations.par_iter().with_min_len(RANKS_PER_TASK);
+    let cpus = || in_parallel().map(|&at| cpu_list::write(&resolved.cpus(at))).collect();
+    let selection = resolved.selection.as_ref().map(|selection| selection::to_wire(machine, selection));
+    let of_selection = selection.iter().flat_map(|selection| &selection.warnings);
+    let (fill, _) = FILLS.into_iter().find(|&(_, fill)| fill == spec.fill).expect("each fill has a name");
+    v1::Placement {
+        hosts: in_parallel().map(|location| machine.host_name(location.node)).collect(),
         cores: locations.iter().map(|location| location.core.0).collect(),
-        cpus: if is_plain { Vec::new() } else { cpus() },
-        cores_per_rank,
-        ranks_per_node: request.ranks_per_node,
+        cpus: if resolved.has_plain_cpus() { Vec::new() } else { cpus() },
+        cores_per_rank: resolved.job.width() as u32,
+        ranks_per_node: spec.ranks_per_node,
+        fill: fill.into(),
         node_count: outcome.placement.node_count() as u32,
         cost: score.cost,
         default_cost: score.default_cost,
-        lower_bound: lower_elsewhere.unwrap_or(score.lower_bound),
+        lower_bound: score.lower_bound,
         algorithm: algorithm.into(),
-        optimal: score.optimal && lower_elsewhere.is_none(),
+        optimal: score.optimal,
         time_limit_reached: outcome.cut_short,
         congestion: outcome.congestion.map(|loads| v1::Congestion {
             bytes: loads.bytes,
@@ -85,22 +107,10 @@ pub fn place(
         }),
         total_bytes: traffic.total_bytes(),
         shares: shares(score, traffic),
-        warnings: held
-            .warnings
-            .iter()
-            .chain(selection.iter().flat_map(|selected| &selected.warnings))
-            .chain(&compromise)
-            .cloned()
-            .collect(),
+        warnings: spec.shares.warning().into_iter().chain(of_selection).cloned().collect(),
         selection,
         ..Default::default()
-    };
-    if let Some(launcher) = launcher {
-        let (files, warnings) = launcher.files(&on, &held, locations, &reply)?;
-        reply.files = files;
-        reply.warnings.extend(warnings);
     }
-    Ok(reply)
 }
 
 /// The best placement that the launcher can start, with a warning if that is not the one that was asked for.
@@ -134,50 +144,6 @@ fn place_for(
     Err(invalid(cause))
 }
 
-struct Prepared<'a> {
-    on: JobOn<'a>,
-    /// The least lower bound on any other island with room.
-    bound_elsewhere: Option<f64>,
-    selection: Option<v1::NodeSelection>,
-    cores_per_rank: u32,
-}
-
-fn prepare<'a>(
-    cluster: &'a Cluster,
-    traffic: &'a Traffic,
-    held: &Shares,
-    request: &v1::PlaceRequest,
-    control: &Control,
-) -> Result<Prepared<'a>, Error> {
-    let with_width = |cores_per_rank| {
-        let hybrid = Hybrid { ranks_per_node: request.ranks_per_node, cores_per_rank };
-        let (nodes, selection) = match (&request.select, request.nodes.as_deref()) {
-            (Some(_), Some(_)) => return Err(invalid("give `nodes` or `select`, not both")),
-            (Some(select), None) => select_for(cluster, held, (traffic.rank_count(), hybrid), select, control)
-                .map(|(nodes, selection)| (nodes, Some(selection)))?,
-            (None, nodes) => (held.nodes(nodes)?, None),
-        };
-        let (on, bound_elsewhere) = allocation::job(cluster, traffic, nodes, hybrid)?;
-        Ok(Prepared { on, bound_elsewhere, selection, cores_per_rank })
-    };
-    match (request.cores_per_rank, request.cpus_per_rank) {
-        (Some(_), Some(_)) => Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both")),
-        (cores, None) => with_width(cores.unwrap_or(1)),
-        (None, Some(cpus)) => with_width(cpus)
-            .or_else(|_| with_width(cpus.div_ceil(fewest_threads(cluster, &held.nodes(request.nodes.as_deref())?)))),
-    }
-}
-
-/// In a core of any of the nodes.
-fn fewest_threads(cluster: &Cluster, nodes: &Nodes) -> u32 {
-    let mut is_used = vec![false; cluster.node_types().len()];
-    for (&part, nodes) in nodes {
-        nodes.nodes().for_each(|node| is_used[cluster.parts()[part].type_of(node)] = true);
-    }
-    let used = cluster.node_types().iter().zip(is_used).filter(|(_, is_used)| *is_used);
-    used.map(|(node, _)| node.cpu_count() / node.core_count()).min().unwrap_or(1)
-}
-
 /// Starts the clock on a request's time limit, unless it runs already.
 pub fn start_time_limit(seconds: Option<f64>, control: &Control) -> Result<(), Error> {
     match seconds {
@@ -193,12 +159,15 @@ pub fn start_time_limit(seconds: Option<f64>, control: &Control) -> Result<(), E
 /// Measures a given placement. The arguments are as for [`place`].
 pub fn score(
     cluster: &Cluster,
-    traffic: &Traffic,
+    traffic: &mut JobTraffic,
     request: &v1::ScoreRequest,
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
-    let (job, placement) = given!(request).check(cluster, traffic, control)?;
-    let score = rankwise_placement::score(&job, &placement, control)?;
+    let spec = request.job().to_spec(cluster, control)?;
+    let traffic = &*traffic.build(control)?;
+    memory_estimates::scoring(traffic, control)?;
+    let (resolved, placement) = spec.resolve_placed(traffic, &request.placement(), control)?;
+    let score = rankwise_placement::score(&resolved.job, &placement, control)?;
     Ok(v1::PlacementScore {
         cost: score.cost,
         default_cost: score.default_cost,

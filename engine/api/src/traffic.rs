@@ -51,21 +51,36 @@ pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
     matrix_market::write(traffic, out)
 }
 
-/// A request's traffic, from the one source that it gives.
-pub fn job_traffic(
-    known: Option<Arc<Traffic>>,
-    inline: Option<v1::Traffic>,
-    pattern: &str,
-    control: &Control,
-) -> Result<Arc<Traffic>, Error> {
-    match (known, inline, pattern) {
-        (Some(known), None, "") => Ok(known),
-        (None, Some(inline), "") => {
-            control.claim(48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)))?;
-            traffic_from_wire(inline).map(Arc::new)
+/// A request's traffic. It is built only once the rest of the request has been checked, since that can take seconds.
+pub enum JobTraffic {
+    Built(Arc<Traffic>),
+    Inline(v1::Traffic),
+    Pattern(String),
+}
+
+impl JobTraffic {
+    /// From the one source that a request gives.
+    pub fn new(stored: Option<Arc<Traffic>>, inline: Option<v1::Traffic>, pattern: &str) -> Result<Self, Error> {
+        match (stored, inline, pattern) {
+            (Some(stored), None, "") => Ok(Self::Built(stored)),
+            (None, Some(inline), "") => Ok(Self::Inline(inline)),
+            (None, None, pattern) if !pattern.is_empty() => Ok(Self::Pattern(pattern.into())),
+            _ => Err(invalid("give exactly one of `traffic_name`, `traffic` and `pattern`")),
         }
-        (None, None, pattern) if !pattern.is_empty() => crate::pattern::traffic(pattern, control).map(Arc::new),
-        _ => Err(invalid("give exactly one of `traffic_name`, `traffic` and `pattern`")),
+    }
+
+    /// A later call gives the same traffic at once.
+    pub fn build(&mut self, control: &Control) -> Result<Arc<Traffic>, Error> {
+        let traffic = match self {
+            Self::Built(traffic) => Arc::clone(traffic),
+            Self::Inline(inline) => {
+                control.claim(48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)))?;
+                Arc::new(traffic_from_wire(std::mem::take(inline))?)
+            }
+            Self::Pattern(pattern) => Arc::new(crate::pattern::traffic(pattern, control)?),
+        };
+        *self = Self::Built(Arc::clone(&traffic));
+        Ok(traffic)
     }
 }
 

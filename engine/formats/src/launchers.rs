@@ -1,10 +1,11 @@
 //! The files that tell launchers other than Open MPI's where each rank goes. Every list here is by rank.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use rankwise_topology::{cpu_list, hostlist};
 
+use crate::Text;
 use crate::process_mapping::{self, MappingFault};
 
 /// Linux limits a word of a command to 128 KiB, so a longer list is written in Hydra's short form.
@@ -16,6 +17,31 @@ fn lines(lines: impl Iterator<Item = impl AsRef<str>>) -> String {
 
 fn joined(numbers: &[impl ToString], separator: &str) -> String {
     numbers.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+}
+
+/// What a file is, if it looks like one of those that this module writes and like no table of ranks, hosts and cores.
+pub fn recognise(text: &Text) -> Option<&'static str> {
+    let head: Vec<&[u8]> = text.head_lines().filter(|line| !line.is_empty()).collect();
+    let all = |test: &dyn Fn(&[u8]) -> bool| !head.is_empty() && head.iter().all(|line| test(line));
+    let has_only = |line: &[u8], others: &[u8]| line.iter().all(|byte| byte.is_ascii_digit() || others.contains(byte));
+    let is_one_word = |line: &[u8]| !line.iter().any(|byte| b" \t,;|".contains(byte));
+    // Hosts may have numbers for names. A table of them repeats some number, which a rank order never does.
+    let numbers: Vec<&[u8]> = head.iter().flat_map(|line| line.split(|&byte| byte == b',')).collect();
+    let could_be_table =
+        numbers.len() == 3 * head.len() && numbers.iter().collect::<HashSet<_>>().len() < numbers.len();
+    if all(&|line| line.starts_with(b"(")) {
+        Some("a Fujitsu vcoordfile")
+    } else if all(&|line| line.windows(9).any(|word| word == b" binding=")) {
+        Some("a Hydra machine file")
+    } else if all(&|line| has_only(line, b" ") && line.split(|&byte| byte == b' ').count() == 6) {
+        Some("a Blue Gene/Q map file")
+    } else if all(&|line| has_only(line, b",-")) && !could_be_table {
+        Some("a Cray rank order, a Hydra rank map or a list of CPUs")
+    } else if all(&is_one_word) {
+        Some("a list of hosts")
+    } else {
+        None
+    }
 }
 
 /// For `SLURM_HOSTFILE`, and for Open MPI's sequential mapper. Neither takes brackets.

@@ -18,6 +18,7 @@ pub mod rankfile;
 mod rows;
 pub mod rules;
 pub mod scotch_graph;
+pub mod scotch_mapping;
 pub mod scotch_target;
 pub mod slurm;
 mod text;

@@ -32,7 +32,7 @@ fn table(file: &[u8]) -> Result<Bindings, Error> {
 }
 
 fn ranks(file: &[u8]) -> Result<Bindings, Error> {
-    rankfile::read(Text::open(file)?)
+    Ok(rankfile::read(Text::open(file)?)?.0)
 }
 
 fn gzip(content: &[u8]) -> Vec<u8> {

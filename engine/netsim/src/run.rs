@@ -38,7 +38,7 @@ impl Simulation {
     }
 
     pub fn torus(network: &Network) -> Result<&Torus, Error> {
-        let Network::Torus(torus) = network else {
+        let Some(torus) = network.geometry().torus() else {
             return Err(invalid("the machine is a tree, and packets are simulated only on a torus or mesh"));
         };
         Ok(torus)

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::score::Tally;
 use crate::{Construction, Control, Effort, Error, Job, Objective, Options, Outcome, Placement};
-use crate::{Rank, Traffic, TrafficBuilder, place, score};
+use crate::{Rank, place, score};
 
 /// Which nodes the blocks may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,15 +83,15 @@ fn on_nodes(
         blocks.iter().cloned().partition(|block| block.ranks.len() == size);
 
     let mut nodes = job.allocation.clone();
-    if !fixed.is_empty() || job.least_room() < size {
+    if !fixed.is_empty() || job.min_capacity() < size {
         let is_taken = |node| fixed.binary_search_by_key(&node, |block| block.node).is_ok();
-        nodes.retain(|node| job.room(node) >= size && !is_taken(node));
+        nodes.retain(|node| job.capacity(node) >= size && !is_taken(node));
     }
     let mut block_of = vec![None; job.ranks()];
     for (number, block) in movable.iter().enumerate() {
         block_of[block.ranks.clone()].fill(Some(Rank(number as u32)));
     }
-    let traffic = regrouped(job.traffic, 0..job.ranks(), movable.len(), |rank| block_of[rank])?;
+    let traffic = job.traffic.regrouped(0..job.ranks(), movable.len(), |rank| block_of[rank])?;
     let outcome = place(&job.with_one_rank_per_node(&traffic, nodes)?, options, control)?;
 
     for (block, location) in movable.iter_mut().zip(outcome.placement.locations()) {
@@ -114,36 +114,18 @@ fn on_cores(
     let place_block = |Block { node, ranks }: &Block| -> Result<(Vec<Location>, Construction), Error> {
         let are_cores_equally_near = job.machine.node(*node).levels().len() < 2;
         if are_cores_equally_near || control.should_stop() {
-            return Ok((job.slots(std::iter::once(*node)).take(ranks.len()).collect(), Construction::DefaultOrder));
+            return Ok((
+                job.default_slots(std::iter::once(*node)).take(ranks.len()).collect(),
+                Construction::DefaultOrder,
+            ));
         }
         let within = |rank: usize| ranks.contains(&rank).then(|| Rank((rank - ranks.start) as u32));
-        let traffic = regrouped(job.traffic, ranks.clone(), ranks.len(), within)?;
-        let outcome = place(&job.on_one_node(&traffic, *node)?, options, control)?;
+        let traffic = job.traffic.regrouped(ranks.clone(), ranks.len(), within)?;
+        let outcome = place(&job.on_one_node(&traffic, *node, job.capacity(*node))?, options, control)?;
         Ok((outcome.placement.0, outcome.construction))
     };
     let placed: Vec<_> = blocks.par_iter().map(place_block).collect::<Result<_, _>>()?;
     let searched = placed.iter().map(|block| block.1).find(|&own| own != Construction::DefaultOrder);
     let locations = placed.into_iter().flat_map(|block| block.0).collect();
     Ok((Placement(locations), searched.unwrap_or(Construction::DefaultOrder)))
-}
-
-/// The traffic of `ranks` between `groups` new ranks. A rank with no group is left out.
-fn regrouped(
-    traffic: &Traffic,
-    ranks: Range<usize>,
-    groups: usize,
-    group_of: impl Fn(usize) -> Option<Rank>,
-) -> Result<Traffic, Error> {
-    let mut builder = TrafficBuilder::new(true);
-    for rank in ranks {
-        let Some(group) = group_of(rank) else { continue };
-        let (partners, exchanged) = traffic.row(rank);
-        for (&partner, &bytes) in partners.iter().zip(exchanged).take_while(|(partner, _)| (**partner as usize) < rank)
-        {
-            if let Some(other) = group_of(partner as usize) {
-                builder.add(group, other, bytes / 2.0)?;
-            }
-        }
-    }
-    builder.build(groups as u32)
 }

@@ -1,22 +1,38 @@
 //! What each effort spends. Budgets are counts and steps, never time, so no result depends on the computer's load.
+//!
+//! The figures here were tuned on the jobs of `bench/run peers`, for the least cost within each effort's CPU time.
 
-use rankwise_topology::Network;
+use rankwise_topology::Geometry;
 
 use crate::Job;
-use crate::bisect::Care;
+use crate::bisect::BisectionEffort;
 
-/// Annealing steps per unit of a job's size at the default effort.
-const STEPS: f64 = 32_000.0;
-/// Smaller jobs get the budget of this size, which is still over in an instant.
-const SMALL: f64 = 1_100.0;
+/// Annealing steps for each unit of a job's size at the default effort, which then takes about three times Scotch's time.
+const STEPS_PER_UNIT: f64 = 32_000.0;
+/// A job's size is its ranks, and one more for so many communicating pairs. Dense jobs would otherwise get too few sweeps.
+const PAIRS_PER_UNIT: f64 = 50.0;
+/// Smaller jobs get the budget of this size, which is still over in a few hundredths of a second.
+const MIN_SIZE: f64 = 1_100.0;
+/// Beyond this size the budget grows with the square root only, so that a million ranks take minutes and not hours.
+const LINEAR_UP_TO: f64 = 30_000.0;
 /// Below this size a job gains more from fresh starts than from long annealing.
 const RESTARTS_BELOW: f64 = 700.0;
-/// Beyond this size the budget grows with the square root only.
-const LARGE: f64 = 30_000.0;
+/// The most pairs of fresh starts. Each pair has one mild and one hot start.
+const MAX_START_PAIRS: f64 = 8.0;
 
-const QUICK: Care = Care { runs: 1, seeds: 2, patience: 16, passes: 1 };
-const CAREFUL: Care = Care { runs: 2, seeds: 4, patience: 50, passes: 3 };
-const THOROUGH: Care = Care { runs: 4, seeds: 6, patience: 100, passes: 4 };
+/// The fast effort has this share of the default one's steps, which keeps it under Scotch's time.
+const FAST_SHARE: f64 = 1.0 / 32.0;
+/// The best effort has these multiples of the default one's steps, for about twenty times its CPU time.
+const BEST_MULTIPLE_ON_TREE: f64 = 24.0;
+const BEST_MULTIPLE_ON_TORUS: f64 = 22.0;
+/// The share of the steps that divides each node among its sockets. Little of the cost lies inside nodes.
+const IN_NODE_SHARE: f64 = 0.015;
+/// The share of the steps that places a lattice's blocks, which are far fewer than the ranks.
+const BLOCK_SHARE: f64 = 0.2;
+
+const QUICK: BisectionEffort = BisectionEffort { runs: 1, initial_cuts: 2, max_idle_moves: 16, passes: 1 };
+const CAREFUL: BisectionEffort = BisectionEffort { runs: 2, initial_cuts: 4, max_idle_moves: 50, passes: 3 };
+const THOROUGH: BisectionEffort = BisectionEffort { runs: 4, initial_cuts: 6, max_idle_moves: 100, passes: 4 };
 
 /// How much to search.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,115 +43,196 @@ pub enum Effort {
     Best,
 }
 
-/// What a lattice has given the search to go on.
+/// How good a placement the lattice mapper has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lead {
+pub(crate) enum LatticeFit {
     None,
     /// A start that is at least as good as a quick construction.
-    Start,
+    GoodStart,
     /// A placement that a short search is unlikely to beat.
-    Settled,
+    NearOptimal,
 }
 
 /// One search, from constructions to a finished placement.
 pub(crate) struct Plan {
-    pub(crate) care: Care,
-    /// Independent partitions of each branch of a tree.
-    pub(crate) tries: usize,
-    /// Annealing steps per rank for each partition of a branch of the network, and of a node.
-    pub(crate) split_steps: f64,
-    pub(crate) inner_steps: f64,
-    /// Independent constructions, and the annealing steps that each gets.
+    pub(crate) bisection: BisectionEffort,
+    /// Independent partitions of each subtree.
+    pub(crate) partitions: usize,
+    /// Annealing steps per rank for each partition of a subtree of the network.
+    pub(crate) partition_steps: f64,
+    /// The same for the partition of a node.
+    pub(crate) in_node_steps: f64,
+    /// Independent constructions.
     pub(crate) chains: usize,
+    /// Annealing steps for each construction.
     pub(crate) chain_steps: f64,
-    /// Independent further annealings of the best of them, and the steps of each.
+    /// Independent further annealings of the best construction.
     pub(crate) finals: usize,
     pub(crate) final_steps: f64,
-    /// For each attempt at placing a lattice's blocks.
+    /// Annealing steps for each attempt at placing a lattice's blocks.
     pub(crate) block_steps: f64,
+    /// Rounds of pair swaps on the exact distances, at the end.
     pub(crate) swap_rounds: usize,
 }
 
-/// How often a phase of a search runs, and the share of the budget that all its runs get together.
+/// One phase of a search.
 #[derive(Clone, Copy)]
-struct Phase(usize, f64);
+struct Phase {
+    runs: usize,
+    /// The share of the search's steps that all the runs get together.
+    share: f64,
+}
 
 impl Phase {
-    const SKIP: Self = Self(0, 0.0);
-    const ONCE: Self = Self(1, 0.0);
+    const SKIPPED: Self = Self { runs: 0, share: 0.0 };
+    const WITHOUT_ANNEALING: Self = Self { runs: 1, share: 0.0 };
 
-    fn each(self, steps: f64) -> f64 {
-        steps * self.1 / self.0.max(1) as f64
+    fn steps_per_run(self, steps: f64) -> f64 {
+        steps * self.share / self.runs.max(1) as f64
     }
+}
+
+/// How one search divides its steps.
+#[derive(Clone, Copy)]
+struct Strategy {
+    steps: f64,
+    bisection: BisectionEffort,
+    /// Its share is spent at each level of a tree.
+    partitions: Phase,
+    chains: Phase,
+    finals: Phase,
+}
+
+/// The searches of the three efforts. The fast effort has none if the lattice leaves it nothing to find.
+struct Strategies {
+    fast: Option<Strategy>,
+    default: Strategy,
+    best: Strategy,
 }
 
 impl Plan {
     /// The searches to run in turn. Each effort starts with those of the one below, so it never does worse, has an
     /// answer early, and can stop there if that meets the bound.
-    pub(crate) fn for_effort(job: &Job, effort: Effort, lead: Lead) -> Vec<Self> {
-        let size = job.ranks() as f64 + job.traffic.pair_count() as f64 / 50.0;
-        let steps = STEPS * size.min((size * LARGE).sqrt());
-        let (brief, usual) = (steps.max(STEPS * SMALL / 2.0) / 32.0, steps.max(STEPS * SMALL));
-        let tree = !matches!(job.machine.network(), Network::Torus(_));
-        let starts = 2 * (RESTARTS_BELOW / size).clamp(1.0, 8.0) as usize;
-        let plan = |steps, care, splits, chains, finals| Self::new(job, steps, care, [splits, chains, finals]);
-
-        let fast = match (lead, tree) {
-            (Lead::Settled, _) => None,
-            (Lead::Start, _) => Some(plan(brief, QUICK, Phase::ONCE, Phase::SKIP, Phase::SKIP)),
-            (Lead::None, true) => Some(plan(brief, QUICK, Phase(1, 0.3), Phase::ONCE, Phase::SKIP)),
-            (Lead::None, false) => {
-                Some(plan(brief, Care { seeds: 1, ..QUICK }, Phase::ONCE, Phase(1, 0.7), Phase::SKIP))
-            }
-        };
-        let default = match (lead, tree) {
-            (Lead::Settled, _) => plan(brief, CAREFUL, Phase::ONCE, Phase::SKIP, Phase(1, 0.6)),
-            (_, true) => plan(usual, CAREFUL, Phase(starts, 0.28), Phase(1, 0.16), Phase::SKIP),
-            (Lead::Start, false) => plan(usual, QUICK, Phase::ONCE, Phase(2, 0.12), Phase(1, 0.35)),
-            (Lead::None, false) => {
-                plan(usual, CAREFUL, Phase::ONCE, Phase(starts, 0.25), Phase(starts.div_ceil(8), 0.7))
-            }
-        };
-        let best = match tree {
-            true => plan(24.0 * usual, THOROUGH, Phase(starts + 4, 0.25), Phase(2, 0.15), Phase(1, 0.1)),
-            false => plan(22.0 * usual, THOROUGH, Phase::ONCE, Phase(2 * starts, 0.3), Phase(starts / 2, 0.7)),
-        };
-        let ladder = [(Effort::Fast, fast), (Effort::Default, Some(default)), (Effort::Best, Some(best))];
-        ladder.into_iter().filter(|(rung, _)| *rung <= effort).filter_map(|(_, plan)| plan).collect()
+    pub(crate) fn for_effort(job: &Job, effort: Effort, fit: LatticeFit) -> Vec<Self> {
+        let Strategies { fast, default, best } = Strategies::new(job, fit);
+        let mut strategies = Vec::from_iter(fast);
+        if effort >= Effort::Default {
+            strategies.push(default);
+        }
+        if effort == Effort::Best {
+            strategies.push(best);
+        }
+        strategies.into_iter().map(|strategy| Self::new(job, strategy)).collect()
     }
 
-    /// The share for `splits` is spent at each level of a tree.
-    fn new(job: &Job, steps: f64, care: Care, [splits, chains, finals]: [Phase; 3]) -> Self {
+    fn new(job: &Job, Strategy { steps, bisection, partitions, chains, finals }: Strategy) -> Self {
         let ranks = job.ranks() as f64;
         Self {
-            care,
-            tries: splits.0,
-            split_steps: splits.each(steps) / (ranks * chains.0.max(1) as f64),
-            inner_steps: 0.015 * steps / ranks,
-            chains: chains.0,
-            chain_steps: chains.each(steps),
-            finals: finals.0,
-            final_steps: finals.each(steps),
-            block_steps: Phase(chains.0, 0.2).each(steps),
+            bisection,
+            partitions: partitions.runs,
+            partition_steps: partitions.steps_per_run(steps) / (ranks * chains.runs.max(1) as f64),
+            in_node_steps: IN_NODE_SHARE * steps / ranks,
+            chains: chains.runs,
+            chain_steps: chains.steps_per_run(steps),
+            finals: finals.runs,
+            final_steps: finals.steps_per_run(steps),
+            block_steps: Phase { runs: chains.runs, share: BLOCK_SHARE }.steps_per_run(steps),
             // A quick search skips the last swaps, which cost more than they find there.
-            swap_rounds: if care.runs > 1 { care.runs } else { 0 },
+            swap_rounds: if bisection.runs > 1 { bisection.runs } else { 0 },
         }
     }
 
-    /// Roughly, to measure progress against.
+    /// Roughly the steps of the whole search, to measure progress against.
     pub(crate) fn total_steps(&self, job: &Job) -> f64 {
-        let (ranks, halvings) = (job.ranks() as f64, (job.nodes_needed() as f64).log2());
-        let levels = match job.machine.network() {
-            Network::Tree(tree) => {
-                (0..tree.levels().len()).filter(|&l| (tree.span(l) as usize) < job.nodes_needed()).count()
-            }
-            Network::Switches(graph) => graph.switch_counts().len(),
-            Network::Torus(_) => 0,
-        };
-        let cuts = halvings * self.care.steps(job.ranks(), 2 * job.traffic.pair_count());
-        let construction = self.tries as f64 * (cuts + levels as f64 * ranks * self.split_steps);
+        let ranks = job.ranks() as f64;
+        let halvings = (job.nodes_needed() as f64).log2();
+        let levels = job.machine.network().levels_spanned(job.nodes_needed());
+        let cuts = halvings * self.bisection.steps(job.ranks(), 2 * job.traffic.pair_count());
+        let construction = self.partitions as f64 * (cuts + levels as f64 * ranks * self.partition_steps);
         self.chains as f64 * (construction + self.chain_steps)
             + self.finals as f64 * self.final_steps
-            + ranks * self.inner_steps
+            + ranks * self.in_node_steps
+    }
+}
+
+impl Strategies {
+    fn new(job: &Job, fit: LatticeFit) -> Self {
+        let size = job.ranks() as f64 + job.traffic.pair_count() as f64 / PAIRS_PER_UNIT;
+        let steps_for_size = STEPS_PER_UNIT * size.min((size * LINEAR_UP_TO).sqrt());
+        let starts = 2 * (RESTARTS_BELOW / size).clamp(1.0, MAX_START_PAIRS) as usize;
+        let fast = Strategy {
+            steps: steps_for_size.max(STEPS_PER_UNIT * MIN_SIZE / 2.0) * FAST_SHARE,
+            bisection: QUICK,
+            partitions: Phase::WITHOUT_ANNEALING,
+            chains: Phase::SKIPPED,
+            finals: Phase::SKIPPED,
+        };
+        let default = Strategy { steps: steps_for_size.max(STEPS_PER_UNIT * MIN_SIZE), bisection: CAREFUL, ..fast };
+        let mut strategies = match job.machine.network().geometry() {
+            Geometry::Subtrees => Self::for_tree(fast, default, starts),
+            Geometry::Coordinates(_) => Self::for_torus(fast, default, starts, fit),
+        };
+        match fit {
+            LatticeFit::None => {}
+            LatticeFit::GoodStart => strategies.fast = Some(fast),
+            LatticeFit::NearOptimal => {
+                strategies.fast = None;
+                strategies.default = Strategy { bisection: CAREFUL, finals: Phase { runs: 1, share: 0.6 }, ..fast };
+            }
+        }
+        strategies
+    }
+
+    /// On a tree the partitions decide nearly all of the cost, so they get most of the steps.
+    fn for_tree(fast: Strategy, default: Strategy, starts: usize) -> Self {
+        Self {
+            fast: Some(Strategy {
+                partitions: Phase { runs: 1, share: 0.3 },
+                chains: Phase::WITHOUT_ANNEALING,
+                ..fast
+            }),
+            default: Strategy {
+                partitions: Phase { runs: starts, share: 0.28 },
+                chains: Phase { runs: 1, share: 0.16 },
+                ..default
+            },
+            best: Strategy {
+                steps: BEST_MULTIPLE_ON_TREE * default.steps,
+                bisection: THOROUGH,
+                partitions: Phase { runs: starts + 4, share: 0.25 },
+                chains: Phase { runs: 2, share: 0.15 },
+                finals: Phase { runs: 1, share: 0.1 },
+            },
+        }
+    }
+
+    /// On a torus most of the gain comes from annealing the best start for long.
+    fn for_torus(fast: Strategy, default: Strategy, starts: usize, fit: LatticeFit) -> Self {
+        let from_lattice = Strategy {
+            bisection: QUICK,
+            chains: Phase { runs: 2, share: 0.12 },
+            finals: Phase { runs: 1, share: 0.35 },
+            ..default
+        };
+        let from_nothing = Strategy {
+            chains: Phase { runs: starts, share: 0.25 },
+            finals: Phase { runs: starts.div_ceil(8), share: 0.7 },
+            ..default
+        };
+        Self {
+            fast: Some(Strategy {
+                bisection: BisectionEffort { initial_cuts: 1, ..QUICK },
+                chains: Phase { runs: 1, share: 0.7 },
+                ..fast
+            }),
+            default: if fit == LatticeFit::None { from_nothing } else { from_lattice },
+            best: Strategy {
+                steps: BEST_MULTIPLE_ON_TORUS * default.steps,
+                bisection: THOROUGH,
+                partitions: Phase::WITHOUT_ANNEALING,
+                chains: Phase { runs: 2 * starts, share: 0.3 },
+                finals: Phase { runs: starts / 2, share: 0.7 },
+            },
+        }
     }
 }

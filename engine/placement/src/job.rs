@@ -1,20 +1,24 @@
+//! A job as the mappers take it, and a placement of it.
+
 use rankwise_topology::{Allocation, CoreId, Holding, Location, Machine, NodeId};
 
+use crate::capacities::{Capacities, Layouts};
 use crate::layout::NodeLayout;
-use crate::rooms::Rooms;
-use crate::{Error, Hybrid, Traffic};
+use crate::{Error, Fill, Hybrid, Traffic};
 
 /// Ranks per parallel task. It is fixed, so that sums round alike on any number of threads.
 pub(crate) const CHUNK: usize = 2048;
 
-/// Traffic, and an allocation with room for it on one island. Each node has room for a rank.
+/// Traffic, and an allocation on one island that holds its ranks. Each node holds at least one.
 #[derive(Debug)]
 pub struct Job<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) traffic: &'a Traffic,
     pub(crate) allocation: Allocation,
     hybrid: Hybrid,
-    rooms: Rooms,
+    layouts: Layouts,
+    /// The least lower bound on any other island that holds the job. It is infinite if there is none.
+    pub(crate) bound_elsewhere: f64,
 }
 
 /// By rank, the first of the cores that it has to itself within a job's allocation.
@@ -36,68 +40,37 @@ impl Placement {
 }
 
 impl<'a> Job<'a> {
-    /// Of several islands it takes the first that has room.
+    /// A job on nodes of one island. [`crate::JobSpec`] makes a job of any others.
     pub fn new(
         machine: &'a Machine,
         traffic: &'a Traffic,
         allocation: Allocation,
         hybrid: Hybrid,
     ) -> Result<Self, Error> {
-        Self::on_islands(machine, traffic, allocation, hybrid, 1).map(|mut jobs| jobs.swap_remove(0))
+        let capacities = Capacities::new(machine, &allocation, hybrid)?;
+        capacities.check()?;
+        capacities.check_total(traffic.rank_count() as usize)?;
+        let useful = capacities.useful_nodes();
+        if !capacities.islands().any(|(island, _)| island.node_count() == useful.node_count()) {
+            return Err(Error::Invalid("the nodes lie on several islands".into()));
+        }
+        Self::on(machine, traffic, useful, hybrid)
     }
 
-    /// The job on each island that has room: on at least one, and at most the first `most`.
-    pub fn on_islands(
+    /// The caller has made the checks of [`Self::new`].
+    pub(crate) fn on(
         machine: &'a Machine,
         traffic: &'a Traffic,
         allocation: Allocation,
         hybrid: Hybrid,
-        most: usize,
-    ) -> Result<Vec<Self>, Error> {
-        let all = Self::on(machine, traffic, allocation, hybrid)?;
-        let (ranks, nodes, room) = (all.ranks(), all.allocation.node_count(), all.slot_count());
-        if ranks as u64 > room {
-            let is_full = |layout: &NodeLayout| layout.slot_count() == layout.usable().len();
-            let what = if all.layouts().iter().all(is_full) { "cores" } else { "places for a rank" };
-            let each = all.only_layout().map_or(String::new(), |layout| format!(" of {}", layout.slot_count()));
-            return Err(Error::Invalid(format!(
-                "the job has {ranks} ranks, but the allocation has only {room} {what} ({nodes} nodes{each})"
-            )));
-        }
-        let on = |mut nodes: Vec<NodeId>| {
-            nodes.retain(|&node| all.room(node) > 0);
-            Self::on(machine, traffic, all.allocation.narrowed(&nodes), hybrid)
-        };
-        let mut roomiest = 0;
-        let holds_job = |nodes: &Vec<NodeId>| {
-            let room = nodes.iter().map(|&node| all.room(node)).sum();
-            roomiest = roomiest.max(room);
-            room >= ranks
-        };
-        let jobs: Option<Result<Vec<Self>, Error>> =
-            all.allocation.islands(machine).map(|islands| islands.filter(holds_job).take(most).map(on).collect());
-        match jobs.transpose()? {
-            None if all.least_room() > 0 => Ok(vec![all]),
-            None => Ok(vec![on(all.allocation.nodes().collect())?]),
-            Some(jobs) => {
-                Some(jobs).filter(|jobs: &Vec<_>| !jobs.is_empty()).ok_or(Error::NoIsland { ranks, roomiest })
-            }
-        }
+    ) -> Result<Self, Error> {
+        let layouts = Capacities::new(machine, &allocation, hybrid)?.into_layouts();
+        Ok(Self { machine, traffic, allocation, hybrid, layouts, bound_elsewhere: f64::INFINITY })
     }
 
-    /// The ranks that each of these nodes holds.
-    pub fn rooms(machine: &Machine, nodes: &Allocation, hybrid: Hybrid) -> Result<Vec<usize>, Error> {
-        let rooms = Rooms::new(machine, nodes, hybrid)?;
-        Ok(nodes.nodes().map(|node| rooms.layouts()[rooms.number(nodes, node)].slot_count()).collect())
-    }
-
-    fn on(machine: &'a Machine, traffic: &'a Traffic, allocation: Allocation, hybrid: Hybrid) -> Result<Self, Error> {
-        Ok(Self { rooms: Rooms::new(machine, &allocation, hybrid)?, machine, traffic, allocation, hybrid })
-    }
-
-    /// The same job with every core of its nodes as a slot.
-    pub(crate) fn unconfined(&self) -> Result<Self, Error> {
-        Self::on(self.machine, self.traffic, self.allocation.without_holdings(), Hybrid::default())
+    /// The same job with its ranks free to take any of their nodes' usable cores.
+    pub(crate) fn packed(&self) -> Result<Self, Error> {
+        Self::on(self.machine, self.traffic, self.allocation.clone(), Hybrid { fill: Fill::Pack, ..self.hybrid })
     }
 
     /// Other traffic on some of the job's nodes, each of which takes one rank.
@@ -108,26 +81,26 @@ impl<'a> Job<'a> {
         Job::on(self.machine, traffic, nodes, Hybrid { ranks_per_node: Some(1), ..self.hybrid })
     }
 
-    /// Other traffic on the job's slots of one node.
-    pub(crate) fn on_one_node<'b>(&self, traffic: &'b Traffic, node: NodeId) -> Result<Job<'b>, Error>
+    /// Other traffic on the job's cores of one node, with so many slots.
+    pub(crate) fn on_one_node<'b>(&self, traffic: &'b Traffic, node: NodeId, slots: usize) -> Result<Job<'b>, Error>
     where
         'a: 'b,
     {
-        let holding = Holding { cores: Some(self.usable_cores(node).into()), tasks: Some(self.room(node) as u32) };
+        let holding = Holding { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
         let allocation = Allocation::of(self.machine, vec![node]).with_holdings(vec![(vec![node], holding)]);
         Job::on(self.machine, traffic, allocation, Hybrid { ranks_per_node: None, ..self.hybrid })
     }
 
     /// The same job without its smallest nodes, if the others hold it even with as few ranks as the smallest of them.
     pub(crate) fn on_larger_nodes(&self) -> Option<Self> {
-        if self.least_room() == self.most_room() {
+        if self.min_capacity() == self.max_capacity() {
             return None;
         }
-        let mut rooms: Vec<usize> = self.allocation.nodes().map(|node| self.room(node)).collect();
-        rooms.sort_unstable_by(|a, b| b.cmp(a));
-        let (_, least) = (1..).zip(rooms).find(|&(count, room)| count * room >= self.ranks())?;
+        let mut capacities: Vec<usize> = self.allocation.nodes().map(|node| self.capacity(node)).collect();
+        capacities.sort_unstable_by(|a, b| b.cmp(a));
+        let (_, least) = (1..).zip(capacities).find(|&(count, capacity)| count * capacity >= self.ranks())?;
         let mut larger = self.allocation.clone();
-        larger.retain(|node| self.room(node) >= least);
+        larger.retain(|node| self.capacity(node) >= least);
         Self::on(self.machine, self.traffic, larger, self.hybrid).ok()
     }
 
@@ -139,6 +112,11 @@ impl<'a> Job<'a> {
         &self.allocation
     }
 
+    /// The cores of one rank.
+    pub fn width(&self) -> usize {
+        self.hybrid.cores_per_rank as usize
+    }
+
     /// The cores that the job may use on one of its nodes, in rising order.
     pub fn usable_cores(&self, node: NodeId) -> &[CoreId] {
         self.layout(node).usable()
@@ -147,7 +125,7 @@ impl<'a> Job<'a> {
     /// All the cores of a rank in one of the job's placements.
     pub fn cores_at(&self, Location { node, core }: Location) -> &[CoreId] {
         let usable = self.usable_cores(node);
-        &usable[usable.partition_point(|&other| other < core)..][..self.hybrid.cores_per_rank as usize]
+        &usable[usable.partition_point(|&other| other < core)..][..self.width()]
     }
 
     /// Checks a placement that was made elsewhere.
@@ -160,15 +138,21 @@ impl<'a> Job<'a> {
                 self.ranks()
             ));
         }
-        let (width, mut sorted) = (self.hybrid.cores_per_rank as usize, Vec::with_capacity(locations.len()));
+        let (width, mut sorted) = (self.width(), Vec::with_capacity(locations.len()));
         for (rank, &Location { node, core }) in locations.iter().enumerate() {
             let host = || self.machine.host_name(node);
             if !self.allocation.contains(node) {
                 return refuse(format!("rank {rank} is on {}, outside the allocation", host()));
             }
-            let (cores, last) = (self.machine.node(node).core_count(), u64::from(core.0) + width as u64 - 1);
-            if last >= cores.into() {
-                return refuse(format!("rank {rank} uses core {last}, but {}'s cores are 0 to {}", host(), cores - 1));
+            let inside = self.machine.node(node);
+            let last = u64::from(core.0) + width as u64 - 1;
+            if last >= inside.core_count().into() {
+                let highest = inside.core_count() - 1;
+                let mut message = format!("rank {rank} uses core {last}, but {}'s cores are 0 to {highest}", host());
+                if last < inside.cpu_count().into() {
+                    message += "; if the numbers are those of hardware threads, give --by-thread (`by_thread`)";
+                }
+                return refuse(message);
             }
             let usable = self.usable_cores(node);
             match usable.binary_search(&core).ok().filter(|at| at + width <= usable.len()) {
@@ -180,7 +164,7 @@ impl<'a> Job<'a> {
         }
         sorted.sort_unstable();
         for on_node in sorted.chunk_by(|a, b| a.0 == b.0) {
-            let (host, most) = (|| self.machine.host_name(on_node[0].0), self.room(on_node[0].0));
+            let (host, most) = (|| self.machine.host_name(on_node[0].0), self.capacity(on_node[0].0));
             if let Some([(.., first), (.., second)]) = on_node.windows(2).find(|pair| pair[1].1 - pair[0].1 < width) {
                 let core = locations[*second].core.0;
                 return refuse(format!("ranks {first} and {second} share core {core} of {}", host()));
@@ -192,22 +176,51 @@ impl<'a> Job<'a> {
         Ok(Placement(locations))
     }
 
+    /// Whether the ranks of each node have cores that the job's fill allows.
+    pub(crate) fn obeys_fill(&self, placement: &Placement) -> bool {
+        let is_on_slot = |at: &Location| self.layout(at.node).first_cores().binary_search(&at.core).is_ok();
+        if placement.0.iter().all(is_on_slot) {
+            return true;
+        }
+        let mut locations = placement.0.clone();
+        locations.sort_unstable();
+        locations.chunk_by(|a, b| a.node == b.node).all(|on_node| {
+            let layout = self.layout(on_node[0].node);
+            layout.allows(self.node_of(layout), &on_node.iter().map(|at| at.core).collect::<Vec<_>>())
+        })
+    }
+
+    /// The same placement, but where a node has a rank on another core than a slot, its ranks take its slots in order.
+    pub(crate) fn on_slots(&self, placement: &Placement) -> Placement {
+        let at = placement.locations();
+        let mut ranks: Vec<usize> = (0..at.len()).collect();
+        ranks.sort_unstable_by_key(|&rank| at[rank]);
+        let mut moved = placement.clone();
+        for on_node in ranks.chunk_by(|&a, &b| at[a].node == at[b].node) {
+            let slots = self.layout(at[on_node[0]].node).first_cores();
+            if on_node.iter().any(|&rank| slots.binary_search(&at[rank].core).is_err()) {
+                on_node.iter().zip(slots).for_each(|(&rank, &core)| moved.0[rank].core = core);
+            }
+        }
+        moved
+    }
+
     pub(crate) fn ranks(&self) -> usize {
         self.traffic.rank_count() as usize
     }
 
     /// No two are alike.
     pub(crate) fn layouts(&self) -> &[NodeLayout] {
-        self.rooms.layouts()
+        &self.layouts.all
     }
 
     pub(crate) fn only_layout(&self) -> Option<&NodeLayout> {
-        self.layouts().first().filter(|_| self.layouts().len() == 1)
+        if let [only] = self.layouts() { Some(only) } else { None }
     }
 
     #[inline]
     pub(crate) fn layout_number(&self, node: NodeId) -> usize {
-        self.rooms.number(&self.allocation, node)
+        self.layouts.number(&self.allocation, node)
     }
 
     #[inline]
@@ -220,21 +233,21 @@ impl<'a> Job<'a> {
         &self.machine.node_types()[layout.node_type]
     }
 
-    /// A node's slots.
-    pub(crate) fn room(&self, node: NodeId) -> usize {
+    /// The ranks that a node holds.
+    pub(crate) fn capacity(&self, node: NodeId) -> usize {
         self.layout(node).slot_count()
     }
 
-    pub(crate) fn least_room(&self) -> usize {
+    pub(crate) fn min_capacity(&self) -> usize {
         self.layouts().iter().map(NodeLayout::slot_count).min().unwrap_or(0)
     }
 
-    pub(crate) fn most_room(&self) -> usize {
+    pub(crate) fn max_capacity(&self) -> usize {
         self.layouts().iter().map(NodeLayout::slot_count).max().unwrap_or(0)
     }
 
     pub(crate) fn slot_count(&self) -> u64 {
-        self.rooms.slot_count(&self.allocation)
+        self.layouts.slot_count
     }
 
     /// How many nodes of the mean size hold the job.
@@ -247,7 +260,12 @@ impl<'a> Job<'a> {
         nodes.flat_map(|node| self.layout(node).first_cores().iter().map(move |&core| Location { node, core }))
     }
 
+    /// The same for the slots that the default order takes.
+    pub(crate) fn default_slots(&self, nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = Location> {
+        nodes.flat_map(|node| self.layout(node).default_cores().iter().map(move |&core| Location { node, core }))
+    }
+
     pub fn default_order(&self) -> Placement {
-        Placement(self.slots(self.allocation.nodes()).take(self.ranks()).collect())
+        Placement(self.default_slots(self.allocation.nodes()).take(self.ranks()).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! Maps ranks to cores, and selects nodes.
 //!
-//! A [`Job`] joins [`Traffic`] to an allocation. [`place`] lets several constructions compete and refines the best.
+//! A [`JobSpec`] and its [`Traffic`] resolve to a [`Job`]. [`place`] runs several mappers on it and refines the best.
 //! Searches work on rounded weights, but a result is only ever kept or reported on its exact cost.
 //!
 //! Work is split by the problem's size alone, and each part draws from its own seeded generator, so the number of
@@ -9,8 +9,9 @@
 mod bisect;
 mod blocks;
 mod bound;
+mod candidate;
+mod capacities;
 mod congestion;
-mod contest;
 mod control;
 mod effort;
 mod exhaustive;
@@ -22,13 +23,17 @@ mod layout;
 mod loads;
 mod memory;
 mod multilevel;
+mod options;
 mod pattern;
+mod place;
+mod portfolio;
 mod random;
 mod refine;
-mod rooms;
+mod repack;
 mod score;
 mod search;
 mod select;
+mod spec;
 mod target;
 mod threads;
 mod traffic;
@@ -36,18 +41,23 @@ mod treematch;
 mod working_set;
 
 pub use blocks::{NodeOrder, place_in_blocks};
-pub use bound::lower_bounds;
+pub use candidate::Construction;
+pub use capacities::Hybrid;
 pub use congestion::Congestion;
-pub use contest::{Algorithm, Construction, Objective, Options, Outcome, place};
 pub use control::Control;
 pub use effort::Effort;
 pub use job::{Job, Placement};
+pub use layout::Fill;
 pub use loads::{Flow, Loads, flows};
 pub use memory::{Budget, Lease, Shortage};
+pub use options::{Algorithm, Objective, Options};
 pub use pattern::{Exchange, Pattern, PatternAxis};
-pub use rooms::Hybrid;
-pub use score::{Reach, Score, Share, score};
+pub use place::{Outcome, place};
+pub use score::{Score, Share, score};
 pub use select::{Selection, Work, select};
+pub use spec::{
+    GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, ResolvedJob, Shares, Width, select_in_cluster,
+};
 pub use threads::{on_threads, set_threads};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 
@@ -59,14 +69,19 @@ pub enum Error {
     /// The input is at fault; the text is for its author.
     #[error("{0}")]
     Invalid(String),
-    #[error(
-        "the job has {ranks} ranks, but no island has room for more than {roomiest}, and a job cannot span islands"
-    )]
-    NoIsland { ranks: usize, roomiest: usize },
+    /// The input is sound, but the nodes cannot hold the job.
+    #[error("{0}")]
+    DoesNotFit(String),
     #[error("the work was cancelled")]
     Cancelled,
     #[error("could not start the job's threads: {0}")]
     Threads(String),
     #[error(transparent)]
     Memory(#[from] Shortage),
+}
+
+impl From<rankwise_topology::Error> for Error {
+    fn from(error: rankwise_topology::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
 }

@@ -3,7 +3,7 @@
 use rankwise_topology::{Location, NodeId};
 use rayon::prelude::*;
 
-use crate::contest::Candidate;
+use crate::candidate::Candidate;
 use crate::effort::Plan;
 use crate::graph::{Graph, Parts};
 use crate::multilevel::{Draft, Mapper};
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
         let parts = Parts::new(block_of, *block_of.iter().max()? as usize + 1);
         let largest = (0..parts.len()).map(|block| parts.members(block).len()).max()?;
         let first_slot = |&node: &NodeId| Location { node, core: self.job.layout(node).first_cores()[0] };
-        let slots: Vec<_> = nodes.iter().filter(|&&node| self.job.room(node) >= largest).map(first_slot).collect();
+        let slots: Vec<_> = nodes.iter().filter(|&&node| self.job.capacity(node) >= largest).map(first_slot).collect();
         if slots.len() < parts.len() {
             return None;
         }

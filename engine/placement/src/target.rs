@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rankwise_topology::{Address, Location, Machine, Metric, Network};
+use rankwise_topology::{Address, Geometry, Location, Machine, Metric, NodeId};
 
 use crate::grid::Grid;
 
@@ -32,16 +32,18 @@ impl<'a> Target<'a> {
                 let node = machine.node(a.node);
                 CORE_DEPTH - (node.levels().len() - 1 - node.parting(a.core, b.core).expect("the slots differ")) as u8
             }
-            _ if matches!(network, Network::Torus(_)) => NODE_DEPTH,
-            (a, b) => network.fork(a.node, b.node).depth,
+            (a, b) => match network.geometry() {
+                Geometry::Subtrees => network.common_ancestor(a.node, b.node).depth,
+                Geometry::Coordinates(_) => NODE_DEPTH,
+            },
         };
         let depths = std::iter::once(0).chain(slots.windows(2).map(depth)).collect();
-        let grid = match network {
-            Network::Torus(torus) => Some(Grid::new(
-                torus,
-                &slots.chunk_by(|a, b| a.node == b.node).map(|own| own[0].node).collect::<Vec<_>>(),
-            )),
-            Network::Tree(_) | Network::Switches(_) => None,
+        let grid = match network.geometry() {
+            Geometry::Subtrees => None,
+            Geometry::Coordinates(torus) => {
+                let nodes: Vec<NodeId> = slots.chunk_by(|a, b| a.node == b.node).map(|own| own[0].node).collect();
+                Some(Grid::new(torus, &nodes))
+            }
         };
         Self { metric, slots, addresses, depths, grid }
     }

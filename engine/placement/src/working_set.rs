@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rankwise_topology::{Network, NodeId, Torus};
+use rankwise_topology::{Geometry, NodeId, Torus};
 
 use crate::Job;
 use crate::grid::Grid;
@@ -16,13 +16,16 @@ pub(crate) fn working_set(job: &Job, wanted: usize) -> Vec<NodeId> {
     if wanted >= job.allocation.node_count() as usize {
         return job.allocation.nodes().collect();
     }
-    let mut nodes = match (job.machine.network(), job.allocation.is_whole()) {
-        (Network::Tree(_), true) if job.only_layout().is_some() => job.allocation.nodes().take(wanted).collect(),
-        (Network::Tree(_) | Network::Switches(_), _) => fullest_branches(job, wanted),
-        (Network::Torus(torus), true) => corner_box(torus, wanted),
-        (Network::Torus(torus), false) => densest_ball(torus, job.allocation.nodes().collect(), job, wanted),
+    let network = job.machine.network();
+    let is_whole = job.allocation.is_whole();
+    let is_uniform = is_whole && network.regular_levels().is_some() && job.only_layout().is_some();
+    let mut nodes = match network.geometry() {
+        Geometry::Subtrees if is_uniform => job.allocation.nodes().take(wanted).collect(),
+        Geometry::Subtrees => fullest_branches(job, wanted),
+        Geometry::Coordinates(torus) if is_whole => corner_box(torus, wanted),
+        Geometry::Coordinates(torus) => densest_ball(torus, job.allocation.nodes().collect(), job, wanted),
     };
-    if nodes.iter().map(|&node| job.room(node)).sum::<usize>() < job.ranks() {
+    if nodes.iter().map(|&node| job.capacity(node)).sum::<usize>() < job.ranks() {
         return working_set(job, 2 * wanted);
     }
     nodes.sort_unstable();
@@ -43,8 +46,8 @@ struct Branch {
 fn fullest_branches(job: &Job, wanted: usize) -> Vec<NodeId> {
     let mut before = None;
     let single = |node| {
-        let depth = before.replace(node).map_or(0, |before| job.machine.network().fork(before, node).depth);
-        Branch { depth, fit: None, nodes: vec![node], room: job.room(node) }
+        let depth = before.replace(node).map_or(0, |before| job.machine.network().common_ancestor(before, node).depth);
+        Branch { depth, fit: None, nodes: vec![node], room: job.capacity(node) }
     };
     let mut branches: Vec<Branch> = job.allocation.nodes().map(single).collect();
     while let Some(deepest) = branches[1..].iter().map(|branch| branch.depth).max() {
@@ -52,7 +55,7 @@ fn fullest_branches(job: &Job, wanted: usize) -> Vec<NodeId> {
             let depth = siblings[0].depth;
             siblings.sort_by_key(|branch| Reverse((branch.fit, branch.room)));
             let nodes: Vec<NodeId> = siblings.iter().flat_map(|branch| &branch.nodes).copied().take(wanted).collect();
-            let room = nodes.iter().map(|&node| job.room(node)).sum();
+            let room = nodes.iter().map(|&node| job.capacity(node)).sum();
             Branch { depth, fit: siblings[0].fit.or((room >= job.ranks()).then_some(deepest)), nodes, room }
         };
         branches = branches.chunk_by_mut(|_, next| next.depth == deepest).map(merge).collect();

@@ -96,8 +96,13 @@ impl Case {
         let traffic = builder.build(self.ranks).unwrap();
         let hostlist: String = self.nodes.iter().map(|node| format!("n{node},")).collect();
         let allocation = Allocation::from_hostlist(&machine, &hostlist).unwrap();
-        run(&Job::new(&machine, &traffic, allocation, Hybrid { ranks_per_node: hybrid.0, cores_per_rank: hybrid.1 })
-            .unwrap())
+        run(&Job::new(
+            &machine,
+            &traffic,
+            allocation,
+            Hybrid { ranks_per_node: hybrid.0, cores_per_rank: hybrid.1, ..Default::default() },
+        )
+        .unwrap())
     }
 
     fn place(&self, options: Options) -> Outcome {

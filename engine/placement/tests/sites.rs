@@ -206,13 +206,14 @@ fn jobs(count: u32, sizes: (u32, u32, u32), check: impl Fn(u32, &Site, &Job, &Tr
         let (allocation, open) = hold(&site, &mut dice, width);
         let room: usize = open.iter().map(|node| node.2).sum();
         let traffic = traffic(&mut dice, sizes.2.min(room as u32).max(1));
-        let job = match Job::new(
-            site.machine(),
-            &traffic,
-            allocation,
-            Hybrid { ranks_per_node: None, cores_per_rank: width },
-        ) {
-            Ok(job) => job,
+        let spec = JobSpec {
+            nodes: NodeChoice::Listed(Nodes::in_one_part(0, allocation)),
+            width: Width::Cores(width),
+            fill: [Fill::Spread, Fill::Pack][seed as usize / 3 % 2],
+            ..JobSpec::whole(&site.cluster)
+        };
+        let job = match spec.resolve(&traffic, &Control::default()) {
+            Ok(resolved) => resolved.job,
             Err(error) => {
                 assert!(room == 0 || error.to_string().contains("island"), "seed {seed}: {error}");
                 continue;

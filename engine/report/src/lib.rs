@@ -18,6 +18,6 @@ pub use latency::latency_against_load;
 pub use machine::{machine, machines};
 pub use overview::{overview, overview_without_store};
 pub use page::{Page, Visitor, failure};
-pub use placement::{Downloads, placement, placements};
+pub use placement::{Downloads, placement, placements, telling_gap};
 pub use reference::reference;
 pub use rules::{rule_set, rule_sets};

@@ -1,7 +1,7 @@
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use crate::hostlist::Hostlist;
-use crate::{CoreId, Error, Machine, Network, NodeId};
+use crate::{CoreId, Error, Island, Machine, NodeId};
 
 /// The part of a node that a job holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,10 +57,6 @@ impl Allocation {
         self
     }
 
-    pub fn without_holdings(&self) -> Self {
-        Self { count: self.count, listed: self.listed.clone(), holdings: Vec::new(), holding_of: Vec::new() }
-    }
-
     pub fn retain(&mut self, keep: impl Fn(NodeId) -> bool) {
         let nodes: Vec<NodeId> = self.nodes().filter(|&node| keep(node)).collect();
         if nodes.len() as u32 != self.count {
@@ -68,25 +64,35 @@ impl Allocation {
         }
     }
 
-    /// The nodes on each island, in machine order. `None` if the network is all one.
-    pub fn islands<'a>(&'a self, machine: &'a Machine) -> Option<impl Iterator<Item = Vec<NodeId>> + 'a> {
-        let Network::Switches(graph) = machine.network() else { return None };
-        let among = |all: Range<u32>| {
-            let [start, end] = [all.start, all.end].map(|end| match &self.listed {
-                Some(nodes) => nodes.partition_point(|node| node.0 < end),
-                None => end as usize,
-            });
-            (start..end).map(|at| self.listed.as_ref().map_or(NodeId(at as u32), |nodes| nodes[at]))
-        };
-        let own = move |&island: &u32| graph.below(island).flat_map(among).collect();
-        (graph.islands().len() > 1).then(|| graph.islands().iter().map(own))
+    /// Its nodes on one island, in machine order.
+    pub fn on_island(&self, island: &Island) -> Vec<NodeId> {
+        let mut nodes = Vec::new();
+        for range in &island.nodes {
+            match &self.listed {
+                None => nodes.extend(range.clone().map(NodeId)),
+                Some(listed) => {
+                    let position = |number: u32| listed.partition_point(|node| node.0 < number);
+                    nodes.extend(&listed[position(range.start)..position(range.end)]);
+                }
+            }
+        }
+        nodes
     }
 
-    /// The same holdings on some of the nodes, which are in machine order.
-    pub fn narrowed(&self, nodes: &[NodeId]) -> Self {
-        let mut narrowed = self.clone();
-        narrowed.retain(|node| nodes.binary_search(&node).is_ok());
-        narrowed
+    /// The same holdings on some of its nodes, which are in machine order. The time taken depends on those nodes alone.
+    pub fn narrowed(&self, nodes: Vec<NodeId>) -> Self {
+        if nodes.len() == self.count as usize {
+            return self.clone();
+        }
+        let mut nodes_of_holding: BTreeMap<usize, Vec<NodeId>> = BTreeMap::new();
+        for &node in &nodes {
+            if let Some(holding) = self.holding_of(node) {
+                nodes_of_holding.entry(holding).or_default().push(node);
+            }
+        }
+        let holdings = nodes_of_holding.into_iter().map(|(holding, nodes)| (nodes, self.holdings[holding].clone()));
+        Self { count: nodes.len() as u32, listed: Some(nodes), holdings: Vec::new(), holding_of: Vec::new() }
+            .with_holdings(holdings.collect())
     }
 
     pub fn node_count(&self) -> u32 {

@@ -13,7 +13,9 @@ mod hosts;
 mod links;
 mod machine;
 mod metric;
+mod network;
 mod node;
+mod shells;
 mod switches;
 mod torus;
 
@@ -22,9 +24,11 @@ pub use cluster::{Cluster, MAX_NODE_TYPES, MAX_TYPE_CORES};
 pub use hierarchy::{Hierarchy, Level};
 pub use hosts::{Hosts, Region};
 pub use links::{Axis, LinkEnds, LinkId, Links};
-pub use machine::{Fork, Machine, Network};
+pub use machine::Machine;
 pub use metric::{Address, Metric, Separation};
+pub use network::{Ancestor, Digit, Geometry, Island, Network, Reach};
 pub use node::{Node, NodeLevel, Threads};
+pub use shells::Shell;
 pub use switches::{Switch, SwitchError, SwitchGraph, Trunk};
 pub use torus::{BoxRule, Dimension, Torus};
 
@@ -63,6 +67,11 @@ pub fn quoted(text: &str) -> String {
         Some((cut, _)) => format!("{:?}...", &text[..cut]),
         None => format!("{text:?}"),
     }
+}
+
+/// Such as "1 node" or "2 nodes".
+pub fn counted(number: usize, what: &str) -> String {
+    format!("{number} {what}{}", if number == 1 { "" } else { "s" })
 }
 
 fn check_cost(what: &str, cost: f64) -> Result<(), Error> {

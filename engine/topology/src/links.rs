@@ -100,7 +100,7 @@ impl Links {
             Self { count, .. } if count > MAX_LINKS => {
                 Err(Error(format!("the network has {count} links, and the limit for this is {MAX_LINKS}")))
             }
-            Self { shape: Shape::Switches(graph), .. } if !graph.is_tree() => Err(Error(
+            _ if network.has_shortcuts() => Err(Error(
                 "the routes between these switches are not known, as they form no tree even with parallel ones joined"
                     .into(),
             )),
@@ -133,7 +133,10 @@ impl Links {
 
     /// Empty for a tree. A node's links are numbered by axis, minus before plus.
     pub fn axes(&self) -> &[Axis] {
-        if let Shape::Torus(axes) = &self.shape { axes } else { &[] }
+        match &self.shape {
+            Shape::Torus(axes) => axes,
+            Shape::Tree(_) | Shape::Switches(_) => &[],
+        }
     }
 
     /// The links on the route; none between islands.

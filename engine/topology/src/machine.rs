@@ -1,52 +1,7 @@
 use std::sync::Arc;
 
-use crate::metric::Digits;
-use crate::{Error, Hierarchy, Hosts, Metric, Node, NodeId, SwitchGraph, Torus, quoted};
-
-/// How the nodes are joined.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Network {
-    Tree(Hierarchy),
-    Torus(Torus),
-    Switches(Arc<SwitchGraph>),
-}
-
-/// Where two nodes part in a tree.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Fork {
-    /// Grows from the root downwards, and stays below 64.
-    pub depth: u8,
-    pub cost: f64,
-}
-
-impl Network {
-    /// A torus's empty places included.
-    pub fn node_count(&self) -> u32 {
-        match self {
-            Self::Tree(tree) => tree.leaves(),
-            Self::Torus(torus) => torus.node_count(),
-            Self::Switches(graph) => graph.node_count(),
-        }
-    }
-
-    /// Where two different nodes part. Each branch is a range of nodes. Switches with several parents count under their
-    /// first, and a torus is one branch.
-    pub fn fork(&self, a: NodeId, b: NodeId) -> Fork {
-        match self {
-            Self::Tree(tree) => {
-                let mut span = tree.leaves();
-                let parts = |level: &(u8, &crate::Level)| {
-                    span /= level.1.count;
-                    a.0 / span != b.0 / span
-                };
-                let (depth, level) = (0..).zip(tree.levels()).find(parts).expect("the nodes differ");
-                Fork { depth, cost: level.cost }
-            }
-            Self::Torus(torus) => Fork { depth: 0, cost: torus.hop_cost() },
-            Self::Switches(graph) => graph.fork(a, b),
-        }
-    }
-}
+use crate::metric::AddressFormat;
+use crate::{Error, Hosts, Metric, Network, Node, NodeId, quoted};
 
 /// One network, with the names and the insides of its nodes.
 #[derive(Debug)]
@@ -56,7 +11,7 @@ pub struct Machine {
     types: Arc<[Node]>,
     /// By host, or one for them all.
     type_of: Vec<u8>,
-    pub(crate) digits: Digits,
+    pub(crate) address_format: AddressFormat,
 }
 
 impl Machine {
@@ -70,8 +25,8 @@ impl Machine {
         if type_of.iter().all(|&kind| kind == type_of[0]) {
             type_of = vec![type_of[0]];
         }
-        let digits = Digits::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
-        Self { network, hosts, types, type_of, digits }
+        let address_format = AddressFormat::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
+        Self { network, hosts, types, type_of, address_format }
     }
 
     pub(crate) fn with_types(&self, types: Arc<[Node]>) -> Self {
@@ -117,8 +72,8 @@ impl Machine {
 
     /// An empty place of a torus, which a route may cross, goes by its coordinates.
     pub fn host_name(&self, node: NodeId) -> String {
-        match (self.hosts.index(node), &self.network) {
-            (None, Network::Torus(torus)) => {
+        match (self.hosts.index(node), self.network.geometry().torus()) {
+            (None, Some(torus)) => {
                 let coordinates = (0..torus.dimensions().len()).map(|d| torus.coordinate(node, d).to_string());
                 format!("({})", coordinates.collect::<Vec<_>>().join(","))
             }
@@ -133,8 +88,7 @@ impl Machine {
 
     /// Roughly the memory that this value holds, beside the node types.
     pub(crate) fn size_in_bytes(&self) -> usize {
-        let switches = if let Network::Switches(graph) = &self.network { graph.size_in_bytes() } else { 0 };
-        2048 + self.hosts.size_in_bytes() + self.type_of.len() + switches
+        2048 + self.hosts.size_in_bytes() + self.type_of.len() + self.network.size_in_bytes()
     }
 }
 

@@ -1,3 +1,4 @@
+use crate::network::range_of_hops;
 use crate::{CoreId, Dimension, Hierarchy, Location, Machine, Network, Node, NodeId};
 
 /// Where a machine is not regular, an address ends in a node type and a core's number.
@@ -15,10 +16,8 @@ pub enum Separation {
     SameCore,
     /// On one node, first differing at this level. The levels of all node types are numbered through.
     InNode(usize),
-    /// On different nodes of a tree, first differing at this level. Those of switches count down from the highest.
-    InTree(usize),
-    /// On different nodes of a torus, this many hops apart.
-    Hops(u32),
+    /// On different nodes, with this place among the network's [reaches](Network::reaches).
+    InNetwork(usize),
     /// No switch is above both.
     Unreachable,
 }
@@ -35,7 +34,7 @@ enum Difference {
 
 /// How a machine's addresses are made up.
 #[derive(Clone, Debug)]
-pub(crate) struct Digits {
+pub(crate) struct AddressFormat {
     /// Absent unless all nodes are one regular tree.
     core_fields: Option<Vec<Field>>,
     /// Absent for switches.
@@ -54,7 +53,7 @@ struct Field {
     mask: u64,
 }
 
-impl Digits {
+impl AddressFormat {
     pub(crate) fn new(network: &Network, types: &[Node], only_type: Option<usize>) -> Self {
         let before =
             |levels: &mut u16, node: &Node| Some(std::mem::replace(levels, *levels + node.levels().len() as u16));
@@ -71,7 +70,9 @@ impl Digits {
         }
         let node_shift = bits.used;
         let node_fields = match network {
-            Network::Tree(tree) => Some(bits.tree(tree, Separation::InTree)),
+            Network::Tree(tree) => {
+                Some(bits.tree(tree, |level| Separation::InNetwork(tree.levels().len() - 1 - level)))
+            }
             Network::Torus(torus) => {
                 let hop = Difference::Coordinate(torus.hop_cost());
                 Some(torus.dimensions().iter().rev().filter_map(|&dimension| bits.field(dimension, hop)).collect())
@@ -124,7 +125,7 @@ impl<'a> Metric<'a> {
                 bits | u64::from(digit) << field.shift
             })
         };
-        let Digits { core_fields, node_fields, node_shift, .. } = &self.0.digits;
+        let AddressFormat { core_fields, node_fields, node_shift, .. } = &self.0.address_format;
         let outer = node_fields.as_ref().map_or(u64::from(node.0) << node_shift, |fields| pack(fields, node.0));
         let typed = || (self.0.type_of(node) as u64) << CORE_BITS | u64::from(core.0);
         Address(outer | core_fields.as_ref().map_or_else(typed, |fields| pack(fields, core.0)))
@@ -139,14 +140,14 @@ impl<'a> Metric<'a> {
     /// How two cores are separated, and their distance.
     #[inline]
     pub fn measure(&self, a: Address, b: Address) -> (Separation, f64) {
-        let digits = &self.0.digits;
-        match digits.first_difference[(a.0 ^ b.0).leading_zeros() as usize] {
+        let format = &self.0.address_format;
+        match format.first_difference[(a.0 ^ b.0).leading_zeros() as usize] {
             Difference::Settled(separation, distance) => (separation, distance),
             Difference::Coordinate(hop_cost) => {
                 let digit = |address: Address, field: &Field| (address.0 >> field.shift & field.mask) as u32;
-                let fields = digits.node_fields.as_deref().unwrap_or_default();
+                let fields = format.node_fields.as_deref().unwrap_or_default();
                 let hops = fields.iter().map(|f| f.dimension.hops(digit(a, f), digit(b, f))).sum();
-                (Separation::Hops(hops), hop_cost * f64::from(hops))
+                (Separation::InNetwork(range_of_hops(hops)), hop_cost * f64::from(hops))
             }
             Difference::Core => self.inside_node(a, b),
             Difference::Node => self.over_switches(a, b),
@@ -157,14 +158,17 @@ impl<'a> Metric<'a> {
         let (kind, core) = (usize::from((a.0 >> CORE_BITS) as u8), |at: Address| CoreId(u32::from(at.0 as u16)));
         let node = &self.0.node_types()[kind];
         let level = node.parting(core(a), core(b)).expect("the cores differ");
-        (Separation::InNode(usize::from(self.0.digits.first_levels[kind]) + level), node.levels()[level].cost)
+        (Separation::InNode(usize::from(self.0.address_format.first_levels[kind]) + level), node.levels()[level].cost)
     }
 
     fn over_switches(&self, a: Address, b: Address) -> (Separation, f64) {
-        let Network::Switches(graph) = self.0.network() else { unreachable!("only switches have such bits") };
-        let node = |at: Address| NodeId((at.0 >> self.0.digits.node_shift) as u32);
+        let graph = match self.0.network() {
+            Network::Switches(graph) => graph,
+            Network::Tree(_) | Network::Torus(_) => unreachable!("their addresses hold digits, and no node's number"),
+        };
+        let node = |at: Address| NodeId((at.0 >> self.0.address_format.node_shift) as u32);
         graph.meeting(node(a), node(b)).map_or((Separation::Unreachable, f64::INFINITY), |(trunk, _)| {
-            (Separation::InTree(graph.switch_counts().len() - 1 - usize::from(trunk.level)), trunk.cost)
+            (Separation::InNetwork(trunk.level.into()), trunk.cost)
         })
     }
 }

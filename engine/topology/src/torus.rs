@@ -109,6 +109,12 @@ impl Torus {
         origin
     }
 
+    /// The fewest hops between two nodes.
+    pub fn hops(&self, a: NodeId, b: NodeId) -> u32 {
+        let along = |(index, own): (usize, &Dimension)| own.hops(self.coordinate(a, index), self.coordinate(b, index));
+        self.dimensions.iter().enumerate().map(along).sum()
+    }
+
     pub fn coordinate(&self, node: NodeId, dimension: usize) -> u32 {
         node.0 / self.stride(dimension) % self.dimensions[dimension].extent
     }

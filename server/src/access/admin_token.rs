@@ -1,10 +1,12 @@
 //! The admin token that the daemon is started with. It is in no store, so it works on an empty one.
 
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use anyhow::{Context, ensure};
+
+use crate::data_folder::data_path;
 
 /// From the environment, or else from a file that the first start creates.
 pub(super) fn load(file: Option<&Path>) -> anyhow::Result<String> {
@@ -16,15 +18,6 @@ pub(super) fn load(file: Option<&Path>) -> anyhow::Result<String> {
     let token = read_or_create(&path).with_context(|| format!("cannot use the admin token in {}", path.display()))?;
     tracing::info!("the admin token is in {}", path.display());
     Ok(token)
-}
-
-/// A path below the user's data folder. Its parent is made if need be, for the user alone.
-pub(crate) fn data_path(relative: &str) -> anyhow::Result<PathBuf> {
-    let path = dirs::data_local_dir().context("cannot find your data folder; set XDG_DATA_HOME")?.join(relative);
-    let folder = path.parent().expect("the path is below the data folder");
-    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.with_context(|| format!("cannot create {}", folder.display()))?;
-    Ok(path)
 }
 
 fn read_or_create(path: &Path) -> anyhow::Result<String> {

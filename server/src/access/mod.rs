@@ -8,7 +8,6 @@ mod tokens;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-pub(crate) use admin_token::data_path;
 use anyhow::ensure;
 use axum::http::{HeaderMap, header};
 pub(crate) use caller::{Admin, Caller, Origin, Role};
@@ -16,7 +15,7 @@ use rankwise_api::names::user_of;
 use rankwise_proto::{Access, KEY_HEADER, LOGIN_HEADER, USER_HEADER};
 pub(crate) use rates::Turn;
 use subtle::ConstantTimeEq;
-pub(crate) use tokens::{Digest, SECRET_PREFIX, TOKEN_KIND, Tokens, digest, new_secret};
+pub(crate) use tokens::{Digest, SECRET_PREFIX, Tokens, digest, new_secret};
 
 use crate::error::{Kind, Result};
 use crate::options::{AccessOptions, Anonymous};

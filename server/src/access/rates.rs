@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use rankwise_proto::reason;
 
 use crate::error::{Kind, Result};
 
@@ -41,20 +43,19 @@ impl Rates {
             self.users.retain_recent();
         }
         let (user, now) = (user.to_owned(), self.users.clock().now());
+        let limited = |cause: String| Kind::Busy.because(cause).with_reason(reason::RATE_LIMITED);
         // The user's own limit comes first, so that one user's refused calls cost the others nothing.
         self.users.check_key(&user).map_err(|until| {
             let cause = format!("{user} is past the limit of {} calls a minute", self.rate);
-            Kind::Busy.because(cause).retry_after(until.wait_time_from(now))
+            limited(cause).retry_after(until.wait_time_from(now))
         })?;
         job_token.map_or(Ok(()), |token| self.job_tokens.check_key(token)).map_err(|until| {
-            Kind::Busy
-                .because("the job token is past its limit of calls a minute")
-                .retry_after(until.wait_time_from(now))
+            limited("the job token is past its limit of calls a minute".into()).retry_after(until.wait_time_from(now))
         })?;
-        let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut in_flight = self.in_flight.lock();
         match in_flight.entry(user.clone()).or_default() {
             &mut MOST_AT_ONCE => {
-                return Err(Kind::Busy.because(format!("{user} has {MOST_AT_ONCE} calls in flight already")));
+                return Err(limited(format!("{user} has {MOST_AT_ONCE} calls in flight already")));
             }
             count => *count += 1,
         }
@@ -64,7 +65,7 @@ impl Rates {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut in_flight = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut in_flight = self.0.lock();
         match in_flight.get_mut(&self.1) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(in_flight.remove(&self.1)),

@@ -1,6 +1,6 @@
 //! Keeps the catalog up with the store. It asks, and relies on no notification, so there is none to lose.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sqlx::AnyConnection;
@@ -68,7 +68,7 @@ impl Catalog {
             let went_back = revision < follower.revision;
             let changes = Store::changes_since(&mut connection, if went_back { 0 } else { follower.revision });
             let changes = timeout(CHANGES_WITHIN, changes).await.map_err(silence)??;
-            let mut heads = self.heads.write().unwrap_or_else(PoisonError::into_inner);
+            let mut heads = self.heads.write();
             if went_back {
                 tracing::warn!("the store went back from revision {} to {revision}", follower.revision);
                 *heads = Default::default();

@@ -7,22 +7,23 @@ mod heads;
 
 use std::any::Any;
 use std::ops::Bound;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use heads::Heads;
 use moka::future::Cache;
+use parking_lot::RwLock;
 use prost::Message;
 use rankwise_api::names::{OWNER_SIGN, Reference};
 use rankwise_api::precondition::Precondition;
-use rankwise_proto::v1;
+use rankwise_proto::{reason, v1};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tracing::Instrument;
 
-use crate::access::{TOKEN_KIND, Tokens};
+use crate::access::Tokens;
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
-use crate::store::{Author, Change, Content, Quotas, Refusal, Store, Write};
+use crate::store::{Author, Change, Content, Quotas, Refusal, Store, TOKEN_KIND, Write};
 
 /// A document takes several times its size while it is compiled.
 const COMPILED_AT_ONCE: usize = 2;
@@ -130,13 +131,13 @@ impl Catalog {
 
     /// `None` if the name is unknown or deleted.
     pub(crate) fn newest<D: Document>(&self, name: &str) -> Option<u32> {
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let heads = self.heads.read();
         heads.of(D::KIND).get(name).filter(|head| !head.version.deleted).map(|head| head.version.version)
     }
 
     /// The newest version, if that is the one asked for and it is at hand.
     fn loaded<D: Document>(&self, Reference { name, version }: Reference) -> Option<Found<D>> {
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let heads = self.heads.read();
         let head =
             heads.of(D::KIND).get(name).filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
         let document = Arc::clone(head.document.get()?).downcast().ok()?;
@@ -144,15 +145,16 @@ impl Catalog {
     }
 
     fn absent<D: Document>(&self, name: &str) -> Error {
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
-        match heads.of(D::KIND).get(name).map(|head| &head.version).filter(|head| head.deleted) {
+        let heads = self.heads.read();
+        let error = match heads.of(D::KIND).get(name).map(|head| &head.version).filter(|head| head.deleted) {
             Some(head) if !name.contains(OWNER_SIGN) => Kind::NotFound.because(format!(
                 "{}; it was deleted, and {name}@{} is its last version",
                 unknown(D::NOUN, name),
                 head.version - 1
             )),
             _ => unknown(D::NOUN, name),
-        }
+        };
+        error.with_reason(D::NOT_FOUND)
     }
 
     pub(crate) async fn get<D: Document>(self: &Arc<Self>, reference: Reference<'_>) -> Result<Found<D>> {
@@ -173,7 +175,7 @@ impl Catalog {
         }
         let version = version.ok_or_else(|| self.absent::<D>(name))?;
         let document = self.cached::<D>(name, version).await?.document;
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let heads = self.heads.read();
         if let Some(head) =
             heads.of(D::KIND).get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
         {
@@ -199,7 +201,11 @@ impl Catalog {
     }
 
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
-        let missing = || Kind::NotFound.because(format!("{} \"{name}\" has no version {version} to read", D::NOUN));
+        let missing = || {
+            Kind::NotFound
+                .because(format!("{} \"{name}\" has no version {version} to read", D::NOUN))
+                .with_reason(D::NOT_FOUND)
+        };
         let Content { encoding, bytes } = self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
         let decode = move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
         // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.
@@ -229,7 +235,8 @@ impl Catalog {
     ) -> Result<v1::Version> {
         let write =
             Write { kind: D::KIND, name, author, summary: String::new(), content: None, precondition, quotas: None };
-        self.append(write, D::NOUN).await
+        let deleted = self.append(write, D::NOUN).await;
+        deleted.map_err(|error| if error.is_not_found() { error.with_reason(D::NOT_FOUND) } else { error })
     }
 
     /// `noun` names the kind in messages.
@@ -242,7 +249,7 @@ impl Catalog {
         })?;
         let did = if version.deleted { "deleted" } else { "stored" };
         tracing::info!("{} {did} {noun} {name}@{}", version.author, version.version);
-        let mut heads = self.heads.write().unwrap_or_else(PoisonError::into_inner);
+        let mut heads = self.heads.write();
         self.note(&mut heads, Change { kind: kind.into(), version: version.clone() }, &token.unwrap_or_default());
         Ok(version)
     }
@@ -254,14 +261,14 @@ impl Catalog {
 
     /// The newest versions of up to `limit` names that follow `after`.
     pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let heads = self.heads.read();
         let later = heads.of(D::KIND).range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
         later.map(|(_, head)| &head.version).filter(|head| !head.deleted).take(limit).cloned().collect()
     }
 
     /// The newest version of `name`, or of every name if it is empty, deletions included.
     pub(crate) fn heads(&self, kind: &str, name: &str) -> Vec<v1::Version> {
-        let heads = self.heads.read().unwrap_or_else(PoisonError::into_inner);
+        let heads = self.heads.read();
         let wanted = if name.is_empty() { Bound::Unbounded } else { Bound::Included(name) };
         heads.of(kind).range::<str, _>((wanted, wanted)).map(|(_, head)| head.version.clone()).collect()
     }
@@ -269,7 +276,7 @@ impl Catalog {
     /// Up to `limit` versions below `before`, from the newest down.
     pub(crate) async fn history<D: Document>(&self, name: &str, before: u32, limit: usize) -> Result<Vec<v1::Version>> {
         match self.store.history((D::KIND, name), before, limit).await? {
-            versions if versions.is_empty() => Err(unknown(D::NOUN, name)),
+            versions if versions.is_empty() => Err(unknown(D::NOUN, name).with_reason(D::NOT_FOUND)),
             versions => Ok(versions),
         }
     }
@@ -280,26 +287,30 @@ pub(crate) fn unknown(noun: &str, name: &str) -> Error {
 }
 
 fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
+    let over_quota = |cause: String| Kind::TooLarge.because(cause).with_reason(reason::QUOTA_EXCEEDED);
     match refusal {
         Refusal::Stale(None) => Kind::Stale.because(format!("nothing was written, as {}", unknown(noun, name))),
         Refusal::Stale(Some(newest)) => Kind::Stale.because(format!(
             "nothing was written, as {name} is now at version {newest}, which the request did not expect"
         )),
-        Refusal::OtherWriter(other) => Kind::Forbidden.because(format!(
-            "{other} was written with another key or token, so this key cannot write {name}; an admin can delete it"
-        )),
-        Refusal::UserQuota { used, wanted, limit } => Kind::TooLarge.because(format!(
+        Refusal::OtherWriter(other) => Kind::Forbidden
+            .because(format!(
+                "{other} was written with another key or token, so this key cannot write {name}; an admin can delete it"
+            ))
+            .with_reason(reason::OTHER_KEY),
+        Refusal::UserQuota { used, wanted, limit } => over_quota(format!(
             "{name} takes {}, and its owner has used {} of a quota of {}; deleting a profile frees all its versions",
             ByteSize(wanted),
             ByteSize(used),
             ByteSize(limit)
         )),
-        Refusal::TotalQuota => Kind::TooLarge.because("the room for all users' profiles, --total-quota, is used up"),
-        Refusal::UserNames(limit) => Kind::TooLarge.because(format!(
+        Refusal::TotalQuota => over_quota("the room for all users' profiles, --total-quota, is used up".into()),
+        Refusal::UserNames(limit) => over_quota(format!(
             "{name} is new, and its owner has used a quota of {}; write one of those again, even a deleted one",
             rankwise_api::counted(limit as usize, "name")
         )),
-        Refusal::TotalNames => Kind::TooLarge
-            .because(format!("{name} is new, and all users together have used the names that --name-quota allows")),
+        Refusal::TotalNames => {
+            over_quota(format!("{name} is new, and all users together have used the names that --name-quota allows"))
+        }
     }
 }

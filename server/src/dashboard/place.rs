@@ -10,10 +10,10 @@ use rankwise_report::{self as report, Downloads};
 
 use super::session::fields;
 use super::{choices, refused, show};
+use crate::call::Outcome;
 use crate::error::{Kind, Result};
 use crate::rest::{Shared, Url, Who};
 use crate::service::Ticket;
-use crate::transport::Outcome;
 
 /// Someone is waiting at a browser.
 const TIME_LIMIT_SECONDS: f64 = 20.0;

@@ -30,8 +30,8 @@ use tonic_health::ServingStatus;
 use tracing::Instrument;
 
 use crate::access::{Admin, Caller};
+use crate::call::{Deadline, Outcome, contained};
 use crate::service::{Service, Ticket};
-use crate::transport::{Deadline, Outcome, contained};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 /// For a caller to make room for the answer in its stream.

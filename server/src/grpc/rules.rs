@@ -4,8 +4,8 @@ use rankwise_proto::v1::rule_sets_server::RuleSets;
 use tonic::{Request, Response, Status};
 
 use super::{Grpc, Reply, admin, caller, reply};
+use crate::call::Deadline;
 use crate::documents::TaggedRules;
-use crate::transport::Deadline;
 
 #[tonic::async_trait]
 impl RuleSets for Grpc {

@@ -10,10 +10,10 @@ use rankwise_proto::v1;
 
 use super::tokens::{TOKEN_ENCODING, token_name};
 use super::{Service, page, page_size, position};
-use crate::access::{Admin, TOKEN_KIND};
+use crate::access::Admin;
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
-use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable};
+use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable, TOKEN_KIND};
 use crate::time;
 
 const KINDS: [&str; 5] = [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];

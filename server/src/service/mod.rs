@@ -24,10 +24,10 @@ use crate::access::{Admin, Caller, Policy, Tokens};
 use crate::catalog::{Catalog, Encoded, Found};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Error, Kind, Result};
-use crate::flights::Flights;
 use crate::options::Options;
 use crate::pool::Pool;
 use crate::rule_files::RuleFiles;
+use crate::single_flight::Flights;
 use crate::statistics::{Finished, Recorder, Statistics};
 use crate::time;
 use crate::watch::Watch;
@@ -134,7 +134,9 @@ impl Service {
     pub(crate) async fn machine(&self, reference: &str) -> Result<Found<DescribedMachine>> {
         match api::network::preset(reference) {
             Some(preset) => Ok(Found {
-                document: Arc::new(preset.map_err(|cause| Kind::NotFound.because(cause.to_string()))?),
+                document: Arc::new(preset.map_err(|cause| {
+                    Kind::NotFound.because(cause.to_string()).with_reason(DescribedMachine::NOT_FOUND)
+                })?),
                 name: reference.into(),
                 version: 0,
             }),

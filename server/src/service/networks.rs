@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rankwise_api::network::{self, PlannedSimulation};
-use rankwise_api::{self as api, Cluster, Control};
+use rankwise_api::{self as api, Cluster, Control, JobTraffic};
 use rankwise_proto::v1;
 
 use super::Service;
@@ -59,8 +59,8 @@ impl Service {
         let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
         let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let loads = network::load_links(document.cluster(), &traffic, &request, control)?;
+            let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
+            let loads = network::load_links(document.cluster(), &mut traffic, &request, control)?;
             Ok(v1::LinkLoads { machine_version, traffic_version, ..loads })
         };
         self.pool.run(Arc::default(), work).await
@@ -86,8 +86,8 @@ impl Service {
         let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
         let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let runs = network::simulate_what_if(document.cluster(), &traffic, &request, control)?;
+            let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
+            let runs = network::simulate_what_if(document.cluster(), &mut traffic, &request, control)?;
             Ok(v1::WhatIf { machine_version, traffic_version, ..runs })
         };
         self.pool.run(control, work).await

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use prost::Message;
-use rankwise_api::{self as api, Control, Lease};
+use rankwise_api::{self as api, Control, JobTraffic, Lease};
 use rankwise_proto::v1;
 use sha2::{Digest, Sha256};
 
@@ -12,7 +12,7 @@ use super::Service;
 use crate::access::{Caller, Role};
 use crate::catalog::Found;
 use crate::error::{Error, Result};
-use crate::flights::Key;
+use crate::single_flight::Key;
 use crate::statistics::Finished;
 use crate::time;
 
@@ -66,8 +66,9 @@ impl Service {
             // Time in the queue counts against the limit, so a job that waited long does not also search long.
             api::start_time_limit(request.time_limit_seconds, &control)?;
             let work = move |control: &Control| {
-                let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-                let placement = api::place(document.cluster(), &traffic, &request, control)?;
+                let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
+                let placement = api::place(document.cluster(), &mut traffic, &request, control)?;
+                let traffic = traffic.build(control)?;
                 let reply = v1::Placement { machine_version, traffic_version, ..placement };
                 Ok(Arc::new(Finished { machine: document, traffic, request, reply, detail: OnceLock::new() }))
             };
@@ -103,8 +104,8 @@ impl Service {
         let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
         let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
-            let traffic = api::job_traffic(stored, request.traffic.take(), &request.pattern, control)?;
-            let score = api::score(document.cluster(), &traffic, &request, control)?;
+            let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
+            let score = api::score(document.cluster(), &mut traffic, &request, control)?;
             Ok(v1::PlacementScore { machine_version, traffic_version, ..score })
         };
         self.pool.run(Arc::default(), work).await

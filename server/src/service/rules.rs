@@ -127,7 +127,11 @@ impl Service {
 
     pub(crate) async fn get_machine_rule_file(&self, request: v1::RuleFileRequest) -> Result<RuleFile> {
         let Found { document, name, .. } = self.machine(&request.name).await?;
-        let unnamed = || Kind::NotFound.because(format!("the machine \"{name}\" names no rule_set"));
+        let unnamed = || {
+            Kind::NotFound
+                .because(format!("the machine \"{name}\" names no rule_set"))
+                .with_reason(TaggedRules::NOT_FOUND)
+        };
         let name = document.description().rule_set.clone().ok_or_else(unnamed)?;
         self.get_rule_file(v1::RuleFileRequest { name, ..request }).await
     }

@@ -7,10 +7,10 @@ use rankwise_api::quoted;
 use rankwise_proto::v1;
 
 use super::Service;
-use crate::access::{Admin, Caller, Role, SECRET_PREFIX, TOKEN_KIND, digest, new_secret};
+use crate::access::{Admin, Caller, Role, SECRET_PREFIX, digest, new_secret};
 use crate::catalog::unknown;
 use crate::error::{Kind, Result};
-use crate::store::{Content, Write};
+use crate::store::{Content, TOKEN_KIND, Write};
 use crate::time;
 
 pub(super) const TOKEN_ENCODING: &str = "rankwise.v1.TokenRecord";

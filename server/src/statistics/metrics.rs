@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -56,10 +56,10 @@ struct Values(RwLock<HashMap<Box<str>, &'static str>>);
 impl Values {
     fn label(&self, value: &str) -> &'static str {
         let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
-        if let Some(label) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(value) {
+        if let Some(label) = self.0.read().get(value) {
             return label;
         }
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.write();
         if known.len() >= MOST_VALUES {
             return "other";
         }

@@ -6,10 +6,10 @@ mod recorder;
 mod series;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 pub(crate) use metrics::Gauges;
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use rankwise_api::rules::Collective;
 use rankwise_proto::v1;
@@ -46,7 +46,7 @@ impl Statistics {
 
     fn add(&self, metric: &'static str, label: String, amount: f64) {
         let second = time::now_ms() / 10_000 * 10;
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = self.waiting.lock();
         if waiting.len() < MOST_WAITING {
             combine(metric, waiting.entry((second, metric, label)).or_default(), amount);
         }
@@ -102,12 +102,12 @@ impl Statistics {
         if queue_depth > 0 {
             self.add(QUEUE_DEPTH, String::new(), queue_depth as f64);
         }
-        std::mem::take(&mut self.waiting.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.waiting.lock())
     }
 
     /// For counts that the store did not take.
     pub(crate) fn put_back(&self, counts: Counts) {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = self.waiting.lock();
         for (key, amount) in std::mem::replace(&mut *waiting, counts) {
             if waiting.len() < MOST_WAITING {
                 combine(key.1, waiting.entry(key).or_default(), amount);

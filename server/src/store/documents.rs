@@ -8,8 +8,10 @@ use sqlx::{AnyConnection, Row};
 
 use super::Store;
 use super::quotas::{Quotas, count_version, tally};
-use crate::access::TOKEN_KIND;
 use crate::time;
+
+/// Their kind of document.
+pub(crate) const TOKEN_KIND: &str = "token";
 
 /// What a version holds. A deletion holds nothing, and has no encoding.
 #[derive(Default)]

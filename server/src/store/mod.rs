@@ -6,13 +6,13 @@ mod documents;
 mod placements;
 mod quotas;
 
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 pub(crate) use archive::{AuditFilter, Clash, RESTORE_KIND, Restorable};
 pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
-pub(crate) use documents::{Author, Change, Content, Refusal, Write};
+pub(crate) use documents::{Author, Change, Content, Refusal, TOKEN_KIND, Write};
+use parking_lot::RwLock;
 pub(crate) use placements::{Part, PlacementRow};
 pub(crate) use quotas::Quotas;
 use sqlx::any::AnyPoolOptions;
@@ -20,7 +20,7 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
 use tokio::sync::{Semaphore, watch};
 
-use crate::access::data_path;
+use crate::data_folder::data_path;
 
 /// In order. A released one is never edited: its checksum is in every store that ran it. A new one only adds, so the
 /// release before keeps working beside it.
@@ -87,13 +87,13 @@ impl Store {
     pub(crate) fn set_reachable(&self, reachable: bool) {
         // After a partition the old connections may hang until TCP gives up on them.
         if let (true, Ok(fresh)) = (reachable, pool(&self.url)) {
-            *self.pool.write().unwrap_or_else(PoisonError::into_inner) = fresh;
+            *self.pool.write() = fresh;
         }
         self.reachable.send_replace(reachable);
     }
 
     fn pool(&self) -> AnyPool {
-        self.pool.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.pool.read().clone()
     }
 
     pub(crate) async fn while_reachable<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {

@@ -5,15 +5,16 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, watch};
@@ -53,7 +54,7 @@ pub(super) struct Unread(Arc<Activity>, Instant);
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        let mut due = self.0.replies_due.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut due = self.0.replies_due.lock();
         let at = due.iter().position(|&own| own == self.1).expect("it was noted");
         due.swap_remove(at);
     }
@@ -62,13 +63,12 @@ impl Drop for Unread {
 impl Activity {
     pub(super) fn unread(self: &Arc<Self>, allowed: Duration) -> Unread {
         let due = Instant::now() + allowed;
-        self.replies_due.lock().unwrap_or_else(PoisonError::into_inner).push(due);
+        self.replies_due.lock().push(due);
         Unread(Arc::clone(self), due)
     }
 
     async fn reply_overdue_by(&self, patience: Duration) {
-        while self.replies_due.lock().unwrap_or_else(PoisonError::into_inner).iter().all(|due| due.elapsed() < patience)
-        {
+        while self.replies_due.lock().iter().all(|due| due.elapsed() < patience) {
             tokio::time::sleep(patience).await;
         }
     }

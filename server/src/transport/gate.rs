@@ -1,6 +1,5 @@
 //! What every request passes first, before any of its body is read: its token, its role, its rate and its deadline.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +8,14 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
 use rankwise_api::quoted;
 use rankwise_proto::{Access, OPERATIONS, STREAMS};
 use tracing::Instrument;
 
 use super::body::{self, Incoming};
 use super::connection::Activity;
-use super::{Deadline, Outcome};
 use crate::access::{Caller, Origin, Policy};
+use crate::call::{Deadline, Outcome, contained};
 use crate::dashboard;
 use crate::error::{Error, Kind, Result};
 use crate::service::Service;
@@ -121,11 +119,6 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
     // A stream that has started has no outcome yet.
     outcome.statistics.take_if(|_| call.is_stream && outcome.code == "ok");
     response
-}
-
-/// A panic ends only its request.
-pub(crate) async fn contained<T>(answering: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(answering).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("the request panicked")))
 }
 
 impl Gate {

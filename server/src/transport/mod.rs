@@ -2,9 +2,7 @@
 
 mod body;
 mod connection;
-mod deadline;
 mod gate;
-mod outcome;
 mod tls;
 
 use std::net::SocketAddr;
@@ -13,9 +11,6 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use axum::middleware;
-pub(crate) use deadline::Deadline;
-pub(crate) use gate::contained;
-pub(crate) use outcome::Outcome;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};

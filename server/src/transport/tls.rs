@@ -1,9 +1,10 @@
 //! The certificate, which can be renewed without a restart.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
+use parking_lot::RwLock;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -22,7 +23,7 @@ impl Tls {
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
-        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.read().clone()
     }
 }
 
@@ -32,7 +33,7 @@ pub(super) async fn reload_on(mut hang_up: Signal, tls: Option<Arc<Tls>>) {
         let Some(tls) = &tls else { continue };
         match acceptor(&tls.chain, &tls.key) {
             Ok(fresh) => {
-                *tls.current.write().unwrap_or_else(PoisonError::into_inner) = fresh;
+                *tls.current.write() = fresh;
                 tracing::info!("read the certificate again");
             }
             Err(error) => tracing::error!("keeping the old certificate: {error:#}"),

@@ -9,23 +9,26 @@ use rankwise_proto::MOST_ITEMS;
 
 use super::simulate::{CAVEAT, Model, side_by_side, warn_if_cut_short};
 use crate::connection::Daemon;
+use crate::given::PlacementFormat;
 use crate::job::{Job, Loaded};
 use crate::output::{headed_table, print, tell};
 
 #[derive(clap::Args)]
 struct Placed {
-    /// The placement as tsv, json or an Open MPI rankfile (- for standard input) [default: place the job first]
+    /// The placement as tsv, json, an Open MPI rankfile or a Scotch mapping (- for standard input) [default: place the job first]
     #[arg(long, value_name = "FILE")]
     placement: Option<PathBuf>,
+    #[command(flatten)]
+    format: PlacementFormat,
     #[command(flatten)]
     job: Job,
 }
 
 impl Placed {
     fn load(&self, daemon: &Daemon) -> Result<(Loaded<'_>, v1::ScoreRequest)> {
-        let mut loaded = self.job.load()?;
+        let mut loaded = self.job.load(daemon)?;
         let given = match &self.placement {
-            Some(path) => self.job.read_placement(path)?,
+            Some(path) => self.format.read(path)?.for_job(&loaded, daemon)?,
             None => {
                 let v1::Placement { hosts, cores, .. } = loaded.place(daemon, v1::PlaceRequest::default())?;
                 v1::ScoreRequest { hosts, cores, ..Default::default() }
@@ -39,8 +42,15 @@ impl Placed {
 /// A request that has the fields of a `ScoreRequest`, and some more.
 macro_rules! extended {
     ($score:expr, $message:ident { $($field:ident),* }) => {{
-        let v1::ScoreRequest { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, allocation, confined } = $score;
-        v1::$message { machine, nodes, traffic_name, traffic, hosts, cores, ranks_per_node, cores_per_rank, pattern, allocation, confined, $($field),* }
+        // With no `..`, a new field of the job cannot be left behind.
+        let v1::ScoreRequest {
+            machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores, confined,
+            ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill,
+        } = $score;
+        v1::$message {
+            machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores, confined,
+            ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, $($field),*
+        }
     }};
 }
 
@@ -64,7 +74,7 @@ pub(crate) struct Links {
 impl Links {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.placed.job.set_threads()?;
-        let ((loaded, score), limit) =
+        let ((mut loaded, score), limit) =
             (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
         let reply =
             loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)?;
@@ -117,7 +127,7 @@ pub(crate) struct WhatIf {
 impl WhatIf {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.placed.job.set_threads()?;
-        let ((loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
+        let ((mut loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
         let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
         let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
         let reply = loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use rankwise::{ErrorKind, v1};
-use rankwise_api::{Control, DescribedMachine, Traffic};
+use rankwise::v1;
+use rankwise_api::{Control, DescribedMachine, JobTraffic, Traffic};
 use rankwise_launch::Mapper;
+use rankwise_proto::reason;
 
 use super::Run;
 use crate::connection::Daemon;
@@ -41,12 +42,12 @@ impl Machine {
 }
 
 /// The job's traffic. A file, which may be a pipe, is read only once.
-pub(super) struct JobTraffic<'a> {
+pub(super) struct RunTraffic<'a> {
     given: &'a WhichTraffic,
     loaded: OnceCell<Result<Arc<Traffic>>>,
 }
 
-impl<'a> JobTraffic<'a> {
+impl<'a> RunTraffic<'a> {
     pub(super) fn new(given: &'a WhichTraffic) -> Self {
         Self { given, loaded: OnceCell::new() }
     }
@@ -59,7 +60,7 @@ impl<'a> JobTraffic<'a> {
     fn of_file_or_pattern(&self) -> Result<Arc<Traffic>> {
         self.load(|| {
             let read = self.given.read()?.map(Arc::new);
-            Ok(rankwise_api::job_traffic(read, None, &self.given.pattern(), &Control::default())?)
+            Ok(JobTraffic::new(read, None, &self.given.pattern())?.build(&Control::default())?)
         })
     }
 
@@ -92,7 +93,7 @@ pub(super) struct RunMapper<'a> {
     pub(super) options: &'a Run,
     pub(super) daemon: &'a Daemon,
     pub(super) machine: Machine,
-    pub(super) traffic: &'a JobTraffic<'a>,
+    pub(super) traffic: &'a RunTraffic<'a>,
 }
 
 impl Mapper for RunMapper<'_> {
@@ -116,17 +117,20 @@ impl Mapper for RunMapper<'_> {
     fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement> {
         let request = v1::PlaceRequest {
             effort: self.options.effort.clone(),
+            fill: self.options.fill.clone(),
             seed: self.options.seed,
             time_limit_seconds: Some(self.options.time_limit.as_secs_f64()),
             ..request
         };
         // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has cores.
-        let may_share_cores = request.cores_per_rank.is_none() && self.counts_threads();
-        let by_thread = may_share_cores.then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
-        match (self.place_once(request), by_thread) {
-            (Err(error), Some(again)) if is_refusal(&error) => self.place_once(again).or(Err(error)),
-            (placed, _) => placed,
-        }
+        let by_thread = (request.cores_per_rank.is_none() && self.counts_threads())
+            .then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
+        let placement = match (self.place_once(request), by_thread) {
+            (Err(error), Some(again)) if does_not_fit(&error) => self.place_once(again).or(Err(error))?,
+            (placed, _) => placed?,
+        };
+        self.traffic.given.check_rank_count(placement.hosts.len() as u32)?;
+        Ok(placement)
     }
 
     fn warn(&self, warning: &str) {
@@ -139,8 +143,8 @@ impl RunMapper<'_> {
         match &self.machine {
             Machine::Stored(stored) => self.ask_daemon(stored, request),
             Machine::Local(local) => {
-                let traffic = self.traffic.in_this_process(self.daemon)?;
-                Ok(rankwise_api::place(local.cluster(), &traffic, &request, &Control::default())?)
+                let mut traffic = JobTraffic::Built(self.traffic.in_this_process(self.daemon)?);
+                Ok(rankwise_api::place(local.cluster(), &mut traffic, &request, &Control::default())?)
             }
             Machine::Unknown => unreachable!("a mapper with no machine is given one before it places"),
         }
@@ -163,8 +167,7 @@ impl RunMapper<'_> {
     }
 }
 
-/// Whether the request was at fault, and not the daemon.
-fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|error: &rankwise::Error| error.kind() == ErrorKind::Invalid)
-        || matches!(error.downcast_ref(), Some(rankwise_api::Error::Invalid(_)))
+fn does_not_fit(error: &anyhow::Error) -> bool {
+    error.downcast_ref().map(rankwise::Error::reason) == Some(reason::JOB_DOES_NOT_FIT)
+        || matches!(error.downcast_ref(), Some(rankwise_api::Error::DoesNotFit(_)))
 }

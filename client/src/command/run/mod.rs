@@ -13,9 +13,10 @@ use rankwise_api::counted;
 use rankwise_launch::{Environment, Job, Placed, Settings, Start, Variables, process};
 use serde_json::json;
 
-use self::mapper::{JobTraffic, Machine, RunMapper};
-use crate::connection::{Daemon, duration, variable};
+use self::mapper::{Machine, RunMapper, RunTraffic};
+use crate::connection::{Daemon, duration};
 use crate::delivery::{Delivery, Source};
+use crate::environment::variable;
 use crate::input;
 use crate::output::{self, tell};
 use crate::traffic::WhichTraffic;
@@ -49,6 +50,10 @@ pub(crate) struct Run {
     /// Adjacent cores for each rank's threads [default: from Slurm's --cpus-per-task, or else an even share of the job's]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
+    /// Where ranks of a given width leave cores of a node unused: spread gives each socket, NUMA node and cache its part
+    /// of the ranks, and pack takes the cores that cost least
+    #[arg(long, value_parser = ["spread", "pack"], default_value = "spread", ignore_case = true)]
+    fill: String,
     /// How much to search
     #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
     effort: String,
@@ -79,7 +84,7 @@ pub(crate) struct Run {
 impl Run {
     /// Becomes the launcher, which so gets every signal and gives its own status.
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        let traffic = JobTraffic::new(&self.traffic);
+        let traffic = RunTraffic::new(&self.traffic);
         let job = Job::new(&self.line, self.settings()?, || traffic.rank_count())?;
         let machine = self.find_machine(daemon);
         let rules = self.rule_variables(daemon, machine.as_ref().ok(), &job)?;

@@ -53,8 +53,7 @@ impl DescribedMachine {
     /// Whether any selection of its nodes takes a small part of a second.
     pub fn is_quick_to_select(&self) -> bool {
         let [only] = self.cluster.parts() else { return false };
-        only.network().node_count() <= 1 << 14
-            && !matches!(only.network(), Network::Switches(graph) if !graph.is_tree())
+        only.network().node_count() <= 1 << 14 && !only.network().has_shortcuts()
     }
 
     /// At least the hosts on any route that is listed, or the switches passed in finding one.

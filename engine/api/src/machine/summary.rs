@@ -69,7 +69,10 @@ impl DescribedMachine {
 
     pub fn to_reply(&self, name: &str, version: u32) -> v1::StoredMachine {
         let (parts, described) = (self.cluster.parts(), &self.description);
-        let graph = if let Network::Switches(graph) = parts[0].network() { Some(graph) } else { None };
+        let switch_levels = match parts[0].network() {
+            Network::Switches(graph) => switch_levels(graph),
+            Network::Tree(_) | Network::Torus(_) => Vec::new(),
+        };
         let types = std::iter::once(("", &described.node))
             .chain(described.node_types.iter().map(|own| (&own.hosts[..], &own.node)));
         let counted = types.zip(self.cluster.node_types()).zip(&self.node_counts).filter(|(_, count)| **count > 0);
@@ -81,8 +84,8 @@ impl DescribedMachine {
             summary: self.summary(),
             machine: Some(described.clone()),
             warnings: Vec::new(),
-            island_count: graph.map_or(parts.len(), |graph| graph.islands().len()) as u32,
-            switch_levels: graph.map_or(Vec::new(), |graph| switch_levels(graph)),
+            island_count: parts.iter().map(|part| part.network().islands().len() as u32).sum(),
+            switch_levels,
             node_types: counted
                 .map(|(((hosts, given), node), &count)| node_summary(hosts, given.as_ref(), node, count))
                 .collect(),

@@ -1,16 +1,18 @@
+//! The loads on a network's links under a placement, and under the default order.
+
 use rankwise_placement::{Flow, Loads, flows};
 use rankwise_proto::{MOST_ITEMS, v1};
 use rankwise_topology::{LinkEnds, LinkId, Links, Machine, Network, NodeId, SwitchGraph};
 
-use crate::given::{Given, given};
-use crate::{Cluster, Control, Error, Traffic, invalid, needs};
+use crate::job::PlacedRequest;
+use crate::{Cluster, Control, Error, JobTraffic, invalid, memory_estimates};
 
 pub(crate) const USUALLY_LISTED: usize = 10;
 
 /// The caller has looked up the request's machine and traffic.
 pub fn load_links(
     cluster: &Cluster,
-    traffic: &Traffic,
+    traffic: &mut JobTraffic,
     request: &v1::LinkLoadRequest,
     control: &Control,
 ) -> Result<v1::LinkLoads, Error> {
@@ -18,7 +20,7 @@ pub fn load_links(
     if limit > MOST_ITEMS {
         return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
     }
-    let (machine, flows) = both_flows(cluster, traffic, given!(request), control)?;
+    let (machine, flows) = both_flows(cluster, traffic, request, control)?;
     loads_of(machine, &flows, limit, control)
 }
 
@@ -39,13 +41,21 @@ pub(crate) fn loads_of(
 /// A placement's part of the machine, and what crosses its network under the placement and under the default order.
 pub(super) fn both_flows<'a>(
     cluster: &'a Cluster,
-    traffic: &'a Traffic,
-    given: Given,
+    traffic: &mut JobTraffic,
+    request: &impl PlacedRequest,
     control: &Control,
 ) -> Result<(&'a Machine, [Vec<Flow>; 2]), Error> {
-    let (job, placement) = given.check(cluster, traffic, control)?;
-    needs::routing(job.machine(), traffic, control)?;
-    Ok((job.machine(), rayon::join(|| flows(&job, &placement), || flows(&job, &job.default_order())).into()))
+    let spec = request.job().to_spec(cluster, control)?;
+    if let [only] = cluster.parts() {
+        Links::bounded(only.network())?;
+    }
+    let traffic = &*traffic.build(control)?;
+    memory_estimates::scoring(traffic, control)?;
+    let (resolved, placement) = spec.resolve_placed(traffic, &request.placement(), control)?;
+    let job = &resolved.job;
+    memory_estimates::routing(job.machine(), traffic, control)?;
+    let both = rayon::join(|| flows(job, &placement), || flows(job, &job.default_order()));
+    Ok((&cluster.parts()[resolved.part], both.into()))
 }
 
 pub(super) fn describe(machine: &Machine, links: &Links, loads: &Loads, limit: usize) -> v1::NetworkLoad {

@@ -1,5 +1,5 @@
 use rankwise_proto::v1;
-use rankwise_topology::{CoreId, LinkEnds, Links, Location, Network};
+use rankwise_topology::{CoreId, LinkEnds, Links, Location};
 
 use crate::{Cluster, Control, Error, invalid};
 
@@ -18,7 +18,8 @@ pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Con
         };
         let links = links_of[part].get_or_insert_with(|| Links::new(machine.network()));
         let mut route = v1::Route { distance, hops: links.hops(from, to), ..Default::default() };
-        if let Network::Torus(_) = machine.network() {
+        // Only a torus's routes pass through hosts.
+        if machine.network().geometry().torus().is_some() {
             listed += u64::from(route.hops) + 1;
             if listed > MOST_HOSTS {
                 return Err(invalid(format!(

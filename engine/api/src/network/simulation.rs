@@ -5,8 +5,7 @@ use rankwise_topology::{Links, Machine};
 
 use super::links::{USUALLY_LISTED, both_flows, describe};
 use crate::choice::choose;
-use crate::given::given;
-use crate::{Cluster, Control, Error, Traffic, invalid, start_time_limit};
+use crate::{Cluster, Control, Error, JobTraffic, invalid, start_time_limit};
 
 const USUAL_BUDGET: u32 = 1 << 23;
 const PATTERNS: [(&str, Pattern); 3] =
@@ -66,7 +65,7 @@ impl PlannedSimulation {
 /// The caller has looked up the request's machine and traffic.
 pub fn simulate_what_if(
     cluster: &Cluster,
-    traffic: &Traffic,
+    traffic: &mut JobTraffic,
     request: &v1::WhatIfRequest,
     control: &Control,
 ) -> Result<v1::WhatIf, Error> {
@@ -74,7 +73,7 @@ pub fn simulate_what_if(
     Simulation::torus(cluster.parts()[0].network())?;
     let (model, budget) =
         (model(request.link, request.jitter, request.seed), request.budget_chunk_hops.unwrap_or(USUAL_BUDGET));
-    let (machine, [placed, default]) = both_flows(cluster, traffic, given!(request), control)?;
+    let (machine, [placed, default]) = both_flows(cluster, traffic, request, control)?;
     let exchange = rankwise_netsim::compare(machine.network(), model, [&placed, &default], budget.into(), control)?;
     let [placed, default_order] =
         exchange.reports.map(|report| Some(to_wire(machine, &model, Report { latencies_ns: Vec::new(), ..report })));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rankwise_topology::{Region, Switch, SwitchError, SwitchGraph, quoted};
+use rankwise_topology::{Region, Switch, SwitchGraph, quoted};
 
 use super::records::hostlist;
 use crate::machine::{Fabric, NamedTorus};
@@ -11,19 +11,29 @@ const LONGEST_RING: u32 = 16;
 /// With no sizes given, blocks pair up this many times.
 const DOUBLINGS: u32 = 4;
 
-/// Why a topology was refused, and which of its switches, blocks or rings is at fault if one is.
-pub(super) struct Fault(pub(super) Option<usize>, pub(super) String);
+/// Why a topology was refused, and what is at fault.
+pub(super) struct Fault(pub(super) Culprit, pub(super) String);
 
-pub(super) fn tree(switches: Vec<Switch>, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
-    check(&switches, warnings).map(|()| Fabric::Switches(switches))
+#[derive(Clone, Copy)]
+pub(super) enum Culprit {
+    /// The switch, block or ring with this place in the list.
+    Entry(usize),
+    BlockSizes,
+    Whole,
 }
 
-fn check(switches: &[Switch], warnings: &mut Vec<String>) -> Result<(), Fault> {
+pub(super) fn tree(switches: Vec<Switch>, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+    check(&switches, "switch", warnings).map(|()| Fabric::Switches(switches))
+}
+
+fn check(switches: &[Switch], noun: &str, warnings: &mut Vec<String>) -> Result<(), Fault> {
     let leaves = || switches.iter().enumerate().filter(|(_, switch)| !switch.nodes.is_empty());
-    let lists = leaves().map(|(at, leaf)| hostlist(&leaf.nodes).map_err(|cause| Fault(Some(at), cause)));
+    let lists = leaves().map(|(at, leaf)| hostlist(&leaf.nodes).map_err(|cause| Fault(Culprit::Entry(at), cause)));
     let lists = lists.collect::<Result<Vec<_>, _>>()?;
-    let (graph, _) =
-        SwitchGraph::new(switches).map_err(|SwitchError { switch, cause }| Fault(switch, cause.to_string()))?;
+    let (graph, _) = SwitchGraph::new(switches).map_err(|error| {
+        let culprit = error.switch.as_ref().map_or(Culprit::Whole, |&(at, _)| Culprit::Entry(at));
+        Fault(culprit, error.describe(noun))
+    })?;
     if graph.islands().len() > 1 {
         warnings.push(format!("no switch reaches all nodes; a job cannot span the {} islands", graph.islands().len()));
     }
@@ -41,7 +51,10 @@ fn check(switches: &[Switch], warnings: &mut Vec<String>) -> Result<(), Fault> {
 pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
     let multiple = |&size: &u32| match size.checked_div(sizes[0]) {
         Some(blocks) if blocks * sizes[0] == size && blocks.is_power_of_two() => Ok(blocks as usize),
-        _ => Err(Fault(None, format!("the block size {size} is not the first, {}, times a power of two", sizes[0]))),
+        _ => Err(Fault(
+            Culprit::BlockSizes,
+            format!("the block size {size} is not the first, {}, times a power of two", sizes[0]),
+        )),
     };
     let mut spans = match sizes {
         [] => (1..=DOUBLINGS).map(|doubling| 1 << doubling).collect(),
@@ -63,18 +76,21 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
         (first, below) = (switches.len(), span);
         switches.extend(level);
     }
-    check(&switches, warnings)
-        .map(|()| Fabric::Blocks(switches))
-        .map_err(|Fault(at, cause)| Fault(at.filter(|&at| at < count), cause.replacen("switch", "block", 1)))
+    check(&switches, "block", warnings).map_err(|Fault(culprit, cause)| {
+        // The switches above the blocks are on no line of the file.
+        let is_made_up = matches!(culprit, Culprit::Entry(at) if at >= count);
+        Fault(if is_made_up { Culprit::Whole } else { culprit }, cause)
+    })?;
+    Ok(Fabric::Blocks(switches))
 }
 
 /// Each has its nodes in ring order.
 pub(super) fn rings(rings: Vec<Switch>) -> Result<Fabric, Fault> {
     let ring = |(at, Switch { name, nodes: hosts, .. }): (usize, Switch)| {
-        let count = hostlist(&hosts).map_err(|cause| Fault(Some(at), cause))?.count();
+        let count = hostlist(&hosts).map_err(|cause| Fault(Culprit::Entry(at), cause))?.count();
         if count > LONGEST_RING {
             return Err(Fault(
-                Some(at),
+                Culprit::Entry(at),
                 format!("ring {} has {count} nodes; Slurm takes {LONGEST_RING}", quoted(&name)),
             ));
         }

@@ -2,7 +2,7 @@
 
 use rankwise_topology::{Switch, quoted};
 
-use super::fabrics::{self, Fault};
+use super::fabrics::{self, Culprit, Fault};
 use super::records::{self, Include, Pairs, Record, first_key};
 use crate::machine::{Fabric, Topology};
 use crate::{Error, Text};
@@ -56,9 +56,13 @@ pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> 
         "block" => fabrics::blocks(named.iter().map(|line| line.switch()).collect(), &sizes(&lines)?, &mut warnings),
         _ => fabrics::rings(named.iter().map(|line| line.switch()).collect()),
     };
-    let explain = |Fault(at, cause): Fault| {
-        let sizes = lines.iter().rfind(|line| line.key == "BlockSizes" && cause.contains("block size"));
-        at.map(|at| named[at]).or(sizes).map_or(Error(cause.clone()), |line| line.record.error(&cause))
+    let explain = |Fault(culprit, cause): Fault| {
+        let line = match culprit {
+            Culprit::Entry(at) => Some(named[at]),
+            Culprit::BlockSizes => lines.iter().rfind(|line| line.key == "BlockSizes"),
+            Culprit::Whole => None,
+        };
+        line.map_or(Error(cause.clone()), |line| line.record.error(&cause))
     };
     Ok(Topology { fabric: fabric.map_err(explain)?, warnings })
 }

@@ -6,7 +6,7 @@ use rankwise_topology::{BoxRule, Region, Switch, quoted};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::fabrics::{self, Fault};
+use super::fabrics::{self, Culprit, Fault};
 use super::records::hostlist;
 use crate::machine::{Fabric, NamedTorus, Topology};
 use crate::{Error, Text};
@@ -156,7 +156,7 @@ impl View {
             [_, _, Some(ring), _] => fabrics::rings(switches(ring.rings)),
             [.., Some(torus)] => {
                 let tori = torus.toruses.into_iter().flatten().map(Torus::named);
-                tori.collect::<Result<_, _>>().map(Fabric::Tori).map_err(|cause| Fault(None, cause))
+                tori.collect::<Result<_, _>>().map(Fabric::Tori).map_err(|cause| Fault(Culprit::Whole, cause))
             }
             _ => Ok(Fabric::Flat),
         }

@@ -61,25 +61,26 @@ impl<'a> Cut<'a> {
         (quota.miss(self.first_size), self.cost)
     }
 
-    /// Runs passes until one finds nothing. A pass gives up after `patience` moves with no new best, and on the way
+    /// Runs passes until one finds nothing. A pass gives up after `max_idle_moves` moves with no new best, and on the way
     /// may miss the quota by `leeway`.
-    pub(super) fn improve(&mut self, quota: Quota, leeway: u32, patience: usize, passes: usize) {
+    pub(super) fn improve(&mut self, quota: Quota, leeway: u32, max_idle_moves: usize, passes: usize) {
         for _ in 0..passes {
-            if !self.pass(quota, quota.widened(leeway), patience) {
+            if !self.pass(quota, quota.widened(leeway), max_idle_moves) {
                 break;
             }
         }
     }
 
-    fn pass(&mut self, quota: Quota, allowed: Quota, patience: usize) -> bool {
+    fn pass(&mut self, quota: Quota, allowed: Quota, max_idle_moves: usize) -> bool {
         for vertex in 0..self.side.len() {
             if self.exposed[vertex] {
                 self.heaps.set(self.side[vertex] as usize, vertex as u32, self.gain[vertex]);
             }
         }
         let (mut best, mut kept) = (self.merit(quota), 0);
-        while self.moves.len() - kept < patience {
-            let Some(vertex) = self.choose(quota, allowed, best.0 > 0 || self.moves.len() - kept > patience / 2) else {
+        while self.moves.len() - kept < max_idle_moves {
+            let Some(vertex) = self.choose(quota, allowed, best.0 > 0 || self.moves.len() - kept > max_idle_moves / 2)
+            else {
                 break;
             };
             self.heaps.pop(self.side[vertex] as usize);

@@ -23,17 +23,17 @@ const COARSEST: usize = 32;
 
 /// How hard to look for a good cut.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Care {
+pub(crate) struct BisectionEffort {
     /// Independent runs, of which the best is kept.
     pub(crate) runs: usize,
     /// First cuts of the coarsest graph in each run.
-    pub(crate) seeds: usize,
+    pub(crate) initial_cuts: usize,
     /// The most moves in a row without gain.
-    pub(crate) patience: usize,
+    pub(crate) max_idle_moves: usize,
     pub(crate) passes: usize,
 }
 
-impl Care {
+impl BisectionEffort {
     /// Roughly what one bisection takes, in the annealer's steps.
     pub(crate) fn steps(self, vertices: usize, arcs: usize) -> f64 {
         (self.runs * (200 * vertices + 30 * arcs)) as f64
@@ -61,31 +61,31 @@ pub(crate) fn bisect(
     graph: &Graph,
     pull: &[f32],
     quota: Quota,
-    care: Care,
+    effort: BisectionEffort,
     random: &Random,
     control: &Control,
 ) -> Option<Vec<u32>> {
     let sizes = vec![1; graph.len()];
     let level = Level { graph, sizes: &sizes, pull };
     let run = |index| {
-        let mut run = Run { quota, care, total: graph.len() as u32, random: random.fork(index), control };
+        let mut run = Run { quota, effort, total: graph.len() as u32, random: random.fork(index), control };
         let mut cut = run.cut(level)?;
-        cut.improve(quota, run.tolerance(&level).max(1), run.patience(&level), care.passes);
+        cut.improve(quota, run.tolerance(&level).max(1), run.max_idle_moves(&level), effort.passes);
         debug_assert_eq!(cut.merit(quota).0, 0);
         Some((cut.cost, cut.side))
     };
     let runs: Option<Vec<_>> = match graph.len() {
         ..=16 => (0..1).map(run).collect(),
-        17..PARALLEL_FROM => (0..care.runs).map(run).collect(),
-        _ => (0..care.runs).into_par_iter().map(run).collect(),
+        17..PARALLEL_FROM => (0..effort.runs).map(run).collect(),
+        _ => (0..effort.runs).into_par_iter().map(run).collect(),
     };
-    control.advance(care.steps(graph.len(), graph.arc_count()));
+    control.advance(effort.steps(graph.len(), graph.arc_count()));
     runs?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, side)| side)
 }
 
 struct Run<'a> {
     quota: Quota,
-    care: Care,
+    effort: BisectionEffort,
     total: u32,
     random: Random,
     control: &'a Control,
@@ -101,14 +101,15 @@ impl Run<'_> {
         let largest = (2 * self.total / COARSEST as u32).max(2);
         let coarse = if count > COARSEST { Coarse::of(&level, largest, &mut self.random) } else { None };
         let tolerance = self.tolerance(&level);
-        let (quota, leeway, patience) = (self.quota.widened(tolerance), 2 * tolerance + 1, self.patience(&level));
+        let (quota, leeway, max_idle_moves) =
+            (self.quota.widened(tolerance), 2 * tolerance + 1, self.max_idle_moves(&level));
         let improved = |side| {
             let mut cut = Cut::new(level, side);
-            cut.improve(quota, leeway, patience, self.care.passes);
+            cut.improve(quota, leeway, max_idle_moves, self.effort.passes);
             cut
         };
         let Some(coarse) = coarse else {
-            let seeds = self.care.seeds.min(count.div_ceil(4));
+            let seeds = self.effort.initial_cuts.min(count.div_ceil(4));
             let mut random = self.random.split();
             let cuts = (0..seeds).map(|seed| improved(self.first_sides(&level, seed, &mut random)));
             return cuts.reduce(|best, cut| if cut.merit(quota) < best.merit(quota) { cut } else { best });
@@ -116,7 +117,7 @@ impl Run<'_> {
         let side = self.cut(coarse.level())?.side;
         let mut cut = Cut::new(level, coarse.coarse_of.iter().map(|&vertex| side[vertex as usize]).collect());
         drop(coarse);
-        cut.improve(quota, leeway, patience, self.care.passes);
+        cut.improve(quota, leeway, max_idle_moves, self.effort.passes);
         Some(cut)
     }
 
@@ -141,7 +142,7 @@ impl Run<'_> {
         mean_size.max(self.total / 80)
     }
 
-    fn patience(&self, level: &Level) -> usize {
-        (level.graph.len() / 4).clamp(4, self.care.patience)
+    fn max_idle_moves(&self, level: &Level) -> usize {
+        (level.graph.len() / 4).clamp(4, self.effort.max_idle_moves)
     }
 }

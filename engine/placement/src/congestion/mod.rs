@@ -111,7 +111,8 @@ impl Search<'_> {
     }
 
     /// Swaps ranks, or moves one to a free slot, among the nodes in use.
-    fn move_ranks(&self, mut placement: Placement, steps: u64, random: &mut Random) -> Placement {
+    fn move_ranks(&self, placement: Placement, steps: u64, random: &mut Random) -> Placement {
+        let mut placement = self.job.on_slots(&placement);
         let (used, cores) = (used_nodes(&placement), |node| self.job.layout(node).first_cores());
         let partners = |rank: usize| {
             let exchanges = self.job.traffic.exchanges(rank);
@@ -122,7 +123,7 @@ impl Search<'_> {
             .0
             .iter()
             .map(|at| (at.node, cores(at.node).binary_search(&at.core).expect("it is on a slot") as u32));
-        let room = |_, to| if used.binary_search(&to).is_ok() { self.job.room(to) } else { 0 };
+        let room = |_, to| if used.binary_search(&to).is_ok() { self.job.capacity(to) } else { 0 };
         let moved = self.anneal(&items, Sites::new(slots.collect(), &room), steps, random);
         for (at, (node, slot)) in placement.0.iter_mut().zip(moved) {
             (at.node, at.core) = (node, cores(node)[slot as usize]);

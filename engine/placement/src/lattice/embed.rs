@@ -90,7 +90,7 @@ fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
 
 /// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The least cut comes first.
 fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
-    let (most, least) = (job.least_room() as u32, (job.ranks() as u32).div_ceil(job.allocation.node_count()));
+    let (most, least) = (job.min_capacity() as u32, (job.ranks() as u32).div_ceil(job.allocation.node_count()));
     let mut blocks = vec![(Vec::new(), 1u32)];
     let mut rest = job.ranks() as u32;
     for (index, axis) in axes.iter().enumerate() {

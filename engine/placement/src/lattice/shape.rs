@@ -1,6 +1,6 @@
 //! A node's slots, and an allocation's nodes where they are regular, as a box whose sides can take a grid's axes.
 
-use rankwise_topology::{Dimension, Fork, Network, NodeId, Torus};
+use rankwise_topology::{Ancestor, Dimension, Geometry, Network, NodeId, Torus};
 
 use crate::Job;
 use crate::grid::Grid;
@@ -31,7 +31,7 @@ fn sides(outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dime
 pub(super) fn of_node(job: &Job) -> Vec<Side> {
     let Some(layout) = job.only_layout() else {
         let costs = job.layouts().iter().flat_map(|layout| job.node_of(layout).levels()).map(|level| level.cost);
-        return sides([(job.least_room() as u32, costs.fold(0.0, f64::max), None)].into_iter());
+        return sides([(job.min_capacity() as u32, costs.fold(0.0, f64::max), None)].into_iter());
     };
     let node = job.node_of(layout);
     sides(layout.branching(node).into_iter().map(|(level, count)| (count, node.levels()[level].cost, None)))
@@ -46,13 +46,13 @@ pub(super) struct Shape {
 impl Shape {
     pub(super) fn of_allocation(job: &Job) -> Option<Self> {
         let listed = (!job.allocation.is_whole()).then(|| job.allocation.nodes().collect());
-        match (job.machine.network(), listed) {
-            (Network::Torus(torus), listed) => Self::of_torus(torus, listed),
-            (Network::Tree(tree), None) => Some(Self {
-                sides: sides(tree.levels().iter().map(|level| (level.count, level.cost, None))),
-                nodes: None,
-            }),
-            (network, _) => Self::of_branches(network, job.allocation.nodes().collect()),
+        let network = job.machine.network();
+        match (network.geometry(), network.regular_levels()) {
+            (Geometry::Coordinates(torus), _) => Self::of_torus(torus, listed),
+            (Geometry::Subtrees, Some(levels)) if listed.is_none() => {
+                Some(Self { sides: sides(levels.iter().map(|level| (level.count, level.cost, None))), nodes: None })
+            }
+            (Geometry::Subtrees, _) => Self::of_branches(network, job.allocation.nodes().collect()),
         }
     }
 
@@ -62,13 +62,15 @@ impl Shape {
 
     /// Listed nodes are regular if the branches in use at each level hold equally many of them.
     fn of_branches(network: &Network, nodes: Vec<NodeId>) -> Option<Self> {
-        let mut forks: Vec<Fork> = nodes.windows(2).map(|pair| network.fork(pair[0], pair[1])).collect();
+        let mut ancestors: Vec<Ancestor> =
+            nodes.windows(2).map(|pair| network.common_ancestor(pair[0], pair[1])).collect();
         let mut levels = Vec::new();
-        while let Some(&deepest) = forks.iter().max_by_key(|fork| fork.depth) {
-            let mut sizes = forks.split(|fork| fork.depth < deepest.depth).map(|inside| inside.len() as u32 + 1);
+        while let Some(&deepest) = ancestors.iter().max_by_key(|ancestor| ancestor.depth) {
+            let mut sizes =
+                ancestors.split(|ancestor| ancestor.depth < deepest.depth).map(|inside| inside.len() as u32 + 1);
             let each = sizes.next().filter(|&first| deepest.cost.is_finite() && sizes.all(|size| size == first))?;
             levels.push((each, deepest.cost, None));
-            forks.retain(|fork| fork.depth < deepest.depth);
+            ancestors.retain(|ancestor| ancestor.depth < deepest.depth);
         }
         Some(Self { sides: sides(levels.into_iter().rev()), nodes: Some(nodes) })
     }

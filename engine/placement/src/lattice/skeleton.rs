@@ -1,6 +1,6 @@
 //! Guesses at which of a job's edges are those of a grid, as opposed to diagonals and noise.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use crate::Traffic;
 
@@ -50,7 +50,7 @@ impl<'a> Skeleton<'a> {
         found.extend(self.heavy(rank));
         if let Some(by_thread) = self.bit_of.as_ref().filter(|_| found.len() <= MOST_WITH_DIAGONALS) {
             let own = &by_thread[rayon::current_thread_index().unwrap_or(0) % by_thread.len()];
-            self.drop_diagonals(rank, found, &mut own.lock().unwrap_or_else(PoisonError::into_inner));
+            self.drop_diagonals(rank, found, &mut own.lock());
         }
     }
 

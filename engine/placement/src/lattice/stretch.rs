@@ -65,9 +65,9 @@ impl Axis {
 
 /// The cells along each axis, for grids that hold the job on up to half as many nodes again. The least cut comes first.
 fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
-    let least = job.ranks().div_ceil(job.least_room()) as u32;
+    let least = job.ranks().div_ceil(job.min_capacity()) as u32;
     let most = job.allocation.node_count().min(least + least / 2);
-    let side = (job.least_room() as f64).powf(1.0 / axes.len() as f64);
+    let side = (job.min_capacity() as f64).powf(1.0 / axes.len() as f64);
     let mut grids = vec![(Vec::new(), 1)];
     for (index, axis) in axes.iter().enumerate() {
         let even = f64::from(axis.length) / side;

@@ -81,8 +81,8 @@ impl<'a> Mapper<'a> {
     pub(crate) fn construct(&self, plan: &Plan, random: &Random) -> Option<Draft> {
         let (graph, all) = (self.graph, 0..self.target.len() as u32);
         Some(self.draft(match &self.target.grid {
-            Some(grid) => torus::map(graph, grid, &self.sites.room, plan.care, random, self.control)?,
-            None => self.splitter(plan, plan.split_steps).descend(graph, all, &self.sites.ranges, random)?,
+            Some(grid) => torus::map(graph, grid, &self.sites.room, plan.bisection, random, self.control)?,
+            None => self.splitter(plan, plan.partition_steps).descend(graph, all, &self.sites.ranges, random)?,
         }))
     }
 
@@ -145,7 +145,8 @@ impl<'a> Mapper<'a> {
         let cells = Branches::new(self.target, self.target.cells());
         let mut cell_of = site_of.to_vec();
         if cells.room.len() > self.sites.room.len() {
-            let (parts, splitter) = (Parts::new(site_of, self.sites.room.len()), self.splitter(plan, plan.inner_steps));
+            let (parts, splitter) =
+                (Parts::new(site_of, self.sites.room.len()), self.splitter(plan, plan.in_node_steps));
             let splitter = Splitter { tries: 1, ..splitter };
             let share_out = |site: usize| {
                 let (graph, slots) = (self.graph.subgraph(&parts, site_of, site), self.sites.ranges[site].clone());
@@ -162,6 +163,6 @@ impl<'a> Mapper<'a> {
     }
 
     fn splitter(&self, plan: &Plan, steps: f64) -> Splitter<'_> {
-        Splitter { target: self.target, care: plan.care, tries: plan.tries, steps, control: self.control }
+        Splitter { target: self.target, effort: plan.bisection, tries: plan.partitions, steps, control: self.control }
     }
 }

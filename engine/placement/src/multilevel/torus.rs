@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Control;
-use crate::bisect::{Care, Quota, bisect};
+use crate::bisect::{BisectionEffort, Quota, bisect};
 use crate::graph::{Arc, Graph, Parts};
 use crate::grid::Grid;
 use crate::random::Random;
@@ -56,7 +56,7 @@ pub(super) fn map(
     graph: &Graph,
     grid: &Grid,
     room: &[u32],
-    care: Care,
+    effort: BisectionEffort,
     random: &Random,
     control: &Control,
 ) -> Option<Vec<u32>> {
@@ -74,7 +74,7 @@ pub(super) fn map(
             graph,
             grid,
             room,
-            care,
+            effort,
             control,
             domains: &domains,
             domain_of: &domain_of,
@@ -112,7 +112,7 @@ struct Level<'a> {
     graph: &'a Graph,
     grid: &'a Grid,
     room: &'a [u32],
-    care: Care,
+    effort: BisectionEffort,
     control: &'a Control,
     domains: &'a [Domain],
     domain_of: &'a [u32],
@@ -172,6 +172,13 @@ impl Level<'_> {
         let pull: Vec<f32> = members.iter().map(pull_on).collect();
         let room = |half: &Domain| half.nodes.iter().map(|&node| self.room[node as usize] as usize).sum();
         let quota = Quota::to_fit(members.len(), [first, second].map(room));
-        bisect(&self.graph.subgraph(&self.parts, self.domain_of, domain), &pull, quota, self.care, random, self.control)
+        bisect(
+            &self.graph.subgraph(&self.parts, self.domain_of, domain),
+            &pull,
+            quota,
+            self.effort,
+            random,
+            self.control,
+        )
     }
 }

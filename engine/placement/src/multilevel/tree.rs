@@ -9,7 +9,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::Control;
-use crate::bisect::{Care, PARALLEL_FROM, Quota, bisect};
+use crate::bisect::{BisectionEffort, PARALLEL_FROM, Quota, bisect};
 use crate::graph::{Graph, Parts};
 use crate::random::Random;
 use crate::refine::{Cooling, Heat, Schedule, Sites, anneal_moves};
@@ -18,7 +18,7 @@ use crate::target::Target;
 #[derive(Clone, Copy)]
 pub(super) struct Splitter<'a> {
     pub(super) target: &'a Target<'a>,
-    pub(super) care: Care,
+    pub(super) effort: BisectionEffort,
     /// Independent partitions of each branch, of which the best is kept.
     pub(super) tries: usize,
     /// Annealing steps per vertex for each of them.
@@ -95,7 +95,7 @@ impl Splitter<'_> {
             sizes[half] += room[child as usize] as usize;
         }
         let quota = Quota::to_fit(graph.len(), sizes);
-        let side = bisect(graph, &vec![0.0; graph.len()], quota, self.care, &random.fork(2), self.control)?;
+        let side = bisect(graph, &vec![0.0; graph.len()], quota, self.effort, &random.fork(2), self.control)?;
         let parts = Parts::new(&side, 2);
         let within = |half: usize| match halves[half][..] {
             [only] => Some(vec![only; parts.members(half).len()]),

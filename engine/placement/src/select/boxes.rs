@@ -2,7 +2,8 @@
 
 use rankwise_topology::{Dimension, NodeId, Torus};
 
-use super::{Selection, Work, huddle};
+use super::occupancy::{TAKEN, box_sums, is_ring, weights};
+use super::{Selection, Work, ball};
 use crate::Error;
 use crate::lattice::divisors;
 
@@ -11,8 +12,6 @@ const TOLERANCE: f64 = 1.2;
 /// The most places visited in looking for boxes, and the most shapes listed.
 const STEPS: usize = 1 << 28;
 const MOST_SHAPES: usize = 1 << 14;
-/// Outweighs the free neighbours of any box.
-const TAKEN: u64 = 1 << 32;
 
 pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &Work) -> Result<Selection, Error> {
     let mut search = Search { torus, weights: weights(torus, free), steps: STEPS, work };
@@ -22,35 +21,12 @@ pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &Work) ->
     if let Some(listed) = listed {
         return Ok(listed);
     }
-    let loose = huddle::best(torus, free, count, &search.weights, work)?;
+    let loose = ball::best(torus, free, count, &search.weights, work)?;
     let compact = |extents: &Vec<u32>| hop_sum(torus, extents) * torus.hop_cost() < TOLERANCE * loose.distance_sum;
     let mut shapes = shapes(torus.dimensions(), count as u32);
     shapes.retain(|extents| loose.distance_sum == 0.0 || compact(extents));
     let chosen = search.cheapest(shapes.into_iter().map(|extents| (extents, None)).collect())?.unwrap_or(loose);
     Ok(Selection { optimal: count == 1 || count == free.len(), is_irregular: !torus.boxes().is_empty(), ..chosen })
-}
-
-/// By place: a free node's free neighbours, or [`TAKEN`].
-fn weights(torus: &Torus, free: &[NodeId]) -> Vec<u64> {
-    let mut weights = vec![TAKEN; torus.node_count() as usize];
-    free.iter().for_each(|node| weights[node.0 as usize] = 0);
-    for (index, dimension) in torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1) {
-        let stride = torus.stride(index);
-        for &NodeId(node) in free {
-            let at = node / stride % dimension.extent;
-            let next = (node - at * stride + dimension.step(at, true) * stride) as usize;
-            if (at + 1 < dimension.extent || is_ring(*dimension)) && weights[next] < TAKEN {
-                weights[next] += 1;
-                weights[node as usize] += 1;
-            }
-        }
-    }
-    weights
-}
-
-/// Two places that wrap are joined only once.
-fn is_ring(dimension: Dimension) -> bool {
-    dimension.wraps && dimension.extent > 2
 }
 
 /// The extents of boxes of `count` nodes.
@@ -77,27 +53,6 @@ fn hop_sum(torus: &Torus, extents: &[u32]) -> f64 {
         in_line * (volume / f64::from(side)).powi(2)
     };
     torus.dimensions().iter().zip(extents).map(along).sum()
-}
-
-/// The sum of `values` over the box of these extents at each corner. One that leaves a mesh gets at least [`TAKEN`].
-pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u64> {
-    let (mut sums, mut line) = (values.to_vec(), Vec::new());
-    for (index, (dimension, &side)) in torus.dimensions().iter().zip(extents).enumerate().filter(|(_, d)| *d.1 > 1) {
-        let (stride, extent, side) = (torus.stride(index) as usize, dimension.extent as usize, side as usize);
-        for slab in sums.chunks_mut(stride * extent) {
-            for first in 0..stride {
-                line.clear();
-                line.extend(slab[first..].iter().step_by(stride));
-                (0..side).for_each(|at| line.push(if dimension.wraps { line[at] } else { TAKEN }));
-                let mut sum: u64 = line[..side].iter().sum();
-                for at in 0..extent {
-                    slab[first + at * stride] = sum;
-                    sum = sum + line[at + side] - line[at];
-                }
-            }
-        }
-    }
-    sums
 }
 
 /// Extents, and if only some corners are allowed, their seed and spacing.
@@ -155,28 +110,4 @@ fn inner_links(torus: &Torus, extents: &[u32]) -> u64 {
         volume / u64::from(side) * u64::from(side - u32::from(side < dimension.extent || !is_ring(dimension)))
     };
     torus.dimensions().iter().zip(extents).map(along).sum()
-}
-
-/// By place: the free nodes in a cube round it that could hold about `count`.
-pub(super) fn free_around(torus: &Torus, weights: &[u64], count: usize) -> impl Fn(NodeId) -> u64 {
-    let dimensions = torus.dimensions();
-    let (mut extents, mut volume) = (vec![1u32; dimensions.len()], 1);
-    while let Some(d) =
-        (0..extents.len()).filter(|&d| volume < count && extents[d] < dimensions[d].extent).min_by_key(|&d| extents[d])
-    {
-        volume = volume / extents[d] as usize * (extents[d] as usize + 1);
-        extents[d] += 1;
-    }
-    let sums = box_sums(torus, &weights.iter().map(|&weight| u64::from(weight < TAKEN)).collect::<Vec<_>>(), &extents);
-    move |node| {
-        let corner = dimensions.iter().zip(&extents).enumerate().fold(0, |corner, (d, (whole, &side))| {
-            let at = torus.coordinate(node, d);
-            let first = match whole.wraps {
-                true => (at + whole.extent - side / 2) % whole.extent,
-                false => at.saturating_sub(side / 2).min(whole.extent - side),
-            };
-            corner * whole.extent + first
-        });
-        sums[corner as usize]
-    }
 }

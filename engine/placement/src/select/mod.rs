@@ -1,13 +1,14 @@
 //! Selects free nodes so that the sum of their pairwise distances is small.
 
+mod ball;
 mod boxes;
-mod branches;
-mod huddle;
-mod switches;
+mod occupancy;
+mod subtrees;
+mod tree_dp;
 
 use std::cell::Cell;
 
-use rankwise_topology::{Allocation, Machine, Network, NodeId};
+use rankwise_topology::{Allocation, Geometry, Machine, NodeId};
 
 use crate::{Control, Error};
 
@@ -46,7 +47,10 @@ impl Selection {
 /// `count` nodes of one island, or `None` if no island has that many free. `count` is at least 1.
 pub fn select(machine: &Machine, free: &Allocation, count: usize, work: &Work) -> Result<Option<Selection>, Error> {
     let network = machine.network();
-    let size = if let Network::Torus(torus) = network { torus.node_count() } else { free.node_count() };
+    let size = match network.geometry() {
+        Geometry::Subtrees => free.node_count(),
+        Geometry::Coordinates(torus) => torus.node_count(),
+    };
     if size > MOST_NODES {
         return Err(Error::Invalid(format!("there are {size} nodes to select among, and the limit is {MOST_NODES}")));
     }
@@ -54,12 +58,9 @@ pub fn select(machine: &Machine, free: &Allocation, count: usize, work: &Work) -
         return Ok(None);
     }
     work.spend(64 * size as usize)?;
-    let nodes: Vec<NodeId> = free.nodes().collect();
-    match network {
-        Network::Tree(_) => branches::best(&nodes, count, |a, b| network.fork(a, b), work)
-            .map(|best| Some(Selection { optimal: true, ..best })),
-        Network::Switches(graph) => switches::best(network, graph, &nodes, count, work),
-        Network::Torus(torus) => boxes::best(torus, &nodes, count, work).map(Some),
+    match network.geometry() {
+        Geometry::Subtrees => subtrees::best(network, free, count, work),
+        Geometry::Coordinates(torus) => boxes::best(torus, &free.nodes().collect::<Vec<_>>(), count, work).map(Some),
     }
 }
 

@@ -3,6 +3,7 @@ mod builder;
 use std::ops::Range;
 
 pub use self::builder::{MAX_ENTRIES, MAX_RANKS, TrafficBuilder};
+use crate::Error;
 
 /// A process of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,6 +59,27 @@ impl Traffic {
     /// Roughly the memory that this value holds.
     pub fn size_in_bytes(&self) -> usize {
         4 * self.starts.len() + self.partners.len() * if self.is_symmetric() { 12 } else { 20 }
+    }
+
+    /// The traffic of `ranks` between `groups` new ranks. A rank with no group is left out.
+    pub(crate) fn regrouped(
+        &self,
+        ranks: impl Iterator<Item = usize>,
+        groups: usize,
+        group_of: impl Fn(usize) -> Option<Rank>,
+    ) -> Result<Self, Error> {
+        let mut builder = TrafficBuilder::new(true);
+        for rank in ranks {
+            let Some(group) = group_of(rank) else { continue };
+            let (partners, exchanged) = self.row(rank);
+            let lower = partners.iter().zip(exchanged).take_while(|&(&partner, _)| (partner as usize) < rank);
+            for (&partner, &bytes) in lower {
+                if let Some(other) = group_of(partner as usize) {
+                    builder.add(group, other, bytes / 2.0)?;
+                }
+            }
+        }
+        builder.build(groups as u32)
     }
 
     /// A rank's partners, and the bytes exchanged with each.

@@ -4,7 +4,7 @@ mod bucket;
 mod matrix;
 
 use rand_mt::Mt;
-use rankwise_topology::{Location, Network, NodeId};
+use rankwise_topology::{Geometry, Location, NodeId};
 
 use self::matrix::Matrix;
 use crate::working_set::working_set;
@@ -101,7 +101,8 @@ fn split_arity(mut arity: u32) -> Vec<u32> {
 /// A regular tree with room for the job, root first: at each level, as wide as the median branch that the job will use.
 fn usual_widths(job: &Job) -> Vec<u32> {
     let nodes = working_set(job, job.nodes_needed());
-    let mut depths: Vec<u8> = nodes.windows(2).map(|pair| job.machine.network().fork(pair[0], pair[1]).depth).collect();
+    let mut depths: Vec<u8> =
+        nodes.windows(2).map(|pair| job.machine.network().common_ancestor(pair[0], pair[1]).depth).collect();
     let (mut widths, mut left) = (Vec::new(), nodes.len() as u32);
     while let Some(&deepest) = depths.iter().max() {
         let mut sizes: Vec<u32> =
@@ -132,10 +133,10 @@ struct Digit {
 impl Nesting {
     fn new(job: &Job) -> Self {
         let network = job.machine.network();
-        let axes: Vec<(u32, u32)> = match network {
-            Network::Switches(_) => usual_widths(job).into_iter().map(|width| (width, 1)).collect(),
-            Network::Tree(tree) => (0..).zip(tree.levels()).map(|(i, level)| (level.count, tree.span(i))).collect(),
-            Network::Torus(torus) => (0..).zip(torus.dimensions()).map(|(i, d)| (d.extent, torus.stride(i))).collect(),
+        let digits = network.digits();
+        let axes: Vec<(u32, u32)> = match &digits {
+            Some(digits) => digits.iter().map(|digit| (digit.extent, digit.stride)).collect(),
+            None => usual_widths(job).into_iter().map(|width| (width, 1)).collect(),
         };
         let mut cuts = Vec::new();
         for (mut side, unit) in axes {
@@ -144,10 +145,11 @@ impl Nesting {
                 side /= arity;
             }
         }
-        if matches!(network, Network::Torus(_)) {
-            cuts.sort_by_key(|&(side, _)| std::cmp::Reverse(side));
+        match network.geometry() {
+            Geometry::Subtrees => {}
+            Geometry::Coordinates(_) => cuts.sort_by_key(|&(side, _)| std::cmp::Reverse(side)),
         }
-        let is_exact = !matches!(network, Network::Switches(_));
+        let is_exact = digits.is_some();
         Self { digits: cuts.into_iter().map(|(_, digit)| digit).collect(), is_exact }
     }
 

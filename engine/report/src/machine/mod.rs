@@ -41,7 +41,8 @@ pub fn machine(stored: &v1::StoredMachine, cluster: &Cluster, from: &str, versio
             (_, Some(v1::network::Kind::SwitchGraph(graph))) => tree::switches(graph),
             (Network::Tree(levels), _) if levels.leaves() == 1 => html! {},
             (Network::Tree(levels), _) => tree::regular(&cluster.parts()[0], levels),
-            _ => tori(cluster, from),
+            (Network::Switches(_), _) => html! {},
+            (Network::Torus(_), _) => tori(cluster, from),
         };
     let body = html! {
         p.lead {

@@ -1,7 +1,7 @@
 //! A torus as slices through its two longest dimensions, coloured by the hops from one host.
 
 use maud::{Markup, html};
-use rankwise_topology::{Machine, Network, NodeId};
+use rankwise_topology::{Machine, NodeId};
 
 use crate::chart::{SCALE, scale};
 use crate::words::{count, counted};
@@ -11,9 +11,8 @@ const MOST_CELLS: u32 = 4096;
 const MOST_SLICES: u32 = 64;
 
 pub(super) fn heading(parts: &[Machine]) -> &'static str {
-    let dimensions = || {
-        parts.iter().flat_map(|part| if let Network::Torus(torus) = part.network() { torus.dimensions() } else { &[] })
-    };
+    let dimensions =
+        || parts.iter().filter_map(|part| part.network().geometry().torus()).flat_map(|torus| torus.dimensions());
     match (dimensions().any(|dimension| dimension.wraps), dimensions().count() == parts.len(), parts.len()) {
         (true, true, 1) => "The ring",
         (true, true, _) => "The rings",
@@ -24,7 +23,7 @@ pub(super) fn heading(parts: &[Machine]) -> &'static str {
 }
 
 pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
-    let Network::Torus(torus) = machine.network() else { return html! {} };
+    let Some(torus) = machine.network().geometry().torus() else { return html! {} };
     let (dimensions, origin) = (torus.dimensions(), origin.unwrap_or(machine.hosts().node(0)));
     let mut order: Vec<usize> = (0..dimensions.len()).collect();
     order.sort_by_key(|&d| dimensions[d].extent);

@@ -25,14 +25,21 @@ fn machine_of(summary: &v1::PlacementSummary) -> String {
     }
 }
 
-/// How far the cost lies above the bound.
-fn gap(summary: &v1::PlacementSummary) -> String {
-    match summary.cost / summary.lower_bound - 1.0 {
-        _ if summary.optimal => "optimal".into(),
-        gap @ 1.0..1e9 => format!("{:.1} ×", gap + 1.0),
-        gap if gap.is_finite() => format!("+{}", percent(gap)),
-        _ => "unknown".into(),
+/// A wider gap is mostly the bound's own weakness: on irregular traffic, the best known placements lie several times above it.
+const MAX_TELLING_GAP: f64 = 0.25;
+
+/// How far a cost lies above its lower bound, as a share of the bound, if that says anything about the placement.
+pub fn telling_gap(cost: f64, lower_bound: f64) -> Option<f64> {
+    let gap = cost / lower_bound - 1.0;
+    (gap <= MAX_TELLING_GAP).then_some(gap)
+}
+
+/// The same in words.
+fn gap(summary: &v1::PlacementSummary) -> Option<String> {
+    if summary.optimal {
+        return Some("optimal".into());
     }
+    telling_gap(summary.cost, summary.lower_bound).map(|gap| format!("+{}", percent(gap)))
 }
 
 pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
@@ -45,7 +52,7 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
             own.machine.render(),
             count(own.rank_count).render(),
             percent(saving(own.cost, own.default_cost)).render(),
-            gap(own).render(),
+            gap(own).unwrap_or("–".into()).render(),
             seconds(own.seconds).render(),
             moment(&own.created),
             own.caller.render(),
@@ -69,13 +76,40 @@ pub fn placements(list: &v1::PlacementList) -> Page {
 
 pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let own = &record.summary.clone().unwrap_or_default();
-    let (kinds, costs) =
-        ([ORDERS[0], ORDERS[1], ("lower bound", GREEN)], [own.default_cost, own.cost, own.lower_bound]);
-    let costs = section(
-        "Cost and the bound",
-        "Cost is bytes times distance. No placement beats the bound, which may itself be out of reach. This is no measured speed-up.",
-        bars(kinds, &[("cost".into(), costs)], amount),
-    );
+    let gap = gap(own);
+    let costs = match gap {
+        Some(_) => section(
+            "Cost and the bound",
+            "Cost is bytes times distance, and no measured speed-up. No placement costs less than the bound.",
+            bars(
+                [ORDERS[0], ORDERS[1], ("lower bound", GREEN)],
+                &[("cost".into(), [own.default_cost, own.cost, own.lower_bound])],
+                amount,
+            ),
+        ),
+        None => section(
+            "Cost",
+            "Cost is bytes times distance, and no measured speed-up.",
+            bars(ORDERS, &[("cost".into(), [own.default_cost, own.cost])], amount),
+        ),
+    };
+    let mut figures = vec![
+        ("Communication saved", percent(saving(own.cost, own.default_cost)), "of the default order's cost".into()),
+        ("Cost", amount(own.cost), format!("against {} by default", amount(own.default_cost))),
+        (
+            "Mapper",
+            own.algorithm.clone(),
+            match (own.seconds > 0.0, own.time_limit_reached) {
+                (_, true) => "ended by the time limit".into(),
+                (true, false) => format!("in {}", seconds(own.seconds)),
+                (false, false) => String::new(),
+            },
+        ),
+    ];
+    if let Some(gap) = gap {
+        let remark = if own.optimal { "no placement costs less" } else { "the bound may be out of reach" };
+        figures.insert(1, ("Gap to the bound", gap, remark.into()));
+    }
     let body = html! {
         p.lead {
             (counted(own.rank_count, "rank")) " on " (counted(own.node_count, "node")) " of "
@@ -83,16 +117,7 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
             @if !own.created.is_empty() { ", for " (own.caller) " at " (moment(&own.created)) " UTC" }
             @if !own.id.is_empty() { " · " code { (own.id) } }
         }
-        (tiles(&[
-            ("Communication saved", percent(saving(own.cost, own.default_cost)), "of the default order's cost".into()),
-            ("Gap to the bound", gap(own), if own.optimal { "no placement costs less" } else { "the bound may be out of reach" }.into()),
-            ("Cost", amount(own.cost), format!("against {} by default", amount(own.default_cost))),
-            ("Mapper", own.algorithm.clone(), match (own.seconds > 0.0, own.time_limit_reached) {
-                (_, true) => "ended by the time limit".into(),
-                (true, false) => format!("in {}", seconds(own.seconds)),
-                (false, false) => String::new(),
-            }),
-        ]))
+        (tiles(&figures))
         @if let Some(picture) = &record.picture {
             (heat::before_and_after(picture, own.rank_count))
             div.pair { (by_distance(&picture.shares)) (costs) }

@@ -9,7 +9,7 @@ mod wiring;
 
 use std::ops::Range;
 
-use crate::{Error, Fork, MAX_DEPTH, NodeId};
+use crate::{Ancestor, Error, MAX_DEPTH, NodeId, quoted};
 
 /// What a link costs, unless a switch has a cost of its own.
 const LINK_COST: f64 = 10.0;
@@ -24,12 +24,23 @@ pub struct Switch {
     pub cost: Option<f64>,
 }
 
-/// Why switches were refused, and which of them is at fault if one is.
+/// Why switches were refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{cause}")]
+#[error("{}", self.describe("switch"))]
 pub struct SwitchError {
-    pub switch: Option<usize>,
-    pub cause: Error,
+    /// The place and the name of the switch that is at fault, if one is.
+    pub switch: Option<(usize, String)>,
+    cause: Error,
+}
+
+impl SwitchError {
+    /// `noun` is what the user's file calls a switch.
+    pub fn describe(&self, noun: &str) -> String {
+        match &self.switch {
+            Some((_, name)) => format!("{noun} {}: {}", quoted(name), self.cause),
+            None => self.cause.to_string(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +111,11 @@ impl SwitchGraph {
         self.group(node).above.len()
     }
 
+    /// Every trunk above a node, by rising cost.
+    pub(crate) fn all_above(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
+        self.group(node).above.iter().map(|&(trunk, _)| trunk)
+    }
+
     /// The trunks from a node up through first parents.
     pub fn path(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
         std::iter::successors(Some(self.group(node).parent), |&trunk| self.trunks[trunk as usize].parent)
@@ -124,18 +140,18 @@ impl SwitchGraph {
     }
 
     /// Where two nodes part in the tree of first parents.
-    pub(crate) fn fork(&self, a: NodeId, b: NodeId) -> Fork {
+    pub(crate) fn common_ancestor(&self, a: NodeId, b: NodeId) -> Ancestor {
         let trunk = |id: u32| &self.trunks[id as usize];
         let (mut own, mut other) = (self.group(a).parent, self.group(b).parent);
         if self.group_of[a.0 as usize] == self.group_of[b.0 as usize] {
-            return Fork { depth: MAX_DEPTH as u8 + 1, cost: trunk(own).cost };
+            return Ancestor { depth: MAX_DEPTH as u8 + 1, cost: trunk(own).cost };
         }
         while own != other {
             let lower = if trunk(own).level <= trunk(other).level { &mut own } else { &mut other };
-            let Some(parent) = trunk(*lower).parent else { return Fork { depth: 0, cost: f64::INFINITY } };
+            let Some(parent) = trunk(*lower).parent else { return Ancestor { depth: 0, cost: f64::INFINITY } };
             *lower = parent;
         }
-        Fork { depth: MAX_DEPTH as u8 - trunk(own).level, cost: trunk(own).cost }
+        Ancestor { depth: MAX_DEPTH as u8 - trunk(own).level, cost: trunk(own).cost }
     }
 
     /// Nodes of one group are alike in their distance to any other.

@@ -23,7 +23,7 @@ pub(super) fn overall(cause: String) -> SwitchError {
 }
 
 fn at(switches: &[Switch], index: usize, cause: impl std::fmt::Display) -> SwitchError {
-    SwitchError { switch: Some(index), cause: Error(format!("switch {}: {cause}", quoted(&switches[index].name))) }
+    SwitchError { switch: Some((index, switches[index].name.clone())), cause: Error(cause.to_string()) }
 }
 
 impl Wiring {

@@ -1,10 +1,13 @@
-//! Lets callers who ask for the same thing at the same time share one computation.
+//! Lets callers who ask for the same thing at the same time share one computation, as Go's `singleflight` does.
+//!
+//! A flight is one computation that is under way.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use rankwise_api::Control;
 
 use crate::error::Result;
@@ -36,7 +39,7 @@ impl<T: Clone> Flights<T> {
     where
         Work: Future<Output = Result<T>> + Send + 'static,
     {
-        let mut flights = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut flights = self.0.lock();
         // A caller who is slow to take a finished flight's answer must not keep others on it.
         if let Some(flight) = flights.get(&key).and_then(Weak::upgrade).filter(|flight| flight.outcome.peek().is_none())
         {

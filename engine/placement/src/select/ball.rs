@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rankwise_topology::{Dimension, NodeId, Torus};
 
-use super::boxes::free_around;
+use super::occupancy::free_around;
 use super::{Selection, Work};
 use crate::Error;
 use crate::grid::Grid;

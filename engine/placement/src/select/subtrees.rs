@@ -1,39 +1,41 @@
-//! Selection among switches: exact on the tree of first parents, then improved where there are other ways up.
+//! Selection in a tree of switches. It is exact on the tree of first parents, and local search follows where second
+//! parents give shorter ways.
 
-use rankwise_topology::{Fork, Network, NodeId, SwitchGraph};
+use rankwise_topology::{Allocation, Ancestor, Network, NodeId};
 
-use super::{Selection, Work, branches};
+use super::{Selection, Work, tree_dp};
 use crate::Error;
 
-/// Roughly the most trunks looked at in improving the choices of all islands.
-const STEPS: i64 = 10_000_000;
+/// Roughly the most switches that the local searches of all islands look at, which takes a few hundredths of a second.
+const LOCAL_SEARCH_STEPS: i64 = 10_000_000;
 
 pub(super) fn best(
     network: &Network,
-    graph: &SwitchGraph,
-    free: &[NodeId],
+    free: &Allocation,
     count: usize,
     work: &Work,
 ) -> Result<Option<Selection>, Error> {
-    let (is_tree, mut best, mut steps) = (graph.is_tree(), None::<Selection>, STEPS);
-    for &island in graph.islands() {
-        let within = |nodes: std::ops::Range<u32>| {
-            &free[free.partition_point(|node| node.0 < nodes.start)..free.partition_point(|node| node.0 < nodes.end)]
-        };
-        let own: Vec<NodeId> = graph.below(island).flat_map(within).copied().collect();
-        work.spend(256 * own.len())?;
-        if own.len() < count {
+    let has_shortcuts = network.has_shortcuts();
+    let mut best: Option<Selection> = None;
+    let mut steps = LOCAL_SEARCH_STEPS;
+    for island in network.islands() {
+        let nodes = free.on_island(&island);
+        work.spend(256 * nodes.len())?;
+        if nodes.len() < count {
             continue;
         }
         // Some of the island's nodes may have their first parents in another.
-        let top = graph.trunks()[island as usize].cost;
-        let capped = |fork: Fork| Fork { cost: fork.cost.min(top), ..fork };
-        let fork = |a, b| capped(network.fork(a, b));
-        let mut found = Selection { optimal: is_tree, ..branches::best(&own, count, fork, work)? };
-        if !is_tree {
-            found = improve(graph, &own, &found, &mut steps, work)?;
+        let ancestor = |a, b| {
+            let Ancestor { depth, cost } = network.common_ancestor(a, b);
+            Ancestor { depth, cost: cost.min(island.max_distance) }
+        };
+        let mut found = Selection { optimal: !has_shortcuts, ..tree_dp::best(&nodes, count, ancestor, work)? };
+        if has_shortcuts {
+            found = improve(network, &nodes, &found, &mut steps, work)?;
         }
-        best = best.filter(|best| !found.beats(best)).or(Some(found));
+        if best.as_ref().is_none_or(|best| found.beats(best)) {
+            best = Some(found);
+        }
     }
     Ok(best)
 }
@@ -47,25 +49,25 @@ struct Stock<'a> {
 
 /// Moves nodes from group to group while that lowers the true sum.
 fn improve(
-    graph: &SwitchGraph,
+    network: &Network,
     free: &[NodeId],
     start: &Selection,
     steps: &mut i64,
     work: &Work,
 ) -> Result<Selection, Error> {
-    let distance = |a: &Stock, b: &Stock| graph.meeting(a.nodes[0], b.nodes[0]).expect("they share an island").0.cost;
+    let distance = |a: &Stock, b: &Stock| network.distance(a.nodes[0], b.nodes[0]);
     let stock = |nodes| {
         let taken = <[NodeId]>::iter(nodes).filter(|node| start.nodes.binary_search(node).is_ok()).count();
         Stock { nodes, taken, pull: 0.0 }
     };
     let mut stocks: Vec<Stock> =
-        free.chunk_by(|&a, &b| graph.group_number(a) == graph.group_number(b)).map(stock).collect();
+        free.chunk_by(|&a, &b| network.distance_class(a) == network.distance_class(b)).map(stock).collect();
     let spread = |stocks: &mut [Stock], from: usize, nodes: f64| {
         for to in 0..stocks.len() {
             stocks[to].pull += nodes * distance(&stocks[from], &stocks[to]);
         }
     };
-    let ways: usize = stocks.iter().map(|stock| 4 + graph.trunks_above(stock.nodes[0])).sum();
+    let ways: usize = stocks.iter().map(|stock| 4 + network.distance_steps(stock.nodes[0])).sum();
     work.spend(2 * ways * stocks.iter().filter(|stock| stock.taken > 0).count())?;
     for from in 0..stocks.len() {
         work.spend(0)?;

@@ -16,7 +16,7 @@ impl Deadline {
     pub(crate) const NONE: Self = Self(None);
 
     /// From gRPC's `grpc-timeout`, or from `Request-Timeout` in seconds.
-    pub(super) fn of(headers: &HeaderMap) -> Result<Self> {
+    pub(crate) fn of(headers: &HeaderMap) -> Result<Self> {
         let (name, parse): (_, fn(&str) -> Option<Duration>) = match headers.contains_key("grpc-timeout") {
             true => ("grpc-timeout", grpc_timeout),
             false => ("request-timeout", |text| Duration::try_from_secs_f64(text.parse().ok()?).ok()),

@@ -6,7 +6,7 @@
 
 use std::ops::{Add, Range, Sub};
 
-use rankwise_topology::{Fork, NodeId};
+use rankwise_topology::{Ancestor, NodeId};
 
 use super::{Selection, Work};
 use crate::Error;
@@ -44,27 +44,27 @@ struct Table {
 
 struct Problem<'a> {
     /// Between each free node and the next.
-    forks: Vec<Fork>,
+    ancestors: Vec<Ancestor>,
     count: usize,
     /// How many free nodes are not taken.
     spare: usize,
-    /// Below every fork.
+    /// Below every ancestor.
     node_depth: u8,
     work: &'a Work<'a>,
 }
 
-/// `fork` has finite costs. Among equals the earlier nodes win.
+/// `ancestor` has finite costs. Among equals the earlier nodes win.
 pub(super) fn best(
     free: &[NodeId],
     count: usize,
-    fork: impl Fn(NodeId, NodeId) -> Fork,
+    ancestor: impl Fn(NodeId, NodeId) -> Ancestor,
     work: &Work,
 ) -> Result<Selection, Error> {
     let spare = free.len() - count;
-    let forks: Vec<Fork> = free.windows(2).map(|pair| fork(pair[0], pair[1])).collect();
-    let node_depth = forks.iter().map(|fork| fork.depth + 1).max().unwrap_or(0);
-    let above = Fork { depth: 0, cost: 0.0 };
-    let table = Problem { forks, count, spare, node_depth, work }.branch(0..free.len(), above)?;
+    let ancestors: Vec<Ancestor> = free.windows(2).map(|pair| ancestor(pair[0], pair[1])).collect();
+    let node_depth = ancestors.iter().map(|ancestor| ancestor.depth + 1).max().unwrap_or(0);
+    let above = Ancestor { depth: 0, cost: 0.0 };
+    let table = Problem { ancestors, count, spare, node_depth, work }.branch(0..free.len(), above)?;
     let (mut nodes, Price(distance_sum, _)) = (Vec::new(), table.prices[0]);
     table.take(count, &mut |taken| nodes.extend(&free[taken]));
     // Between islands, the one with the fewest free nodes is broken up.
@@ -73,22 +73,25 @@ pub(super) fn best(
 
 impl Problem<'_> {
     /// A branch's table, with what its pairs cost beyond what the branch `above` charges them.
-    fn branch(&self, nodes: Range<usize>, above: Fork) -> Result<Table, Error> {
-        let inside = &self.forks[nodes.start..nodes.end - 1];
-        let own =
-            inside.iter().copied().min_by_key(|fork| fork.depth).unwrap_or(Fork { depth: self.node_depth, ..above });
-        let mut table = if inside.iter().all(|fork| fork.depth == own.depth) {
+    fn branch(&self, nodes: Range<usize>, above: Ancestor) -> Result<Table, Error> {
+        let inside = &self.ancestors[nodes.start..nodes.end - 1];
+        let own = inside
+            .iter()
+            .copied()
+            .min_by_key(|ancestor| ancestor.depth)
+            .unwrap_or(Ancestor { depth: self.node_depth, ..above });
+        let mut table = if inside.iter().all(|ancestor| ancestor.depth == own.depth) {
             let numbers = self.numbers(nodes.len());
             let each = f64::from(self.node_depth - own.depth);
             let prices = numbers.clone().map(|taken| Price(0.0, each * taken as f64)).collect();
             Table { nodes, least: numbers.start, prices, halves: None }
         } else {
             let mut start = nodes.start;
-            let child = |forks: &[Fork]| {
-                start += forks.len() + 1;
-                self.branch(start - forks.len() - 1..start, own)
+            let child = |ancestors: &[Ancestor]| {
+                start += ancestors.len() + 1;
+                self.branch(start - ancestors.len() - 1..start, own)
             };
-            self.join_all(inside.split(|fork| fork.depth == own.depth).map(child).collect::<Result<_, _>>()?)?
+            self.join_all(inside.split(|ancestor| ancestor.depth == own.depth).map(child).collect::<Result<_, _>>()?)?
         };
         let (levels, free) = (f64::from(own.depth - above.depth), table.nodes.len() as f64);
         for (taken, price) in (table.least..).map(|taken| taken as f64).zip(&mut table.prices) {

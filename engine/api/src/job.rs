@@ -1,0 +1,144 @@
+//! The fields with which any request describes a job, and their conversion to a [`JobSpec`].
+
+use rankwise_placement::{Fill, GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width};
+use rankwise_proto::v1;
+use rankwise_topology::hostlist::Hostlist;
+use rankwise_topology::{NodeId, cpu_list};
+
+use crate::choice::choose;
+use crate::{Cluster, Control, Error, invalid, memory_estimates};
+
+pub(crate) const FILLS: [(&str, Fill); 2] = [("spread", Fill::Spread), ("pack", Fill::Pack)];
+
+#[derive(Clone, Copy)]
+pub(crate) struct JobFields<'a> {
+    pub(crate) nodes: Option<&'a str>,
+    pub(crate) allocation: &'a [v1::HostShare],
+    pub(crate) select: Option<&'a v1::Select>,
+    pub(crate) ranks_per_node: Option<u32>,
+    pub(crate) cores_per_rank: Option<u32>,
+    pub(crate) cpus_per_rank: Option<u32>,
+    pub(crate) by_thread: bool,
+    pub(crate) fill: &'a str,
+}
+
+/// A request that describes a job.
+pub(crate) trait JobRequest {
+    fn job(&self) -> JobFields<'_>;
+}
+
+/// A request that also gives a placement of it.
+pub(crate) trait PlacedRequest: JobRequest {
+    fn placement(&self) -> GivenPlacement<'_>;
+}
+
+/// The messages share no type, but their fields have the same names.
+macro_rules! job_fields {
+    ($request:expr, $select:expr) => {
+        JobFields {
+            nodes: $request.nodes.as_deref(),
+            allocation: &$request.allocation,
+            select: $select,
+            ranks_per_node: $request.ranks_per_node,
+            cores_per_rank: $request.cores_per_rank,
+            cpus_per_rank: $request.cpus_per_rank,
+            by_thread: $request.by_thread,
+            fill: &$request.fill,
+        }
+    };
+}
+
+macro_rules! placed_requests {
+    ($($message:ty),+) => {$(
+        impl JobRequest for $message {
+            fn job(&self) -> JobFields<'_> {
+                job_fields!(self, None)
+            }
+        }
+
+        impl PlacedRequest for $message {
+            fn placement(&self) -> GivenPlacement<'_> {
+                GivenPlacement { hosts: &self.hosts, cores: &self.cores, confined: self.confined }
+            }
+        }
+    )+};
+}
+
+placed_requests!(v1::ScoreRequest, v1::LinkLoadRequest, v1::WhatIfRequest);
+
+impl JobRequest for v1::PlaceRequest {
+    fn job(&self) -> JobFields<'_> {
+        job_fields!(self, self.select.as_ref())
+    }
+}
+
+impl JobFields<'_> {
+    /// Finds every fault that does not depend on the traffic.
+    pub(crate) fn to_spec<'c>(self, cluster: &'c Cluster, control: &Control) -> Result<JobSpec<'c>, Error> {
+        let fill = choose("fill", self.fill, &FILLS)?.unwrap_or_default();
+        let width = match (self.cores_per_rank, self.cpus_per_rank) {
+            (Some(_), Some(_)) => return Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both")),
+            (None, Some(cpus)) => Width::Cpus(cpus),
+            (cores, None) => Width::Cores(cores.unwrap_or(1)),
+        };
+        memory_estimates::hosts(self.nodes, self.allocation, control)?;
+        let cluster =
+            if self.by_thread { JobCluster::ByThread(cluster.by_thread()?) } else { JobCluster::ByCore(cluster) };
+        let shares = shares(&cluster, self.allocation)?;
+        let nodes = match (self.select, self.nodes) {
+            (Some(_), Some(_)) => return Err(invalid("give `nodes` or `select`, not both")),
+            (Some(select), None) => {
+                let free = free_nodes(&cluster, &shares, select.free.as_deref(), select.busy.as_deref(), control)?;
+                NodeChoice::Selected { free, count: select.count }
+            }
+            (None, nodes) => {
+                let listed = nodes.map(|nodes| nodes_of(&cluster, nodes)).transpose()?;
+                NodeChoice::Listed(Nodes::listed(&cluster, &shares, listed))
+            }
+        };
+        let spec = JobSpec { cluster, shares, nodes, width, ranks_per_node: self.ranks_per_node, fill };
+        spec.check()?;
+        Ok(spec)
+    }
+}
+
+fn shares(cluster: &Cluster, given: &[v1::HostShare]) -> Result<Shares, Error> {
+    let mut shares = Shares::default();
+    let mut add = |given: &v1::HostShare| -> Result<(), Error> {
+        let share = HostShare {
+            cpus: given.cpus.as_deref().map(cpu_list::parse).transpose()?,
+            cores: given.cores.as_deref().map(cpu_list::parse).transpose()?,
+            cpu_order: given.cpu_order.as_deref().map(cpu_list::parse_in_order).transpose()?,
+            tasks: given.tasks,
+        };
+        Ok(shares.add(cluster, Hostlist::parse(&given.hosts)?, share)?)
+    };
+    for (index, share) in given.iter().enumerate() {
+        add(share).map_err(|cause| invalid(format!("allocation {index}: {cause}")))?;
+    }
+    Ok(shares)
+}
+
+/// By part of the cluster.
+fn nodes_of(cluster: &Cluster, hostlist: &str) -> Result<Vec<Vec<NodeId>>, Error> {
+    Ok(cluster.nodes_of(&Hostlist::parse(hostlist)?)?)
+}
+
+/// The nodes to select among. `free` and `busy` are hostlists.
+pub(crate) fn free_nodes(
+    cluster: &Cluster,
+    shares: &Shares,
+    free: Option<&str>,
+    busy: Option<&str>,
+    control: &Control,
+) -> Result<Nodes, Error> {
+    memory_estimates::selecting(cluster, control)?;
+    let listed = |field: &str, hosts: &str| match hosts.trim() {
+        // A scheduler's list may well be empty.
+        "" => Ok(vec![Vec::new(); cluster.parts().len()]),
+        hosts => nodes_of(cluster, hosts).map_err(|cause| invalid(format!("{field}: {cause}"))),
+    };
+    let free = free.map(|hosts| listed("free", hosts)).transpose()?;
+    let busy = busy.map(|hosts| listed("busy", hosts)).transpose()?;
+    Ok(Nodes::free(cluster, shares, free, busy)?)
+}

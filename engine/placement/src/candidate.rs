@@ -1,0 +1,26 @@
+//! A placement that competes with others.
+
+use crate::score::Tally;
+use crate::{Job, Placement};
+
+/// Where a placement came from, before any refinement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Construction {
+    DefaultOrder,
+    TreeMatch,
+    Lattice,
+    Multilevel,
+    Exhaustive,
+}
+
+pub(crate) struct Candidate {
+    pub(crate) placement: Placement,
+    pub(crate) construction: Construction,
+    pub(crate) tally: Tally,
+}
+
+impl Candidate {
+    pub(crate) fn new(job: &Job, placement: Placement, construction: Construction) -> Self {
+        Self { tally: Tally::of(job, &placement), placement, construction }
+    }
+}

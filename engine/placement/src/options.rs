@@ -1,0 +1,29 @@
+//! What a caller can ask of the search.
+
+use crate::Effort;
+
+/// Which mappers to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    /// The best of all, never worse than the default order.
+    #[default]
+    Auto,
+    TreeMatch,
+}
+
+/// What to make small.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Objective {
+    #[default]
+    Cost,
+    /// The bytes on the busiest link.
+    Congestion,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub algorithm: Algorithm,
+    pub objective: Objective,
+    pub effort: Effort,
+    pub seed: u64,
+}

@@ -1,0 +1,139 @@
+//! An algorithm portfolio (Gomes and Selman, Artificial Intelligence 126, 2001): the mappers run from the cheapest up,
+//! until one meets the lower bound or the effort is spent, and the placement of least cost wins.
+
+use crate::bound::{likely_cost, lower_bound, meets};
+use crate::candidate::Candidate;
+use crate::effort::{LatticeFit, Plan};
+use crate::lattice::{Embedding, Lattice, embed, stretch};
+use crate::random::Random;
+use crate::score::Tally;
+use crate::search::Search;
+use crate::{Algorithm, Construction, Control, Effort, Job, Options, exhaustive, treematch};
+
+/// A folded lattice is taken to be near the optimum if its axes cost at most this times their likely least. Annealing
+/// seldom improves on one that is so close.
+const NEAR_OPTIMAL: f64 = 1.1;
+/// A lattice is a good start only if its axes carry this share of the bytes, and it fills this share of its nodes' slots.
+const MIN_LATTICE_SHARE: f64 = 0.8;
+
+pub(crate) struct Winner {
+    pub(crate) best: Candidate,
+    /// Of the default order.
+    pub(crate) default: Tally,
+    /// No placement of the job costs less.
+    pub(crate) bound: f64,
+}
+
+pub(crate) fn run(job: &Job, options: Options, control: &Control) -> Winner {
+    let default_order = || Candidate::new(job, job.default_order(), Construction::DefaultOrder);
+    let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
+    let default = best.tally.clone();
+    let bound = lower_bound(job, lattice.as_ref());
+    let mut portfolio = Portfolio { job, control, bound, best };
+    match options.algorithm {
+        Algorithm::Auto => portfolio.run_all(options, lattice),
+        Algorithm::TreeMatch => portfolio.best = tree_match(job, control).unwrap_or(portfolio.best),
+    }
+    Winner { best: portfolio.best, default, bound: portfolio.bound }
+}
+
+fn tree_match(job: &Job, control: &Control) -> Option<Candidate> {
+    treematch::map(job, control).map(|placement| Candidate::new(job, placement, Construction::TreeMatch))
+}
+
+struct Portfolio<'a> {
+    job: &'a Job<'a>,
+    control: &'a Control,
+    bound: f64,
+    best: Candidate,
+}
+
+/// What the lattice mapper leaves for the searches.
+struct LatticeResult {
+    fit: LatticeFit,
+    /// By rank, its block of the lattice, if the blocks still need nodes.
+    blocks: Option<Vec<u32>>,
+}
+
+impl LatticeResult {
+    const NOTHING: Self = Self { fit: LatticeFit::None, blocks: None };
+}
+
+impl Portfolio<'_> {
+    fn run_all(&mut self, options: Options, lattice: Option<Lattice>) {
+        let job = self.job;
+        if let Some(solution) = exhaustive::solve(job) {
+            self.offer(Some(Candidate::new(job, solution.placement, Construction::Exhaustive)));
+            self.bound = solution.optimum.unwrap_or(self.bound);
+            return;
+        }
+        if job.layouts().iter().any(|layout| layout.first_cores() != layout.default_cores()) {
+            let in_order = job.on_slots(&self.best.placement);
+            self.offer(Some(Candidate::new(job, in_order, Construction::DefaultOrder)));
+        }
+        let LatticeResult { fit, blocks } = match lattice {
+            Some(lattice) if !self.is_over() => self.place_lattice(&lattice),
+            _ => LatticeResult::NOTHING,
+        };
+        let plans = Plan::for_effort(job, options.effort, fit);
+        if plans.is_empty() || self.is_over() {
+            return;
+        }
+        let control = self.control;
+        control.plan(plans.iter().map(|plan| plan.total_steps(job)).sum());
+        let random = Random::new(options.seed);
+        // TreeMatch has no use for a second thread, so it runs beside the first search, which is a short one.
+        let grouping = || if options.effort == Effort::Fast { None } else { tree_match(job, control) };
+        let (grouped, (search, first)) = rayon::join(grouping, || {
+            let search = Search::new(job, blocks, control);
+            let first = search.run(&self.best, &plans[0], &random.fork(0));
+            (search, first)
+        });
+        self.offer(grouped);
+        self.offer(first);
+        for (index, plan) in plans.iter().enumerate().skip(1) {
+            if !self.is_over() {
+                self.offer(search.run(&self.best, plan, &random.fork(index)));
+            }
+        }
+    }
+
+    /// Folds the lattice over the network, and stretches it if that does not work well.
+    fn place_lattice(&mut self, lattice: &Lattice) -> LatticeResult {
+        let larger = self.job.on_larger_nodes();
+        let on_even_nodes = larger.as_ref().unwrap_or(self.job);
+        let folded = self.fold(lattice, on_even_nodes);
+        if (folded.fit == LatticeFit::None || folded.blocks.is_some()) && !self.is_over() {
+            let stretched = stretch(lattice, on_even_nodes);
+            self.offer(stretched.map(|placement| Candidate::new(self.job, placement, Construction::Lattice)));
+        }
+        folded
+    }
+
+    fn fold(&mut self, lattice: &Lattice, on_even_nodes: &Job) -> LatticeResult {
+        let Some((embedding, block_size)) = embed(lattice, on_even_nodes) else { return LatticeResult::NOTHING };
+        let is_dominant = lattice.bytes() >= MIN_LATTICE_SHARE * self.job.traffic.total_bytes();
+        let fills_nodes = f64::from(block_size) >= MIN_LATTICE_SHARE * self.job.max_capacity() as f64;
+        let fit = if is_dominant && fills_nodes { LatticeFit::GoodStart } else { LatticeFit::None };
+        match embedding {
+            Embedding::Blocks(block_of) => LatticeResult { fit, blocks: Some(block_of) },
+            Embedding::Placed(placement, axes_cost) => {
+                self.offer(Some(Candidate::new(self.job, placement, Construction::Lattice)));
+                let is_near_optimal = is_dominant && axes_cost <= NEAR_OPTIMAL * likely_cost(self.job, lattice);
+                LatticeResult { fit: if is_near_optimal { LatticeFit::NearOptimal } else { fit }, blocks: None }
+            }
+        }
+    }
+
+    fn offer(&mut self, candidate: Option<Candidate>) {
+        if let Some(candidate) = candidate
+            && candidate.tally.cost < self.best.tally.cost
+        {
+            self.best = candidate;
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        meets(self.best.tally.cost, self.bound) || self.control.should_stop()
+    }
+}

@@ -1,0 +1,137 @@
+//! What a job holds of the hosts that it shares with others.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rankwise_topology::hostlist::{Budget, Hostlist};
+use rankwise_topology::{Cluster, CoreId, Holding, Node, NodeId};
+
+use crate::Error;
+
+/// The most CPU and core numbers in all the shares of a job.
+const MAX_NUMBERS: usize = 1 << 26;
+
+/// A part of the cluster, and a node in it.
+type Place = (usize, NodeId);
+
+/// What a job holds of each of some hosts. With neither `cpus` nor `cores`, it holds all of them.
+#[derive(Default)]
+pub struct HostShare {
+    /// OS numbers, in rising order. The job has each core of which it has a CPU.
+    pub cpus: Option<Vec<u32>>,
+    /// Logical numbers, in rising order.
+    pub cores: Option<Vec<u32>>,
+    /// For a node type with no OS numbers: those of all its CPUs, core by core.
+    pub cpu_order: Option<Vec<u32>>,
+    /// The most ranks on each host.
+    pub tasks: Option<u32>,
+}
+
+/// The shares of one job.
+#[derive(Default)]
+pub struct Shares {
+    shares: Vec<HostShare>,
+    share_of: BTreeMap<Place, usize>,
+    /// By part of the cluster.
+    holdings: BTreeMap<usize, Vec<(Vec<NodeId>, Holding)>>,
+    /// What has been used of the limits on hosts and on numbers.
+    hosts_named: Budget,
+    numbers: usize,
+    warning: Option<String>,
+}
+
+impl Shares {
+    pub fn add(&mut self, cluster: &Cluster, hosts: Hostlist, share: HostShare) -> Result<(), Error> {
+        if share.cpus.is_some() && share.cores.is_some() {
+            return Err(Error::Invalid("give `cpus` or `cores`, not both".into()));
+        }
+        if share.cpu_order.as_ref().is_some_and(|order| order.iter().collect::<HashSet<_>>().len() < order.len()) {
+            return Err(Error::Invalid("`cpu_order` has a CPU twice".into()));
+        }
+        self.count([&share.cpus, &share.cores, &share.cpu_order].into_iter().flatten().map(Vec::len).sum())?;
+
+        // Hosts of one part and node type have the same cores.
+        let mut alike: BTreeMap<(usize, usize), Vec<NodeId>> = BTreeMap::new();
+        for host in self.hosts_named.spend(hosts)?.hosts() {
+            let (part, node) = cluster.locate(&host)?;
+            match self.share_of.insert((part, node), self.shares.len()) {
+                None => alike.entry((part, cluster.parts()[part].type_of(node))).or_default().push(node),
+                Some(earlier) if earlier < self.shares.len() => {
+                    return Err(Error::Invalid(format!("{host} has an earlier share")));
+                }
+                Some(_) => {}
+            }
+        }
+        for ((part, node_type), nodes) in alike {
+            let inside = &cluster.node_types()[node_type];
+            let host = || cluster.parts()[part].host_name(nodes[0]);
+            self.count(inside.cpu_count() as usize)?;
+            let cores = share.cores_in(inside).map_err(|cause| Error::Invalid(format!("{} {cause}", host())))?;
+            let known: usize = cores.iter().flatten().map(|&core| share.cpus_of(inside, core).len()).sum();
+            if self.warning.is_none() && share.cpus.as_ref().is_some_and(|cpus| known < cpus.len()) {
+                self.warning =
+                    Some(format!("the machine's description of {} lacks some of the job's CPUs there", host()));
+            }
+            self.holdings.entry(part).or_default().push((nodes, Holding { cores, tasks: share.tasks }));
+        }
+        self.shares.push(share);
+        Ok(())
+    }
+
+    fn count(&mut self, numbers: usize) -> Result<(), Error> {
+        self.numbers += numbers;
+        if self.numbers > MAX_NUMBERS {
+            return Err(Error::Invalid(format!("the shares list more than the limit of {MAX_NUMBERS} CPUs and cores")));
+        }
+        Ok(())
+    }
+
+    pub fn warning(&self) -> Option<&String> {
+        self.warning.as_ref()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.shares.is_empty()
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = Place> {
+        self.share_of.keys().copied()
+    }
+
+    pub(super) fn holdings(&self, part: usize) -> Vec<(Vec<NodeId>, Holding)> {
+        self.holdings.get(&part).cloned().unwrap_or_default()
+    }
+
+    /// Those of a core's OS CPUs that the job holds. `inside` is the type of the node.
+    pub(super) fn cpus(&self, place: Place, inside: &Node, core: CoreId) -> Vec<u32> {
+        self.of(place).map_or_else(|| inside.cpus(core, None), |share| share.cpus_of(inside, core))
+    }
+
+    pub(super) fn has_cpu_order(&self, place: Place) -> bool {
+        self.of(place).is_some_and(|share| share.cpu_order.is_some())
+    }
+
+    fn of(&self, place: Place) -> Option<&HostShare> {
+        self.share_of.get(&place).map(|&number| &self.shares[number])
+    }
+}
+
+impl HostShare {
+    fn cpus_of(&self, inside: &Node, core: CoreId) -> Vec<u32> {
+        let mut cpus = inside.cpus(core, self.cpu_order.as_deref());
+        cpus.retain(|cpu| self.cpus.as_ref().is_none_or(|held| held.binary_search(cpu).is_ok()));
+        cpus
+    }
+
+    /// The cores that the job holds on a node of this type, or `None` for all.
+    fn cores_in(&self, inside: &Node) -> Result<Option<Vec<CoreId>>, String> {
+        if let Some(core) = self.cores.iter().flatten().find(|&&core| core >= inside.core_count()) {
+            return Err(format!("has no core {core}; its cores are 0 to {}", inside.core_count() - 1));
+        }
+        let is_held = |core: &CoreId| {
+            self.cores.as_ref().is_none_or(|cores| cores.binary_search(&core.0).is_ok())
+                && !self.cpus_of(inside, *core).is_empty()
+        };
+        let is_part = self.cpus.is_some() || self.cores.is_some() || self.cpu_order.is_some();
+        Ok(is_part.then(|| (0..inside.core_count()).map(CoreId).filter(is_held).collect()))
+    }
+}
