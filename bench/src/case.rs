@@ -51,7 +51,8 @@ impl Case {
     }
 
     pub(crate) fn new(machine: &Value, traffic: Traffic) -> Result<Self> {
-        let (folder, machine) = (TempDir::new()?, machine.to_string());
+        let folder = TempDir::new()?;
+        let machine = machine.to_string();
         std::fs::write(folder.path().join("machine.json"), &machine)?;
         let mut file = BufWriter::new(std::fs::File::create(folder.path().join("traffic.mtx"))?);
         rankwise_api::write_traffic(&traffic, &mut file)?;
@@ -66,7 +67,8 @@ impl Case {
 
     /// Gives the job just enough nodes, in short runs with gaps between, as on a busy machine.
     pub(crate) fn fragmented(mut self) -> Self {
-        let (machine, mut random) = (self.machine(), rand_mt::Mt::new(5));
+        let machine = self.machine();
+        let mut random = rand_mt::Mt::new(5);
         let mut free = true;
         let is_free = |_: &u32| {
             free ^= random.next_u32().is_multiple_of(if free { 5 } else { 7 });

@@ -27,7 +27,8 @@ impl Daemon {
 
     pub(crate) fn on(url: &str, arguments: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let (log, mut launch) = (folder.path().join("log"), program("rankwised", &folder)?);
+        let log = folder.path().join("log");
+        let mut launch = program("rankwised", &folder)?;
         launch.args(["--listen", "127.0.0.1:0", "--database-url", url]).args(arguments);
         let mut daemon =
             Self { address: String::new(), folder, process: launch.stderr(std::fs::File::create(&log)?).spawn()? };
@@ -63,7 +64,8 @@ impl Daemon {
 
 /// One request on a connection of its own, and the reply's status and body. Each of `headers` ends its line.
 pub(crate) fn exchange(address: &str, line: &str, headers: &str, body: &[u8]) -> Result<(u16, String)> {
-    let (mut socket, mut reply) = (TcpStream::connect(address)?, String::new());
+    let mut socket = TcpStream::connect(address)?;
+    let mut reply = String::new();
     let head =
         format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
     socket.write_all(&[head.as_bytes(), body].concat())?;

@@ -39,7 +39,8 @@ pub(crate) fn compare() -> Result<()> {
     let component = String::from_utf8(paths)?.trim().replace("path:pkglibdir:", "") + "/mca_coll_tuned.so";
     let mut reader = Command::new(folder.path().join("reader"));
     let mut reader = reader.arg(component).current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut questions, answers) = (reader.stdin.take().expect("piped"), reader.stdout.take().expect("piped"));
+    let mut questions = reader.stdin.take().expect("piped");
+    let answers = reader.stdout.take().expect("piped");
     let mut answers = BufReader::new(answers).lines();
     let mut ask = |question: String| {
         writeln!(questions, "{question}")?;
@@ -61,7 +62,8 @@ pub(crate) fn compare() -> Result<()> {
         for (kind, calls) in [("varied", varied), ("all alike", vec![(64, 4096); CALLS])] {
             ensure!(ask("file rules".into())? == "loaded", "Open MPI dropped the file");
             calls.iter().try_for_each(|(ranks, bytes)| ask(format!("ask {BCAST} {ranks} {bytes}")).map(drop))?;
-            let (mut ours, mut theirs) = (f64::MAX, f64::MAX);
+            let mut ours = f64::MAX;
+            let mut theirs = f64::MAX;
             for _ in 0..TURNS {
                 let started = Instant::now();
                 let round = |_| {

@@ -11,7 +11,8 @@ fn unit(random: &mut Mt) -> f64 {
 }
 
 fn shuffled(ranks: u32, pairs: impl IntoIterator<Item = (u32, u32, f64)>) -> Traffic {
-    let (mut random, mut labels) = (Mt::new(1), (0..ranks).map(Rank).collect::<Vec<_>>());
+    let mut random = Mt::new(1);
+    let mut labels = (0..ranks).map(Rank).collect::<Vec<_>>();
     labels.sort_by_cached_key(|_| random.next_u64());
     let mut builder = TrafficBuilder::new(true);
     for (a, b, bytes) in pairs {
@@ -37,7 +38,8 @@ pub(crate) fn droplets() -> Result<Traffic> {
 
 /// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen or so near it.
 pub(crate) fn mesh(ranks: u32) -> Traffic {
-    let (mut random, side) = (Mt::new(2), (f64::from(ranks) / 3.2).cbrt());
+    let mut random = Mt::new(2);
+    let side = (f64::from(ranks) / 3.2).cbrt();
     let mut cells = HashMap::<[i32; 3], Vec<(u32, [f64; 3])>>::new();
     let mut pairs = Vec::new();
     for rank in 0..ranks {
@@ -70,6 +72,7 @@ pub(crate) fn power_law(ranks: u32) -> Traffic {
 
 /// Every pair exchanges a random amount.
 pub(crate) fn dense(ranks: u32) -> Traffic {
-    let (mut random, all) = (Mt::new(4), (0..ranks).flat_map(|a| (0..a).map(move |b| (a, b))));
+    let mut random = Mt::new(4);
+    let all = (0..ranks).flat_map(|a| (0..a).map(move |b| (a, b)));
     shuffled(ranks, all.map(|(a, b)| (a, b, 1.0 + 1e6 * unit(&mut random).powi(4))))
 }

@@ -78,7 +78,9 @@ enum Part {
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     anyhow::ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing; use bench/run");
-    if let Some(topology) = options.topology.as_deref().filter(|_| options.beside_slurm) {
+    if options.beside_slurm
+        && let Some(topology) = &options.topology
+    {
         return selection::beside_slurm(topology);
     }
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {

@@ -41,7 +41,8 @@ pub(crate) fn simulator() -> Result<()> {
         let arguments: Vec<_> = ["simulate", "--json"].into_iter().chain(arguments.split(' ')).collect();
         let usage = measure(&std::env::current_exe()?.with_file_name("rankwise"), &arguments, folder.path())?;
         let reply: v1::Simulation = serde_json::from_slice(&std::fs::read(folder.path().join("stdout"))?)?;
-        let (hops, seconds) = (reply.chunk_hops, usage.cpu_seconds);
+        let hops = reply.chunk_hops;
+        let seconds = usage.cpu_seconds;
         println!(
             "| {name} | {hops} | {seconds:.2} | {:.1} | {:.0} |",
             f64::from(hops) / seconds / 1e6,
@@ -50,10 +51,12 @@ pub(crate) fn simulator() -> Result<()> {
     }
 
     let cube = rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "", "")?.0;
-    let (cube, model, mut random) =
-        (cube.cluster().whole()?.network(), Model { jitter: false, ..Model::default() }, rand_mt::Mt::new(1));
+    let cube = cube.cluster().whole()?.network();
+    let model = Model { jitter: false, ..Model::default() };
+    let mut random = rand_mt::Mt::new(1);
     let message = |at: u32| {
-        let (to, start_ns) = (NodeId(random.next_u32() % 512), f64::from(random.next_u32() % 32_000_000) / 1e3);
+        let to = NodeId(random.next_u32() % 512);
+        let start_ns = f64::from(random.next_u32() % 32_000_000) / 1e3;
         Message { from: NodeId(at % 512), to, bytes: 512, start_ns }
     };
     let messages: Vec<_> = (0..512 * 50).map(message).collect();
@@ -73,7 +76,9 @@ pub(crate) fn simulator() -> Result<()> {
 
 pub(crate) fn batches() -> Result<()> {
     let sequoia = network::preset("preset:sequoia").expect("it is a preset")?;
-    let (machine, control, mut random) = (sequoia.cluster(), &Control::default(), rand_mt::Mt::new(1));
+    let machine = sequoia.cluster();
+    let control = &Control::default();
+    let mut random = rand_mt::Mt::new(1);
     let layout = Some(v1::Layout { mapping: "TABCDE".into(), processes_per_node: Some(16), ..Default::default() });
     let ranks = (0..1_000_000).map(|_| random.next_u32() % (16 * machine.node_count())).collect();
     let request = v1::CoordinatesRequest { layout: layout.clone(), ranks, ..Default::default() };
@@ -101,7 +106,8 @@ fn batch<Reply: prost::Message + serde::Serialize>(
 ) -> Result<Reply> {
     let (computing, reply) = timed(answer);
     let reply = reply?;
-    let (json, protobuf) = (timed(|| serde_json::to_vec(&reply)).0, timed(|| reply.encode_to_vec()).0);
+    let json = timed(|| serde_json::to_vec(&reply)).0;
+    let protobuf = timed(|| reply.encode_to_vec()).0;
     println!("| {name} | {:.0} | {:.2} | {:.2} |", 1e3 * computing, computing / json, computing / protobuf);
     Ok(reply)
 }
@@ -122,7 +128,8 @@ pub(crate) fn congestion() -> Result<()> {
                 .map(|run| figure(&run.reply["placed"]["completion_ns"]) / figure(&run.reply["scale"]));
             anyhow::Ok((answer, completion))
         });
-        let ((cheap, before), (calm, after)) = (cheap?, calm?);
+        let (cheap, before) = cheap?;
+        let (calm, after) = calm?;
         let loads = &calm.reply["congestion"];
         let ratios = [
             Some(figure(&loads["bytes"]) / figure(&loads["cost_objective_bytes"])),

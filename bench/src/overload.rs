@@ -13,7 +13,7 @@ use crate::serving::{decision_rate, median, with_rules};
 
 const CLIENTS: usize = 10_000;
 const TURNS: usize = 5;
-const LEAST_SHARE: f64 = 0.4;
+const MIN_SHARE: f64 = 0.4;
 /// More than the default pool and its queue hold on two cores.
 const PLACERS: usize = 150;
 
@@ -45,7 +45,8 @@ fn crowd(daemon: &Daemon) -> Result<()> {
         Some(reply.strip_prefix("HTTP/1.1 200")?.split_once("\r\n\r\n")?.1.to_owned())
     };
     let files: Vec<_> = clients.into_iter().map(read).collect();
-    let (seconds, expected) = (started.elapsed().as_secs_f64(), daemon.ask(&["rules", "get", "site"])?);
+    let seconds = started.elapsed().as_secs_f64();
+    let expected = daemon.ask(&["rules", "get", "site"])?;
     let errors = files.iter().filter(|file| file.as_ref() != Some(&expected)).count();
     println!(
         "| {CLIENTS} clients at once fetch one rule set | {errors} errors in {seconds:.1} s, with a peak of {} MB |",
@@ -56,9 +57,12 @@ fn crowd(daemon: &Daemon) -> Result<()> {
 }
 
 fn saturated(daemon: &Daemon) -> Result<()> {
-    let (seeds, mut ratios, mut refusals) = (AtomicU64::new(0), Vec::new(), Vec::new());
+    let seeds = AtomicU64::new(0);
+    let mut ratios = Vec::new();
+    let mut refusals = Vec::new();
     for _ in 0..TURNS {
-        let (idle, is_done) = (decision_rate(daemon)?, AtomicBool::new(false));
+        let idle = decision_rate(daemon)?;
+        let is_done = AtomicBool::new(false);
         // Each returns how long its refusals took.
         let place = || {
             let mut refused = Vec::new();
@@ -95,7 +99,7 @@ fn saturated(daemon: &Daemon) -> Result<()> {
         median(ratios)
     );
     println!("| A refusal by that full queue | {:.1} ms |", 1000.0 * median(refusals));
-    ensure!(lowest >= LEAST_SHARE, "decisions fell below {LEAST_SHARE} of their idle rate");
+    ensure!(lowest >= MIN_SHARE, "decisions fell below {MIN_SHARE} of their idle rate");
     Ok(())
 }
 
@@ -123,7 +127,8 @@ fn bombs(daemon: &Daemon) -> Result<()> {
         let started = Instant::now();
         let (status, _) =
             exchange(&daemon.address, line, "Authorization: Bearer benchmark\r\n", &body).context(what)?;
-        let (ms, peak) = (1000.0 * started.elapsed().as_secs_f64(), daemon.peak_megabytes()?);
+        let ms = 1000.0 * started.elapsed().as_secs_f64();
+        let peak = daemon.peak_megabytes()?;
         println!("| {what}, with `--memory 256MiB` | {status} in {ms:.0} ms; peak so far {peak} MB |");
     }
     Ok(())

@@ -39,7 +39,8 @@ pub(crate) fn compare(plot: &Path) -> Result<()> {
     for (name, make) in CASES {
         let case = make()?;
         let scotch = Scotch::prepare(&case)?;
-        let (plain, quality) = (scotch.map(&[])?, scotch.map(&["-cbq"])?);
+        let plain = scotch.map(&[])?;
+        let quality = scotch.map(&["-cbq"])?;
         let mut results = vec![(quality.usage, quality.cost)];
         for effort in EFFORTS {
             results.push(case.place(effort, "1").map(|answer| (answer.usage, answer.cost()))?);

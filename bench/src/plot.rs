@@ -28,9 +28,11 @@ pub(crate) fn draw(series: &[Series], path: &Path) -> Result<()> {
             .map(of)
             .fold((1.0, 1.0), |(low, high), x| (x.min(low), x.max(high)))
     };
-    let ((quickest, slowest), (cheapest, dearest)) = (range(|point| point.0), range(|point| point.1));
+    let (quickest, slowest) = range(|point| point.0);
+    let (cheapest, dearest) = range(|point| point.1);
     // The legend goes in the room below the points.
-    let (times, costs) = (quickest / 1.5..slowest * 1.5, cheapest - (dearest - cheapest) / 2.5..dearest + 0.03);
+    let times = quickest / 1.5..slowest * 1.5;
+    let costs = cheapest - (dearest - cheapest) / 2.5..dearest + 0.03;
     let page = SVGBackend::new(path, (760, 460)).into_drawing_area();
     page.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&page)

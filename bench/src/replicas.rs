@@ -13,8 +13,10 @@ const TURNS: u64 = 40;
 pub(crate) fn delay(database_url: Option<&str>) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let url = database_url.map_or(format!("sqlite://{}/store.db", folder.path().display()), String::from);
-    let (first, second) = (Daemon::on(&url, &[])?, Daemon::on(&url, &[])?);
-    let (mut writes, mut revocations) = (Vec::new(), Vec::new());
+    let first = Daemon::on(&url, &[])?;
+    let second = Daemon::on(&url, &[])?;
+    let mut writes = Vec::new();
+    let mut revocations = Vec::new();
     for turn in 0..TURNS {
         let token = first.ask(&["token", "create", "benchmark", "--role", "reader"])?;
         let header = format!("Authorization: Bearer {}\r\n", token.trim());

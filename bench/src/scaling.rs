@@ -34,8 +34,10 @@ pub(crate) fn growth() -> Result<()> {
     );
     for (name, make) in GROWING {
         let run = |size| make(size).and_then(|case| Ok((case.place("default", "1")?, case.traffic)));
-        let ((small, few), (large, many)) = (run(0)?, run(1)?);
-        let (before, after) = (small.usage, large.usage);
+        let (small, few) = run(0)?;
+        let (large, many) = run(1)?;
+        let before = small.usage;
+        let after = large.usage;
         println!(
             "| {name} | {} to {} | {} | {:.1} | {:.0} | {} | {:.1} | {:.1} | {:.1} |",
             few.rank_count(),
@@ -68,11 +70,13 @@ pub(crate) fn threads() -> Result<()> {
         ("stencil 262,144, 3D torus", torus(&[32, 32, 32], 8), pattern("stencil:64x64x64")?),
     ] {
         let case = Case::new(&machine, traffic)?;
-        let (one, two) = (case.place("default", "1")?, case.place("default", "2")?);
+        let one = case.place("default", "1")?;
+        let two = case.place("default", "2")?;
         ensure!(one.reply == two.reply, "{name}: the placement changed with the number of threads");
         let command = on_one_and_two(|threads| Ok(case.place("default", &threads.to_string())?.usage.wall_seconds))?;
         let placing = on_one_and_two(|threads| {
-            let (started, request) = (Instant::now(), Default::default());
+            let started = Instant::now();
+            let request = Default::default();
             let mut traffic = rankwise_api::JobTraffic::Built(case.traffic.clone());
             let place = || rankwise_api::place(case.machine.cluster(), &mut traffic, &request, &Default::default());
             let _reply = rankwise_api::on_threads(threads, place)??;
@@ -85,10 +89,13 @@ pub(crate) fn threads() -> Result<()> {
 
 /// The cells for the quickest time on one thread, and for the speed of the quickest on two.
 fn on_one_and_two(seconds: impl Fn(usize) -> Result<f64>) -> Result<String> {
-    let (started, mut alone, mut paired) = (Instant::now(), f64::INFINITY, f64::INFINITY);
+    let started = Instant::now();
+    let mut alone = f64::INFINITY;
+    let mut paired = f64::INFINITY;
     // Taking turns keeps a busy spell of the computer from falling on one side only.
     while started.elapsed().as_secs_f64() < TURNS_SECONDS {
-        (alone, paired) = (alone.min(seconds(1)?), paired.min(seconds(2)?));
+        alone = alone.min(seconds(1)?);
+        paired = paired.min(seconds(2)?);
     }
     Ok(format!("{alone:.3} | {:.2}", alone / paired))
 }

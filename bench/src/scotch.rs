@@ -64,12 +64,14 @@ impl<'a> Scotch<'a> {
     }
 
     pub(crate) fn map(&self, options: &[&str]) -> Result<Mapping> {
-        let (folder, ranks) = (self.case.folder.path(), self.case.traffic.rank_count() as usize);
+        let folder = self.case.folder.path();
+        let ranks = self.case.traffic.rank_count() as usize;
         let arguments = [&["traffic.grf", "machine.tgt", "result.map", "-Cd"], options].concat();
         let usage = measure(Path::new("scotch_gmap"), &arguments, folder)?;
         let numbers = std::fs::read_to_string(folder.join("result.map"))?;
         let numbers: Vec<usize> = numbers.split_whitespace().skip(1).map(str::parse).collect::<Result<_, _>>()?;
-        let (mut terminal_of, mut loads) = (vec![0; ranks], vec![0u32; self.terminals.len()]);
+        let mut terminal_of = vec![0; ranks];
+        let mut loads = vec![0u32; self.terminals.len()];
         for pair in numbers.chunks(2).filter(|pair| pair[0] < ranks) {
             terminal_of[pair[0]] = pair[1];
             loads[pair[1]] += 1;

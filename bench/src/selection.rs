@@ -25,9 +25,10 @@ pub(crate) fn compare(given: Option<&Path>) -> Result<()> {
     let files = given
         .map_or_else(|| Ok(TREES.map(tree).to_vec()), |path| std::fs::read_to_string(path).map(|file| vec![file]))?;
     for file in files {
-        let (folder, (machine, _)) = (tempfile::tempdir()?, DescribedMachine::read(file.as_bytes(), "slurm", "")?);
-        let (topology, hosts) =
-            (folder.path().join("topology.conf"), machine.cluster().hosts_from(0).collect::<Vec<_>>());
+        let folder = tempfile::tempdir()?;
+        let (machine, _) = DescribedMachine::read(file.as_bytes(), "slurm", "")?;
+        let topology = folder.path().join("topology.conf");
+        let hosts = machine.cluster().hosts_from(0).collect::<Vec<_>>();
         std::fs::write(&topology, file)?;
         let mut slurm = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/slurm"));
         slurm.current_dir(&folder).env("TEST_TOPOLOGY", &topology).env("TEST_NODES", hostlist::write(&hosts));
@@ -39,7 +40,8 @@ pub(crate) fn compare(given: Option<&Path>) -> Result<()> {
 }
 
 fn tree(widths: &[u32]) -> String {
-    let (mut file, mut count) = (String::new(), widths.iter().product::<u32>());
+    let mut file = String::new();
+    let mut count = widths.iter().product::<u32>();
     for (level, width) in widths.iter().enumerate() {
         let below = level.checked_sub(1).map_or("Nodes=n".into(), |below| format!("Switches=s{below}x"));
         count /= width;
@@ -57,7 +59,9 @@ fn size(random: &mut Mt, most: usize) -> usize {
 
 /// Jobs of mixed sizes fill the machine in order, and then a share of them, from a tenth to seven tenths, ends.
 fn busy_hosts(hosts: &[String], random: &mut Mt) -> Vec<String> {
-    let (mut busy, mut rest, ended) = (Vec::new(), hosts, 10 + random.next_u32() % 61);
+    let mut busy = Vec::new();
+    let mut rest = hosts;
+    let ended = 10 + random.next_u32() % 61;
     let largest = 4 << (random.next_u32() % 5);
     while !rest.is_empty() {
         let (job, later) = rest.split_at(size(random, largest.min(hosts.len() / 8 + 1)).min(rest.len()));
@@ -83,11 +87,14 @@ fn distance_sum(machine: &Machine, hosts: &str, busy: &[String], count: usize) -
 
 /// Both are timed as whole commands, each of which asks its daemon.
 pub(crate) fn beside_slurm(topology: &Path) -> Result<()> {
-    let (daemon, (described, _)) =
-        (Daemon::start()?, DescribedMachine::read(std::fs::File::open(topology)?, "slurm", "")?);
-    let (machine, hosts) = (described.cluster().whole()?, described.cluster().hosts_from(0).collect::<Vec<_>>());
+    let daemon = Daemon::start()?;
+    let (described, _) = DescribedMachine::read(std::fs::File::open(topology)?, "slurm", "")?;
+    let machine = described.cluster().whole()?;
+    let hosts = described.cluster().hosts_from(0).collect::<Vec<_>>();
     daemon.ask(&["machine", "put", "site", &topology.to_string_lossy()])?;
-    let (mut gains, mut times, mut seed) = (Vec::new(), Vec::new(), 0);
+    let mut gains = Vec::new();
+    let mut times = Vec::new();
+    let mut seed = 0;
     while gains.len() < STATES as usize {
         seed += 1;
         let mut random = Mt::new(seed);
@@ -95,10 +102,14 @@ pub(crate) fn beside_slurm(topology: &Path) -> Result<()> {
         if busy.is_empty() || hosts.len() - busy.len() < 4 {
             continue;
         }
-        let (count, list) = (1 + size(&mut random, (hosts.len() - busy.len()) * 3 / 4), hostlist::write(&busy));
-        let (mut quickest, mut said, mut ours) = ([f64::INFINITY; 2], String::new(), String::new());
+        let count = 1 + size(&mut random, (hosts.len() - busy.len()) * 3 / 4);
+        let list = hostlist::write(&busy);
+        let mut quickest = [f64::INFINITY; 2];
+        let mut said = String::new();
+        let mut ours = String::new();
         for _ in 0..3 {
-            let (started, mut sbatch) = (Instant::now(), Command::new("sbatch"));
+            let started = Instant::now();
+            let mut sbatch = Command::new("sbatch");
             sbatch.args(["--test-only", "--exclusive", "--wrap=true", "-N", &count.to_string(), "-x", &list]);
             said = String::from_utf8(sbatch.output()?.stderr)?;
             let between = Instant::now();
@@ -113,15 +124,16 @@ pub(crate) fn beside_slurm(topology: &Path) -> Result<()> {
     }
     let [worse, same, better] = [-1.0, 0.0, 1.0]
         .map(|sign| gains.iter().filter(|&&gain| (gain == 0.0 && sign == 0.0) || gain * sign > 0.0).count());
-    let (mean, most) =
-        (100.0 * gains.iter().sum::<f64>() / gains.len() as f64, 100.0 * gains.iter().copied().fold(0.0, f64::max));
+    let mean = 100.0 * gains.iter().sum::<f64>() / gains.len() as f64;
+    let most = 100.0 * gains.iter().copied().fold(0.0, f64::max);
     let sorted = |of: fn(&[f64; 2]) -> f64| {
         let mut values: Vec<f64> = times.iter().map(of).collect();
         values.sort_by(f64::total_cmp);
         (values[values.len() / 2], values[values.len() - 1])
     };
-    let ((slurm, _), (own, _), (ratio, highest)) =
-        (sorted(|both| both[0]), sorted(|both| both[1]), sorted(|both| both[1] / both[0]));
+    let (slurm, _) = sorted(|both| both[0]);
+    let (own, _) = sorted(|both| both[1]);
+    let (ratio, highest) = sorted(|both| both[1] / both[0]);
     println!(
         "| {} | {worse} | {same} | {better} | {mean:.1}% | {most:.0}% | {slurm:.1} | {own:.1} | {ratio:.2} | {highest:.2} |",
         hosts.len()

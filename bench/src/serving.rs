@@ -34,7 +34,8 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 
 pub(crate) fn rates() -> Result<()> {
     let daemon = with_rules(&[])?;
-    let (address, folder) = (&daemon.address, &daemon.folder);
+    let address = &daemon.address;
+    let folder = &daemon.folder;
     let loads: [(&str, &str, &[&str]); 3] = [
         ("`/healthz`", "/healthz", &[]),
         ("One decision", "/v1/rule-sets/site/decisions", &["-s", "decision.lua"]),

@@ -16,7 +16,7 @@ use crate::replicas::Replicas;
 use crate::{ConnectOptions, Error, ErrorKind};
 
 /// Longer timeouts do not fit gRPC's header, and make no difference.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_TIMEOUT_LENGTH: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Room for the largest profile as a file.
 pub(crate) const LARGEST_REPLY: usize = 2 << 30;
 
@@ -91,7 +91,7 @@ impl Client {
 
     /// Gives up on each call after this long, and has the daemon do the same.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout.min(LONGEST_TIMEOUT));
+        self.timeout = Some(timeout.min(MAX_TIMEOUT_LENGTH));
         self
     }
 
@@ -255,7 +255,8 @@ impl Client {
     }
 
     async fn in_time<T>(&self, call: impl Future<Output = Result<Response<T>, Error>>) -> Result<T, Error> {
-        let (started, limit) = (tokio::time::Instant::now(), self.timeout.unwrap_or(LONGEST_TIMEOUT));
+        let started = tokio::time::Instant::now();
+        let limit = self.timeout.unwrap_or(MAX_TIMEOUT_LENGTH);
         match tokio::time::timeout(limit, call).await {
             Ok(Ok(response)) => Ok(response.into_inner()),
             // The transport has its own timer, and reports it as a cancellation.

@@ -113,7 +113,8 @@ async fn is_serving(channel: &Channel) -> Result<bool, tonic::Status> {
 
 /// Tries the daemons in turn from `first`, each a little after the one before, or at once when that one has failed.
 async fn first_to_answer(all: &[(String, Endpoint)], first: usize) -> Result<Link, Error> {
-    let (failed, causes) = (tokio::sync::watch::Sender::new(0), Mutex::new(Vec::new()));
+    let failed = tokio::sync::watch::Sender::new(0);
+    let causes = Mutex::new(Vec::new());
     let attempt = async |turn: usize| {
         let mut failures = failed.subscribe();
         let _ = tokio::time::timeout(HEAD_START * turn as u32, async {

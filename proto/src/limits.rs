@@ -16,20 +16,20 @@ pub const RESTORE_BODY_LIMIT: usize = 1 << 30;
 pub const SMALL_BODY_LIMIT: usize = 64 << 10;
 
 /// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
-pub const MOST_FIELDS: usize = (1 << 23) + 64;
+pub const MAX_FIELDS: usize = (1 << 23) + 64;
 /// The most queries in a request for decisions.
-pub const MOST_QUERIES: usize = 1 << 16;
+pub const MAX_QUERIES: usize = 1 << 16;
 /// The most pairs, ranks, locations or messages in a request to `Networks`.
-pub const MOST_ITEMS: usize = 1 << 21;
+pub const MAX_ITEMS: usize = 1 << 21;
 
 /// The most shares of hosts in an allocation.
-const MOST_SHARES: usize = 1 << 18;
+const MAX_SHARES: usize = 1 << 18;
 /// The most switches, regions and other objects in a machine file.
-const MOST_MACHINE_PARTS: usize = 1 << 19;
+const MAX_MACHINE_PARTS: usize = 1 << 19;
 
 /// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes two bytes to send, and
 /// up to hundreds to hold.
-pub fn most_parts<T: 'static>() -> usize {
+pub fn max_parts<T: 'static>() -> usize {
     let batches = [
         TypeId::of::<v1::RoutesRequest>(),
         TypeId::of::<v1::RanksRequest>(),
@@ -38,19 +38,19 @@ pub fn most_parts<T: 'static>() -> usize {
     ];
     // The slack leaves room for the other fields, and lets a list that is just too long get a plainer message.
     match TypeId::of::<T>() {
-        kind if kind == TypeId::of::<v1::DecideRequest>() => MOST_QUERIES + 64,
-        kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MOST_SHARES + 64,
-        kind if kind == TypeId::of::<v1::Machine>() => MOST_MACHINE_PARTS,
-        kind if kind == TypeId::of::<v1::RestoreRequest>() => MOST_QUERIES,
-        kind if batches.contains(&kind) => MOST_ITEMS + 64,
-        _ => MOST_FIELDS,
+        kind if kind == TypeId::of::<v1::DecideRequest>() => MAX_QUERIES + 64,
+        kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MAX_SHARES + 64,
+        kind if kind == TypeId::of::<v1::Machine>() => MAX_MACHINE_PARTS,
+        kind if kind == TypeId::of::<v1::RestoreRequest>() => MAX_QUERIES,
+        kind if batches.contains(&kind) => MAX_ITEMS + 64,
+        _ => MAX_FIELDS,
     }
 }
 
 /// The same for the fields of its protobuf form, where each rank's host is one.
 #[cfg(feature = "grpc")]
 pub(crate) fn most_fields<T: 'static>() -> usize {
-    if has_placement::<T>() { MOST_FIELDS } else { most_parts::<T>() }
+    if has_placement::<T>() { MAX_FIELDS } else { max_parts::<T>() }
 }
 
 fn has_placement<T: 'static>() -> bool {

@@ -129,7 +129,8 @@ fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto
     if message.field.len() > 1
         && message.field.iter().all(|field| field.oneof_index == Some(0) && !field.proto3_optional())
     {
-        (schema["minProperties"], schema["maxProperties"]) = (1.into(), 1.into());
+        schema["minProperties"] = 1.into();
+        schema["maxProperties"] = 1.into();
     }
     schema
 }

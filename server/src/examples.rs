@@ -22,7 +22,9 @@ const PATTERNS: [(&str, &str); 3] =
 
 /// Stores the examples under those of their names that are free, places the job, and returns what to tell the user.
 pub(crate) async fn load(service: &Service, port: &Port) -> anyhow::Result<String> {
-    let (caller, admin, (profile, content)) = (Caller::examples(), Admin::of(Caller::examples())?, TRAFFIC);
+    let caller = Caller::examples();
+    let admin = Admin::of(Caller::examples())?;
+    let (profile, content) = TRAFFIC;
     let named = |name: &str| v1::NameRequest { name: name.into() };
     let mut report = match is_free(service.get_traffic(&caller, named(profile)).await)? {
         false => format!("Traffic \"{profile}\" is stored already.\n"),

@@ -5,7 +5,8 @@ use std::path::Path;
 
 /// The host's, or less where a container or a service manager sets a limit.
 pub(crate) fn available() -> u64 {
-    let (host, groups) = (rustix::system::sysinfo(), read_to_string("/proc/self/cgroup").unwrap_or_default());
+    let host = rustix::system::sysinfo();
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     limits(&groups, Path::new("/sys/fs/cgroup")).fold(host.totalram * u64::from(host.mem_unit), u64::min)
 }
 

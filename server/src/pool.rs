@@ -12,7 +12,7 @@ use crate::error::{Error, Kind, Result};
 
 /// How many jobs may wait for each one that runs, unless the admin says.
 const WAITING_PER_JOB: usize = 64;
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Pool {
     running: Arc<Semaphore>,
@@ -32,7 +32,8 @@ impl Pool {
     pub(crate) fn new(jobs: usize, queue: Option<u32>, threads: usize, memory: Arc<Budget>) -> Self {
         let jobs = jobs.min(1 << 16);
         let places = jobs + queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
-        let (running, admitted) = (Arc::new(Semaphore::new(jobs)), Semaphore::new(places));
+        let running = Arc::new(Semaphore::new(jobs));
+        let admitted = Semaphore::new(places);
         Self { running, admitted, jobs, places, threads, niceness: 0, memory, job_ms: 0.into(), deepest: 0.into() }
     }
 
@@ -65,7 +66,9 @@ impl Pool {
         let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
         control.limit_memory(self.memory.lease());
         let _cancel = CancelOnDrop(Arc::clone(&control));
-        let (threads, niceness, started) = (self.threads, self.niceness, Instant::now());
+        let threads = self.threads;
+        let niceness = self.niceness;
+        let started = Instant::now();
         let (sender, outcome) = oneshot::channel();
         // A thread of its own, as a priority cannot be raised again. The job's other threads inherit it.
         let job = move || {
@@ -85,7 +88,7 @@ impl Pool {
     /// Asks for a retry when about half of the queue has gone.
     fn full(&self) -> Error {
         let rounds = (self.places / self.jobs).div_ceil(2) as u64;
-        let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(LONGEST_RETRY);
+        let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(MAX_RETRY_WAIT);
         Kind::Busy
             .because("too many jobs are waiting; try again shortly")
             .with_reason(reason::QUEUE_FULL)

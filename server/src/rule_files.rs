@@ -12,7 +12,7 @@ use crate::documents::TaggedRules;
 use crate::error::{Error, Result};
 use crate::pool::Pool;
 
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 /// The digests of a set and its base, and what is made of them.
 type Key = (u64, Option<u64>, Target);
@@ -27,7 +27,7 @@ pub(crate) struct RuleFiles {
 impl RuleFiles {
     pub(crate) fn new() -> Self {
         let weight = |_: &Key, file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
-        Self { all: Cache::builder().max_capacity(MOST_BYTES).weigher(weight).build(), last: RwLock::default() }
+        Self { all: Cache::builder().max_capacity(MAX_BYTES).weigher(weight).build(), last: RwLock::default() }
     }
 
     pub(crate) async fn get(

@@ -104,8 +104,8 @@ async fn every_operation_checks_its_caller_over_both_protocols(store: Store) {
 
 fn tokens_are_made_listed_expired_and_revoked(store: Store) {
     let mut daemon = Daemon::start(store);
-    let (ada, board) =
-        (daemon.token("laptop --role USER --user ada --lifetime 90d"), daemon.token("board --role reader"));
+    let ada = daemon.token("laptop --role USER --user ada --lifetime 90d");
+    let board = daemon.token("board --role reader");
     daemon.restart();
     assert_eq!(daemon.rankwise("whoami").env("RANKWISE_TOKEN", &ada).succeeds(), "role user, token laptop, user ada\n");
     daemon.rankwise("whoami --token-file /dev/null").fails_with("the token is empty");
@@ -143,7 +143,8 @@ async fn a_revocation_ends_a_watch() {
 
 fn the_audit_log_has_every_write(store: Store) {
     let daemon = Daemon::start(store);
-    let (ops, slurm) = (daemon.token("ops --role admin"), daemon.token("slurm --role scheduler"));
+    let ops = daemon.token("ops --role admin");
+    let slurm = daemon.token("slurm --role scheduler");
     let stored = daemon.call_as(&ops, "PUT /v1/machines/m", small_tree().to_string());
     let as_ada = [("authorization", &*format!("Bearer {slurm}")), ("rankwise-user", "ada")];
     daemon.send("PUT /v1/traffic/t", &as_ada, ring_file()).ok();
@@ -263,7 +264,8 @@ fn tls_serves_both_protocols_and_takes_a_new_certificate() {
         .args(["--tls-cert", "first.key", "--tls-key", "first.key"])
         .fails_with("holds none in PEM");
     let daemon = Daemon::on(home, "sqlite://store.db", &["--tls-cert", "first.pem", "--tls-key", "first.key"]);
-    let (home, url) = (&daemon.home, format!("https://{}", daemon.address));
+    let home = &daemon.home;
+    let url = format!("https://{}", daemon.address);
     let who = |authority: &str| daemon.rankwise(&format!("whoami --server {url} --ca-file {authority}"));
     assert_eq!(who("first.ca").succeeds(), "role admin, token admin\n");
     who("second.ca").fails_with("from an unknown authority");

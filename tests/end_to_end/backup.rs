@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn everything(daemon: &Daemon) -> Vec<Value> {
-    let (mut records, mut token) = (Vec::new(), String::new());
+    let mut records = Vec::new();
+    let mut token = String::new();
     loop {
         let mut page = daemon.call(&format!("GET /v1/backup?page_size=4&page_token={token}"), "").ok();
         records.append(page["records"].as_array_mut().unwrap());
@@ -22,7 +23,8 @@ fn everything(daemon: &Daemon) -> Vec<Value> {
 #[test]
 fn every_version_goes_from_sqlite_to_postgres_and_back() {
     let old = Daemon::start(Store::Sqlite);
-    let (ada, gone) = (old.token("ada --role user"), old.token("gone --role admin"));
+    let ada = old.token("ada --role user");
+    let gone = old.token("gone --role admin");
     old.rankwise("token revoke gone").succeeds();
     (2..=4).for_each(|size| drop(old.put("/v1/machines/m", torus(&[size, size]))));
     old.call("DELETE /v1/machines/m", "").ok();
@@ -31,7 +33,8 @@ fn every_version_goes_from_sqlite_to_postgres_and_back() {
         old.call_as(&ada, line, ring_file()).ok();
     }
     assert_eq!(old.rankwise("backup site.backup").succeeds(), "site.backup: 11 versions\n");
-    let (file, new) = (std::fs::read(old.home.path("site.backup")).unwrap(), Daemon::start(Store::Postgres));
+    let file = std::fs::read(old.home.path("site.backup")).unwrap();
+    let new = Daemon::start(Store::Postgres);
 
     new.home.write("site.backup", &file);
     assert_eq!(new.rankwise("restore site.backup --dry-run").succeeds(), "would add 11 versions; 0 there already\n");
@@ -62,7 +65,8 @@ fn every_version_goes_from_sqlite_to_postgres_and_back() {
 
 #[test]
 fn a_restore_that_does_not_fit_changes_nothing() {
-    let (source, target) = (Daemon::start(Store::Sqlite), Daemon::start(Store::Postgres));
+    let source = Daemon::start(Store::Sqlite);
+    let target = Daemon::start(Store::Postgres);
     source.put("/v1/traffic/t", ring_file());
     (0..2).for_each(|_| drop(source.put("/v1/machines/m", small_tree())));
     let records = everything(&source).into_iter().map(|mut record| {
@@ -105,7 +109,8 @@ fn a_backup_beside_deletions_has_the_deletion_of_all_that_it_lacks() {
 #[test]
 #[ignore = "slow"]
 fn a_token_and_its_revocation_are_restored_in_one_write() {
-    let (old, new) = (Daemon::start(Store::Postgres), Daemon::start(Store::Postgres));
+    let old = Daemon::start(Store::Postgres);
+    let new = Daemon::start(Store::Postgres);
     old.token("gone --role admin");
     // More than a page lies between the two.
     (0..1000).for_each(|_| drop(old.put("/v1/traffic/t", ring_file())));

@@ -54,7 +54,8 @@ fn expect_answers(daemon: &Daemon, release: &Path, store: &str, is_wanted: fn(&s
 
 fn the_stores_of_every_release_open_whole(store: Store) {
     for release in releases() {
-        let (home, name) = (Home::new(), if matches!(store, Store::Sqlite) { "sqlite" } else { "postgres" });
+        let home = Home::new();
+        let name = if matches!(store, Store::Sqlite) { "sqlite" } else { "postgres" };
         home.write("store", unzipped(release.join(format!("{name}.store.gz"))));
         let url = if matches!(store, Store::Sqlite) { "sqlite://store".into() } else { store.create(&home) };
         if matches!(store, Store::Postgres) {
@@ -96,7 +97,8 @@ fn promises(descriptors: &[u8]) -> Vec<String> {
 
 #[test]
 fn every_method_field_route_and_choice_of_every_release_is_still_there() {
-    let (served, document) = (promises(rankwise_proto::DESCRIPTORS), Daemon::start(Store::Sqlite).get("/openapi.json"));
+    let served = promises(rankwise_proto::DESCRIPTORS);
+    let document = Daemon::start(Store::Sqlite).get("/openapi.json");
     let members = |object: &Value| object.as_object().cloned().unwrap_or_default();
     for release in releases() {
         let promised = promises(&std::fs::read(release.join("descriptors.bin")).unwrap());

@@ -161,7 +161,8 @@ fn a_second_daemon_follows_the_store(store: Store) {
 fn a_body_past_the_limit_is_refused_unread() {
     let daemon = Daemon::start(Store::Sqlite);
     for (line, limit) in [("PUT /v1/machines/m", 32), ("PUT /v1/traffic/t", 512), ("POST /v1/placements", 256)] {
-        let (mut socket, mut reply) = (std::net::TcpStream::connect(&daemon.address).unwrap(), String::new());
+        let mut socket = std::net::TcpStream::connect(&daemon.address).unwrap();
+        let mut reply = String::new();
         let headers = format!("Host: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}", (limit << 20) + 1);
         write!(socket, "{line} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
         socket.read_to_string(&mut reply).unwrap();

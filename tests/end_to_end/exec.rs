@@ -10,7 +10,8 @@ const RULE_FILE: &str = "OMPI_MCA_coll_tuned_dynamic_rules_filename=";
 /// The content of the rule file that `env` would have been given, and the warnings.
 fn given(command: &mut Command) -> (Option<String>, String) {
     let output = command.with_input(b"");
-    let (printed, warnings) = (String::from_utf8_lossy(&output.stdout), String::from_utf8(output.stderr).unwrap());
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let warnings = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{warnings}");
     let path = printed.lines().find_map(|line| line.strip_prefix(RULE_FILE));
     (path.map(|path| std::fs::read_to_string(path).unwrap()), warnings)

@@ -31,7 +31,8 @@ fn what_is_cached_is_served_while_postgres_is_away() {
             postgres.crash()
         }
         let begin_call = |line: &'static str| {
-            let (address, header) = (daemon.address.clone(), format!("Bearer {TOKEN}"));
+            let address = daemon.address.clone();
+            let header = format!("Bearer {TOKEN}");
             std::thread::spawn(move || try_send(&address, line, &[("authorization", &header)], b""))
         };
         // This write is under way before the daemon knows.
@@ -104,14 +105,18 @@ impl Drop for StopOnDrop<'_> {
 #[test]
 fn every_acknowledged_write_survives_kills_and_crashes() {
     let rounds = std::env::var("RANKWISE_SOAK_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
-    let (postgres, mut random) = (Postgres::new(), Mt::new(7));
+    let postgres = Postgres::new();
+    let mut random = Mt::new(7);
     let mut daemons = [(); 2].map(|()| Daemon::on(Home::new(), &postgres.url(), &[]));
     let addresses = Mutex::new(daemons.each_ref().map(|daemon| daemon.address.clone()));
-    let (acknowledged, marks, done) = (Mutex::new(BTreeMap::new()), AtomicU32::new(1), AtomicBool::new(false));
+    let acknowledged = Mutex::new(BTreeMap::new());
+    let marks = AtomicU32::new(1);
+    let done = AtomicBool::new(false);
     let write = || {
         while !done.load(Relaxed) {
             let mark = marks.fetch_add(1, Relaxed);
-            let (address, name) = (addresses.lock().unwrap()[mark as usize % 2].clone(), mark % 3);
+            let address = addresses.lock().unwrap()[mark as usize % 2].clone();
+            let name = mark % 3;
             let headers = [("authorization", &*format!("Bearer {TOKEN}"))];
             match try_send(&address, &format!("PUT /v1/traffic/t{name}"), &headers, marked(mark).as_bytes()) {
                 Ok(reply) if reply.status != 503 => {
@@ -144,8 +149,9 @@ fn every_acknowledged_write_survives_kills_and_crashes() {
         let_writers_work();
     });
 
-    let (witness, acknowledged, mut stored) =
-        (daemons[0].replica(), acknowledged.into_inner().unwrap(), BTreeMap::new());
+    let witness = daemons[0].replica();
+    let acknowledged = acknowledged.into_inner().unwrap();
+    let mut stored = BTreeMap::new();
     for name in 0..3 {
         for version in 1..=witness.get(&format!("/v1/traffic/t{name}"))["version"].as_u64().unwrap() {
             let file = witness.send(&format!("GET /v1/traffic/t{name}@{version}/file"), &[], "").text;
@@ -155,6 +161,7 @@ fn every_acknowledged_write_survives_kills_and_crashes() {
         }
     }
     assert!(acknowledged.iter().all(|(key, mark)| stored.get(key) == Some(mark)), "an acknowledged write is lost");
-    let (tried, kept) = (marks.into_inner() - 1, acknowledged.len());
+    let tried = marks.into_inner() - 1;
+    let kept = acknowledged.len();
     println!("{rounds} kills and {rounds} crashes: {tried} writes tried, {kept} acknowledged, {} stored", stored.len());
 }

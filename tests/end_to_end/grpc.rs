@@ -36,12 +36,14 @@ async fn the_library_makes_every_call(store: Store) {
     let placed = client.place(request.clone()).await.unwrap();
     assert_eq!(placed.cost, RING_OPTIMUM);
     // Calls must be able to run as tasks.
-    let (twin, again) = (client.clone(), request.clone());
+    let twin = client.clone();
+    let again = request.clone();
     let task = tokio::spawn(async move {
         (twin.list_machines().await, twin.hosts("m").await, twin.place_with_progress(again, drop).await)
     });
     assert_eq!(v1::Placement { id: placed.id.clone(), ..task.await.unwrap().2.unwrap() }, placed);
-    let (hosts, cores) = (placed.hosts, placed.cores);
+    let hosts = placed.hosts;
+    let cores = placed.cores;
     let score = v1::ScoreRequest { machine: "m".into(), traffic_name: "t".into(), hosts, cores, ..Default::default() };
     assert_eq!(client.score(score).await.unwrap().cost, RING_OPTIMUM);
 
@@ -76,7 +78,8 @@ fn python_gets_the_same_placement_as_rest(store: Store) {
 
 #[tokio::test]
 async fn lists_past_the_limit_are_refused_before_they_are_decoded() {
-    let (daemon, count) = (Daemon::start(Store::Sqlite), rankwise_proto::MOST_FIELDS + 1);
+    let daemon = Daemon::start(Store::Sqlite);
+    let count = rankwise_proto::MAX_FIELDS + 1;
     let request = v1::ScoreRequest { hosts: vec![String::new(); count], ..Default::default() };
     let refusal = Client::connect(&daemon.address).await.unwrap().score(request).await.unwrap_err();
     assert!(refusal.to_string().contains("lists hold more than the limit"), "{refusal}");
@@ -119,7 +122,8 @@ async fn work_stops_when_a_call_is_dropped_or_times_out() {
     let (daemon, request) = long_job();
     let request: v1::PlaceRequest = serde_json::from_value(request).unwrap();
     let client = Client::connect(&daemon.address).await.unwrap();
-    let (twin, again) = (client.clone(), request.clone());
+    let twin = client.clone();
+    let again = request.clone();
     let call = tokio::spawn(async move { twin.place(again).await });
     wait_until("the search starts", || daemon.is_searching());
     call.abort();

@@ -23,7 +23,8 @@ fn script(page: &str) -> String {
 }
 
 fn follow(page: &str) -> (Home, String) {
-    let (home, project) = (Home::new(), in_project("").canonicalize().unwrap());
+    let home = Home::new();
+    let project = in_project("").canonicalize().unwrap();
     home.build("broadcast", Mpi::System);
     std::fs::rename(home.path("broadcast"), home.path("myapp")).unwrap();
     std::os::unix::fs::symlink(project.join("examples"), home.path("examples")).unwrap();

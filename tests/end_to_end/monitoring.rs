@@ -32,7 +32,8 @@ fn labels_are_bounded_whatever_is_uploaded_or_asked() {
 fn prometheus_scrapes_every_metric_that_the_alerts_and_panels_use() {
     let daemon = Daemon::with(Store::Sqlite, &["--anonymous", "read", "--examples"]);
     use_rules(&daemon, "odd", "a\"b\\c} 1");
-    let (home, alerts) = (&daemon.home, in_project("deploy/monitoring/alerts.yaml"));
+    let home = &daemon.home;
+    let alerts = in_project("deploy/monitoring/alerts.yaml");
     let job = json!({
         "job_name": "rankwise",
         "authorization": {"credentials": daemon.token("prometheus --role reader")},

@@ -106,7 +106,7 @@ fn a_whole_map_agrees_with_its_pairs_and_other_machines_are_told_why_not() {
     ] {
         ask(path, request).refused(400, cause);
     }
-    let crowd = format!("{{\"locations\": [{}{{}}]}}", "{},".repeat(rankwise_proto::MOST_ITEMS + 100));
+    let crowd = format!("{{\"locations\": [{}{{}}]}}", "{},".repeat(rankwise_proto::MAX_ITEMS + 100));
     daemon.send("POST /v1/machines/preset:rack/ranks", &[], crowd).refused(400, "lists hold more than the limit");
 }
 
@@ -197,15 +197,16 @@ async fn the_library_makes_every_network_call() {
         cores: cores.clone(),
         ..serde_json::from_value(job.clone()).unwrap()
     };
-    let (loads, congestion) = (client.load_links(request).await.unwrap(), congestion.unwrap());
+    let loads = client.load_links(request).await.unwrap();
+    let congestion = congestion.unwrap();
     assert_eq!(
         [loads.placed, loads.default_order].map(|side| side.unwrap().busiest_bytes),
         [congestion.bytes, congestion.default_bytes]
     );
     let request =
         v1::WhatIfRequest { hosts, cores, budget_chunk_hops: Some(50_000), ..serde_json::from_value(job).unwrap() };
-    let (over_rest, over_grpc) =
-        (daemon.post("/v1/what-ifs", &json!(request)).ok(), client.simulate_what_if(request).await.unwrap());
+    let over_rest = daemon.post("/v1/what-ifs", &json!(request)).ok();
+    let over_grpc = client.simulate_what_if(request).await.unwrap();
     assert!(over_grpc.scale < 1.0 && over_rest == json!(over_grpc));
     let empty = client.simulate(v1::SimulationRequest { machine: name(), ..Default::default() }).await;
     assert_eq!(empty.unwrap_err().kind(), ErrorKind::Invalid);
@@ -250,7 +251,8 @@ fn the_command_answers_alike_with_and_without_a_daemon() {
 
 #[test]
 fn a_piped_machine_serves_every_request_of_a_command() {
-    let (home, machine) = (Home::new(), torus(&[2, 2, 2, 2, 2]).to_string());
+    let home = Home::new();
+    let machine = torus(&[2, 2, 2, 2, 2]).to_string();
     for (command, lines) in [("bgq coordinates", 32), ("simulate --load 0.2,0.8 --messages-per-node 5", 3)] {
         let output = home.rankwise(&format!("{command} --machine-file -")).with_input(machine.as_bytes());
         let printed = String::from_utf8(output.stdout).unwrap();

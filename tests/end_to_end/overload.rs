@@ -23,7 +23,8 @@ async fn a_full_queue_refuses_with_a_time_and_look_ups_go_on() {
     let daemon = Daemon::with(Store::Postgres, &["--jobs", "1", "--threads", "1", "--queue", "0"]);
     daemon.put("/v1/rule-sets/site", always_bcast(3));
     wait_until("the upload's threads end", || !daemon.is_searching());
-    let (client, spare) = (Client::connect(&daemon.address).await.unwrap(), daemon.replica());
+    let client = Client::connect(&daemon.address).await.unwrap();
+    let spare = daemon.replica();
     let twin = client.clone();
     let long = tokio::spawn(async move { twin.place(tangled_job(0)).await });
     wait_until("the search starts", || daemon.is_searching());
@@ -88,7 +89,8 @@ async fn identical_requests_in_flight_are_computed_once() {
     let first = ask();
     wait_until("the search starts", || daemon.is_searching());
     let (joined, has_joined) = tokio::sync::oneshot::channel();
-    let (twin, mut joined) = (client.clone(), Some(joined));
+    let twin = client.clone();
+    let mut joined = Some(joined);
     let watcher = tokio::spawn(async move {
         let request = v1::PlaceRequest { time_limit_seconds: Some(6.0), ..tangled_job(0) };
         twin.place_with_progress(request, move |done| {
@@ -133,7 +135,8 @@ fn stalled_callers_are_cut_off() {
     let half_a_body = b"POST /v1/placements HTTP/1.1\r\nHost: x\r\nContent-Length: 9000\r\n\r\n{";
     let silent = [&b""[..], b"PRI * HT", b"GET /healthz HTTP/1.1\r\nHost: x\r\nX-", &http2, &call_with_no_body];
     let sockets = silent.map(|sent| connect(&daemon, sent));
-    let (halted, dripping) = (connect(&daemon, half_a_body), connect(&daemon, half_a_body));
+    let halted = connect(&daemon, half_a_body);
+    let dripping = connect(&daemon, half_a_body);
     let mut tap = dripping.try_clone().unwrap();
     let drip = std::thread::spawn(move || {
         (0..500)
@@ -154,8 +157,8 @@ fn stalled_callers_are_cut_off() {
             .filter_map(|file| file.path().read_link().ok())
             .collect::<Vec<_>>()
     };
-    let (before, mut unread) =
-        (open_files(), connect(&daemon, b"GET /v1/machines/m/hosts?page_size=1048576 HTTP/1.1\r\nHost: x\r\n\r\n"));
+    let before = open_files();
+    let mut unread = connect(&daemon, b"GET /v1/machines/m/hosts?page_size=1048576 HTTP/1.1\r\nHost: x\r\n\r\n");
     unread.read_exact(&mut [0; 12]).unwrap();
     let is_new_socket =
         |file: &std::path::PathBuf| file.to_string_lossy().starts_with("socket:") && !before.contains(file);

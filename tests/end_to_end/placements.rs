@@ -152,7 +152,8 @@ pub(crate) fn expect_idle(daemon: &Daemon) {
 #[test]
 fn work_stops_when_the_caller_leaves() {
     let (daemon, request) = long_job();
-    let (mut socket, body) = (std::net::TcpStream::connect(&daemon.address).unwrap(), request.to_string());
+    let mut socket = std::net::TcpStream::connect(&daemon.address).unwrap();
+    let body = request.to_string();
     write!(socket, "POST /v1/placements HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
     wait_until("the search starts", || daemon.is_searching());
 

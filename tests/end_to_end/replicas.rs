@@ -26,7 +26,8 @@ fn daemons_that_start_together_migrate_once_and_write_in_order(store: Store) {
 #[test]
 fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
     let first = Daemon::start(Store::Postgres);
-    let (second, token) = (first.replica(), first.token("t --role reader"));
+    let second = first.replica();
+    let token = first.token("t --role reader");
     first.put("/v1/rule-sets/site", always_bcast(1));
     wait_until("the token shows", || second.call_as(&token, "GET /v1/rule-sets/site", "").status == 200);
 
@@ -93,7 +94,8 @@ fn a_daemon_starts_on_a_store_that_a_later_release_has_migrated() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_client_fails_over() {
     let mut first = Daemon::start(Store::Postgres);
-    let (mut second, mut third) = (first.replica(), first.replica());
+    let mut second = first.replica();
+    let mut third = first.replica();
     let all = format!("{}, {},{}", first.address, second.address, third.address);
     let client = Client::connect(&all).await.unwrap().with_token(TOKEN).unwrap();
     let machine =
@@ -117,7 +119,8 @@ fn cached_rules_outlast_a_change_to_the_list_of_replicas() {
     let mut first = Daemon::start(Store::Sqlite);
     let mut second = first.replica();
     first.put("/v1/rule-sets/site", always_bcast(3));
-    let (home, both) = (Home::new(), format!("{},{}", first.address, second.address));
+    let home = Home::new();
+    let both = format!("{},{}", first.address, second.address);
     let has_rules = |server: &str| {
         home.rankwise(&format!("exec --server {server} --rules site --library ompi-4.1 -- env"))
             .succeeds()

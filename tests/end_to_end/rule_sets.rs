@@ -60,7 +60,8 @@ fn versions_roll_back_and_survive_a_kill(store: Store) {
 
 fn of_writers_who_expect_one_version_one_wins(store: Store) {
     let daemon = Daemon::start(store);
-    let (put, file) = (format!("PUT {SITE}"), always_bcast(3));
+    let put = format!("PUT {SITE}");
+    let file = always_bcast(3);
     conditional(&daemon, &put, ("if-match", "*"), &file).refused(412, "no rule set");
     let first = conditional(&daemon, &put, ("if-none-match", "*"), &file).etag;
     conditional(&daemon, &put, ("if-none-match", "*"), &file).refused(412, "now at version 1");
@@ -105,7 +106,8 @@ fn an_unchanged_file_is_not_sent_again() {
 
 #[test]
 fn an_mpich_set_is_laid_over_the_base_that_it_pinned() {
-    let (daemon, tree) = (Daemon::start(Store::Sqlite), String::from_utf8(mpich_tree()).unwrap());
+    let daemon = Daemon::start(Store::Sqlite);
+    let tree = String::from_utf8(mpich_tree()).unwrap();
     let tuned =
         r#"{"collective=bcast": {"avg_msg_size<=64": {"algorithm=MPIR_Bcast_intra_scatter_ring_allgather": {}}}}"#;
     daemon.call(&format!("PUT {SITE}"), tuned).refused(400, "`any`");
@@ -200,7 +202,8 @@ async fn the_library_holds_a_set_and_decides_without_allocating() {
         };
         let queries = [("bcast", 1, 8), ("bcast", 4, 1024), ("bcast", 9, 8), ("allgather", 4, 256)].map(query).to_vec();
         let request = v1::DecideRequest { name: "site".into(), queries: queries.clone(), ..Default::default() };
-        let (remote, local) = (client.decide(request).await.unwrap(), client.local_rules("site").await.unwrap());
+        let remote = client.decide(request).await.unwrap();
+        let local = client.local_rules("site").await.unwrap();
         assert_eq!((local.version(), remote.version), (version, version));
         let allocations = allocation_counter::measure(|| {
             for (query, decision) in queries.iter().zip(&remote.decisions) {

@@ -49,7 +49,8 @@ fn a_socket_is_reached_by_a_url_as_psql_takes_it() {
 
 #[test]
 fn a_start_that_cannot_work_says_why() {
-    let (home, taken) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let home = Home::new();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let start = |listen: &str, url: &str| {
         let mut command = home.command(program("rankwised"));
         command.args(["--listen", listen, "--database-url", url]);

@@ -26,7 +26,8 @@ fn a_placement_leaves_a_true_record(store: Store) {
     let job = json!({"machine": "m", "traffic_name": "t"}).to_string();
     let placed = daemon.call_as(&daemon.token("ada --role user"), "POST /v1/placements", job).ok();
     let record = daemon.replica().get(&format!("/v1/placements/{}", id(&placed)));
-    let (summary, picture) = (&record["summary"], &record["picture"]);
+    let summary = &record["summary"];
+    let picture = &record["picture"];
     assert_eq!(record["placement"], placed);
     assert_eq!([&summary["caller"], &summary["machine"], &summary["traffic"]], ["ada", "m", "t@1"]);
     assert!(["cost", "default_cost", "lower_bound", "algorithm"].iter().all(|field| summary[field] == placed[field]));
@@ -37,9 +38,11 @@ fn a_placement_leaves_a_true_record(store: Store) {
         4 * placed["hosts"][rank].as_str().unwrap()[1..].parse::<usize>().unwrap()
             + placed["cores"][rank].as_u64().unwrap() as usize
     };
-    let (mut before, mut after) = (vec![0.0; 256], vec![0.0; 256]);
+    let mut before = vec![0.0; 256];
+    let mut after = vec![0.0; 256];
     for (src, dst) in (0..16).map(|rank| (rank, (rank + 7) % 16)) {
-        (before[16 * src + dst], after[16 * place(src) + place(dst)]) = (5.0, 5.0);
+        before[16 * src + dst] = 5.0;
+        after[16 * place(src) + place(dst)] = 5.0;
     }
     assert_eq!((numbers(&picture["default_bytes"]), numbers(&picture["placed_bytes"])), (before, after));
     let loads = json!({"machine": "m", "traffic_name": "t", "hosts": placed["hosts"], "cores": placed["cores"]});
@@ -53,8 +56,8 @@ async fn a_kept_placement_gives_the_files_that_its_request_would_have() {
     let mut machine = json!({"network": torus(&[2, 2, 2, 2, 2])["network"], "node": small_tree()["node"]});
     machine["node"]["threads_per_core"] = 2.into();
     daemon.put("/v1/machines/m", &machine);
-    let (client, shares) =
-        (Client::connect(&daemon.address).await.unwrap(), json!([{"hosts": "n[3-20]", "cpus": "2-7"}]));
+    let client = Client::connect(&daemon.address).await.unwrap();
+    let shares = json!([{"hosts": "n[3-20]", "cpus": "2-7"}]);
     for more in [
         json!({"nodes": "n[5-9]", "cores_per_rank": 2}),
         json!({"allocation": shares, "select": {}}),
@@ -147,7 +150,8 @@ fn counts_add_up_over_replicas_and_restarts(store: Store) {
 
     for window in [60, 3600, 86_400, 34_560_000] {
         let stats = first.get(&format!("/v1/stats?window_seconds={window}"));
-        let (totals, series) = (&stats["totals"], stats["series"].as_array().unwrap());
+        let totals = &stats["totals"];
+        let series = stats["series"].as_array().unwrap();
         assert_eq!([&totals["placements"], &totals["ranks"], &totals["cost"]], [2.0, 32.0, 2.0 * RING_OPTIMUM]);
         assert_eq!(totals["saving"], 1.0 - RING_OPTIMUM / default_cost);
         assert_eq!(totals["refusals"], json!({"not_found": 2.0, "unauthenticated": 2.0}));
@@ -252,7 +256,8 @@ fn a_rule_map_changes_just_where_the_decisions_do() {
     assert_eq!(daemon.get("/v1/rule-sets/far/map")["coarse"], true);
     assert!(daemon.send("GET /ui/rule-sets/far/file", &[], "").text.contains("2147483648"));
     for row in rows {
-        let (ranks, spans) = (row["comm_size"].as_u64().unwrap(), row["spans"].as_array().unwrap());
+        let ranks = row["comm_size"].as_u64().unwrap();
+        let spans = row["spans"].as_array().unwrap();
         let starts: Vec<_> = spans.iter().map(|span| span["from_bytes"].as_f64().unwrap() as u64).collect();
         assert_eq!(starts, if ranks < 48 { vec![1, 100_000_u64.div_ceil(ranks)] } else { vec![1] }, "{ranks}");
         let query = json!({"collective": "allgather", "comm_size": ranks, "data_size": starts.last()});

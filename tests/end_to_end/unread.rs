@@ -17,7 +17,8 @@ async fn deaf_channel(daemon: &Daemon, window: u32) -> Channel {
 
 /// Returns once the reply's head has come.
 async fn begin(channel: &Channel, rpc: &str, request: impl prost::Message + 'static) -> Result<Streaming<()>, Status> {
-    let (mut grpc, path) = (tonic::client::Grpc::new(channel.clone()), format!("/rankwise.v1.{rpc}").parse().unwrap());
+    let mut grpc = tonic::client::Grpc::new(channel.clone());
+    let path = format!("/rankwise.v1.{rpc}").parse().unwrap();
     grpc.ready().await.unwrap();
     Ok(grpc
         .server_streaming(tonic::Request::new(request), path, tonic_prost::ProstCodec::default())
@@ -37,7 +38,8 @@ fn short_job(seed: u32) -> v1::PlaceRequest {
 #[tokio::test(flavor = "multi_thread")]
 async fn streams_do_not_hold_the_pool() {
     let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--idle-timeout", "5m", "--keep-size", "0"]);
-    let (channel, mut unread) = (deaf_channel(&daemon, 1).await, Vec::new());
+    let channel = deaf_channel(&daemon, 1).await;
+    let mut unread = Vec::new();
     for seed in 0..3 {
         unread.push(PlacementsClient::new(channel.clone()).place_with_progress(short_job(seed)).await.unwrap());
     }
@@ -71,7 +73,8 @@ async fn copies_of_a_rule_file_cannot_pile_up() {
     daemon.put("/v1/rule-sets/long", format!("1\n7 1\n2 8000\n{sizes}"));
     daemon.put("/v1/rule-sets/short", always_bcast(3));
     let file = |name: &str| v1::RuleFileRequest { name: name.into(), library: "own".into(), ..Default::default() };
-    let (channel, mut unread) = (deaf_channel(&daemon, 1).await, Vec::new());
+    let channel = deaf_channel(&daemon, 1).await;
+    let mut unread = Vec::new();
     let refusal = loop {
         match begin(&channel, "RuleSets/GetRuleFile", file("long")).await {
             Ok(reply) => unread.push(reply),

@@ -124,7 +124,8 @@ fn jobs_need_only_the_sites_configuration(store: Store) {
     daemon.put("/v1/rule-sets/site", always_bcast(3));
     daemon.home.write("job-token", daemon.token("jobs --role user --shared") + "\r\n");
     daemon.home.write("client.toml", format!("server = ['{}']\ntoken-file = 'job-token'\n", daemon.address));
-    let (ada, bo) = (Home::new(), Home::new());
+    let ada = Home::new();
+    let bo = Home::new();
     let run = |home: &Home, login: &str, arguments: &str| -> Command {
         let mut command = home.rankwise(arguments);
         command.env("RANKWISE_CONFIG", daemon.home.path("client.toml")).env("USER", login);

@@ -15,11 +15,12 @@ fn assert_answers(rules: &Rules, case: &Value) {
     for asked in case["queries"].as_array().unwrap() {
         let mut query = json!({"collective": asked["collective"], "comm_size": asked["comm_size"]});
         if case["format"] == "mpich-json" {
-            (query["data_size"], query["distribution"]) = (asked["msg_size"].clone(), "single-node".into());
+            query["data_size"] = asked["msg_size"].clone();
+            query["distribution"] = "single-node".into();
             assert_eq!(decide(rules, &query).algorithm, asked["algorithm_name"], "{}: {asked}", case["file"]);
         } else {
-            (query["size_key"], query["distribution"]) =
-                (asked["msg_size"].clone(), asked["layout"].as_str().unwrap_or("").into());
+            query["size_key"] = asked["msg_size"].clone();
+            query["distribution"] = asked["layout"].as_str().unwrap_or("").into();
             let expected =
                 ["algorithm", "fanout", "segsize", "max_requests"].map(|name| asked[name].as_i64().unwrap_or(0));
             assert_eq!(numbers(&decide(rules, &query)), expected, "{}: {asked}", case["file"]);
@@ -64,8 +65,8 @@ fn benchmark_output_gives_the_recorded_rows() {
         let Some(expected) = case["rows"].as_array() else { continue };
         assert_eq!(rows.len(), expected.len(), "{}", case["file"]);
         for (row, expected) in rows.iter().zip(expected) {
-            let (collective, ranks) =
-                (row.collective.unwrap(), row.comm_size.or(expected["comm_size"].as_i64()).unwrap());
+            let collective = row.collective.unwrap();
+            let ranks = row.comm_size.or(expected["comm_size"].as_i64()).unwrap();
             let Size::Block(size) = row.size else { panic!("{row:?}") };
             let read = json!({"collective": collective.to_string(), "comm_size": ranks, "size": size,
                 "msg_size": collective.size_key(ranks, size, 1), "avg_us": row.microseconds});

@@ -19,7 +19,9 @@ fn data(name: &str) -> Vec<u8> {
 
 /// An empty `format` or `library` is left open.
 fn check(file: impl AsRef<[u8]>, format: &str, library: &str) -> Checked {
-    let (content, format, library) = (file.as_ref().into(), format.into(), library.into());
+    let content = file.as_ref().into();
+    let format = format.into();
+    let library = library.into();
     rules::check(&v1::PutRuleSetRequest { content, format, library, ..Default::default() }).unwrap()
 }
 

@@ -18,7 +18,8 @@ fn params<'a>(random: &mut Random, others: &[&'a str]) -> Vec<&'a str> {
 
 pub(crate) fn open_mpi_set(random: &mut Random, library: &str) -> (Value, [&'static str; 2]) {
     let others = ["comm_power_of_two", "data_power_of_two", "distribution", "nonzero_root", "total_size", "count"];
-    let (collectives, params) = ([random.pick(&OPEN_MPI), random.pick(&OPEN_MPI)], params(random, &others));
+    let collectives = [random.pick(&OPEN_MPI), random.pick(&OPEN_MPI)];
+    let params = params(random, &others);
     (random.set(library, &collectives, &params), collectives)
 }
 
@@ -37,7 +38,8 @@ fn mpich_set(random: &mut Random, library: &str) -> (Value, [&'static str; 3]) {
         "node_consecutive",
         "data_contiguous",
     ];
-    let (collective, params) = (random.pick(&MPICH), params(random, &others));
+    let collective = random.pick(&MPICH);
+    let params = params(random, &others);
     let mut set = random.set(library, &["allgather", "allreduce"], &["comm_size", "total_size"]);
     set["collectives"][collective] = random.set(library, &[collective], &params)["collectives"][collective].take();
     (set, [collective, collective, "allgather"])
@@ -55,7 +57,8 @@ fn assert_justified(rules: &Rules, refusal: &str) {
 
 /// Returns whether there was an export.
 fn assert_exact(random: &mut Random, set: &Value, collectives: &[&str], format: &str) -> bool {
-    let (rules, library) = (accept(set), set["library"].as_str().unwrap());
+    let rules = accept(set);
+    let library = set["library"].as_str().unwrap();
     let unlimited = export(&rules, format, library, None).map(|file| (file, u64::MAX));
     let (file, largest) = match unlimited
         .or_else(|_| export(&rules, format, library, Some(LARGEST)).map(|file| (file, LARGEST.into())))
@@ -68,7 +71,8 @@ fn assert_exact(random: &mut Random, set: &Value, collectives: &[&str], format: 
     };
     let again = crate::check(&file, format, library).accepted().unwrap_or_else(|error| panic!("{error} in {file}"));
     for query in (0..150).map(|_| random.query(collectives)) {
-        let (expected, found) = (choice(&rules, &query), choice(&again, &query));
+        let expected = choice(&rules, &query);
+        let found = choice(&again, &query);
         let is_beyond = query["comm_size"].as_u64() > Some(largest) && found.algorithm_id == 0;
         // With no base, nothing is promised where the set says nothing.
         let is_unsaid = format == "mpich-json"
@@ -83,8 +87,8 @@ fn assert_exact(random: &mut Random, set: &Value, collectives: &[&str], format: 
 fn an_open_mpi_export_is_exact_or_refused_with_a_query() {
     let mut exported = 0;
     for seed in 0..300 {
-        let (mut random, (library, format)) =
-            (Random::new(seed), [("ompi-5.0", "ompi-classic"), ("ompi-6.0", "ompi-json")][seed as usize % 2]);
+        let mut random = Random::new(seed);
+        let (library, format) = [("ompi-5.0", "ompi-classic"), ("ompi-6.0", "ompi-json")][seed as usize % 2];
         let (set, collectives) = open_mpi_set(&mut random, library);
         exported += u32::from(assert_exact(&mut random, &set, &collectives, format));
         assert!(assert_exact(&mut random, &set, &collectives, "native"));
@@ -185,7 +189,9 @@ fn the_quick_look_up_agrees_with_the_graph() {
         let params = [&["comm_size", "size_key"][..], &SIZED][seed as usize % 2];
         let rules = accept(random.set("ompi-5.0", &OPEN_MPI, params));
         for query in (0..100).map(|_| random.query(&OPEN_MPI)) {
-            let (name, ranks, bytes) = (&query["collective"], &query["comm_size"], &query["data_size"]);
+            let name = &query["collective"];
+            let ranks = &query["comm_size"];
+            let bytes = &query["data_size"];
             let collective = rules.set().of(Collective::named(name.as_str().unwrap()).unwrap());
             let expected = choice(&rules, &json!({"collective": name, "comm_size": ranks, "data_size": bytes}));
             assert_eq!(

@@ -48,7 +48,8 @@ impl Random {
     }
 
     fn condition(&mut self, params: &[&str]) -> Value {
-        let (param, op) = (self.pick(params), self.pick(&["<", "<=", ">", ">=", "=="]));
+        let param = self.pick(params);
+        let op = self.pick(&["<", "<=", ">", ">=", "=="]);
         let (op, value) = match param {
             "comm_size" | "ranks_per_node" => (op, json!(self.pick(&RANKS))),
             "data_size" | "size_key" | "total_size" | "count" => (op, json!(self.pick(&SIZES))),

@@ -20,7 +20,8 @@ impl Reader {
     /// Of the installation under `prefix`, or of the system's.
     fn start(prefix: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (program, bin) = (folder.path().join("reader"), prefix.map_or(String::new(), |prefix| prefix + "/bin/"));
+        let program = folder.path().join("reader");
+        let bin = prefix.map_or(String::new(), |prefix| prefix + "/bin/");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/rule_reader.c");
         let mut compile = Command::new(format!("{bin}mpicc"));
         assert!(
@@ -111,7 +112,8 @@ fn damaged_files_are_read_alike(reader: &mut Reader, library: &str) {
         " 7",
         "4294967297",
     ];
-    let (mut accepted, mut dropped) = (0, 0);
+    let mut accepted = 0;
+    let mut dropped = 0;
     for seed in 0..3000 {
         let mut random = Random::new(seed);
         let mut file = format!("{}{clean}", random.pick(&["", "", "rule-file-version-2\n"]));

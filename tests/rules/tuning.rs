@@ -20,7 +20,8 @@ fn timed(library: &str, rows: &str) -> Vec<Timing> {
 }
 
 fn tuned(library: &str, rows: &str, change: impl Fn(&mut Options)) -> Tuning {
-    let (timings, library) = (timed(library, rows), Library::parse(library).unwrap());
+    let timings = timed(library, rows);
+    let library = Library::parse(library).unwrap();
     let mut options =
         Options { library, least_gain: 0.05, baseline: None, commutative_only: false, extrapolate: false };
     change(&mut options);

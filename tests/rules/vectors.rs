@@ -21,7 +21,8 @@ fn native(graph: &Value) -> Value {
 fn assert_follows(rules: &Rules, order: &Value, facts: &Value, expected: &Value) {
     let fact =
         |name: &str| facts[order.as_array().unwrap().iter().position(|known| known == name).unwrap()].as_i64().unwrap();
-    let (graph, mut path) = (rules.set().graph(Collective::named("bcast").unwrap()).unwrap(), Vec::new());
+    let graph = rules.set().graph(Collective::named("bcast").unwrap()).unwrap();
+    let mut path = Vec::new();
     let choice = &graph.follow(|param| fact(param.name()), |rule| path.push(rule)).choice;
     let arguments = Some(&choice.extra_args).filter(|arguments| !arguments.is_empty());
     let expected = [&expected["algorithm"], &expected["extra_args"], &expected["path"]];
@@ -30,7 +31,8 @@ fn assert_follows(rules: &Rules, order: &Value, facts: &Value, expected: &Value)
 
 #[test]
 fn graphs_give_the_recorded_answers() {
-    let (vectors, mut count) = (vectors(), 0);
+    let vectors = vectors();
+    let mut count = 0;
     for graph in vectors["graphs"].as_array().unwrap() {
         let rules = accept(native(graph));
         for evaluation in graph["evaluations"].as_array().unwrap() {

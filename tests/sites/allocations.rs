@@ -68,8 +68,8 @@ fn a_job_stays_on_one_island() {
         let placed = place(&machine, json!({"pattern": "ring:3", "nodes": nodes})).unwrap();
         assert!(placed.hosts.iter().all(|host| distance(&machine, host, &placed.hosts[0]).is_finite()));
         refused(place(&machine, json!({"pattern": "ring:5"})), "no island has room for more than 4");
-        let (control, mut request) =
-            (Control::default(), v1::ScoreRequest { hosts: placed.hosts, cores: placed.cores, ..Default::default() });
+        let control = Control::default();
+        let mut request = v1::ScoreRequest { hosts: placed.hosts, cores: placed.cores, ..Default::default() };
         let mut traffic = rankwise_api::JobTraffic::Pattern("ring:3".into());
         assert_eq!(rankwise_api::score(machine.cluster(), &mut traffic, &request, &control).unwrap().cost, placed.cost);
         request.hosts[0] = "n1".into();
@@ -79,7 +79,8 @@ fn a_job_stays_on_one_island() {
 
 #[test]
 fn each_launcher_gets_the_same_placement() {
-    let (machine, allocation) = (interleaved(), json!([{"hosts": "n[1,3]", "cpus": "1-3,5-7", "tasks": 2}]));
+    let machine = interleaved();
+    let allocation = json!([{"hosts": "n[1,3]", "cpus": "1-3,5-7", "tasks": 2}]);
     let placed = |launcher: &str| {
         place(&machine, json!({"pattern": "stencil:2x2,bytes=1x100", "allocation": allocation, "launcher": launcher}))
     };

@@ -6,7 +6,8 @@ use super::*;
 #[test]
 fn topologies_load_as_in_slurm() {
     for case in cases("cases.json") {
-        let (name, outcome) = (&case["file"], read(data(case["file"].as_str().unwrap())));
+        let name = &case["file"];
+        let outcome = read(data(case["file"].as_str().unwrap()));
         assert_eq!(outcome.is_ok(), case["valid"], "{name}: {outcome:?}");
         let Ok(machine) = outcome else { continue };
         assert_eq!(hosts(&machine).len(), case["node_count"], "{name}");
@@ -14,7 +15,8 @@ fn topologies_load_as_in_slurm() {
             let pairs: Vec<[String; 2]> = serde_json::from_value(case[key].clone()).unwrap();
             pairs.iter().map(|[a, b]| distance(&machine, a, b)).collect::<Vec<_>>()
         };
-        let (near, far) = (distances("same_leaf"), distances("different_leaf"));
+        let near = distances("same_leaf");
+        let far = distances("different_leaf");
         assert!(near.iter().all(|near| far.iter().all(|far| near < far)), "{name}: {near:?} {far:?}");
         // What is stored and printed reads back as the same machine.
         assert_eq!(
@@ -136,7 +138,8 @@ fn scotch_targets_keep_their_terminals_and_distances() {
 fn nodes_keep_logical_and_os_numbers_apart() {
     for case in cases("nodes.json") {
         let reply = read(data(case["file"].as_str().unwrap())).unwrap().to_reply("", 0);
-        let (node, kind) = (reply.machine.unwrap().node.unwrap(), &reply.node_types[0]);
+        let node = reply.machine.unwrap().node.unwrap();
+        let kind = &reply.node_types[0];
         let cpus: Vec<_> = node.cpus.iter().map(|list| cpu_list::parse(list).unwrap()).collect();
         let found = json!([kind.packages, kind.numa_nodes, kind.l3_caches, kind.cores, cpus]);
         let keys = ["packages", "numa_nodes", "l3", "cores", "os_cpus_by_logical_core"];
@@ -204,7 +207,8 @@ fn cores_come_from_slurm_conf_and_node_files() {
 
 #[test]
 fn parallel_spines_are_one_trunk_for_link_loads() {
-    let (machine, control) = (read(data("tree-fat.conf")).unwrap(), Control::default());
+    let machine = read(data("tree-fat.conf")).unwrap();
+    let control = Control::default();
     let request = json!({"pattern": "ring:2,bytes=5", "hosts": ["cn1", "cn2"], "cores": [0, 0]});
     let mut traffic = rankwise_api::JobTraffic::Pattern("ring:2,bytes=5".into());
     let mut load = |machine: &DescribedMachine, request| {

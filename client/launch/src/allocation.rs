@@ -118,7 +118,8 @@ impl Allocation {
     pub(crate) fn ranks_of(&self, placement: &v1::Placement) -> Result<Ranks> {
         let placed = placement.hosts.len();
         let tasks = self.ranks.values().sum::<u32>() as usize;
-        let (in_traffic, in_job) = (counted(placed, "rank"), counted(tasks, "task"));
+        let in_traffic = counted(placed, "rank");
+        let in_job = counted(tasks, "task");
         ensure!(placed == tasks, "the traffic has {in_traffic}, but the job has {in_job}");
         let cpus = match (&self.cpus, self.width) {
             (None, _) => Vec::new(),

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::node::report;
 
-const MOST_OUTPUT: u64 = 64 << 20;
+const MAX_OUTPUT: u64 = 64 << 20;
 
 pub struct Finished {
     pub succeeded: bool,
@@ -46,7 +46,7 @@ pub fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
     let mut output = Vec::new();
     for mut file in files {
         file.rewind()?;
-        file.take(MOST_OUTPUT).read_to_end(&mut output)?;
+        file.take(MAX_OUTPUT).read_to_end(&mut output)?;
         output.push(b'\n');
     }
     Ok(Finished { succeeded, output })
@@ -62,7 +62,8 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let passed = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
         let listeners = passed.map(|kind| signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener)));
-        let (mut listeners, mut child) = (listeners.into_iter().collect::<io::Result<Vec<_>>>()?, program.spawn()?);
+        let mut listeners = listeners.into_iter().collect::<io::Result<Vec<_>>>()?;
+        let mut child = program.spawn()?;
         loop {
             for (kind, listener) in &mut listeners {
                 let has_come = tokio::time::timeout(Duration::from_millis(10), listener.recv()).await.is_ok();

@@ -38,7 +38,10 @@ impl Survey {
     }
 
     fn key<'a>(&self, report: &'a Report) -> &'a str {
-        report.slurm_node.as_ref().filter(|_| self.is_by_slurm_node).unwrap_or(&report.hostname)
+        match &report.slurm_node {
+            Some(node) if self.is_by_slurm_node => node,
+            _ => &report.hostname,
+        }
     }
 
     /// `None` for a host that had no rank in the survey.
@@ -109,7 +112,7 @@ fn names_among(firsts: &[&Report], listed: &[String], this_host: &str) -> Option
     let by_short_name: HashMap<&str, &String> = listed.iter().map(|name| (short(name), name)).collect();
     let loopback = listed.iter().find(|name| LOOPBACK_NAMES.contains(&name.as_str()));
     let by_hostname = |report: &&Report| {
-        let local = loopback.filter(|_| report.hostname == this_host);
+        let local = if report.hostname == this_host { loopback } else { None };
         by_short_name.get(short(&report.hostname)).copied().or(local).cloned()
     };
     let by_slurm_node = |report: &&Report| by_short_name.get(short(report.slurm_node.as_ref()?)).copied().cloned();

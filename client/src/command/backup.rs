@@ -40,10 +40,13 @@ impl Backup {
 }
 
 async fn save(client: &Client, out: impl Write) -> Result<usize> {
-    let (mut writer, mut versions, mut page_token) = (BackupWriter::new(BufWriter::new(out))?, 0, String::new());
+    let mut writer = BackupWriter::new(BufWriter::new(out))?;
+    let mut versions = 0;
+    let mut page_token = String::new();
     loop {
         let page = client.backup(v1::ListRequest { page_token, page_size: None }).await?;
-        (versions, page_token) = (versions + page.records.len(), page.next_page_token);
+        versions = versions + page.records.len();
+        page_token = page.next_page_token;
         writer.add(page.records)?;
         if page_token.is_empty() {
             writer.finish()?.flush()?;
@@ -99,7 +102,9 @@ impl Restore {
 
 async fn send(client: &Client, mut file: &File, check_only: bool) -> Result<v1::Restored> {
     file.rewind()?;
-    let (mut reader, mut counts, mut tokens) = (BackupReader::new(file)?, v1::Restored::default(), Vec::new());
+    let mut reader = BackupReader::new(file)?;
+    let mut counts = v1::Restored::default();
+    let mut tokens = Vec::new();
     let mut restore = async |records: Vec<v1::BackupRecord>| -> Result<()> {
         if !records.is_empty() {
             let more = client.restore(v1::RestoreRequest { records, check_only }).await?;

@@ -45,25 +45,25 @@ impl Daemon {
         block_on(self.make(false, calls))?
     }
 
-    /// Like [`Self::read`], but gives up after `patience` in all, unless the user gave a timeout. Until then it calls
+    /// Like [`Self::read`], but gives up after `timeout` in all, unless the user gave a timeout. Until then it calls
     /// again whenever a busy daemon asks for that.
     pub(crate) fn read_within<T>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         calls: impl AsyncFn(&Client) -> Result<T, rankwise::Error>,
     ) -> Result<T> {
-        let patience = self.timeout.unwrap_or(patience);
+        let timeout = self.timeout.unwrap_or(timeout);
         let started = Instant::now();
         let retrying = async |client: &Client| loop {
             let answer = calls(client).await;
             let asked = answer.as_ref().err().filter(|error| error.is_busy()).and_then(rankwise::Error::retry_after);
-            match asked.and_then(|asked| pause_before_retry(asked, patience.saturating_sub(started.elapsed()))) {
+            match asked.and_then(|asked| pause_before_retry(asked, timeout.saturating_sub(started.elapsed()))) {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return answer,
             }
         };
-        let answer = block_on(async { tokio::time::timeout(patience, self.make(false, retrying)).await })?;
-        answer.map_err(|_| anyhow!("rankwised at {} did not answer within {patience:.1?}", self.address()))?
+        let answer = block_on(async { tokio::time::timeout(timeout, self.make(false, retrying)).await })?;
+        answer.map_err(|_| anyhow!("rankwised at {} did not answer within {timeout:.1?}", self.address()))?
     }
 
     pub(crate) fn write<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>) -> Result<T> {
@@ -102,7 +102,8 @@ impl Daemon {
 
     /// With what to say of its token, should that be refused.
     async fn connect(&self, writes: bool) -> Result<(Client, String)> {
-        let (settings, address) = (self.settings()?, self.address());
+        let settings = self.settings()?;
+        let address = self.address();
         let mut options = ConnectOptions::default();
         if let Some(path) = self.ca_file.as_ref().or(settings.ca_file.as_ref()) {
             options.authorities = Some(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);

@@ -19,8 +19,8 @@ use crate::environment::variable;
 use crate::output::{tell, warn};
 
 /// The launcher and the daemon together get this long, which leaves time to fall back within two seconds.
-const PATIENCE: Duration = Duration::from_millis(1500);
-const LAUNCHER_PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_millis(1500);
+const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) enum Source {
     RuleSet(String),
@@ -73,8 +73,9 @@ impl Delivery {
     }
 
     fn fetch(&self, daemon: &Daemon, source: &Source, launch: &Outline, known: Option<Launcher>) -> Result<Cached> {
-        let (started, is_machine, max_comm_size) =
-            (Instant::now(), matches!(source, Source::Machine(_)), self.max_comm_size);
+        let started = Instant::now();
+        let is_machine = matches!(source, Source::Machine(_));
+        let max_comm_size = self.max_comm_size;
         let (Source::RuleSet(name) | Source::Machine(name)) = source;
         // Without --library, the command's mpirun decides the file, and the PATH decides which mpirun that is.
         let library_source = match (self.library, launch.mpirun()) {
@@ -89,7 +90,7 @@ impl Delivery {
         let library = match (self.library, known) {
             (Some(given), _) => Ok(Some(given)),
             (None, Some(launcher)) => launcher.library(),
-            (None, None) => library_of(launch, LAUNCHER_PATIENCE),
+            (None, None) => library_of(launch, LAUNCHER_TIMEOUT),
         };
         let library = match (library, &cached) {
             // A launcher that is slow to start is most likely still the one that it was.
@@ -108,8 +109,8 @@ impl Delivery {
             max_comm_size,
             ..Default::default()
         };
-        let patience = PATIENCE.saturating_sub(started.elapsed());
-        let fetched = daemon.read_within(patience, async |client| match is_machine {
+        let timeout = TIMEOUT.saturating_sub(started.elapsed());
+        let fetched = daemon.read_within(timeout, async |client| match is_machine {
             true => client.get_machine_rule_file(request.clone()).await,
             false => client.get_rule_file(request.clone()).await,
         });

@@ -137,7 +137,9 @@ impl Place {
             })?;
         }
         output::warn(&placement.warnings);
-        placement.selection.iter().for_each(|selection| output::tell(&select::describe(selection)));
+        if let Some(selection) = &placement.selection {
+            output::tell(&select::describe(selection));
+        }
         output::tell(&summary::of_placement(&placement));
         if let Some(path) = &self.report {
             job.report(daemon, path, options, &placement)?;

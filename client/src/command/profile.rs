@@ -17,7 +17,7 @@ use rankwise_launch::process;
 use crate::connection::Daemon;
 use crate::{documents, input, output};
 
-const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
+const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Run an Open MPI job, and store what each rank sent to each other
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ impl Profile {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
         let name = self.name()?;
         if let Some(mpirun) = Outline::of(&self.line).mpirun()
-            && let Ok(Some(Launcher::Hydra(_))) = Launcher::ask(mpirun, LAUNCHER_PATIENCE)
+            && let Ok(Some(Launcher::Hydra(_))) = Launcher::ask(mpirun, LAUNCHER_TIMEOUT)
         {
             bail!("only Open MPI records its traffic, and {} is another library's", mpirun.display());
         }

@@ -10,14 +10,15 @@ use rankwise_report::Downloads;
 use crate::output;
 
 /// Beyond this the launchers' files would make the page slow to open.
-const MOST_RANKS_WITH_FILES: usize = 1 << 15;
+const MAX_RANKS_WITH_FILES: usize = 1 << 15;
 
 /// `summary` says what to call the job.
 pub(crate) fn write(path: &Path, placed: Placed, traffic: &Traffic, summary: v1::PlacementSummary) -> Result<()> {
     let control = &Control::default();
     let picture = placed.picture(traffic, control)?;
     let mut files = Vec::new();
-    for file in picture.files.iter().filter(|_| placed.reply.hosts.len() <= MOST_RANKS_WITH_FILES) {
+    let offered = if placed.reply.hosts.len() <= MAX_RANKS_WITH_FILES { &picture.files[..] } else { &[] };
+    for file in offered {
         let (format, part) = file.split_once('/').unwrap_or((file, ""));
         files.push((file.clone(), placed.file(format, part, control)?));
     }

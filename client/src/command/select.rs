@@ -47,7 +47,8 @@ impl Select {
 }
 
 pub(crate) fn describe(selection: &v1::NodeSelection) -> String {
-    let (count, sides) = (selection.hosts.len(), selection.box_dims.iter().map(u32::to_string).collect::<Vec<_>>());
+    let count = selection.hosts.len();
+    let sides = selection.box_dims.iter().map(u32::to_string).collect::<Vec<_>>();
     let shape = if sides.is_empty() { String::new() } else { format!(" in a box of {}", sides.join("x")) };
     let mean = selection.distance_sum / (count * (count - 1) / 2).max(1) as f64;
     let proof = if selection.optimal { ", which no other choice beats" } else { "" };

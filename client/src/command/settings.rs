@@ -32,7 +32,7 @@ impl Settings {
             let Self { server, ca_file, token } =
                 Self::read(&path).with_context(|| format!("cannot use {}", path.display()))?;
             // The site's token is for the site's daemons.
-            let inherited = earlier.token.filter(|_| server.is_none() || server == earlier.server);
+            let inherited = if server.is_none() || server == earlier.server { earlier.token } else { None };
             Ok(Self {
                 server: server.or(earlier.server),
                 ca_file: ca_file.or(earlier.ca_file),

@@ -15,7 +15,8 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         shares: placement.shares.clone(),
         ..Default::default()
     });
-    let (ranks, nodes) = (counted(placement.hosts.len(), "rank"), counted(placement.node_count as usize, "node"));
+    let ranks = counted(placement.hosts.len(), "rank");
+    let nodes = counted(placement.node_count as usize, "node");
     let busiest = placement.congestion.map_or(String::new(), |v1::Congestion { bytes, cost_objective_bytes, default_bytes }| {
         format!("The busiest link carries {bytes:.4e} bytes: {cost_objective_bytes:.4e} at the lowest cost, and {default_bytes:.4e} in the default order.\n")
     });

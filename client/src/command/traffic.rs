@@ -52,7 +52,10 @@ impl WhichTraffic {
 
     /// The name of the file or folder that is meant, if one is.
     pub(crate) fn file_name(&self) -> Option<String> {
-        Some(self.traffic.as_ref().filter(|_| self.stored().is_none())?.file_name()?.to_string_lossy().into())
+        if self.stored().is_some() {
+            return None;
+        }
+        Some(self.traffic.as_ref()?.file_name()?.to_string_lossy().into())
     }
 
     /// The file's traffic; `None` for a pattern.

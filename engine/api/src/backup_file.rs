@@ -41,7 +41,8 @@ pub struct BackupReader<File>(GzDecoder<File>);
 
 impl<File: Read> BackupReader<File> {
     pub fn new(file: File) -> Result<Self, Error> {
-        let (mut unzipped, mut line) = (GzDecoder::new(file), [0; FIRST_LINE.len()]);
+        let mut unzipped = GzDecoder::new(file);
+        let mut line = [0; FIRST_LINE.len()];
         match unzipped.read_exact(&mut line) {
             Ok(()) if line == *FIRST_LINE => Ok(Self(unzipped)),
             Ok(()) if line.starts_with(&FIRST_LINE[..16]) => Err(invalid("the backup is from a later release")),
@@ -52,7 +53,8 @@ impl<File: Read> BackupReader<File> {
     /// `None` at the end, once the checksum has held.
     pub fn next_page(&mut self) -> Result<Option<Vec<v1::BackupRecord>>, Error> {
         let damaged = |cause: &dyn std::fmt::Display| invalid(format!("the backup is damaged or cut short: {cause}"));
-        let (mut length, mut page) = ([0; 4], Vec::new());
+        let mut length = [0; 4];
+        let mut page = Vec::new();
         self.0.read_exact(&mut length).map_err(|error| damaged(&error))?;
         let length = u32::from_be_bytes(length) as usize;
         if length > RESTORE_BODY_LIMIT {

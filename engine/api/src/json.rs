@@ -1,22 +1,22 @@
 use std::io::Read;
 
 use rankwise_formats::Text;
-use rankwise_proto::{MOST_FIELDS, most_parts};
+use rankwise_proto::{MAX_FIELDS, max_parts};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, invalid};
 
 /// The longest message about a JSON text. serde repeats the offending value, whatever its size.
-const LONGEST_MESSAGE: usize = 600;
+const MAX_MESSAGE_LENGTH: usize = 600;
 
 /// Reads a message. An error names the field, the line and the column.
 pub fn from_json<T: DeserializeOwned + 'static>(json: &[u8]) -> Result<T, Error> {
     // An empty string takes three bytes to send and 24 to hold.
     let is_beyond =
         |sign: u8, most: usize| json.len() > most && json.iter().filter(|&&byte| byte == sign).count() > most;
-    let parts = most_parts::<T>();
+    let parts = max_parts::<T>();
     // The keys of a batch's items are strings too.
-    let strings = (32 * parts).min(MOST_FIELDS);
+    let strings = (32 * parts).min(MAX_FIELDS);
     for (sign, each, most, what) in [(b'"', 2, strings, "strings"), (b'{', 1, parts, "items")] {
         if is_beyond(sign, each * most + 1) {
             return Err(invalid(format!("the message's lists hold more than the limit of {most} {what}")));
@@ -54,9 +54,10 @@ pub fn reword_json_error(message: &str) -> String {
             "not a number that this field can hold; a count or index has no point or sign",
         )
         .replace("struct rankwise.v1.", "a JSON object with the fields of ");
-    if message.len() <= LONGEST_MESSAGE {
+    if message.len() <= MAX_MESSAGE_LENGTH {
         return message;
     }
-    let (head, tail) = (LONGEST_MESSAGE / 3, message.len() - 2 * LONGEST_MESSAGE / 3);
+    let head = MAX_MESSAGE_LENGTH / 3;
+    let tail = message.len() - 2 * MAX_MESSAGE_LENGTH / 3;
     format!("{}...{}", &message[..message.floor_char_boundary(head)], &message[message.ceil_char_boundary(tail)..])
 }

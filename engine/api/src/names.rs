@@ -2,7 +2,7 @@
 
 use crate::{Error, invalid, quoted};
 
-const LONGEST_NAME: usize = 128;
+const MAX_NAME_LENGTH: usize = 128;
 /// Between a user and the name of their profile.
 pub const OWNER_SIGN: char = ':';
 pub const PROFILE: &str = "traffic profile";
@@ -29,7 +29,7 @@ impl<'a> Reference<'a> {
 }
 
 fn is_plain(text: &str) -> bool {
-    text.len() <= LONGEST_NAME && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    text.len() <= MAX_NAME_LENGTH && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 /// A name with no version.
@@ -40,7 +40,7 @@ pub fn plain_name<'a>(text: &'a str, what: &str) -> Result<&'a str, Error> {
     Err(invalid(match text {
         "" => format!("the request names no {what}"),
         _ => format!(
-            "{} cannot name a {what}: use up to {LONGEST_NAME} letters, digits, '.', '_' and '-', starting with a \
+            "{} cannot name a {what}: use up to {MAX_NAME_LENGTH} letters, digits, '.', '_' and '-', starting with a \
              letter or digit",
             quoted(text)
         ),

@@ -10,7 +10,7 @@ const MIB: f64 = 1_048_576.0;
 const DIAGONAL_SHARE: f64 = 1.0 / 32.0;
 /// Bytes a step along the pipeline, data and tensor axes. Only their proportions matter, which vary with the model.
 const TRAINING_BYTES: [f64; 3] = [64.0 * MIB, 256.0 * MIB, 1024.0 * MIB];
-const MOST_AXES: usize = 32;
+const MAX_AXES: usize = 32;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -44,10 +44,11 @@ fn parse(text: &str) -> Result<Pattern, Error> {
     diagonal_share = None;
     match kind {
         Kind::Stencil => {
-            lengths = options.shape(1..=MOST_AXES, "16x16x16")?;
+            lengths = options.shape(1..=MAX_AXES, "16x16x16")?;
             let wrap = options.each_axis("wrap", lengths.len(), truth)?.unwrap_or(vec![true; lengths.len()]);
             exchanges = wrap.into_iter().map(|wraps| if wraps { Exchange::Ring } else { Exchange::Line }).collect();
-            let (star, cube) = (2 * lengths.len() as u64 + 1, 3u64.pow(lengths.len() as u32));
+            let star = 2 * lengths.len() as u64 + 1;
+            let cube = 3u64.pow(lengths.len() as u32);
             match options.take("points").map(count).transpose()?.map_or(star, u64::from) {
                 points if points == star => {}
                 points if points == cube => diagonal_share = Some(DIAGONAL_SHARE),
@@ -63,19 +64,22 @@ fn parse(text: &str) -> Result<Pattern, Error> {
             }
             let exchange = if matches!(kind, Kind::Ring) { Exchange::Ring } else { Exchange::All };
             let given = options.take("bytes").map(byte_count).transpose()?;
-            (lengths, exchanges, bytes) =
-                (vec![ranks / group, group], vec![exchange; 2], vec![0.0, given.unwrap_or(MIB)]);
+            lengths = vec![ranks / group, group];
+            exchanges = vec![exchange; 2];
+            bytes = vec![0.0, given.unwrap_or(MIB)];
         }
         Kind::Fft => {
             // Each transpose spreads a rank's data evenly over its row or its column.
             lengths = options.shape(2..=2, "32x64")?;
             let held = options.take("bytes").map(byte_count).transpose()?.unwrap_or(MIB);
-            (exchanges, bytes) = (vec![Exchange::All; 2], lengths.iter().map(|&n| held / f64::from(n)).collect());
+            exchanges = vec![Exchange::All; 2];
+            bytes = lengths.iter().map(|&n| held / f64::from(n)).collect();
         }
         Kind::Training => {
             let mut degree = |key| options.take(key).map_or(Ok(1), count);
             lengths = vec![degree("pipeline")?, degree("data")?, degree("tensor")?];
-            (exchanges, bytes) = (vec![Exchange::Line, Exchange::Ring, Exchange::Ring], TRAINING_BYTES.into());
+            exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
+            bytes = TRAINING_BYTES.into();
             for (key, bytes) in ["pipeline-bytes", "data-bytes", "tensor-bytes"].into_iter().zip(&mut bytes) {
                 *bytes = options.take(key).map_or(Ok(*bytes), byte_count)?;
             }
@@ -143,7 +147,7 @@ impl<'a> Options<'a> {
 }
 
 fn list<T>(text: &str, read: fn(&str) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-    text.split(['x', 'X', '×', '*']).take(MOST_AXES + 1).map(|value| read(value.trim())).collect()
+    text.split(['x', 'X', '×', '*']).take(MAX_AXES + 1).map(|value| read(value.trim())).collect()
 }
 
 fn count(text: &str) -> Result<u32, Error> {

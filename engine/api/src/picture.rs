@@ -5,11 +5,11 @@ use rankwise_proto::v1;
 
 use crate::job::{JobFields, JobRequest, free_nodes};
 use crate::launch::Launcher;
-use crate::network::{USUALLY_LISTED, loads_of};
+use crate::network::{DEFAULT_LISTED_LINKS, loads_of};
 use crate::{Cluster, Control, Error, Traffic, invalid, memory_estimates, write_tsv};
 
-const MOST_GROUPS: usize = 128;
-const MOST_OUTLINED: usize = 64;
+const MAX_GROUPS: usize = 128;
+const MAX_OUTLINED: usize = 64;
 
 /// A request and its reply, on the machine that they were for.
 #[derive(Clone, Copy)]
@@ -43,9 +43,10 @@ impl Placed<'_> {
 
     pub fn picture(self, traffic: &Traffic, control: &Control) -> Result<v1::TrafficPicture, Error> {
         self.with_job(traffic, control, |ResolvedJob { job, .. }, placement| {
-            let (groups, default) = ((traffic.rank_count() as usize).min(MOST_GROUPS), job.default_order());
+            let groups = (traffic.rank_count() as usize).min(MAX_GROUPS);
+            let default = job.default_order();
             let links = memory_estimates::routing(job.machine(), traffic, control).and_then(|()| {
-                loads_of(job.machine(), &[flows(job, placement), flows(job, &default)], USUALLY_LISTED, control)
+                loads_of(job.machine(), &[flows(job, placement), flows(job, &default)], DEFAULT_LISTED_LINKS, control)
             });
             Ok(v1::TrafficPicture {
                 groups: groups as u32,
@@ -85,7 +86,7 @@ fn node_ranks(placement: &Placement) -> Vec<u32> {
     let mut counts = std::collections::BTreeMap::new();
     for at in placement.locations() {
         *counts.entry(at.node).or_default() += 1;
-        if counts.len() > MOST_OUTLINED {
+        if counts.len() > MAX_OUTLINED {
             return Vec::new();
         }
     }
@@ -102,7 +103,8 @@ fn between_groups(traffic: &Traffic, placement: &Placement, groups: usize) -> Ve
     }
     let mut cells = vec![0.0; groups * groups];
     for (src, dst, bytes) in traffic.entries() {
-        let (row, column) = (usize::from(group_of[src.0 as usize]), usize::from(group_of[dst.0 as usize]));
+        let row = usize::from(group_of[src.0 as usize]);
+        let column = usize::from(group_of[dst.0 as usize]);
         cells[row * groups + column] += bytes;
         if traffic.is_symmetric() {
             cells[column * groups + row] += bytes;

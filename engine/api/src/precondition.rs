@@ -1,7 +1,7 @@
 //! `If-Match` and `If-None-Match`.
 
 /// Each tag in a header costs a look-up.
-const MOST_TAGS: usize = 16;
+const MAX_TAGS: usize = 16;
 
 /// What must hold of a name's newest version for a write to happen.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Tags {
             let version = parts.next()?.parse().ok()?;
             Some((version, parts.next().map(|digest| u64::from_str_radix(digest, 16)).transpose().ok()?))
         };
-        bare(header).filter_map(tag).take(MOST_TAGS).collect()
+        bare(header).filter_map(tag).take(MAX_TAGS).collect()
     }
 
     pub fn lists(header: &str, etag: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Selects nodes for a scheduler.
 
-use rankwise_placement::{Selection, Shares, Work, select_in_cluster};
+use rankwise_placement::{Selection, Shares, StepBudget, select_in_cluster};
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Machine, hostlist};
 
@@ -13,7 +13,7 @@ pub fn select_nodes(
     control: &Control,
 ) -> Result<v1::NodeSelection, Error> {
     let free = free_nodes(cluster, &Shares::default(), request.free.as_deref(), request.busy.as_deref(), control)?;
-    let (part, selection) = select_in_cluster(cluster, &free, request.count as usize, &Work::new(control))?;
+    let (part, selection) = select_in_cluster(cluster, &free, request.count as usize, &StepBudget::new(control))?;
     Ok(to_wire(&cluster.parts()[part], &selection))
 }
 

@@ -17,10 +17,12 @@ pub fn read_traffic(
     rank_count: Option<u32>,
     control: &Control,
 ) -> Result<Profile, Error> {
-    let (named, meter) = (Format::named(format)?, Meter::new(control));
+    let named = Format::named(format)?;
+    let meter = Meter::new(control);
     let read = || {
         let text = Text::open(meter.file(file))?;
-        let (format, meter) = (named.map_or_else(|| Format::of(&text, file_name), Ok)?, &meter);
+        let format = named.map_or_else(|| Format::of(&text, file_name), Ok)?;
+        let meter = &meter;
         Ok(format.read(text.watched(move |piece| meter.text(format, piece))?, rank_count)?)
     };
     with_rank_count(read().map_err(|error| meter.cause(error))?, rank_count)
@@ -87,7 +89,9 @@ impl JobTraffic {
 pub fn traffic_from_wire(wire: v1::Traffic) -> Result<Traffic, Error> {
     let v1::Traffic { rank_count, src, dst, bytes, symmetric } = wire;
     if src.len() != dst.len() || src.len() != bytes.len() {
-        let (src, dst, bytes) = (src.len(), dst.len(), bytes.len());
+        let src = src.len();
+        let dst = dst.len();
+        let bytes = bytes.len();
         return Err(invalid(format!(
             "traffic's lists must be equally long, but src has {src}, dst {dst} and bytes {bytes}"
         )));

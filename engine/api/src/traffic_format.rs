@@ -68,7 +68,8 @@ impl Format {
             let named = FORMATS.iter().filter(|(_, format)| formats.contains(format));
             named.map(|&(name, _)| name).collect::<Vec<_>>().join(", ")
         };
-        match (&sound[..], by_name.filter(|_| sound.len() < 2 || !dense_matrix::has_empty_diagonal(text))) {
+        let can_name_decide = sound.len() < 2 || !dense_matrix::has_empty_diagonal(text);
+        match (&sound[..], if can_name_decide { by_name } else { None }) {
             (&[format], _) | (_, Some(format)) => Ok(format),
             ([], None) => Err(invalid(format!(
                 "cannot tell the file's format; name the format, one of: {}",

@@ -10,7 +10,7 @@ use crate::{Control, Error, invalid};
 
 /// Beyond this much text, a file may unzip to only so many times its size.
 const FREE_TEXT: u64 = 64 << 20;
-const MOST_EXPANSION: u64 = 200;
+const MAX_EXPANSION: u64 = 200;
 /// An entry as it is read, sorted, and encoded for the store.
 const ENTRY_BYTES: u64 = 72;
 
@@ -43,9 +43,9 @@ impl<'a> Meter<'a> {
 
     fn charge(&self, format: Format, piece: &[u8]) -> Result<(), Error> {
         let earlier = self.text_bytes.replace(self.text_bytes.get() + piece.len() as u64);
-        if self.text_bytes.get() > FREE_TEXT.max(MOST_EXPANSION * self.file_bytes.get()) {
+        if self.text_bytes.get() > FREE_TEXT.max(MAX_EXPANSION * self.file_bytes.get()) {
             return Err(invalid(format!(
-                "the file unzips to more than {MOST_EXPANSION} times its size; send it unzipped"
+                "the file unzips to more than {MAX_EXPANSION} times its size; send it unzipped"
             )));
         }
         let entries = (format.most_entries(piece) as u64).min(MAX_ENTRIES as u64 - self.entries.get());

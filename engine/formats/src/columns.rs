@@ -26,7 +26,8 @@ pub fn read(
         head.take(TITLE_LINES + 1).any(|cells| header(&cells, names, required).is_some())
     };
     // The place of each column, and the most cells in a row.
-    let (mut layout, mut is_empty): (Option<(Vec<usize>, usize)>, _) = (None, true);
+    let mut layout: Option<(Vec<usize>, usize)> = None;
+    let mut is_empty = true;
     text.lines(|_, line| {
         let line = String::from_utf8_lossy(line);
         if let Some(error) = ERROR_CELLS.iter().find(|error| line.contains('#') && line.contains(**error)) {
@@ -35,7 +36,8 @@ pub fn read(
         let cells = split(&line);
         // Joined files repeat it.
         if let Some(places) = header(&cells, names, required) {
-            (layout, above_header) = (Some((places, cells.len())), false);
+            layout = Some((places, cells.len()));
+            above_header = false;
             return Ok(());
         }
         if cells.is_empty() || above_header {
@@ -65,7 +67,8 @@ fn split(line: &str) -> Vec<String> {
     let line = line.split('#').next().unwrap_or_default();
     // Where commas do not part the cells, they are decimal commas.
     let separator = [b';', b'|'].into_iter().find(|separator| line.as_bytes().contains(separator));
-    let mut found: Vec<String> = match separator.or(Some(b',').filter(|_| line.contains(',') && !line.contains('\t'))) {
+    let has_commas = line.contains(',') && !line.contains('\t');
+    let mut found: Vec<String> = match separator.or(has_commas.then_some(b',')) {
         Some(separator) => cells(line, separator).iter().take(100).map(Into::into).collect(),
         None => line.split_whitespace().take(100).map(|cell| cell.trim_matches(['"', ',']).into()).collect(),
     };

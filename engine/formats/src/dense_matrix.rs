@@ -39,9 +39,10 @@ struct Reader {
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
     text.lines(|_, line| reader.line(line))?;
-    let (Reader { doubtful, shape, rows, entries, .. }, mut builder) = (reader, TrafficBuilder::new(false));
+    let Reader { doubtful, shape, rows, entries, .. } = reader;
+    let mut builder = TrafficBuilder::new(false);
     let (_, order) = shape.ok_or_else(|| Error("the file has no matrix".into()))?;
-    let first = doubtful.filter(|_| rows as usize + 1 == order);
+    let first = if rows as usize + 1 == order { doubtful } else { None };
     let shift = u32::from(first.is_some());
     if (rows + shift) as usize != order {
         return Err(Error(format!("the matrix has {rows} rows of {order} numbers, but traffic must be square")));

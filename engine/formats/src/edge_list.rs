@@ -77,7 +77,8 @@ impl Header {
     fn of(line: &[u8]) -> Option<Self> {
         let comment = line.trim_ascii_start().strip_prefix(b"#");
         let line = without_comment(comment.unwrap_or(line));
-        let (separator, cells) = (separator(line), split(line, separator(line)));
+        let separator = separator(line);
+        let cells = split(line, separator);
         let [src, dst, bytes] = places(&cells);
         let is_sure = comment.is_none() && separator.is_some();
         Some(Self { places: [src?, dst?, bytes?], width: cells.len(), separator, is_sure })

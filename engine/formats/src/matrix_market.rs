@@ -130,7 +130,8 @@ impl Body {
     }
 
     fn entry(&mut self, line: &[u8]) -> Result<(), String> {
-        let (mut fields, index) = (fields(line), |field| whole_number(field, "an index"));
+        let mut fields = fields(line);
+        let index = |field| whole_number(field, "an index");
         match ([fields.next(), fields.next(), fields.next(), fields.next()], self.banner.array, self.banner.pattern) {
             ([None | Some([b'#' | b'%', ..]), ..], ..) => Ok(()),
             ([Some(i), Some(j), Some(bytes), None], false, false) => self.add(index(i)?, index(j)?, byte_count(bytes)?),
@@ -172,7 +173,8 @@ impl Body {
 }
 
 pub fn write(traffic: &Traffic, mut out: impl Write) -> io::Result<()> {
-    let (ranks, symmetry) = (traffic.rank_count(), if traffic.is_symmetric() { "symmetric" } else { "general" });
+    let ranks = traffic.rank_count();
+    let symmetry = if traffic.is_symmetric() { "symmetric" } else { "general" };
     writeln!(out, "%%MatrixMarket matrix coordinate real {symmetry}\n{ranks} {ranks} {}", traffic.entries().count())?;
     traffic.entries().try_for_each(|(src, dst, bytes)| writeln!(out, "{} {} {bytes}", src.0 + 1, dst.0 + 1))
 }

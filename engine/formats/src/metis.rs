@@ -37,7 +37,9 @@ impl Header {
             return Err("expected the header \"vertices edges [fmt [ncon]]\"".into());
         };
         let format = rest.first().copied().unwrap_or(0);
-        let [sizes, weights, edge_weights] = [format / 100, format / 10 % 10, format % 10];
+        let sizes = format / 100;
+        let weights = format / 10 % 10;
+        let edge_weights = format % 10;
         if sizes.max(weights).max(edge_weights) > 1 {
             return Err(format!("fmt is {format}; it has up to three digits, each 0 or 1"));
         }

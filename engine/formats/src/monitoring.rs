@@ -114,7 +114,9 @@ impl Run {
             warnings.push(format!("no MPI_COMM_WORLD line; taking the job to have {ranks} ranks"));
         }
         let silent = (0..ranks).find(|&rank| !self.reported.contains(&Rank(rank)));
-        if let Some(first) = silent.filter(|_| !self.reported.is_empty()) {
+        if !self.reported.is_empty()
+            && let Some(first) = silent
+        {
             let reported = self.reported.len();
             warnings.push(format!("only {reported} of {ranks} ranks report what they sent; rank {first} does not"));
         }

@@ -9,7 +9,8 @@ use crate::{Bindings, Error, Text};
 
 /// Separated by tabs, in rank order, with no header.
 pub fn write(hosts: &[String], cores: &[u32], mut out: impl Write) -> io::Result<()> {
-    let (mut line, mut number) = (String::new(), itoa::Buffer::new());
+    let mut line = String::new();
+    let mut number = itoa::Buffer::new();
     for (rank, (host, &core)) in hosts.iter().zip(cores).enumerate() {
         line.clear();
         line.extend([number.format(rank), "\t", host, "\t"]);
@@ -24,7 +25,10 @@ const COLUMNS: [&[&str]; 3] = [&["rank", "task"], &["host", "hostname", "node"],
 
 /// Takes any common separator, lines in any order, and a title or header on top. A header may reorder the columns.
 pub fn read(text: Text) -> Result<Bindings, Error> {
-    let (mut rows, mut columns, mut width, mut title) = (Vec::new(), [0, 1, 2], 3, None);
+    let mut rows = Vec::new();
+    let mut columns = [0, 1, 2];
+    let mut width = 3;
+    let mut title = None;
     text.lines(|number, line| {
         let cells: Vec<&[u8]> = fields(line).take(64).collect();
         if cells.first().is_none_or(|cell| cell[0] == b'#') {
@@ -37,7 +41,9 @@ pub fn read(text: Text) -> Result<Bindings, Error> {
             let unnamed = usize::from(matches!(line[0], b',' | b';'));
             match COLUMNS.map(named) {
                 [Some(rank), Some(host), Some(core)] => {
-                    (columns, width, title) = ([rank, host, core].map(|at| at + unnamed), cells.len() + unnamed, None);
+                    columns = [rank, host, core].map(|at| at + unnamed);
+                    width = cells.len() + unnamed;
+                    title = None;
                 }
                 found if cells.len() == width && (0..3).any(|at| found[at].is_some_and(|found| found != at)) => {
                     return Err(format!("a header must name the columns rank, host and core, found {}", quoted(line)));

@@ -70,7 +70,8 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     }
     for (from, to, _) in &mut arcs {
         let unknown = || Error(format!("vertex {} lists {to}, which is no vertex", places[*from as usize]));
-        (*from, *to) = (rank_of[&places[*from as usize]], *rank_of.get(to).ok_or_else(unknown)?);
+        *to = *rank_of.get(to).ok_or_else(unknown)?;
+        *from = rank_of[&places[*from as usize]];
     }
     undirected::traffic(arcs, vertices as u32, |rank| names[rank as usize].into())
 }

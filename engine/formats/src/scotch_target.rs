@@ -9,7 +9,7 @@ use crate::{Error, Text};
 const KINDS: [&str; 9] = ["tleaf", "torus2d", "torus3d", "torusxd", "mesh2d", "mesh3d", "meshxd", "hcub", "cmplt"];
 /// Scotch has these too.
 const OTHER_KINDS: [&str; 7] = ["cmpltw", "deco", "ltleaf", "sub", "varcmplt", "varhcub", "dist"];
-const MOST_LEVELS: u32 = 32;
+const MAX_LEVELS: u32 = 32;
 
 pub fn recognises(text: &Text) -> bool {
     let first = words(text.head()).next().map(|(_, word)| word.to_lowercase());
@@ -37,12 +37,12 @@ pub fn read(text: &str) -> Result<Topology, Error> {
     let level = |name: String, count, cost| Level { name, count, cost };
     let fabric = match kind.as_str() {
         "cmplt" => Fabric::Tree(vec![level("node".into(), number("the number of terminals", u32::MAX)?, 1.0)]),
-        "hcub" => Fabric::Torus(
-            vec![Dimension { extent: 2, wraps: false }; number("a dimension", MOST_LEVELS)? as usize],
-            1.0,
-        ),
+        "hcub" => {
+            Fabric::Torus(vec![Dimension { extent: 2, wraps: false }; number("a dimension", MAX_LEVELS)? as usize], 1.0)
+        }
         "tleaf" => {
-            let (count, mut levels) = (number("the number of levels", MOST_LEVELS)?, Vec::<Level>::new());
+            let count = number("the number of levels", MAX_LEVELS)?;
+            let mut levels = Vec::<Level>::new();
             for index in 1..=count {
                 let name = if index == count { "node".into() } else { format!("level {index}") };
                 levels.push(level(name, number("an arity", u32::MAX)?, 0.0));
@@ -56,7 +56,7 @@ pub fn read(text: &str) -> Result<Topology, Error> {
             let count = match &grid[grid.len() - 2..] {
                 "2d" => 2,
                 "3d" => 3,
-                _ => number("the number of dimensions", MOST_LEVELS)?,
+                _ => number("the number of dimensions", MAX_LEVELS)?,
             };
             let dimension =
                 |_| Ok(Dimension { extent: number("an extent", u32::MAX)?, wraps: grid.starts_with("torus") });

@@ -72,7 +72,8 @@ impl<'a> Text<'a> {
 
     /// [`Text::lines`], with the blank ones, and none trimmed.
     pub(crate) fn every_line(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
-        let (mut blocks, mut number) = (Blocks::new(self), 0);
+        let mut blocks = Blocks::new(self);
+        let mut number = 0;
         while let Some(block) = blocks.next().map_err(|fault| fault.after(number))? {
             for line in all_lines(&block) {
                 number += 1;
@@ -89,11 +90,15 @@ impl<'a> Text<'a> {
         first: impl Fn(Vec<u8>) -> T + Sync,
         mut second: impl FnMut(T, &mut u64) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
-        let (mut blocks, mut read, mut passed) = (Blocks::new(self), Ok(Some(Vec::new())), None);
+        let mut blocks = Blocks::new(self);
+        let mut read = Ok(Some(Vec::new()));
+        let mut passed = None;
         let mut number = 0;
         loop {
             // A fault in an earlier run is reported before a failure to read.
-            let (block, earlier, mut taken) = (read.as_mut().ok().and_then(Option::take), passed.take(), Ok(()));
+            let block = read.as_mut().ok().and_then(Option::take);
+            let earlier = passed.take();
+            let mut taken = Ok(());
             if block.is_none() && earlier.is_none() {
                 return read.map(drop).map_err(|fault: Fault| fault.after(number));
             }
@@ -235,9 +240,11 @@ pub(crate) fn cells(line: &str, separator: u8) -> csv::StringRecord {
 /// The quick way through the usual text: two indices and a number on every line, with one blank between them.
 pub(crate) fn plain_triples(mut text: &[u8]) -> Option<Vec<(u64, u64, f64)>> {
     let whole = |text: &mut &[u8], end: u8| {
-        let (mut number, mut at) = (0u64, 0);
+        let mut number = 0u64;
+        let mut at = 0;
         while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-            (number, at) = (number.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+            number = number.wrapping_mul(10).wrapping_add(digit.into());
+            at = at + 1;
         }
         ((1..20).contains(&at) && text.get(at) == Some(&end)).then(|| *text = &text[at + 1..])?;
         Some(number)
@@ -248,7 +255,8 @@ pub(crate) fn plain_triples(mut text: &[u8]) -> Option<Vec<(u64, u64, f64)>> {
     };
     let mut triples = Vec::with_capacity(text.len() / 8);
     while !text.is_empty() {
-        let (i, j) = (whole(&mut text, b' ')?, whole(&mut text, b' ')?);
+        let i = whole(&mut text, b' ')?;
+        let j = whole(&mut text, b' ')?;
         triples.push((i, j, whole(&mut text, b'\n').map(|number| number as f64).or_else(|| real(&mut text))?));
     }
     Some(triples)

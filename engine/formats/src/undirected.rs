@@ -27,7 +27,8 @@ pub(crate) fn traffic(mut arcs: Vec<Arc>, vertices: u32, name: impl Fn(u32) -> u
         let (from, to, weight) = if 2 * upward > alike.len() { alike[0] } else { alike[alike.len() - 1] };
         let weight = f64::from_bits(weight);
         if 2 * upward != alike.len() {
-            let (from, to) = (name(from), name(to));
+            let from = name(from);
+            let to = name(to);
             return Err(Error(format!("vertex {from} lists {to} with weight {weight}, but {to} does not list it so")));
         }
         builder.add(Rank(from), Rank(to), weight * upward as f64)?;

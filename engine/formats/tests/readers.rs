@@ -202,7 +202,8 @@ proptest! {
         let lines: String = entries.iter().map(|(i, j, bytes)| format!("{i} {j} {bytes}\n")).collect();
         let symmetry = if symmetric { "symmetric" } else { "general" };
         let file = format!("%%MatrixMarket matrix coordinate real {symmetry}\n9 9 {}\n{lines}", entries.len());
-        let (traffic, mut written) = (matrix(file.as_bytes()).unwrap().traffic, Vec::new());
+        let traffic = matrix(file.as_bytes()).unwrap().traffic;
+let mut written = Vec::new();
         matrix_market::write(&traffic, &mut written).unwrap();
         prop_assert_eq!(matrix(&written).unwrap().traffic, traffic);
     }

@@ -1,13 +1,12 @@
-//! The queue of chunks that are crossing a link.
+//! The queue of chunks that are crossing a link. It is a calendar queue (Brown, CACM 31, 1988), whose buckets are called days.
 //!
-//! No crossing takes less than a chunk's time. So time is cut into days a little shorter than that, nothing is ever
-//! added to the current day, and each day is sorted once, when it comes.
+//! No crossing takes less than a chunk's time. So a day is a little shorter than that, nothing is ever added to the current day, and each day is sorted once, when it comes.
 
 use std::collections::VecDeque;
 
 /// Up to this many events are sorted directly.
 const FEW: usize = 24;
-const MOST_SPARE_DAYS: usize = 16;
+const MAX_SPARE_DAYS: usize = 16;
 
 /// When something happens. Of two at one time, the one that was scheduled first comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,16 +94,19 @@ impl<T: Copy + Default> Calendar<T> {
             self.due.append(&mut events);
             self.due.sort_unstable_by_key(latest_first);
         } else {
-            let (hours, end) = (events.len(), (self.today + 1) as f64);
+            let hours = events.len();
+            let end = (self.today + 1) as f64;
             let hour = |moment: Moment| {
                 (((end - moment.ns() * self.days_per_ns) * hours as f64) as u32 as usize).min(hours - 1)
             };
             self.counts.clear();
             self.counts.resize(hours, 0);
             events.iter().for_each(|(moment, _)| self.counts[hour(*moment)] += 1);
-            let (mut sum, mut fullest) = (0, 0);
+            let mut sum = 0;
+            let mut fullest = 0;
             for count in &mut self.counts {
-                (fullest, sum) = (fullest.max(*count), sum + *count);
+                fullest = fullest.max(*count);
+                sum = sum + *count;
                 *count = sum;
             }
             self.due.resize(hours, Default::default());
@@ -122,7 +124,7 @@ impl<T: Copy + Default> Calendar<T> {
                 finish_sorting(&mut self.due);
             }
         }
-        if events.capacity() > 0 && self.spare.len() < MOST_SPARE_DAYS {
+        if events.capacity() > 0 && self.spare.len() < MAX_SPARE_DAYS {
             self.spare.push(events);
         }
     }
@@ -131,7 +133,8 @@ impl<T: Copy + Default> Calendar<T> {
 /// An insertion sort, for events that are each within a few places of their own.
 fn finish_sorting<T: Copy>(events: &mut [(Moment, T)]) {
     for next in 1..events.len() {
-        let (event, mut at) = (events[next], next);
+        let event = events[next];
+        let mut at = next;
         while at > 0 && events[at - 1].0 < event.0 {
             events[at] = events[at - 1];
             at -= 1;

@@ -3,7 +3,7 @@
 use rankwise_placement::{Control, Error, Flow};
 use rankwise_topology::{Links, Network};
 
-use crate::{MOST_CHUNK_HOPS, MOST_PACKETS, Message, Model, Report, Simulation, Workload, invalid};
+use crate::{MAX_CHUNK_HOPS, MAX_PACKETS, Message, Model, Report, Simulation, Workload, invalid};
 
 pub struct Exchange {
     /// The share of the volumes that was sent, alike in both runs.
@@ -21,13 +21,14 @@ pub fn compare(
 ) -> Result<Exchange, Error> {
     Simulation::torus(network)?;
     model.check()?;
-    if !(1000..=MOST_CHUNK_HOPS / 2).contains(&budget) {
+    if !(1000..=MAX_CHUNK_HOPS / 2).contains(&budget) {
         return Err(invalid(format!(
             "the budget is {budget} chunk-hops; it must be from 1000 to {}",
-            MOST_CHUNK_HOPS / 2
+            MAX_CHUNK_HOPS / 2
         )));
     }
-    let (links, per_packet) = (Links::new(network), f64::from(model.chunks_in_packet(model.packet_bytes)));
+    let links = Links::new(network);
+    let per_packet = f64::from(model.chunks_in_packet(model.packet_bytes));
     let chunks = |flow: &Flow| match flow.bytes.ceil() {
         bytes if bytes < 1e18 => model.chunks(bytes as u64),
         bytes => bytes / f64::from(model.packet_bytes) * per_packet,
@@ -35,7 +36,7 @@ pub fn compare(
     let fitting = |flows: &[Flow]| {
         let sum = |weight: &dyn Fn(&Flow) -> f64| flows.iter().fold(0.0, |sum, flow| sum + chunks(flow) * weight(flow));
         let packets = sum(&|_| 1.0) / per_packet;
-        (budget as f64 / sum(&|flow| links.hops(flow.from, flow.to).into())).min(MOST_PACKETS as f64 / 2.0 / packets)
+        (budget as f64 / sum(&|flow| links.hops(flow.from, flow.to).into())).min(MAX_PACKETS as f64 / 2.0 / packets)
     };
     let scale = sides.map(fitting).into_iter().fold(1.0, f64::min);
     let run = |flows: &[Flow]| {

@@ -61,9 +61,12 @@ impl Fabric {
     /// `numbering` is bounded, which leaves an address within 32 bits.
     pub(crate) fn new(numbering: &Links, slots: u32) -> Self {
         let ports = 2 * numbering.axes().len() as u32;
-        let (mut fields, mut addresses, mut shift) = ([None; 33], vec![0], 0);
+        let mut fields = [None; 33];
+        let mut addresses = vec![0];
+        let mut shift = 0;
         for (at, axis) in numbering.axes().iter().enumerate().rev() {
-            let (dimension, bits) = (axis.dimension, axis.dimension.extent.next_power_of_two().trailing_zeros());
+            let dimension = axis.dimension;
+            let bits = axis.dimension.extent.next_power_of_two().trailing_zeros();
             let field = Field { dimension, shift, mask: (1 << bits) - 1, port: 2 * at as u32 };
             (shift..shift + bits).for_each(|bit| fields[31 - bit as usize] = Some(field));
             addresses =
@@ -72,7 +75,8 @@ impl Fabric {
         }
         let link = |id: u32| {
             let LinkEnds::Torus { to, .. } = numbering.ends(LinkId(id)) else { unreachable!("a tree has no axes") };
-            let (end, onward) = (addresses[to.0 as usize], to.0 * ports);
+            let end = addresses[to.0 as usize];
+            let onward = to.0 * ports;
             Link { idle_from: 0.0, chunks_sent: 0, free: slots, queue: NONE, end, onward, port: id % ports }
         };
         let links = (0..numbering.count() as u32).map(link).collect();
@@ -123,14 +127,16 @@ impl Fabric {
     #[inline]
     pub(crate) fn take(&mut self, chunk: Chunk) -> Chunk {
         let link = &mut self.links[chunk.wanted as usize];
-        (link.free, link.chunks_sent) = (link.free - 1, link.chunks_sent + 1);
+        link.free = link.free - 1;
+        link.chunks_sent = link.chunks_sent + 1;
         let Link { free, end, onward, .. } = *link;
         self.fewest_free = self.fewest_free.min(free);
         Chunk { held: chunk.wanted, wanted: self.port(end, chunk.goal).map_or(NONE, |port| onward + port), ..chunk }
     }
 
     pub(crate) fn wait(&mut self, chunk: Chunk, count: u32) {
-        let (class, link) = (self.class(&chunk), &mut self.links[chunk.wanted as usize]);
+        let class = self.class(&chunk);
+        let link = &mut self.links[chunk.wanted as usize];
         if link.queue == NONE {
             link.queue = self.spare_queues.pop().unwrap_or_else(|| {
                 self.queues.push(Queues::default());

@@ -1,3 +1,5 @@
+//! The speeds, sizes and delays of the simulated network.
+
 use rankwise_placement::Error;
 
 use crate::invalid;
@@ -11,7 +13,7 @@ pub(crate) const ROUTER_JITTER_NS: f64 = 1.0;
 /// Time advances by chunk times, so a router's jitter must not be very many of them.
 const SHORTEST_JITTERED_CHUNK_NS: f64 = ROUTER_JITTER_NS / 100.0;
 /// A packet's chunks are injected in one step.
-const MOST_CHUNKS_IN_PACKET: u32 = 1 << 12;
+const MAX_CHUNKS_IN_PACKET: u32 = 1 << 12;
 
 /// The network's parameters. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +57,7 @@ impl Model {
             "the number of chunks in a packet",
             self.chunks_in_packet(self.packet_bytes).into(),
             1.0,
-            MOST_CHUNKS_IN_PACKET.into(),
+            MAX_CHUNKS_IN_PACKET.into(),
         )?;
         within(
             "with jitter, a chunk's time in ns",

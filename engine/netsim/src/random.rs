@@ -1,3 +1,5 @@
+//! The random numbers behind jitter and synthetic traffic.
+
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 use rand_mt::Mt;
@@ -39,7 +41,8 @@ impl Random {
     #[cold]
     fn refill(&mut self) {
         let units: [f64; BATCH] = std::array::from_fn(|_| self.unit());
-        (self.logarithms, self.used) = (units.map(ln), 0);
+        self.logarithms = units.map(ln);
+        self.used = 0;
     }
 
     pub(crate) fn below(&mut self, bound: u32) -> u32 {

@@ -71,9 +71,11 @@ impl Report {
 
 impl Latencies {
     fn add(&mut self, ns: f64) {
-        (self.count, self.sum) = (self.count + 1, self.sum + ns);
+        self.count = self.count + 1;
+        self.sum = self.sum + ns;
         let (count, highest) = self.classes.entry(ns.to_bits() >> DROPPED_BITS).or_default();
-        (*count, *highest) = (*count + 1, highest.max(ns));
+        *count = *count + 1;
+        *highest = highest.max(ns);
     }
 
     pub fn count(&self) -> u64 {

@@ -15,7 +15,7 @@ use crate::{Message, Model, Report, Workload, invalid};
 /// The memory for a link with its share of a node, and for a chunk under way.
 const LINK_BYTES: u64 = 128;
 const CHUNK_BYTES: u64 = 128;
-const MOST_UNDER_WAY: u64 = 1 << 24;
+const MAX_UNDER_WAY: u64 = 1 << 24;
 /// How many events are scheduled between looks at the clock.
 const CHECK_EVERY: u64 = 1 << 14;
 /// How many pass between looks ahead at the links that the next ones need.
@@ -31,7 +31,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(network: &Network, model: Model, workload: Workload) -> Result<Self, Error> {
-        let (torus, links) = (Self::torus(network)?.clone(), Links::bounded(network).map_err(invalid)?);
+        let torus = Self::torus(network)?.clone();
+        let links = Links::bounded(network).map_err(invalid)?;
         model.check()?;
         workload.check(&torus, &links, &model)?;
         Ok(Self { torus, links, model, workload })
@@ -45,7 +46,8 @@ impl Simulation {
     }
 
     pub fn run(&self, control: &Control) -> Result<Report, Error> {
-        let (model, mut order) = (self.model, 0);
+        let model = self.model;
+        let mut order = 0;
         let listed = if let Workload::Messages(messages) = &self.workload { messages.len() } else { 0 };
         control.claim(LINK_BYTES * self.links.count() as u64 + CHUNK_BYTES * listed as u64)?;
         let mut run = Run {
@@ -75,7 +77,8 @@ impl Simulation {
         let Run { fabric, mut report, .. } = run;
         report.link_chunks = fabric.links.iter().map(|link| link.chunks_sent).collect();
         report.busy_ns = fabric.links.iter().map(|link| link.idle_from).fold(report.completion_ns, f64::max);
-        (report.peak_slots, report.cut_short) = (model.slots - fabric.fewest_free, cut_short);
+        report.peak_slots = model.slots - fabric.fewest_free;
+        report.cut_short = cut_short;
         Ok(report)
     }
 }
@@ -138,9 +141,9 @@ impl Run<'_> {
                     if control.should_stop() {
                         return Ok(false);
                     }
-                    if self.injected - self.report.chunks > MOST_UNDER_WAY {
+                    if self.injected - self.report.chunks > MAX_UNDER_WAY {
                         return Err(invalid(format!(
-                            "more than the limit of {MOST_UNDER_WAY} chunks are in the network at once; lower the load or buffer_chunks"
+                            "more than the limit of {MAX_UNDER_WAY} chunks are in the network at once; lower the load or buffer_chunks"
                         )));
                     }
                     if let Some(more) = (self.injected - self.report.chunks).checked_sub(self.claimed) {
@@ -194,7 +197,8 @@ impl Run<'_> {
             self.report.packet_delivered(now + latency, message.bytes as f64);
             return self.report.message_delivered(listed, latency, 0);
         }
-        let (count, full) = (self.model.packets(message.bytes), u64::from(self.model.packet_bytes));
+        let count = self.model.packets(message.bytes);
+        let full = u64::from(self.model.packet_bytes);
         let id = self.messages.insert(UnderWay { message, listed, packets_left: count as u32, delivered_ns: now });
         for bytes in (0..count).map(|before| (message.bytes - before * full).min(full) as u32) {
             let packet =
@@ -273,8 +277,8 @@ impl Run<'_> {
         let delivered = now + self.router_ns();
         self.report.packet_delivered(delivered, bytes.into());
         let under_way = self.messages.get(message);
-        (under_way.packets_left, under_way.delivered_ns) =
-            (under_way.packets_left - 1, under_way.delivered_ns.max(delivered));
+        under_way.packets_left = under_way.packets_left - 1;
+        under_way.delivered_ns = under_way.delivered_ns.max(delivered);
         if let UnderWay { message: Message { from, to, start_ns, .. }, listed, packets_left: 0, delivered_ns } =
             *under_way
         {

@@ -4,7 +4,7 @@ use rankwise_placement::Error;
 use rankwise_topology::{Dimension, Links, NodeId, Torus};
 
 use crate::random::Random;
-use crate::{MOST_CHUNK_HOPS, MOST_PACKETS, Model, invalid};
+use crate::{MAX_CHUNK_HOPS, MAX_PACKETS, Model, invalid};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Message {
@@ -52,8 +52,10 @@ impl Pattern {
     /// There is none off the edge of a mesh.
     pub fn neighbour(torus: &Torus, from: NodeId, index: u32) -> Option<NodeId> {
         let dimensions = torus.dimensions();
-        let (axis, plus) = (index as usize % dimensions.len(), (index as usize / dimensions.len()) % 2 == 1);
-        let (at, stride) = (torus.coordinate(from, axis), torus.stride(axis));
+        let axis = index as usize % dimensions.len();
+        let plus = (index as usize / dimensions.len()) % 2 == 1;
+        let at = torus.coordinate(from, axis);
+        let stride = torus.stride(axis);
         let next = dimensions[axis].step(at, plus);
         (next != at && (dimensions[axis].wraps || (next > at) == plus))
             .then(|| NodeId(from.0 - at * stride + next * stride))
@@ -67,9 +69,11 @@ impl Pattern {
     /// Of a message. Those that are skipped count as none, or for neighbours as one.
     fn mean_hops(self, torus: &Torus) -> f64 {
         let along = |&Dimension { extent, wraps }: &Dimension| {
-            let (k, half) = (f64::from(extent), f64::from(extent / 2));
+            let k = f64::from(extent);
+            let half = f64::from(extent / 2);
             // Of the half that goes up, `inner` cross the middle, and the others the link that wraps.
-            let (inner, odd) = (f64::from(inner_flows(extent, wraps)), f64::from(extent % 2));
+            let inner = f64::from(inner_flows(extent, wraps));
+            let odd = f64::from(extent % 2);
             match self {
                 Self::Uniform if wraps => half * (k - half) / k,
                 Self::Uniform => (k * k - 1.0) / (3.0 * k),
@@ -86,7 +90,9 @@ impl Pattern {
     /// The rate on the busiest link, over that at which one node sends.
     fn busiest_link(self, torus: &Torus) -> f64 {
         let along = |&Dimension { extent, wraps }: &Dimension| {
-            let (k, half, inner) = (f64::from(extent), extent / 2, inner_flows(extent, wraps));
+            let k = f64::from(extent);
+            let half = extent / 2;
+            let inner = inner_flows(extent, wraps);
             match self {
                 Self::Uniform if wraps => others(torus) * f64::from(half) * f64::from(half + 1) / (2.0 * k),
                 Self::Uniform => others(torus) * f64::from(half) * (k - f64::from(half)) / k,
@@ -122,7 +128,8 @@ impl Workload {
             true => Ok(()),
             false => Err(invalid(format!("{what} is {time:e} ns; it must be from 0 to {:e}", model.latest_ns()))),
         };
-        let (mut chunk_hops, mut packets) = (0.0, 0.0);
+        let mut chunk_hops = 0.0;
+        let mut packets = 0.0;
         match self {
             Self::Messages(messages) => {
                 for (at, &Message { from, to, bytes, start_ns }) in messages.iter().enumerate() {
@@ -140,10 +147,10 @@ impl Workload {
                 packets = messages * model.packets(bytes) as f64;
             }
         }
-        if chunk_hops > MOST_CHUNK_HOPS as f64 || packets > MOST_PACKETS as f64 {
+        if chunk_hops > MAX_CHUNK_HOPS as f64 || packets > MAX_PACKETS as f64 {
             return Err(invalid(format!(
                 "the simulation would take about {chunk_hops:.0} chunk-hops and {packets:.0} packets; the budget is \
-                 {MOST_CHUNK_HOPS} chunk-hops and {MOST_PACKETS} packets"
+                 {MAX_CHUNK_HOPS} chunk-hops and {MAX_PACKETS} packets"
             )));
         }
         Ok(())
@@ -162,8 +169,9 @@ mod tests {
             (2..=11).flat_map(|k| [([k, 1], true), ([k, 1], false), ([3, k], true), ([k, 4], false)])
         {
             let torus = Torus::new(extents.map(|extent| Dimension { extent, wraps }).to_vec(), 1.0).unwrap();
-            let (links, nodes, random) =
-                (Links::new(&Network::Torus(torus.clone())), torus.node_count(), &mut Model::default().random(0));
+            let links = Links::new(&Network::Torus(torus.clone()));
+            let nodes = torus.node_count();
+            let random = &mut Model::default().random(0);
             for (pattern, turns) in [(Pattern::Uniform, nodes - 1), (Pattern::Diagonal, 1), (Pattern::Neighbour, 4)] {
                 let mut flows = vec![0.0; links.count()];
                 for (from, turn) in (0..nodes).flat_map(|from| (0..turns).map(move |turn| (from, turn))) {
@@ -177,8 +185,8 @@ mod tests {
                         flows[link.0 as usize] += 1.0 / f64::from(turns)
                     });
                 }
-                let (busiest, hops) =
-                    (flows.iter().copied().fold(0.0, f64::max), flows.iter().sum::<f64>() / f64::from(nodes));
+                let busiest = flows.iter().copied().fold(0.0, f64::max);
+                let hops = flows.iter().sum::<f64>() / f64::from(nodes);
                 assert!((pattern.busiest_link(&torus) - busiest).abs() < 1e-9, "{pattern:?} {extents:?} {wraps}");
                 let excess = pattern.mean_hops(&torus) - hops;
                 assert!(

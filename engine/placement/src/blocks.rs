@@ -9,7 +9,7 @@ use std::ops::Range;
 use rankwise_topology::{Location, NodeId, hostlist};
 use rayon::prelude::*;
 
-use crate::score::Tally;
+use crate::score::Volumes;
 use crate::{Construction, Control, Effort, Error, Job, Objective, Options, Outcome, Placement};
 use crate::{Rank, place, score};
 
@@ -37,7 +37,7 @@ pub fn place_in_blocks(job: &Job, order: NodeOrder, options: Options, control: &
     if order == NodeOrder::Any {
         let (moved, construction) = on_nodes(job, &blocks, options, control)?;
         let (placement, _) = on_cores(job, &moved, options, control)?;
-        if Tally::of(job, &placement).cost < Tally::of(job, &best.0).cost {
+        if Volumes::of(job, &placement).cost < Volumes::of(job, &best.0).cost {
             best = (placement, construction);
         }
     }

@@ -109,7 +109,8 @@ fn shells_of_any_cores(job: &Job, layout: &NodeLayout) -> Vec<Shell> {
 /// For each shell, bytes that must travel further than it.
 fn bytes_beyond(job: &Job, shells: &[Shell]) -> Vec<f64> {
     let chunk = |first: usize| {
-        let (mut beyond, mut sorted) = (vec![0.0; shells.len()], Vec::new());
+        let mut beyond = vec![0.0; shells.len()];
+        let mut sorted = Vec::new();
         for rank in first..job.ranks().min(first + CHUNK) {
             let bytes = job.traffic.row(rank).1;
             let crowded = shells.partition_point(|shell| shell.slots < bytes.len() as u64);
@@ -120,7 +121,8 @@ fn bytes_beyond(job: &Job, shells: &[Shell]) -> Vec<f64> {
             sorted.clear();
             sorted.extend(bytes.iter().map(|bytes| bytes.to_bits()));
             sorted.sort_unstable();
-            let (mut lightest, mut sum) = (0, 0.0);
+            let mut lightest = 0;
+            let mut sum = 0.0;
             for (shell, beyond) in shells[..crowded].iter().zip(&mut beyond).rev() {
                 let left_out = bytes.len() - shell.slots as usize;
                 sum += sorted[lightest..left_out].iter().map(|&bits| f64::from_bits(bits)).sum::<f64>();

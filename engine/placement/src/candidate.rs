@@ -1,6 +1,6 @@
 //! A placement that competes with others.
 
-use crate::score::Tally;
+use crate::score::Volumes;
 use crate::{Job, Placement};
 
 /// Where a placement came from, before any refinement.
@@ -16,11 +16,11 @@ pub enum Construction {
 pub(crate) struct Candidate {
     pub(crate) placement: Placement,
     pub(crate) construction: Construction,
-    pub(crate) tally: Tally,
+    pub(crate) volumes: Volumes,
 }
 
 impl Candidate {
     pub(crate) fn new(job: &Job, placement: Placement, construction: Construction) -> Self {
-        Self { tally: Tally::of(job, &placement), placement, construction }
+        Self { volumes: Volumes::of(job, &placement), placement, construction }
     }
 }

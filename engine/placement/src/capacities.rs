@@ -34,11 +34,11 @@ struct NodeKind {
 
 impl NodeKind {
     fn new(machine: &Machine, allocation: &Allocation, node: NodeId) -> Self {
-        let holding = allocation.holding_of(node).map(|number| &allocation.holdings()[number]);
-        let held = holding.and_then(|holding| holding.cores.as_ref());
+        let held_part = allocation.held_part_of(node).map(|number| &allocation.held_parts()[number]);
+        let held = held_part.and_then(|held_part| held_part.cores.as_ref());
         let is_held = |core: &CoreId| held.is_none_or(|held| held.binary_search(core).is_ok());
         let usable = machine.node(node).open_cores().filter(is_held).collect();
-        Self { example: node, usable, tasks: holding.and_then(|holding| holding.tasks) }
+        Self { example: node, usable, tasks: held_part.and_then(|held_part| held_part.tasks) }
     }
 
     /// The count of ranks that the job gives for such a node, if it gives one.
@@ -64,13 +64,13 @@ pub(crate) struct Capacities<'a> {
 
 impl<'a> Capacities<'a> {
     pub(crate) fn new(machine: &'a Machine, allocation: &'a Allocation, hybrid: Hybrid) -> Result<Self, Error> {
-        let are_all_alike = machine.only_type().is_some() && allocation.holdings().is_empty();
+        let are_all_alike = machine.only_type().is_some() && allocation.held_parts().is_empty();
         let mut numbers = FxHashMap::default();
         let mut kinds = Vec::new();
         let mut kind_of = Vec::new();
         let mut cores = 0;
         for node in allocation.nodes().take(if are_all_alike { 1 } else { usize::MAX }) {
-            let number = *numbers.entry((machine.type_of(node), allocation.holding_of(node))).or_insert(kinds.len());
+            let number = *numbers.entry((machine.type_of(node), allocation.held_part_of(node))).or_insert(kinds.len());
             if number == kinds.len() {
                 cores += machine.node(node).core_count() as usize;
                 if cores > MAX_CORES {

@@ -1,3 +1,5 @@
+//! Cancellation, the time limit, progress and the memory budget of one piece of work.
+
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};

@@ -1,6 +1,6 @@
 //! What each effort spends. Budgets are counts and steps, never time, so no result depends on the computer's load.
 //!
-//! The figures here were tuned on the jobs of `bench/run peers`, for the least cost within each effort's CPU time.
+//! The figures here aim at the least cost within each effort's CPU time. `bench/run peers` shows the effect of a change.
 
 use rankwise_topology::Geometry;
 

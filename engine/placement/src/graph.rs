@@ -1,3 +1,5 @@
+//! The weighted graph that the searches work on, its subgraphs and its quotient graphs.
+
 use crate::Traffic;
 
 /// Marks the absence of a vertex, site or slot.
@@ -5,7 +7,7 @@ pub(crate) const NONE: u32 = u32::MAX;
 
 /// One direction of an edge.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Arc {
+pub(crate) struct Edge {
     pub(crate) to: u32,
     pub(crate) weight: f32,
 }
@@ -14,14 +16,14 @@ pub(crate) struct Arc {
 #[derive(Clone, Debug)]
 pub(crate) struct Graph {
     starts: Vec<u32>,
-    arcs: Vec<Arc>,
+    edges: Vec<Edge>,
 }
 
 impl Graph {
-    pub(crate) fn with_capacity(vertices: usize, arcs: usize) -> Self {
+    pub(crate) fn with_capacity(vertices: usize, edges: usize) -> Self {
         let mut starts = Vec::with_capacity(vertices + 1);
         starts.push(0);
-        Self { starts, arcs: Vec::with_capacity(arcs) }
+        Self { starts, edges: Vec::with_capacity(edges) }
     }
 
     /// Also gives each vertex's rank. Vertices are numbered breadth first, which keeps neighbours close in memory.
@@ -31,7 +33,9 @@ impl Graph {
         let heaviest = traffic.rows().2.iter().fold(f64::MIN_POSITIVE, |most, &bytes| most.max(bytes));
         let scale = (-heaviest.log2().ceil()).exp2();
         let mut graph = Self::with_capacity(count, 2 * traffic.pair_count());
-        let (mut ranks, mut vertex_of, mut seed) = (Vec::with_capacity(count), vec![NONE; count], 0);
+        let mut ranks = Vec::with_capacity(count);
+        let mut vertex_of = vec![NONE; count];
+        let mut seed = 0;
         for vertex in 0..count {
             if vertex == ranks.len() {
                 seed += vertex_of[seed..].iter().position(|&v| v == NONE).expect("a rank is unnumbered");
@@ -45,7 +49,7 @@ impl Graph {
                     ranks.push(partner);
                 }
                 // The floor keeps squares and products clear of subnormal numbers, which are slow.
-                graph.push_arc(vertex_of[partner as usize], ((bytes * scale) as f32).max(1e-15));
+                graph.push_edge(vertex_of[partner as usize], ((bytes * scale) as f32).max(1e-15));
             }
             graph.end_vertex();
         }
@@ -53,14 +57,14 @@ impl Graph {
     }
 
     #[inline]
-    pub(crate) fn push_arc(&mut self, to: u32, weight: f32) {
-        self.arcs.push(Arc { to, weight });
+    pub(crate) fn push_edge(&mut self, to: u32, weight: f32) {
+        self.edges.push(Edge { to, weight });
     }
 
-    /// Makes a vertex of the arcs pushed since the last.
+    /// Makes a vertex of the edges pushed since the last.
     #[inline]
     pub(crate) fn end_vertex(&mut self) {
-        self.starts.push(self.arcs.len() as u32);
+        self.starts.push(self.edges.len() as u32);
     }
 
     #[inline]
@@ -68,22 +72,24 @@ impl Graph {
         self.starts.len() - 1
     }
 
-    pub(crate) fn arc_count(&self) -> usize {
-        self.arcs.len()
+    pub(crate) fn edge_count(&self) -> usize {
+        self.edges.len()
     }
 
     #[inline(always)]
-    pub(crate) fn arcs(&self, vertex: usize) -> &[Arc] {
-        &self.arcs[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
+    pub(crate) fn edges(&self, vertex: usize) -> &[Edge] {
+        &self.edges[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
     }
 
     /// The sum over edges of weight times the distance between the places of their ends, which are below `places`.
     pub(crate) fn cost(&self, place_of: &[u32], places: usize, distance: impl Fn(u32, u32) -> f32) -> f64 {
         // Adding up the weights between two places first saves most of the distances.
-        let (parts, mut sums, mut cost) = (Parts::new(place_of, places), Sums::new(places), 0.0);
+        let parts = Parts::new(place_of, places);
+        let mut sums = Sums::new(places);
+        let mut cost = 0.0;
         for place in 0..places as u32 {
-            for Arc { to, weight } in
-                sums.of(self, parts.members(place as usize), place_of, NONE).filter(|arc| arc.to <= place)
+            for Edge { to, weight } in
+                sums.of(self, parts.members(place as usize), place_of, NONE).filter(|edge| edge.to <= place)
             {
                 cost += f64::from(weight) * f64::from(distance(place, to)) * if to == place { 0.5 } else { 1.0 };
             }
@@ -94,17 +100,18 @@ impl Graph {
     /// What a part's own vertices and edges make, numbered as in `parts`.
     pub(crate) fn subgraph(&self, parts: &Parts, part_of: &[u32], part: usize) -> Self {
         let members = parts.members(part);
-        let most = members.iter().map(|&vertex| self.arcs(vertex as usize).len()).sum();
-        let (mut graph, mut kept) = (Self::with_capacity(members.len(), 0), 0);
-        graph.arcs.resize(most, Arc::default());
+        let most = members.iter().map(|&vertex| self.edges(vertex as usize).len()).sum();
+        let mut graph = Self::with_capacity(members.len(), 0);
+        let mut kept = 0;
+        graph.edges.resize(most, Edge::default());
         for &vertex in members {
-            for arc in self.arcs(vertex as usize) {
-                graph.arcs[kept] = Arc { to: parts.index_of(arc.to), weight: arc.weight };
-                kept += usize::from(part_of[arc.to as usize] == part as u32);
+            for edge in self.edges(vertex as usize) {
+                graph.edges[kept] = Edge { to: parts.index_of(edge.to), weight: edge.weight };
+                kept += usize::from(part_of[edge.to as usize] == part as u32);
             }
             graph.starts.push(kept as u32);
         }
-        graph.arcs.truncate(kept);
+        graph.edges.truncate(kept);
         graph
     }
 
@@ -112,9 +119,9 @@ impl Graph {
     pub(crate) fn quotient(&self, parts: &Parts, part_of: &[u32]) -> Self {
         let mut graph = Self::with_capacity(parts.len(), 0);
         let mut sums = Sums::new(parts.len());
-        graph.arcs.reserve(self.arcs.len().min(parts.len().saturating_mul(parts.len())));
+        graph.edges.reserve(self.edges.len().min(parts.len().saturating_mul(parts.len())));
         for part in 0..parts.len() {
-            graph.arcs.extend(sums.of(self, parts.members(part), part_of, part as u32));
+            graph.edges.extend(sums.of(self, parts.members(part), part_of, part as u32));
             graph.end_vertex();
         }
         graph
@@ -134,20 +141,26 @@ impl Sums {
 
     /// The weight from `vertices` to each part that they touch, but for `except`. All of it must be read.
     #[inline]
-    fn of(&mut self, graph: &Graph, vertices: &[u32], part_of: &[u32], except: u32) -> impl Iterator<Item = Arc> {
-        let (sums, touched, mut count) = (&mut self.sums[..], &mut self.touched[..], 0);
+    fn of(&mut self, graph: &Graph, vertices: &[u32], part_of: &[u32], except: u32) -> impl Iterator<Item = Edge> {
+        let sums = &mut self.sums[..];
+        let touched = &mut self.touched[..];
+        let mut count = 0;
         // A part with some weight already is never listed, which spares the loop a test.
-        sums.get_mut(except as usize).into_iter().for_each(|sum| *sum = 1.0);
+        if let Some(sum) = sums.get_mut(except as usize) {
+            *sum = 1.0;
+        }
         for &vertex in vertices {
-            for arc in graph.arcs(vertex as usize) {
-                let other = part_of[arc.to as usize];
+            for edge in graph.edges(vertex as usize) {
+                let other = part_of[edge.to as usize];
                 touched[count] = other;
                 count += usize::from(sums[other as usize].to_bits() == 0);
-                sums[other as usize] += arc.weight;
+                sums[other as usize] += edge.weight;
             }
         }
-        sums.get_mut(except as usize).into_iter().for_each(|sum| *sum = 0.0);
-        touched[..count].iter().map(move |&to| Arc { to, weight: std::mem::take(&mut sums[to as usize]) })
+        if let Some(sum) = sums.get_mut(except as usize) {
+            *sum = 0.0;
+        }
+        touched[..count].iter().map(move |&to| Edge { to, weight: std::mem::take(&mut sums[to as usize]) })
     }
 }
 

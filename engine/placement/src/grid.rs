@@ -8,7 +8,7 @@ use crate::random::Random;
 /// How many of a point's nearest others [`Grid::nearest`] lists.
 pub(crate) const NEAR: usize = 16;
 /// The most offsets tried in looking for them.
-const MOST_OFFSETS: usize = 80;
+const MAX_OFFSETS: usize = 80;
 
 pub(crate) struct Grid {
     /// Those in which the points differ.
@@ -20,7 +20,8 @@ pub(crate) struct Grid {
 
 impl Grid {
     pub(crate) fn new(torus: &Torus, nodes: &[NodeId]) -> Self {
-        let (mut dimensions, mut columns) = (Vec::new(), Vec::new());
+        let mut dimensions = Vec::new();
+        let mut columns = Vec::new();
         for (index, &dimension) in torus.dimensions().iter().enumerate() {
             let stride = torus.stride(index);
             let mut column: Vec<u32> = nodes.iter().map(|node| node.0 / stride % dimension.extent).collect();
@@ -80,8 +81,9 @@ impl Grid {
 
     /// Distinct non-zero offsets, by rising number of hops.
     fn offsets(&self) -> Vec<Vec<i32>> {
-        let (mut offsets, mut next) = (vec![vec![0; self.dimensions.len()]], 0);
-        while next < offsets.len() && offsets.len() <= MOST_OFFSETS {
+        let mut offsets = vec![vec![0; self.dimensions.len()]];
+        let mut next = 0;
+        while next < offsets.len() && offsets.len() <= MAX_OFFSETS {
             // Growing only the last non-zero entry, or a later one, makes each offset once.
             let last = offsets[next].iter().rposition(|&by| by != 0).unwrap_or(0);
             for (index, dimension) in self.dimensions.iter().enumerate().skip(last) {
@@ -101,15 +103,18 @@ impl Grid {
     }
 
     /// Cuts the points into compact blocks of at most `largest`, in other places on each call, and gives each point's
-    /// block and their number. A block's sides also add up to at most `girth`.
-    pub(crate) fn blocks(&self, largest: usize, girth: u32, random: &mut Random) -> (Vec<u32>, usize) {
+    /// block and their number. A block's sides also add up to at most `max_side_sum`.
+    pub(crate) fn blocks(&self, largest: usize, max_side_sum: u32, random: &mut Random) -> (Vec<u32>, usize) {
         let turns: Vec<u32> = self.dimensions.iter().map(|d| random.below(d.extent as usize) as u32).collect();
         let turned = |point: u32, index: usize| {
-            let (x, extent) = (self.point(point)[index] + turns[index], self.dimensions[index].extent);
+            let x = self.point(point)[index] + turns[index];
+            let extent = self.dimensions[index].extent;
             if x >= extent { x - extent } else { x }
         };
         let mut points: Vec<u32> = (0..self.count as u32).collect();
-        let (mut block_of, mut blocks, mut pending) = (vec![0; self.count], 0, vec![points.as_mut_slice()]);
+        let mut block_of = vec![0; self.count];
+        let mut blocks = 0;
+        let mut pending = vec![points.as_mut_slice()];
         while let Some(points) = pending.pop() {
             let side = |index| {
                 let (low, high) = points.iter().fold((u32::MAX, 0), |(low, high), &point| {
@@ -118,7 +123,9 @@ impl Grid {
                 high - low + 1
             };
             let sides: Vec<u32> = (0..self.dimensions.len()).map(side).collect();
-            if points.len() <= largest && (points.len() <= girth as usize || sides.iter().sum::<u32>() <= girth) {
+            if points.len() <= largest
+                && (points.len() <= max_side_sum as usize || sides.iter().sum::<u32>() <= max_side_sum)
+            {
                 points.iter().for_each(|&point| block_of[point as usize] = blocks);
                 blocks += 1;
                 continue;
@@ -134,7 +141,8 @@ impl Grid {
 }
 
 fn step(dimension: Dimension, from: u32, by: i32) -> Option<u32> {
-    let (to, extent) = (from as i32 + by, dimension.extent as i32);
+    let to = from as i32 + by;
+    let extent = dimension.extent as i32;
     if (0..extent).contains(&to) {
         return Some(to as u32);
     }

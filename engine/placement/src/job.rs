@@ -1,6 +1,6 @@
 //! A job as the mappers take it, and a placement of it.
 
-use rankwise_topology::{Allocation, CoreId, Holding, Location, Machine, NodeId};
+use rankwise_topology::{Allocation, CoreId, HeldPart, Location, Machine, NodeId};
 
 use crate::capacities::{Capacities, Layouts};
 use crate::layout::NodeLayout;
@@ -86,8 +86,8 @@ impl<'a> Job<'a> {
     where
         'a: 'b,
     {
-        let holding = Holding { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
-        let allocation = Allocation::of(self.machine, vec![node]).with_holdings(vec![(vec![node], holding)]);
+        let held_part = HeldPart { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
+        let allocation = Allocation::of(self.machine, vec![node]).with_held_parts(vec![(vec![node], held_part)]);
         Job::on(self.machine, traffic, allocation, Hybrid { ranks_per_node: None, ..self.hybrid })
     }
 
@@ -138,7 +138,8 @@ impl<'a> Job<'a> {
                 self.ranks()
             ));
         }
-        let (width, mut sorted) = (self.width(), Vec::with_capacity(locations.len()));
+        let width = self.width();
+        let mut sorted = Vec::with_capacity(locations.len());
         for (rank, &Location { node, core }) in locations.iter().enumerate() {
             let host = || self.machine.host_name(node);
             if !self.allocation.contains(node) {
@@ -164,7 +165,8 @@ impl<'a> Job<'a> {
         }
         sorted.sort_unstable();
         for on_node in sorted.chunk_by(|a, b| a.0 == b.0) {
-            let (host, most) = (|| self.machine.host_name(on_node[0].0), self.capacity(on_node[0].0));
+            let host = || self.machine.host_name(on_node[0].0);
+            let most = self.capacity(on_node[0].0);
             if let Some([(.., first), (.., second)]) = on_node.windows(2).find(|pair| pair[1].1 - pair[0].1 < width) {
                 let core = locations[*second].core.0;
                 return refuse(format!("ranks {first} and {second} share core {core} of {}", host()));

@@ -54,7 +54,7 @@ pub use options::{Algorithm, Objective, Options};
 pub use pattern::{Exchange, Pattern, PatternAxis};
 pub use place::{Outcome, place};
 pub use score::{Score, Share, score};
-pub use select::{Selection, Work, select};
+pub use select::{Selection, StepBudget, select};
 pub use spec::{
     GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, ResolvedJob, Shares, Width, select_in_cluster,
 };

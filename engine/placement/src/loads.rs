@@ -5,7 +5,7 @@ use rankwise_topology::{LinkId, Links, NodeId};
 use crate::{Control, Error, Job, Placement};
 
 /// The most links on all the routes of a placement together.
-const MOST_HOPS: u64 = 1 << 32;
+const MAX_HOPS: u64 = 1 << 32;
 
 /// The bytes that one node sends to another.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,8 @@ pub fn flows(job: &Job, placement: &Placement) -> Vec<Flow> {
     let node = |rank: u32| placement.0[rank as usize].node;
     let mut ranks: Vec<u32> = (0..job.traffic.rank_count()).collect();
     ranks.sort_by_key(|&rank| node(rank));
-    let (mut flows, mut sent) = (Vec::<Flow>::new(), Vec::new());
+    let mut flows = Vec::<Flow>::new();
+    let mut sent = Vec::new();
     for together in ranks.chunk_by(|&a, &b| node(a) == node(b)) {
         let from = node(together[0]);
         let all = together.iter().flat_map(|&rank| job.traffic.exchanges(rank as usize));
@@ -51,8 +52,8 @@ impl Loads {
     /// `links` are those of the job's machine, and bounded.
     pub fn new(links: &Links, flows: &[Flow], control: &Control) -> Result<Self, Error> {
         let hops: u64 = flows.iter().map(|flow| u64::from(links.hops(flow.from, flow.to))).sum();
-        if hops > MOST_HOPS {
-            return Err(Error::Invalid(format!("the routes have {hops} hops in all, and the limit is {MOST_HOPS}")));
+        if hops > MAX_HOPS {
+            return Err(Error::Invalid(format!("the routes have {hops} hops in all, and the limit is {MAX_HOPS}")));
         }
         let mut bytes = vec![0.0; links.count()];
         for flow in flows {

@@ -54,7 +54,8 @@ impl Budget {
 
 impl Lease {
     pub fn claim(&self, bytes: u64) -> Result<(), Shortage> {
-        let (Budget { limit, used }, wanted) = (&*self.budget, self.held.load(Relaxed).saturating_add(bytes));
+        let Budget { limit, used } = &*self.budget;
+        let wanted = self.held.load(Relaxed).saturating_add(bytes);
         let with_these = |used: u64| used.checked_add(bytes).filter(|sum| sum <= limit && wanted <= self.most);
         used.fetch_update(Relaxed, Relaxed, with_these).map_err(|_| Shortage {
             wanted,
@@ -85,7 +86,8 @@ mod tests {
     #[test]
     fn leases_share_the_limit_and_give_back_what_they_held() {
         let budget = Budget::new(100);
-        let (first, second) = (budget.lease(), budget.lease());
+        let first = budget.lease();
+        let second = budget.lease();
         assert_eq!((first.claim(60), second.claim(30)), (Ok(()), Ok(())));
         assert_eq!(second.claim(20), Err(Shortage { wanted: 50, most: 67, limit: 100 }));
         drop(first);

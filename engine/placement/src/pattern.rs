@@ -69,7 +69,8 @@ impl Pattern {
         let ranks = TrafficBuilder::check_size(ranks as u64, entries)?;
         control.claim(48 * entries + 16 * u64::from(ranks))?;
 
-        let (mut builder, mut reached) = (TrafficBuilder::new(true), Vec::new());
+        let mut builder = TrafficBuilder::new(true);
+        let mut reached = Vec::new();
         let axes: Vec<_> = self.axes.iter().rev().filter(|axis| axis.length > 1).collect();
         for rank in 0..ranks {
             if control.is_cancelled() {
@@ -79,7 +80,8 @@ impl Pattern {
             reached.clear();
             let mut stride = 1;
             for axis in &axes {
-                let (from, earlier) = (rank / stride % axis.length, reached.len());
+                let from = rank / stride % axis.length;
+                let earlier = reached.len();
                 for to in axis.partners(from) {
                     let step = |rank: u32| rank - from * stride + to * stride;
                     reached.push((step(rank), axis.bytes, 1.0));

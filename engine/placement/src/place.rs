@@ -4,7 +4,7 @@ use rankwise_topology::Links;
 
 use crate::bound::meets;
 use crate::candidate::Candidate;
-use crate::congestion::{Congestion, relieve};
+use crate::congestion::{Congestion, lower_congestion};
 use crate::portfolio::{self, Winner};
 use crate::{Algorithm, Construction, Control, Error, Job, Objective, Options, Placement, Score, repack};
 
@@ -27,14 +27,14 @@ pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, 
     };
     let Winner { mut best, default, bound } = portfolio::run(job, options, control);
     if options.algorithm == Algorithm::Auto
-        && !meets(best.tally.cost, bound)
+        && !meets(best.volumes.cost, bound)
         && let Some(repacked) = repack::improve(job, &best.placement, options, control)?
     {
         best = Candidate::new(job, repacked, best.construction);
     }
     let mut congestion = None;
     if let Some(links) = links {
-        let (placement, from_default, loads) = relieve(job, &links, best.placement, options, control)?;
+        let (placement, from_default, loads) = lower_congestion(job, &links, best.placement, options, control)?;
         let construction = if from_default { Construction::DefaultOrder } else { best.construction };
         best = Candidate::new(job, placement, construction);
         congestion = Some(loads);
@@ -42,8 +42,8 @@ pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, 
     if control.is_cancelled() {
         return Err(Error::Cancelled);
     }
-    let Candidate { placement, construction, tally } = best;
+    let Candidate { placement, construction, volumes } = best;
     debug_assert!(job.placement(placement.0.clone()).is_ok() && job.obeys_fill(&placement));
-    let score = Score::new(job, &tally, &default, bound);
+    let score = Score::new(job, &volumes, &default, bound);
     Ok(Outcome { placement, construction, score, congestion, cut_short: control.was_cut_short() })
 }

@@ -6,7 +6,7 @@ use crate::candidate::Candidate;
 use crate::effort::{LatticeFit, Plan};
 use crate::lattice::{Embedding, Lattice, embed, stretch};
 use crate::random::Random;
-use crate::score::Tally;
+use crate::score::Volumes;
 use crate::search::Search;
 use crate::{Algorithm, Construction, Control, Effort, Job, Options, exhaustive, treematch};
 
@@ -19,7 +19,7 @@ const MIN_LATTICE_SHARE: f64 = 0.8;
 pub(crate) struct Winner {
     pub(crate) best: Candidate,
     /// Of the default order.
-    pub(crate) default: Tally,
+    pub(crate) default: Volumes,
     /// No placement of the job costs less.
     pub(crate) bound: f64,
 }
@@ -27,7 +27,7 @@ pub(crate) struct Winner {
 pub(crate) fn run(job: &Job, options: Options, control: &Control) -> Winner {
     let default_order = || Candidate::new(job, job.default_order(), Construction::DefaultOrder);
     let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
-    let default = best.tally.clone();
+    let default = best.volumes.clone();
     let bound = lower_bound(job, lattice.as_ref());
     let mut portfolio = Portfolio { job, control, bound, best };
     match options.algorithm {
@@ -127,13 +127,13 @@ impl Portfolio<'_> {
 
     fn offer(&mut self, candidate: Option<Candidate>) {
         if let Some(candidate) = candidate
-            && candidate.tally.cost < self.best.tally.cost
+            && candidate.volumes.cost < self.best.volumes.cost
         {
             self.best = candidate;
         }
     }
 
     fn is_over(&self) -> bool {
-        meets(self.best.tally.cost, self.bound) || self.control.should_stop()
+        meets(self.best.volumes.cost, self.bound) || self.control.should_stop()
     }
 }

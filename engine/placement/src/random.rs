@@ -1,3 +1,5 @@
+//! The SplitMix64 generator (Steele, Lea and Flood, OOPSLA 2014).
+
 /// SplitMix64. Its stream is part of what a seed means, so it is fixed here and not left to a crate's next version.
 #[derive(Clone, Debug)]
 pub(crate) struct Random(u64);

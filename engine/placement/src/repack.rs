@@ -6,7 +6,7 @@
 use rankwise_topology::Location;
 use rayon::prelude::*;
 
-use crate::score::Tally;
+use crate::score::Volumes;
 use crate::{Control, Effort, Error, Job, Options, Placement, Rank, portfolio};
 
 /// A placement that costs no more, with every rank on the same node. `None` if no node leaves a choice.
@@ -38,7 +38,7 @@ pub(crate) fn improve(
         let traffic = job.traffic.regrouped(ranks.iter().copied(), ranks.len(), local_rank)?;
         let on_node = job.on_one_node(&traffic, node, slots)?;
         let best = portfolio::run(&on_node, options, control).best;
-        Ok(if best.tally.cost < Tally::of(&on_node, &current).cost { best.placement.0 } else { current.0 })
+        Ok(if best.volumes.cost < Volumes::of(&on_node, &current).cost { best.placement.0 } else { current.0 })
     };
     let by_node: Vec<Vec<Location>> =
         ranks.par_chunk_by(|&a, &b| at[a].node == at[b].node).map(place_again).collect::<Result<_, _>>()?;

@@ -32,26 +32,27 @@ pub struct Share {
 /// Measures a placement of `job`.
 pub fn score(job: &Job, placement: &Placement, control: &Control) -> Result<Score, Error> {
     let going = || if control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
-    let (tally, default) = (Tally::of(job, placement), Tally::of(job, &job.default_order()));
+    let volumes = Volumes::of(job, placement);
+    let default = Volumes::of(job, &job.default_order());
     going()?;
     let lattice = Lattice::find(job.traffic);
     going()?;
     // A placement from elsewhere need not obey the fill, and could then beat a bound that assumes it.
     let packed = if job.obeys_fill(placement) { None } else { Some(job.packed()?) };
-    let rivals = packed.as_ref().unwrap_or(job);
-    let optimum = exhaustive::solve(rivals).and_then(|solution| solution.optimum);
-    let bound = optimum.unwrap_or_else(|| lower_bound(rivals, lattice.as_ref()));
-    Ok(Score::new(job, &tally, &default, bound))
+    let allowed = packed.as_ref().unwrap_or(job);
+    let optimum = exhaustive::solve(allowed).and_then(|solution| solution.optimum);
+    let bound = optimum.unwrap_or_else(|| lower_bound(allowed, lattice.as_ref()));
+    Ok(Score::new(job, &volumes, &default, bound))
 }
 
 /// A placement's cost, and its bytes by the levels of each node type and then by those of the network.
 #[derive(Clone, Debug)]
-pub(crate) struct Tally {
+pub(crate) struct Volumes {
     pub(crate) cost: f64,
     bytes: Vec<f64>,
 }
 
-impl Tally {
+impl Volumes {
     pub(crate) fn of(job: &Job, placement: &Placement) -> Self {
         let inside: usize = job.machine.node_types().iter().map(|node| node.levels().len()).sum();
         let outside = job.machine.network().reaches().len();
@@ -60,7 +61,7 @@ impl Tally {
         let addresses: Vec<Address> =
             placement.0.par_iter().with_min_len(CHUNK).map(|&at| metric.address(at)).collect();
         let chunk = |first: usize| {
-            let mut tally = empty();
+            let mut volumes = empty();
             job.traffic.visit_pairs(first..job.ranks().min(first + CHUNK), &addresses, |bytes, a, b| {
                 let (separation, distance) = metric.measure(a, b);
                 let level = match separation {
@@ -69,10 +70,10 @@ impl Tally {
                     Separation::SameCore => unreachable!("each rank has a core of its own"),
                     Separation::Unreachable => unreachable!("a job is on one island"),
                 };
-                tally.cost += bytes * distance;
-                tally.bytes[level] += bytes;
+                volumes.cost += bytes * distance;
+                volumes.bytes[level] += bytes;
             });
-            tally
+            volumes
         };
         let parts: Vec<Self> = (0..job.ranks()).into_par_iter().step_by(CHUNK).map(chunk).collect();
         parts.iter().fold(empty(), |mut total, part| {
@@ -84,12 +85,13 @@ impl Tally {
 }
 
 impl Score {
-    pub(crate) fn new(job: &Job, tally: &Tally, default: &Tally, bound: f64) -> Self {
+    pub(crate) fn new(job: &Job, volumes: &Volumes, default: &Volumes, bound: f64) -> Self {
         let reaches = job.machine.network().reaches();
-        let first_outside = tally.bytes.len() - reaches.len();
+        let first_outside = volumes.bytes.len() - reaches.len();
         let outside = reaches.into_iter().zip(first_outside..).map(|(reach, at)| (reach, vec![at]));
         let share = |(reach, levels): (Reach, Vec<usize>)| {
-            let [bytes, default_bytes] = [tally, default].map(|tally| levels.iter().map(|&at| tally.bytes[at]).sum());
+            let [bytes, default_bytes] =
+                [volumes, default].map(|volumes| levels.iter().map(|&at| volumes.bytes[at]).sum());
             Share { reach, bytes, default_bytes }
         };
         let mut shares: Vec<Share> = levels_inside(job).into_iter().chain(outside).map(share).collect();
@@ -97,17 +99,19 @@ impl Score {
             shares.pop();
         }
         let bound = bound.min(job.bound_elsewhere);
-        let optimal = meets(tally.cost, bound);
-        let lower_bound = if optimal { tally.cost } else { bound }.min(default.cost);
-        Self { cost: tally.cost, default_cost: default.cost, lower_bound, optimal, shares }
+        let optimal = meets(volumes.cost, bound);
+        let lower_bound = if optimal { volumes.cost } else { bound }.min(default.cost);
+        Self { cost: volumes.cost, default_cost: default.cost, lower_bound, optimal, shares }
     }
 }
 
-/// From the nearest outwards, with their places in a tally. The job's node types share levels of one name.
+/// From the nearest outwards, with their places in the volumes. The job's node types share levels of one name.
 fn levels_inside(job: &Job) -> Vec<(Reach, Vec<usize>)> {
-    let (mut levels, mut first) = (Vec::<(usize, Reach, Vec<usize>)>::new(), 0);
+    let mut levels = Vec::<(usize, Reach, Vec<usize>)>::new();
+    let mut first = 0;
     for (number, node) in job.machine.node_types().iter().enumerate() {
-        let (earlier, is_used) = (levels.len(), job.layouts().iter().any(|layout| layout.node_type == number));
+        let earlier = levels.len();
+        let is_used = job.layouts().iter().any(|layout| layout.node_type == number);
         // Two cores that first differ at a level share a member of the level above it.
         let holders = std::iter::once("node").chain(node.levels().iter().map(|level| level.name.as_str()));
         let count = if is_used { node.levels().len() } else { 0 };

@@ -1,4 +1,4 @@
-//! One search: several starts are annealed side by side, and then the best of them for longer.
+//! One multi-start search: several constructions are annealed side by side, and then the best of them for longer.
 
 use rankwise_topology::{Location, NodeId};
 use rayon::prelude::*;
@@ -6,12 +6,17 @@ use rayon::prelude::*;
 use crate::candidate::Candidate;
 use crate::effort::Plan;
 use crate::graph::{Graph, Parts};
-use crate::multilevel::{Draft, Mapper};
+use crate::multilevel::{Assignment, Mapper};
 use crate::random::Random;
-use crate::refine::Heat;
+use crate::refine::StartTemperature;
 use crate::target::Target;
 use crate::working_set::working_set;
 use crate::{Construction, Control, Job};
+
+/// A search works on this many times the nodes that the job needs, so that its shape can change.
+const NODE_SURPLUS: usize = 2;
+/// It works on at least so many, so that a small job has a choice of nodes too.
+const MIN_NODES: usize = 8;
 
 /// What all the searches for one job share.
 pub(crate) struct Search<'a> {
@@ -23,16 +28,16 @@ pub(crate) struct Search<'a> {
     control: &'a Control,
 }
 
-/// A draft, with where it came from and how it was last annealed.
+/// An assignment, with where it came from and how it was last annealed.
 #[derive(Clone)]
 struct Entry {
-    draft: Draft,
+    assignment: Assignment,
     construction: Construction,
-    heat: Heat,
+    start_temperature: StartTemperature,
 }
 
 fn cheapest(entries: impl IntoIterator<Item = Entry>) -> Option<Entry> {
-    entries.into_iter().min_by(|a, b| a.draft.cost.total_cmp(&b.draft.cost))
+    entries.into_iter().min_by(|a, b| a.assignment.cost.total_cmp(&b.assignment.cost))
 }
 
 impl<'a> Search<'a> {
@@ -51,48 +56,52 @@ impl<'a> Search<'a> {
         let nodes = self.nodes(known);
         let target = Target::new(self.job.machine, self.job.slots(nodes.iter().copied()).collect());
         let mapper = Mapper::new(&self.graph, &target, self.control);
-        let start = |construction, draft| Entry { draft, construction, heat: Heat::Mild };
+        let start =
+            |construction, assignment| Entry { assignment, construction, start_temperature: StartTemperature::Mild };
         let slot = |&rank: &u32| target.slot_at(known.placement.0[rank as usize]);
         let own = self.ranks.iter().map(slot).collect::<Option<Vec<u32>>>().map(|slots| (known.construction, slots));
         let blocked =
             self.place_blocks(&nodes, &target, plan, &random.fork(0)).map(|slots| (Construction::Lattice, slots));
-        let given = cheapest(own.into_iter().chain(blocked).map(|(from, slots)| start(from, mapper.draft_of(&slots))));
-        let anneal = |entry: Entry, heat, steps, random: &Random| Entry {
-            draft: mapper.anneal(entry.draft, steps, heat, random),
-            heat,
+        let given =
+            cheapest(own.into_iter().chain(blocked).map(|(from, slots)| start(from, mapper.assignment_of(&slots))));
+        let anneal = |entry: Entry, start_temperature, steps, random: &Random| Entry {
+            assignment: mapper.anneal(entry.assignment, steps, start_temperature, random),
+            start_temperature,
             ..entry
         };
 
         let chain = |index: usize| {
             let random = random.fork(1).fork(index);
-            let built = mapper.construct(plan, &random.fork(0)).map(|draft| start(Construction::Multilevel, draft));
+            let built =
+                mapper.construct(plan, &random.fork(0)).map(|assignment| start(Construction::Multilevel, assignment));
             // One chain is enough for the given start, and the first is mild, which does it most justice.
-            let rival = given.as_ref().filter(|_| index == 0).cloned();
+            let given_start = if index == 0 { given.clone() } else { None };
             Some(anneal(
-                cheapest(built.into_iter().chain(rival))?,
-                Heat::in_turn(index),
+                cheapest(built.into_iter().chain(given_start))?,
+                StartTemperature::in_turn(index),
                 plan.chain_steps,
                 &random.fork(1),
             ))
         };
         let chains: Vec<_> = (0..plan.chains).into_par_iter().with_max_len(1).filter_map(chain).collect();
         let winner = cheapest(chains.into_iter().chain(given))?;
-        let last = |index| anneal(winner.clone(), winner.heat, plan.final_steps, &random.fork(2).fork(index));
+        let last =
+            |index| anneal(winner.clone(), winner.start_temperature, plan.final_steps, &random.fork(2).fork(index));
         let finals: Vec<_> = (0..plan.finals).into_par_iter().with_max_len(1).map(last).collect();
         let winner = cheapest(finals).unwrap_or(winner);
         if self.control.is_cancelled() {
             return None;
         }
         let mut placement = known.placement.clone();
-        for (&rank, slot) in self.ranks.iter().zip(mapper.finish(&winner.draft, plan, &random.fork(3))) {
+        for (&rank, slot) in self.ranks.iter().zip(mapper.finish(&winner.assignment, plan, &random.fork(3))) {
             placement.0[rank as usize] = target.location(slot);
         }
         Some(Candidate::new(self.job, placement, winner.construction))
     }
 
-    /// Twice the nodes that the job needs, to leave room to move, and those that a compact lattice has taken.
+    /// A compact set of more nodes than the job needs, and those that a compact lattice has taken.
     fn nodes(&self, known: &Candidate) -> Vec<NodeId> {
-        let wanted = (2 * self.job.nodes_needed()).max(8);
+        let wanted = (NODE_SURPLUS * self.job.nodes_needed()).max(MIN_NODES);
         let nodes = working_set(self.job, wanted);
         if known.construction != Construction::Lattice {
             return nodes;
@@ -113,11 +122,17 @@ impl<'a> Search<'a> {
         if slots.len() < parts.len() {
             return None;
         }
-        let (blocks, target) = (self.graph.quotient(&parts, block_of), Target::new(self.job.machine, slots));
+        let blocks = self.graph.quotient(&parts, block_of);
+        let target = Target::new(self.job.machine, slots);
         let mapper = Mapper::new(&blocks, &target, self.control);
         let attempt = |index| {
             let random = random.fork(index);
-            Some(mapper.anneal(mapper.construct(plan, &random)?, plan.block_steps, Heat::in_turn(index + 1), &random))
+            Some(mapper.anneal(
+                mapper.construct(plan, &random)?,
+                plan.block_steps,
+                StartTemperature::in_turn(index + 1),
+                &random,
+            ))
         };
         let attempts: Vec<_> = (0..plan.chains.max(1)).into_par_iter().filter_map(attempt).collect();
         let node_of = mapper.finish(attempts.iter().min_by(|a, b| a.cost.total_cmp(&b.cost))?, plan, random);

@@ -25,7 +25,8 @@ pub(crate) struct Target<'a> {
 impl<'a> Target<'a> {
     /// `slots` are in rising order.
     pub(crate) fn new(machine: &'a Machine, slots: Vec<Location>) -> Self {
-        let (metric, network) = (machine.metric(), machine.network());
+        let metric = machine.metric();
+        let network = machine.network();
         let addresses: Vec<Address> = slots.iter().map(|&slot| metric.address(slot)).collect();
         let depth = |pair: &[Location]| match (pair[0], pair[1]) {
             (a, b) if a.node == b.node => {

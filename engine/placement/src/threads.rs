@@ -1,3 +1,5 @@
+//! The threads on which a job's parallel parts run.
+
 use crate::Error;
 
 /// Runs `work` with its parallel parts on this many threads, or on one per core for 0.

@@ -39,7 +39,7 @@ struct Branch {
     fit: Option<u8>,
     /// In order of preference.
     nodes: Vec<NodeId>,
-    room: usize,
+    capacity: usize,
 }
 
 /// Prefers the lowest branch that holds the whole job, and otherwise fuller branches to emptier ones.
@@ -47,16 +47,16 @@ fn fullest_branches(job: &Job, wanted: usize) -> Vec<NodeId> {
     let mut before = None;
     let single = |node| {
         let depth = before.replace(node).map_or(0, |before| job.machine.network().common_ancestor(before, node).depth);
-        Branch { depth, fit: None, nodes: vec![node], room: job.capacity(node) }
+        Branch { depth, fit: None, nodes: vec![node], capacity: job.capacity(node) }
     };
     let mut branches: Vec<Branch> = job.allocation.nodes().map(single).collect();
     while let Some(deepest) = branches[1..].iter().map(|branch| branch.depth).max() {
         let merge = |siblings: &mut [Branch]| {
             let depth = siblings[0].depth;
-            siblings.sort_by_key(|branch| Reverse((branch.fit, branch.room)));
+            siblings.sort_by_key(|branch| Reverse((branch.fit, branch.capacity)));
             let nodes: Vec<NodeId> = siblings.iter().flat_map(|branch| &branch.nodes).copied().take(wanted).collect();
-            let room = nodes.iter().map(|&node| job.capacity(node)).sum();
-            Branch { depth, fit: siblings[0].fit.or((room >= job.ranks()).then_some(deepest)), nodes, room }
+            let capacity = nodes.iter().map(|&node| job.capacity(node)).sum();
+            Branch { depth, fit: siblings[0].fit.or((capacity >= job.ranks()).then_some(deepest)), nodes, capacity }
         };
         branches = branches.chunk_by_mut(|_, next| next.depth == deepest).map(merge).collect();
     }
@@ -66,14 +66,16 @@ fn fullest_branches(job: &Job, wanted: usize) -> Vec<NodeId> {
 /// Grows a box along its shortest side, or closes a ring that is nearly whole.
 fn corner_box(torus: &Torus, wanted: usize) -> Vec<NodeId> {
     let dimensions = torus.dimensions();
-    let (mut sides, mut volume) = (vec![1u32; dimensions.len()], 1);
+    let mut sides = vec![1u32; dimensions.len()];
+    let mut volume = 1;
     while volume < wanted {
         let open = (0..sides.len()).filter(|&index| sides[index] < dimensions[index].extent);
         let index = open.min_by_key(|&index| sides[index]).expect("the torus has more nodes than are wanted");
         let side = &mut sides[index];
         let closes = dimensions[index].wraps && 4 * (*side + 1) >= 3 * dimensions[index].extent;
         let grown = if closes { dimensions[index].extent } else { *side + 1 };
-        (volume, *side) = (volume / *side as usize * grown as usize, grown);
+        volume = volume / *side as usize * grown as usize;
+        *side = grown;
     }
     torus.block(&vec![0; sides.len()], &sides)
 }

@@ -95,9 +95,11 @@ fn the_heaviest_axis_stays_nearest() {
 
 #[test]
 fn diagonals_and_noise_do_not_hide_the_grid() {
-    let (lengths, ranks) = ([6, 7, 8], 336);
+    let lengths = [6, 7, 8];
+    let ranks = 336;
     for (exchange, wraps) in [(Exchange::Ring, true), (Exchange::Line, false)] {
-        let (machine, plain) = (torus(&lengths, wraps, &[]), stencil(&lengths, exchange, None));
+        let machine = torus(&lengths, wraps, &[]);
+        let plain = stencil(&lengths, exchange, None);
         let uneven = pairs(&plain).map(|(a, b, _)| (a, b, f64::from(800 + (a * 31 + b * 17) % 400)));
         let noise = (1..ranks).flat_map(|rank| [(rank, 0, 3.0), (rank, (rank * 37) % ranks, 2.0)]);
         let noisy = symmetric(ranks, uneven.chain(noise));
@@ -110,7 +112,8 @@ fn diagonals_and_noise_do_not_hide_the_grid() {
 
 #[test]
 fn blocks_are_kept_whole_on_scattered_nodes() {
-    let (machine, traffic) = (torus(&[8, 8], true, &[(16, 1.0)]), stencil(&[16, 16], Exchange::Ring, None));
+    let machine = torus(&[8, 8], true, &[(16, 1.0)]);
+    let traffic = stencil(&[16, 16], Exchange::Ring, None);
     let outcome = place_shuffled(&machine, Some("n[0-4,9,17-20,33,35,40-43]"), &traffic);
     assert_eq!(outcome.score.shares[0].bytes, 0.75 * traffic.total_bytes());
 }
@@ -118,14 +121,16 @@ fn blocks_are_kept_whole_on_scattered_nodes() {
 #[test]
 fn a_grid_with_no_block_that_fits_is_still_packed() {
     // Both lengths are primes above a node's cores, so the lattice alone would give each rank a node.
-    let (machine, traffic) = (torus(&[32, 32], true, &[(16, 1.0)]), stencil(&[23, 29], Exchange::Line, None));
+    let machine = torus(&[32, 32], true, &[(16, 1.0)]);
+    let traffic = stencil(&[23, 29], Exchange::Line, None);
     let outcome = place_on(&machine, None, &traffic, Effort::Fast);
     assert!(outcome.placement.node_count() < 50 && outcome.score.cost < 0.5 * outcome.score.default_cost);
 }
 
 #[test]
 fn a_grid_that_no_block_suits_is_stretched_over_the_torus() {
-    let (machine, traffic) = (torus(&[6, 6, 6], true, &[(24, 1.0)]), stencil(&[16, 16, 16], Exchange::Ring, None));
+    let machine = torus(&[6, 6, 6], true, &[(24, 1.0)]);
+    let traffic = stencil(&[16, 16, 16], Exchange::Ring, None);
     let shares = place_shuffled(&machine, None, &traffic).score.shares;
     assert!(shares[0].bytes + shares[1].bytes > 0.9 * traffic.total_bytes(), "{shares:?}");
 }
@@ -135,7 +140,8 @@ fn a_search_that_meets_the_bound_ends_there() {
     // Shuffled cliques are no lattice. One node each is optimal, and only an early stop leaves progress undone.
     let cliques = grid(&[(64, Exchange::Line, 0.0), (8, Exchange::All, 1.0)], None);
     let traffic = symmetric(512, pairs(&cliques).map(|(a, b, bytes)| (a * 77 % 512, b * 77 % 512, bytes)));
-    let (machine, control) = (torus(&[8, 8], true, &[(8, 1.0)]), Control::default());
+    let machine = torus(&[8, 8], true, &[(8, 1.0)]);
+    let control = Control::default();
     let job = Job::new(&machine, &traffic, Allocation::whole(&machine), Hybrid::default());
     let outcome = place(&job.unwrap(), Options { effort: Effort::Best, ..Default::default() }, &control).unwrap();
     assert!(outcome.score.optimal && control.progress() < 0.02, "{}", control.progress());

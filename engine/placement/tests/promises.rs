@@ -37,7 +37,8 @@ impl Case {
                 None if gap > 0 => distance = cost,
                 None => {}
             }
-            (x, y) = (x / count, y / count);
+            x = x / count;
+            y = y / count;
         }
         distance
     }
@@ -50,7 +51,8 @@ impl Case {
     fn busiest_link(&self, at: &[Location]) -> f64 {
         let mut loads = std::collections::HashMap::<_, f64>::new();
         for &(src, dst, bytes) in &self.entries {
-            let (mut here, goal) = (at[src as usize].node.0, at[dst as usize].node.0);
+            let mut here = at[src as usize].node.0;
+            let goal = at[dst as usize].node.0;
             for (index, &(count, _)) in self.network.iter().enumerate() {
                 let span = size(&self.network[index + 1..]);
                 let mut cross = |place, way| *loads.entry((index, place, way)).or_default() += bytes;
@@ -60,12 +62,14 @@ impl Case {
                         [(here / span, true), (goal / span, false)].into_iter().for_each(|(end, up)| cross(end, up))
                     }
                     Some((wraps, _)) => {
-                        let (mut x, y) = (here / span % count, goal / span % count);
+                        let mut x = here / span % count;
+                        let y = goal / span % count;
                         let plus = (y > x) != (wraps[index] && x.abs_diff(y) > count / 2);
                         while x != y {
                             cross(here, plus);
                             let next = (x + if plus { 1 } else { count - 1 }) % count;
-                            (here, x) = (here - x * span + next * span, next);
+                            here = here - x * span + next * span;
+                            x = next;
                         }
                     }
                 }
@@ -117,7 +121,9 @@ impl Case {
     /// Whole numbers throughout, so every sum is exact.
     #[track_caller]
     fn check(&self, outcome: &Outcome) {
-        let (at, cores, score) = (outcome.placement.locations(), self.cores(), &outcome.score);
+        let at = outcome.placement.locations();
+        let cores = self.cores();
+        let score = &outcome.score;
         let used: std::collections::BTreeSet<_> = at.iter().filter(|core| cores.binary_search(core).is_ok()).collect();
         assert_eq!((at.len(), used.len()), (self.ranks as usize, self.ranks as usize));
         assert_eq!((score.cost, score.default_cost), (self.cost(at), self.cost(&cores)));
@@ -166,7 +172,8 @@ fn traffic(ranks: u32) -> impl Strategy<Value = (u32, Vec<(u32, u32, f64)>)> {
     let bytes = || prop_oneof![0..10u32, 0..1_000_000u32].prop_map(f64::from);
     let random = prop::collection::vec((0..ranks, 0..ranks, bytes()), 0..=4 * ranks as usize);
     let grid = (prop::collection::vec((2..9u32, 0..4u8, bytes()), 1..5), any::<u64>()).prop_map(move |(axes, seed)| {
-        let (mut count, mut entries) = (1, Vec::<(u32, u32, f64)>::new());
+        let mut count = 1;
+        let mut entries = Vec::<(u32, u32, f64)>::new();
         for (length, kind, bytes) in axes.into_iter().map(|(length, kind, bytes)| (length, kind, bytes + 1.0)) {
             let length = length.min(ranks / count);
             let joined = |a: u32, b: u32| b == a + 1 || (kind == 1 && b == a + length - 1) || kind == 2;
@@ -232,12 +239,14 @@ proptest! {
     #[test]
     fn congestion_is_true_and_never_above_that_of_the_cost_objective(case in any_case(40), seed: u64) {
         let options = Options { objective: Objective::Congestion, ..fast(seed) };
-        let (calm, cheap) = (case.place_on(3, options), case.place(fast(seed)));
+        let calm = case.place_on(3, options);
+let cheap = case.place(fast(seed));
         case.check(&calm);
-        let (loads, near) = (calm.congestion.unwrap(), |found: f64, outcome: &Outcome| {
+        let loads = calm.congestion.unwrap();
+let near = |found: f64, outcome: &Outcome| {
             let expected = case.busiest_link(outcome.placement.locations());
             (found - expected).abs() <= 1e-9 * case.entries.iter().map(|entry| entry.2).sum::<f64>()
-        });
+        };
         prop_assert!(near(loads.bytes, &calm) && near(loads.cost_objective_bytes, &cheap), "{loads:?}");
         prop_assert!(loads.bytes <= loads.cost_objective_bytes.min(loads.default_bytes));
         if seed % 8 == 0 {
@@ -256,7 +265,8 @@ proptest! {
     fn the_bound_is_between_the_nearest_distance_and_the_optimum(case in prop_oneof![tiny_case(true), tiny_case(false)]) {
         // `auto` would solve so small a job outright, and hide the bound that large ones get.
         let outcome = case.place(Options { algorithm: Algorithm::TreeMatch, ..fast(0) });
-        let (mut cores, bound) = (case.cores(), outcome.score.lower_bound);
+        let mut cores = case.cores();
+let bound = outcome.score.lower_bound;
         let pairs = (1..cores.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let nearest = pairs.map(|(a, b)| case.distance(cores[a], cores[b])).fold(f64::INFINITY, f64::min);
         let total: f64 = case.entries.iter().filter(|entry| entry.0 != entry.1).map(|entry| entry.2).sum();
@@ -267,7 +277,8 @@ proptest! {
 
     #[test]
     fn hybrid_ranks_get_adjacent_cores_of_their_own(mut case in any_case(100), width in 1..5u32, limit in 1..9u32) {
-        let (cores, width) = (size(&case.node), width.min(size(&case.node)));
+        let cores = size(&case.node);
+let width = width.min(size(&case.node));
         let limit = limit.min(cores / width);
         case.ranks = case.ranks.min(limit * case.nodes.len() as u32);
         case.entries.retain(|entry| entry.0.max(entry.1) < case.ranks);
@@ -314,7 +325,8 @@ fn large(network: &[u32], torus: bool, node: &[(u32, f64)]) -> Case {
     let network: Vec<_> = network.iter().zip([40.0, 20.0, 10.0]).map(|(&count, cost)| (count, cost)).collect();
     let ranks = size(&network) * size(node) - 7;
     let entry = |i: u32| (i / 3, (i / 3 + 1 + i.wrapping_mul(2_654_435_761) % 97) % ranks, f64::from(1 + i % 5));
-    let (nodes, entries) = ((0..size(&network)).collect(), (0..3 * ranks).map(entry).collect());
+    let nodes = (0..size(&network)).collect();
+    let entries = (0..3 * ranks).map(entry).collect();
     Case { torus: torus.then(|| (vec![true, false, true], 10.0)), network, node: node.into(), nodes, ranks, entries }
 }
 
@@ -334,7 +346,8 @@ fn threads_do_not_change_large_placements() {
 fn a_search_cut_short_at_any_moment_is_still_valid() {
     for case in [large(&[6, 6, 6], true, &[(2, 3.0), (4, 1.0)]), large(&[3, 2, 70], false, &[(8, 1.0)])] {
         for milliseconds in [0, 1, 3, 10, 30, 100, 300] {
-            let (control, options) = (Control::default(), Options { effort: Effort::Best, ..Default::default() });
+            let control = Control::default();
+            let options = Options { effort: Effort::Best, ..Default::default() };
             control.limit_time(std::time::Duration::from_millis(milliseconds));
             let outcome = case.with_job((None, 1), |job| place(job, options, &control).unwrap());
             case.check(&outcome);
@@ -351,7 +364,8 @@ fn treematch_recovers_nested_clusters_on_any_arities() {
     // Ranks that agree modulo 15 make a node, and modulo 3 a switch.
     let bytes = |a: u32, b: u32| if a % 15 == b % 15 { 1000.0 } else { f64::from(a % 3 == b % 3) };
     let entries = (0..90).flat_map(|b| (0..b).map(move |a| (a, b, bytes(a, b)))).collect();
-    let (network, node) = (vec![(3, 100.0), (5, 10.0)], vec![(3, 2.0), (2, 1.0)]);
+    let network = vec![(3, 100.0), (5, 10.0)];
+    let node = vec![(3, 2.0), (2, 1.0)];
     let case = Case { network, torus: None, node, nodes: (0..15).collect(), ranks: 90, entries };
     let outcome = case.place(Options { algorithm: Algorithm::TreeMatch, ..Default::default() });
     let at = outcome.placement.locations();

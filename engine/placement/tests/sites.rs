@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rand_mt::Mt;
 use rankwise_placement::*;
 use rankwise_topology::{
-    Allocation, Cluster, CoreId, Dimension, Hierarchy, Holding, Hosts, Level, Location, Machine, Network, Node, NodeId,
-    NodeLevel, Region, Switch, SwitchGraph, Threads, Torus, hostlist,
+    Allocation, Cluster, CoreId, Dimension, HeldPart, Hierarchy, Hosts, Level, Location, Machine, Network, Node,
+    NodeId, NodeLevel, Region, Switch, SwitchGraph, Threads, Torus, hostlist,
 };
 
 struct Dice(Mt);
@@ -85,8 +85,8 @@ impl Site {
     }
 
     fn some_nodes(&self, dice: &mut Dice) -> Allocation {
-        let (mut nodes, gaps) =
-            (Allocation::whole(self.machine()), (dice.below(2) * dice.0.next_u32()) & dice.0.next_u32());
+        let mut nodes = Allocation::whole(self.machine());
+        let gaps = (dice.below(2) * dice.0.next_u32()) & dice.0.next_u32();
         let first = nodes.nodes().next();
         nodes.retain(|node| Some(node) == first || gaps >> (node.0 % 32) & 1 == 0);
         nodes
@@ -96,12 +96,15 @@ impl Site {
 type Wired = (Network, Hosts, Vec<(f64, BTreeSet<String>)>);
 
 fn switches(dice: &mut Dice, shape: Shape, size: u32) -> Wired {
-    let (mut all, mut below, mut tops, mut count) = (Vec::new(), Vec::<(f64, BTreeSet<String>)>::new(), Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut below = Vec::<(f64, BTreeSet<String>)>::new();
+    let mut tops = Vec::new();
+    let mut count = 0;
     while count < size {
         let first = if shape == Shape::Tangle && dice.below(4) == 0 { count.saturating_sub(1) } else { count };
         count += dice.from(1, 1 + size.isqrt());
-        let (cost, hosts): (_, Vec<_>) =
-            (f64::from(dice.from(8, 12)), (first..count).map(|at| format!("h{at}")).collect());
+        let cost = f64::from(dice.from(8, 12));
+        let hosts: Vec<_> = (first..count).map(|at| format!("h{at}")).collect();
         tops.push(all.len());
         all.push(Switch {
             name: format!("s{}", all.len()),
@@ -136,10 +139,12 @@ fn switches(dice: &mut Dice, shape: Shape, size: u32) -> Wired {
 }
 
 fn torus(dice: &mut Dice, size: u32) -> Wired {
-    let (first, second) = (dice.from(1, 4), dice.from(1, 1 + size.isqrt()));
+    let first = dice.from(1, 4);
+    let second = dice.from(1, 1 + size.isqrt());
     let extents = [first, second, size.div_ceil(first * second)];
     let torus = Torus::new(extents.map(|extent| Dimension { extent, wraps: dice.below(3) > 0 }).into(), 10.0).unwrap();
-    let (holes, place) = (dice.below(2), |at| (0..3).map(|d| torus.coordinate(NodeId(at), d)).collect());
+    let holes = dice.below(2);
+    let place = |at| (0..3).map(|d| torus.coordinate(NodeId(at), d)).collect();
     let region = |at| Region { anchor: place(at), extents: vec![1; 3], hosts: format!("h{at}") };
     let regions: Vec<Region> =
         (0..torus.node_count()).filter(|&at| at == 0 || holes * dice.below(6) != 1).map(region).collect();
@@ -148,7 +153,8 @@ fn torus(dice: &mut Dice, size: u32) -> Wired {
 }
 
 fn node(dice: &mut Dice, most_cores: u32) -> Node {
-    let (sockets, even) = (dice.from(1, most_cores.min(2)), dice.from(1, most_cores.div_ceil(2)));
+    let sockets = dice.from(1, most_cores.min(2));
+    let even = dice.from(1, most_cores.div_ceil(2));
     let counts: Vec<u32> = (0..sockets).map(|_| if dice.below(3) == 0 { dice.from(1, even) } else { even }).collect();
     let reserved = Vec::from_iter((counts[0] > 1 && dice.below(3) == 0).then(|| CoreId(dice.below(counts[0]))));
     let mut level = |name: &str, counts, most| NodeLevel { name: name.into(), counts, cost: dice.from(1, most).into() };
@@ -157,9 +163,11 @@ fn node(dice: &mut Dice, most_cores: u32) -> Node {
 
 /// Random entries, or a shuffled grid.
 fn traffic(dice: &mut Dice, most: u32) -> Traffic {
-    let (mut builder, ranks) = (TrafficBuilder::new(false), if dice.below(2) == 0 { most } else { dice.from(1, most) });
+    let mut builder = TrafficBuilder::new(false);
+    let ranks = if dice.below(2) == 0 { most } else { dice.from(1, most) };
     let width = dice.from(1, ranks.isqrt());
-    let (is_grid, shift) = (dice.below(2) == 0, dice.below(ranks));
+    let is_grid = dice.below(2) == 0;
+    let shift = dice.below(ranks);
     let ranks = if is_grid { ranks / width * width } else { ranks };
     for rank in 0..ranks {
         let (partners, bytes) = match is_grid {
@@ -173,23 +181,25 @@ fn traffic(dice: &mut Dice, most: u32) -> Traffic {
     builder.build(ranks).unwrap()
 }
 
-/// Gives the nodes holdings, and lists the cores and the most ranks that each is then open to.
+/// Gives the nodes held parts, and lists the cores and the most ranks that each is then open to.
 fn hold(site: &Site, dice: &mut Dice, width: u32) -> (Allocation, Vec<(NodeId, Vec<CoreId>, usize)>) {
-    let (nodes, mut holdings, mut open, is_shared) =
-        (site.some_nodes(dice), Vec::new(), Vec::new(), dice.below(2) == 0);
+    let nodes = site.some_nodes(dice);
+    let mut held_parts = Vec::new();
+    let mut open = Vec::new();
+    let is_shared = dice.below(2) == 0;
     for node in nodes.nodes() {
         let mut cores: Vec<CoreId> = site.machine().node(node).open_cores().collect();
-        let mut holding = Holding::default();
+        let mut held_part = HeldPart::default();
         if is_shared && dice.below(2) == 0 {
             cores.retain(|_| dice.below(4) > 0);
-            holding.cores = Some(cores.clone());
+            held_part.cores = Some(cores.clone());
         }
         let most = cores.len() as u32 / width;
-        holding.tasks = (is_shared && dice.below(3) == 0).then(|| dice.from(most / 2, most));
-        open.push((node, cores, holding.tasks.unwrap_or(most) as usize));
-        holdings.extend(is_shared.then_some((vec![node], holding)));
+        held_part.tasks = (is_shared && dice.below(3) == 0).then(|| dice.from(most / 2, most));
+        open.push((node, cores, held_part.tasks.unwrap_or(most) as usize));
+        held_parts.extend(is_shared.then_some((vec![node], held_part)));
     }
-    (nodes.with_holdings(holdings), open)
+    (nodes.with_held_parts(held_parts), open)
 }
 
 fn cost(site: &Site, traffic: &Traffic, at: &[Location]) -> f64 {
@@ -201,8 +211,10 @@ fn cost(site: &Site, traffic: &Traffic, at: &[Location]) -> f64 {
 fn jobs(count: u32, sizes: (u32, u32, u32), check: impl Fn(u32, &Site, &Job, &Traffic, &dyn Fn(&Outcome))) {
     let mut checked = 0;
     for (seed, mut dice) in seeds(count) {
-        let (shape, size) = ([Shape::Tree, Shape::Tangle, Shape::Torus][seed as usize % 3], dice.from(2, sizes.0));
-        let (site, width) = (Site::new(&mut dice, shape, size, sizes.1), if dice.below(4) == 0 { 2 } else { 1 });
+        let shape = [Shape::Tree, Shape::Tangle, Shape::Torus][seed as usize % 3];
+        let size = dice.from(2, sizes.0);
+        let site = Site::new(&mut dice, shape, size, sizes.1);
+        let width = if dice.below(4) == 0 { 2 } else { 1 };
         let (allocation, open) = hold(&site, &mut dice, width);
         let room: usize = open.iter().map(|node| node.2).sum();
         let traffic = traffic(&mut dice, sizes.2.min(room as u32).max(1));
@@ -220,7 +232,8 @@ fn jobs(count: u32, sizes: (u32, u32, u32), check: impl Fn(u32, &Site, &Job, &Tr
             }
         };
         let is_sound = |outcome: &Outcome| {
-            let (at, score) = (outcome.placement.locations(), &outcome.score);
+            let at = outcome.placement.locations();
+            let score = &outcome.score;
             for (node, cores, most) in &open {
                 let own: Vec<&[CoreId]> = at.iter().filter(|at| at.node == *node).map(|&at| job.cores_at(at)).collect();
                 let used: BTreeSet<&CoreId> =
@@ -318,14 +331,17 @@ fn least_sum(site: &Site, free: &[NodeId], chosen: &mut Vec<NodeId>, count: usiz
 
 #[test]
 fn a_selection_is_truthful_exact_on_trees_and_near_the_best_elsewhere() {
-    let (mut found, mut least) = (0.0, 0.0);
+    let mut found = 0.0;
+    let mut least = 0.0;
     for (seed, mut dice) in seeds(450) {
-        let (shape, size) = ([Shape::Tree, Shape::Tangle, Shape::Torus][seed as usize % 3], dice.from(2, 10));
+        let shape = [Shape::Tree, Shape::Tangle, Shape::Torus][seed as usize % 3];
+        let size = dice.from(2, 10);
         let site = Site::new(&mut dice, shape, size, 1);
         let free = site.some_nodes(&mut dice);
-        let (nodes, count) = (free.nodes().collect::<Vec<_>>(), dice.from(1, free.node_count().min(7)) as usize);
+        let nodes = free.nodes().collect::<Vec<_>>();
+        let count = dice.from(1, free.node_count().min(7)) as usize;
         let best = least_sum(&site, &nodes, &mut Vec::new(), count);
-        let Some(chosen) = select(site.machine(), &free, count, &Work::new(&Control::default())).unwrap() else {
+        let Some(chosen) = select(site.machine(), &free, count, &StepBudget::new(&Control::default())).unwrap() else {
             let holds = |(_, below): &(f64, BTreeSet<String>)| {
                 nodes.iter().filter(|&&node| below.contains(&site.machine().host_name(node))).count()
             };
@@ -337,7 +353,8 @@ fn a_selection_is_truthful_exact_on_trees_and_near_the_best_elsewhere() {
         assert_eq!(chosen.distance_sum, site.sum(&chosen.nodes), "seed {seed}");
         assert!(chosen.optimal || shape != Shape::Tree, "seed {seed}");
         assert!(!chosen.optimal || chosen.distance_sum == best, "seed {seed}: {chosen:?} against {best}");
-        (found, least) = (found + chosen.distance_sum, least + best);
+        found = found + chosen.distance_sum;
+        least = least + best;
     }
     assert!(found < 1.02 * least, "{found} against {least}");
 }
@@ -359,10 +376,14 @@ fn a_selection_on_a_regular_tree_is_exact_whatever_its_costs() {
         let count = dice.from(1, free.len() as u32);
         let best =
             (0..1u32 << free.len()).filter(|set| set.count_ones() == count).map(sum).fold(f64::INFINITY, f64::min);
-        let chosen =
-            select(&machine, &Allocation::of(&machine, free.clone()), count as usize, &Work::new(&Control::default()))
-                .unwrap()
-                .unwrap();
+        let chosen = select(
+            &machine,
+            &Allocation::of(&machine, free.clone()),
+            count as usize,
+            &StepBudget::new(&Control::default()),
+        )
+        .unwrap()
+        .unwrap();
         let set = chosen.nodes.iter().map(|node| 1 << free.binary_search(node).unwrap()).sum();
         assert_eq!((chosen.distance_sum, sum(set)), (best, best), "seed {seed}");
     }

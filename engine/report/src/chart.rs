@@ -63,7 +63,8 @@ pub(crate) struct Columns<'a, const N: usize> {
 impl<const N: usize> Columns<'_, N> {
     pub(crate) fn draw(&self) -> Markup {
         let highest = self.periods.iter().flat_map(|period| period.1).fold(0.0, f64::max);
-        let (top, slot) = (round_up(highest.max(self.least_top)), 1.0 / self.periods.len() as f64);
+        let top = round_up(highest.max(self.least_top));
+        let slot = 1.0 / self.periods.len() as f64;
         let y = |value: f64| HEIGHT * (1.0 - value.max(0.0) / top);
         // A tick marks the start of a period, at a round time of day, or of every few days.
         let window = self.step_seconds * self.periods.len() as u32;

@@ -25,7 +25,8 @@ fn draw(
 ) -> Result<(), Box<dyn std::error::Error>> {
     let widest = 1.05 * saturation.max(points[points.len() - 1].0);
     let highest = 1.08 * points.iter().map(|(_, run)| run.p99_latency_ns.max(run.mean_latency_ns)).fold(0.0, f64::max);
-    let (page, font) = (SVGBackend::with_string(svg, (760, 460)).into_drawing_area(), ("sans-serif", 15));
+    let page = SVGBackend::with_string(svg, (760, 460)).into_drawing_area();
+    let font = ("sans-serif", 15);
     page.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&page);
     let chart = chart.caption(title, ("sans-serif", 18)).margin(14).x_label_area_size(46).y_label_area_size(72);

@@ -9,7 +9,7 @@ use crate::placement::listed;
 use crate::words::{amount, bytes, count, counted, moment, percent, seconds};
 
 const WINDOWS: [u32; 5] = [600, 3600, 86_400, 7 * 86_400, 30 * 86_400];
-const MOST_BARS: usize = 10;
+const MAX_BARS: usize = 10;
 
 fn fetches(period: &v1::StatsPeriod) -> f64 {
     period.fetches.iter().map(|fetches| fetches.count).sum()
@@ -25,7 +25,8 @@ fn latency(period: &v1::StatsPeriod, class: &str) -> v1::Latency {
 
 pub fn overview(stats: &v1::Stats, window: u32, recent: &[v1::PlacementSummary]) -> Page {
     let totals = &stats.totals.clone().unwrap_or_default();
-    let (placing, has_placed) = (latency(totals, "placement"), totals.placements > 0.0);
+    let placing = latency(totals, "placement");
+    let has_placed = totals.placements > 0.0;
     let if_placed = |text: String| if has_placed { text } else { "–".into() };
     let decisions: f64 = totals.decisions.iter().map(|decisions| decisions.count).sum();
     let body = html! {
@@ -88,8 +89,8 @@ fn over_time<const N: usize>(
 fn ranking(counts: impl Iterator<Item = (String, f64)>) -> Markup {
     let mut rows: Vec<_> = counts.map(|(name, count)| (name, [count])).collect();
     rows.sort_by(|a, b| b.1[0].total_cmp(&a.1[0]));
-    if rows.len() > MOST_BARS {
-        let rest = rows.split_off(MOST_BARS - 1);
+    if rows.len() > MAX_BARS {
+        let rest = rows.split_off(MAX_BARS - 1);
         rows.push((format!("{} others", rest.len()), [rest.iter().map(|row| row.1[0]).sum()]));
     }
     if rows.is_empty() { empty("None in this time.") } else { chart::bars([("count", BLUE)], &rows, amount) }

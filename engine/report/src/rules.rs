@@ -14,7 +14,7 @@ const LIBRARY: (&str, &str) = ("the library's choice", "#e3e6ea");
 const ROW_HEIGHT: usize = 25;
 /// The axis runs from 1 byte to 2 to this power.
 const POWERS: f64 = 30.0;
-const MOST_LISTED: usize = 200;
+const MAX_LISTED: usize = 200;
 
 pub fn rule_sets(stored: &[v1::Version]) -> Page {
     let list = match stored {
@@ -74,7 +74,8 @@ fn draw(map: &v1::RuleMap) -> Markup {
         Ok(at) if !name.is_empty() => (name, COLOURS[at % COLOURS.len()]),
         _ => LIBRARY,
     };
-    let (height, x) = (ROW_HEIGHT * map.rows.len(), |bytes: f64| bytes.log2() / POWERS);
+    let height = ROW_HEIGHT * map.rows.len();
+    let x = |bytes: f64| bytes.log2() / POWERS;
     // Rows that choose alike make one band, from the largest communicators down.
     let rows: Vec<_> = map.rows.iter().rev().collect();
     let bands = rows
@@ -92,9 +93,9 @@ fn draw(map: &v1::RuleMap) -> Markup {
                         title { (span.choice) ", from " (count(span.from_bytes)) " bytes" }
                         rect width="100%" height="100%" fill=(kind(&span.algorithm).1) stroke="#fff" stroke-width="2" {}
                         foreignObject width="100%" height="100%" { div.band {
-                            @match span.choice.split_once(" (").filter(|_| band.len() > 1) {
-                                Some((name, parameters)) => { span { (name) } span { (parameters.trim_end_matches(')')) } }
-                                None => span { (span.choice) },
+                            @match span.choice.split_once(" (") {
+                                Some((name, parameters)) if band.len() > 1 => { span { (name) } span { (parameters.trim_end_matches(')')) } }
+                                _ => span { (span.choice) },
                             }
                         } }
                     }
@@ -145,8 +146,8 @@ fn first_rows<T, const N: usize>(
     row: impl Fn(&T) -> [Markup; N],
 ) -> Markup {
     html! {
-        (table(label, headings, items.iter().take(MOST_LISTED).map(row)))
-        @if items.len() > MOST_LISTED { p.note { "The first " (MOST_LISTED) " of " (count(items.len() as u32)) " are shown; the command lists all." } }
+        (table(label, headings, items.iter().take(MAX_LISTED).map(row)))
+        @if items.len() > MAX_LISTED { p.note { "The first " (MAX_LISTED) " of " (count(items.len() as u32)) " are shown; the command lists all." } }
     }
 }
 

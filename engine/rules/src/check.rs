@@ -40,7 +40,8 @@ pub fn first_gap(set: &RuleSet) -> Option<String> {
 
 /// Reports the calls for which a tree that MPICH is to read alone has no algorithm.
 pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
-    let (start_up, device) = ([Collective::ALLGATHER, Collective::ALLREDUCE], set.is_for_device());
+    let start_up = [Collective::ALLGATHER, Collective::ALLREDUCE];
+    let device = set.is_for_device();
     for (region, leaf) in gaps(set) {
         let is_size = |(param, _): (Param, Span)| param <= Param::Count || param == Param::CommPowerOfTwo;
         let collective = region.collective();
@@ -78,7 +79,8 @@ fn check_graph(
     budget: &Budget,
     findings: &mut Findings,
 ) -> Result<(), Error> {
-    let (library, domain) = (set.library(), set.domain(collective));
+    let library = set.library();
+    let domain = set.domain(collective);
     let mut taken = vec![[false; 2]; graph.rules().len()];
     graph.explore(domain, budget, |rule, outcome, region| {
         taken[rule as usize][usize::from(outcome)] = true;
@@ -89,8 +91,8 @@ fn check_graph(
         Ok(())
     })?;
     unreachable(library, collective, graph, &taken, findings);
-    let hazard = open_mpi::size_hazard(collective).filter(|_| library.family() == Family::OpenMpi);
-    if let Some(hazard) = hazard
+    if library.family() == Family::OpenMpi
+        && let Some(hazard) = open_mpi::size_hazard(collective)
         && let Some(line) = depends_on_size(graph, domain, budget)?
     {
         findings.warn(line, hazard);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::walk::{Budget, MOST_REGIONS, too_intricate};
+use crate::walk::{Budget, MAX_REGIONS, too_intricate};
 use crate::{Choice, Collective, Error, Graph, Leaf, Param, Region, RuleSet, Span};
 
 /// Calls that all get one choice from one set and another from the other.
@@ -20,7 +20,8 @@ type Changed = (Region, Arc<Choice>, Arc<Choice>);
 
 /// A call lies in one of the regions if the sets differ on it, and otherwise in none.
 pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<Difference>, Error> {
-    let (mut differences, budget) = (Vec::new(), Budget::new());
+    let mut differences = Vec::new();
+    let budget = Budget::new();
     for collective in Collective::all() {
         let graphs = [before, after].map(|set| set.graph(collective));
         let tested = |param| graphs.iter().flatten().any(|graph: &&Graph| graph.tests(param));
@@ -33,7 +34,7 @@ pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<Difference>, Error>
         for (region, old) in divide(before, domain, &budget)? {
             let parts = divide(after, region, &budget)?.into_iter().filter(|(_, new)| !new.choice.acts_as(&old.choice));
             changed.extend(parts.map(|(part, new)| (part, old.choice.clone(), new.choice.clone())));
-            if differences.len() + changed.len() > MOST_REGIONS {
+            if differences.len() + changed.len() > MAX_REGIONS {
                 return Err(too_intricate());
             }
         }
@@ -59,7 +60,8 @@ fn divide<'a>(set: &'a RuleSet, region: Region, budget: &Budget) -> Result<Vec<(
     if set.library().family() == crate::Family::Mpich && !graph.tests(Param::InterCommunicator) {
         domain = domain.with(Param::InterCommunicator, Span::only(0));
     }
-    let (mut parts, mut rest) = (Vec::new(), Some(region));
+    let mut parts = Vec::new();
+    let mut rest = Some(region);
     for param in [Param::CommSize, Param::InterCommunicator] {
         let consulted = domain.span(param);
         let sides = [consulted.below(), consulted.above()];
@@ -85,7 +87,8 @@ fn merge(changed: &mut Vec<Changed>) {
                 spans(&one.0).cmp(&spans(&other.0))
             });
             changed.dedup_by(|(later, before, after), earlier| {
-                let (low, high) = (earlier.0.span(param), later.span(param));
+                let low = earlier.0.span(param);
+                let high = later.span(param);
                 let joins = others(later) == others(&earlier.0)
                     && low.above().low == high.low
                     && (&*before, &*after) == (&earlier.1, &earlier.2);

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 /// A damaged file can have a fault on every line.
-const MOST_PER_SEVERITY: usize = 100;
+const MAX_PER_SEVERITY: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -42,10 +42,10 @@ impl Findings {
     pub fn add(&mut self, severity: Severity, line: u32, message: impl Into<String>) {
         let count = &mut self.counts[severity as usize];
         let finding = match *count {
-            MOST_PER_SEVERITY => Finding { severity, line: 0, message: "there are more than are listed".into() },
+            MAX_PER_SEVERITY => Finding { severity, line: 0, message: "there are more than are listed".into() },
             _ => Finding { severity, line, message: message.into() },
         };
-        *count = MOST_PER_SEVERITY.min(*count + usize::from(self.found.insert(finding)));
+        *count = MAX_PER_SEVERITY.min(*count + usize::from(self.found.insert(finding)));
     }
 
     pub fn error(&mut self, line: u32, message: impl Into<String>) {

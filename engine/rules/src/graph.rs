@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use crate::{Choice, Condition, Error, MOST_RULES, Op, Param};
+use crate::{Choice, Condition, Error, MAX_RULES, Op, Param};
 
 /// Up to this many thresholds are tested in turn, which reads best. More are halved, which keeps paths short.
-const LONGEST_CHAIN: usize = 6;
+const MAX_CHAIN_LENGTH: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -53,7 +53,7 @@ impl Graph {
     /// An error comes with the rule at fault, if there is one.
     pub fn new(root: u32, rules: Vec<Rule>) -> Result<Self, (Option<usize>, Error)> {
         let count = rules.len();
-        if count > MOST_RULES {
+        if count > MAX_RULES {
             return Err((None, too_many_rules()));
         }
         if root as usize >= count {
@@ -103,7 +103,7 @@ impl Graph {
 }
 
 pub(crate) fn too_many_rules() -> Error {
-    Error(format!("there are more than the limit of {MOST_RULES} rules"))
+    Error(format!("there are more than the limit of {MAX_RULES} rules"))
 }
 
 fn successors(rule: &Rule) -> impl Iterator<Item = usize> {
@@ -159,8 +159,9 @@ impl GraphBuilder {
         if let [(_, only, _)] = steps {
             return only.clone();
         }
-        let (lower, upper) = steps.split_at(if steps.len() > LONGEST_CHAIN { steps.len() / 2 } else { 1 });
-        let (if_false, if_true) = (self.steps(param, upper), self.steps(param, lower));
+        let (lower, upper) = steps.split_at(if steps.len() > MAX_CHAIN_LENGTH { steps.len() / 2 } else { 1 });
+        let if_false = self.steps(param, upper);
+        let if_true = self.steps(param, lower);
         self.test(vec![Condition::new(param, Op::Less, upper[0].0)], if_true, if_false, upper[0].2)
     }
 
@@ -172,7 +173,7 @@ impl GraphBuilder {
         mut leaf: impl FnMut(&Leaf) -> Link,
     ) -> Result<Link, Error> {
         let offset = self.rules.len() as u32;
-        if self.rules.len() + graph.rules.len() > MOST_RULES {
+        if self.rules.len() + graph.rules.len() > MAX_RULES {
             return Err(too_many_rules());
         }
         let mut link = |link: &Link| match link {

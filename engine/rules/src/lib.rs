@@ -36,9 +36,9 @@ pub use table::{Band, Table};
 pub use tree::Tree;
 
 /// The most rules in a set, and in a file made from one.
-pub const MOST_RULES: usize = 1 << 17;
+pub const MAX_RULES: usize = 1 << 17;
 /// MPI counts ranks in a C `int`.
-pub const MOST_RANKS: i64 = i32::MAX as i64;
+pub const MAX_RANKS: i64 = i32::MAX as i64;
 
 /// Why a set cannot be built, compared or put in a library's terms, in words for its author.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

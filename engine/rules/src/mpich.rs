@@ -3,7 +3,7 @@
 use crate::{Choice, Collective, Condition, Error, Findings, Hierarchy, Leaf, Library, Op, Param, Region, Span};
 use crate::{Value, quoted};
 
-const LONGEST_WORD: usize = 128;
+const MAX_WORD_LENGTH: usize = 128;
 
 /// The parameters of each algorithm that has any, with the values that MPICH gives them when it is forced.
 const PARAMETERS: [(&str, &str); 12] = [
@@ -86,7 +86,7 @@ pub(crate) fn resolve(collective: Collective, mut choice: Choice) -> Result<Choi
         return Ok(Choice::named("default"));
     }
     let plain = |text: &str| {
-        (1..=LONGEST_WORD).contains(&text.len())
+        (1..=MAX_WORD_LENGTH).contains(&text.len())
             && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
     };
     if !choice.algorithm.starts_with("MPI") {
@@ -95,7 +95,7 @@ pub(crate) fn resolve(collective: Collective, mut choice: Choice) -> Result<Choi
     let words = choice.parameters.iter().flat_map(|(name, value)| [name.clone(), value.to_string()]);
     if let Some(odd) = words.chain([choice.algorithm.clone()]).find(|word| !plain(word)) {
         return Err(Error(format!(
-            "{} cannot stand in an MPICH file: use up to {LONGEST_WORD} letters, digits and '_'",
+            "{} cannot stand in an MPICH file: use up to {MAX_WORD_LENGTH} letters, digits and '_'",
             quoted(&odd)
         )));
     }
@@ -122,7 +122,7 @@ pub fn needs(collective: Collective, choice: &Choice) -> Vec<Condition> {
         Param::InPlace,
     ]
     .map(|param| Condition::flag(param, true));
-    let name = short_name(choice).filter(|_| collective.is_blocking() && !is_composition(choice));
+    let name = if collective.is_blocking() && !is_composition(choice) { short_name(choice) } else { None };
     match (collective.stem(), name.unwrap_or_default()) {
         (_, "") => vec![],
         ("allgather" | "allgatherv", "recursive_doubling")
@@ -187,7 +187,8 @@ pub(crate) fn unknown(library: Library, collective: Collective, choice: &Choice)
 
 /// Reports what can go wrong when the calls of `region` end at `leaf`.
 pub(crate) fn check(library: Library, region: &Region, leaf: &Leaf, findings: &mut Findings) {
-    let (collective, Leaf { choice, line }) = (region.collective(), leaf);
+    let collective = region.collective();
+    let Leaf { choice, line } = leaf;
     if let Some(unknown) = unknown(library, collective, choice) {
         return findings.error(*line, format!("{unknown}; the call would report success and move no data"));
     }

@@ -1,7 +1,7 @@
 //! The algorithms of Open MPI's `tuned` component, and the harm that they can do.
 
 use crate::collective::Key;
-use crate::{Choice, Collective, Error, Findings, Leaf, Library, MOST_RANKS, Param, Region, Span, Value, quoted};
+use crate::{Choice, Collective, Error, Findings, Leaf, Library, MAX_RANKS, Param, Region, Span, Value, quoted};
 
 /// In order of name, which is not their order in a file.
 pub const PARAMETERS: [&str; 3] = ["fanout", "max_requests", "segsize"];
@@ -59,7 +59,8 @@ pub fn values(choice: &Choice) -> [u32; 3] {
 }
 
 pub(crate) fn resolve(library: Library, collective: Collective, given: &Choice) -> Result<Choice, Error> {
-    let (names, name) = (algorithms(library, collective), given.algorithm.as_str());
+    let names = algorithms(library, collective);
+    let name = given.algorithm.as_str();
     // The collectives disagree on `linear` or `basic_linear`, and on hyphens; version 6 renames Bruck's.
     let plain = |name: &str| {
         name.to_ascii_lowercase().replace(['-', '_'], "").replace("basiclinear", "linear").replace("kfanout", "")
@@ -114,13 +115,18 @@ fn takes(collective: Collective, id: u32) -> [bool; 3] {
 
 /// Reports what can go wrong when the calls of `region` end at `leaf`.
 pub(crate) fn check(library: Library, region: &Region, leaf: &Leaf, findings: &mut Findings) {
-    let (collective, Leaf { choice, line }) = (region.collective(), leaf);
-    let (name, id, line) = (&choice.algorithm, choice.id, *line);
+    let collective = region.collective();
+    let Leaf { choice, line } = leaf;
+    let name = &choice.algorithm;
+    let id = choice.id;
+    let line = *line;
     if id as usize > algorithms(library, collective).len() {
         let unknown = unknown(library, collective, &id.to_string());
         return findings.error(line, format!("{unknown}; the call would abort with MPI_ERR_ARG"));
     }
-    if let Some(larger) = region.within(Param::CommSize, Span::from(3)).filter(|_| name == "two_proc") {
+    if name == "two_proc"
+        && let Some(larger) = region.within(Param::CommSize, Span::from(3))
+    {
         let ranks = larger.ranks().low;
         let cause = format!("{collective} two_proc would run on {ranks} ranks and abort the job");
         findings.error(line, format!("{cause}; limit it to 2 ranks, as with an entry for 3 after it"));
@@ -130,7 +136,7 @@ pub(crate) fn check(library: Library, region: &Region, leaf: &Leaf, findings: &m
         findings.warn(line, format!("{collective} {name} {harm}"));
     }
     let ranks = region.ranks();
-    let many = if ranks.high < MOST_RANKS { ranks.high } else { ranks.low };
+    let many = if ranks.high < MAX_RANKS { ranks.high } else { ranks.low };
     if collective.stem() == "bcast" && id >= 8 && region.span(Param::DataSize).low < many {
         findings.warn(line, format!("bcast {name} sends linearly instead when there are fewer elements than ranks"));
     }

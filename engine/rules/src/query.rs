@@ -74,7 +74,8 @@ impl Query {
 
     #[inline]
     pub fn fact(&self, param: Param) -> i64 {
-        let (collective, ranks) = (self.collective, self.comm_size);
+        let collective = self.collective;
+        let ranks = self.comm_size;
         let elements = || self.data_size / self.element_size;
         match param {
             Param::CommSize => ranks,

@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
 use crate::collective::Key;
-use crate::{Collective, Condition, MOST_RANKS, Param, Query, Span};
+use crate::{Collective, Condition, MAX_RANKS, Param, Query, Span};
 
 /// The calls of one collective whose facts each lie in a span. It is never known to be empty.
 ///
@@ -16,7 +16,7 @@ impl Region {
     /// Every call on at least `ranks` ranks, with any look-up key.
     pub(crate) fn whole(collective: Collective, ranks: i64) -> Self {
         let spans = Param::ALL.map(|(_, param)| match param {
-            Param::CommSize => Span::new(ranks, MOST_RANKS),
+            Param::CommSize => Span::new(ranks, MAX_RANKS),
             Param::RanksPerNode => Span::from(2),
             Param::DataSize if collective.stem() == "barrier" => Span::only(0),
             _ if param.words().is_empty() => Span::from(0),
@@ -111,7 +111,8 @@ impl Region {
 
     /// One of its calls, as the JSON of a query.
     pub(crate) fn example(&self) -> String {
-        let (collective, ranks) = (self.collective, self.ranks().low);
+        let collective = self.collective;
+        let ranks = self.ranks().low;
         let product = self.span(collective.product());
         let fitting = Span::new(product.low / ranks, product.high / ranks);
         let block = self.blocks().map(|run| run.meet(fitting)).find(|run| !run.is_empty()).unwrap_or(fitting);
@@ -120,7 +121,8 @@ impl Region {
         let mut text = format!(r#"{{"collective": "{collective}", "comm_size": {ranks}, "data_size": {bytes}"#);
         let mut derived = String::new();
         for (param, span) in self.limits(&Self::whole(collective, 1)) {
-            let (name, value) = (param.name(), param.show(span.low));
+            let name = param.name();
+            let value = param.show(span.low);
             let _ = match param {
                 _ if span.contains(Query::new(collective, ranks, bytes).fact(param)) => Ok(()),
                 Param::TotalSize | Param::Count | Param::RanksPerNode | Param::EnoughElements => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::graph::too_many_rules;
 use crate::walk::Budget;
 use crate::{Choice, Collective, Distribution, Error, Family, Findings, Graph, GraphBuilder, Leaf, Library, Link};
-use crate::{MOST_RULES, Param, Query, Region, Severity, Span, Table, Tree, check, mpich, open_mpi, table, tree};
+use crate::{MAX_RULES, Param, Query, Region, Severity, Span, Table, Tree, check, mpich, open_mpi, table, tree};
 
 /// The rules of each tuned collective, with algorithms as one library spells them.
 #[derive(Clone, Debug)]
@@ -28,12 +28,13 @@ pub struct CollectiveRules<'a> {
 impl RuleSet {
     /// The graphs' choices come from [`Library::resolve`].
     pub fn new(library: Library, graphs: BTreeMap<Collective, Graph>) -> Result<Self, Error> {
-        if graphs.values().map(|graph| graph.rules().len()).sum::<usize>() > MOST_RULES {
+        if graphs.values().map(|graph| graph.rules().len()).sum::<usize>() > MAX_RULES {
             return Err(too_many_rules());
         }
         let default = Leaf { choice: Arc::new(library.default_choice()), line: 0 };
         let depth = graphs.values().map(Graph::depth).max().unwrap_or(0);
-        let (mut collectives, budget) = (vec![None; Collective::COUNT], Budget::new());
+        let mut collectives = vec![None; Collective::COUNT];
+        let budget = Budget::new();
         for (collective, graph) in graphs {
             // A table is quicker than the graph, and is kept where it is no larger.
             let plain = |param| matches!(param, Param::CommSize | Param::SizeKey) || !graph.tests(param);
@@ -94,9 +95,9 @@ impl RuleSet {
     /// Allocates nothing. `visit` is told each rule on the way.
     #[inline]
     pub fn decide(&self, query: &Query, visit: impl FnMut(u32)) -> &Leaf {
-        match self.graph(query.collective).filter(|_| self.bypass(query).is_none()) {
-            Some(graph) => graph.follow(|param| query.fact(param), visit),
-            None => &self.default,
+        match self.graph(query.collective) {
+            Some(graph) if self.bypass(query).is_none() => graph.follow(|param| query.fact(param), visit),
+            _ => &self.default,
         }
     }
 
@@ -119,14 +120,16 @@ impl RuleSet {
 
     /// The same rules for another library or version, if they are safe there.
     pub fn for_library(&self, library: Library) -> Result<Cow<'_, Self>, Error> {
-        let (from, to) = (self.library.family(), library.family());
+        let from = self.library.family();
+        let to = library.family();
         if library == self.library {
             return Ok(Cow::Borrowed(self));
         }
         if from != to && from != Family::Generic && to != Family::Generic {
             return Err(Error(format!("the set is for {}, whose algorithms are not those of {library}", self.library)));
         }
-        let (mut graphs, budget) = (BTreeMap::new(), Budget::new());
+        let mut graphs = BTreeMap::new();
+        let budget = Budget::new();
         for (collective, graph) in self.graphs() {
             let resolve = |leaf: &Leaf| match leaf.choice.is_default() {
                 true => Ok(library.default_choice()),
@@ -163,7 +166,9 @@ impl RuleSet {
         distributions: [Option<Distribution>; N],
         largest: Option<i64>,
     ) -> Result<Vec<(Collective, Vec<Table>)>, Error> {
-        let (mut all, mut rules, budget) = (Vec::new(), 0, Budget::new());
+        let mut all = Vec::new();
+        let mut rules = 0;
+        let budget = Budget::new();
         for (collective, graph) in self.graphs() {
             let table = |&distribution| {
                 let request = table::Request { collective, distribution, largest, default: &self.default.choice };
@@ -172,7 +177,7 @@ impl RuleSet {
             let needed = if graph.tests(Param::Distribution) { N } else { 1 };
             let tables = distributions[N - needed..].iter().map(table).collect::<Result<Vec<_>, _>>()?;
             rules += tables.iter().map(Table::rule_count).sum::<usize>();
-            if rules > MOST_RULES {
+            if rules > MAX_RULES {
                 return Err(Error(format!("{}; give a smaller max_comm_size", too_many_rules())));
             }
             if !tables.iter().all(Table::is_default) {
@@ -187,7 +192,8 @@ impl RuleSet {
         if base.is_some_and(|base| base.is_for_device() != self.is_for_device() && self.rule_count() > 0) {
             return Err(Error("of the set and its base, one is for MPICH's device layer and one is not".into()));
         }
-        let (mut trees, budget) = (Vec::new(), Budget::new());
+        let mut trees = Vec::new();
+        let budget = Budget::new();
         for collective in Collective::all() {
             let lowered = |set: &Self| match set.graph(collective) {
                 Some(graph) if tree::needs_each_size(graph, collective) => {

@@ -6,7 +6,7 @@ use crate::collective::Key;
 use crate::condition::is_power_of_two;
 use crate::graph::too_many_rules;
 use crate::walk::Budget;
-use crate::{Choice, Collective, Distribution, Error, Graph, Leaf, MOST_RANKS, MOST_RULES, Param, Region, Span};
+use crate::{Choice, Collective, Distribution, Error, Graph, Leaf, MAX_RANKS, MAX_RULES, Param, Region, Span};
 
 /// The bands ascend from 2 ranks, and neighbours differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,14 +81,17 @@ impl Table {
 
 /// `waiting` holds each leaf's ranks, region and choice, with the smallest communicators last.
 fn sweep(mut waiting: Vec<(Span, (Region, &Leaf))>, request: &Request, budget: &Budget) -> Result<Table, Error> {
-    let (mut bands, mut active, mut rules, mut ranks) = (Vec::<Band>::new(), Vec::new(), 0, 2);
-    while ranks <= MOST_RANKS {
+    let mut bands = Vec::<Band>::new();
+    let mut active = Vec::new();
+    let mut rules = 0;
+    let mut ranks = 2;
+    while ranks <= MAX_RANKS {
         active.extend(std::iter::from_fn(|| waiting.pop_if(|(span, _)| span.low <= ranks)));
         active.retain(|(span, _)| span.high >= ranks);
         budget.spend(4 * active.len() as u64)?;
         let changes = active.iter().map(|(span, _)| span.high + 1).chain(waiting.last().map(|(span, _)| span.low));
         let mut next = changes.min().expect("every size has a leaf");
-        let open_ended = next > MOST_RANKS;
+        let open_ended = next > MAX_RANKS;
         if active.iter().any(|(_, (region, _))| is_limited(region, Param::CommPowerOfTwo)) {
             next = next.min(if is_power_of_two(ranks) { ranks + 1 } else { (ranks as u64).next_power_of_two() as i64 });
         }
@@ -101,9 +104,10 @@ fn sweep(mut waiting: Vec<(Span, (Region, &Leaf))>, request: &Request, budget: &
         if let Some((region, _)) = present.iter().find(|(region, _)| !uniform && moves_with_ranks(region)) {
             match request.largest {
                 Some(largest) if ranks > largest => {
-                    (band.from_keys, band.choices) = (vec![0], vec![Arc::clone(request.default)]);
+                    band.from_keys = vec![0];
+                    band.choices = vec![Arc::clone(request.default)];
                 }
-                None if open_ended || next - ranks > MOST_RULES as i64 => return Err(needs_largest(region, ranks)),
+                None if open_ended || next - ranks > MAX_RULES as i64 => return Err(needs_largest(region, ranks)),
                 _ => next = ranks + 1,
             }
         }
@@ -111,7 +115,7 @@ fn sweep(mut waiting: Vec<(Span, (Region, &Leaf))>, request: &Request, budget: &
             rules += band.choices.len();
             bands.push(band);
         }
-        if rules > MOST_RULES {
+        if rules > MAX_RULES {
             return Err(Error(format!("at {ranks} ranks {}; give a smaller max_comm_size", too_many_rules())));
         }
         ranks = next;
@@ -144,7 +148,8 @@ fn needs_largest(region: &Region, ranks: i64) -> Error {
 fn band(ranks: i64, leaves: &[&(Region, &Leaf)]) -> Band {
     let mut cells = Vec::new();
     for (region, leaf) in leaves {
-        let (keys, totals) = (region.span(Param::SizeKey), region.span(Param::TotalSize));
+        let keys = region.span(Param::SizeKey);
+        let totals = region.span(Param::TotalSize);
         let spans: Vec<Span> = match region.collective().key() {
             Key::AllBlocks => region.blocks().map(|blocks| blocks.times(ranks).meet(keys)).collect(),
             Key::Block => region.blocks().map(|blocks| blocks.meet(totals.blocks_of(ranks))).collect(),

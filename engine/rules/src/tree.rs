@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::walk::{Budget, too_intricate};
-use crate::{Choice, Collective, Condition, Error, Graph, GraphBuilder, Leaf, Library, Link, MOST_RULES, Op, Param};
+use crate::{Choice, Collective, Condition, Error, Graph, GraphBuilder, Leaf, Library, Link, MAX_RULES, Op, Param};
 use crate::{Region, Span, mpich};
 
 /// Deeper than any file that MPICH reads, and shallow enough for the stack.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Tree {
@@ -67,17 +67,20 @@ impl<'a> Grower<'a> {
         let (link, param) = match self.advance(link, &region)? {
             (Link::Leaf(leaf), _) => {
                 self.leaves += 1;
-                return if self.leaves > MOST_RULES {
+                return if self.leaves > MAX_RULES {
                     Err(too_intricate())
                 } else {
                     Ok(Tree::Leaf(leaf.choice.clone()))
                 };
             }
-            _ if depth > DEEPEST => return Err(Error(format!("the rules of {collective} nest too deeply for MPICH"))),
+            _ if depth > MAX_DEPTH => {
+                return Err(Error(format!("the rules of {collective} nest too deeply for MPICH")));
+            }
             (link, open) => (link, collective.canonical(open.expect("only a condition stops at a rule").param)),
         };
         // Successive tests of one fact make one level.
-        let (mut open, mut arms) = (vec![(link, region)], Vec::<(Span, Tree)>::new());
+        let mut open = vec![(link, region)];
+        let mut arms = Vec::<(Span, Tree)>::new();
         while let Some((link, part)) = open.pop() {
             match self.advance(link, &part)? {
                 (link, Some(condition)) if collective.canonical(condition.param) == param => {
@@ -86,7 +89,8 @@ impl<'a> Grower<'a> {
                     open[first..].sort_by_key(|(_, part)| std::cmp::Reverse(part.span(param)));
                 }
                 (link, _) => {
-                    let (span, tree) = (part.span(param), self.grow(link, part, depth + 1)?);
+                    let span = part.span(param);
+                    let tree = self.grow(link, part, depth + 1)?;
                     match arms.last_mut() {
                         Some((before, same)) if *same == tree => before.high = span.high,
                         Some((before, _)) if param == Param::DataPowerOfTwo || too_large(param, before.high) => {
@@ -131,7 +135,8 @@ pub(crate) fn for_each_size(
             Region::whole(collective, 2).example()
         )));
     };
-    let (mut builder, mut steps) = (GraphBuilder::default(), Vec::new());
+    let mut builder = GraphBuilder::default();
+    let mut steps = Vec::new();
     for ranks in 1..=largest {
         let scaled = |condition: Condition| {
             if collective.canonical(condition.param) != Param::DataSize {

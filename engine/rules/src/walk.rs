@@ -2,20 +2,20 @@
 
 use std::cell::Cell;
 
-use crate::{Error, Graph, Leaf, Link, MOST_RULES, Param, Region, Span};
+use crate::{Error, Graph, Leaf, Link, MAX_RULES, Param, Region, Span};
 
 /// Paths can double with each rule, so an analysis has a limit of steps. A split counts as many.
-const MOST_STEPS: u64 = 1 << 26;
+const MAX_STEPS: u64 = 1 << 26;
 const STEPS_PER_SPLIT: u64 = 16;
 /// Each region takes a few hundred bytes.
-pub(crate) const MOST_REGIONS: usize = 2 * MOST_RULES;
+pub(crate) const MAX_REGIONS: usize = 2 * MAX_RULES;
 
 /// The work that an analysis may still do.
 pub(crate) struct Budget(Cell<u64>);
 
 impl Budget {
     pub(crate) fn new() -> Self {
-        Self(Cell::new(MOST_STEPS))
+        Self(Cell::new(MAX_STEPS))
     }
 
     pub(crate) fn spend(&self, steps: u64) -> Result<(), Error> {
@@ -39,7 +39,8 @@ impl Graph {
     ) -> Result<(), Error> {
         for &condition in &self.rules()[rule as usize].conditions {
             budget.spend(1)?;
-            let (had, holds) = (region.span(condition.param), condition.span());
+            let had = region.span(condition.param);
+            let holds = condition.span();
             if had.meet(holds).is_empty() {
                 return take(false, region);
             }
@@ -71,7 +72,7 @@ impl Graph {
                 if let Link::Rule(next) = self.rules()[rule as usize].link(outcome) {
                     open.push((*next, part));
                 }
-                if open.len() > MOST_REGIONS { Err(too_intricate()) } else { visit(rule, outcome, &part) }
+                if open.len() > MAX_REGIONS { Err(too_intricate()) } else { visit(rule, outcome, &part) }
             })?;
         }
         Ok(())
@@ -84,7 +85,7 @@ impl Graph {
             if let Link::Leaf(leaf) = self.rules()[rule as usize].link(outcome) {
                 leaves.push((*region, leaf));
             }
-            if leaves.len() > MOST_REGIONS { Err(too_intricate()) } else { Ok(()) }
+            if leaves.len() > MAX_REGIONS { Err(too_intricate()) } else { Ok(()) }
         })?;
         Ok(leaves)
     }

@@ -1,3 +1,5 @@
+//! The nodes that a job may use, and what it holds of each.
+
 use std::collections::BTreeMap;
 
 use crate::hostlist::Hostlist;
@@ -5,7 +7,7 @@ use crate::{CoreId, Error, Island, Machine, NodeId};
 
 /// The part of a node that a job holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Holding {
+pub struct HeldPart {
     /// In rising order; all if absent.
     pub cores: Option<Vec<CoreId>>,
     /// The most ranks.
@@ -18,16 +20,16 @@ pub struct Allocation {
     count: u32,
     /// `None` stands for the whole machine, which may be too large to list.
     listed: Option<Vec<NodeId>>,
-    holdings: Vec<Holding>,
+    held_parts: Vec<HeldPart>,
     /// By node, for those that the job holds a part of.
-    holding_of: Vec<(NodeId, u32)>,
+    held_part_of: Vec<(NodeId, u32)>,
 }
 
 impl Allocation {
     pub fn whole(machine: &Machine) -> Self {
         match machine.node_count() {
             count if count == machine.network().node_count() => {
-                Self { count, listed: None, holdings: Vec::new(), holding_of: Vec::new() }
+                Self { count, listed: None, held_parts: Vec::new(), held_part_of: Vec::new() }
             }
             count => Self::of(machine, (0..count).map(|index| machine.hosts().node(index)).collect()),
         }
@@ -39,7 +41,7 @@ impl Allocation {
         nodes.dedup();
         let count = nodes.len() as u32;
         let listed = (count < machine.network().node_count()).then_some(nodes);
-        Self { count, listed, holdings: Vec::new(), holding_of: Vec::new() }
+        Self { count, listed, held_parts: Vec::new(), held_part_of: Vec::new() }
     }
 
     pub fn from_hostlist(machine: &Machine, hostlist: &str) -> Result<Self, Error> {
@@ -47,20 +49,21 @@ impl Allocation {
         Ok(Self::of(machine, nodes?))
     }
 
-    /// Each holding is for some nodes, and no node has two.
-    pub fn with_holdings(mut self, holdings: Vec<(Vec<NodeId>, Holding)>) -> Self {
-        for (nodes, holding) in holdings {
-            self.holding_of.extend(nodes.into_iter().map(|node| (node, self.holdings.len() as u32)));
-            self.holdings.push(holding);
+    /// Each held part is for some nodes, and no node has two.
+    pub fn with_held_parts(mut self, held_parts: Vec<(Vec<NodeId>, HeldPart)>) -> Self {
+        for (nodes, held_part) in held_parts {
+            self.held_part_of.extend(nodes.into_iter().map(|node| (node, self.held_parts.len() as u32)));
+            self.held_parts.push(held_part);
         }
-        self.holding_of.sort_unstable();
+        self.held_part_of.sort_unstable();
         self
     }
 
     pub fn retain(&mut self, keep: impl Fn(NodeId) -> bool) {
         let nodes: Vec<NodeId> = self.nodes().filter(|&node| keep(node)).collect();
         if nodes.len() as u32 != self.count {
-            (self.count, self.listed) = (nodes.len() as u32, Some(nodes));
+            self.count = nodes.len() as u32;
+            self.listed = Some(nodes);
         }
     }
 
@@ -79,20 +82,21 @@ impl Allocation {
         nodes
     }
 
-    /// The same holdings on some of its nodes, which are in machine order. The time taken depends on those nodes alone.
+    /// The same held parts on some of its nodes, which are in machine order. The time taken depends on those nodes alone.
     pub fn narrowed(&self, nodes: Vec<NodeId>) -> Self {
         if nodes.len() == self.count as usize {
             return self.clone();
         }
-        let mut nodes_of_holding: BTreeMap<usize, Vec<NodeId>> = BTreeMap::new();
+        let mut nodes_of_part: BTreeMap<usize, Vec<NodeId>> = BTreeMap::new();
         for &node in &nodes {
-            if let Some(holding) = self.holding_of(node) {
-                nodes_of_holding.entry(holding).or_default().push(node);
+            if let Some(held_part) = self.held_part_of(node) {
+                nodes_of_part.entry(held_part).or_default().push(node);
             }
         }
-        let holdings = nodes_of_holding.into_iter().map(|(holding, nodes)| (nodes, self.holdings[holding].clone()));
-        Self { count: nodes.len() as u32, listed: Some(nodes), holdings: Vec::new(), holding_of: Vec::new() }
-            .with_holdings(holdings.collect())
+        let held_parts =
+            nodes_of_part.into_iter().map(|(held_part, nodes)| (nodes, self.held_parts[held_part].clone()));
+        Self { count: nodes.len() as u32, listed: Some(nodes), held_parts: Vec::new(), held_part_of: Vec::new() }
+            .with_held_parts(held_parts.collect())
     }
 
     pub fn node_count(&self) -> u32 {
@@ -120,13 +124,13 @@ impl Allocation {
         self.position(node).is_some()
     }
 
-    pub fn holdings(&self) -> &[Holding] {
-        &self.holdings
+    pub fn held_parts(&self) -> &[HeldPart] {
+        &self.held_parts
     }
 
-    /// Which of the holdings is this node's. With none, the job has all of it.
-    pub fn holding_of(&self, node: NodeId) -> Option<usize> {
-        let at = self.holding_of.binary_search_by_key(&node, |held| held.0).ok()?;
-        Some(self.holding_of[at].1 as usize)
+    /// Which of the held parts is this node's. With none, the job has all of it.
+    pub fn held_part_of(&self, node: NodeId) -> Option<usize> {
+        let at = self.held_part_of.binary_search_by_key(&node, |held| held.0).ok()?;
+        Some(self.held_part_of[at].1 as usize)
     }
 }

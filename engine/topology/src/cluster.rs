@@ -1,3 +1,5 @@
+//! A whole description: one machine, or several tori with no link between them.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -24,13 +26,16 @@ impl Cluster {
         if !(1..=MAX_PARTS).contains(&networks.len()) {
             return Err(Error(format!("the machine has {} tori; it must have from 1 to {MAX_PARTS}", networks.len())));
         }
-        let (mut part_of, hosts) = (HashMap::new(), networks.iter().map(|(_, hosts)| hosts));
+        let mut part_of = HashMap::new();
+        let hosts = networks.iter().map(|(_, hosts)| hosts);
         if (networks.len() > 1 || !others.is_empty())
             && hosts.map(|h| u64::from(h.count())).sum::<u64>() > MAX_HOSTS.into()
         {
             return Err(Error(format!("with node types or several tori, a machine has at most {MAX_HOSTS} hosts")));
         }
-        for (part, (_, hosts)) in (0..).zip(&networks).filter(|_| networks.len() > 1) {
+        // The hosts of a single network need no index.
+        let indexed = if networks.len() > 1 { &networks[..] } else { &[] };
+        for (part, (_, hosts)) in (0..).zip(indexed) {
             for host in (0..hosts.count()).map(|index| hosts.name(index)) {
                 if part_of.insert(host.clone(), part).is_some() {
                     return Err(Error(format!("host {} is in two tori or rings", quoted(&host))));
@@ -75,7 +80,8 @@ impl Cluster {
     /// A host's part, and its node in it.
     pub fn locate(&self, host: &str) -> Result<(usize, NodeId), Error> {
         let part = self.part_of.get(host).map_or(0, |&part| part as usize);
-        let (hosts, last) = (self.parts[part].hosts(), self.parts[self.parts.len() - 1].hosts());
+        let hosts = self.parts[part].hosts();
+        let last = self.parts[self.parts.len() - 1].hosts();
         let index = hosts.find(host).ok_or_else(|| unknown_host(host, self.parts[0].hosts(), last))?;
         Ok((part, hosts.node(index)))
     }
@@ -120,7 +126,8 @@ fn assign<'a>(
         return Err(Error(format!("the machine has more than the limit of {MAX_NODE_TYPES} node types")));
     }
     let each = |(_, hosts): &(Network, Hosts)| vec![0; if hostlists.len() == 0 { 1 } else { hosts.count() as usize }];
-    let (mut type_of, mut budget): (Vec<_>, _) = (networks.iter().map(each).collect(), Budget::default());
+    let mut type_of: Vec<_> = networks.iter().map(each).collect();
+    let mut budget = Budget::default();
     for (number, hostlist) in (1..=u8::MAX).zip(hostlists) {
         for host in budget.spend(Hostlist::parse(hostlist)?)?.hosts() {
             let part = part_of.get(&host).map_or(0, |&part| part as usize);

@@ -1,3 +1,5 @@
+//! A regular tree, which describes a network or the inside of a node.
+
 use crate::{Error, MAX_CORES, MAX_DEPTH, MAX_NODES, check_cost, product_up_to, quoted};
 
 /// One level of a regular tree: each member of the level above holds `count` members of this one.

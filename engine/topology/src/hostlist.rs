@@ -28,7 +28,8 @@ pub struct Budget {
 
 impl Budget {
     pub fn spend<'a>(&mut self, list: Hostlist<'a>) -> Result<Hostlist<'a>, Error> {
-        (self.names, self.bytes) = (self.names + u64::from(list.count), self.bytes + list.bytes);
+        self.names = self.names + u64::from(list.count);
+        self.bytes = self.bytes + list.bytes;
         match (2 * u64::from(MAX_HOSTS), MAX_TOTAL_BYTES) {
             (names, bytes) if self.names <= names && self.bytes <= bytes => Ok(list),
             (names, bytes) => {
@@ -78,7 +79,9 @@ impl<'a> Hostlist<'a> {
             inside = c == '[' || (inside && c != ']');
             !inside && (c == ',' || c.is_whitespace())
         };
-        let (mut items, mut count, mut bytes) = (Vec::new(), 0, 0);
+        let mut items = Vec::new();
+        let mut count = 0;
+        let mut bytes = 0;
         for word in text.split(separates).filter(|word| !word.is_empty()) {
             let (item, longest) =
                 Item::parse(word, literal).map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
@@ -127,8 +130,13 @@ impl<'a> Item<'a> {
         if word.starts_with('-') {
             return Err("a host name cannot start with '-'".into());
         }
-        let (mut rest, mut groups, mut count, mut longest) = (word, Vec::new(), 1, 0);
-        while let Some((prefix, opened)) = rest.split_once('[').filter(|_| longest <= MAX_NAME_BYTES) {
+        let mut rest = word;
+        let mut groups = Vec::new();
+        let mut count = 1;
+        let mut longest = 0;
+        while longest <= MAX_NAME_BYTES
+            && let Some((prefix, opened)) = rest.split_once('[')
+        {
             let (inside, after) = opened.split_once(']').ok_or("a '[' is not closed")?;
             let (group, digits) = Group::parse(literal(prefix)?, inside)?;
             count *= group.count;
@@ -149,7 +157,8 @@ impl<'a> Item<'a> {
     fn host(&self, index: u64) -> String {
         let Some((last, others)) = self.groups.split_last() else { return self.suffix.into() };
         // As in Slurm, the last group varies fastest, and among the others the first does.
-        let (mut name, mut rest) = (String::new(), index / last.count);
+        let mut name = String::new();
+        let mut rest = index / last.count;
         for group in others {
             group.write(rest % group.count, &mut name);
             rest /= group.count;
@@ -163,13 +172,16 @@ impl<'a> Group<'a> {
     /// Also gives the most digits in any of its numbers.
     fn parse(prefix: &'a str, inside: &str) -> Result<(Self, usize), String> {
         let number = |text: &str| {
-            let parsed = text.parse::<u64>().ok().filter(|_| !text.starts_with('+'));
+            let parsed = if text.starts_with('+') { None } else { text.parse::<u64>().ok() };
             parsed.ok_or_else(|| format!("expected a number or a range such as 1-4, found {}", quoted(text)))
         };
-        let (mut ranges, mut count, mut digits) = (Vec::new(), 0, 0);
+        let mut ranges = Vec::new();
+        let mut count = 0;
+        let mut digits = 0;
         for range in inside.split(',') {
             let (from, to) = range.split_once('-').unwrap_or((range, range));
-            let (low, high) = (number(from)?, number(to)?);
+            let low = number(from)?;
+            let high = number(to)?;
             let steps = high.checked_sub(low).ok_or_else(|| format!("the range {low}-{high} runs backwards"))?;
             if steps >= u64::from(MAX_HOSTS) - count {
                 return Err(too_many());
@@ -238,7 +250,8 @@ pub fn write(names: &[impl AsRef<str>]) -> String {
             true => format!("{low:0width$}"),
             false => format!("{low:0width$}-{high:0width$}"),
         };
-        let (prefix, inside) = (run[0].0, ranges.into_iter().map(range).collect::<Vec<_>>().join(","));
+        let prefix = run[0].0;
+        let inside = ranges.into_iter().map(range).collect::<Vec<_>>().join(",");
         if run.len() == 1 { format!("{prefix}{inside}") } else { format!("{prefix}[{inside}]") }
     };
     split.chunk_by(|a, b| a.0 == b.0 && a.1.is_some() && b.1.is_some()).map(item).collect::<Vec<_>>().join(",")

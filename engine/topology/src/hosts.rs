@@ -1,3 +1,5 @@
+//! The host names of a network's nodes.
+
 use crate::hostlist::{Budget, Hostlist};
 use crate::{Error, NodeId, Torus, quoted};
 
@@ -35,7 +37,8 @@ impl Hosts {
 
     pub fn named(names: impl IntoIterator<Item = String>) -> Result<Self, Error> {
         let names: Vec<Box<str>> = names.into_iter().map(String::into_boxed_str).collect();
-        let (count, name) = (names.len() as u32, |index: u32| &names[index as usize]);
+        let count = names.len() as u32;
+        let name = |index: u32| &names[index as usize];
         let mut by_name: Vec<u32> = (0..count).collect();
         by_name.sort_by_key(|&index| name(index));
         if let Some(pair) = by_name.windows(2).find(|pair| name(pair[0]) == name(pair[1])) {
@@ -48,12 +51,14 @@ impl Hosts {
     pub fn in_regions(torus: &Torus, regions: &[Region], budget: &mut Budget) -> Result<Self, Error> {
         let mut placed = Vec::new();
         for (index, Region { anchor, extents, hosts }) in regions.iter().enumerate() {
-            let (dimensions, list) = (torus.dimensions(), budget.spend(Hostlist::parse(hosts)?)?);
+            let dimensions = torus.dimensions();
+            let list = budget.spend(Hostlist::parse(hosts)?)?;
             let fits = |d: usize| extents[d] > 0 && anchor[d].saturating_add(extents[d]) <= dimensions[d].extent;
             if [anchor.len(), extents.len()] != [dimensions.len(); 2] || !(0..dimensions.len()).all(fits) {
                 return Err(Error(format!("region {index} does not lie inside the torus")));
             }
-            let (count, places) = (list.count(), extents.iter().product::<u32>());
+            let count = list.count();
+            let places = extents.iter().product::<u32>();
             if count != places {
                 return Err(Error(format!("{} names {count} hosts for {places} places", quoted(hosts))));
             }

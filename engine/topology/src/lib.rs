@@ -19,7 +19,7 @@ mod shells;
 mod switches;
 mod torus;
 
-pub use allocation::{Allocation, Holding};
+pub use allocation::{Allocation, HeldPart};
 pub use cluster::{Cluster, MAX_NODE_TYPES, MAX_TYPE_CORES};
 pub use hierarchy::{Hierarchy, Level};
 pub use hosts::{Hosts, Region};
@@ -29,7 +29,7 @@ pub use metric::{Address, Metric, Separation};
 pub use network::{Ancestor, Digit, Geometry, Island, Network, Reach};
 pub use node::{Node, NodeLevel, Threads};
 pub use shells::Shell;
-pub use switches::{Switch, SwitchError, SwitchGraph, Trunk};
+pub use switches::{LogicalSwitch, Switch, SwitchError, SwitchGraph};
 pub use torus::{BoxRule, Dimension, Torus};
 
 /// The most nodes in a network: as many as Blue Gene/Q coordinates can address.

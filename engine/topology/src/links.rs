@@ -32,9 +32,9 @@ pub enum LinkEnds {
         node: NodeId,
         up: bool,
     },
-    /// Between a trunk of switches and its parent.
-    Trunk {
-        trunk: u32,
+    /// Between a logical switch and its parent.
+    LogicalSwitch {
+        logical_switch: u32,
         up: bool,
     },
 }
@@ -78,7 +78,7 @@ enum Shape {
     Torus(Vec<Axis>),
     /// For each level, the nodes under one member and the first of its links.
     Tree(Vec<(u32, u32)>),
-    /// The nodes' links come first, and then the trunks'.
+    /// The nodes' links come first, and then the logical switches'.
     Switches(Arc<SwitchGraph>),
 }
 
@@ -88,7 +88,7 @@ impl Links {
             Network::Torus(torus) => Self::of_torus(torus),
             Network::Tree(tree) => Self::of_tree(tree),
             Network::Switches(graph) => {
-                let count = 2 * (u64::from(graph.node_count()) + graph.trunks().len() as u64);
+                let count = 2 * (u64::from(graph.node_count()) + graph.logical_switches().len() as u64);
                 Self { shape: Shape::Switches(Arc::clone(graph)), count }
             }
         }
@@ -118,7 +118,8 @@ impl Links {
     fn of_tree(tree: &Hierarchy) -> Self {
         let mut count = 0;
         let level = |level| {
-            let (span, first) = (tree.span(level), count as u32);
+            let span = tree.span(level);
+            let first = count as u32;
             count += 2 * u64::from(tree.leaves() / span);
             (span, first)
         };
@@ -147,7 +148,8 @@ impl Links {
                 axes.iter().map(|axis| axis.dimension.hops(at(from, axis), at(to, axis))).sum()
             }
             Shape::Tree(levels) => 2 * levels.iter().filter(|(span, _)| from.0 / span != to.0 / span).count() as u32,
-            Shape::Switches(graph) => graph.meeting(from, to).filter(|_| from != to).map_or(0, |(_, links)| links),
+            Shape::Switches(_) if from == to => 0,
+            Shape::Switches(graph) => graph.meeting(from, to).map_or(0, |(_, links)| links),
         }
     }
 
@@ -156,11 +158,14 @@ impl Links {
     pub fn route(&self, from: NodeId, to: NodeId, mut visit: impl FnMut(LinkId)) {
         match &self.shape {
             Shape::Torus(axes) => {
-                let (ports, mut node, mut rests) = (2 * axes.len() as u32, from.0, [from.0, to.0]);
+                let ports = 2 * axes.len() as u32;
+                let mut node = from.0;
+                let mut rests = [from.0, to.0];
                 for (port, &Axis { dimension, stride, .. }) in (0..).step_by(2).zip(axes) {
                     let [mut at, goal] = rests.map(|rest| rest / stride);
                     rests = [rests[0] - at * stride, rests[1] - goal * stride];
-                    let (plus, line) = (dimension.goes_plus(at, goal), node - at * stride);
+                    let plus = dimension.goes_plus(at, goal);
+                    let line = node - at * stride;
                     while at != goal {
                         visit(LinkId((line + at * stride) * ports + port + u32::from(plus)));
                         at = dimension.step(at, plus);
@@ -175,13 +180,21 @@ impl Links {
             }
             Shape::Switches(_) if from == to => {}
             Shape::Switches(graph) => {
-                let top = graph.meeting(from, to).map_or(u8::MAX, |(trunk, _)| trunk.level);
-                let below = |node| graph.path(node).take_while(|&trunk| graph.trunks()[trunk as usize].level < top);
-                let (mut down, mut count) = ([0; crate::MAX_DEPTH], 0);
+                let top = graph.meeting(from, to).map_or(u8::MAX, |(logical_switch, _)| logical_switch.level);
+                let below = |node| {
+                    graph
+                        .path(node)
+                        .take_while(|&logical_switch| graph.logical_switches()[logical_switch as usize].level < top)
+                };
+                let mut down = [0; crate::MAX_DEPTH];
+                let mut count = 0;
                 visit(LinkId(2 * from.0));
-                below(from).for_each(|trunk| visit(LinkId(2 * (graph.node_count() + trunk))));
-                below(to).for_each(|trunk| (down[count], count) = (trunk, count + 1));
-                down[..count].iter().rev().for_each(|trunk| visit(LinkId(2 * (graph.node_count() + trunk) + 1)));
+                below(from).for_each(|logical_switch| visit(LinkId(2 * (graph.node_count() + logical_switch))));
+                below(to).for_each(|logical_switch| (down[count], count) = (logical_switch, count + 1));
+                down[..count]
+                    .iter()
+                    .rev()
+                    .for_each(|logical_switch| visit(LinkId(2 * (graph.node_count() + logical_switch) + 1)));
                 visit(LinkId(2 * to.0 + 1));
             }
         }
@@ -190,8 +203,10 @@ impl Links {
     pub fn ends(&self, link: LinkId) -> LinkEnds {
         match &self.shape {
             Shape::Torus(axes) => {
-                let (from, port) = (link.0 / (2 * axes.len() as u32), link.0 as usize % (2 * axes.len()));
-                let (Axis { dimension, index, stride }, plus) = (axes[port / 2], port % 2 == 1);
+                let from = link.0 / (2 * axes.len() as u32);
+                let port = link.0 as usize % (2 * axes.len());
+                let Axis { dimension, index, stride } = axes[port / 2];
+                let plus = port % 2 == 1;
                 let at = from / stride % dimension.extent;
                 let to = NodeId(from - at * stride + dimension.step(at, plus) * stride);
                 LinkEnds::Torus { from: NodeId(from), to, dimension: index, plus }
@@ -202,7 +217,7 @@ impl Links {
                 LinkEnds::Tree { level, member: offset / 2, up: offset.is_multiple_of(2) }
             }
             Shape::Switches(graph) => match ((link.0 / 2).checked_sub(graph.node_count()), link.0.is_multiple_of(2)) {
-                (Some(trunk), up) => LinkEnds::Trunk { trunk, up },
+                (Some(logical_switch), up) => LinkEnds::LogicalSwitch { logical_switch, up },
                 (None, up) => LinkEnds::Node { node: NodeId(link.0 / 2), up },
             },
         }

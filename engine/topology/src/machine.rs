@@ -1,3 +1,5 @@
+//! One network with the names and types of its nodes.
+
 use std::sync::Arc;
 
 use crate::metric::AddressFormat;
@@ -93,6 +95,7 @@ impl Machine {
 }
 
 pub(crate) fn unknown_host(host: &str, first: &Hosts, last: &Hosts) -> Error {
-    let (first, last) = (first.name(0), last.name(last.count() - 1));
+    let first = first.name(0);
+    let last = last.name(last.count() - 1);
     Error(format!("host {} is not in the machine, whose hosts run from {first} to {last}", quoted(host)))
 }

@@ -1,3 +1,5 @@
+//! The distance between two cores, computed from their packed addresses.
+
 use crate::network::range_of_hops;
 use crate::{CoreId, Dimension, Hierarchy, Location, Machine, Network, Node, NodeId};
 
@@ -94,7 +96,8 @@ struct Bits {
 
 impl Bits {
     fn field(&mut self, dimension: Dimension, meaning: Difference) -> Option<Field> {
-        let (shift, bits) = (self.used, dimension.extent.next_power_of_two().trailing_zeros());
+        let shift = self.used;
+        let bits = dimension.extent.next_power_of_two().trailing_zeros();
         (shift..shift + bits).for_each(|bit| self.meanings[63 - bit as usize] = meaning);
         self.used += bits;
         (bits > 0).then_some(Field { dimension, shift, mask: (1 << bits) - 1 })
@@ -155,7 +158,8 @@ impl<'a> Metric<'a> {
     }
 
     fn inside_node(&self, a: Address, b: Address) -> (Separation, f64) {
-        let (kind, core) = (usize::from((a.0 >> CORE_BITS) as u8), |at: Address| CoreId(u32::from(at.0 as u16)));
+        let kind = usize::from((a.0 >> CORE_BITS) as u8);
+        let core = |at: Address| CoreId(u32::from(at.0 as u16));
         let node = &self.0.node_types()[kind];
         let level = node.parting(core(a), core(b)).expect("the cores differ");
         (Separation::InNode(usize::from(self.0.address_format.first_levels[kind]) + level), node.levels()[level].cost)
@@ -167,8 +171,8 @@ impl<'a> Metric<'a> {
             Network::Tree(_) | Network::Torus(_) => unreachable!("their addresses hold digits, and no node's number"),
         };
         let node = |at: Address| NodeId((at.0 >> self.0.address_format.node_shift) as u32);
-        graph.meeting(node(a), node(b)).map_or((Separation::Unreachable, f64::INFINITY), |(trunk, _)| {
-            (Separation::InNetwork(trunk.level.into()), trunk.cost)
+        graph.meeting(node(a), node(b)).map_or((Separation::Unreachable, f64::INFINITY), |(logical_switch, _)| {
+            (Separation::InNetwork(logical_switch.level.into()), logical_switch.cost)
         })
     }
 }

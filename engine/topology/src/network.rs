@@ -98,7 +98,9 @@ impl Network {
             Self::Tree(_) if a == b => 0.0,
             Self::Tree(_) => self.common_ancestor(a, b).cost,
             Self::Torus(torus) => torus.hop_cost() * f64::from(torus.hops(a, b)),
-            Self::Switches(graph) => graph.meeting(a, b).map_or(f64::INFINITY, |(trunk, _)| trunk.cost),
+            Self::Switches(graph) => {
+                graph.meeting(a, b).map_or(f64::INFINITY, |(logical_switch, _)| logical_switch.cost)
+            }
         }
     }
 
@@ -115,7 +117,7 @@ impl Network {
         match self {
             Self::Tree(tree) => tree.levels().len(),
             Self::Torus(torus) => torus.dimensions().len(),
-            Self::Switches(graph) => graph.trunks_above(node),
+            Self::Switches(graph) => graph.switches_above(node),
         }
     }
 
@@ -187,7 +189,7 @@ impl Network {
             }
             Self::Switches(graph) => Box::new(graph.islands().iter().map(|&top| Island {
                 nodes: graph.below(top).collect(),
-                max_distance: graph.trunks()[top as usize].cost,
+                max_distance: graph.logical_switches()[top as usize].cost,
             })),
         }
     }

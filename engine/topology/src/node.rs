@@ -49,7 +49,8 @@ impl Node {
             levels.iter().map(|l| Level { name: l.name.clone(), count: least(l), cost: l.cost }).collect(),
         )?;
         // By level and member: the member above it.
-        let (mut parents, mut cores) = (Vec::<Vec<u16>>::new(), 1);
+        let mut parents = Vec::<Vec<u16>>::new();
+        let mut cores = 1;
         for (index, NodeLevel { name, counts, .. }) in levels.iter().enumerate() {
             if ![1, cores].contains(&counts.len()) {
                 return Err(Error(format!(
@@ -65,7 +66,8 @@ impl Node {
             parents.push(each.enumerate().flat_map(|(at, &count)| vec![at as u16; count as usize]).collect());
             cores = parents[index].len();
         }
-        let (mut members, mut member): (_, Vec<u16>) = (Vec::new(), (0..cores).map(|core| core as u16).collect());
+        let mut members = Vec::new();
+        let mut member: Vec<u16> = (0..cores).map(|core| core as u16).collect();
         for parent in parents.iter().rev() {
             let above = member.iter().map(|&own| parent[usize::from(own)]).collect();
             members.insert(0, std::mem::replace(&mut member, above));

@@ -92,7 +92,11 @@ fn of_switches(graph: &SwitchGraph, nodes: &Allocation, capacity: impl Fn(NodeId
         }
         let joins_nodes = below.len() > 1 || groups[first].len() > 1;
         if joins_nodes && slots > shells.last().map_or(0, |last| last.slots) {
-            shells.push(Shell { distance: graph.trunks()[switch as usize].cost, slots, subtree_slots: slots });
+            shells.push(Shell {
+                distance: graph.logical_switches()[switch as usize].cost,
+                slots,
+                subtree_slots: slots,
+            });
         }
     }
     shells

@@ -1,3 +1,5 @@
+//! Tori and meshes of any dimension.
+
 use crate::{Error, MAX_DEPTH, MAX_NODES, NodeId, check_cost, product_up_to};
 
 /// One dimension of a torus: a ring, or a line if it does not wrap.
@@ -96,14 +98,20 @@ impl Torus {
 
     /// The coordinate at which the shortest stretch of `dimension` that holds all the `nodes` starts.
     pub fn origin(&self, nodes: &[NodeId], dimension: usize) -> u32 {
-        let (Dimension { extent, wraps }, stride) = (self.dimensions[dimension], self.stride(dimension));
+        let Dimension { extent, wraps } = self.dimensions[dimension];
+        let stride = self.stride(dimension);
         let mut used: Vec<u32> = nodes.iter().map(|node| node.0 / stride % extent).collect();
         used.sort_unstable();
         used.dedup();
-        let (mut origin, mut widest) = (used[0], used[0] + extent - used[used.len() - 1]);
-        for pair in used.windows(2).filter(|_| wraps) {
+        if !wraps {
+            return used[0];
+        }
+        let mut origin = used[0];
+        let mut widest = used[0] + extent - used[used.len() - 1];
+        for pair in used.windows(2) {
             if pair[1] - pair[0] > widest {
-                (origin, widest) = (pair[1], pair[1] - pair[0]);
+                origin = pair[1];
+                widest = pair[1] - pair[0];
             }
         }
         origin

@@ -32,10 +32,8 @@ fn coordinates_are_those_of_charm() {
     for machine in list(&vectors(include_bytes!("data/bgq-coordinates.json.gz"))["machines"]) {
         let shape = numbers(&machine["shape"]);
         assert_eq!(json!(bgq::usual_wraps(shape.clone().try_into().unwrap())), machine["wraps"]);
-        let (network, [processes, threads]) = (
-            network(&shape, &machine["wraps"]),
-            ["processes_per_node", "threads_per_process"].map(|name| number(&machine[name])),
-        );
+        let network = network(&shape, &machine["wraps"]);
+        let [processes, threads] = ["processes_per_node", "threads_per_process"].map(|name| number(&machine[name]));
         let sound = Layout::mapped(&network, machine["mapping"].as_str().unwrap(), processes, threads).unwrap();
         let charm = sound.clone().charm_compatible(true);
         assert_eq!(
@@ -43,7 +41,8 @@ fn coordinates_are_those_of_charm() {
             json!([machine["total_ranks"], machine["folded_shape"]])
         );
         for row in list(&machine["ranks"]) {
-            let (rank, place) = (number(&row["rank"]), charm.place(number(&row["rank"])).unwrap());
+            let rank = number(&row["rank"]);
+            let place = charm.place(number(&row["rank"])).unwrap();
             assert_eq!(
                 &json!({"rank": rank, "coords": place.coords, "folded": place.folded, "physical_node": place.node.0}),
                 row
@@ -67,7 +66,8 @@ fn fifos_are_those_of_the_driver() {
     let vectors = vectors(include_bytes!("data/bgq-fifo.json.gz"));
     let assert_chooses = |router: &FifoRouter, case: &Value| {
         let [local, remote] = ["local", "remote"].map(|end| *router.check(&numbers(&case[end])).unwrap());
-        let (fifo, cutoffs) = (router.fifo(&local, &remote), router.cutoffs(&local));
+        let fifo = router.fifo(&local, &remote);
+        let cutoffs = router.cutoffs(&local);
         let expected = json!([case["fifo"], case["mask"], case["cutoff_plus"], case["cutoff_minus"]]);
         assert_eq!(json!([fifo.name(), fifo.mask(), cutoffs.plus, cutoffs.minus]), expected, "{case}");
     };

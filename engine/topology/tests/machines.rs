@@ -92,7 +92,8 @@ fn level_distance(shape: &[(u32, f64)], mut a: u32, mut b: u32) -> f64 {
         if a % count != b % count {
             distance = cost;
         }
-        (a, b) = (a / count, b / count);
+        a = a / count;
+        b = b / count;
     }
     distance
 }
@@ -124,11 +125,14 @@ proptest! {
         let expected = if a.node == b.node {
             level_distance(&node, a.core.0, b.core.0)
         } else if is_torus {
-            let (mut x, mut y, mut hops) = (a.node.0, b.node.0, 0);
+            let mut x = a.node.0;
+let mut y = b.node.0;
+let mut hops = 0;
             for Dimension { extent, wraps } in dimensions.into_iter().rev() {
                 let gap = (x % extent).abs_diff(y % extent);
                 hops += if wraps { gap.min(extent - gap) } else { gap };
-                (x, y) = (x / extent, y / extent);
+                x = x / extent;
+y = y / extent;
             }
             7.0 * f64::from(hops)
         } else {

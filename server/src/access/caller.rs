@@ -200,7 +200,7 @@ impl Caller {
         }
         if self.is_shared && self.key_hash.is_none() {
             let cause = format!("a write with a job token needs a secret of the user's own in the {KEY_HEADER} header");
-            return Err(Kind::Forbidden.because(format!("{cause}, of {} characters or more", super::SHORTEST_KEY)));
+            return Err(Kind::Forbidden.because(format!("{cause}, of {} characters or more", super::MIN_KEY_LENGTH)));
         }
         Ok((stored, self.author()))
     }

@@ -21,7 +21,7 @@ use crate::error::{Kind, Result};
 use crate::options::{AccessOptions, Anonymous};
 
 /// A shorter key could be guessed.
-const SHORTEST_KEY: usize = 16;
+const MIN_KEY_LENGTH: usize = 16;
 
 pub(crate) struct Policy {
     admin_token: Digest,
@@ -95,8 +95,10 @@ impl Policy {
                     Some(record.user).filter(|user| !user.is_empty())
                 };
                 let key =
-                    headers.get(KEY_HEADER).and_then(|key| key.to_str().ok()).filter(|key| key.len() >= SHORTEST_KEY);
-                caller.key_hash = key.filter(|_| record.shared).map(|key| hex::encode(self::digest(key)));
+                    headers.get(KEY_HEADER).and_then(|key| key.to_str().ok()).filter(|key| key.len() >= MIN_KEY_LENGTH);
+                if record.shared {
+                    caller.key_hash = key.map(|key| hex::encode(self::digest(key)));
+                }
                 Caller { is_shared: record.shared, digest: Some(digest), ..caller }
             }
         };

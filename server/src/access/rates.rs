@@ -13,7 +13,7 @@ use rankwise_proto::reason;
 use crate::error::{Kind, Result};
 
 /// Half of the smallest default queue.
-const MOST_AT_ONCE: u32 = 64;
+const MAX_AT_ONCE: u32 = 64;
 /// Login names cost nothing to make up, so a job token as a whole gets only the rate of so many users.
 const USERS_PER_JOB_TOKEN: NonZeroU32 = NonZeroU32::new(50).expect("it is not 0");
 const CALLS_BETWEEN_SWEEPS: u32 = 4096;
@@ -34,7 +34,8 @@ pub(crate) struct Turn(InFlight, String);
 impl Rates {
     pub(super) fn new(rate: NonZeroU32) -> Self {
         let limiter = |rate| RateLimiter::keyed(Quota::per_minute(rate));
-        let (users, job_tokens) = (limiter(rate), limiter(rate.saturating_mul(USERS_PER_JOB_TOKEN)));
+        let users = limiter(rate);
+        let job_tokens = limiter(rate.saturating_mul(USERS_PER_JOB_TOKEN));
         Self { rate, users, job_tokens, in_flight: InFlight::default(), calls: 0.into() }
     }
 
@@ -42,7 +43,8 @@ impl Rates {
         if self.calls.fetch_add(1, Ordering::Relaxed).is_multiple_of(CALLS_BETWEEN_SWEEPS) {
             self.users.retain_recent();
         }
-        let (user, now) = (user.to_owned(), self.users.clock().now());
+        let user = user.to_owned();
+        let now = self.users.clock().now();
         let limited = |cause: String| Kind::Busy.because(cause).with_reason(reason::RATE_LIMITED);
         // The user's own limit comes first, so that one user's refused calls cost the others nothing.
         self.users.check_key(&user).map_err(|until| {
@@ -54,8 +56,8 @@ impl Rates {
         })?;
         let mut in_flight = self.in_flight.lock();
         match in_flight.entry(user.clone()).or_default() {
-            &mut MOST_AT_ONCE => {
-                return Err(limited(format!("{user} has {MOST_AT_ONCE} calls in flight already")));
+            &mut MAX_AT_ONCE => {
+                return Err(limited(format!("{user} has {MAX_AT_ONCE} calls in flight already")));
             }
             count => *count += 1,
         }
@@ -80,7 +82,7 @@ mod tests {
     #[test]
     fn a_user_has_only_so_many_calls_in_flight() {
         let rates = Rates::new(NonZeroU32::new(1000).unwrap());
-        let mut turns: Vec<_> = (0..MOST_AT_ONCE).map(|_| rates.admit("ada", None).unwrap()).collect();
+        let mut turns: Vec<_> = (0..MAX_AT_ONCE).map(|_| rates.admit("ada", None).unwrap()).collect();
         assert!(rates.admit("ada", None).is_err() && rates.admit("bo", None).is_ok());
         turns.pop();
         assert!(rates.admit("ada", None).is_ok());
@@ -88,7 +90,8 @@ mod tests {
 
     #[test]
     fn made_up_names_do_not_escape_the_limit_of_their_job_token() {
-        let (rates, token) = (Rates::new(NonZeroU32::MIN), "jobs".to_owned());
+        let rates = Rates::new(NonZeroU32::MIN);
+        let token = "jobs".to_owned();
         let admitted = (0..1000).take_while(|user| rates.admit(&user.to_string(), Some(&token)).is_ok()).count();
         assert!((50..100).contains(&admitted), "{admitted}");
     }

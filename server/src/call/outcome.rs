@@ -40,8 +40,9 @@ impl Outcome {
     /// For work that is done behind a stream or a page, of which the gate sees only the head.
     pub(crate) fn of_work(operation: &'static str, caller: &Arc<Caller>, statistics: &Arc<Statistics>) -> Self {
         let mut outcome = Self::pending(operation, caller.origin());
-        (outcome.caller, outcome.statistics, outcome.is_notable) =
-            (Some(Arc::clone(caller)), Some(Arc::clone(statistics)), true);
+        outcome.caller = Some(Arc::clone(caller));
+        outcome.statistics = Some(Arc::clone(statistics));
+        outcome.is_notable = true;
         outcome
     }
 
@@ -52,9 +53,13 @@ impl Outcome {
 
 impl Drop for Outcome {
     fn drop(&mut self) {
-        let (Self { operation, code, span, .. }, took) = (&*self, self.started.elapsed());
-        self.statistics.iter().for_each(|statistics| statistics.answered(operation, code, took));
-        let (caller, peer) = (self.caller.as_deref().map(Caller::name), self.origin.peer.map(tracing::field::display));
+        let Self { operation, code, span, .. } = &*self;
+        let took = self.started.elapsed();
+        if let Some(statistics) = &self.statistics {
+            statistics.answered(operation, code, took);
+        }
+        let caller = self.caller.as_deref().map(Caller::name);
+        let peer = self.origin.peer.map(tracing::field::display);
         let ms = took.as_micros() as f64 / 1000.0;
         // Neither the path nor an error's message is logged, as a caller may have put a secret there.
         if self.is_notable || !["ok", "not_found", "cancelled"].contains(code) {

@@ -54,7 +54,8 @@ impl Catalog {
         if let Some((_, outcome)) = follower.looked.as_ref().filter(|looked| looked.0 > asked) {
             return outcome.clone().map_err(|cause| std::io::Error::other(cause).into());
         }
-        let (began, outcome) = (Instant::now(), self.catch_up(&mut follower).await);
+        let began = Instant::now();
+        let outcome = self.catch_up(&mut follower).await;
         follower.looked =
             Some(outcome.as_ref().map_or_else(|error| (Instant::now(), Err(error.to_string())), |()| (began, Ok(()))));
         outcome
@@ -77,7 +78,8 @@ impl Catalog {
             }
             changes.into_iter().for_each(|(change, token)| self.note(&mut heads, change, &token));
         }
-        (follower.connection, follower.revision) = (Some(connection), revision);
+        follower.connection = Some(connection);
+        follower.revision = revision;
         Ok(())
     }
 

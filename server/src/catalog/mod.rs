@@ -117,8 +117,9 @@ impl Catalog {
     fn note(&self, heads: &mut Heads, change: Change, token: &[u8]) {
         let v1::Version { name, version, deleted, .. } = change.version.clone();
         if change.kind == TOKEN_KIND {
-            self.tokens.note(&name, version, v1::TokenRecord::decode(token).ok().filter(|_| !deleted));
-        } else if let Some(known) = heads.of(&change.kind).get(&name).filter(|_| name.contains(OWNER_SIGN))
+            let record = if deleted { None } else { v1::TokenRecord::decode(token).ok() };
+            self.tokens.note(&name, version, record);
+        } else if name.contains(OWNER_SIGN) && let Some(known) = heads.of(&change.kind).get(&name)
             // A version that was skipped may have been a deletion too.
             && (deleted || version > known.version.version + 1)
         {
@@ -241,8 +242,13 @@ impl Catalog {
 
     /// `noun` names the kind in messages.
     pub(crate) async fn append(&self, write: Write<'_>, noun: &str) -> Result<v1::Version> {
-        let (kind, name, is_deletion) = (write.kind, write.name, write.content.is_none());
-        let token = write.content.as_ref().filter(|_| kind == TOKEN_KIND).map(|content| content.bytes.clone());
+        let kind = write.kind;
+        let name = write.name;
+        let is_deletion = write.content.is_none();
+        let token = match &write.content {
+            Some(content) if kind == TOKEN_KIND => content.bytes.clone(),
+            _ => Vec::new(),
+        };
         let version = self.store.append(write).await?.map_err(|refusal| match refusal {
             Refusal::Stale(None) if is_deletion => unknown(noun, name),
             refusal => explain(refusal, noun, name),
@@ -250,7 +256,7 @@ impl Catalog {
         let did = if version.deleted { "deleted" } else { "stored" };
         tracing::info!("{} {did} {noun} {name}@{}", version.author, version.version);
         let mut heads = self.heads.write();
-        self.note(&mut heads, Change { kind: kind.into(), version: version.clone() }, &token.unwrap_or_default());
+        self.note(&mut heads, Change { kind: kind.into(), version: version.clone() }, &token);
         Ok(version)
     }
 

@@ -83,7 +83,10 @@ fn refused(caller: Option<&Caller>, error: &Error, page: Page) -> Response {
 /// Turns the reply to a request for a page into one, if it is an error for a program.
 pub(crate) fn as_page(caller: Option<&Caller>, response: Response) -> Response {
     let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    let Some(error) = response.extensions().get::<Error>().filter(|_| is_json) else { return response };
+    if !is_json {
+        return response;
+    }
+    let Some(error) = response.extensions().get::<Error>() else { return response };
     if error.kind() != Kind::Unauthenticated {
         let status = error.kind().status();
         let title =
@@ -100,7 +103,8 @@ pub(crate) fn as_page(caller: Option<&Caller>, response: Response) -> Response {
 
 /// All names of one kind.
 async fn all<D: Document>(service: &Service) -> Result<Vec<v1::Version>> {
-    let (mut versions, mut page_token) = (Vec::new(), String::new());
+    let mut versions = Vec::new();
+    let mut page_token = String::new();
     loop {
         let page = service.list::<D>(v1::ListRequest { page_token, page_size: None }).await?;
         versions.extend(page.versions);

@@ -49,7 +49,8 @@ pub(super) async fn sign_in(State(service): Shared, request: Request, has_tls: b
     if let Err(error) = service.policy.identify(Some(token), &HeaderMap::new(), service.tokens(), Origin::new(None)) {
         return Ok(refused(None, &error, rankwise_report::sign_in(Some(&error.to_string()))));
     }
-    let (value, secure) = (utf8_percent_encode(token, NON_ALPHANUMERIC), if has_tls { "; Secure" } else { "" });
+    let value = utf8_percent_encode(token, NON_ALPHANUMERIC);
+    let secure = if has_tls { "; Secure" } else { "" };
     Ok((
         [(header::SET_COOKIE, format!("{COOKIE}{value}; Path=/; HttpOnly; SameSite=Strict{secure}"))],
         Redirect::to("/"),

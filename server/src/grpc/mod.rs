@@ -171,7 +171,9 @@ impl Placements for Grpc {
     async fn place_with_progress(&self, request: Request<v1::PlaceRequest>) -> Reply<Self::PlaceWithProgressStream> {
         // The stream outlives this call, so it enforces the deadline itself.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
-        let (service, caller, (sender, mut updates)) = (Arc::clone(&self.0), caller(&request)?, mpsc::channel(1));
+        let service = Arc::clone(&self.0);
+        let caller = caller(&request)?;
+        let (sender, mut updates) = mpsc::channel(1);
         let outcome = Outcome::of_work("Placements/PlaceWithProgress", &caller, &service.statistics);
         let span = outcome.span.clone();
         // In a task, as a stream that is not read is not polled, and would then sit on its turn in the pool.

@@ -213,7 +213,8 @@ pub(crate) async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
     if claimed.is_some_and(|length| length > limit as u64) {
         return Err(too_large());
     }
-    let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
+    let mut chunks = request.into_body().into_data_stream();
+    let mut body = Vec::new();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| match error.into_inner().downcast() {
             Ok(refusal) => *refusal,

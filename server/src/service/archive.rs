@@ -23,18 +23,24 @@ const COPIES: u64 = 3;
 
 impl Service {
     pub(crate) async fn audit_log(&self, _: &Admin, request: v1::AuditRequest) -> Result<v1::AuditLog> {
-        let (size, before) = (page_size(request.page_size), position(&request.page_token, i64::MAX)?);
+        let size = page_size(request.page_size);
+        let before = position(&request.page_token, i64::MAX)?;
         let entries = self.catalog.store.audit_log(&audit_filter(request)?, before, size + 1).await?;
         let (entries, next_page_token) = page(entries, size, |last| last.revision.to_string());
         Ok(v1::AuditLog { entries, next_page_token })
     }
 
     pub(crate) async fn backup(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::BackupPage> {
-        let (after, size) = (position(&request.page_token, 0)?, page_size(request.page_size));
+        let after = position(&request.page_token, 0)?;
+        let size = page_size(request.page_size);
         let sizes = self.catalog.store.sizes_after(after, size).await?;
-        let (mut last, mut bytes, mut count) = (after, 0, 0);
+        let mut last = after;
+        let mut bytes = 0;
+        let mut count = 0;
         while let Some(&(revision, more)) = sizes.get(count).filter(|next| count == 0 || bytes + next.1 <= PAGE_BYTES) {
-            (last, bytes, count) = (revision, bytes + more, count + 1);
+            last = revision;
+            bytes = bytes + more;
+            count = count + 1;
         }
         let lease = self.memory.lease();
         lease.claim(COPIES * bytes as u64)?;
@@ -56,7 +62,8 @@ impl Service {
             };
             records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()
         };
-        let (records, author) = (self.pool.run(Arc::default(), check).await?, admin.author());
+        let records = self.pool.run(Arc::default(), check).await?;
+        let author = admin.author();
         let restored = self.catalog.store.restore(records, (!check_only).then_some(&author)).await?;
         let restored = restored.map_err(|clash| match clash {
             Clash::OtherWrite(named) => {

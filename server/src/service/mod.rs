@@ -33,7 +33,7 @@ use crate::time;
 use crate::watch::Watch;
 use tokio::sync::Mutex;
 
-const MOST_PER_PAGE: u32 = 1000;
+const MAX_PER_PAGE: u32 = 1000;
 /// A machine or rule file, as it is parsed and checked, takes up to about so many times its size.
 const PARSED_FILE: u64 = 16;
 /// A host's name in a reply, and again when that is encoded.
@@ -63,10 +63,12 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) fn new(catalog: Arc<Catalog>, policy: Policy, options: &Options, address: SocketAddr) -> Self {
-        let (load, cores) = (&options.load, std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
-        let (jobs, threads) =
-            (load.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get), load.threads.map_or(cores.min(8), usize::from));
-        let (memory, statistics) = (Budget::new(load.memory()), Arc::new(Statistics::new()));
+        let load = &options.load;
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let jobs = load.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get);
+        let threads = load.threads.map_or(cores.min(8), usize::from);
+        let memory = Budget::new(load.memory());
+        let statistics = Arc::new(Statistics::new());
         Self {
             pool: Arc::new(Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background()),
             look_ups: Pool::new(2, None, 1, Arc::clone(&memory)),
@@ -168,7 +170,8 @@ impl Service {
     }
 
     pub(crate) async fn list_hosts(&self, request: v1::ListHostsRequest) -> Result<v1::HostList> {
-        let (mut reference, mut first) = (request.name.clone(), 0);
+        let mut reference = request.name.clone();
+        let mut first = 0;
         if !request.page_token.is_empty() {
             let parts =
                 request.page_token.split_once('-').and_then(|(v, at)| Some((v.parse().ok()?, at.parse().ok()?)));
@@ -225,7 +228,7 @@ impl Service {
 }
 
 fn page_size(asked: Option<u32>) -> usize {
-    asked.filter(|&size| size > 0).unwrap_or(u32::MAX).min(MOST_PER_PAGE) as usize
+    asked.filter(|&size| size > 0).unwrap_or(u32::MAX).min(MAX_PER_PAGE) as usize
 }
 
 /// A page and the token of the next. `items` holds one more than `size` if there is one.

@@ -37,20 +37,22 @@ impl Service {
     }
 
     pub(crate) async fn locate_ranks(&self, request: v1::CoordinatesRequest) -> Result<v1::Locations> {
-        let (machine, size) = (self.machine(&request.name).await?, request.ranks.len() + listed(&request.layout));
+        let machine = self.machine(&request.name).await?;
+        let size = request.ranks.len() + listed(&request.layout);
         let (reply, machine_version) = self.batch(machine, size, request, network::locate_ranks).await?;
         Ok(v1::Locations { machine_version, ..reply })
     }
 
     pub(crate) async fn find_ranks(&self, request: v1::RanksRequest) -> Result<v1::Ranks> {
-        let (machine, size) = (self.machine(&request.name).await?, request.locations.len() + listed(&request.layout));
+        let machine = self.machine(&request.name).await?;
+        let size = request.locations.len() + listed(&request.layout);
         let (reply, machine_version) = self.batch(machine, size, request, network::find_ranks).await?;
         Ok(v1::Ranks { machine_version, ..reply })
     }
 
     pub(crate) async fn map_fifos(&self, request: v1::FifoRequest) -> Result<v1::FifoMap> {
-        let (machine, size) =
-            (self.machine(&request.name).await?, request.rank.map_or(request.pairs.len(), |_| usize::MAX));
+        let machine = self.machine(&request.name).await?;
+        let size = request.rank.map_or(request.pairs.len(), |_| usize::MAX);
         let (reply, machine_version) = self.batch(machine, size, request, network::map_fifos).await?;
         Ok(v1::FifoMap { machine_version, ..reply })
     }
@@ -67,11 +69,12 @@ impl Service {
     }
 
     pub(crate) async fn simulate(&self, caller: &Caller, request: v1::SimulationRequest) -> Result<v1::Simulation> {
-        let (control, Found { document, version, .. }) =
-            (Arc::<Control>::default(), self.machine(&request.machine).await?);
+        let control = Arc::<Control>::default();
+        let Found { document, version, .. } = self.machine(&request.machine).await?;
         api::start_time_limit(self.time_limit(caller, request.time_limit_seconds), &control)?;
         // A refusal must not wait for a turn on the pool.
-        let (machine, is_small) = (Arc::clone(&document), request.messages.len() <= SMALL_BATCH);
+        let machine = Arc::clone(&document);
+        let is_small = request.messages.len() <= SMALL_BATCH;
         let plan = move |control: &Control| Ok(PlannedSimulation::new(machine.cluster(), &request, control)?);
         let planned = if is_small { plan(&control)? } else { self.look_ups.run(Arc::default(), plan).await? };
         let run = move |control: &Control| {

@@ -79,10 +79,8 @@ impl Service {
         drop(flight);
         // The work's claim covered one reply. Each caller who joined needs room for a copy.
         let files: usize = finished.reply.files.iter().map(|file| 2 * file.content.len()).sum();
-        let (memory, bytes) = (
-            ticket.reply_memory.get_or_init(|| self.memory.lease()),
-            RANK_BYTES * finished.reply.hosts.len() as u64 + files as u64,
-        );
+        let memory = ticket.reply_memory.get_or_init(|| self.memory.lease());
+        let bytes = RANK_BYTES * finished.reply.hosts.len() as u64 + files as u64;
         if was_shared {
             memory.claim(bytes)?
         } else {
@@ -95,7 +93,8 @@ impl Service {
             ..api::summarise(&finished.request, &finished.reply)
         };
         self.statistics.placed(&summary, was_shared);
-        let (is_small, id) = (summary.rank_count <= SMALL_REPLY, self.recorder.record(summary, &finished));
+        let is_small = summary.rank_count <= SMALL_REPLY;
+        let id = self.recorder.record(summary, &finished);
         let copy = move || v1::Placement { id, ..finished.reply.clone() };
         if is_small { Ok(copy()) } else { tokio::task::spawn_blocking(copy).await.map_err(Error::internal) }
     }
@@ -144,9 +143,10 @@ mod tests {
     async fn those_who_share_a_placement_each_need_room_for_its_reply() {
         let (service, _folder) = crate::open_for_test(&["--memory", "24MiB", "--keep-size", "0"]).await;
         let caller = service.policy.identify(None, &Default::default(), service.tokens(), Origin::new(None)).unwrap();
-        let (machine, pattern) = ("preset:midplane".into(), "ring:8192".into());
-        let (request, tickets) =
-            (v1::PlaceRequest { machine, pattern, ..Default::default() }, [(); 40].map(|()| Ticket::default()));
+        let machine = "preset:midplane".into();
+        let pattern = "ring:8192".into();
+        let request = v1::PlaceRequest { machine, pattern, ..Default::default() };
+        let tickets = [(); 40].map(|()| Ticket::default());
         let calls = tickets.iter().map(|ticket| service.place(&caller, request.clone(), ticket));
         let served = futures_util::future::join_all(calls).await.iter().flatten().count();
         assert!((2..=20).contains(&served), "{served}");

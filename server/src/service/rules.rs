@@ -112,10 +112,13 @@ impl Service {
         let found = self.find::<TaggedRules>(&request.name).await?;
         let target = found.document.rules.target(&request)?;
         let base = request.base.as_deref().or(found.document.rules.base());
-        let base = self.base(base.filter(|_| target.format == Format::MpichJson)).await?.map(|base| base.document);
+        let needed = if target.format == Format::MpichJson { base } else { None };
+        let base = self.base(needed).await?.map(|base| base.document);
         let mut etag = found.etag();
         // The set pins its own base, but one in the request can move on.
-        if let Some(base) = base.as_ref().filter(|_| request.base.is_some()) {
+        if request.base.is_some()
+            && let Some(base) = &base
+        {
             etag.insert_str(etag.len() - 1, &format!("-{:016x}", base.digest));
         }
         let Found { document, name, version } = found;

@@ -16,7 +16,7 @@ use crate::time;
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 const REPORTS_BETWEEN_PRUNINGS: u64 = 120;
 /// For a record of this daemon's that is asked for to reach the store.
-const RECORD_PATIENCE: Duration = Duration::from_secs(30);
+const RECORD_TIMEOUT: Duration = Duration::from_secs(30);
 /// A record of this age may still be on its way from another daemon.
 const YOUNG: Duration = Duration::from_secs(2);
 /// A rank in a record that is decoded and sent.
@@ -47,8 +47,9 @@ impl Service {
 
     async fn report(&self) -> Result<()> {
         let _alone = self.reporting.lock().await;
-        let (state, catalog, statistics) =
-            (self.state().await, Arc::clone(&self.catalog), Arc::clone(&self.statistics));
+        let state = self.state().await;
+        let catalog = Arc::clone(&self.catalog);
+        let statistics = Arc::clone(&self.statistics);
         let counts = statistics.take(self.pool.take_deepest());
         // In a task of its own, as counts that are taken must not go down with a caller who leaves.
         let write = async move {
@@ -77,13 +78,16 @@ impl Service {
     }
 
     pub(crate) async fn metrics(&self) -> String {
-        let ((running, waiting), cache) = (self.pool.load(), self.catalog.cache_bytes().await);
-        let (is_up, memory) = (self.is_ready().into(), &self.memory);
+        let (running, waiting) = self.pool.load();
+        let cache = self.catalog.cache_bytes().await;
+        let is_up = self.is_ready().into();
+        let memory = &self.memory;
         self.statistics.exposition([is_up, running as u64, waiting as u64, memory.used(), memory.limit(), cache])
     }
 
     pub(crate) async fn stats(&self, request: v1::StatsRequest) -> Result<v1::Stats> {
-        let (window, store) = (Window::ending_now(request.window_seconds)?, &self.catalog.store);
+        let window = Window::ending_now(request.window_seconds)?;
+        let store = &self.catalog.store;
         // One at a time, so that dashboards cannot take all of the store's connections.
         let _alone = self.reading_counts.lock().await;
         self.report().await?;
@@ -112,8 +116,8 @@ impl Service {
     async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {
         let unknown = || Kind::NotFound.because(format!("no placement with the id {} is kept", quoted(id)));
         age_of(id).ok_or_else(unknown)?;
-        let (store, written) =
-            (&self.catalog.store, tokio::time::timeout(RECORD_PATIENCE, self.recorder.settle(Some(id))));
+        let store = &self.catalog.store;
+        let written = tokio::time::timeout(RECORD_TIMEOUT, self.recorder.settle(Some(id)));
         if store.while_reachable(async { Ok(written.await) }).await?.is_err() {
             return Err(Kind::Busy
                 .because(format!("the record of placement {id} is still being written"))

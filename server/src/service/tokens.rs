@@ -14,7 +14,7 @@ use crate::store::{Content, TOKEN_KIND, Write};
 use crate::time;
 
 pub(super) const TOKEN_ENCODING: &str = "rankwise.v1.TokenRecord";
-const LONGEST_LIFE_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;
+const MAX_LIFE_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;
 
 impl Service {
     pub(crate) async fn create_token(&self, admin: &Admin, request: v1::CreateTokenRequest) -> Result<v1::NewToken> {
@@ -32,7 +32,8 @@ impl Service {
             (Role::User, ..) => return Err(Kind::Invalid.because("a shared token is every user's; give no `user`")),
             _ => return Err(Kind::Invalid.because("`user` and `shared` are only for the role user")),
         };
-        let (secret, expires_ms) = (new_secret(), lifetime_seconds.map(after).transpose()?);
+        let secret = new_secret();
+        let expires_ms = lifetime_seconds.map(after).transpose()?;
         let record =
             v1::TokenRecord { sha256: digest(&secret).into(), role: role.name().into(), user, shared, expires_ms };
         let is_new = Precondition { if_match: None, if_none_match: Some(Tags::Any) };
@@ -86,7 +87,8 @@ impl Service {
         precondition: &Precondition,
     ) -> Result<v1::Version> {
         let content = record.map(|record| Content { encoding: TOKEN_ENCODING.into(), bytes: record.encode_to_vec() });
-        let (summary, author) = (record.map(one_line).unwrap_or_default(), &admin.author());
+        let summary = record.map(one_line).unwrap_or_default();
+        let author = &admin.author();
         let write = Write { kind: TOKEN_KIND, name, author, summary, content, precondition, quotas: None };
         self.catalog.append(write, TOKEN_KIND).await
     }
@@ -101,7 +103,7 @@ pub(super) fn token_name(text: &str) -> Result<&str> {
 }
 
 fn after(seconds: f64) -> Result<i64> {
-    match (0.0..=LONGEST_LIFE_SECONDS).contains(&seconds) {
+    match (0.0..=MAX_LIFE_SECONDS).contains(&seconds) {
         true => Ok(time::now_ms() + (1000.0 * seconds) as i64),
         false => {
             Err(Kind::Invalid

@@ -14,8 +14,8 @@ use rankwise_api::rules::Collective;
 use rankwise_proto::v1;
 
 /// Of the labels that come from uploads. Further values share the label `other`.
-const MOST_VALUES: usize = 100;
-const LONGEST_VALUE: usize = 64;
+const MAX_VALUES: usize = 100;
+const MAX_VALUE_LENGTH: usize = 64;
 
 /// Each with its help, in the order of [`Gauges`].
 const GAUGES: [(&str, &str); 6] = [
@@ -55,12 +55,12 @@ struct Values(RwLock<HashMap<Box<str>, &'static str>>);
 
 impl Values {
     fn label(&self, value: &str) -> &'static str {
-        let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
+        let value = &value[..value.floor_char_boundary(MAX_VALUE_LENGTH)];
         if let Some(label) = self.0.read().get(value) {
             return label;
         }
         let mut known = self.0.write();
-        if known.len() >= MOST_VALUES {
+        if known.len() >= MAX_VALUES {
             return "other";
         }
         // The encoder escapes nothing.
@@ -77,8 +77,8 @@ fn registered<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str
 impl Metrics {
     pub(super) fn new() -> Self {
         let mut registry = Registry::with_prefix("rankwise");
-        let (to, histogram): (_, fn() -> Histogram) =
-            (&mut registry, || Histogram::new(exponential_buckets(0.0001, 4.0, 11)));
+        let to = &mut registry;
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0001, 4.0, 11));
         let mut collectives = vec![""; Collective::all().map(Collective::index).max().unwrap_or(0) + 1];
         Collective::all().for_each(|collective| collectives[collective.index()] = collective.to_string().leak());
         Self {

@@ -20,7 +20,7 @@ use crate::store::{Counts, QUEUE_DEPTH, combine};
 use crate::time;
 
 /// How many counts wait for a store that is away, before new ones are dropped.
-const MOST_WAITING: usize = 200_000;
+const MAX_WAITING: usize = 200_000;
 
 // The metrics in the store. A label with two parts has a blank between them.
 const PLACEMENTS: &str = "placements";
@@ -47,7 +47,7 @@ impl Statistics {
     fn add(&self, metric: &'static str, label: String, amount: f64) {
         let second = time::now_ms() / 10_000 * 10;
         let mut waiting = self.waiting.lock();
-        if waiting.len() < MOST_WAITING {
+        if waiting.len() < MAX_WAITING {
             combine(metric, waiting.entry((second, metric, label)).or_default(), amount);
         }
     }
@@ -109,7 +109,7 @@ impl Statistics {
     pub(crate) fn put_back(&self, counts: Counts) {
         let mut waiting = self.waiting.lock();
         for (key, amount) in std::mem::replace(&mut *waiting, counts) {
-            if waiting.len() < MOST_WAITING {
+            if waiting.len() < MAX_WAITING {
                 combine(key.1, waiting.entry(key).or_default(), amount);
             }
         }

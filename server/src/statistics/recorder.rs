@@ -20,8 +20,8 @@ use crate::options::KeepOptions;
 use crate::pool::Pool;
 use crate::store::PlacementRow;
 
-const MOST_WAITING: usize = 10_000;
-const MOST_PER_WRITE: usize = 64;
+const MAX_WAITING: usize = 10_000;
+const MAX_PER_WRITE: usize = 64;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 /// A rank's host, core and CPUs in a reply.
@@ -70,8 +70,10 @@ pub(crate) fn age_of(id: &str) -> Option<Duration> {
 impl Recorder {
     /// Records that wait for the store may hold a sixth as much again as `memory`.
     pub(crate) fn start(catalog: Arc<Catalog>, keep: KeepOptions, memory: Arc<Budget>, dropped: Counter) -> Self {
-        let ((sender, entries), waiting) = (mpsc::channel(MOST_WAITING), watch::Sender::default());
-        let (backlog, room) = (Budget::new(memory.limit() / 6), keep.keep_size.0);
+        let (sender, entries) = mpsc::channel(MAX_WAITING);
+        let waiting = watch::Sender::default();
+        let backlog = Budget::new(memory.limit() / 6);
+        let room = keep.keep_size.0;
         tokio::spawn(write_all(
             catalog,
             keep,
@@ -89,8 +91,10 @@ impl Recorder {
             self.dropped.inc();
             return String::new();
         };
-        let (id, lease) = (id_at(SystemTime::now(), getrandom::u32().unwrap_or(0)), self.backlog.lease());
-        let (ranks, traffic) = (u64::from(summary.rank_count), finished.traffic.size_in_bytes() as u64);
+        let id = id_at(SystemTime::now(), getrandom::u32().unwrap_or(0));
+        let lease = self.backlog.lease();
+        let ranks = u64::from(summary.rank_count);
+        let traffic = finished.traffic.size_in_bytes() as u64;
         let held = RANK_BYTES * ranks + traffic + finished.request.encoded_len() as u64;
         // A mapping that could never be kept is not worth drawing.
         let detail = (ranks <= self.room && lease.claim(held).is_ok()).then(|| (Arc::clone(finished), lease));
@@ -119,14 +123,15 @@ async fn write_all(
     mut entries: mpsc::Receiver<Entry>,
     (waiting, dropped): (watch::Sender<Waiting>, Counter),
 ) {
-    let (store, room, mut timer) =
-        (&catalog.store, keep.keep_size.0, tokio::time::interval(PRUNE_EVERY.min(keep.keep_for)));
+    let store = &catalog.store;
+    let room = keep.keep_size.0;
+    let mut timer = tokio::time::interval(PRUNE_EVERY.min(keep.keep_for));
     timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut unpruned = 0;
     loop {
         let mut batch = Vec::new();
         let is_due =
-            tokio::select! { 1.. = entries.recv_many(&mut batch, MOST_PER_WRITE) => false, _ = timer.tick() => true };
+            tokio::select! { 1.. = entries.recv_many(&mut batch, MAX_PER_WRITE) => false, _ = timer.tick() => true };
         let mut rows = Vec::new();
         for entry in batch {
             rows.push(encode(entry, &pool, room).await);

@@ -9,9 +9,9 @@ use crate::error::{Kind, Result};
 use crate::store::{QUEUE_DEPTH, SPANS, combine};
 use crate::time;
 
-const USUAL_SECONDS: u32 = 3600;
-const LONGEST_SECONDS: u32 = 400 * 86_400;
-const MOST_STEPS: i64 = 60;
+const DEFAULT_SECONDS: u32 = 3600;
+const MAX_SECONDS: u32 = 400 * 86_400;
+const MAX_STEPS: i64 = 60;
 const STEPS: [i64; 15] = [10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800];
 
 /// In seconds.
@@ -28,14 +28,15 @@ type Sums<'a> = BTreeMap<(&'a str, &'a str), f64>;
 
 impl Window {
     pub(crate) fn ending_now(seconds: Option<u32>) -> Result<Self> {
-        let seconds = match seconds.unwrap_or(USUAL_SECONDS) {
-            seconds @ 60..=LONGEST_SECONDS => i64::from(seconds),
+        let seconds = match seconds.unwrap_or(DEFAULT_SECONDS) {
+            seconds @ 60..=MAX_SECONDS => i64::from(seconds),
             other => {
-                return Err(Kind::Invalid
-                    .because(format!("window_seconds is {other}; it must be from 60 to {LONGEST_SECONDS}")));
+                return Err(
+                    Kind::Invalid.because(format!("window_seconds is {other}; it must be from 60 to {MAX_SECONDS}"))
+                );
             }
         };
-        let step = STEPS.into_iter().find(|step| step * MOST_STEPS >= seconds).expect("the last is long enough");
+        let step = STEPS.into_iter().find(|step| step * MAX_STEPS >= seconds).expect("the last is long enough");
         let span = SPANS.iter().map(|span| span.0).rfind(|span| step % span == 0).expect("the first divides all");
         // The period under way comes on top, so the whole window is always covered.
         let steps = (seconds + step - 1) / step + 1;
@@ -44,7 +45,8 @@ impl Window {
 
     /// `rows` are those of [`crate::store::Store::counts`].
     pub(crate) fn stats(&self, rows: &[(i64, String, String, f64)]) -> v1::Stats {
-        let (mut totals, mut series) = (Sums::new(), vec![Sums::new(); self.steps as usize]);
+        let mut totals = Sums::new();
+        let mut series = vec![Sums::new(); self.steps as usize];
         for (start, metric, label, amount) in rows {
             // Another daemon's clock may be ahead.
             let own = &mut series[((start - self.from) / self.step).clamp(0, self.steps - 1) as usize];

@@ -106,7 +106,8 @@ impl Store {
         admin: Option<&Author>,
     ) -> sqlx::Result<Result<v1::Restored, Clash>> {
         self.writing(async {
-            let (mut transaction, mut counts) = (self.pool().begin().await?, v1::Restored::default());
+            let mut transaction = self.pool().begin().await?;
+            let mut counts = v1::Restored::default();
             let mut revision = tick(&mut transaction).await?;
             for record in records {
                 let named = format!("{} {}@{}", record.kind, record.version.name, record.version.version);
@@ -125,11 +126,14 @@ impl Store {
                             NewRow { kind: &kind, version: &version, created_ms, author: &author, content },
                         )
                         .await?;
-                        (revision, counts.added) = (tick(&mut transaction).await?, counts.added + 1);
+                        revision = tick(&mut transaction).await?;
+                        counts.added = counts.added + 1;
                     }
                 }
             }
-            if let Some(author) = admin.filter(|_| counts.added > 0) {
+            if counts.added > 0
+                && let Some(author) = admin
+            {
                 let summary = format!("added {}", rankwise_api::counted(counts.added as usize, "version"));
                 let version =
                     v1::Version { name: author.request_id.clone(), version: 1, summary, ..Default::default() };

@@ -174,7 +174,8 @@ impl Store {
             if let Some(refusal) = refusal(&mut transaction, &write, (last, is_there)).await? {
                 return Ok(Err(refusal));
             }
-            let (Write { kind, name, author, summary, content, .. }, created_ms) = (write, time::now_ms());
+            let Write { kind, name, author, summary, content, .. } = write;
+            let created_ms = time::now_ms();
             let version = v1::Version {
                 name: name.into(),
                 version: last + 1,

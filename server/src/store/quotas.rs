@@ -55,7 +55,8 @@ impl Quotas {
         is_new_name: bool,
         wanted: Option<u64>,
     ) -> sqlx::Result<Option<Refusal>> {
-        let (own, all) = (tally(connection, owner).await?, tally(connection, ALL_USERS).await?);
+        let own = tally(connection, owner).await?;
+        let all = tally(connection, ALL_USERS).await?;
         let names = u64::from(self.names);
         Ok(match wanted {
             _ if is_new_name && own.names >= names => Some(Refusal::UserNames(self.names)),

@@ -21,22 +21,22 @@ pub(super) const FREE_BYTES: u64 = 64 << 10;
 /// A body is held in a buffer that grows by doubling, and once more when it is decoded.
 const COPIES: u64 = 3;
 /// Beyond the first wait, a body must bring so many bytes a second.
-const LEAST_PACE: u64 = 64 << 10;
+const MIN_PACE: u64 = 64 << 10;
 
 pub(super) struct Incoming {
     body: Body,
     lease: Arc<Lease>,
     grpc: bool,
-    patience: Duration,
+    timeout: Duration,
     received: u64,
-    /// Moves on with every byte, but never further ahead than the patience.
+    /// Moves on with every byte, but never further ahead than the timeout.
     due: Instant,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Incoming {
-    pub(super) fn new(body: Body, lease: Arc<Lease>, grpc: bool, patience: Duration) -> Self {
-        Self { body, lease, grpc, patience, received: 0, due: Instant::now() + patience, timer: None }
+    pub(super) fn new(body: Body, lease: Arc<Lease>, grpc: bool, timeout: Duration) -> Self {
+        Self { body, lease, grpc, timeout, received: 0, due: Instant::now() + timeout, timer: None }
     }
 
     /// Each protocol's reader looks for its own type of error.
@@ -59,8 +59,7 @@ impl HttpBody for Incoming {
         };
         let bytes = bytes_of(&frame);
         self.received += bytes;
-        self.due =
-            (self.due + Duration::from_micros(bytes * 1_000_000 / LEAST_PACE)).min(Instant::now() + self.patience);
+        self.due = (self.due + Duration::from_micros(bytes * 1_000_000 / MIN_PACE)).min(Instant::now() + self.timeout);
         if self.received > FREE_BYTES
             && let Err(shortage) = self.lease.claim(COPIES * bytes)
         {
@@ -94,9 +93,10 @@ pub(super) fn outgoing(
     Body::new(body.map_frame(move |frame| {
         let _held = &held;
         frame.map_data(|data| {
-            let (bytes, lease) = (data.len() as u64, memory.lease());
+            let bytes = data.len() as u64;
+            let lease = memory.lease();
             lease.add(bytes);
-            let unread = activity.as_ref().map(|activity| activity.unread(Duration::from_secs(bytes / LEAST_PACE)));
+            let unread = activity.as_ref().map(|activity| activity.unread(Duration::from_secs(bytes / MIN_PACE)));
             Bytes::from_owner(Counted { data, _held: (lease, unread) })
         })
     }))

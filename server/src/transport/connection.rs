@@ -23,9 +23,9 @@ use tower::ServiceExt;
 
 use super::tls::Tls;
 
-const MOST_HEADER_BYTES: usize = 64 << 10;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// Shorter writes are HTTP/2's pings and settings, which show nothing of a reply's progress.
-const LEAST_PROGRESS: usize = 64;
+const MIN_PROGRESS: usize = 64;
 /// For a caller to learn that the connection is being closed.
 const GOODBYE: Duration = Duration::from_secs(1);
 
@@ -33,7 +33,7 @@ pub(super) struct Server {
     routes: Router,
     http: Builder<TokioExecutor>,
     tls: Option<Arc<Tls>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// What the gate knows of a request's connection.
@@ -67,9 +67,9 @@ impl Activity {
         Unread(Arc::clone(self), due)
     }
 
-    async fn reply_overdue_by(&self, patience: Duration) {
-        while self.replies_due.lock().iter().all(|due| due.elapsed() < patience) {
-            tokio::time::sleep(patience).await;
+    async fn reply_overdue_by(&self, timeout: Duration) {
+        while self.replies_due.lock().iter().all(|due| due.elapsed() < timeout) {
+            tokio::time::sleep(timeout).await;
         }
     }
 
@@ -82,10 +82,10 @@ impl Activity {
         self.last_ms.store(self.opened.elapsed().as_millis() as u64, Relaxed);
     }
 
-    async fn idle_for(&self, patience: Duration) {
+    async fn idle_for(&self, timeout: Duration) {
         loop {
             let idle = self.opened.elapsed().saturating_sub(Duration::from_millis(self.last_ms.load(Relaxed)));
-            match patience.checked_sub(if self.calls.load(Relaxed) > 0 { Duration::ZERO } else { idle }) {
+            match timeout.checked_sub(if self.calls.load(Relaxed) > 0 { Duration::ZERO } else { idle }) {
                 Some(rest) => tokio::time::sleep(rest).await,
                 None => return,
             }
@@ -101,12 +101,12 @@ impl Drop for InUse {
 }
 
 impl Server {
-    pub(super) fn new(routes: Router, tls: Option<Arc<Tls>>, patience: Duration) -> Self {
+    pub(super) fn new(routes: Router, tls: Option<Arc<Tls>>, timeout: Duration) -> Self {
         let mut http = Builder::new(TokioExecutor::new());
-        http.http1().max_buf_size(MOST_HEADER_BYTES);
+        http.http1().max_buf_size(MAX_HEADER_BYTES);
         // A watch can be silent for days, and only a ping finds that its caller has vanished.
         http.http2().timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(60));
-        Self { routes: routes.with_state(()), http, tls, patience }
+        Self { routes: routes.with_state(()), http, tls, timeout }
     }
 
     pub(super) async fn attend(
@@ -129,7 +129,7 @@ impl Server {
         let Some(tls) = &self.tls else { return self.converse(socket, activity, stopping).await };
         // Boxed, or every plain connection would carry the room for this one.
         let secure = async {
-            match timeout(self.patience, tls.acceptor().accept(socket)).await {
+            match timeout(self.timeout, tls.acceptor().accept(socket)).await {
                 Ok(Ok(stream)) => self.converse(stream, activity, stopping).await,
                 Ok(Err(error)) => tracing::debug!("no TLS with {peer}: {error}"),
                 Err(_) => {}
@@ -151,8 +151,8 @@ impl Server {
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), answer));
         let is_idle = tokio::select! {
             _ = &mut connection => return,
-            () = activity.idle_for(self.patience) => true,
-            () = activity.reply_overdue_by(self.patience) => return,
+            () = activity.idle_for(self.timeout) => true,
+            () = activity.reply_overdue_by(self.timeout) => return,
             _ = stopping.changed() => false,
         };
         connection.as_mut().graceful_shutdown();
@@ -171,7 +171,7 @@ struct Watched(TcpStream, Arc<Activity>);
 
 impl Watched {
     fn note(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if matches!(written, Poll::Ready(Ok(LEAST_PROGRESS..))) {
+        if matches!(written, Poll::Ready(Ok(MIN_PROGRESS..))) {
             self.1.touch();
         }
         written

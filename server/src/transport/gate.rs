@@ -29,7 +29,7 @@ const OTHER: &str = "Other";
 
 pub(super) struct Gate {
     pub(super) service: Arc<Service>,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
 }
 
 /// What a request asks for.
@@ -45,8 +45,10 @@ struct Call {
 impl Call {
     /// Whatever is not listed needs a reader.
     fn of(request: &Request) -> Self {
-        let (path, route) = (request.uri().path(), request.extensions().get::<MatchedPath>().map(MatchedPath::as_str));
-        let (rpc, method) = (path.strip_prefix("/rankwise.v1."), request.method());
+        let path = request.uri().path();
+        let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+        let rpc = path.strip_prefix("/rankwise.v1.");
+        let method = request.method();
         let method = if method == Method::HEAD { "GET" } else { method.as_str() };
         let grpc = is_grpc(request);
         let call = |name, access, is_stream| Self { name, access, grpc, is_stream };
@@ -87,9 +89,10 @@ pub(super) async fn unknown_url(request: Request) -> Response {
 }
 
 pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let (call, activity) = (Call::of(&request), request.extensions().get::<Arc<Activity>>().cloned());
-    let (origin, mut in_use) =
-        (Origin::new(activity.as_ref().map(|own| own.peer)), activity.as_ref().map(Activity::in_use));
+    let call = Call::of(&request);
+    let activity = request.extensions().get::<Arc<Activity>>().cloned();
+    let origin = Origin::new(activity.as_ref().map(|own| own.peer));
+    let mut in_use = activity.as_ref().map(Activity::in_use);
     let mut outcome = Outcome::pending(call.name, origin);
     outcome.statistics = (![HEALTH, PAGE, METRICS].contains(&call.name)).then(|| Arc::clone(&gate.service.statistics));
     outcome.is_notable = call.access > Access::Read && call.name != PAGE && !call.is_stream;
@@ -100,14 +103,17 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         let deadline = Deadline::of(request.headers())?;
         let lease = (!request.body().is_end_stream()).then(|| Arc::new(gate.service.memory.lease_for_request()));
         let mut request = match lease.clone() {
-            Some(lease) => request.map(|body| Body::new(Incoming::new(body, lease, call.grpc, gate.patience))),
+            Some(lease) => request.map(|body| Body::new(Incoming::new(body, lease, call.grpc, gate.timeout))),
             None => request,
         };
         request.extensions_mut().insert(caller);
         request.extensions_mut().insert(deadline);
         let response = deadline.enforce(next.run(request)).await?;
         // A watch lasts for days, and needs nothing of its request.
-        let held = call.is_stream.then(|| (in_use.take(), turn, lease.filter(|_| call.access == Access::Work)));
+        let held = call.is_stream.then(|| {
+            let lease = if call.access == Access::Work { lease } else { None };
+            (in_use.take(), turn, lease)
+        });
         gate.metered(response, call, activity, held).await
     };
     let mut response = contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
@@ -123,7 +129,8 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
 
 impl Gate {
     fn identify(&self, request: &Request, call: Call, origin: Origin) -> Result<Arc<Caller>> {
-        let (policy, tokens) = (&self.service.policy, self.service.tokens());
+        let policy = &self.service.policy;
+        let tokens = self.service.tokens();
         let mut cookie = None;
         if call.name == PAGE {
             dashboard::check_origin(request)?;
@@ -149,7 +156,8 @@ impl Gate {
         activity: Option<Arc<Activity>>,
         held: Option<impl Send + 'static>,
     ) -> Result<Response> {
-        let (memory, length) = (&self.service.memory, response.body().size_hint().exact());
+        let memory = &self.service.memory;
+        let length = response.body().size_hint().exact();
         let is_shared = !call.grpc && call.name.ends_with("RuleFile");
         if held.is_none() && (is_shared || length.is_some_and(|length| length <= body::FREE_BYTES)) {
             return Ok(response);
@@ -182,7 +190,7 @@ mod tests {
     #[tokio::test]
     async fn a_panic_ends_only_its_request() {
         let (service, _folder) = crate::open_for_test(&[]).await;
-        let gate = axum::middleware::from_fn_with_state(Arc::new(Gate { service, patience: Duration::MAX }), pass);
+        let gate = axum::middleware::from_fn_with_state(Arc::new(Gate { service, timeout: Duration::MAX }), pass);
         let fails = async || -> () { panic!("on purpose") };
         let routes = axum::Router::new().route("/fails", get(fails)).route("/works", get(async || ())).layer(gate);
         for (path, status) in [("/fails", 500), ("/works", 200)] {

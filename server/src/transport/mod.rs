@@ -20,7 +20,7 @@ use crate::options::{LoadOptions, Options};
 use crate::service::Service;
 use crate::{dashboard, grpc, rest};
 
-const MOST_CONNECTIONS: u64 = 1 << 16;
+const MAX_CONNECTIONS: u64 = 1 << 16;
 /// Files that callers cannot take from the store and the log.
 const SPARE_FILES: u64 = 128;
 
@@ -57,7 +57,7 @@ async fn listen(address: &str) -> std::io::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        socket.listen(MOST_CONNECTIONS as u32)
+        socket.listen(MAX_CONNECTIONS as u32)
     };
     let none = Err(std::io::ErrorKind::AddrNotAvailable.into());
     tokio::net::lookup_host(address).await?.fold(none, |earlier, address| earlier.or_else(|_| bind(address)))
@@ -65,7 +65,8 @@ async fn listen(address: &str) -> std::io::Result<TcpListener> {
 
 /// Resolves on SIGINT or SIGTERM.
 pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         tracing::info!("stopping");
@@ -73,10 +74,10 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send +
 }
 
 /// Raises the limit on open files as far as it goes.
-fn most_connections() -> u32 {
+fn max_connections() -> u32 {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_FILES).clamp(16, MOST_CONNECTIONS)
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_FILES).clamp(16, MAX_CONNECTIONS)
         as u32
 }
 
@@ -90,8 +91,9 @@ pub(crate) async fn serve(
     let pages = dashboard::router(Arc::clone(&service), port.has_tls());
     let routes =
         rest::router(Arc::clone(&service)).merge(pages).merge(grpc::router(&service)?).fallback(gate::unknown_url);
-    let gate = Arc::new(gate::Gate { service: Arc::clone(&service), patience: options.idle_timeout });
-    let (stopping, most) = (watch::Sender::new(false), most_connections());
+    let gate = Arc::new(gate::Gate { service: Arc::clone(&service), timeout: options.idle_timeout });
+    let stopping = watch::Sender::new(false);
+    let most = max_connections();
     let server = Arc::new(connection::Server::new(
         routes.layer(middleware::from_fn_with_state(gate, gate::pass)),
         port.tls,

@@ -17,7 +17,8 @@ impl Chromium {
     pub(crate) const ENTER: &str = "\u{e007}";
 
     pub(crate) fn start() -> Self {
-        let (home, mut address) = (Home::new(), String::new());
+        let home = Home::new();
+        let mut address = String::new();
         let log = std::fs::File::create(home.path("log")).unwrap();
         let driver =
             Running(home.command("chromedriver").arg("--port=0").stdout(log).spawn().expect("tests/run installs it"));

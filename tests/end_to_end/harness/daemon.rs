@@ -128,7 +128,8 @@ impl Daemon {
 
     /// One with no labels.
     pub(crate) fn metric(&self, name: &str) -> u64 {
-        let (text, start) = (self.call("GET /metrics", "").text, format!("rankwise_{name} "));
+        let text = self.call("GET /metrics", "").text;
+        let start = format!("rankwise_{name} ");
         text.lines().find_map(|line| line.strip_prefix(&start)).unwrap().parse().unwrap()
     }
 
@@ -161,7 +162,8 @@ pub(crate) fn try_send(address: &str, line: &str, headers: &[(&str, &str)], body
     let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
     let mut response = config.build().new_agent().run(request.body(body).unwrap())?;
     let text = response.body_mut().with_config().limit(1 << 28).read_to_string()?;
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     Ok(Reply { status, text, etag: headers.get("etag").map_or("", |value| value.to_str().unwrap()).into(), headers })
 }
 

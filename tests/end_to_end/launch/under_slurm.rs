@@ -19,7 +19,8 @@ fn site() -> Home {
 #[test]
 #[ignore = "needs root"]
 fn each_rank_runs_where_it_was_placed_and_the_job_starts_without_the_daemon() {
-    let (home, script) = (site(), in_project("deploy/slurm/job.sh").display().to_string());
+    let home = site();
+    let script = in_project("deploy/slurm/job.sh").display().to_string();
     Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
@@ -35,7 +36,8 @@ fn each_rank_runs_where_it_was_placed_and_the_job_starts_without_the_daemon() {
     ));
     assert_eq!(places(&home, "placed"), planned(&home, "placed.json"));
     assert_eq!(planned(&home, "dry.json"), planned(&home, "placed.json"));
-    let (placed, default_order) = (ranks(&home, "placed"), "n2 n2 n3 n3 n5 n5");
+    let placed = ranks(&home, "placed");
+    let default_order = "n2 n2 n3 n3 n5 n5";
     assert!((0..3).all(|rank| placed[rank][0] == placed[rank + 3][0]) && hosts(&home, "placed") != default_order);
     assert!(
         placed.iter().all(|words| words[2] != NO_RULES && words[2..] == [&placed[0][2][..], "$(touch${IFS}run)", ";"])
@@ -210,7 +212,8 @@ fn a_launcher_follows_the_placement(mpi: Mpi, launcher: &str, format: &str, by_h
         job mpi {THREE_NODES} --wrap 'rankwise run --strict --no-rules --traffic pairs --launcher "{launcher}" -- ./partners'
         job hand {THREE_NODES} --wrap '{by_hand} ./where'"#
     ));
-    let (planned, said) = (planned(&home, "placed.json"), home.read("mpi.out").replace('\t', ""));
+    let planned = planned(&home, "placed.json");
+    let said = home.read("mpi.out").replace('\t', "");
     assert_eq!([places(&home, "run"), places(&home, "hand")], [planned.clone(), planned.clone()]);
     for (rank, place) in planned.iter().enumerate() {
         assert!(said.contains(&format!("bound {rank} {}\n", &place[3..])), "{said}");
@@ -245,7 +248,8 @@ fn mpich_5_follows_the_placement() {
 #[test]
 #[ignore = "needs root"]
 fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
-    let (home, wrapper) = (site(), in_project("deploy/slurm/rankwise-sbatch").display().to_string());
+    let home = site();
+    let wrapper = in_project("deploy/slurm/rankwise-sbatch").display().to_string();
     Slurm::V22_05.run(&home, &format!(
         r#"{SET_UP}
         scontrol show topology | rankwise machine import printed - --slurm-conf slurm/slurm.conf --rule-set site

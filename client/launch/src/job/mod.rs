@@ -191,7 +191,7 @@ impl Job {
         }
         let ranks = if self.environment.is_slurm_job() && hosts.is_empty() {
             let is_known = line.is_srun() && self.environment.has("SLURM_NTASKS");
-            SlurmJob::new(&self.environment).ok().filter(|_| !is_known).map(|job| job.task_count())
+            if is_known { None } else { SlurmJob::new(&self.environment).ok().map(|job| job.task_count()) }
         } else if hosts.is_empty() {
             traffic_ranks().or_else(usable_cores)
         } else {

@@ -146,7 +146,9 @@ impl Job {
         let cpus_per_task = slurm.and(srun::cpus_per_task(&step.line, &self.environment));
         let width = self.settings.cores_per_rank.map(Width::Cores).or(cpus_per_task.map(Width::Cpus));
         let mut allocation = Allocation::new(&step.default_hosts, width.unwrap_or(Width::EvenShare));
-        if let Some(job) = slurm.filter(|_| step.line.is_srun()) {
+        if step.line.is_srun()
+            && let Some(job) = slurm
+        {
             ensure!(
                 allocation.host_count() == job.hosts.len() || self.settings.strict,
                 "the step takes {} of the job's {}, and steps beside it could wait for nodes that were fixed \
@@ -226,7 +228,7 @@ fn best_plan(
     mapper: &mut dyn Mapper,
 ) -> Result<(Plan, Ranks, v1::Placement, Option<String>)> {
     // On one host, every distribution is the same.
-    let limit = step.limit().filter(|_| allocation.host_count() > 1);
+    let limit = if allocation.host_count() > 1 { step.limit() } else { None };
     let freest = limit.as_ref().map_or(Distribution::Arbitrary, |limit| limit.distribution);
     let mut reason = limit.map(|limit| limit.reason);
     for distribution in Distribution::ALL.into_iter().filter(|&distribution| distribution >= freest) {
@@ -250,7 +252,10 @@ fn best_plan(
 /// The launcher would have looked for the program here, where the `PATH` is the user's. `rankwise bind` looks on a node.
 fn find_program(plan: &mut Plan) {
     let is_bare = !plan.line.program[0].as_encoded_bytes().contains(&b'/');
-    if let Some(path) = executable(&plan.line.program[0]).filter(|_| is_bare && plan.is_bound()) {
+    if is_bare
+        && plan.is_bound()
+        && let Some(path) = executable(&plan.line.program[0])
+    {
         plan.line.program[0] = path.into();
     }
 }

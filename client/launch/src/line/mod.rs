@@ -61,7 +61,8 @@ fn is_wrapper(word: &OsStr) -> bool {
 
 /// The file that a launcher would run for this word: one on the `PATH`, or else in the working folder.
 pub(crate) fn executable(word: &OsStr) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").filter(|_| !word.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
+    let has_folder = word.as_encoded_bytes().contains(&b'/');
+    let path = if has_folder { OsString::new() } else { std::env::var_os("PATH").unwrap_or_default() };
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([".".into()]);
     let can_run =
         |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);

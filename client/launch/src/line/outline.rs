@@ -47,7 +47,7 @@ impl Outline {
                 is_in_program = false;
             } else if outline.launcher.is_some() && is_surely_a_program(word) {
                 is_in_program = true;
-            } else if let Some((name, _)) = word.to_string_lossy().split_once('=').filter(|_| !is_in_program) {
+            } else if !is_in_program && let Some((name, _)) = word.to_string_lossy().split_once('=') {
                 outline.assigned.push(name.into());
             }
             at += 1;

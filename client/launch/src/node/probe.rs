@@ -32,7 +32,7 @@ pub(crate) fn command(rankwise: &Path, rank_variable: &str, describes_node: bool
 pub fn lines(rank_variable: Option<&str>, describes_node: bool) -> Result<Vec<String>> {
     let environment = Environment::current();
     let rank = super::own_rank(&environment, rank_variable)?;
-    if let Some(path) = environment.get(cray::RANK_ORDER_FILE).filter(|_| !describes_node) {
+    if !describes_node && let Some(path) = environment.get(cray::RANK_ORDER_FILE) {
         std::fs::File::open(path).with_context(|| format!("rank {rank} cannot read {path}"))?;
     }
     let mut report = Report {

@@ -57,7 +57,8 @@ impl Cache {
 
     pub fn keep(&self, file: v1::RuleFile) -> Result<Cached> {
         let content = String::from_utf8(file.content).context("the daemon's file is not text")?;
-        let (name, reference) = (digest(&content), format!("{}@{}", file.name, file.version));
+        let name = digest(&content);
+        let reference = format!("{}@{}", file.name, file.version);
         let path = self.path(&name);
         // Ranks of another job may be opening it, and on NFS a replaced file goes stale under them.
         if std::fs::read(&path).ok().is_none_or(|held| held != content.as_bytes()) {

@@ -13,7 +13,7 @@ use crate::node::LOOPBACK_NAMES;
 use crate::node::probe::hostname;
 use crate::process;
 
-const STAGING_PATIENCE: Duration = Duration::from_secs(30);
+const STAGING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The types that `statfs` gives.
 const SHARED_FILE_SYSTEMS: [u32; 11] = [
@@ -76,7 +76,7 @@ fn broadcast(file: &Path, stage: &Path) -> Result<PathBuf> {
     let unique = getrandom::u64().map_err(|error| anyhow::anyhow!("no random bytes: {error}"))?;
     let name = format!("rankwise-{unique:016x}-{}", file.file_name().unwrap_or_default().display());
     let staged = std::path::absolute(stage.join(name))?;
-    let copied = process::run(Command::new("sbcast").arg("--force").arg(file).arg(&staged), STAGING_PATIENCE);
+    let copied = process::run(Command::new("sbcast").arg("--force").arg(file).arg(&staged), STAGING_TIMEOUT);
     let copied = copied.context("cannot run sbcast to copy the rules to every node")?;
     ensure!(copied.succeeded, "sbcast did not copy the rules to every node: {}", copied.gist());
     Ok(staged)

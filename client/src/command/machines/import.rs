@@ -14,7 +14,7 @@ use crate::input::with_file;
 use crate::output;
 
 /// The most bytes in all included files together.
-const MOST_INCLUDED: usize = 64 << 20;
+const MAX_INCLUDED: usize = 64 << 20;
 
 /// Make a machine from Slurm's and hwloc's files, and store it
 #[derive(clap::Args)]
@@ -84,8 +84,8 @@ impl Import {
             let text = text.map_err(|cause| format!("cannot include {}: {cause}", path.display()))?;
             included.set(included.get() + text.len());
             match included.get() {
-                ..=MOST_INCLUDED => Ok((path.display().to_string(), text)),
-                _ => Err(format!("the included files pass the limit of {} MiB", MOST_INCLUDED >> 20)),
+                ..=MAX_INCLUDED => Ok((path.display().to_string(), text)),
+                _ => Err(format!("the included files pass the limit of {} MiB", MAX_INCLUDED >> 20)),
             }
         };
         let slurm_conf = self.slurm_conf.clone().or_else(|| beside("slurm.conf"));
@@ -98,8 +98,10 @@ impl Import {
         let mut file = self.file.clone();
         if file.is_dir() || file.ends_with("slurm.conf") {
             let has_plugin = slurm_nodes.as_ref().is_some_and(SlurmNodes::has_topology_plugin);
-            let found = beside("topology.yaml")
-                .or_else(|| beside("topology.conf").filter(|_| has_plugin || slurm_conf.is_none()));
+            let mut found = beside("topology.yaml");
+            if found.is_none() && (has_plugin || slurm_conf.is_none()) {
+                found = beside("topology.conf");
+            }
             ensure!(
                 found.is_some() || !has_plugin,
                 "slurm.conf names a TopologyPlugin, but there is no topology.conf beside it"

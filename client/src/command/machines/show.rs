@@ -7,15 +7,18 @@ use rankwise_api::counted;
 use crate::output::headed_table;
 
 /// The most tori listed.
-const MOST_TORI: usize = 20;
-const LONGEST_HOSTLIST: usize = 60;
+const MAX_TORI: usize = 20;
+const MAX_HOSTLIST_LENGTH: usize = 60;
 
 pub(super) fn machine(stored: &v1::StoredMachine) -> String {
     let described = stored.machine.clone().unwrap_or_default();
     let version = if stored.version > 0 { format!("@{}", stored.version) } else { String::new() };
     let mut parts = vec![format!("{}{version}: {}", stored.name, stored.summary)];
-    let kind = described.network.and_then(|network| network.kind).filter(|_| stored.node_count > 1);
-    parts.extend(kind.map(|kind| network(&kind, stored)));
+    if stored.node_count > 1
+        && let Some(kind) = described.network.and_then(|network| network.kind)
+    {
+        parts.push(network(&kind, stored));
+    }
     parts.extend(stored.node_types.iter().map(|kind| node_type(kind, stored.node_types.len() > 1)));
     parts.extend(described.rule_set.map(|name| format!("Its jobs use the rule set {name}.")));
     parts.join("\n\n")
@@ -69,8 +72,8 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
                     short(&hosts),
                 ]
             };
-            let more = tori.islands.len().checked_sub(MOST_TORI).filter(|&more| more > 0);
-            let table = headed_table(["  NAME", "SHAPE", "HOSTS"], tori.islands.iter().take(MOST_TORI).map(row));
+            let more = tori.islands.len().checked_sub(MAX_TORI).filter(|&more| more > 0);
+            let table = headed_table(["  NAME", "SHAPE", "HOSTS"], tori.islands.iter().take(MAX_TORI).map(row));
             format!(
                 "Tori, with the dimension that varies fastest last. A job uses one:\n{table}{}",
                 more.map_or(String::new(), |more| format!("\n  and {more} more"))
@@ -81,7 +84,7 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
 
 fn short(hosts: &str) -> String {
     let hosts = hosts.split_whitespace().collect::<Vec<_>>().join(",");
-    if hosts.len() > LONGEST_HOSTLIST { format!("{}...", &hosts[..LONGEST_HOSTLIST]) } else { hosts }
+    if hosts.len() > MAX_HOSTLIST_LENGTH { format!("{}...", &hosts[..MAX_HOSTLIST_LENGTH]) } else { hosts }
 }
 
 fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {

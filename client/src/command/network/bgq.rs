@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use rankwise::{Client, v1};
 use rankwise_api::network;
-use rankwise_proto::MOST_ITEMS;
+use rankwise_proto::MAX_ITEMS;
 
 use super::print_lines;
 use crate::connection::Daemon;
@@ -142,16 +142,18 @@ impl BgqCommand {
         let fifo = |v1::Fifo { name, mask }: &_| format!("{name}\t{mask:#06x}");
         match self {
             Self::Coordinates { batch, layout } => {
-                let (name, layout, machine) = (batch.machine.name(), layout.to_wire()?, batch.machine.load()?);
+                let name = batch.machine.name();
+                let layout = layout.to_wire()?;
+                let machine = batch.machine.load()?;
                 let locate = |ranks| {
                     let request = v1::CoordinatesRequest { name: name.clone(), layout: layout.clone(), ranks };
                     machine.ask(daemon, request, network::locate_ranks, Client::locate_ranks)
                 };
                 let ranks = match batch.items.is_empty() && batch.file.is_none() {
-                    true => (0..locate(Vec::new())?.rank_count).take(MOST_ITEMS + 1).collect(),
+                    true => (0..locate(Vec::new())?.rank_count).take(MAX_ITEMS + 1).collect(),
                     false => batch.numbers(&["rank"], 1)?,
                 };
-                ensure!(ranks.len() <= MOST_ITEMS, "that is more than the limit of {MOST_ITEMS} ranks at a time");
+                ensure!(ranks.len() <= MAX_ITEMS, "that is more than the limit of {MAX_ITEMS} ranks at a time");
                 let reply = locate(ranks.clone())?;
                 output::warn(&reply.warnings);
                 let list = |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
@@ -175,13 +177,15 @@ impl BgqCommand {
             Self::Fifos { batch, cutoffs } => {
                 let names = [COORDS, ["A2", "B2", "C2", "D2", "E2", "T2"]].concat();
                 let pair = |both: &[u32]| v1::FifoPair { local: both[..6].into(), remote: both[6..].into() };
-                let (pairs, cutoffs) = (batch.numbers(&names, 6)?.chunks(12).map(pair).collect(), cutoffs.into_wire());
+                let pairs = batch.numbers(&names, 6)?.chunks(12).map(pair).collect();
+                let cutoffs = cutoffs.into_wire();
                 let request = v1::FifoRequest { name: batch.machine.name(), pairs, cutoffs, ..Default::default() };
                 let reply = batch.machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
                 print_lines(&reply, json, reply.fifos.iter().map(fifo))
             }
             Self::FifoMap { rank, machine, layout, cutoffs } => {
-                let (layout, cutoffs) = (layout.to_wire()?, cutoffs.into_wire());
+                let layout = layout.to_wire()?;
+                let cutoffs = cutoffs.into_wire();
                 let request =
                     v1::FifoRequest { name: machine.name(), rank: Some(rank), layout, cutoffs, pairs: Vec::new() };
                 let reply = machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;

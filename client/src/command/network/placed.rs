@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rankwise::{Client, v1};
 use rankwise_api::network;
-use rankwise_proto::MOST_ITEMS;
+use rankwise_proto::MAX_ITEMS;
 
 use super::simulate::{CAVEAT, Model, side_by_side, warn_if_cut_short};
 use crate::connection::Daemon;
@@ -74,8 +74,8 @@ pub(crate) struct Links {
 impl Links {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.placed.job.set_threads()?;
-        let ((mut loaded, score), limit) =
-            (self.placed.load(daemon)?, self.limit.or(self.all.then_some(MOST_ITEMS as u32)));
+        let (mut loaded, score) = self.placed.load(daemon)?;
+        let limit = self.limit.or(self.all.then_some(MAX_ITEMS as u32));
         let reply =
             loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)?;
         if self.all
@@ -84,7 +84,7 @@ impl Links {
                 .flatten()
                 .any(|load| load.links_used as usize > load.links.len())
         {
-            tell(&format!("warning: only the busiest {MOST_ITEMS} links are listed"));
+            tell(&format!("warning: only the busiest {MAX_ITEMS} links are listed"));
         }
         print(&reply, json, |reply| {
             let sides = [("here", &reply.placed), ("default order", &reply.default_order)];
@@ -127,7 +127,8 @@ pub(crate) struct WhatIf {
 impl WhatIf {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.placed.job.set_threads()?;
-        let ((mut loaded, score), budget_chunk_hops) = (self.placed.load(daemon)?, self.budget);
+        let (mut loaded, score) = self.placed.load(daemon)?;
+        let budget_chunk_hops = self.budget;
         let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
         let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
         let reply = loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;

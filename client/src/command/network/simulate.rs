@@ -100,7 +100,8 @@ impl Simulate {
         let here = |machine: &_, request: &_, control: &_| {
             PlannedSimulation::new(machine, request, control)?.run(machine, control)
         };
-        let (requests, machine) = (self.requests()?, self.machine.load()?);
+        let requests = self.requests()?;
+        let machine = self.machine.load()?;
         let run = |request| machine.ask(daemon, request, here, Client::simulate);
         let runs = requests.into_iter().map(run).collect::<Result<Vec<_>>>()?;
         if let Some(path) = &self.plot {
@@ -133,7 +134,8 @@ impl Simulate {
         let rates =
             loads.iter().map(|&load| (None, Some(load))).chain(self.mean_gap_ns.iter().map(|&gap| (Some(gap), None)));
         let at_rate = |(mean_gap_ns, load)| {
-            let (pattern, bytes) = (self.pattern.clone(), self.bytes.map(|bytes| bytes as f64));
+            let pattern = self.pattern.clone();
+            let bytes = self.bytes.map(|bytes| bytes as f64);
             let synthetic =
                 v1::Synthetic { pattern, messages_per_node: self.messages_per_node, mean_gap_ns, bytes, load };
             v1::SimulationRequest { synthetic: Some(synthetic), ..request.clone() }
@@ -151,7 +153,8 @@ pub(super) fn warn_if_cut_short<'a>(runs: impl IntoIterator<Item = &'a v1::Simul
 /// A column of figures for each named run.
 pub(super) fn side_by_side<const N: usize>(runs: [(&str, &v1::Simulation); N]) -> String {
     let figures = |(name, run): (&str, &v1::Simulation)| {
-        let (ns, percent) = (|time: f64| format!("{time:.1} ns"), |share: f64| format!("{:.1}%", 100.0 * share));
+        let ns = |time: f64| format!("{time:.1} ns");
+        let percent = |share: f64| format!("{:.1}%", 100.0 * share);
         let peak = run.throughput_bytes_per_ns.iter().copied().fold(0.0, f64::max);
         [
             ("", name.to_owned()),

@@ -28,7 +28,8 @@ impl Check {
     pub(super) fn run(self, as_json: bool) -> Result<ExitCode> {
         let rules::Checked { rules, findings } = rules::check(&self.reading.request(&self.file)?)?;
         let count = |severity: &str| findings.iter().filter(|finding| finding.severity == severity).count();
-        let (file, summary) = (self.file.display(), rules.as_ref().map(Rules::summary));
+        let file = self.file.display();
+        let summary = rules.as_ref().map(Rules::summary);
         let report = json!({"valid": rules.is_some(), "summary": summary, "findings": findings});
         print(&report, as_json, |_| {
             // As compilers write them, so that an editor can go to each.
@@ -148,8 +149,8 @@ impl Diff {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<ExitCode> {
         let (differences, warnings) = match (Source::new(&self.first), &self.second) {
             (before, Some(after)) => {
-                let (before, after) =
-                    (before.load(daemon, &self.reading)?, Source::new(after).load(daemon, &self.reading)?);
+                let before = before.load(daemon, &self.reading)?;
+                let after = Source::new(after).load(daemon, &self.reading)?;
                 (rules::diff(before.set(), after.set())?, rules::diff_notes(&before, &after))
             }
             (Source::Stored(name), None) => {

@@ -138,7 +138,8 @@ impl RulesCommand {
                 output::write(None, |out| output::json(&stored, out))
             }
             Self::Get { name, format, library, base, max_comm_size, output } => {
-                let (format, library) = (format.unwrap_or_default(), library.unwrap_or_default());
+                let format = format.unwrap_or_default();
+                let library = library.unwrap_or_default();
                 let request = v1::RuleFileRequest { name, format, library, base, max_comm_size, if_none_match: None };
                 let file = daemon.read(async |client| client.get_rule_file(request).await)?;
                 output::write(output.as_deref(), |out| out.write_all(&file.content))
@@ -179,7 +180,8 @@ fn watch(daemon: &Daemon, name: String, json: bool) -> Result<()> {
     daemon.read(async |client| {
         let mut watch = client.watch_rule_sets(v1::WatchRequest { name, after_version: None }).await?;
         loop {
-            let (next, out) = (watch.next().await?, &mut std::io::stdout());
+            let next = watch.next().await?;
+            let out = &mut std::io::stdout();
             let v1::Version { name, version, created, author, summary, deleted } = &next;
             let content = if *deleted { "deleted" } else { summary };
             let written = if json {
@@ -199,9 +201,10 @@ impl Convert {
     fn run(self, daemon: &Daemon) -> Result<()> {
         let rules = self.reading.read(&self.file)?;
         output::warn(&rules.to_reply("", 0).warnings);
-        let (format, library) = (self.to.unwrap_or_default(), self.target.unwrap_or_default());
+        let format = self.to.unwrap_or_default();
+        let library = self.target.unwrap_or_default();
         let target = rules.target(&v1::RuleFileRequest { format, library, ..Default::default() })?;
-        let base = rules.base().filter(|_| target.format == rankwise_api::rules::Format::MpichJson);
+        let base = if target.format == rankwise_api::rules::Format::MpichJson { rules.base() } else { None };
         let load = |base: &str| {
             let found = Source::new(base).load(daemon, &self.reading.for_base())?;
             found.check_is_base(base)?;
@@ -209,7 +212,8 @@ impl Convert {
         };
         let file = rules.export(&target, base.map(load).transpose()?.as_ref())?;
         if target.library != rules.set().library() {
-            let (content, format) = (file.clone().into(), target.format.name().into());
+            let content = file.clone().into();
+            let format = target.format.name().into();
             let request =
                 v1::PutRuleSetRequest { content, format, library: target.library.to_string(), ..Default::default() };
             let warnings = rankwise_api::rules::check(&request)?.rules.map(|written| written.to_reply("", 0).warnings);

@@ -153,7 +153,9 @@ impl Sweep {
         let choice = forced.map_or_else(|| job.library.default_choice(), |(_, choice)| choice.clone());
         let timing = |row: timings::Row| {
             let collective = row.collective.filter(|&own| forced.is_none_or(|(forced, _)| own == forced))?;
-            let (comm_size, size, microseconds) = (row.comm_size.unwrap_or(job.ranks), row.size, row.microseconds);
+            let comm_size = row.comm_size.unwrap_or(job.ranks);
+            let size = row.size;
+            let microseconds = row.microseconds;
             Some(Timing { collective, choice: choice.clone(), comm_size, size, microseconds })
         };
         Ok(timings::read(Text::open(&run.output[..])?)?.into_iter().filter_map(timing).collect())

@@ -96,14 +96,15 @@ impl Tune {
             json!({"collective": collective.to_string(), "comm_size": comm_size, "sizes": sizes, "changed": changed,
                 "mean_speedup": mean_speedup, "best_speedup": best_speedup})
         };
-        let (rules, gains): (serde_json::Value, Vec<_>) = (file.parse()?, gains.iter().map(gain).collect());
+        let rules: serde_json::Value = file.parse()?;
+        let gains: Vec<_> = gains.iter().map(gain).collect();
         output::write(None, |out| output::json(&json!({"rules": rules, "gains": gains, "warnings": warnings}), out))
     }
 
     fn read(&self, argument: &str, library: Library) -> Result<Vec<Timing>> {
         // Labels and paths may both hold an equals sign.
         let mut splits = argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
-        let whole = Some(("", argument)).filter(|_| Path::new(argument).exists());
+        let whole = Path::new(argument).exists().then_some(("", argument));
         let found = whole.or_else(|| splits.find(|(_, path)| Path::new(path).exists()));
         let (label, path) = found.or(argument.rsplit_once('=')).unwrap_or(("", argument));
         let (label, ranks) = match label.split_once('@') {
@@ -124,7 +125,8 @@ impl Tune {
             let comm_size =
                 comm_size.with_context(|| format!("the file does not give the ranks; write {label}@RANKS={path}"))?;
             ensure!(comm_size <= i32::MAX.into(), "{comm_size} is more ranks than MPI can have");
-            let (size, microseconds) = (row.size, row.microseconds);
+            let size = row.size;
+            let microseconds = row.microseconds;
             Ok(Timing { collective, choice: library.labelled(collective, label)?, comm_size, size, microseconds })
         };
         input::with_file(Path::new(path), |file| {

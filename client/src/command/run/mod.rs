@@ -121,9 +121,14 @@ impl Run {
 
     /// The stored machine that the job is on, if it is on one.
     fn machine_name(&self) -> Option<String> {
-        let cluster = variable("SLURM_CLUSTER_NAME").filter(|_| Environment::current().is_slurm_job());
-        let name = self.machine.clone().filter(|name| !name.is_empty()).or(cluster);
-        name.filter(|_| self.machine_file.is_none())
+        if self.machine_file.is_some() {
+            return None;
+        }
+        match &self.machine {
+            Some(name) if !name.is_empty() => Some(name.clone()),
+            _ if Environment::current().is_slurm_job() => variable("SLURM_CLUSTER_NAME"),
+            _ => None,
+        }
     }
 
     fn find_machine(&self, daemon: &Daemon) -> Result<Machine> {
@@ -136,8 +141,11 @@ impl Run {
 
     /// A machine that has no rules is still asked for them, which drops any that are cached.
     fn rule_variables(&self, daemon: &Daemon, machine: Option<&Machine>, job: &Job) -> Result<Variables> {
+        if self.no_rules {
+            return Ok(Vec::new());
+        }
         let source = self.rules.clone().map(Source::RuleSet).or(self.machine_name().map(Source::Machine));
-        let Some(source) = source.filter(|_| !self.no_rules) else { return Ok(Vec::new()) };
+        let Some(source) = source else { return Ok(Vec::new()) };
         // With the daemon away, only the cache knows whether there are rules.
         let expects_rules = self.rules.is_some() || machine.is_none_or(Machine::has_rules);
         match self.delivery.variables(daemon, &source, &job.outline(), job.launcher()) {

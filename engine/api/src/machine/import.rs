@@ -106,7 +106,8 @@ fn recognise(text: &Text) -> Result<Format, Error> {
 impl Import<'_> {
     /// Also gives any doubts about the files.
     pub fn read(mut self, file: impl Read) -> Result<(DescribedMachine, Vec<String>), Error> {
-        let (named, text) = (choose("format", self.format, &FORMATS)?, Text::open(file)?);
+        let named = choose("format", self.format, &FORMATS)?;
+        let text = Text::open(file)?;
         let format = named.map_or_else(|| recognise(&text), Ok)?;
         if !self.topology.is_empty() && ![Format::Slurm, Format::SlurmYaml].contains(&format) {
             return Err(invalid("only a Slurm topology file has topologies to choose from"));
@@ -117,7 +118,7 @@ impl Import<'_> {
         let include = self.include.unwrap_or(&refuse);
         let plain = |fabric| Topology { fabric, warnings: Vec::new() };
         let Topology { fabric, mut warnings } = match format {
-            Format::Native => return self.furnish(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new()),
+            Format::Native => return self.with_node_types(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new()),
             Format::Slurm => {
                 let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
                 topology_conf::read(&whole(text)?, self.topology, plugin, include)?
@@ -149,7 +150,10 @@ impl Import<'_> {
         }
         let fabric = if fabric == Fabric::Flat { self.flat(&mut warnings)? } else { fabric };
         let name = self.slurm_nodes.as_ref().and_then(|site| site.0.cluster_name.clone()).unwrap_or_default();
-        self.furnish(v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() }, warnings)
+        self.with_node_types(
+            v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() },
+            warnings,
+        )
     }
 
     /// One switch over every node that the other files name.

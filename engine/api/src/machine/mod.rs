@@ -13,7 +13,7 @@ use rankwise_topology::{Cluster, Network};
 use crate::Error;
 
 const HOSTS_PER_PAGE: u32 = 1 << 16;
-const MOST_HOSTS_PER_PAGE: u32 = 1 << 20;
+const MAX_HOSTS_PER_PAGE: u32 = 1 << 20;
 
 /// A valid machine, with the description that it was made from.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ impl DescribedMachine {
     pub fn longest_path(&self) -> usize {
         let longest = |network: &Network| match network {
             Network::Torus(torus) => torus.dimensions().iter().map(|dimension| dimension.extent as usize).sum(),
-            Network::Switches(graph) => graph.trunks().len() / 64,
+            Network::Switches(graph) => graph.logical_switches().len() / 64,
             Network::Tree(_) => 0,
         };
         self.cluster.parts().iter().map(|part| longest(part.network())).max().unwrap_or(0)
@@ -69,6 +69,6 @@ impl DescribedMachine {
 
 /// The positions of a page of hosts from `first` on.
 pub fn host_page(cluster: &Cluster, first: u32, page_size: Option<u32>) -> std::ops::Range<u32> {
-    let size = page_size.filter(|&size| size > 0).unwrap_or(HOSTS_PER_PAGE).min(MOST_HOSTS_PER_PAGE);
+    let size = page_size.filter(|&size| size > 0).unwrap_or(HOSTS_PER_PAGE).min(MAX_HOSTS_PER_PAGE);
     first..first.saturating_add(size).min(cluster.node_count())
 }

@@ -12,7 +12,8 @@ use rankwise_topology::{
 use crate::{Error, invalid};
 
 pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
-    let (mut cores, mut cpus) = (0, 0);
+    let mut cores = 0;
+    let mut cpus = 0;
     let mut inside = |given: &Option<v1::Node>, path: &str| {
         let node = node(given.as_ref().unwrap_or(&v1::Node::default()), path, &mut cpus)?;
         cores += node.core_count();
@@ -21,7 +22,8 @@ pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
             _ => Err(invalid(format!("the node types together have more than the limit of {MAX_TYPE_CORES} cores"))),
         }
     };
-    let (networks, usual) = (networks(described)?, inside(&described.node, "node")?);
+    let networks = networks(described)?;
+    let usual = inside(&described.node, "node")?;
     let others =
         described.node_types.iter().enumerate().map(|(index, other)| {
             Ok((other.hosts.as_str(), inside(&other.node, &format!("node_types[{index}].node"))?))
@@ -71,7 +73,8 @@ fn tree_levels(described: &[v1::Level]) -> Result<Vec<Level>, Error> {
 }
 
 fn torus(described: &v1::Torus) -> Result<Torus, Error> {
-    let (dims, wrap) = (&described.dims, &described.wrap);
+    let dims = &described.dims;
+    let wrap = &described.wrap;
     if !wrap.is_empty() && wrap.len() != dims.len() {
         return Err(invalid(format!("the torus has {} `dims` but {} `wrap` flags", dims.len(), wrap.len())));
     }
@@ -82,7 +85,8 @@ fn torus(described: &v1::Torus) -> Result<Torus, Error> {
 
 fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<(Network, Hosts), Error> {
     let whole = described.torus.as_ref().ok_or_else(|| invalid("it needs a `torus`"))?;
-    let (shape, origin) = (torus(whole)?, vec![0; whole.dims.len()]);
+    let shape = torus(whole)?;
+    let origin = vec![0; whole.dims.len()];
     let or = |given: &Vec<u32>, usual: &Vec<u32>| if given.is_empty() { usual } else { given }.clone();
     let region = |v1::Region { anchor, dims, hosts }: &_| Region {
         anchor: or(anchor, &origin),

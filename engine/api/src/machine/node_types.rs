@@ -10,7 +10,7 @@ use crate::{Error, counted, invalid, quoted};
 
 impl Import<'_> {
     /// The commonest node type becomes the usual one.
-    pub(super) fn furnish(
+    pub(super) fn with_node_types(
         &self,
         description: v1::Machine,
         mut warnings: Vec<String>,
@@ -23,7 +23,8 @@ impl Import<'_> {
             return Err(invalid(format!("with node types, a machine has at most {MAX_HOSTS} hosts")));
         }
         let mut sources = Sources::new(self, &bare, &mut warnings)?;
-        let (mut types, mut known) = (Vec::<(Option<v1::Node>, Vec<String>)>::new(), HashMap::new());
+        let mut types = Vec::<(Option<v1::Node>, Vec<String>)>::new();
+        let mut known = HashMap::new();
         for host in bare.cluster.hosts_from(0) {
             let source = sources.of.remove(&host).expect("every host has sources");
             let number = *known.entry(source).or_insert_with(|| {
@@ -66,8 +67,8 @@ impl<'a> Sources<'a> {
             let source = |at| Source(part.type_of(part.hosts().node(at)), None, None);
             (0..part.node_count()).map(move |at| (part.hosts().name(at), source(at)))
         };
-        let (mut of, mut strays): (HashMap<String, Source>, _) =
-            (bare.cluster.parts().iter().flat_map(own).collect(), Vec::new());
+        let mut of: HashMap<String, Source> = bare.cluster.parts().iter().flat_map(own).collect();
+        let mut strays = Vec::new();
         for (kind, (_, hosts)) in import.slurm_nodes.iter().flat_map(|site| &site.0.nodes).enumerate() {
             hosts
                 .iter()
@@ -98,7 +99,8 @@ impl<'a> Sources<'a> {
             }
             (Some(file), slurm) => {
                 warnings.extend(slurm.map(|slurm| {
-                    let (here, there) = (file.node.core_count(), slurm.node.core_count());
+                    let here = file.node.core_count();
+                    let there = slurm.node.core_count();
                     format!("{host} has {here} cores in its node file and {there} in slurm.conf; the node file counts")
                 }));
                 Some(describe::node(file))

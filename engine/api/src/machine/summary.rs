@@ -17,7 +17,11 @@ fn torus_words(torus: &Torus) -> String {
 
 fn switch_levels(graph: &SwitchGraph) -> Vec<v1::SwitchLevel> {
     let level = |(level, &count): (u8, &u32)| {
-        let mut costs = graph.trunks().iter().filter(|trunk| trunk.level == level).map(|trunk| trunk.cost);
+        let mut costs = graph
+            .logical_switches()
+            .iter()
+            .filter(|logical_switch| logical_switch.level == level)
+            .map(|logical_switch| logical_switch.cost);
         let least_cost = costs.next().unwrap_or(0.0);
         v1::SwitchLevel { count, least_cost, most_cost: costs.next_back().unwrap_or(least_cost) }
     };
@@ -37,7 +41,8 @@ impl DescribedMachine {
             }
             Network::Switches(graph) if self.has_blocks() => counted(graph.switch_counts()[0] as usize, "block"),
             Network::Switches(graph) => {
-                let (switches, levels) = (graph.switch_counts().iter().sum::<u32>(), graph.switch_counts().len());
+                let switches = graph.switch_counts().iter().sum::<u32>();
+                let levels = graph.switch_counts().len();
                 let islands = Some(graph.islands().len()).filter(|&islands| islands > 1);
                 let islands = islands.map_or(String::new(), |islands| format!(" in {islands} islands"));
                 format!(
@@ -68,7 +73,8 @@ impl DescribedMachine {
     }
 
     pub fn to_reply(&self, name: &str, version: u32) -> v1::StoredMachine {
-        let (parts, described) = (self.cluster.parts(), &self.description);
+        let parts = self.cluster.parts();
+        let described = &self.description;
         let switch_levels = match parts[0].network() {
             Network::Switches(graph) => switch_levels(graph),
             Network::Tree(_) | Network::Torus(_) => Vec::new(),

@@ -5,19 +5,20 @@ use super::each;
 use crate::{Cluster, Control, Error, invalid};
 
 /// The most ranks in a whole map, and processes in a listed layout.
-const MOST_MAPPED: u32 = 1 << 26;
-const MOST_LISTED: usize = 1 << 23;
+const MAX_MAPPED: u32 = 1 << 26;
+const MAX_LISTED: usize = 1 << 23;
 
 fn layout(cluster: &Cluster, given: Option<&v1::Layout>) -> Result<(Layout, Vec<String>), Error> {
     let absent = v1::Layout::default();
     let v1::Layout { mapping, processes_per_node, threads_per_process, charm_compatible, map } =
         given.unwrap_or(&absent);
-    let (network, threads) = (cluster.whole()?.network(), threads_per_process.unwrap_or(1));
+    let network = cluster.whole()?.network();
+    let threads = threads_per_process.unwrap_or(1);
     let layout = match (mapping.as_str(), map.len()) {
         ("", 0) => Layout::mapped(network, "ABCDET", processes_per_node.unwrap_or(1), threads)?,
         (mapping, 0) => Layout::mapped(network, mapping, processes_per_node.unwrap_or(1), threads)?,
-        ("", numbers) if numbers <= 6 * MOST_LISTED => Layout::listed(network, map, *processes_per_node, threads)?,
-        ("", _) => return Err(invalid(format!("the map has more than the limit of {MOST_LISTED} processes"))),
+        ("", numbers) if numbers <= 6 * MAX_LISTED => Layout::listed(network, map, *processes_per_node, threads)?,
+        ("", _) => return Err(invalid(format!("the map has more than the limit of {MAX_LISTED} processes"))),
         _ => return Err(invalid("give the layout a `mapping` or a `map`, not both")),
     };
     let warning =
@@ -87,15 +88,16 @@ fn whole_map(
     rank: u32,
     control: &Control,
 ) -> Result<v1::FifoMap, Error> {
-    let (local, count) = (layout.coords(rank)?, layout.rank_count());
+    let local = layout.coords(rank)?;
+    let count = layout.rank_count();
     if layout.ranks_per_node() > 64 {
         return Err(invalid(format!(
             "the layout has {} ranks on a node, and Blue Gene/Q has 64",
             layout.ranks_per_node()
         )));
     }
-    if count > MOST_MAPPED {
-        return Err(invalid(format!("the layout has {count} ranks, and the limit for a whole map is {MOST_MAPPED}")));
+    if count > MAX_MAPPED {
+        return Err(invalid(format!("the layout has {count} ranks, and the limit for a whole map is {MAX_MAPPED}")));
     }
     let digit = |other| match control.is_cancelled() {
         true => Err(Error::Cancelled),

@@ -1,13 +1,13 @@
 //! The loads on a network's links under a placement, and under the default order.
 
 use rankwise_placement::{Flow, Loads, flows};
-use rankwise_proto::{MOST_ITEMS, v1};
+use rankwise_proto::{MAX_ITEMS, v1};
 use rankwise_topology::{LinkEnds, LinkId, Links, Machine, Network, NodeId, SwitchGraph};
 
 use crate::job::PlacedRequest;
 use crate::{Cluster, Control, Error, JobTraffic, invalid, memory_estimates};
 
-pub(crate) const USUALLY_LISTED: usize = 10;
+pub(crate) const DEFAULT_LISTED_LINKS: usize = 10;
 
 /// The caller has looked up the request's machine and traffic.
 pub fn load_links(
@@ -16,9 +16,9 @@ pub fn load_links(
     request: &v1::LinkLoadRequest,
     control: &Control,
 ) -> Result<v1::LinkLoads, Error> {
-    let limit = request.limit.map_or(USUALLY_LISTED, |limit| limit as usize);
-    if limit > MOST_ITEMS {
-        return Err(invalid(format!("the limit is {limit}; it can be at most {MOST_ITEMS}")));
+    let limit = request.limit.map_or(DEFAULT_LISTED_LINKS, |limit| limit as usize);
+    if limit > MAX_ITEMS {
+        return Err(invalid(format!("the limit is {limit}; it can be at most {MAX_ITEMS}")));
     }
     let (machine, flows) = both_flows(cluster, traffic, request, control)?;
     loads_of(machine, &flows, limit, control)
@@ -87,11 +87,13 @@ fn named(machine: &Machine, links: &Links, link: LinkId) -> v1::LinkLoad {
             vertical(own, parent, up)
         }
         (LinkEnds::Node { node, up }, Network::Switches(graph)) => {
-            vertical(machine.host_name(node), trunk_name(graph, graph.path(node).next()), up)
+            vertical(machine.host_name(node), switch_name(graph, graph.path(node).next()), up)
         }
-        (LinkEnds::Trunk { trunk, up }, Network::Switches(graph)) => {
-            vertical(trunk_name(graph, Some(trunk)), trunk_name(graph, graph.trunks()[trunk as usize].parent), up)
-        }
+        (LinkEnds::LogicalSwitch { logical_switch, up }, Network::Switches(graph)) => vertical(
+            switch_name(graph, Some(logical_switch)),
+            switch_name(graph, graph.logical_switches()[logical_switch as usize].parent),
+            up,
+        ),
         _ => unreachable!("the links are this machine's"),
     };
     v1::LinkLoad { src, dst, direction, bytes: 0.0 }
@@ -102,8 +104,8 @@ fn vertical(own: String, parent: String, up: bool) -> (String, String, String) {
 }
 
 /// Such as `spine1`, or `spine1 +3` for four switches side by side.
-fn trunk_name(graph: &SwitchGraph, trunk: Option<u32>) -> String {
-    match &graph.trunks()[trunk.expect("a link in use has both ends") as usize] {
+fn switch_name(graph: &SwitchGraph, logical_switch: Option<u32>) -> String {
+    match &graph.logical_switches()[logical_switch.expect("a link in use has both ends") as usize] {
         alone if alone.switch_count == 1 => alone.name.clone(),
         several => format!("{} +{}", several.name, several.switch_count - 1),
     }

@@ -10,9 +10,9 @@ mod simulation;
 pub use bgq::{find_ranks, locate_ranks, map_fifos};
 pub use files::{read_host_pairs, read_messages, read_numbers};
 pub use links::load_links;
-pub(crate) use links::{USUALLY_LISTED, loads_of};
+pub(crate) use links::{DEFAULT_LISTED_LINKS, loads_of};
 pub use presets::{PRESET_PREFIX, list_presets, preset};
-use rankwise_proto::MOST_ITEMS;
+use rankwise_proto::MAX_ITEMS;
 pub use routes::find_routes;
 pub use simulation::{PlannedSimulation, simulate_what_if};
 
@@ -29,8 +29,8 @@ fn each<Item, Answer>(
     control: &Control,
     mut answer: impl FnMut(&Item) -> Result<Answer, Error>,
 ) -> Result<Vec<Answer>, Error> {
-    if items.len() > MOST_ITEMS {
-        return Err(invalid(format!("the batch has {} items, and the limit is {MOST_ITEMS}", items.len())));
+    if items.len() > MAX_ITEMS {
+        return Err(invalid(format!("the batch has {} items, and the limit is {MAX_ITEMS}", items.len())));
     }
     control.claim(ITEM_BYTES * items.len() as u64)?;
     let mut answers = Vec::with_capacity(items.len());

@@ -4,12 +4,14 @@ use rankwise_topology::{CoreId, LinkEnds, Links, Location};
 use crate::{Cluster, Control, Error, invalid};
 
 /// The most hosts on all the paths of a reply.
-const MOST_HOSTS: u64 = 1 << 23;
+const MAX_HOSTS: u64 = 1 << 23;
 
 pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Control) -> Result<v1::Routes, Error> {
-    let (mut links_of, mut listed) = (vec![None; cluster.parts().len()], 0);
+    let mut links_of = vec![None; cluster.parts().len()];
+    let mut listed = 0;
     let route = |pair: &v1::HostPair| {
-        let ((part, from), (other_part, to)) = (cluster.locate(&pair.src)?, cluster.locate(&pair.dst)?);
+        let (part, from) = cluster.locate(&pair.src)?;
+        let (other_part, to) = cluster.locate(&pair.dst)?;
         let machine = &cluster.parts()[part];
         let address = |node| machine.metric().address(Location { node, core: CoreId(0) });
         let distance = (part == other_part).then(|| machine.metric().distance(address(from), address(to)));
@@ -21,9 +23,9 @@ pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Con
         // Only a torus's routes pass through hosts.
         if machine.network().geometry().torus().is_some() {
             listed += u64::from(route.hops) + 1;
-            if listed > MOST_HOSTS {
+            if listed > MAX_HOSTS {
                 return Err(invalid(format!(
-                    "the paths pass more than the limit of {MOST_HOSTS} hosts; send fewer pairs"
+                    "the paths pass more than the limit of {MAX_HOSTS} hosts; send fewer pairs"
                 )));
             }
             control.claim(64 * u64::from(route.hops + 1))?;

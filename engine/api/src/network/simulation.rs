@@ -3,11 +3,11 @@ use rankwise_placement::Loads;
 use rankwise_proto::v1;
 use rankwise_topology::{Links, Machine};
 
-use super::links::{USUALLY_LISTED, both_flows, describe};
+use super::links::{DEFAULT_LISTED_LINKS, both_flows, describe};
 use crate::choice::choose;
 use crate::{Cluster, Control, Error, JobTraffic, invalid, start_time_limit};
 
-const USUAL_BUDGET: u32 = 1 << 23;
+const DEFAULT_BUDGET: u32 = 1 << 23;
 const PATTERNS: [(&str, Pattern); 3] =
     [("uniform", Pattern::Uniform), ("neighbour", Pattern::Neighbour), ("diagonal", Pattern::Diagonal)];
 
@@ -23,9 +23,11 @@ impl PlannedSimulation {
     pub fn new(cluster: &Cluster, request: &v1::SimulationRequest, control: &Control) -> Result<Self, Error> {
         start_time_limit(request.time_limit_seconds, control)?;
         let machine = cluster.whole()?;
-        let (torus, model) = (Simulation::torus(machine.network())?, model(request.link, request.jitter, request.seed));
+        let torus = Simulation::torus(machine.network())?;
+        let model = model(request.link, request.jitter, request.seed);
         let message = |given: &v1::SimulatedMessage| {
-            let (from, to) = (machine.node_named(&given.src)?, machine.node_named(&given.dst)?);
+            let from = machine.node_named(&given.src)?;
+            let to = machine.node_named(&given.dst)?;
             Ok(Message { from, to, bytes: whole_bytes(given.bytes)?, start_ns: given.start_ns })
         };
         let (workload, offered, saturation) = match (&request.messages[..], &request.synthetic) {
@@ -71,8 +73,8 @@ pub fn simulate_what_if(
 ) -> Result<v1::WhatIf, Error> {
     start_time_limit(request.time_limit_seconds, control)?;
     Simulation::torus(cluster.parts()[0].network())?;
-    let (model, budget) =
-        (model(request.link, request.jitter, request.seed), request.budget_chunk_hops.unwrap_or(USUAL_BUDGET));
+    let model = model(request.link, request.jitter, request.seed);
+    let budget = request.budget_chunk_hops.unwrap_or(DEFAULT_BUDGET);
     let (machine, [placed, default]) = both_flows(cluster, traffic, request, control)?;
     let exchange = rankwise_netsim::compare(machine.network(), model, [&placed, &default], budget.into(), control)?;
     let [placed, default_order] =
@@ -81,7 +83,8 @@ pub fn simulate_what_if(
 }
 
 fn model(link: Option<v1::LinkModel>, jitter: Option<bool>, seed: u64) -> Model {
-    let (link, usual) = (link.unwrap_or_default(), Model::default());
+    let link = link.unwrap_or_default();
+    let usual = Model::default();
     Model {
         bytes_per_ns: link.bytes_per_ns.unwrap_or(usual.bytes_per_ns),
         chunk_bytes: link.chunk_bytes.unwrap_or(usual.chunk_bytes),
@@ -102,8 +105,12 @@ fn whole_bytes(bytes: f64) -> Result<u64, Error> {
 
 fn to_wire(machine: &Machine, model: &Model, report: Report) -> v1::Simulation {
     let bytes = report.link_chunks.iter().map(|&chunks| f64::from(chunks) * f64::from(model.chunk_bytes));
-    let links =
-        describe(machine, &Links::new(machine.network()), &Loads::from(bytes.collect::<Vec<_>>()), USUALLY_LISTED);
+    let links = describe(
+        machine,
+        &Links::new(machine.network()),
+        &Loads::from(bytes.collect::<Vec<_>>()),
+        DEFAULT_LISTED_LINKS,
+    );
     let share = |bytes: f64| if bytes > 0.0 { bytes / model.bytes_per_ns / report.busy_ns } else { 0.0 };
     v1::Simulation {
         latencies_ns: report.latencies_ns.iter().map(|latency| latency.unwrap_or(-1.0)).collect(),

@@ -1,13 +1,13 @@
-use rankwise_proto::{MOST_QUERIES, v1};
-use rankwise_rules::{Choice, Collective, Distribution, Family, Hierarchy, Link, MOST_RANKS, Query, Rule, RuleSet};
+use rankwise_proto::{MAX_QUERIES, v1};
+use rankwise_rules::{Choice, Collective, Distribution, Family, Hierarchy, Link, MAX_RANKS, Query, Rule, RuleSet};
 
 use super::native;
 use crate::choice::choose;
 use crate::{Error, invalid};
 
 /// The most rules that the paths of one reply may list, and explain.
-const MOST_STEPS: usize = 1 << 22;
-const MOST_EXPLAINED: usize = 1 << 16;
+const MAX_STEPS: usize = 1 << 22;
+const MAX_EXPLAINED: usize = 1 << 16;
 
 /// Whether the request is sure to take no more than microseconds.
 pub fn is_quick(set: &RuleSet, request: &v1::DecideRequest) -> bool {
@@ -15,13 +15,14 @@ pub fn is_quick(set: &RuleSet, request: &v1::DecideRequest) -> bool {
 }
 
 pub fn decide(set: &RuleSet, request: &v1::DecideRequest) -> Result<Vec<v1::Decision>, Error> {
-    if request.queries.len() > MOST_QUERIES {
-        return Err(invalid(format!("there are more than the limit of {MOST_QUERIES} queries")));
+    if request.queries.len() > MAX_QUERIES {
+        return Err(invalid(format!("there are more than the limit of {MAX_QUERIES} queries")));
     }
-    let (limit, mut steps) = (if request.explain { MOST_EXPLAINED } else { MOST_STEPS }, 0);
+    let limit = if request.explain { MAX_EXPLAINED } else { MAX_STEPS };
+    let mut steps = 0;
     let decision = |(at, given): (usize, &v1::Query)| {
-        let (query, mut path) =
-            (query(set, given).map_err(|cause| invalid(format!("query {at}: {cause}")))?, Vec::new());
+        let query = query(set, given).map_err(|cause| invalid(format!("query {at}: {cause}")))?;
+        let mut path = Vec::new();
         let leaf = set.decide(&query, |rule| path.push(rule));
         steps += path.len();
         if steps > limit {
@@ -55,7 +56,7 @@ pub fn query(set: &RuleSet, given: &v1::Query) -> Result<Query, Error> {
     };
     // To a generic set, the ranks are a number like any other.
     let fewest = i64::from(set.library().family() != Family::Generic);
-    let ranks = within("comm_size", given.comm_size.map(u64::from), fewest, MOST_RANKS)?;
+    let ranks = within("comm_size", given.comm_size.map(u64::from), fewest, MAX_RANKS)?;
     let ranks = ranks.ok_or_else(|| invalid("comm_size is missing"))?;
     let size_key = within("size_key", given.size_key, 0, i64::MAX)?;
     let data_size = match (within("data_size", given.data_size, 0, i64::MAX)?, size_key) {

@@ -1,5 +1,5 @@
 use rankwise_proto::v1;
-use rankwise_rules::{Difference, MOST_RANKS, Param, RuleSet, Span};
+use rankwise_rules::{Difference, MAX_RANKS, Param, RuleSet, Span};
 
 use super::Rules;
 use super::decide::to_wire;
@@ -30,7 +30,7 @@ pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<v1::RuleDifference>
 }
 
 fn range((param, Span { low, high }): (Param, Span)) -> v1::FactRange {
-    let is_open = high == if param == Param::CommSize { MOST_RANKS } else { i64::MAX };
+    let is_open = high == if param == Param::CommSize { MAX_RANKS } else { i64::MAX };
     let text = match param.words() {
         [] if param == Param::RanksPerNode => {
             let upper = format!(" and {} {}", ["<=", "<"][high as usize % 2], (high as u64).div_ceil(2));

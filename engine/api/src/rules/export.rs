@@ -39,7 +39,8 @@ impl Rules {
 
     /// A file for which the library chooses just what the set does, or a query for which none would.
     pub fn export(&self, target: &Target, base: Option<&Self>) -> Result<String, Error> {
-        let (set, largest) = (self.set.for_library(target.library)?, target.max_comm_size.map(i64::from));
+        let set = self.set.for_library(target.library)?;
+        let largest = target.max_comm_size.map(i64::from);
         Ok(match target.format {
             Format::Native => write_native(&set, self.base.as_deref(), target.max_comm_size),
             Format::OmpiClassic => ompi_classic::write(&set, largest)?,
@@ -78,7 +79,8 @@ pub fn write_native(set: &RuleSet, base: Option<&str>, max_comm_size: Option<u32
     text += ", \"collectives\": {";
     for (at, (name, graph)) in wire.collectives.iter().enumerate() {
         let rules: Vec<_> = graph.rules.iter().map(rule).collect();
-        let (comma, root) = (if at > 0 { "," } else { "" }, graph.root);
+        let comma = if at > 0 { "," } else { "" };
+        let root = graph.root;
         write!(text, "{comma}\n  \"{name}\": {{\"root\": {root}, \"rules\": [\n{}]}}", rules.join(",\n"))
             .expect("it is a string");
     }

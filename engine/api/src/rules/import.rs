@@ -1,7 +1,7 @@
 use rankwise_formats::Text;
 use rankwise_formats::rules::{Fault, mpich_json, ompi_classic, ompi_json};
 use rankwise_proto::{RULES_BODY_LIMIT, v1};
-use rankwise_rules::{Family, Findings, Library, MOST_RANKS, RuleSet};
+use rankwise_rules::{Family, Findings, Library, MAX_RANKS, RuleSet};
 
 use super::{Format, Rules, Target, located, native};
 use crate::{Error, invalid};
@@ -52,7 +52,8 @@ pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
 /// A call on which the library would crash under an exported file.
 pub fn first_crash(library: Library, content: &str) -> Option<String> {
     let read = || mpich_json::read(content.as_bytes(), library, false, &mut Findings::default());
-    let (set, mut findings) = ((library.family() == Family::Mpich).then(read)??, Findings::default());
+    let set = (library.family() == Family::Mpich).then(read)??;
+    let mut findings = Findings::default();
     rankwise_rules::check_alone(&set, &mut findings);
     findings.iter().next().map(|finding| finding.message.clone())
 }
@@ -73,19 +74,22 @@ fn read(
     findings: &mut Findings,
 ) -> Result<Option<Rules>, Fault> {
     let whole_file = |error: Error| (0, error.to_string());
-    let (bytes, text) = (&request.content[..], decoded(&request.content).map_err(whole_file)?);
+    let bytes = &request.content[..];
+    let text = decoded(&request.content).map_err(whole_file)?;
     if text.trim_ascii().is_empty() {
         return Err((0, "the file is empty".into()));
     }
     let format = format.map_or_else(|| Format::of(&text), Ok)?;
-    let (mut base, mut max_comm_size) = (request.base.clone(), request.max_comm_size);
+    let mut base = request.base.clone();
+    let mut max_comm_size = request.max_comm_size;
     let named = library.unwrap_or(format.usual_library());
     format.check_family(named).map_err(whole_file)?;
     let set: Option<RuleSet> = match format {
         Format::Native => {
             let mut wire = native::read(&text)?;
             wire.library = library.map_or(wire.library, |library| library.to_string());
-            (base, max_comm_size) = (base.or(wire.base.take()), max_comm_size.or(wire.max_comm_size));
+            base = base.or(wire.base.take());
+            max_comm_size = max_comm_size.or(wire.max_comm_size);
             Some(native::from_wire(&wire)?)
         }
         _ if bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes) != text => {
@@ -111,8 +115,8 @@ fn decoded(bytes: &[u8]) -> Result<Vec<u8>, Error> {
 
 pub(super) fn check_largest(max_comm_size: Option<u32>) -> Result<(), Error> {
     match max_comm_size {
-        Some(size) if !(2..=MOST_RANKS).contains(&size.into()) => {
-            Err(invalid(format!("max_comm_size is {size}; it must be from 2 to {MOST_RANKS}")))
+        Some(size) if !(2..=MAX_RANKS).contains(&size.into()) => {
+            Err(invalid(format!("max_comm_size is {size}; it must be from 2 to {MAX_RANKS}")))
         }
         _ => Ok(()),
     }

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use rankwise_proto::v1;
-use rankwise_rules::{Collective, Condition, Graph, MOST_RANKS, Param, RuleSet};
+use rankwise_rules::{Collective, Condition, Graph, MAX_RANKS, Param, RuleSet};
 
 use super::{native, query};
 use crate::{Error, invalid};
 
-const MOST_ROWS: usize = 48;
+const MAX_ROWS: usize = 48;
 const LARGEST_BYTES: u64 = 1 << 30;
 /// A row is tried at no more sizes than these, beside the powers of two.
-const MOST_BOUNDS: usize = 512;
+const MAX_BOUNDS: usize = 512;
 const SIZES: [Param; 4] = [Param::DataSize, Param::Count, Param::TotalSize, Param::SizeKey];
 
 /// An empty `collective` is the set's first.
@@ -22,22 +22,22 @@ pub fn map(set: &RuleSet, collective: &str) -> Result<v1::RuleMap, Error> {
         name => Some(Collective::named(name).ok_or_else(|| invalid(native::unknown_collective(name)))?),
     };
     let Some(shown) = shown else { return Ok(v1::RuleMap::default()) };
-    let (mut map, graph) =
-        (v1::RuleMap { collective: shown.to_string(), collectives, ..Default::default() }, set.graph(shown));
+    let mut map = v1::RuleMap { collective: shown.to_string(), collectives, ..Default::default() };
+    let graph = set.graph(shown);
     let bounds = SIZES.map(|param| bounds_of(graph, param));
     let comm_sizes = communicator_sizes(graph);
     let is_hidden = |condition: &Condition| condition.param != Param::CommSize && !SIZES.contains(&condition.param);
-    map.coarse = comm_sizes.len() > MOST_ROWS
-        || bounds.iter().flatten().count() > MOST_BOUNDS
+    map.coarse = comm_sizes.len() > MAX_ROWS
+        || bounds.iter().flatten().count() > MAX_BOUNDS
         || bounds.iter().flatten().any(|&bound| bound as u64 >= LARGEST_BYTES)
         || graph.into_iter().flat_map(Graph::rules).flat_map(|rule| &rule.conditions).any(is_hidden);
-    for &comm_size in comm_sizes.iter().step_by(comm_sizes.len().div_ceil(MOST_ROWS)) {
+    for &comm_size in comm_sizes.iter().step_by(comm_sizes.len().div_ceil(MAX_ROWS)) {
         let ranks = i64::from(comm_size);
         let in_bytes = |key: &i64| [*key, key / ranks, shown.data_size(ranks, *key)];
         let near = bounds
             .iter()
             .flatten()
-            .take(MOST_BOUNDS)
+            .take(MAX_BOUNDS)
             .flat_map(in_bytes)
             .flat_map(|bytes| [bytes, bytes.saturating_add(1)]);
         let sizes: BTreeSet<u64> = near.map(|bytes| bytes as u64).chain((0..=30).map(|power| 1 << power)).collect();
@@ -51,7 +51,8 @@ pub fn map(set: &RuleSet, collective: &str) -> Result<v1::RuleMap, Error> {
                 ..Default::default()
             };
             let choice = &set.decide(&query(set, &call)?, drop).choice;
-            let (label, algorithm) = (choice.to_string(), if choice.is_default() { "" } else { &choice.algorithm });
+            let label = choice.to_string();
+            let algorithm = if choice.is_default() { "" } else { &choice.algorithm };
             if row.spans.last().is_none_or(|last| last.choice != label) {
                 row.spans.push(v1::RuleMapSpan {
                     from_bytes: from_bytes as f64,
@@ -78,7 +79,7 @@ fn bounds_of(graph: Option<&Graph>, param: Param) -> BTreeSet<i64> {
 /// The powers of two, and the sizes at which a rule changes.
 fn communicator_sizes(graph: Option<&Graph>) -> Vec<u32> {
     let mut sizes = bounds_of(graph, Param::CommSize);
-    sizes.retain(|size| (2..=MOST_RANKS).contains(size));
+    sizes.retain(|size| (2..=MAX_RANKS).contains(size));
     let largest = sizes.last().map_or(0, |size| size.ilog2() + 1).clamp(12, 30);
     let minds_powers = !bounds_of(graph, Param::CommPowerOfTwo).is_empty();
     sizes.extend((1..=largest).flat_map(|power| [1 << power, if minds_powers { 3 << (power - 1) } else { 2 }]));

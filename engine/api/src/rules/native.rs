@@ -6,22 +6,22 @@ use rankwise_formats::rules::Fault;
 use rankwise_formats::rules::json::Json;
 use rankwise_proto::v1::{self, scalar::Kind};
 use rankwise_rules::{Choice, Collective, Condition, Family, Graph, Library, Link, Op, Param, Rule, RuleSet, Value};
-use rankwise_rules::{MOST_RULES, open_mpi};
+use rankwise_rules::{MAX_RULES, open_mpi};
 
 use crate::choice::choose;
 use crate::{from_json, quoted};
 
 /// The most conditions in a rule, and arguments of an algorithm.
-const MOST_ITEMS: usize = 64;
-const LONGEST_LABEL: usize = 200;
+const MAX_ITEMS: usize = 64;
+const MAX_LABEL_LENGTH: usize = 200;
 
 /// Reads a file, and notes the line of each rule and link.
 pub(super) fn read(text: &[u8]) -> Result<v1::RuleSet, Fault> {
     let json = Json::parse(text, false)?;
     let rules: usize =
         json.collectives().filter_map(|(.., graph)| Some(graph.as_object()?.get_array("rules")?.elements.len())).sum();
-    if rules > MOST_RULES {
-        return Err((0, format!("there are more than the limit of {MOST_RULES} rules")));
+    if rules > MAX_RULES {
+        return Err((0, format!("there are more than the limit of {MAX_RULES} rules")));
     }
     let mut wire: v1::RuleSet = from_json(text).map_err(|error| (0, error.to_string()))?;
     let mut seen = std::collections::BTreeSet::new();
@@ -78,8 +78,8 @@ pub(super) fn from_wire(wire: &v1::RuleSet) -> Result<RuleSet, Fault> {
 }
 
 fn rule(given: &v1::Rule, library: Library, collective: Collective) -> Result<Rule, String> {
-    if given.conditions.len() > MOST_ITEMS {
-        return Err(format!("there are more than the limit of {MOST_ITEMS} conditions"));
+    if given.conditions.len() > MAX_ITEMS {
+        return Err(format!("there are more than the limit of {MAX_ITEMS} conditions"));
     }
     let links = [("if_true", &given.if_true), ("if_false", &given.if_false)];
     let none = v1::Link::default();
@@ -104,10 +104,10 @@ fn condition(given: &v1::Condition) -> Result<Condition, String> {
     let words = param.words();
     let is_worded = !words.is_empty() && !param.is_flag();
     let value = match given.value.as_ref().and_then(|value| value.kind.as_ref()).ok_or_else(missing)? {
-        Kind::Number(number) => Some(*number).filter(|_| !is_worded),
+        Kind::Number(number) => (!is_worded).then_some(*number),
         Kind::Text(text) => {
             let word = words.iter().position(|word| word.eq_ignore_ascii_case(text)).map(|at| at as i64);
-            word.or(text.parse().ok().filter(|_| !is_worded))
+            if is_worded { word } else { word.or(text.parse().ok()) }
         }
     };
     match value {
@@ -123,7 +123,7 @@ fn link(given: &v1::Link, library: Library, collective: Collective) -> Result<Li
         (Some(rule), _) if arguments == 0 => return Ok(Link::Rule(rule)),
         (Some(_), _) => return Err("links to a rule, which takes no arguments".into()),
         (None, None) => return Err("needs a rule or an algorithm".into()),
-        _ if arguments > MOST_ITEMS => return Err(format!("has more than the limit of {MOST_ITEMS} arguments")),
+        _ if arguments > MAX_ITEMS => return Err(format!("has more than the limit of {MAX_ITEMS} arguments")),
         (None, Some(algorithm)) => label(algorithm)?,
     };
     let parameter = |(name, value): (&String, &v1::Scalar)| match &value.kind {
@@ -138,10 +138,10 @@ fn link(given: &v1::Link, library: Library, collective: Collective) -> Result<Li
 }
 
 fn label(text: &str) -> Result<String, String> {
-    if (1..=LONGEST_LABEL).contains(&text.len()) && !text.contains(char::is_control) {
+    if (1..=MAX_LABEL_LENGTH).contains(&text.len()) && !text.contains(char::is_control) {
         return Ok(text.into());
     }
-    Err(format!("has the name {}; use 1 to {LONGEST_LABEL} bytes with no control character", quoted(text)))
+    Err(format!("has the name {}; use 1 to {MAX_LABEL_LENGTH} bytes with no control character", quoted(text)))
 }
 
 pub(super) fn to_wire(set: &RuleSet) -> v1::RuleSet {
@@ -157,7 +157,7 @@ pub(super) fn to_wire(set: &RuleSet) -> v1::RuleSet {
         },
     };
     let condition = |&Condition { param, op, value }: &Condition| {
-        let word = param.words().get(value as usize).filter(|_| !param.is_flag());
+        let word = if param.is_flag() { None } else { param.words().get(value as usize) };
         let kind = word.map_or(Kind::Number(value), |&word| Kind::Text(word.into()));
         v1::Condition {
             param: param.name().into(),

@@ -10,7 +10,7 @@ use self::objects::{Core, Kind, Objects};
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
 
-const MOST_KINDS: usize = 30;
+const MAX_KINDS: usize = 30;
 
 pub fn recognises(text: &Text) -> bool {
     text.head().trim_ascii_start().starts_with(b"<")
@@ -26,8 +26,8 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
             let nesting = core.path[..at].iter().filter(|outer| outer.0 == kind).count();
             holders.entry((kind, nesting)).or_insert_with(|| vec![None; cores.len()])[index] = Some(object);
         }
-        if holders.len() > MOST_KINDS {
-            return Err(Error(format!("the cores lie in more than the limit of {MOST_KINDS} kinds of nested object")));
+        if holders.len() > MAX_KINDS {
+            return Err(Error(format!("the cores lie in more than the limit of {MAX_KINDS} kinds of nested object")));
         }
     }
     // A core may have several memories or none. Those with the same ones are one domain.
@@ -41,7 +41,8 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
     holders.insert((Kind::Numa, 0), cores.iter().map(domain).collect());
 
     let count = |kind| holders.get(&(kind, 0)).map_or(0, |holder| distinct(holder) as u32);
-    let (packages, l3_caches) = (count(Kind::Package), count(Kind::Cache(std::cmp::Reverse(3))));
+    let packages = count(Kind::Package);
+    let l3_caches = count(Kind::Cache(std::cmp::Reverse(3)));
     let levels = node_levels(levels(&holders, cores.len()));
     let threads = Threads::Numbered(cores.into_iter().map(|core| core.cpus).collect());
     let node = Node::new(levels, threads, Vec::new()).map_err(|error| Error(error.to_string()))?;
@@ -59,7 +60,8 @@ fn levels(holders: &BTreeMap<(Kind, usize), Vec<Option<usize>>>, cores: usize) -
         holders.iter().map(|(&(kind, _), h)| (size(h), kind, &h[..])).collect();
     kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
     // By core: whether a member of the last level starts there.
-    let (mut starts, mut levels): (Vec<bool>, _) = ((0..cores).map(|core| core == 0).collect(), Vec::new());
+    let mut starts: Vec<bool> = (0..cores).map(|core| core == 0).collect();
+    let mut levels = Vec::new();
     let counts = |above: &[bool], own: &[bool]| {
         let mut counts: Vec<u32> = Vec::new();
         for (&is_new_above, &is_new) in above.iter().zip(own) {

@@ -9,8 +9,8 @@ use rankwise_topology::{MAX_CORES, quoted};
 
 use crate::Error;
 
-const DEEPEST: usize = 64;
-const MOST_MEMORIES: usize = 1024;
+const MAX_DEPTH: usize = 64;
+const MAX_MEMORIES: usize = 1024;
 
 /// Of kinds that part the same cores, the first gives the level its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,7 +88,8 @@ struct Walk {
 
 impl Objects {
     pub(super) fn read(text: &str) -> Result<Self, Error> {
-        let (mut reader, mut walk) = (Reader::from_str(text), Walk::default());
+        let mut reader = Reader::from_str(text);
+        let mut walk = Walk::default();
         let line =
             |at: u64| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(at as usize)]).count() as u64;
         loop {
@@ -125,12 +126,13 @@ impl Walk {
             (0, "topology") if self.objects > 0 => return Err("a second topology starts here; a file holds one".into()),
             (0, "topology") => return Ok(Open::Other),
             (0, other) => return Err(format!("expected the <topology> that lstopo writes, found {}", quoted(other))),
-            (DEEPEST.., _) => return Err(format!("nested deeper than the limit of {DEEPEST}")),
+            (MAX_DEPTH.., _) => return Err(format!("nested deeper than the limit of {MAX_DEPTH}")),
             (_, "object") => self.objects += 1,
             _ => return Ok(Open::Other),
         }
         if self.objects == 1 {
-            (self.allowed_cpus, self.allowed_memories) = (bitmap("allowed_cpuset")?, bitmap("allowed_nodeset")?);
+            self.allowed_cpus = bitmap("allowed_cpuset")?;
+            self.allowed_memories = bitmap("allowed_nodeset")?;
         }
         let kind = match attribute("type")?.unwrap_or_default().as_str() {
             "package" | "socket" => Kind::Package,
@@ -143,8 +145,8 @@ impl Walk {
             }
             cache @ ("l1cache" | "l2cache" | "l3cache" | "l4cache") => Kind::Cache(Reverse(cache.as_bytes()[1] - b'0')),
             "core" => return Ok(Open::Core(None)),
-            "numanode" if self.found.memories.len() == MOST_MEMORIES => {
-                return Err(format!("more than the limit of {MOST_MEMORIES} NUMA nodes"));
+            "numanode" if self.found.memories.len() == MAX_MEMORIES => {
+                return Err(format!("more than the limit of {MAX_MEMORIES} NUMA nodes"));
             }
             "numanode" => {
                 let allowed = self.allowed_memories.as_ref().zip(os_index()?);
@@ -168,7 +170,8 @@ impl Walk {
         if self.allowed_cpus.as_ref().is_some_and(|allowed| !allowed.has(cpu)) {
             return Ok(());
         }
-        let (cores, mut alone) = (&mut self.found.cores, None);
+        let cores = &mut self.found.cores;
+        let mut alone = None;
         let at = self.open.iter().position(|open| matches!(open, Open::Core(_))).unwrap_or(self.open.len());
         let (outside, inside) = self.open.split_at_mut(at);
         let place = if let Some(Open::Core(place)) = inside.first_mut() { place } else { &mut alone };

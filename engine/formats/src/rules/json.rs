@@ -3,12 +3,12 @@
 use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
-use rankwise_rules::{MOST_RULES, quoted};
+use rankwise_rules::{MAX_RULES, quoted};
 
 use super::Fault;
 
 /// A value takes two bytes to write and a hundred to hold. This is room for the largest set in any format.
-const MOST_VALUES: usize = 24 * MOST_RULES;
+const MAX_VALUES: usize = 24 * MAX_RULES;
 
 pub struct Json<'a> {
     pub root: Object<'a>,
@@ -20,8 +20,8 @@ impl<'a> Json<'a> {
     /// Takes trailing commas, as both libraries do, and comments, which only MPICH does.
     pub fn parse(bytes: &'a [u8], allow_comments: bool) -> Result<Self, Fault> {
         let breaks: Vec<u32> = memchr::memchr_iter(b'\n', bytes).map(|at| at as u32).collect();
-        if memchr::memchr3_iter(b',', b'[', b'{', bytes).count() > MOST_VALUES {
-            return Err((0, format!("the file holds more than the limit of {MOST_VALUES} JSON values")));
+        if memchr::memchr3_iter(b',', b'[', b'{', bytes).count() > MAX_VALUES {
+            return Err((0, format!("the file holds more than the limit of {MAX_VALUES} JSON values")));
         }
         let text =
             str::from_utf8(bytes).map_err(|error| (line_at(&breaks, error.valid_up_to()), "not UTF-8 text".into()))?;

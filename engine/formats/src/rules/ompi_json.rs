@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jsonc_parser::ast::{Object, Value};
 use rankwise_rules::{Band, Choice, Collective, Condition, Distribution, Findings, Graph, GraphBuilder, Library, Link};
-use rankwise_rules::{MOST_RANKS, Op, Param, RuleSet, Span, Table, open_mpi, quoted};
+use rankwise_rules::{MAX_RANKS, Op, Param, RuleSet, Span, Table, open_mpi, quoted};
 
 use super::json::Json;
 use super::{Fault, has_no_algorithms, whole_file};
@@ -33,9 +33,11 @@ impl Reader<'_> {
         let root = &self.json.root;
         self.check_fields(root, &["collectives", "rule_file_version", "module", "$schema"]);
         let all = root.get("collectives").ok_or((self.json.line(root), "the file needs `collectives`".into()))?;
-        let (mut graphs, mut seen) = (BTreeMap::new(), BTreeMap::new());
+        let mut graphs = BTreeMap::new();
+        let mut seen = BTreeMap::new();
         for member in &self.json.object(&all.value, "`collectives`")?.properties {
-            let (name, line) = (member.name.as_str(), self.json.line(member));
+            let name = member.name.as_str();
+            let line = self.json.line(member);
             let blocking = || Collective::all().filter(|collective| collective.is_blocking());
             let Some(collective) = blocking().find(|known| known.stem() == name) else {
                 let plain = |name: &str| name.to_ascii_lowercase().replace('_', "");
@@ -63,10 +65,11 @@ impl Reader<'_> {
         let default = Link::to(self.library.default_choice(), 0);
         let mut read = Vec::new();
         for entry in entries.iter().rev() {
-            let (entry, line) = (self.json.object(entry, "an entry")?, self.json.line(entry));
+            let line = self.json.line(entry);
+            let entry = self.json.object(entry, "an entry")?;
             self.check_fields(entry, &["comm_size_min", "comm_size_max", "comm_rank_distribution", "rules"]);
             let mut conditions = Vec::from_iter(self.distribution(entry)?);
-            for (field, op, open) in [("comm_size_min", Op::AtLeast, 0), ("comm_size_max", Op::AtMost, MOST_RANKS)] {
+            for (field, op, open) in [("comm_size_min", Op::AtLeast, 0), ("comm_size_max", Op::AtMost, MAX_RANKS)] {
                 let Some((given, line)) = self.integer(entry, field)? else { continue };
                 let held = i64::from(given as i32);
                 if held != given {
@@ -169,7 +172,8 @@ impl Reader<'_> {
     fn check_fields(&mut self, object: &Object, known: &[&str]) {
         let mut seen = vec![false; known.len()];
         for member in &object.properties {
-            let (name, line) = (member.name.as_str(), self.json.line(member));
+            let name = member.name.as_str();
+            let line = self.json.line(member);
             match known.iter().position(|known| *known == name) {
                 Some(at) if std::mem::replace(&mut seen[at], true) => {
                     self.findings.warn(line, format!("{name} is repeated, and Open MPI takes the first"));
@@ -197,7 +201,8 @@ impl Entry {
     }
 
     fn lies_below(&self, other: &Self) -> bool {
-        let (own, others) = (self.span(Param::CommSize), other.span(Param::CommSize));
+        let own = self.span(Param::CommSize);
+        let others = other.span(Param::CommSize);
         let is_ordered = own.low <= own.high && own.high < others.low && others.low <= others.high;
         is_ordered && self.span(Param::Distribution) == other.span(Param::Distribution)
     }

@@ -7,7 +7,7 @@ use rankwise_topology::{Region, Switch, SwitchGraph, quoted};
 use super::records::hostlist;
 use crate::machine::{Fabric, NamedTorus};
 
-const LONGEST_RING: u32 = 16;
+const MAX_RING_LENGTH: u32 = 16;
 /// With no sizes given, blocks pair up this many times.
 const DOUBLINGS: u32 = 4;
 
@@ -65,7 +65,8 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
     spans.extend((count > 1).then(|| count.next_power_of_two()));
     spans.sort_unstable();
     spans.dedup();
-    let (mut first, mut below) = (0, 1);
+    let mut first = 0;
+    let mut below = 1;
     for span in spans {
         let over = |(index, children): (usize, &[Switch])| Switch {
             name: format!("blocks:{}-{}/{span}", index * span + 1, count.min((index + 1) * span)),
@@ -73,7 +74,8 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
             ..Default::default()
         };
         let level: Vec<Switch> = switches[first..].chunks(span / below).enumerate().map(over).collect();
-        (first, below) = (switches.len(), span);
+        first = switches.len();
+        below = span;
         switches.extend(level);
     }
     check(&switches, "block", warnings).map_err(|Fault(culprit, cause)| {
@@ -88,10 +90,10 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
 pub(super) fn rings(rings: Vec<Switch>) -> Result<Fabric, Fault> {
     let ring = |(at, Switch { name, nodes: hosts, .. }): (usize, Switch)| {
         let count = hostlist(&hosts).map_err(|cause| Fault(Culprit::Entry(at), cause))?.count();
-        if count > LONGEST_RING {
+        if count > MAX_RING_LENGTH {
             return Err(Fault(
                 Culprit::Entry(at),
-                format!("ring {} has {count} nodes; Slurm takes {LONGEST_RING}", quoted(&name)),
+                format!("ring {} has {count} nodes; Slurm takes {MAX_RING_LENGTH}", quoted(&name)),
             ));
         }
         let regions = vec![Region { anchor: vec![0], extents: vec![count], hosts }];

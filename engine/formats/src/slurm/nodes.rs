@@ -37,7 +37,9 @@ struct Shape {
 }
 
 pub fn read(text: &str, include: Include) -> Result<Site, Error> {
-    let (records, mut site, mut budget) = (records::read(text, include)?, Site::default(), Budget::default());
+    let records = records::read(text, include)?;
+    let mut site = Site::default();
+    let mut budget = Budget::default();
     let setting = |key: &str| {
         let record = records.iter().rfind(|record| record.key() == key)?;
         Some(record.pairs().ok()?.get(key)?.to_lowercase())
@@ -50,7 +52,8 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
             state.error("this is what `scontrol show nodes` prints; give slurm.conf, or what `slurmd -C` prints")
         );
     }
-    let (mut defaults, mut kinds) = (Vec::new(), HashMap::new());
+    let mut defaults = Vec::new();
+    let mut kinds = HashMap::new();
     for record in records.iter().filter(|record| record.key() == "nodename") {
         let Pairs(mut own) = record.pairs()?;
         let hosts = own[0].1;
@@ -92,8 +95,9 @@ fn alias(key: &str) -> &str {
 impl Shape {
     fn new(pairs: &Pairs) -> Result<Self, String> {
         let [boards, per_board, sockets, cores, threads, cpus, procs, spare] = KEYS.map(|key| pairs.number(key));
-        let (boards, cores, threads) =
-            (boards?.unwrap_or(1).max(1), cores?.unwrap_or(1).max(1), threads?.unwrap_or(1).max(1));
+        let boards = boards?.unwrap_or(1).max(1);
+        let cores = cores?.unwrap_or(1).max(1);
+        let threads = threads?.unwrap_or(1).max(1);
         // Beside `Boards`, Slurm 22.05 takes `Sockets` for the whole node, whatever its manual says.
         let inferred = cpus?.or(procs?).unwrap_or(1) / cores / threads;
         let sockets =

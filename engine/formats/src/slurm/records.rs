@@ -9,10 +9,10 @@ use rankwise_topology::quoted;
 use crate::Error;
 use crate::text::all_lines;
 
-const MOST_INCLUDES: usize = 1024;
-const DEEPEST_INCLUDE: usize = 16;
-const MOST_RECORDS: usize = 1 << 20;
-const MOST_PAIRS: usize = 256;
+const MAX_INCLUDES: usize = 1024;
+const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_RECORDS: usize = 1 << 20;
+const MAX_PAIRS: usize = 256;
 
 /// Opens the file that an `Include` line names. It gets the name of the included file that has the line, if it is one,
 /// and gives the new file's name and text.
@@ -62,9 +62,9 @@ impl Reader<'_> {
         match record.key().as_str() {
             "include" if !record.text.contains('=') => {
                 self.included += 1;
-                if depth == DEEPEST_INCLUDE || self.included > MOST_INCLUDES {
+                if depth == MAX_INCLUDE_DEPTH || self.included > MAX_INCLUDES {
                     return Err(record.error(format!(
-                        "Include passes the limit of {MOST_INCLUDES} files, or {DEEPEST_INCLUDE} deep"
+                        "Include passes the limit of {MAX_INCLUDES} files, or {MAX_INCLUDE_DEPTH} deep"
                     )));
                 }
                 let name = record.text.trim()["include".len()..].trim().trim_matches('"').replace("%c", &self.cluster);
@@ -74,8 +74,8 @@ impl Reader<'_> {
             }
             "clustername" => self.cluster = record.pairs()?.0[0].1.to_lowercase(),
             _ if record.text.trim().is_empty() => return Ok(()),
-            _ if self.records.len() == MOST_RECORDS => {
-                return Err(record.error(format!("more than the limit of {MOST_RECORDS} lines")));
+            _ if self.records.len() == MAX_RECORDS => {
+                return Err(record.error(format!("more than the limit of {MAX_RECORDS} lines")));
             }
             _ => {}
         }
@@ -101,7 +101,8 @@ impl Record {
 
     /// At least one.
     pub(super) fn pairs(&self) -> Result<Pairs<'_>, Error> {
-        let (mut pairs, mut rest) = (Vec::new(), self.text.trim());
+        let mut pairs = Vec::new();
+        let mut rest = self.text.trim();
         while !rest.is_empty() {
             let is_key =
                 |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
@@ -114,8 +115,8 @@ impl Record {
                 Some(inside) => inside.split_once('"').ok_or_else(|| self.error("a quote is not closed"))?,
                 None => after.split_once(char::is_whitespace).unwrap_or((after, "")),
             };
-            if pairs.len() == MOST_PAIRS {
-                return Err(self.error(format!("more than the limit of {MOST_PAIRS} keys")));
+            if pairs.len() == MAX_PAIRS {
+                return Err(self.error(format!("more than the limit of {MAX_PAIRS} keys")));
             }
             pairs.push((key.trim_end().to_ascii_lowercase(), value));
             rest = next.trim_start();

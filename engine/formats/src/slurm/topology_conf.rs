@@ -34,7 +34,8 @@ struct Line<'a> {
 
 /// `plugin` is `tree`, `block` or `ring`, or empty to let the lines decide. If they are of several, `usual` does.
 pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> Result<Topology, Error> {
-    let (records, mut warnings) = (records::read(text, include)?, Vec::new());
+    let records = records::read(text, include)?;
+    let mut warnings = Vec::new();
     let mut lines = records.iter().map(|record| Line::new(record, &mut warnings)).collect::<Result<Vec<_>, _>>()?;
     let usual = usual.filter(|&usual| plugin.is_empty() && lines.iter().any(|line| line.plugin == usual));
     let plugin = usual.unwrap_or(plugin);
@@ -45,7 +46,8 @@ pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> 
         return Err(Error(format!("the file defines no {what}")));
     };
     if let Some(other) = lines.iter().find(|line| line.plugin != first.plugin) {
-        let (one, another) = (first.plugin, other.plugin);
+        let one = first.plugin;
+        let another = other.plugin;
         return Err(other
             .record
             .error(format!("the file has both a {one} and a {another}; name the topology to read")));

@@ -97,7 +97,8 @@ impl Xyz {
 pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
     let views: Option<Vec<View>> =
         serde_saphyr::from_str(text).map_err(|error| Error(error.without_snippet().to_string()))?;
-    let (mut views, mut warnings) = (views.unwrap_or_default(), Vec::new());
+    let mut views = views.unwrap_or_default();
+    let mut warnings = Vec::new();
     let names: Vec<String> = views.iter().take(20).map(|view| quoted(&view.topology)).collect();
     let is_meant =
         |view: &View| if name.is_empty() { view.cluster_default == Some(true) } else { view.topology == name };
@@ -165,7 +166,8 @@ impl View {
 
 impl Member {
     fn switch(self, warnings: &mut Vec<String>) -> Switch {
-        let (nodes, mut switches) = (self.nodes.unwrap_or_default(), self.children.unwrap_or_default());
+        let nodes = self.nodes.unwrap_or_default();
+        let mut switches = self.children.unwrap_or_default();
         if !nodes.is_empty() && !std::mem::take(&mut switches).is_empty() && warnings.is_empty() {
             warnings.push(format!("switch {} has nodes, so its children are dropped, as in Slurm", quoted(&self.name)));
         }

@@ -50,12 +50,16 @@ impl Row {
 /// Reads whichever of the three a file holds. Launchers print around and inside the benchmarks' tables, so the lines
 /// that fit no table are passed over.
 pub fn read(text: Text) -> Result<Vec<Row>, Error> {
-    let (mut osu, mut imb, mut table) = (osu::Reader::default(), imb::Reader::default(), table::Reader::default());
+    let mut osu = osu::Reader::default();
+    let mut imb = imb::Reader::default();
+    let mut table = table::Reader::default();
     let mut rows = Vec::new();
     text.lines(|number, line| {
         let line = String::from_utf8_lossy(line).replace('\u{a0}', " ");
         let line = untagged(&line);
-        if let Some(last) = rows.last().filter(|_| CRASHES.iter().any(|sign| line.contains(sign))) {
+        if CRASHES.iter().any(|sign| line.contains(sign))
+            && let Some(last) = rows.last()
+        {
             rows.push(Row { line: number, microseconds: None, ..Row::clone(last) });
             return Ok(());
         }
@@ -124,7 +128,10 @@ impl Columns {
         let Some(size) = fits.then(size).flatten() else { return Ok(None) };
         // The benchmarks always print decimals, so a time without them was cut short.
         let damaged = || format!("expected a time such as 12.34, found {}", rankwise_rules::quoted(fields[self.time]));
-        let time = time(fields[self.time]).filter(|_| fields[self.time].contains('.')).ok_or_else(damaged)?;
+        if !fields[self.time].contains('.') {
+            return Err(damaged());
+        }
+        let time = time(fields[self.time]).ok_or_else(damaged)?;
         Ok(Some((size, time, self.verdict.map(|at| fields[at]))))
     }
 }

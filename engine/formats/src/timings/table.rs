@@ -111,7 +111,9 @@ fn row<'a>(
     separator: u8,
 ) -> Result<Option<Row>, String> {
     let mut row = Row::EMPTY;
-    let (mut size, mut has_failed, mut parameters) = (None, false, String::new());
+    let mut size = None;
+    let mut has_failed = false;
+    let mut parameters = String::new();
     for (column, cell) in cells {
         let expected = |what: &str| format!("expected {what}, found {}", quoted(cell));
         let whole = || {
@@ -152,10 +154,13 @@ fn row<'a>(
     if size.is_none() && has_sizes && !has_failed && row.collective.is_some_and(|known| known.stem() != "barrier") {
         return Err("the size is missing".into());
     }
-    if let Some(algorithm) = row.algorithm.as_mut().filter(|_| !parameters.is_empty()) {
+    if !parameters.is_empty()
+        && let Some(algorithm) = &mut row.algorithm
+    {
         *algorithm += &format!("{}{parameters}", if algorithm.contains(':') { "" } else { ":" });
     }
-    Ok(Some(Row { size: size.unwrap_or(row.size), microseconds: row.microseconds.filter(|_| !has_failed), ..row }))
+    let microseconds = if has_failed { None } else { row.microseconds };
+    Ok(Some(Row { size: size.unwrap_or(row.size), microseconds, ..row }))
 }
 
 /// Writes timings so that they read back the same.

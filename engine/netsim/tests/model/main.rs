@@ -75,8 +75,10 @@ proptest! {
 
     #[test]
     fn every_chunk_arrives_once_with_two_slots_under_overload((network, messages) in overload(), jitter: bool, seed: u64) {
-        let (links, model) = (Links::new(&network), Model { slots: 2, jitter, seed, ..Model::default() });
-        let (mut on_links, mut chunks) = (vec![0; links.count()], 0);
+        let links = Links::new(&network);
+let model = Model { slots: 2, jitter, seed, ..Model::default() };
+        let mut on_links = vec![0; links.count()];
+let mut chunks = 0;
         for message in messages.iter().filter(|message| message.from != message.to) {
             let own = message.bytes.div_ceil(32).max(1);
             chunks += own;
@@ -93,7 +95,8 @@ proptest! {
     #[test]
     fn a_lone_packet_takes_the_closed_form(network in any_network(), ends: [u32; 2], bytes in 0u64..=512, slots in 3u32..6) {
         let [from, to] = ends.map(|end| end % network.node_count());
-        let (hops, chunks) = (f64::from(Links::new(&network).hops(NodeId(from), NodeId(to))), bytes.div_ceil(32).max(1) as f64);
+        let hops = f64::from(Links::new(&network).hops(NodeId(from), NodeId(to)));
+let chunks = bytes.div_ceil(32).max(1) as f64;
         let expected = if from == to { 0.1 } else { (hops + chunks - 1.0) * 16.0 + (hops + 1.0) * 0.1 };
         let report = run(&network, Model { slots, ..exact() }, Workload::Messages(vec![message(from, to, bytes, 5.0)]));
         prop_assert!((report.latencies.mean_ns() - expected).abs() < 1e-9, "{report:?}");
@@ -162,7 +165,8 @@ fn a_what_if_scales_both_sides_alike_to_its_budget() {
     let compared = |bytes| {
         compare(&torus(&[8]), exact(), [&flows(1, bytes), &flows(3, bytes)], 48_000, &Control::default()).unwrap()
     };
-    let (small, huge) = (compared(100.0), compared(1e30));
+    let small = compared(100.0);
+    let huge = compared(1e30);
     assert_eq!((small.scale, small.reports.map(|report| report.chunk_hops())), (1.0, [32, 96]));
     let one_sided = compare(&torus(&[8]), exact(), [&[], &flows(3, 100.0)], 48_000, &Control::default()).unwrap();
     assert_eq!((one_sided.scale, one_sided.reports.map(|report| report.chunk_hops())), (1.0, [0, 96]));

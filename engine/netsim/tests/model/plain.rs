@@ -45,7 +45,8 @@ pub(crate) fn simulate(numbering: &Links, model: Model, messages: &[Message]) ->
         numbering.route(message.from, message.to, |link| route.push(link));
         route
     };
-    let (routes, links) = (messages.iter().map(route).collect(), vec![Link::default(); numbering.count()]);
+    let routes = messages.iter().map(route).collect();
+    let links = vec![Link::default(); numbering.count()];
     let mut run = Plain { model, numbering, routes, links, events: BinaryHeap::new(), scheduled: 0 };
     let mut results = vec![(model.router_ns, 0); messages.len()];
     messages.iter().enumerate().for_each(|(at, message)| run.schedule(message.start_ns, Event::Start(at)));
@@ -54,7 +55,8 @@ pub(crate) fn simulate(numbering: &Links, model: Model, messages: &[Message]) ->
         match event {
             Event::Start(message) if run.routes[message].is_empty() => {}
             Event::Start(message) => {
-                let (bytes, most) = (messages[message].bytes, u64::from(model.packet_bytes));
+                let bytes = messages[message].bytes;
+                let most = u64::from(model.packet_bytes);
                 for sent in (0..bytes.max(1)).step_by(most as usize) {
                     let chunks = (bytes - sent).min(most).div_ceil(model.chunk_bytes.into()).max(1);
                     run.schedule(now + model.router_ns, Event::Inject(message, chunks as u32));
@@ -108,7 +110,8 @@ impl Plain<'_> {
             while self.model.slots - self.links[id.0 as usize].held >= needed {
                 let link = &mut self.links[id.0 as usize];
                 let Some(chunk) = link.waiting[class].pop_front() else { break };
-                (link.held, link.idle_from) = (link.held + 1, link.idle_from.max(now) + self.model.chunk_ns());
+                link.held = link.held + 1;
+                link.idle_from = link.idle_from.max(now) + self.model.chunk_ns();
                 let arrival = link.idle_from;
                 self.schedule(arrival, Event::Arrive(Chunk { hops: chunk.hops + 1, ..chunk }));
                 self.credit(chunk, now);

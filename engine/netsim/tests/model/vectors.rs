@@ -14,13 +14,15 @@ fn routes_patterns_and_timings_are_those_of_ross() {
     let vectors: Value = serde_json::from_reader(std::io::BufReader::new(file)).unwrap();
     for case in list(&vectors["tori"]) {
         let shape: Vec<u32> = serde_json::from_value(case["shape"].clone()).unwrap();
-        let (network, links) = (torus(&shape), Links::new(&torus(&shape)));
+        let network = torus(&shape);
+        let links = Links::new(&torus(&shape));
         let node = |theirs: &Value| {
             let digit = |(ours, rest): (u32, u32), extent: &u32| (ours * extent + rest % extent, rest / extent);
             NodeId(shape.iter().fold((0, theirs.as_u64().unwrap() as u32), digit).0)
         };
         for route in list(&case["routes"]) {
-            let (mut nodes, mut ways) = (vec![node(&route["src"])], Vec::new());
+            let mut nodes = vec![node(&route["src"])];
+            let mut ways = Vec::new();
             links.route(nodes[0], node(&route["dst"]), |link| {
                 let LinkEnds::Torus { from, to, dimension, plus } = links.ends(link) else { panic!() };
                 assert_eq!(Some(&from), nodes.last());
@@ -34,7 +36,8 @@ fn routes_patterns_and_timings_are_those_of_ross() {
         }
         let Ok(ring) = rankwise_netsim::Simulation::torus(&network) else { panic!() };
         for pattern in list(&case["patterns"]) {
-            let (from, expected) = (node(&pattern["node"]), |theirs: &Value| (!theirs.is_null()).then(|| node(theirs)));
+            let from = node(&pattern["node"]);
+            let expected = |theirs: &Value| (!theirs.is_null()).then(|| node(theirs));
             let neighbours = (0..2 * shape.len() as u32).map(|index| Pattern::neighbour(ring, from, index));
             assert!(neighbours.eq(list(&pattern["neighbours"]).iter().map(expected)), "{pattern}");
             assert_eq!(Pattern::diagonal(ring, from), expected(&pattern["diagonal"]));
@@ -45,7 +48,8 @@ fn routes_patterns_and_timings_are_those_of_ross() {
             assert_eq!(&found, counts);
         }
         if let Some(counts) = case.get("all_pairs").filter(|counts| !counts.is_null()) {
-            let (mut flows, nodes) = (vec![0; links.count()], network.node_count());
+            let mut flows = vec![0; links.count()];
+            let nodes = network.node_count();
             (0..nodes * nodes).for_each(|pair| {
                 links.route(NodeId(pair / nodes), NodeId(pair % nodes), |link| flows[link.0 as usize] += 1)
             });

@@ -1,3 +1,5 @@
+//! The priority queues of the Fiduccia-Mattheyses refinement. They are heaps and not buckets, because gains are not integers.
+
 use crate::graph::NONE;
 
 /// Two max-heaps of vertices by gain, one for each side of a cut. A vertex is in at most one.
@@ -56,7 +58,8 @@ impl Heaps {
     fn sink(&mut self, side: usize, mut at: usize, item: (f32, u32)) {
         let heap = &mut self.sides[side];
         while 2 * at + 1 < heap.len() {
-            let (left, right) = (2 * at + 1, (2 * at + 2).min(heap.len() - 1));
+            let left = 2 * at + 1;
+            let right = (2 * at + 2).min(heap.len() - 1);
             let child = left + usize::from(heap[right].0 > heap[left].0);
             if heap[child].0 <= item.0 {
                 break;

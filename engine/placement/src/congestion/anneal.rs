@@ -7,12 +7,18 @@ use super::Search;
 use crate::random::Random;
 
 /// Each round looks afresh for the busiest links, and for the items whose bytes cross them.
-const MOST_ROUNDS: u64 = 200;
+const MAX_ROUNDS: u64 = 200;
 /// A link counts as busy from this share of the highest load.
 const BUSY: f64 = 0.9;
 /// A rise of 1% in the sum of the loads weighs as much as this many per cent in the highest. Without it, the links that
 /// are not busy would fill up for nothing.
 const TOTAL_WEIGHT: f64 = 0.2;
+/// The norm that stands in for the highest load. The eighth power follows it closely, and takes three multiplications.
+const POWER: i32 = 8;
+/// The first temperature at a start temperature of 1. It lets a move fill one more link to about two thirds of the highest load.
+const START_TEMPERATURE: f64 = 0.05;
+/// Off a torus, a move aims at a node up to so many places away in machine order, which is mostly on the same leaf.
+const NEARBY_NODES: usize = 16;
 
 /// A node, and one of its slots.
 type Site = (NodeId, u32);
@@ -100,19 +106,25 @@ impl Trial<'_> {
     }
 
     /// Keeps the change if it raises the sum of the loads' eighth powers, in units of `top`, and their plain sum at
-    /// `price`, by less than `allowed`.
-    fn settle(&mut self, top: f64, price: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
-        let (scale, mut rise) = (top.recip(), 0.0);
+    /// `penalty`, by less than `allowed`.
+    fn settle(&mut self, top: f64, penalty: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
+        let scale = top.recip();
+        let mut rise = 0.0;
         kept.clear();
         for link in self.changed.drain(..) {
-            let (load, change) = (self.loads[link as usize], std::mem::take(&mut self.changes[link as usize]));
+            let load = self.loads[link as usize];
+            let change = std::mem::take(&mut self.changes[link as usize]);
             if change != 0.0 {
-                rise += ((load + change) * scale).powi(8) - (load * scale).powi(8) + price * change;
+                rise += ((load + change) * scale).powi(POWER) - (load * scale).powi(POWER) + penalty * change;
                 kept.push((link, load + change));
             }
         }
         let is_kept = rise < allowed && !kept.is_empty();
-        kept.iter().filter(|_| is_kept).for_each(|&(link, load)| self.loads[link as usize] = load);
+        if is_kept {
+            for &(link, load) in kept.iter() {
+                self.loads[link as usize] = load;
+            }
+        }
         is_kept
     }
 }
@@ -132,8 +144,9 @@ impl Search<'_> {
         if self.control.should_stop() {
             return sites.of;
         }
-        let rounds = (steps / (3 * survey + 1)).clamp(2, MOST_ROUNDS);
-        let (mut best, mut kept) = ((f64::INFINITY, Vec::new()), Vec::new());
+        let rounds = (steps / (3 * survey + 1)).clamp(2, MAX_ROUNDS);
+        let mut best = (f64::INFINITY, Vec::new());
+        let mut kept = Vec::new();
         for round in 0..=rounds {
             let top = trial.loads.iter().copied().fold(0.0, f64::max);
             if top < best.0 * (1.0 - 1e-9) {
@@ -143,19 +156,23 @@ impl Search<'_> {
                 break;
             }
             let busy = self.busy_pairs(items, &sites, &trial.loads, BUSY * top);
-            let powers: f64 = trial.loads.iter().map(|load| (load / top).powi(8)).sum();
-            let price = TOTAL_WEIGHT * 8.0 * powers / trial.loads.iter().sum::<f64>();
-            let temperature = 0.05 * self.heat * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
+            let powers: f64 = trial.loads.iter().map(|load| (load / top).powi(POWER)).sum();
+            let penalty = TOTAL_WEIGHT * f64::from(POWER) * powers / trial.loads.iter().sum::<f64>();
+            let temperature =
+                START_TEMPERATURE * self.start_temperature * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
             let end = trial.steps + steps / rounds;
             while trial.steps < end && !busy.is_empty() && !self.control.should_stop() {
                 trial.steps += 8;
                 let Some((item, site)) = self.propose(items, &sites, busy[random.below(busy.len())], random) else {
                     continue;
                 };
-                let (home, other) = (sites.of[item as usize], sites.holders.get(&site).copied());
+                let home = sites.of[item as usize];
+                let other = sites.holders.get(&site).copied();
                 trial.shift(items, &sites, item, site.0, other);
-                other.into_iter().for_each(|other| trial.shift(items, &sites, other, home.0, Some(item)));
-                if trial.settle(top, price, -temperature * random.unit().ln(), &mut kept) {
+                if let Some(other) = other {
+                    trial.shift(items, &sites, other, home.0, Some(item));
+                }
+                if trial.settle(top, penalty, -temperature * random.unit().ln(), &mut kept) {
                     sites.holders.remove(&home);
                     for (moved, site) in other.map(|other| (other, home)).into_iter().chain([(item, site)]) {
                         sites.of[moved as usize] = site;
@@ -187,12 +204,14 @@ impl Search<'_> {
     /// One end of a busy pair, and a site on or beside the node of one of its partners.
     fn propose(&self, items: &Items, sites: &Sites, pair: [u32; 2], random: &mut Random) -> Option<(u32, Site)> {
         let end = random.below(2);
-        let (item, partners) = (pair[end], items.of(pair[end]));
+        let item = pair[end];
+        let partners = items.of(pair[end]);
         let near = [pair[1 - end], partners[random.below(partners.len())].item, item][random.below(3)];
-        let (home, mut node) = (sites.node(item), sites.node(near).0);
+        let home = sites.node(item);
+        let mut node = sites.node(near).0;
         if near == item || (sites.slots)(home, home) == 1 || random.below(4) == 0 {
             node = match self.links.axes() {
-                [] => node.checked_add_signed(random.below(33) as i32 - 16)?,
+                [] => node.checked_add_signed(random.below(2 * NEARBY_NODES + 1) as i32 - NEARBY_NODES as i32)?,
                 axes => {
                     let axis = &axes[random.below(axes.len())];
                     let at = node / axis.stride % axis.dimension.extent;
@@ -200,7 +219,10 @@ impl Search<'_> {
                 }
             };
         }
-        let slots = Some((sites.slots)(home, NodeId(node))).filter(|&slots| slots > 0 && NodeId(node) != home)?;
+        let slots = (sites.slots)(home, NodeId(node));
+        if slots == 0 || NodeId(node) == home {
+            return None;
+        }
         Some((item, (NodeId(node), random.below(slots) as u32)))
     }
 }

@@ -1,16 +1,16 @@
-//! Places a lattice: a block of it goes in each node, and the lattice of blocks is folded over the network.
+//! Embeds a lattice in a machine: a block of it goes in each node, and the lattice of blocks is folded over the network. `fold.rs` has the method and its source.
 
 use rankwise_topology::Location;
 use rayon::prelude::*;
 
-use super::fold::{Snake, Strand, divisors, fold, reflected};
+use super::fold::{GridAxis, Serpentine, divisors, fold, reflected};
 use super::shape::{self, Shape};
 use super::{Axis, Kind, Lattice};
 use crate::job::CHUNK;
 use crate::{Job, Placement};
 
 /// The most blocks rated, and how many of the best are folded.
-const MOST_BLOCKS: usize = 4096;
+const MAX_BLOCKS: usize = 4096;
 const FOLDED_BLOCKS: usize = 6;
 
 pub(crate) enum Embedding {
@@ -22,13 +22,15 @@ pub(crate) enum Embedding {
 
 /// Also gives the ranks in a block. `None` if the nodes cannot hold the lattice in equal blocks.
 pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
-    let (axes, inside) = (&lattice.axes, shape::of_node(job));
+    let axes = &lattice.axes;
+    let inside = shape::of_node(job);
     let blocks = blocks(axes, job);
     let shape = Shape::of_allocation(job);
-    let (mut best, mut tried) = (None::<(f64, _, _, u32)>, 0);
+    let mut best = None::<(f64, _, _, u32)>;
+    let mut tried = 0;
     for (block, shape) in blocks.iter().filter_map(|block| Some((block, shape.as_ref()?))).take(4 * FOLDED_BLOCKS) {
         let (within, between): (Vec<_>, Vec<_>) =
-            axes.iter().zip(block).map(|(axis, &size)| axis.strands(size)).unzip();
+            axes.iter().zip(block).map(|(axis, &size)| axis.grid_axes(size)).unzip();
         // No step between blocks costs less than the cheapest side.
         let cheapest = shape.sides.iter().map(|side| side.cost).reduce(f64::min).unwrap_or(0.0);
         if tried == FOLDED_BLOCKS || best.as_ref().is_some_and(|best| best.0 <= cheapest * crossing(axes, block)) {
@@ -48,7 +50,7 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
         };
         return Some((Embedding::Blocks(lattice.points.iter().map(number).collect()), block.iter().product()));
     };
-    let walk = |(slots, nodes): (&Snake, &Snake)| {
+    let walk = |(slots, nodes): (&Serpentine, &Serpentine)| {
         let slots = slots.offsets();
         let block = |(turn, node)| reflected(&slots, turn).map(move |slot| (node, slot));
         (0..).zip(nodes.offsets()).flat_map(block).collect::<Vec<_>>()
@@ -68,29 +70,32 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
 
 impl Axis {
     /// The axis inside blocks of this size, and from block to block.
-    pub(super) fn strands(&self, size: u32) -> (Strand, Strand) {
-        let (kind, blocks, closing) = (self.kind, self.length / size, self.load.closing);
+    pub(super) fn grid_axes(&self, size: u32) -> (GridAxis, GridAxis) {
+        let kind = self.kind;
+        let blocks = self.length / size;
+        let closing = self.load.closing;
         let pairs = if kind == Kind::Dense { self.most_edges(self.length) } else { f64::from(self.length - 1) };
         let step = (self.load.bytes - closing) / pairs;
         let across = if kind == Kind::Dense { step * f64::from(size).powi(2) } else { step };
-        let within = Strand {
+        let within = GridAxis {
             kind,
             length: size,
             step: step * f64::from(blocks),
             closing: if blocks == 1 { closing } else { 0.0 },
         };
-        (within, Strand { kind, length: blocks, step: across, closing: closing - within.closing })
+        (within, GridAxis { kind, length: blocks, step: across, closing: closing - within.closing })
     }
 }
 
 /// The bytes between blocks of this size.
 fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
-    axes.iter().zip(block).map(|(axis, &size)| axis.strands(size).1.bytes()).sum()
+    axes.iter().zip(block).map(|(axis, &size)| axis.grid_axes(size).1.bytes()).sum()
 }
 
 /// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The least cut comes first.
 fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
-    let (most, least) = (job.min_capacity() as u32, (job.ranks() as u32).div_ceil(job.allocation.node_count()));
+    let most = job.min_capacity() as u32;
+    let least = (job.ranks() as u32).div_ceil(job.allocation.node_count());
     let mut blocks = vec![(Vec::new(), 1u32)];
     let mut rest = job.ranks() as u32;
     for (index, axis) in axes.iter().enumerate() {
@@ -107,7 +112,7 @@ fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
             longer.extend(sizes.iter().rev().filter(fits).map(|&size| ([&block[..], &[size]].concat(), volume * size)));
         }
         longer.sort_by_cached_key(|(block, _)| crossing(axes, block).to_bits());
-        longer.truncate(MOST_BLOCKS);
+        longer.truncate(MAX_BLOCKS);
         blocks = longer;
     }
     blocks.into_iter().map(|(block, _)| block).collect()

@@ -9,7 +9,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::skeleton::Skeleton;
+use super::grid_edges::GridEdges;
 use crate::Traffic;
 use crate::graph::NONE;
 
@@ -38,7 +38,7 @@ struct Finding {
 
 struct Search<'a> {
     traffic: &'a Traffic,
-    skeleton: &'a Skeleton<'a>,
+    grid_edges: &'a GridEdges<'a>,
     /// Of each of the root's neighbours.
     axis_of: Vec<usize>,
     /// The ranks by turn.
@@ -47,16 +47,21 @@ struct Search<'a> {
 }
 
 /// `None` unless the coordinates fill a box. Two ranks may still share a point of it.
-pub(super) fn factor(traffic: &Traffic, skeleton: &Skeleton, root: u32) -> Option<Product> {
-    let (ranks, mut queue) = (traffic.rank_count() as usize, Vec::new());
-    skeleton.neighbours(root, &mut queue);
-    let axis_of = sort_into_axes(skeleton, root, &queue)?;
-    let axes = Some(axis_of.iter().max()? + 1).filter(|&axes| axes <= ranks.ilog2() as usize)?;
+pub(super) fn factor(traffic: &Traffic, grid_edges: &GridEdges, root: u32) -> Option<Product> {
+    let ranks = traffic.rank_count() as usize;
+    let mut queue = Vec::new();
+    grid_edges.neighbours(root, &mut queue);
+    let axis_of = sort_into_axes(grid_edges, root, &queue)?;
+    let axes = axis_of.iter().max()? + 1;
+    if axes > ranks.ilog2() as usize {
+        return None;
+    }
     queue.insert(0, root);
     let mut turns = vec![NONE; ranks];
     (0..).zip(&queue).for_each(|(turn, &rank)| turns[rank as usize] = turn);
     let found = Product { lines: vec![vec![root]; axes], turns, coordinates: vec![0; axes] };
-    let (mut level, mut search) = (1..queue.len(), Search { traffic, skeleton, axis_of, queue, found });
+    let mut level = 1..queue.len();
+    let mut search = Search { traffic, grid_edges, axis_of, queue, found };
     // The ranks at one distance need only those nearer, so they are looked at side by side.
     while !level.is_empty() {
         let look = |first: usize| search.look(first..level.end.min(first + TASK), level.start);
@@ -74,14 +79,15 @@ pub(super) fn factor(traffic: &Traffic, skeleton: &Skeleton, root: u32) -> Optio
 impl Search<'_> {
     /// The ranks with turns before `nearer_end` are nearer to the root than these.
     fn look(&self, own_turns: Range<usize>, nearer_end: usize) -> Option<Finding> {
-        let (Product { lines, turns, coordinates }, mut around) = (&self.found, Vec::new());
+        let Product { lines, turns, coordinates } = &self.found;
+        let mut around = Vec::new();
         let axes = lines.len();
         let mut finding = Finding { coordinates: vec![0; own_turns.len() * axes], ..Default::default() };
         for (turn, own) in own_turns.clone().zip(finding.coordinates.chunks_mut(axes)) {
             if (turn - own_turns.start).is_multiple_of(AHEAD) && own_turns.len() > 2 {
                 self.warm(&self.queue[turn..own_turns.end.min(turn + AHEAD)]);
             }
-            self.skeleton.neighbours(self.queue[turn], &mut around);
+            self.grid_edges.neighbours(self.queue[turn], &mut around);
             // One axis means a path or a ring; anything else is just a graph.
             if axes == 1 && around.len() > 2 {
                 return None;
@@ -129,16 +135,20 @@ impl Search<'_> {
         for (turn, axis) in finding.on_lines {
             coordinates[turn * lines.len() + axis] = lines[axis].len() as u32;
             lines[axis].push(self.queue[turn]);
-            lines
-                .iter()
-                .try_fold(1, |volume, line| Some(volume * line.len()).filter(|&volume| volume <= turns.len()))?;
+            let volume = lines.iter().map(Vec::len).fold(1, usize::saturating_mul);
+            if volume > turns.len() {
+                return None;
+            }
         }
         // Whether a rank is new cannot be predicted, so the loop has no branch.
         let mut end = self.queue.len();
         self.queue.resize(end + finding.further.len(), 0);
         for rank in finding.further {
             let turn = &mut turns[rank as usize];
-            (self.queue[end], *turn, end) = (rank, (*turn).min(end as u32), end + usize::from(*turn == NONE));
+            let is_new = *turn == NONE;
+            self.queue[end] = rank;
+            *turn = (*turn).min(end as u32);
+            end += usize::from(is_new);
         }
         self.queue.truncate(end);
         Some(())
@@ -146,16 +156,18 @@ impl Search<'_> {
 }
 
 /// The axis of each of the root's neighbours, numbered from 0.
-fn sort_into_axes(skeleton: &Skeleton, root: u32, first: &[u32]) -> Option<Vec<usize>> {
+fn sort_into_axes(grid_edges: &GridEdges, root: u32, first: &[u32]) -> Option<Vec<usize>> {
     let count = first.len();
-    if count > skeleton.most_neighbours() {
+    if count > grid_edges.most_neighbours() {
         return None;
     }
     // For each rank two steps away: the first two neighbours that lead to it, and how many do.
-    let (mut corners, mut around) = (FxHashMap::<u32, (usize, usize, u32)>::default(), Vec::new());
-    let (mut squares, mut joined) = (vec![0u32; count * count], vec![false; count * count]);
+    let mut corners = FxHashMap::<u32, (usize, usize, u32)>::default();
+    let mut around = Vec::new();
+    let mut squares = vec![0u32; count * count];
+    let mut joined = vec![false; count * count];
     for (index, &neighbour) in first.iter().enumerate() {
-        skeleton.neighbours(neighbour, &mut around);
+        grid_edges.neighbours(neighbour, &mut around);
         let mut beside = 0;
         for &other in around.iter().filter(|&&other| other != root) {
             if let Ok(fellow) = first.binary_search(&other) {
@@ -163,7 +175,8 @@ fn sort_into_axes(skeleton: &Skeleton, root: u32, first: &[u32]) -> Option<Vec<u
                 beside += 1;
             } else {
                 let corner = corners.entry(other).or_insert((index, index, 0));
-                (corner.1, corner.2) = (index, corner.2 + 1);
+                corner.1 = index;
+                corner.2 += 1;
             }
         }
         if beside > 0 && beside + 1 == count {
@@ -172,7 +185,8 @@ fn sort_into_axes(skeleton: &Skeleton, root: u32, first: &[u32]) -> Option<Vec<u
     }
     corners.values().filter(|corner| corner.2 == 2).for_each(|&(a, b, _)| squares[a * count + b] += 1);
     let crosses = |a: usize, b: usize| squares[a.min(b) * count + a.max(b)] == 1 && !joined[a * count + b];
-    let (mut axis_of, mut axes) = (vec![usize::MAX; count], 0);
+    let mut axis_of = vec![usize::MAX; count];
+    let mut axes = 0;
     while let Some(seed) = axis_of.iter().position(|&axis| axis == usize::MAX) {
         let mut pending = vec![seed];
         axis_of[seed] = axes;

@@ -1,19 +1,18 @@
-//! Lays strands, the axes of a grid, over the sides of a box.
+//! Folds the axes of a grid over the sides of a box, in the manner of Yu, Chung and Moreira (Supercomputing 2006).
 //!
-//! A strand's length is split into factors, one per side that it uses, and it snakes through them so that each step
-//! changes one. Cost is then a sum over strands, and the splits are chosen by dynamic programming over the room used.
+//! An axis's length is split into factors, one for each side that it uses. It runs through them in serpentine order, so that each step changes one. Cost is then a sum over axes, and dynamic programming over the used part of the box chooses the splits.
 
 use rustc_hash::FxHashMap;
 
 use super::Kind;
 use super::shape::Side;
 
-/// The most states kept after each strand, and the most steps spent on the splits from one state.
+/// The most states kept after each axis, and the most steps spent on the splits from one state.
 const BEAM: usize = 384;
-const MOST_STEPS: usize = 2048;
+const MAX_STEPS: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Strand {
+pub(super) struct GridAxis {
     pub(super) kind: Kind,
     pub(super) length: u32,
     /// The bytes between two joined positions.
@@ -22,7 +21,7 @@ pub(super) struct Strand {
     pub(super) closing: f64,
 }
 
-/// A strand's use of one side: `count` places, `stride` apart.
+/// An axis's use of one side: `count` places, `stride` apart.
 #[derive(Clone, Copy, Debug)]
 struct Digit {
     side: Side,
@@ -39,27 +38,31 @@ impl Digit {
 
 /// A way through some digits, the first changing fastest.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Snake {
+pub(super) struct Serpentine {
     digits: Vec<Digit>,
     /// Whether it keeps the first digit's first place free for a way back, which closes a ring where no side wraps.
     returns: bool,
 }
 
-impl Snake {
+impl Serpentine {
     /// What each position adds to the number of its slot or node.
     pub(super) fn offsets(&self) -> Vec<u32> {
         let Some((first, others)) = self.digits.split_first() else { return vec![0] };
         let mut walk: Vec<(u32, u32)> = (u32::from(self.returns)..first.count).map(|place| (place, 0)).collect();
         let across = walk.len();
         for digit in others {
-            let (inner, step) = (std::mem::take(&mut walk), digit.stride * digit.side.unit);
+            let inner = std::mem::take(&mut walk);
+            let step = digit.stride * digit.side.unit;
             for place in 0..digit.count {
                 walk.extend(reflected(&inner, place).map(|(own, rest)| (own, rest + place * step)));
             }
         }
         let step = first.stride * first.side.unit;
-        let back = walk.iter().step_by(across).rev().filter(|_| self.returns).map(|&(_, rest)| rest);
-        walk.iter().map(|(own, rest)| own * step + rest).chain(back).collect()
+        let mut offsets: Vec<u32> = walk.iter().map(|(own, rest)| own * step + rest).collect();
+        if self.returns {
+            offsets.extend(walk.iter().step_by(across).rev().map(|&(_, rest)| rest));
+        }
+        offsets
     }
 }
 
@@ -68,17 +71,20 @@ pub(super) fn reflected<T: Copy>(items: &[T], turn: u32) -> impl Iterator<Item =
     (0..items.len()).map(move |index| items[if turn.is_multiple_of(2) { index } else { items.len() - 1 - index }])
 }
 
-impl Strand {
+impl GridAxis {
     /// Between all its positions.
     pub(super) fn bytes(&self) -> f64 {
-        let (length, steps) = (f64::from(self.length), f64::from(self.length - 1));
+        let length = f64::from(self.length);
+        let steps = f64::from(self.length - 1);
         self.step * if self.kind == Kind::Dense { length * steps / 2.0 } else { steps } + self.closing
     }
 
     fn cost(&self, digits: &[Digit], returns: bool) -> f64 {
-        let (length, mut inner, mut cost) = (f64::from(self.length), 1.0, 0.0);
+        let length = f64::from(self.length);
+        let mut inner = 1.0;
+        let mut cost = 0.0;
         for (index, digit) in digits.iter().enumerate() {
-            // Going out and back takes as many steps as two snakes of half the width would.
+            // Going out and back takes as many steps as two serpentines of half the width would.
             let count = f64::from(digit.count) / if returns && index == 0 { 2.0 } else { 1.0 };
             cost += match (self.kind, digit.side.dimension) {
                 (Kind::Dense, None) => length * inner * (count - 1.0) / 2.0 * digit.side.cost,
@@ -104,7 +110,7 @@ impl Strand {
         self.step * cost + self.closing * closing
     }
 
-    /// Orders the digits as is cheapest, and gives the cost and whether the snake returns.
+    /// Orders the digits as is cheapest, and gives the cost and whether the serpentine returns.
     fn arrange(&self, digits: &mut [Digit]) -> (f64, bool) {
         let count = digits.len();
         if count < 2 || self.kind == Kind::Dense || digits[0].side.dimension.is_none() {
@@ -116,7 +122,9 @@ impl Strand {
             if returns != undo { moved.rotate_right(1) } else { moved.rotate_left(1) }
         };
         let mut best = (self.cost(digits, false), count - 1, false);
-        for (chosen, returns) in (0..count).flat_map(|i| [(i, false), (i, true)]).filter(|_| self.closing > 0.0) {
+        // Only an axis that closes into a ring can gain from another order.
+        let choices = if self.closing > 0.0 { count } else { 0 };
+        for (chosen, returns) in (0..choices).flat_map(|i| [(i, false), (i, true)]) {
             if returns && !(self.length / digits[chosen].count).is_multiple_of(2) {
                 continue;
             }
@@ -137,39 +145,45 @@ struct State {
     /// For each side, the product of the counts laid on it.
     used: Vec<u32>,
     cost: f64,
-    /// The state before the latest strand, and that strand's snake.
+    /// The state before the latest axis, and that axis's serpentine.
     parent: usize,
-    snake: Snake,
+    serpentine: Serpentine,
 }
 
-/// The cheapest cost found and each strand's snake, or `None` if they do not fit.
-pub(super) fn fold(strands: &[Strand], sides: &[Side]) -> Option<(f64, Vec<Snake>)> {
-    // Strands laid first get the short strides, so the heavy ones go first.
-    let mut order: Vec<usize> = (0..strands.len()).filter(|&index| strands[index].length > 1).collect();
-    let bytes = |s: &Strand| s.step * f64::from(s.length).powi(if s.kind == Kind::Dense { 2 } else { 1 });
-    order.sort_by(|&a, &b| bytes(&strands[b]).total_cmp(&bytes(&strands[a])));
-    let mut volume: u32 = strands.iter().map(|strand| strand.length).product();
-    let mut layers = vec![vec![State { used: vec![1; sides.len()], cost: 0.0, parent: 0, snake: Snake::default() }]];
+/// The cheapest cost found and each axis's serpentine, or `None` if they do not fit.
+pub(super) fn fold(grid_axes: &[GridAxis], sides: &[Side]) -> Option<(f64, Vec<Serpentine>)> {
+    // Axes laid first get the short strides, so the heavy ones go first.
+    let mut order: Vec<usize> = (0..grid_axes.len()).filter(|&index| grid_axes[index].length > 1).collect();
+    let bytes = |s: &GridAxis| s.step * f64::from(s.length).powi(if s.kind == Kind::Dense { 2 } else { 1 });
+    order.sort_by(|&a, &b| bytes(&grid_axes[b]).total_cmp(&bytes(&grid_axes[a])));
+    let mut volume: u32 = grid_axes.iter().map(|grid_axis| grid_axis.length).product();
+    let mut layers =
+        vec![vec![State { used: vec![1; sides.len()], cost: 0.0, parent: 0, serpentine: Serpentine::default() }]];
     for &index in &order {
-        volume /= strands[index].length;
-        layers.push(extend(&layers[layers.len() - 1], &strands[index], sides, volume));
+        volume /= grid_axes[index].length;
+        layers.push(extend(&layers[layers.len() - 1], &grid_axes[index], sides, volume));
     }
-    let (cost, mut at, mut snakes) = (layers.last()?.first()?.cost, 0, vec![Snake::default(); strands.len()]);
+    let cost = layers.last()?.first()?.cost;
+    let mut at = 0;
+    let mut serpentines = vec![Serpentine::default(); grid_axes.len()];
     for (&index, layer) in order.iter().rev().zip(layers.iter().rev()) {
-        (snakes[index], at) = (layer[at].snake.clone(), layer[at].parent);
+        serpentines[index] = layer[at].serpentine.clone();
+        at = layer[at].parent;
     }
-    Some((cost, snakes))
+    Some((cost, serpentines))
 }
 
-/// The states after one more strand, cheapest first, that leave room for `volume` more.
-fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec<State> {
-    let factors = divisors(strand.length);
-    let (mut next, mut index_of) = (Vec::<State>::new(), FxHashMap::<Vec<u32>, usize>::default());
-    let (mut digits, mut used) = (Vec::new(), Vec::new());
+/// The states after one more axis, cheapest first, that leave space for `volume` more.
+fn extend(states: &[State], grid_axis: &GridAxis, sides: &[Side], volume: u32) -> Vec<State> {
+    let factors = divisors(grid_axis.length);
+    let mut next = Vec::<State>::new();
+    let mut index_of = FxHashMap::<Vec<u32>, usize>::default();
+    let mut digits = Vec::new();
+    let mut used = Vec::new();
     for (parent, state) in states.iter().enumerate() {
-        let room: Vec<u32> = sides.iter().zip(&state.used).map(|(side, used)| side.extent / used).collect();
-        let mut splits = Splits { factors: &factors, room: &room, counts: Vec::new(), allowance: MOST_STEPS };
-        splits.each(strand.length, room.iter().product(), volume, &mut |counts| {
+        let capacity: Vec<u32> = sides.iter().zip(&state.used).map(|(side, used)| side.extent / used).collect();
+        let mut splits = Splits { factors: &factors, capacity: &capacity, counts: Vec::new(), allowance: MAX_STEPS };
+        splits.each(grid_axis.length, capacity.iter().product(), volume, &mut |counts| {
             let uses = sides.iter().zip(counts).zip(&state.used);
             used.clear();
             used.extend(uses.clone().map(|((_, count), stride)| count * stride));
@@ -179,11 +193,16 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
                 count,
                 stride,
             }));
-            let (cost, returns) = strand.arrange(&mut digits);
-            let (cost, known) = (state.cost + cost, index_of.get(&used).copied());
+            let (cost, returns) = grid_axis.arrange(&mut digits);
+            let cost = state.cost + cost;
+            let known = index_of.get(&used).copied();
             if known.is_none_or(|index| cost < next[index].cost) {
-                let state =
-                    State { used: used.clone(), cost, parent, snake: Snake { digits: digits.clone(), returns } };
+                let state = State {
+                    used: used.clone(),
+                    cost,
+                    parent,
+                    serpentine: Serpentine { digits: digits.clone(), returns },
+                };
                 match known {
                     Some(index) => next[index] = state,
                     None => {
@@ -194,7 +213,7 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
             }
         });
     }
-    // Of equal states, the better leaves more room on untouched sides.
+    // Of equal states, the better leaves more space on untouched sides.
     let untouched = |state: &State| {
         sides.iter().zip(&state.used).filter(|(_, used)| **used == 1).map(|(s, _)| s.extent).product::<u32>()
     };
@@ -206,24 +225,24 @@ fn extend(states: &[State], strand: &Strand, sides: &[Side], volume: u32) -> Vec
 /// The ways to write a length as a product with one count per side.
 struct Splits<'a> {
     factors: &'a [u32],
-    room: &'a [u32],
+    capacity: &'a [u32],
     counts: Vec<u32>,
     allowance: usize,
 }
 
 impl Splits<'_> {
-    /// `ahead` is the room on the sides not yet chosen for, which must also keep a factor of `spare`.
+    /// `ahead` is the capacity on the sides not yet chosen for, which must also keep a factor of `spare`.
     fn each(&mut self, length: u32, ahead: u32, spare: u32, visit: &mut impl FnMut(&[u32])) {
         if u64::from(length) * u64::from(spare) > u64::from(ahead) || self.allowance == 0 {
             return;
         }
         self.allowance -= 1;
-        let Some(&room) = self.room.get(self.counts.len()) else {
+        let Some(&capacity) = self.capacity.get(self.counts.len()) else {
             return visit(&self.counts);
         };
-        for &count in self.factors.iter().rev().filter(|&&count| count <= room && length.is_multiple_of(count)) {
+        for &count in self.factors.iter().rev().filter(|&&count| count <= capacity && length.is_multiple_of(count)) {
             self.counts.push(count);
-            self.each(length / count, ahead / room, spare.div_ceil(room / count), visit);
+            self.each(length / count, ahead / capacity, spare.div_ceil(capacity / count), visit);
             self.counts.pop();
         }
     }

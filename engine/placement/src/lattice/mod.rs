@@ -1,13 +1,12 @@
-//! Traffic that is a grid in disguise: stencils, rings, and all-to-all along rows and columns, in any rank order.
+//! Recognises traffic that is a grid, in any rank order: stencils, rings, and all-to-all along rows and columns.
 //!
-//! The grid is found from the graph alone. It then serves twice: its axes are laid over the machine's, and it limits
-//! how much traffic any set of ranks can keep to itself, which tightens the lower bound.
+//! The grid is found from the graph alone, as a Cartesian product (Imrich and Peterin, Discrete Math. 307, 2007). It then serves twice. Its axes are laid over the machine's, and it limits how much traffic any set of ranks can keep to itself, which tightens the lower bound.
 
 mod embed;
 mod factor;
 mod fold;
+mod grid_edges;
 mod shape;
-mod skeleton;
 mod stretch;
 
 use rayon::prelude::*;
@@ -16,7 +15,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::embed::{Embedding, embed};
 use self::factor::{Product, factor};
 pub(crate) use self::fold::divisors;
-use self::skeleton::Skeleton;
+use self::grid_edges::GridEdges;
 pub(crate) use self::stretch::stretch;
 use crate::Traffic;
 use crate::job::CHUNK;
@@ -54,7 +53,8 @@ struct Load {
 
 impl Load {
     fn add(&mut self, other: Self) {
-        (self.bytes, self.closing) = (self.bytes + other.bytes, self.closing + other.closing);
+        self.bytes = self.bytes + other.bytes;
+        self.closing = self.closing + other.closing;
         self.heaviest = self.heaviest.max(other.heaviest);
     }
 }
@@ -84,23 +84,26 @@ impl Lattice {
     pub(crate) fn find(traffic: &Traffic) -> Option<Self> {
         // The rank with the fewest partners is no hub.
         let root = (0..traffic.rank_count()).min_by_key(|&rank| traffic.row(rank as usize).0.len())?;
-        Skeleton::guesses(traffic).find_map(|skeleton| {
-            let product = factor(traffic, &skeleton, root)?;
-            Self::new(traffic, &skeleton, &product)
+        GridEdges::guesses(traffic).find_map(|grid_edges| {
+            let product = factor(traffic, &grid_edges, root)?;
+            Self::new(traffic, &grid_edges, &product)
         })
     }
 
-    fn new(traffic: &Traffic, skeleton: &Skeleton, product: &Product) -> Option<Self> {
-        let (mut axes, mut positions, mut shift) = (Vec::new(), Vec::new(), 0);
+    fn new(traffic: &Traffic, grid_edges: &GridEdges, product: &Product) -> Option<Self> {
+        let mut axes = Vec::new();
+        let mut positions = Vec::new();
+        let mut shift = 0;
         for line in &product.lines {
-            let (kind, position_of) = order_line(traffic, skeleton, line)?;
+            let (kind, position_of) = order_line(traffic, grid_edges, line)?;
             axes.push(Axis { kind, length: line.len() as u32, shift, load: Load::default() });
             positions.push(position_of);
             shift += line.len().next_power_of_two().trailing_zeros();
         }
         let mut taken = vec![false; traffic.rank_count() as usize];
         let point = |coordinates: &[u32]| {
-            let (mut point, mut number) = (0, 0);
+            let mut point = 0;
+            let mut number = 0;
             for ((axis, position_of), &index) in axes.iter().zip(&positions).zip(coordinates) {
                 point |= position_of[index as usize] << axis.shift;
                 number = number * axis.length + index;
@@ -165,7 +168,8 @@ impl Lattice {
         for axis in &self.axes {
             let mut hull = vec![(0.0, 0.0)];
             for count in 2..=axis.length.min(size as u32) {
-                let (x, y) = (f64::from(count).ln(), weight(axis) * axis.most_edges(count) / f64::from(count));
+                let x = f64::from(count).ln();
+                let y = weight(axis) * axis.most_edges(count) / f64::from(count);
                 while matches!(hull[..], [.., (ax, ay), (bx, by)] if (by - ay) * (x - ax) <= (y - ay) * (bx - ax)) {
                     hull.pop();
                 }
@@ -174,7 +178,8 @@ impl Lattice {
             segments.extend(hull.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)));
         }
         segments.sort_by(|a, b| (b.1 / b.0).total_cmp(&(a.1 / a.0)));
-        let (mut left, mut kept) = ((size as f64).ln(), 0.0);
+        let mut left = (size as f64).ln();
+        let mut kept = 0.0;
         for (run, rise) in segments {
             kept += rise * (left / run).clamp(0.0, 1.0);
             left -= run;
@@ -185,11 +190,12 @@ impl Lattice {
 
 /// What a line is, and each of its ranks' position along it. A ring is opened at its lightest edge. `None` if
 /// it is neither a chain nor nearly a clique.
-fn order_line(traffic: &Traffic, skeleton: &Skeleton, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
+fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
     let index_of: FxHashMap<u32, u32> = line.iter().copied().zip(0..).collect();
-    let (mut links, mut around) = (Vec::with_capacity(line.len()), Vec::new());
+    let mut links = Vec::with_capacity(line.len());
+    let mut around = Vec::new();
     for &rank in line {
-        skeleton.neighbours(rank, &mut around);
+        grid_edges.neighbours(rank, &mut around);
         let (partners, bytes) = traffic.row(rank as usize);
         let link = |other: &u32| Some((*index_of.get(other)? as usize, bytes[partners.binary_search(other).ok()?]));
         let mut own: Vec<(usize, f64)> = around.iter().filter_map(link).collect();
@@ -203,7 +209,8 @@ fn order_line(traffic: &Traffic, skeleton: &Skeleton, line: &[u32]) -> Option<(K
         _ => Kind::Path,
     };
     let loosest = |index: usize| (links[index].len(), links[index].last().map(|link| link.1.to_bits()));
-    let (mut next, mut unplaced) = ((0..line.len()).min_by_key(|&index| loosest(index)), 0..line.len());
+    let mut next = (0..line.len()).min_by_key(|&index| loosest(index));
+    let mut unplaced = 0..line.len();
     let mut position_of = vec![u32::MAX; line.len()];
     for position in 0..line.len() as u32 {
         let index = next.or_else(|| unplaced.find(|&index| position_of[index] == u32::MAX)).expect("one is left");

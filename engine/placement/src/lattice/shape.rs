@@ -27,7 +27,7 @@ fn sides(outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dime
     outermost_first.rev().filter(|side| side.0 > 1).map(side).collect()
 }
 
-/// Nodes that differ count as one flat level, with the room of the smallest.
+/// Nodes that differ count as one flat level, with the capacity of the smallest.
 pub(super) fn of_node(job: &Job) -> Vec<Side> {
     let Some(layout) = job.only_layout() else {
         let costs = job.layouts().iter().flat_map(|layout| job.node_of(layout).levels()).map(|level| level.cost);

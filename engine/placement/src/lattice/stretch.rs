@@ -1,17 +1,16 @@
-//! Stretches a lattice over a torus when no block of it suits the nodes, as with 16x16x16 ranks on 24-core nodes.
+//! Stretches a lattice over a torus when no block of it suits the nodes, as with 16x16x16 ranks on 24-core nodes. It is a multi-jagged partition (Deveci, Rajamanickam, Devine and Çatalyürek, IEEE TPDS 27, 2016).
 //!
-//! The ranks are cut into slabs of equal count along one axis, each slab into bars along the next, and so on. The cells
-//! come out ragged, but they form a grid that can be folded whole, and annealing then smooths their edges.
+//! The ranks are cut into slabs of equal count along one axis, each slab into bars along the next, and so on. The cells come out ragged, but they form a grid that can be folded whole, and annealing then smooths their edges.
 
 use rankwise_topology::Location;
 
-use super::fold::{Strand, fold};
+use super::fold::{GridAxis, fold};
 use super::shape::Shape;
 use super::{Axis, Kind, Lattice};
 use crate::{Job, Placement};
 
 /// The most grids of cells listed, and how many of the best are tried on the network.
-const MOST_GRIDS: usize = 20_000;
+const MAX_GRIDS: usize = 20_000;
 const TRIED_GRIDS: usize = 256;
 /// How many of those that fit are compared.
 const FOLDED_GRIDS: usize = 16;
@@ -24,21 +23,21 @@ pub(crate) fn stretch(lattice: &Lattice, job: &Job) -> Option<Placement> {
         return None;
     }
     let folded = |counts: Vec<u32>| {
-        let strands: Vec<Strand> = axes.iter().zip(&counts).map(|(axis, &count)| axis.stretched(count)).collect();
-        fold(&strands, &shape.sides).map(|(cost, snakes)| (cost, snakes, counts))
+        let grid_axes: Vec<GridAxis> = axes.iter().zip(&counts).map(|(axis, &count)| axis.stretched(count)).collect();
+        fold(&grid_axes, &shape.sides).map(|(cost, serpentines)| (cost, serpentines, counts))
     };
     let fitting = grids(axes, job).into_iter().take(TRIED_GRIDS).filter_map(folded).take(FOLDED_GRIDS);
-    let (_, snakes, counts) = fitting.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (_, serpentines, counts) = fitting.min_by(|a, b| a.0.total_cmp(&b.0))?;
 
     let mut ranks: Vec<u32> = (0..job.ranks() as u32).collect();
     let mut cells = vec![(0, ranks.as_mut_slice())];
-    for (index, (snake, count)) in snakes.iter().zip(counts).enumerate() {
+    for (index, (serpentine, count)) in serpentines.iter().zip(counts).enumerate() {
         // Ties go by the later axes, so that a cut through a layer leaves its two parts in one piece each.
         let place = |&rank: &u32| {
             let order = axes[index..].iter().chain(&axes[..index]);
             order.fold(0, |sum, axis| sum * axis.length + axis.position(lattice.points[rank as usize]))
         };
-        let offsets = snake.offsets();
+        let offsets = serpentine.offsets();
         for (node, mut ranks) in std::mem::take(&mut cells) {
             ranks.sort_by_cached_key(place);
             for (left, offset) in (1..=count as usize).rev().zip(&offsets) {
@@ -58,8 +57,8 @@ pub(crate) fn stretch(lattice: &Lattice, job: &Job) -> Option<Placement> {
 
 impl Axis {
     /// The axis from cell to cell, if it is cut into `count` of them.
-    fn stretched(&self, count: u32) -> Strand {
-        Strand { length: count, closing: if count > 1 { self.load.closing } else { 0.0 }, ..self.strands(1).1 }
+    fn stretched(&self, count: u32) -> GridAxis {
+        GridAxis { length: count, closing: if count > 1 { self.load.closing } else { 0.0 }, ..self.grid_axes(1).1 }
     }
 }
 
@@ -76,11 +75,11 @@ fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
             let counts = fewest..=(most / cells).min((2.0 * even).ceil() as u32);
             counts.map(move |count| ([&grid[..], &[count]].concat(), cells * count))
         };
-        grids = grids.into_iter().flat_map(longer).take(MOST_GRIDS).collect();
+        grids = grids.into_iter().flat_map(longer).take(MAX_GRIDS).collect();
     }
     let cut = |grid: &[u32]| {
-        let strands = axes.iter().zip(grid).map(|(axis, &count)| axis.stretched(count));
-        strands.map(|strand| strand.bytes()).sum::<f64>()
+        let grid_axes = axes.iter().zip(grid).map(|(axis, &count)| axis.stretched(count));
+        grid_axes.map(|grid_axis| grid_axis.bytes()).sum::<f64>()
     };
     grids.sort_by_cached_key(|(grid, _)| cut(grid).to_bits());
     grids.into_iter().map(|(grid, _)| grid).collect()

@@ -1,6 +1,6 @@
-//! Halves a graph and a set of torus nodes together, level by level (Pellegrini's dual recursive bipartitioning).
+//! Maps a graph onto a torus by dual recursive bipartitioning (Pellegrini, SHPCC 1994): the graph and the set of nodes are halved together, level by level.
 //!
-//! A cut counts the pull of the vertices outside it, each taken to be at the centre of the nodes that it may still get.
+//! A cut also counts the edges that leave its part of the graph. Their far ends are taken to be at the centre of the nodes that they may still get, which is known as terminal propagation.
 
 use std::collections::BinaryHeap;
 
@@ -8,13 +8,17 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Control;
-use crate::bisect::{BisectionEffort, Quota, bisect};
-use crate::graph::{Arc, Graph, Parts};
+use crate::bisect::{BisectionEffort, SizeRange, bisect};
+use crate::graph::{Edge, Graph, Parts};
 use crate::grid::Grid;
 use crate::random::Random;
 
 /// Domains of up to this many nodes of one slot are not cut further.
 const LEFT_TO_ANNEALING: usize = 4;
+/// A dimension's spread is raised at random by up to this share, so that independent runs cut equal sides differently.
+const MAX_BIAS: f64 = 0.1;
+/// A batch of parallel cuts is one, and one more for every so many that are done. Larger batches see too few earlier cuts.
+const DONE_PER_CUT: usize = 6;
 
 /// Some nodes, and their centre.
 struct Domain {
@@ -51,21 +55,21 @@ impl Domain {
     }
 }
 
-/// Each vertex's node, with at most its `room` of vertices on each. `None` if told to stop.
+/// Each vertex's node, with at most its `capacity` of vertices on each. `None` if told to stop.
 pub(super) fn map(
     graph: &Graph,
     grid: &Grid,
-    room: &[u32],
+    capacity: &[u32],
     effort: BisectionEffort,
     random: &Random,
     control: &Control,
 ) -> Option<Vec<u32>> {
     let mut random = random.clone();
-    let bias: Vec<f64> = grid.dimensions().iter().map(|_| 1.0 + 0.1 * random.unit()).collect();
+    let bias: Vec<f64> = grid.dimensions().iter().map(|_| 1.0 + MAX_BIAS * random.unit()).collect();
     let mut domains = vec![Domain::new(grid, (0..grid.len() as u32).collect())];
     let mut domain_of = vec![0; graph.len()];
     // With one vertex to a node, annealing settles the last few neighbours for less than cutting them would cost.
-    let smallest = if room.iter().all(|&room| room == 1) { LEFT_TO_ANNEALING } else { 1 };
+    let smallest = if capacity.iter().all(|&capacity| capacity == 1) { LEFT_TO_ANNEALING } else { 1 };
     while domains.iter().any(|domain| domain.nodes.len() > smallest) {
         let halves = domains.par_iter().map(|d| (d.nodes.len() > 1).then(|| d.halves(grid, &bias))).collect();
         let parts = Parts::new(&domain_of, domains.len());
@@ -73,7 +77,7 @@ pub(super) fn map(
         let level = Level {
             graph,
             grid,
-            room,
+            capacity,
             effort,
             control,
             domains: &domains,
@@ -111,7 +115,7 @@ pub(super) fn map(
 struct Level<'a> {
     graph: &'a Graph,
     grid: &'a Grid,
-    room: &'a [u32],
+    capacity: &'a [u32],
     effort: BisectionEffort,
     control: &'a Control,
     domains: &'a [Domain],
@@ -130,7 +134,7 @@ impl Level<'_> {
     fn cut_all(&self, random: &Random) -> Option<Vec<Option<bool>>> {
         let mut side = vec![None; self.graph.len()];
         let mut waiting: Vec<bool> = self.halves.iter().map(Option::is_some).collect();
-        let mut ties = vec![0.0f32; waiting.len()];
+        let mut connectivity = vec![0.0f32; waiting.len()];
         let mut queue: BinaryHeap<(u32, usize)> = (0..waiting.len()).filter(|&d| waiting[d]).map(|d| (0, d)).collect();
         let mut done = 0;
         while !queue.is_empty() {
@@ -138,14 +142,14 @@ impl Level<'_> {
                 return None;
             }
             let next = std::iter::from_fn(|| queue.pop()).filter(|&(_, d)| std::mem::take(&mut waiting[d]));
-            let batch: Vec<usize> = next.take(1 + done / 6).map(|(_, domain)| domain).collect();
+            let batch: Vec<usize> = next.take(1 + done / DONE_PER_CUT).map(|(_, domain)| domain).collect();
             let cut = |&domain: &usize| self.cut(domain, &side, &random.fork(domain));
             let cuts: Vec<Vec<u32>> = batch.par_iter().map(cut).collect::<Option<_>>()?;
             for (&domain, cut) in batch.iter().zip(cuts) {
                 self.parts.members(domain).iter().zip(cut).for_each(|(&v, half)| side[v as usize] = Some(half == 1));
-                for arc in self.between.arcs(domain).iter().filter(|arc| waiting[arc.to as usize]) {
-                    ties[arc.to as usize] += arc.weight;
-                    queue.push((ties[arc.to as usize].to_bits(), arc.to as usize));
+                for edge in self.between.edges(domain).iter().filter(|edge| waiting[edge.to as usize]) {
+                    connectivity[edge.to as usize] += edge.weight;
+                    queue.push((connectivity[edge.to as usize].to_bits(), edge.to as usize));
                 }
             }
             done += batch.len();
@@ -157,25 +161,25 @@ impl Level<'_> {
         let [first, second] = self.halves[domain].as_ref().expect("only a domain with halves is cut");
         let span = first.distance(second, self.grid).max(1.0);
         let lean = |place: &Domain| (second.distance(place, self.grid) - first.distance(place, self.grid)) / span;
-        let leans = |arc: &Arc| {
-            let [a, b] = self.halves[arc.to as usize].as_ref().map_or([0.0; 2], |halves| halves.each_ref().map(lean));
-            (arc.to, [lean(&self.domains[arc.to as usize]), a, b])
+        let leans = |edge: &Edge| {
+            let [a, b] = self.halves[edge.to as usize].as_ref().map_or([0.0; 2], |halves| halves.each_ref().map(lean));
+            (edge.to, [lean(&self.domains[edge.to as usize]), a, b])
         };
-        let leans: FxHashMap<u32, [f32; 3]> = self.between.arcs(domain).iter().map(leans).collect();
+        let leans: FxHashMap<u32, [f32; 3]> = self.between.edges(domain).iter().map(leans).collect();
         let members = self.parts.members(domain);
-        let pull_on = |&vertex: &u32| {
+        let external_gain_of = |&vertex: &u32| {
             let outside =
-                self.graph.arcs(vertex as usize).iter().filter(|a| self.domain_of[a.to as usize] != domain as u32);
+                self.graph.edges(vertex as usize).iter().filter(|a| self.domain_of[a.to as usize] != domain as u32);
             let lean = |to: usize| leans[&self.domain_of[to]][side[to].map_or(0, |second| 1 + usize::from(second))];
-            outside.map(|arc| arc.weight * lean(arc.to as usize)).sum::<f32>()
+            outside.map(|edge| edge.weight * lean(edge.to as usize)).sum::<f32>()
         };
-        let pull: Vec<f32> = members.iter().map(pull_on).collect();
-        let room = |half: &Domain| half.nodes.iter().map(|&node| self.room[node as usize] as usize).sum();
-        let quota = Quota::to_fit(members.len(), [first, second].map(room));
+        let external_gain: Vec<f32> = members.iter().map(external_gain_of).collect();
+        let capacity = |half: &Domain| half.nodes.iter().map(|&node| self.capacity[node as usize] as usize).sum();
+        let size_range = SizeRange::to_fit(members.len(), [first, second].map(capacity));
         bisect(
             &self.graph.subgraph(&self.parts, self.domain_of, domain),
-            &pull,
-            quota,
+            &external_gain,
+            size_range,
             self.effort,
             random,
             self.control,

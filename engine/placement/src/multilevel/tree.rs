@@ -1,7 +1,6 @@
-//! Splits a graph among the branches of a tree, from the root down.
+//! Maps a graph onto a tree by hierarchical multisection, from the root down (Schulz and Träff, SEA 2017).
 //!
-//! All of a branch's children are equally far from anything outside it, so each branch is a problem of its own: share
-//! its vertices among its children with the least weight between them.
+//! All the children of a subtree are equally far from anything outside it. So each subtree is a partitioning problem of its own: share its vertices among its children with the least weight between them.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -9,14 +8,14 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::Control;
-use crate::bisect::{BisectionEffort, PARALLEL_FROM, Quota, bisect};
+use crate::bisect::{BisectionEffort, PARALLEL_FROM, SizeRange, bisect};
 use crate::graph::{Graph, Parts};
 use crate::random::Random;
-use crate::refine::{Cooling, Heat, Schedule, Sites, anneal_moves};
+use crate::refine::{Cooling, Schedule, Sites, StartTemperature, anneal_moves};
 use crate::target::Target;
 
 #[derive(Clone, Copy)]
-pub(super) struct Splitter<'a> {
+pub(super) struct TreePartitioner<'a> {
     pub(super) target: &'a Target<'a>,
     pub(super) effort: BisectionEffort,
     /// Independent partitions of each branch, of which the best is kept.
@@ -26,7 +25,7 @@ pub(super) struct Splitter<'a> {
     pub(super) control: &'a Control,
 }
 
-impl Splitter<'_> {
+impl TreePartitioner<'_> {
     /// Each vertex's index in `leaves`, which are branches that make up `branch`. `None` if told to stop.
     pub(super) fn descend(
         &self,
@@ -40,8 +39,8 @@ impl Splitter<'_> {
             return Some(vec![first as u32; graph.len()]);
         }
         let children = self.target.children(branch);
-        let room: Vec<u32> = children.iter().map(|child| child.len() as u32).collect();
-        let child_of = self.partition(graph, &room, random)?;
+        let capacity: Vec<u32> = children.iter().map(|child| child.len() as u32).collect();
+        let child_of = self.partition(graph, &capacity, random)?;
         let parts = Parts::new(&child_of, children.len());
         let within = |child: usize| {
             let first = leaves.partition_point(|leaf| leaf.start < children[child].start);
@@ -54,14 +53,14 @@ impl Splitter<'_> {
         Some(parts.gather(&each(children.len(), graph.len(), within)?))
     }
 
-    fn partition(&self, graph: &Graph, room: &[u32], random: &Random) -> Option<Vec<u32>> {
+    fn partition(&self, graph: &Graph, capacity: &[u32], random: &Random) -> Option<Vec<u32>> {
         // The fewest children that hold the vertices, fullest first.
-        let mut used: Vec<u32> = (0..room.len() as u32).collect();
-        used.sort_by_key(|&child| Reverse(room[child as usize]));
+        let mut used: Vec<u32> = (0..capacity.len() as u32).collect();
+        used.sort_by_key(|&child| Reverse(capacity[child as usize]));
         let mut held = 0;
         used.retain(|&child| {
             let needed = held < graph.len();
-            held += room[child as usize] as usize;
+            held += capacity[child as usize] as usize;
             needed
         });
         if used.len() == 1 {
@@ -69,37 +68,40 @@ impl Splitter<'_> {
         }
         let apart = |a: u32, b: u32| f32::from(u8::from(a != b));
         let attempt = |index| {
-            let (random, heat) = (random.fork(index), Heat::in_turn(index));
-            let schedule = Schedule::relative(graph, Cooling::MOVES, heat, 1.0, self.steps * graph.len() as f64);
-            let cut = self.bisect_among(graph, &used, room, &random)?;
+            let random = random.fork(index);
+            let start_temperature = StartTemperature::in_turn(index);
+            let schedule =
+                Schedule::relative(graph, Cooling::MOVES, start_temperature, 1.0, self.steps * graph.len() as f64);
+            let cut = self.bisect_among(graph, &used, capacity, &random)?;
             let mut annealed = cut.clone();
-            anneal_moves(graph, &Sites { room, distance: &apart }, &mut annealed, schedule, &random, self.control);
+            anneal_moves(graph, &Sites { capacity, distance: &apart }, &mut annealed, schedule, &random, self.control);
             Some([cut, annealed])
         };
         let attempts = each(self.tries, graph.len(), attempt)?.into_iter().flatten();
         attempts
-            .map(|parts| (graph.cost(&parts, room.len(), apart), parts))
+            .map(|parts| (graph.cost(&parts, capacity.len(), apart), parts))
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .map(|best| best.1)
     }
 
-    fn bisect_among(&self, graph: &Graph, children: &[u32], room: &[u32], random: &Random) -> Option<Vec<u32>> {
-        if graph.len() <= room[children[0] as usize] as usize {
+    fn bisect_among(&self, graph: &Graph, children: &[u32], capacity: &[u32], random: &Random) -> Option<Vec<u32>> {
+        if graph.len() <= capacity[children[0] as usize] as usize {
             return Some(vec![children[0]; graph.len()]);
         }
         // Dealing each child to the emptier half evens out unequal ones.
-        let (mut halves, mut sizes) = ([Vec::new(), Vec::new()], [0, 0]);
+        let mut halves = [Vec::new(), Vec::new()];
+        let mut sizes = [0, 0];
         for &child in children {
             let half = usize::from(sizes[1] < sizes[0]);
             halves[half].push(child);
-            sizes[half] += room[child as usize] as usize;
+            sizes[half] += capacity[child as usize] as usize;
         }
-        let quota = Quota::to_fit(graph.len(), sizes);
-        let side = bisect(graph, &vec![0.0; graph.len()], quota, self.effort, &random.fork(2), self.control)?;
+        let size_range = SizeRange::to_fit(graph.len(), sizes);
+        let side = bisect(graph, &vec![0.0; graph.len()], size_range, self.effort, &random.fork(2), self.control)?;
         let parts = Parts::new(&side, 2);
         let within = |half: usize| match halves[half][..] {
             [only] => Some(vec![only; parts.members(half).len()]),
-            _ => self.bisect_among(&graph.subgraph(&parts, &side, half), &halves[half], room, &random.fork(half)),
+            _ => self.bisect_among(&graph.subgraph(&parts, &side, half), &halves[half], capacity, &random.fork(half)),
         };
         Some(parts.gather(&each(2, graph.len(), within)?))
     }

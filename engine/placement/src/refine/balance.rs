@@ -1,10 +1,11 @@
-//! Steps that respect the sites' room, on a table with one column per site.
+//! Restores the sites' capacities by moves along shortest paths (after Sanders and Schulz, SEA 2013), and then lowers the cost by moves and swaps that keep to them.
 
 use super::table::Table;
 use crate::Control;
 
 /// The most partners that one vertex considers in another site.
 const PARTNERS: usize = 64;
+/// The search mostly ends sooner, and later passes gain almost nothing.
 const PASSES: usize = 8;
 
 /// The vertices in each site, kept in step with the table.
@@ -24,7 +25,8 @@ impl Members {
     }
 
     fn relocate(&mut self, table: &mut Table, vertex: usize, to: usize) {
-        let (list, index) = (&mut self.of_site[table.site_of[vertex] as usize], self.index_of[vertex]);
+        let list = &mut self.of_site[table.site_of[vertex] as usize];
+        let index = self.index_of[vertex];
         list.swap_remove(index as usize);
         if let Some(&moved) = list.get(index as usize) {
             self.index_of[moved as usize] = index;
@@ -35,16 +37,19 @@ impl Members {
     }
 }
 
-/// Empties overfull sites along the cheapest chains of moves that end at a site with room. The `premiums` even out
+/// Empties overfull sites along the cheapest chains of moves that end at a site that is not full. The `multipliers` even out
 /// the moves' costs, so that few are negative and a shortest-path search applies.
-pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
-    let sites = room.len();
+pub(super) fn restore_capacities(table: &mut Table, capacity: &[u32], multipliers: &[f32]) {
+    let sites = capacity.len();
     let mut members = Members::new(table, sites);
-    while let Some(full) = (0..sites).find(|&site| members.of_site[site].len() > room[site] as usize) {
-        let (mut reach, mut before, mut settled) = (vec![f32::INFINITY; sites], vec![full; sites], vec![false; sites]);
-        let (mut site, mut cheapest) = (full, vec![0.0; sites]);
+    while let Some(full) = (0..sites).find(|&site| members.of_site[site].len() > capacity[site] as usize) {
+        let mut reach = vec![f32::INFINITY; sites];
+        let mut before = vec![full; sites];
+        let mut settled = vec![false; sites];
+        let mut site = full;
+        let mut cheapest = vec![0.0; sites];
         reach[full] = 0.0;
-        while members.of_site[site].len() >= room[site] as usize {
+        while members.of_site[site].len() >= capacity[site] as usize {
             settled[site] = true;
             cheapest.fill(f32::INFINITY);
             for &vertex in &members.of_site[site] {
@@ -54,9 +59,10 @@ pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
                 }
             }
             for next in (0..sites).filter(|&next| !settled[next]) {
-                let through = reach[site] + (cheapest[next] + premiums[next] - premiums[site]).max(0.0);
+                let through = reach[site] + (cheapest[next] + multipliers[next] - multipliers[site]).max(0.0);
                 if through < reach[next] {
-                    (reach[next], before[next]) = (through, site);
+                    reach[next] = through;
+                    before[next] = site;
                 }
             }
             let open = (0..sites).filter(|&next| !settled[next]);
@@ -74,40 +80,45 @@ pub(super) fn restore_room(table: &mut Table, room: &[u32], premiums: &[f32]) {
 }
 
 /// Moves vertices to free places, and swaps pairs, while that lowers the cost.
-pub(super) fn swap_down(table: &mut Table, room: &[u32], control: &Control) {
-    let (mut members, mut weight_to) = (Members::new(table, room.len()), vec![0.0; table.site_of.len()]);
+pub(super) fn descend(table: &mut Table, capacity: &[u32], control: &Control) {
+    let mut members = Members::new(table, capacity.len());
+    let mut weight_to = vec![0.0; table.site_of.len()];
     for _ in 0..PASSES {
         let mut improved = false;
         for vertex in 0..table.site_of.len() {
             if vertex % 256 == 0 && control.should_stop() {
                 return;
             }
-            let (here, costs) = (table.site_of[vertex] as usize, table.costs.row(vertex));
+            let here = table.site_of[vertex] as usize;
+            let costs = table.costs.row(vertex);
             // Gains within the table's rounding error would undo each other for ever.
             let least_gain = costs[here].abs() * 1e-5;
-            if !costs[..room.len()].iter().fold(false, |any, &cost| any | (cost < costs[here] - least_gain)) {
+            if !costs[..capacity.len()].iter().fold(false, |any, &cost| any | (cost < costs[here] - least_gain)) {
                 continue;
             }
             let mut best = (least_gain, None);
-            table.graph.arcs(vertex).iter().for_each(|arc| weight_to[arc.to as usize] = arc.weight);
-            for there in (0..room.len()).filter(|&there| costs[there] < costs[here] - least_gain) {
-                let (gain, others) = (costs[here] - costs[there], &members.of_site[there]);
-                if others.len() < room[there] as usize && gain > best.0 {
+            table.graph.edges(vertex).iter().for_each(|edge| weight_to[edge.to as usize] = edge.weight);
+            for there in (0..capacity.len()).filter(|&there| costs[there] < costs[here] - least_gain) {
+                let gain = costs[here] - costs[there];
+                let others = &members.of_site[there];
+                if others.len() < capacity[there] as usize && gain > best.0 {
                     best = (gain, Some((there, None)));
                 }
                 // The table has each of the two arrive while the other is still there.
-                let (from, to) = (table.distances.row(here), table.distances.row(there));
+                let from = table.distances.row(here);
+                let to = table.distances.row(there);
                 let parted = 2.0 * from[there] - from[here] - to[there];
                 for &other in others.iter().cycle().skip(vertex % others.len().max(1)).take(others.len().min(PARTNERS))
                 {
-                    let (other, theirs) = (other as usize, table.costs.row(other as usize));
+                    let other = other as usize;
+                    let theirs = table.costs.row(other);
                     let both = gain + theirs[there] - theirs[here] - parted * weight_to[other];
                     if both > best.0 {
                         best = (both, Some((there, Some(other))));
                     }
                 }
             }
-            table.graph.arcs(vertex).iter().for_each(|arc| weight_to[arc.to as usize] = 0.0);
+            table.graph.edges(vertex).iter().for_each(|edge| weight_to[edge.to as usize] = 0.0);
             if let Some((there, other)) = best.1 {
                 members.relocate(table, vertex, there);
                 if let Some(other) = other {

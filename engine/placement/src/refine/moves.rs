@@ -1,31 +1,34 @@
-//! Annealing by single moves, among sites that hold several vertices each.
+//! Annealing by single moves, among sites that hold several vertices each. Capacities are soft constraints, as in Johnson, Aragon, McGeoch and Schevon (Operations Research 37, 1989).
 //!
-//! A full site may take a few too many, at a price that follows its load. That lets vertices move in chains and cycles
-//! that no swap can make. Each round ends with every site within its room again.
+//! A full site may take a few too many vertices, at a quadratic penalty and a Lagrange multiplier that follows its load. That lets vertices move in chains and cycles that no swap can make. Each round ends with every site within its capacity again.
 
 use std::collections::BinaryHeap;
 use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-use super::balance::{restore_room, swap_down};
-use super::table::{Division, Table};
-use super::vector::{self, Draw, LANES, MOST_SITES};
+use super::balance::{descend, restore_capacities};
+use super::table::{RegionPartition, Table};
+use super::vector::{self, Draw, LANES, MAX_SITES};
 use super::{Schedule, Stage, rounds};
 use crate::Control;
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
 
 /// The most sites in a region.
-const REGION: usize = MOST_SITES;
+const REGION: usize = MAX_SITES;
 /// The most vertices in a region, unless its sites are very large.
 const REGION_VERTICES: usize = 8192;
-/// A price that no vertex pays. It is finite, so that it stays a number when tagged.
+/// A penalty that rules a move out. It is finite, so that it stays a number when tagged.
 const FORBIDDEN: f32 = 1e36;
-/// The price of a site's first vertex too many, at the start and at the end, over the first temperature.
-const STIFFNESS: [f32; 2] = [0.35, 0.6];
-/// The share of that price by which a premium moves in a sweep, for each vertex too many or too few.
-const PREMIUM_RATE: f32 = 0.05;
+/// The penalty of a site's first vertex too many, at the start and at the end, over the first temperature.
+const PENALTY_WEIGHTS: [f32; 2] = [0.35, 0.6];
+/// The share of that penalty by which a multiplier moves in a sweep, for each vertex too many or too few.
+const MULTIPLIER_RATE: f32 = 0.05;
+/// A site may hold a quarter more or fewer than its capacity, but never be further off than this. More would leave too much
+/// to repair at the end of a round.
+const MAX_IMBALANCE: i32 = 6;
+/// The windows of noise that vertices draw from. So few stay in the first-level cache.
 const NOISE_SPAN: usize = 2048;
 
 /// Gumbel noise. Adding it to the costs and taking the least draws a site from the Boltzmann distribution.
@@ -36,7 +39,7 @@ static NOISE: LazyLock<Vec<f32>> = LazyLock::new(|| {
 
 /// Places that hold several vertices each.
 pub(crate) struct Sites<'a> {
-    pub(crate) room: &'a [u32],
+    pub(crate) capacity: &'a [u32],
     /// From a site to itself, this is the distance between two vertices in it.
     pub(crate) distance: &'a (dyn Fn(u32, u32) -> f32 + Sync),
 }
@@ -49,25 +52,25 @@ pub(crate) fn anneal_moves(
     random: &Random,
     control: &Control,
 ) {
-    if schedule.is_idle() || sites.room.len() < 2 {
+    if schedule.is_idle() || sites.capacity.len() < 2 {
         return;
     }
-    let regions = Regions::new(graph, site_of, sites.room.len());
+    let regions = Regions::new(graph, site_of, sites.capacity.len());
     let rounds = rounds(graph, schedule.steps, regions.count);
-    let mut premiums = vec![0.0; sites.room.len()];
+    let mut multipliers = vec![0.0; sites.capacity.len()];
     for round in (0..rounds).take_while(|_| !control.should_stop()) {
         let random = random.fork(round);
-        let division = Division::new(regions.grow(&mut random.clone()), site_of);
+        let partition = RegionPartition::new(regions.grow(&mut random.clone()), site_of);
         let anneal = |region| {
-            let share = division.vertices.members(region).len() as f64 / graph.len() as f64;
+            let share = partition.vertices.members(region).len() as f64 / graph.len() as f64;
             let stage = Stage { schedule, round, rounds, share, control };
-            anneal_region(graph, sites, site_of, &premiums, (&division, region), stage, random.fork(region))
+            anneal_region(graph, sites, site_of, &multipliers, (&partition, region), stage, random.fork(region))
         };
-        let (moved, paid): (Vec<_>, Vec<_>) = (0..regions.count).into_par_iter().with_max_len(1).map(anneal).unzip();
-        *site_of = division.vertices.gather(&moved);
-        for (region, paid) in paid.into_iter().enumerate() {
-            for (&site, premium) in division.sites.members(region).iter().zip(paid) {
-                premiums[site as usize] = premium;
+        let (moved, updated): (Vec<_>, Vec<_>) = (0..regions.count).into_par_iter().with_max_len(1).map(anneal).unzip();
+        *site_of = partition.vertices.gather(&moved);
+        for (region, updated) in updated.into_iter().enumerate() {
+            for (&site, multiplier) in partition.sites.members(region).iter().zip(updated) {
+                multipliers[site as usize] = multiplier;
             }
         }
     }
@@ -82,19 +85,19 @@ pub(crate) fn swap_pairs(
     random: &Random,
     control: &Control,
 ) {
-    if rounds == 0 || sites.room.len() < 2 {
+    if rounds == 0 || sites.capacity.len() < 2 {
         return;
     }
-    let regions = Regions::new(graph, site_of, sites.room.len());
+    let regions = Regions::new(graph, site_of, sites.capacity.len());
     for round in (0..rounds.min(regions.count)).take_while(|_| !control.should_stop()) {
-        let division = Division::new(regions.grow(&mut random.fork(round)), site_of);
+        let partition = RegionPartition::new(regions.grow(&mut random.fork(round)), site_of);
         let improve = |region| {
-            let (mut table, room) = sites.table(graph, site_of, (&division, region));
-            swap_down(&mut table, &room, control);
-            table.sites(&division, region)
+            let (mut table, capacity) = sites.table(graph, site_of, (&partition, region));
+            descend(&mut table, &capacity, control);
+            table.sites(&partition, region)
         };
         let moved: Vec<_> = (0..regions.count).into_par_iter().map(improve).collect();
-        *site_of = division.vertices.gather(&moved);
+        *site_of = partition.vertices.gather(&moved);
     }
 }
 
@@ -102,40 +105,53 @@ fn anneal_region(
     graph: &Graph,
     sites: &Sites,
     site_of: &[u32],
-    premiums: &[f32],
-    (division, index): (&Division, usize),
+    multipliers: &[f32],
+    (partition, index): (&RegionPartition, usize),
     stage: Stage,
     random: Random,
 ) -> (Vec<u32>, Vec<f32>) {
-    let (table, room) = sites.table(graph, site_of, (division, index));
-    let mut stalls: Vec<Stall> = (room.iter().zip(division.sites.members(index)))
-        .map(|(&room, &site)| Stall { load: 0, least: 0, most: room as i32, premium: premiums[site as usize] })
+    let (table, capacity) = sites.table(graph, site_of, (partition, index));
+    let mut loads: Vec<SiteLoad> = (capacity.iter().zip(partition.sites.members(index)))
+        .map(|(&capacity, &site)| SiteLoad {
+            load: 0,
+            least: 0,
+            most: capacity as i32,
+            multiplier: multipliers[site as usize],
+        })
         .collect();
-    table.site_of.iter().for_each(|&site| stalls[site as usize].load += 1);
-    // Left alone, full sites would empty into their neighbours, each of which pays little for one too many.
-    stalls.iter_mut().filter(|stall| stall.load == stall.most).for_each(|stall| stall.least = stall.most);
-    let mut market = Market { table, stalls, entry: [FORBIDDEN; REGION], stay: [0.0; REGION], random };
-    let [soft, firm] = STIFFNESS;
+    table.site_of.iter().for_each(|&site| loads[site as usize].load += 1);
+    // Left alone, full sites would empty into their neighbours, for each of which one too many costs little.
+    loads
+        .iter_mut()
+        .filter(|site_load| site_load.load == site_load.most)
+        .for_each(|site_load| site_load.least = site_load.most);
+    let mut annealer = MoveAnnealer { table, loads, entry: [FORBIDDEN; REGION], stay: [0.0; REGION], random };
+    let [soft, firm] = PENALTY_WEIGHTS;
     stage.run(|done, temperature| {
-        let stiffness = stage.schedule.hot * (soft + (firm - soft) * done);
-        market.sweep(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }, stiffness)
+        let penalty_weight = stage.schedule.hot * (soft + (firm - soft) * done);
+        annealer.sweep(temperature, penalty_weight)
     });
-    let premiums: Vec<f32> = market.stalls.iter().map(|stall| stall.premium).collect();
-    restore_room(&mut market.table, &room, &premiums);
+    let multipliers: Vec<f32> = annealer.loads.iter().map(|site_load| site_load.multiplier).collect();
+    restore_capacities(&mut annealer.table, &capacity, &multipliers);
     if stage.is_last() {
-        swap_down(&mut market.table, &room, stage.control);
+        descend(&mut annealer.table, &capacity, stage.control);
     }
-    let own = division.sites.members(index);
-    debug_assert!(market.table.is_consistent(graph, site_of, (division, index), own.len(), sites.measure(own)));
-    (market.table.sites(division, index), premiums)
+    let own = partition.sites.members(index);
+    debug_assert!(annealer.table.is_consistent(graph, site_of, (partition, index), own.len(), sites.measure(own)));
+    (annealer.table.sites(partition, index), multipliers)
 }
 
 impl Sites<'_> {
-    /// A region's table, with a column for each of its sites, and their room.
-    fn table(&self, graph: &Graph, site_of: &[u32], (division, index): (&Division, usize)) -> (Table, Vec<u32>) {
-        let own = division.sites.members(index);
-        let room = own.iter().map(|&site| self.room[site as usize]).collect();
-        (Table::new(graph, site_of, (division, index), own.len(), 0, self.measure(own)), room)
+    /// A region's table, with a column for each of its sites, and their capacity.
+    fn table(
+        &self,
+        graph: &Graph,
+        site_of: &[u32],
+        (partition, index): (&RegionPartition, usize),
+    ) -> (Table, Vec<u32>) {
+        let own = partition.sites.members(index);
+        let capacity = own.iter().map(|&site| self.capacity[site as usize]).collect();
+        (Table::new(graph, site_of, (partition, index), own.len(), 0, self.measure(own)), capacity)
     }
 
     /// Writes a site's distance to each of `columns`.
@@ -144,57 +160,60 @@ impl Sites<'_> {
     }
 }
 
-/// A site's load, and the range in which it pays nothing for it.
-struct Stall {
+/// A site's load, and the range of loads that has no penalty.
+struct SiteLoad {
     load: i32,
     least: i32,
     most: i32,
     /// Rises while the site is too full, and falls while it is too empty.
-    premium: f32,
+    multiplier: f32,
 }
 
-impl Stall {
-    /// The price of holding `load` vertices over holding one fewer.
-    fn price(&self, load: i32, stiffness: f32) -> f32 {
-        let give = (self.most / 4).clamp(1, 6);
-        if load > self.most + give {
+impl SiteLoad {
+    /// The penalty of holding `load` vertices over holding one fewer.
+    fn penalty(&self, load: i32, penalty_weight: f32) -> f32 {
+        let slack = (self.most / 4).clamp(1, MAX_IMBALANCE);
+        if load > self.most + slack {
             return FORBIDDEN;
         }
-        if load <= self.least - give {
+        if load <= self.least - slack {
             return -FORBIDDEN;
         }
         let slope = (2 * (load - self.most) - 1).max(0) - (2 * (self.least - load) + 1).max(0);
-        self.premium + stiffness * slope as f32
+        self.multiplier + penalty_weight * slope as f32
     }
 }
 
-struct Market {
+struct MoveAnnealer {
     table: Table,
-    stalls: Vec<Stall>,
-    /// By site: the price of entering, and of staying.
+    loads: Vec<SiteLoad>,
+    /// By site: the penalty of entering, and of staying.
     entry: [f32; REGION],
     stay: [f32; REGION],
     random: Random,
 }
 
-impl Market {
-    fn reprice(&mut self, site: usize, stiffness: f32) {
-        let stall = &self.stalls[site];
-        (self.entry[site], self.stay[site]) =
-            (stall.price(stall.load + 1, stiffness), stall.price(stall.load, stiffness));
+impl MoveAnnealer {
+    fn update_penalties(&mut self, site: usize, penalty_weight: f32) {
+        let site_load = &self.loads[site];
+        self.entry[site] = site_load.penalty(site_load.load + 1, penalty_weight);
+        self.stay[site] = site_load.penalty(site_load.load, penalty_weight);
     }
 
-    /// Lets each vertex draw its site anew, and returns the steps taken.
-    fn sweep(&mut self, temperature: f32, stiffness: f32) -> u64 {
-        for site in 0..self.stalls.len() {
-            let stall = &mut self.stalls[site];
-            // A site that may stay part empty never pays vertices to come.
-            let (excess, floor) = (stall.load - stall.most, if stall.least < stall.most { 0.0 } else { f32::MIN });
-            stall.premium = (stall.premium + PREMIUM_RATE * stiffness * excess as f32).max(floor);
-            self.reprice(site, stiffness);
+    /// Lets each vertex draw its site anew. Returns an estimate of the steps taken.
+    fn sweep(&mut self, temperature: f32, penalty_weight: f32) -> u64 {
+        for site in 0..self.loads.len() {
+            let site_load = &mut self.loads[site];
+            // A site that may stay part empty never rewards a vertex for coming.
+            let excess = site_load.load - site_load.most;
+            let floor = if site_load.least < site_load.most { 0.0 } else { f32::MIN };
+            site_load.multiplier = (site_load.multiplier + MULTIPLIER_RATE * penalty_weight * excess as f32).max(floor);
+            self.update_penalties(site, penalty_weight);
         }
-        let (width, count) = (self.table.width, self.table.site_of.len());
-        let (mut steps, mut first) = (30 + 8 * self.stalls.len() as u64 + count as u64 * (56 + width as u64) / 12, 0);
+        let width = self.table.width;
+        let count = self.table.site_of.len();
+        let mut steps = 30 + 8 * self.loads.len() as u64 + count as u64 * (56 + width as u64) / 12;
+        let mut first = 0;
         while let Some((vertex, there)) = vector::run(Draw {
             costs: self.table.costs.all(),
             site_of: &self.table.site_of,
@@ -208,8 +227,8 @@ impl Market {
             let here = self.table.site_of[vertex] as usize;
             steps += 25 + self.table.relocate(vertex, there as u32);
             for (site, change) in [(here, -1), (there, 1)] {
-                self.stalls[site].load += change;
-                self.reprice(site, stiffness);
+                self.loads[site].load += change;
+                self.update_penalties(site, penalty_weight);
             }
             first = vertex + 1;
         }
@@ -235,9 +254,11 @@ impl Regions {
     fn grow(&self, random: &mut Random) -> (Vec<u32>, usize) {
         let Some(between) = &self.between else { return (vec![0; self.sites], 1) };
         let mut region_of = vec![NONE; self.sites];
-        let (mut ties, mut frontier) = (vec![(NONE, 0.0f32); self.sites], BinaryHeap::new());
+        let mut connectivity = vec![(NONE, 0.0f32); self.sites];
+        let mut frontier = BinaryHeap::new();
         // Seeds on the edge of earlier regions leave fewer scraps between them than random ones.
-        let (mut edge, mut next_seed) = (std::collections::VecDeque::new(), random.below(self.sites));
+        let mut edge = std::collections::VecDeque::new();
+        let mut next_seed = random.below(self.sites);
         for taken in 0..self.sites {
             let region = (taken * self.count / self.sites) as u32;
             if taken > 0 && region != ((taken - 1) * self.count / self.sites) as u32 {
@@ -251,10 +272,10 @@ impl Regions {
                 next_seed
             });
             region_of[site] = region;
-            for arc in between.arcs(site).iter().filter(|arc| region_of[arc.to as usize] == NONE) {
-                let tie = &mut ties[arc.to as usize];
-                *tie = (region, arc.weight * (0.5 + random.unit() as f32) + if tie.0 == region { tie.1 } else { 0.0 });
-                frontier.push((tie.1.to_bits(), arc.to as usize));
+            for edge in between.edges(site).iter().filter(|edge| region_of[edge.to as usize] == NONE) {
+                let tie = &mut connectivity[edge.to as usize];
+                *tie = (region, edge.weight * (0.5 + random.unit() as f32) + if tie.0 == region { tie.1 } else { 0.0 });
+                frontier.push((tie.1.to_bits(), edge.to as usize));
             }
         }
         (region_of, self.count)

@@ -1,4 +1,4 @@
-//! Annealing by swaps, on a torus whose nodes hold one vertex each.
+//! Annealing by pair swaps, as for the quadratic assignment problem (Connolly, Eur. J. Oper. Res. 46, 1990), on a torus whose nodes hold one vertex each.
 //!
 //! Distance on a torus is a sum over dimensions, so a vertex's table needs a column per coordinate, not per node.
 
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::table::{Division, Table};
+use super::table::{RegionPartition, Table};
 use super::{Schedule, Stage, rounds};
 use crate::Control;
 use crate::graph::{Graph, NONE};
@@ -17,11 +17,13 @@ use crate::random::Random;
 /// A problem of up to this many nodes is one region; a larger one is cut into regions of half as many.
 pub(crate) const WHOLE_UP_TO: usize = 4096;
 /// The most columns in a region's table, unless its nodes are scattered.
-const GIRTH: u32 = 128;
+const MAX_COLUMNS: u32 = 128;
 /// The most look-ups for a vertex's cost at a node. Short dimensions share an axis to keep to it.
 const AXES: usize = 4;
 /// A vertex's moves aim next to one of this many vertices: itself, or a neighbour.
 const ANCHORS: usize = 16;
+/// So many of them are neighbours. The rest are the vertex itself, whose short moves are accepted most often.
+const NEIGHBOUR_ANCHORS: usize = 10;
 /// Swaps offered to a vertex in a row, while its costs are in cache. One random number serves them all.
 const OFFERS: usize = 3;
 /// Up to this many nodes, weights are also kept as a full matrix.
@@ -30,16 +32,16 @@ const DENSE_UP_TO: usize = 512;
 /// Draws from the exponential distribution: a move is taken if it costs less than the temperature times one.
 static TOLERANCES: LazyLock<[f32; 1024]> = LazyLock::new(|| std::array::from_fn(|i| -((i as f32 + 0.5) / 1024.0).ln()));
 
-pub(crate) struct Swapper<'a> {
+pub(crate) struct SwapAnnealer<'a> {
     grid: &'a Grid,
     nearest: Vec<u32>,
-    /// By node. Only nodes of equal room trade what they hold.
-    room: Vec<u32>,
+    /// By node. Only nodes of equal capacity trade what they hold.
+    capacity: Vec<u32>,
 }
 
-impl<'a> Swapper<'a> {
-    pub(crate) fn new(grid: &'a Grid, room: Vec<u32>) -> Self {
-        Self { grid, nearest: grid.nearest(), room }
+impl<'a> SwapAnnealer<'a> {
+    pub(crate) fn new(grid: &'a Grid, capacity: Vec<u32>) -> Self {
+        Self { grid, nearest: grid.nearest(), capacity }
     }
 
     /// Temperatures are per hop.
@@ -55,36 +57,40 @@ impl<'a> Swapper<'a> {
             return;
         }
         let largest = if self.grid.len() <= WHOLE_UP_TO { WHOLE_UP_TO } else { WHOLE_UP_TO / 2 };
-        let divide = |round| self.grid.blocks(largest, GIRTH, &mut random.fork(round));
+        let divide = |round| self.grid.blocks(largest, MAX_COLUMNS, &mut random.fork(round));
         let rounds = rounds(graph, schedule.steps, divide(0).1);
         for round in (0..rounds).take_while(|_| !control.should_stop()) {
-            let (division, random) = (Division::new(divide(round), node_of), random.fork(round));
+            let partition = RegionPartition::new(divide(round), node_of);
+            let random = random.fork(round);
             let anneal = |region| {
-                let share = division.vertices.members(region).len() as f64 / graph.len() as f64;
+                let share = partition.vertices.members(region).len() as f64 / graph.len() as f64;
                 let stage = Stage { schedule, round, rounds, share, control };
-                anneal_region(self, graph, node_of, (&division, region), stage, random.fork(region))
+                anneal_region(self, graph, node_of, (&partition, region), stage, random.fork(region))
             };
-            let moved: Vec<_> = (0..division.sites.len()).into_par_iter().with_max_len(1).map(anneal).collect();
-            *node_of = division.vertices.gather(&moved);
+            let moved: Vec<_> = (0..partition.sites.len()).into_par_iter().with_max_len(1).map(anneal).collect();
+            *node_of = partition.vertices.gather(&moved);
         }
     }
 }
 
 fn anneal_region(
-    swapper: &Swapper,
+    swap_annealer: &SwapAnnealer,
     graph: &Graph,
     node_of: &[u32],
-    (division, index): (&Division, usize),
+    (partition, index): (&RegionPartition, usize),
     stage: Stage,
     mut random: Random,
 ) -> Vec<u32> {
-    let (nodes, real) = (division.sites.members(index), division.vertices.members(index).len());
+    let nodes = partition.sites.members(index);
+    let real = partition.vertices.members(index).len();
     if real == 0 {
         return Vec::new();
     }
-    let mut axes = Axes::new(swapper.grid, nodes);
-    let (keys, columns, axis_count) = (std::mem::take(&mut axes.keys), axes.columns, axes.axes.len());
-    let mut table = Table::new(graph, node_of, (division, index), columns, nodes.len(), |n, row| axes.measure(n, row));
+    let mut axes = Axes::new(swap_annealer.grid, nodes);
+    let keys = std::mem::take(&mut axes.keys);
+    let columns = axes.columns;
+    let axis_count = axes.axes.len();
+    let mut table = Table::new(graph, node_of, (partition, index), columns, nodes.len(), |n, row| axes.measure(n, row));
 
     // Free nodes hold the silent vertices, so that a move to one is a swap like any other.
     let mut occupant = vec![NONE; nodes.len()];
@@ -94,8 +100,8 @@ fn anneal_region(
         table.site_of.push(node);
     }
     let near = |(own, &node): (usize, &u32)| {
-        let list = &swapper.nearest[node as usize * NEAR..][..NEAR];
-        std::array::from_fn(|i| division.local_site(list[i], index).unwrap_or(own as u32) as u16)
+        let list = &swap_annealer.nearest[node as usize * NEAR..][..NEAR];
+        std::array::from_fn(|i| partition.local_site(list[i], index).unwrap_or(own as u32) as u16)
     };
     let mut region = Region {
         nearest: nodes.iter().enumerate().map(near).collect(),
@@ -103,7 +109,7 @@ fn anneal_region(
         matrix: if nodes.len() <= DENSE_UP_TO { matrix(&table.graph) } else { Vec::new() },
         table,
         keys,
-        room: nodes.iter().map(|&node| swapper.room[node as usize]).collect(),
+        capacity: nodes.iter().map(|&node| swap_annealer.capacity[node as usize]).collect(),
         occupant,
         random,
     };
@@ -113,22 +119,24 @@ fn anneal_region(
         _ => region.anneal::<4>(stage),
     }
     debug_assert!(
-        region.table.is_consistent(graph, node_of, (division, index), columns, |n, row| axes.measure(n, row))
+        region.table.is_consistent(graph, node_of, (partition, index), columns, |n, row| axes.measure(n, row))
     );
-    region.table.sites(division, index)
+    region.table.sites(partition, index)
 }
 
 /// The vertex itself, and some of its neighbours in proportion to their weight.
 fn anchors(graph: &Graph, vertex: usize, random: &mut Random) -> [u16; ANCHORS] {
     let mut anchors = [vertex as u16; ANCHORS];
-    let drawn = ANCHORS * 5 / 8;
-    let gap = graph.arcs(vertex).iter().map(|arc| arc.weight).sum::<f32>() / drawn as f32;
-    let (mut ahead, mut filled) = (gap * random.unit() as f32, 0);
-    for arc in graph.arcs(vertex) {
-        ahead -= arc.weight;
+    let drawn = NEIGHBOUR_ANCHORS;
+    let gap = graph.edges(vertex).iter().map(|edge| edge.weight).sum::<f32>() / drawn as f32;
+    let mut ahead = gap * random.unit() as f32;
+    let mut filled = 0;
+    for edge in graph.edges(vertex) {
+        ahead -= edge.weight;
         while ahead < 0.0 && filled < drawn {
-            anchors[filled] = arc.to as u16;
-            (ahead, filled) = (ahead + gap, filled + 1);
+            anchors[filled] = edge.to as u16;
+            ahead = ahead + gap;
+            filled = filled + 1;
         }
     }
     anchors
@@ -137,7 +145,7 @@ fn anchors(graph: &Graph, vertex: usize, random: &mut Random) -> [u16; ANCHORS] 
 fn matrix(graph: &Graph) -> Vec<f32> {
     let mut matrix = vec![0.0; graph.len() * graph.len()];
     for (vertex, row) in matrix.chunks_mut(graph.len()).enumerate() {
-        graph.arcs(vertex).iter().for_each(|arc| row[arc.to as usize] = arc.weight);
+        graph.edges(vertex).iter().for_each(|edge| row[edge.to as usize] = edge.weight);
     }
     matrix
 }
@@ -146,7 +154,7 @@ struct Region {
     table: Table,
     /// By node: its column on each axis.
     keys: Vec<[u16; AXES]>,
-    room: Vec<u32>,
+    capacity: Vec<u32>,
     occupant: Vec<u32>,
     nearest: Vec<[u16; NEAR]>,
     /// Only for real vertices.
@@ -158,18 +166,23 @@ struct Region {
 
 impl Region {
     fn anneal<const K: usize>(&mut self, stage: Stage) {
-        stage.run(|done, temperature| self.sweep::<K>(if stage.is_last() && done > 0.97 { 0.0 } else { temperature }));
+        stage.run(|_, temperature| self.sweep::<K>(temperature));
     }
 
     /// Offers each vertex a few swaps, and returns the steps taken.
     fn sweep<const K: usize>(&mut self, temperature: f32) -> u64 {
-        let (tolerances, width) = (&*TOLERANCES, self.table.width);
+        let tolerances = &*TOLERANCES;
+        let width = self.table.width;
         let mut steps = (8 * OFFERS * self.anchors.len()) as u64;
         for a in 0..self.anchors.len() {
             let mut bits = self.random.bits() as usize;
-            let (mut offers, anchors) = (0..OFFERS, &self.anchors[a]);
-            let (site_of, costs, keys) = (&self.table.site_of[..], self.table.costs.all(), &self.keys[..]);
-            let (here, own) = (site_of[a], &costs[a * width..][..width]);
+            let mut offers = 0..OFFERS;
+            let anchors = &self.anchors[a];
+            let site_of = &self.table.site_of[..];
+            let costs = self.table.costs.all();
+            let keys = &self.keys[..];
+            let here = site_of[a];
+            let own = &costs[a * width..][..width];
             let from = keys[here as usize].map(usize::from);
             let staying: f32 = (0..K).map(|axis| own[from[axis]]).sum();
             let taken = loop {
@@ -180,8 +193,10 @@ impl Region {
                 let there = self.nearest[anchor as usize][bits / ANCHORS % NEAR] as usize;
                 let tolerance = temperature * tolerances[bits / (ANCHORS * NEAR) % tolerances.len()];
                 bits /= ANCHORS * NEAR * tolerances.len();
-                let (b, to) = (self.occupant[there] as usize, keys[there].map(usize::from));
-                let (other, mut change) = (&costs[b * width..][..width], -staying);
+                let b = self.occupant[there] as usize;
+                let to = keys[there].map(usize::from);
+                let other = &costs[b * width..][..width];
+                let mut change = -staying;
                 for axis in 0..K {
                     change += own[to[axis]] + (other[from[axis]] - other[to[axis]]);
                 }
@@ -193,12 +208,12 @@ impl Region {
                     Some(&weight) => (weight, 20),
                     None => (
                         self.table.weight(a, b),
-                        20 + self.table.graph.arcs(a).len().min(self.table.graph.arcs(b).len()),
+                        20 + self.table.graph.edges(a).len().min(self.table.graph.edges(b).len()),
                     ),
                 };
                 let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis]]).sum();
                 steps += looked_up as u64;
-                if change + 2.0 * weight * hops < tolerance && self.room[here as usize] == self.room[there] {
+                if change + 2.0 * weight * hops < tolerance && self.capacity[here as usize] == self.capacity[there] {
                     break Some((b, there));
                 }
             };
@@ -249,7 +264,9 @@ impl<'a> Axes<'a> {
         }
         // An axis of no dimensions has one column that is always zero.
         groups.resize(groups.len().max(2), (1, Vec::new()));
-        let (mut keys, mut columns, mut axes) = (vec![[0; AXES]; nodes.len()], 0, Vec::new());
+        let mut keys = vec![[0; AXES]; nodes.len()];
+        let mut columns = 0;
+        let mut axes = Vec::new();
         for (index, (_, dimensions)) in groups.into_iter().enumerate() {
             let mut axis = Axis { dimensions, samples: Vec::new(), known: FxHashMap::default() };
             let mut column_of = FxHashMap::default();

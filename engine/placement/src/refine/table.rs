@@ -14,13 +14,13 @@ const CHECKED_ROWS: usize = 32;
 const MAX_DRIFT: f32 = 2e-3;
 
 /// The sites and vertices of a problem, shared out among regions.
-pub(super) struct Division {
+pub(super) struct RegionPartition {
     region_of_site: Vec<u32>,
     pub(super) sites: Parts,
     pub(super) vertices: Parts,
 }
 
-impl Division {
+impl RegionPartition {
     pub(super) fn new((region_of_site, regions): (Vec<u32>, usize), site_of: &[u32]) -> Self {
         let region_of: Vec<u32> = site_of.iter().map(|&site| region_of_site[site as usize]).collect();
         Self { sites: Parts::new(&region_of_site, regions), vertices: Parts::new(&region_of, regions), region_of_site }
@@ -80,28 +80,31 @@ impl Table {
     pub(super) fn new(
         whole: &Graph,
         site_of: &[u32],
-        (division, region): (&Division, usize),
+        (partition, region): (&RegionPartition, usize),
         columns: usize,
         at_least: usize,
         mut measure: impl FnMut(u32, &mut [f32]),
     ) -> Self {
         let width = columns.next_multiple_of(LANES);
-        let (vertices, sites) = (division.vertices.members(region), division.sites.members(region));
+        let vertices = partition.vertices.members(region);
+        let sites = partition.sites.members(region);
         let count = vertices.len().max(at_least);
         // The rows of the region's own sites come first, and those of others follow as they are met.
         let mut rows = vec![0.0; sites.len() * width];
         sites.iter().zip(rows.chunks_mut(width)).for_each(|(&site, row)| measure(site, &mut row[..columns]));
         let mut distances = Rows::zeros(sites.len(), width);
         distances.all_mut()[..rows.len()].copy_from_slice(&rows);
-        let most_arcs = vertices.iter().map(|&vertex| whole.arcs(vertex as usize).len()).sum();
-        let (mut graph, mut costs) = (Graph::with_capacity(count, most_arcs), Rows::zeros(count, width));
-        let (mut outside, mut terms) = (FxHashMap::default(), Vec::new());
+        let max_edges = vertices.iter().map(|&vertex| whole.edges(vertex as usize).len()).sum();
+        let mut graph = Graph::with_capacity(count, max_edges);
+        let mut costs = Rows::zeros(count, width);
+        let mut outside = FxHashMap::default();
+        let mut terms = Vec::new();
         for (&vertex, sums) in vertices.iter().zip(costs.all_mut().chunks_mut(width)) {
             terms.clear();
-            for arc in whole.arcs(vertex as usize) {
-                let site = site_of[arc.to as usize];
-                let start = if let Some(local) = division.local_site(site, region) {
-                    graph.push_arc(division.vertices.index_of(arc.to), arc.weight);
+            for edge in whole.edges(vertex as usize) {
+                let site = site_of[edge.to as usize];
+                let start = if let Some(local) = partition.local_site(site, region) {
+                    graph.push_edge(partition.vertices.index_of(edge.to), edge.weight);
                     local as usize * width
                 } else {
                     *outside.entry(site).or_insert_with(|| {
@@ -111,22 +114,23 @@ impl Table {
                         start
                     })
                 };
-                terms.push((start, arc.weight));
+                terms.push((start, edge.weight));
             }
             vector::run(Sum { sums, terms: &terms, rows: &rows });
             graph.end_vertex();
         }
         (vertices.len()..count).for_each(|_| graph.end_vertex());
-        let site_of = vertices.iter().map(|&vertex| division.sites.index_of(site_of[vertex as usize])).collect();
+        let site_of = vertices.iter().map(|&vertex| partition.sites.index_of(site_of[vertex as usize])).collect();
         Self { graph, site_of, costs, distances, width }
     }
 
     /// Moves a vertex, and returns the steps that took.
     pub(super) fn relocate(&mut self, vertex: usize, to: u32) -> u64 {
         let from = std::mem::replace(&mut self.site_of[vertex], to) as usize;
-        let (arcs, [from, to]) = (self.graph.arcs(vertex), [from, to as usize].map(|site| self.distances.row(site)));
-        vector::run(Shift { costs: self.costs.all_mut(), arcs, from, to });
-        25 + arcs.len() as u64 * (16 + self.width as u64) / 20
+        let edges = self.graph.edges(vertex);
+        let [from, to] = [from, to as usize].map(|site| self.distances.row(site));
+        vector::run(Shift { costs: self.costs.all_mut(), edges, from, to });
+        25 + edges.len() as u64 * (16 + self.width as u64) / 20
     }
 
     /// Whether the costs that the moves have updated are still what a recomputation gives. The arguments are those that
@@ -135,14 +139,14 @@ impl Table {
         &self,
         whole: &Graph,
         site_of: &[u32],
-        (division, region): (&Division, usize),
+        (partition, region): (&RegionPartition, usize),
         columns: usize,
         mut measure: impl FnMut(u32, &mut [f32]),
     ) -> bool {
-        let vertices = division.vertices.members(region);
-        let moved_to = self.sites(division, region);
-        let current_site = |vertex: u32| match division.local_site(site_of[vertex as usize], region) {
-            Some(_) => moved_to[division.vertices.index_of(vertex) as usize],
+        let vertices = partition.vertices.members(region);
+        let moved_to = self.sites(partition, region);
+        let current_site = |vertex: u32| match partition.local_site(site_of[vertex as usize], region) {
+            Some(_) => moved_to[partition.vertices.index_of(vertex) as usize],
             None => site_of[vertex as usize],
         };
         let longest_inside = self.distances.all().iter().copied().fold(0.0, f32::max);
@@ -150,10 +154,10 @@ impl Table {
         (0..vertices.len()).step_by(vertices.len() / CHECKED_ROWS + 1).all(|row| {
             let mut expected = vec![0.0; columns];
             let mut largest = 0.0;
-            for arc in whole.arcs(vertices[row] as usize) {
-                measure(current_site(arc.to), &mut distances);
-                expected.iter_mut().zip(&distances).for_each(|(sum, distance)| *sum += arc.weight * distance);
-                largest += arc.weight * distances.iter().copied().fold(longest_inside, f32::max);
+            for edge in whole.edges(vertices[row] as usize) {
+                measure(current_site(edge.to), &mut distances);
+                expected.iter_mut().zip(&distances).for_each(|(sum, distance)| *sum += edge.weight * distance);
+                largest += edge.weight * distances.iter().copied().fold(longest_inside, f32::max);
             }
             expected.iter().zip(self.costs.row(row)).all(|(cost, kept)| (cost - kept).abs() <= MAX_DRIFT * largest)
         })
@@ -162,14 +166,16 @@ impl Table {
     /// The weight between two vertices.
     #[inline(always)]
     pub(super) fn weight(&self, a: usize, b: usize) -> f32 {
-        let (own, other) = (self.graph.arcs(a), self.graph.arcs(b));
-        let (arcs, end) = if own.len() <= other.len() { (own, b as u32) } else { (other, a as u32) };
-        f32::from_bits(arcs.iter().fold(0, |bits, arc| bits | if arc.to == end { arc.weight.to_bits() } else { 0 }))
+        let own = self.graph.edges(a);
+        let other = self.graph.edges(b);
+        let (edges, end) = if own.len() <= other.len() { (own, b as u32) } else { (other, a as u32) };
+        f32::from_bits(edges.iter().fold(0, |bits, edge| bits | if edge.to == end { edge.weight.to_bits() } else { 0 }))
     }
 
     /// The sites of the region's real vertices, as the whole problem numbers them.
-    pub(super) fn sites(&self, division: &Division, region: usize) -> Vec<u32> {
-        let (sites, real) = (division.sites.members(region), division.vertices.members(region).len());
+    pub(super) fn sites(&self, partition: &RegionPartition, region: usize) -> Vec<u32> {
+        let sites = partition.sites.members(region);
+        let real = partition.vertices.members(region).len();
         self.site_of[..real].iter().map(|&site| sites[site as usize]).collect()
     }
 }

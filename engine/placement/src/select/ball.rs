@@ -1,19 +1,22 @@
-//! A compact set of any shape on a torus: a ball round a well-placed centre, drawn tighter by swaps.
+//! Selects a compact set of any shape on a torus: the nodes nearest to a centre, improved by swaps (Bender and others, Algorithmica 50, 2008).
 
 use std::cmp::Reverse;
 
 use rankwise_topology::{Dimension, NodeId, Torus};
 
 use super::occupancy::free_around;
-use super::{Selection, Work};
+use super::{Selection, StepBudget};
 use crate::Error;
 use crate::grid::Grid;
 
 /// Roughly the most coordinates looked at, and the most centres tried within that.
 const STEPS: usize = 1 << 23;
-const MOST_CENTRES: usize = 256;
+const MAX_CENTRES: usize = 256;
 /// The most rounds of swaps from one centre.
 const ROUNDS: usize = 64;
+/// Only the nodes nearest to the centre are swapped in: so many for each that is wanted, and a few more for small counts.
+const CANDIDATES_PER_NODE: usize = 3;
+const EXTRA_CANDIDATES: usize = 16;
 
 /// `weights` are by place, and for a free node its free neighbours.
 pub(super) fn best(
@@ -21,12 +24,13 @@ pub(super) fn best(
     free: &[NodeId],
     count: usize,
     weights: &[u64],
-    work: &Work,
+    work: &StepBudget,
 ) -> Result<Selection, Error> {
-    let (grid, around) = (Grid::new(torus, free), free_around(torus, weights, count));
+    let grid = Grid::new(torus, free);
+    let around = free_around(torus, weights, count);
     let width: usize =
         grid.dimensions().iter().map(|dimension| free.len() + 8 * dimension.extent as usize + 24 * count).sum();
-    let tries = (STEPS / (width + 1)).clamp(4, MOST_CENTRES);
+    let tries = (STEPS / (width + 1)).clamp(4, MAX_CENTRES);
     // Half the centres are where the most is free, and the rest are spread over all.
     let mut centres: Vec<u32> = (0..free.len() as u32).collect();
     centres.sort_by_cached_key(|&point| Reverse(around(free[point as usize])));
@@ -37,9 +41,10 @@ pub(super) fn best(
     for centre in centres {
         work.spend(8 * width)?;
         let mut near: Vec<(u32, u32)> = (0..free.len() as u32).map(|point| (grid.hops(centre, point), point)).collect();
-        if 3 * count + 16 < near.len() {
-            near.select_nth_unstable(3 * count + 16);
-            near.truncate(3 * count + 16);
+        let candidates = CANDIDATES_PER_NODE * count + EXTRA_CANDIDATES;
+        if candidates < near.len() {
+            near.select_nth_unstable(candidates);
+            near.truncate(candidates);
         }
         near.sort_unstable();
         let mut points: Vec<u32> = near.into_iter().map(|(_, point)| point).collect();
@@ -47,14 +52,17 @@ pub(super) fn best(
         let nodes: Vec<NodeId> = points[..count].iter().map(|&point| free[point as usize]).collect();
         let touched: u64 = nodes.iter().map(|node| weights[node.0 as usize]).sum();
         let found = Selection::new(nodes, hops as f64 * torus.hop_cost(), touched as f64);
-        best = best.filter(|best| !found.beats(best)).or(Some(found));
+        if best.as_ref().is_none_or(|best| found.beats(best)) {
+            best = Some(found);
+        }
     }
     Ok(best.expect("a node is free"))
 }
 
 /// Swaps the first `count` points with later ones while that lowers their hops, whose sum it returns.
 fn tighten(grid: &Grid, points: &mut [u32], count: usize) -> u64 {
-    let (mut batch, mut hops) = (count.div_ceil(4), Hops::to(grid, &points[..count]));
+    let mut batch = count.div_ceil(4);
+    let mut hops = Hops::to(grid, &points[..count]);
     for _ in 0..ROUNDS {
         let (taken, others) = points.split_at_mut(count);
         taken.sort_by_cached_key(|&point| Reverse(hops.from(point)));
@@ -113,13 +121,18 @@ impl<'a> Hops<'a> {
 fn along(dimension: Dimension, members: impl Iterator<Item = u32>) -> Vec<u64> {
     let extent = dimension.extent as usize;
     // The sum is straight but for a bend at each member, and on a ring one the other way opposite it.
-    let (mut bends, mut value, mut slope) = (vec![0i64; extent], 0, 0);
+    let mut bends = vec![0i64; extent];
+    let mut value = 0;
+    let mut slope = 0;
     for member in members {
         let hops = |at| i64::from(dimension.hops(at, member));
-        (value, slope) = (value + hops(0), slope + hops(1) - hops(0));
+        value = value + hops(0);
+        slope = slope + hops(1) - hops(0);
         bends[member as usize] += 2;
-        for opposite in [extent / 2, extent.div_ceil(2)].into_iter().filter(|_| dimension.wraps) {
-            bends[(member as usize + opposite) % extent] -= 1;
+        if dimension.wraps {
+            for opposite in [extent / 2, extent.div_ceil(2)] {
+                bends[(member as usize + opposite) % extent] -= 1;
+            }
         }
     }
     let next = |at: usize| {

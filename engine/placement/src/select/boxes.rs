@@ -1,9 +1,11 @@
-//! Selection on a torus. A free box comes first, as its traffic stays inside it and a grid folds onto it.
+//! Selection on a torus. A free box comes first, because its traffic stays inside it and a grid folds onto it.
+//!
+//! Among equal boxes it takes the best fit, which has the fewest free neighbours (Zhu, J. Parallel Distrib. Comput. 16, 1992).
 
 use rankwise_topology::{Dimension, NodeId, Torus};
 
 use super::occupancy::{TAKEN, box_sums, is_ring, weights};
-use super::{Selection, Work, ball};
+use super::{Selection, StepBudget, ball};
 use crate::Error;
 use crate::lattice::divisors;
 
@@ -11,9 +13,9 @@ use crate::lattice::divisors;
 const TOLERANCE: f64 = 1.2;
 /// The most places visited in looking for boxes, and the most shapes listed.
 const STEPS: usize = 1 << 28;
-const MOST_SHAPES: usize = 1 << 14;
+const MAX_SHAPES: usize = 1 << 14;
 
-pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &Work) -> Result<Selection, Error> {
+pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &StepBudget) -> Result<Selection, Error> {
     let mut search = Search { torus, weights: weights(torus, free), steps: STEPS, work };
     let rules = torus.boxes().iter().filter(|rule| rule.extents.iter().product::<u32>() as usize == count);
     let listed = search
@@ -32,15 +34,16 @@ pub(super) fn best(torus: &Torus, free: &[NodeId], count: usize, work: &Work) ->
 /// The extents of boxes of `count` nodes.
 fn shapes(dimensions: &[Dimension], count: u32) -> Vec<Vec<u32>> {
     let divisors = divisors(count);
-    let (mut shapes, mut room) = (vec![(Vec::new(), count)], dimensions.iter().map(|d| d.extent).product::<u32>());
+    let mut shapes = vec![(Vec::new(), count)];
+    let mut capacity = dimensions.iter().map(|d| d.extent).product::<u32>();
     for dimension in dimensions {
-        room /= dimension.extent;
+        capacity /= dimension.extent;
         let longer = |(shape, left): (Vec<u32>, u32)| {
             let fits =
-                move |&&side: &&u32| side <= dimension.extent && left.is_multiple_of(side) && left / side <= room;
+                move |&&side: &&u32| side <= dimension.extent && left.is_multiple_of(side) && left / side <= capacity;
             divisors.iter().filter(fits).map(move |&side| ([&shape[..], &[side]].concat(), left / side))
         };
-        shapes = shapes.into_iter().flat_map(longer).take(MOST_SHAPES).collect();
+        shapes = shapes.into_iter().flat_map(longer).take(MAX_SHAPES).collect();
     }
     shapes.into_iter().map(|(shape, _)| shape).collect()
 }
@@ -62,13 +65,14 @@ struct Search<'a> {
     torus: &'a Torus,
     weights: Vec<u64>,
     steps: usize,
-    work: &'a Work<'a>,
+    work: &'a StepBudget<'a>,
 }
 
 impl Search<'_> {
     /// The free box with the fewest hops, and among those the one that touches the fewest other free nodes.
     fn cheapest(&mut self, shapes: Vec<Shape>) -> Result<Option<Selection>, Error> {
-        let (torus, mut best) = (self.torus, None::<(f64, u64, Vec<u32>, usize)>);
+        let torus = self.torus;
+        let mut best = None::<(f64, u64, Vec<u32>, usize)>;
         let mut shapes: Vec<(f64, Shape)> = shapes.into_iter().map(|shape| (hop_sum(torus, &shape.0), shape)).collect();
         shapes.sort_by(|a, b| a.0.total_cmp(&b.0));
         let corner =
@@ -94,7 +98,9 @@ impl Search<'_> {
             let sums = box_sums(torus, &self.weights, &extents).into_iter().zip(0..);
             if let Some((sum, place)) = sums.filter(|&(sum, place)| sum < TAKEN && is_allowed(place)).min() {
                 let outside = sum - 2 * inner_links(torus, &extents);
-                best = best.filter(|best| best.1 <= outside).or(Some((hops, outside, extents, place)));
+                if best.as_ref().is_none_or(|best| outside < best.1) {
+                    best = Some((hops, outside, extents, place));
+                }
             }
         }
         Ok(best.map(|(hops, outside, extents, place)| {

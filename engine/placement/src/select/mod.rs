@@ -13,8 +13,8 @@ use rankwise_topology::{Allocation, Geometry, Machine, NodeId};
 use crate::{Control, Error};
 
 /// The most free nodes, or places of a torus, to select among.
-const MOST_NODES: u32 = 1 << 21;
-const MOST_STEPS: u64 = 1 << 33;
+const MAX_NODES: u32 = 1 << 21;
+const MAX_STEPS: u64 = 1 << 33;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -29,30 +29,36 @@ pub struct Selection {
     /// Whether the torus lists the boxes that its scheduler gives out, and these nodes are none of them.
     pub is_irregular: bool,
     /// How much this breaks up the free nodes, to settle ties.
-    damage: f64,
+    fragmentation: f64,
 }
 
 impl Selection {
-    fn new(mut nodes: Vec<NodeId>, distance_sum: f64, damage: f64) -> Self {
+    fn new(mut nodes: Vec<NodeId>, distance_sum: f64, fragmentation: f64) -> Self {
         nodes.sort_unstable();
-        Self { nodes, distance_sum, optimal: false, extents: None, is_irregular: false, damage }
+        Self { nodes, distance_sum, optimal: false, extents: None, is_irregular: false, fragmentation }
     }
 
     /// Whether to prefer it to an earlier choice.
     pub fn beats(&self, other: &Self) -> bool {
-        (self.is_irregular, self.distance_sum, self.damage) < (other.is_irregular, other.distance_sum, other.damage)
+        (self.is_irregular, self.distance_sum, self.fragmentation)
+            < (other.is_irregular, other.distance_sum, other.fragmentation)
     }
 }
 
 /// `count` nodes of one island, or `None` if no island has that many free. `count` is at least 1.
-pub fn select(machine: &Machine, free: &Allocation, count: usize, work: &Work) -> Result<Option<Selection>, Error> {
+pub fn select(
+    machine: &Machine,
+    free: &Allocation,
+    count: usize,
+    work: &StepBudget,
+) -> Result<Option<Selection>, Error> {
     let network = machine.network();
     let size = match network.geometry() {
         Geometry::Subtrees => free.node_count(),
         Geometry::Coordinates(torus) => torus.node_count(),
     };
-    if size > MOST_NODES {
-        return Err(Error::Invalid(format!("there are {size} nodes to select among, and the limit is {MOST_NODES}")));
+    if size > MAX_NODES {
+        return Err(Error::Invalid(format!("there are {size} nodes to select among, and the limit is {MAX_NODES}")));
     }
     if count > free.node_count() as usize {
         return Ok(None);
@@ -65,14 +71,14 @@ pub fn select(machine: &Machine, free: &Allocation, count: usize, work: &Work) -
 }
 
 /// What is left of the work for one request, in steps of roughly a nanosecond.
-pub struct Work<'a> {
+pub struct StepBudget<'a> {
     left: Cell<u64>,
     control: &'a Control,
 }
 
-impl<'a> Work<'a> {
+impl<'a> StepBudget<'a> {
     pub fn new(control: &'a Control) -> Self {
-        Self { left: Cell::new(MOST_STEPS), control }
+        Self { left: Cell::new(MAX_STEPS), control }
     }
 
     /// Asks for steps that are about to be taken.

@@ -30,9 +30,12 @@ pub(super) fn is_ring(dimension: Dimension) -> bool {
 
 /// The sum of `values` over the box of these extents at each corner. One that leaves a mesh gets at least [`TAKEN`].
 pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u64> {
-    let (mut sums, mut line) = (values.to_vec(), Vec::new());
+    let mut sums = values.to_vec();
+    let mut line = Vec::new();
     for (index, (dimension, &side)) in torus.dimensions().iter().zip(extents).enumerate().filter(|(_, d)| *d.1 > 1) {
-        let (stride, extent, side) = (torus.stride(index) as usize, dimension.extent as usize, side as usize);
+        let stride = torus.stride(index) as usize;
+        let extent = dimension.extent as usize;
+        let side = side as usize;
         for slab in sums.chunks_mut(stride * extent) {
             for first in 0..stride {
                 line.clear();
@@ -52,7 +55,8 @@ pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u6
 /// By place: the free nodes in a cube round it that could hold about `count`.
 pub(super) fn free_around(torus: &Torus, weights: &[u64], count: usize) -> impl Fn(NodeId) -> u64 {
     let dimensions = torus.dimensions();
-    let (mut extents, mut volume) = (vec![1u32; dimensions.len()], 1);
+    let mut extents = vec![1u32; dimensions.len()];
+    let mut volume = 1;
     while let Some(d) =
         (0..extents.len()).filter(|&d| volume < count && extents[d] < dimensions[d].extent).min_by_key(|&d| extents[d])
     {

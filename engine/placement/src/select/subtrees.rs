@@ -3,7 +3,7 @@
 
 use rankwise_topology::{Allocation, Ancestor, Network, NodeId};
 
-use super::{Selection, Work, tree_dp};
+use super::{Selection, StepBudget, tree_dp};
 use crate::Error;
 
 /// Roughly the most switches that the local searches of all islands look at, which takes a few hundredths of a second.
@@ -13,7 +13,7 @@ pub(super) fn best(
     network: &Network,
     free: &Allocation,
     count: usize,
-    work: &Work,
+    work: &StepBudget,
 ) -> Result<Option<Selection>, Error> {
     let has_shortcuts = network.has_shortcuts();
     let mut best: Option<Selection> = None;
@@ -41,10 +41,10 @@ pub(super) fn best(
 }
 
 /// The free nodes of one group, and the sum of the distances from one of them to all that are taken.
-struct Stock<'a> {
+struct NodeClass<'a> {
     nodes: &'a [NodeId],
     taken: usize,
-    pull: f64,
+    distance_sum: f64,
 }
 
 /// Moves nodes from group to group while that lowers the true sum.
@@ -53,50 +53,58 @@ fn improve(
     free: &[NodeId],
     start: &Selection,
     steps: &mut i64,
-    work: &Work,
+    work: &StepBudget,
 ) -> Result<Selection, Error> {
-    let distance = |a: &Stock, b: &Stock| network.distance(a.nodes[0], b.nodes[0]);
-    let stock = |nodes| {
+    let distance = |a: &NodeClass, b: &NodeClass| network.distance(a.nodes[0], b.nodes[0]);
+    let class = |nodes| {
         let taken = <[NodeId]>::iter(nodes).filter(|node| start.nodes.binary_search(node).is_ok()).count();
-        Stock { nodes, taken, pull: 0.0 }
+        NodeClass { nodes, taken, distance_sum: 0.0 }
     };
-    let mut stocks: Vec<Stock> =
-        free.chunk_by(|&a, &b| network.distance_class(a) == network.distance_class(b)).map(stock).collect();
-    let spread = |stocks: &mut [Stock], from: usize, nodes: f64| {
-        for to in 0..stocks.len() {
-            stocks[to].pull += nodes * distance(&stocks[from], &stocks[to]);
+    let mut classes: Vec<NodeClass> =
+        free.chunk_by(|&a, &b| network.distance_class(a) == network.distance_class(b)).map(class).collect();
+    let spread = |classes: &mut [NodeClass], from: usize, nodes: f64| {
+        for to in 0..classes.len() {
+            classes[to].distance_sum += nodes * distance(&classes[from], &classes[to]);
         }
     };
-    let ways: usize = stocks.iter().map(|stock| 4 + network.distance_steps(stock.nodes[0])).sum();
-    work.spend(2 * ways * stocks.iter().filter(|stock| stock.taken > 0).count())?;
-    for from in 0..stocks.len() {
+    let ways: usize = classes.iter().map(|class| 4 + network.distance_steps(class.nodes[0])).sum();
+    work.spend(2 * ways * classes.iter().filter(|class| class.taken > 0).count())?;
+    for from in 0..classes.len() {
         work.spend(0)?;
-        if stocks[from].taken > 0 {
-            let taken = stocks[from].taken as f64;
-            spread(&mut stocks, from, taken);
+        if classes[from].taken > 0 {
+            let taken = classes[from].taken as f64;
+            spread(&mut classes, from, taken);
         }
     }
     // The number of groups in a row that had no move to offer.
-    let (mut idle, mut from) = (0, 0);
-    while idle < stocks.len() && *steps > 0 {
-        let giver = &stocks[from];
+    let mut idle = 0;
+    let mut from = 0;
+    while idle < classes.len() && *steps > 0 {
+        let source = &classes[from];
         let change = |to: usize| {
-            let (taker, moved) = (&stocks[to], giver.taken.min(stocks[to].nodes.len() - stocks[to].taken));
-            let (n, own, theirs) = (moved as f64, distance(giver, giver), distance(taker, taker));
-            let among = n * (n + 1.0) / 2.0 * own + n * (n - 1.0) / 2.0 * theirs - n * n * distance(giver, taker);
-            (n * (taker.pull - giver.pull) + among, to, moved)
+            let destination = &classes[to];
+            let moved = source.taken.min(classes[to].nodes.len() - classes[to].taken);
+            let n = moved as f64;
+            let own = distance(source, source);
+            let theirs = distance(destination, destination);
+            let among =
+                n * (n + 1.0) / 2.0 * own + n * (n - 1.0) / 2.0 * theirs - n * n * distance(source, destination);
+            (n * (destination.distance_sum - source.distance_sum) + among, to, moved)
         };
-        let takers = (0..stocks.len()).filter(|&to| to != from && giver.taken > 0);
-        let best = takers.map(change).min_by(|a, b| a.0.total_cmp(&b.0));
-        (idle, *steps) = (idle + 1, *steps - if giver.taken > 0 { ways as i64 } else { 1 });
-        if let Some((_, to, moved)) = best.filter(|best| best.0 < -1e-12 * giver.pull) {
-            (stocks[from].taken, stocks[to].taken, idle) = (stocks[from].taken - moved, stocks[to].taken + moved, 0);
-            spread(&mut stocks, from, -(moved as f64));
-            spread(&mut stocks, to, moved as f64);
+        let destinations = (0..classes.len()).filter(|&to| to != from && source.taken > 0);
+        let best = destinations.map(change).min_by(|a, b| a.0.total_cmp(&b.0));
+        idle = idle + 1;
+        *steps = *steps - if source.taken > 0 { ways as i64 } else { 1 };
+        if let Some((_, to, moved)) = best.filter(|best| best.0 < -1e-12 * source.distance_sum) {
+            classes[from].taken -= moved;
+            classes[to].taken += moved;
+            idle = 0;
+            spread(&mut classes, from, -(moved as f64));
+            spread(&mut classes, to, moved as f64);
         }
-        from = (from + 1) % stocks.len();
+        from = (from + 1) % classes.len();
     }
-    let sum: f64 = stocks.iter().map(|stock| stock.taken as f64 * (stock.pull - distance(stock, stock))).sum();
-    let nodes = stocks.iter().flat_map(|stock| &stock.nodes[..stock.taken]).copied().collect();
-    Ok(Selection::new(nodes, (sum / 2.0).abs(), start.damage))
+    let sum: f64 = classes.iter().map(|class| class.taken as f64 * (class.distance_sum - distance(class, class))).sum();
+    let nodes = classes.iter().flat_map(|class| &class.nodes[..class.taken]).copied().collect();
+    Ok(Selection::new(nodes, (sum / 2.0).abs(), start.fragmentation))
 }

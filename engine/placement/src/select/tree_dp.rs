@@ -1,22 +1,20 @@
-//! The exact best choice on a tree.
+//! Selects the best nodes of a tree exactly, by dynamic programming as for a tree knapsack (Johnson and Niemi, Math. Oper. Res. 8, 1983).
 //!
-//! Two nodes are as far apart as the branch in which they meet costs. So the sum over all pairs is a sum over branches,
-//! of a term in the number of nodes taken from each. Every branch gets a table of its best price for each number, made
-//! from those of its children.
+//! The distance of two nodes is the cost of their common ancestor. So the sum over all pairs is a sum over subtrees, of a term in the number of nodes taken from each. Every subtree gets a table of its least objective for each number, made from those of its children.
 
 use std::ops::{Add, Range, Sub};
 
 use rankwise_topology::{Ancestor, NodeId};
 
-use super::{Selection, Work};
+use super::{Selection, StepBudget};
 use crate::Error;
 
-/// Compared by the distances first. The damage is how far the squares of the branches' free nodes fall, which is least
+/// Compared by the distances first. The fragmentation is how far the squares of the branches' free nodes fall, which is least
 /// when the nodes come from where few are free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-struct Price(f64, f64);
+struct Objective(f64, f64);
 
-impl Add for Price {
+impl Add for Objective {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -24,7 +22,7 @@ impl Add for Price {
     }
 }
 
-impl Sub for Price {
+impl Sub for Objective {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -32,12 +30,12 @@ impl Sub for Price {
     }
 }
 
-/// The best price of taking each number of a run of free nodes.
+/// The best objective of taking each number of a run of free nodes.
 struct Table {
     nodes: Range<usize>,
-    /// The number that the first price is for. Fewer would leave too many to take elsewhere.
+    /// The number that the first objective is for. Fewer would leave too many to take elsewhere.
     least: usize,
-    prices: Vec<Price>,
+    objectives: Vec<Objective>,
     /// For two runs in one: how many come from the first, by number. Otherwise any of the nodes are as good as others.
     halves: Option<Box<([Table; 2], Vec<u32>)>>,
 }
@@ -50,7 +48,7 @@ struct Problem<'a> {
     spare: usize,
     /// Below every ancestor.
     node_depth: u8,
-    work: &'a Work<'a>,
+    work: &'a StepBudget<'a>,
 }
 
 /// `ancestor` has finite costs. Among equals the earlier nodes win.
@@ -58,14 +56,15 @@ pub(super) fn best(
     free: &[NodeId],
     count: usize,
     ancestor: impl Fn(NodeId, NodeId) -> Ancestor,
-    work: &Work,
+    work: &StepBudget,
 ) -> Result<Selection, Error> {
     let spare = free.len() - count;
     let ancestors: Vec<Ancestor> = free.windows(2).map(|pair| ancestor(pair[0], pair[1])).collect();
     let node_depth = ancestors.iter().map(|ancestor| ancestor.depth + 1).max().unwrap_or(0);
     let above = Ancestor { depth: 0, cost: 0.0 };
     let table = Problem { ancestors, count, spare, node_depth, work }.branch(0..free.len(), above)?;
-    let (mut nodes, Price(distance_sum, _)) = (Vec::new(), table.prices[0]);
+    let mut nodes = Vec::new();
+    let Objective(distance_sum, _) = table.objectives[0];
     table.take(count, &mut |taken| nodes.extend(&free[taken]));
     // Between islands, the one with the fewest free nodes is broken up.
     Ok(Selection::new(nodes, distance_sum, free.len() as f64))
@@ -83,8 +82,8 @@ impl Problem<'_> {
         let mut table = if inside.iter().all(|ancestor| ancestor.depth == own.depth) {
             let numbers = self.numbers(nodes.len());
             let each = f64::from(self.node_depth - own.depth);
-            let prices = numbers.clone().map(|taken| Price(0.0, each * taken as f64)).collect();
-            Table { nodes, least: numbers.start, prices, halves: None }
+            let objectives = numbers.clone().map(|taken| Objective(0.0, each * taken as f64)).collect();
+            Table { nodes, least: numbers.start, objectives, halves: None }
         } else {
             let mut start = nodes.start;
             let child = |ancestors: &[Ancestor]| {
@@ -93,10 +92,11 @@ impl Problem<'_> {
             };
             self.join_all(inside.split(|ancestor| ancestor.depth == own.depth).map(child).collect::<Result<_, _>>()?)?
         };
-        let (levels, free) = (f64::from(own.depth - above.depth), table.nodes.len() as f64);
-        for (taken, price) in (table.least..).map(|taken| taken as f64).zip(&mut table.prices) {
+        let levels = f64::from(own.depth - above.depth);
+        let free = table.nodes.len() as f64;
+        for (taken, objective) in (table.least..).map(|taken| taken as f64).zip(&mut table.objectives) {
             let pairs = taken * (taken - 1.0) / 2.0;
-            *price = *price + Price((own.cost - above.cost) * pairs, levels * taken * (2.0 * free - taken));
+            *objective = *objective + Objective((own.cost - above.cost) * pairs, levels * taken * (2.0 * free - taken));
         }
         Ok(table)
     }
@@ -120,33 +120,38 @@ impl Problem<'_> {
     fn join(&self, first: Table, second: Table) -> Result<Table, Error> {
         let nodes = first.nodes.start..second.nodes.end;
         let numbers = self.numbers(nodes.len());
-        let (mut prices, mut splits) = (vec![Price(f64::INFINITY, 0.0); numbers.len()], vec![0; numbers.len()]);
+        let mut objectives = vec![Objective(f64::INFINITY, 0.0); numbers.len()];
+        let mut splits = vec![0; numbers.len()];
         for (own, other, is_first) in [(&first, &second, true), (&second, &first, false)] {
-            for (taken, price) in own.corners() {
-                self.work.spend(2 * other.prices.len().min(numbers.len()))?;
+            for (taken, objective) in own.corners() {
+                self.work.spend(2 * other.objectives.len().min(numbers.len()))?;
                 let from = numbers.start.max(taken + other.least);
-                for total in from..numbers.end.min(taken + other.least + other.prices.len()) {
-                    let (at, sum) = (total - numbers.start, price + other.prices[total - taken - other.least]);
+                for total in from..numbers.end.min(taken + other.least + other.objectives.len()) {
+                    let at = total - numbers.start;
+                    let sum = objective + other.objectives[total - taken - other.least];
                     let split = if is_first { taken } else { total - taken } as u32;
-                    if sum < prices[at] || (sum == prices[at] && split > splits[at]) {
-                        (prices[at], splits[at]) = (sum, split);
+                    if sum < objectives[at] || (sum == objectives[at] && split > splits[at]) {
+                        objectives[at] = sum;
+                        splits[at] = split;
                     }
                 }
             }
         }
-        let halves = [first, second].map(|half| Table { prices: Vec::new(), ..half });
-        Ok(Table { nodes, least: numbers.start, prices, halves: Some(Box::new((halves, splits))) })
+        let halves = [first, second].map(|half| Table { objectives: Vec::new(), ..half });
+        Ok(Table { nodes, least: numbers.start, objectives, halves: Some(Box::new((halves, splits))) })
     }
 }
 
 impl Table {
-    /// The ends, and the numbers at which the price bends upwards.
-    fn corners(&self) -> impl Iterator<Item = (usize, Price)> + '_ {
-        let prices = &self.prices;
+    /// The ends, and the numbers at which the objective bends upwards.
+    fn corners(&self) -> impl Iterator<Item = (usize, Objective)> + '_ {
+        let objectives = &self.objectives;
         let is_corner = move |&at: &usize| {
-            at == 0 || at + 1 == prices.len() || prices[at + 1] - prices[at] > prices[at] - prices[at - 1]
+            at == 0
+                || at + 1 == objectives.len()
+                || objectives[at + 1] - objectives[at] > objectives[at] - objectives[at - 1]
         };
-        (0..prices.len()).filter(is_corner).map(|at| (self.least + at, prices[at]))
+        (0..objectives.len()).filter(is_corner).map(|at| (self.least + at, objectives[at]))
     }
 
     fn take(&self, count: usize, visit: &mut impl FnMut(Range<usize>)) {

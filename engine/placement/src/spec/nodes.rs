@@ -28,7 +28,7 @@ impl Nodes {
             by_part[part].push(node);
         }
         let held = |(part, nodes): (usize, Vec<NodeId>)| {
-            (part, Allocation::of(&cluster.parts()[part], nodes).with_holdings(shares.holdings(part)))
+            (part, Allocation::of(&cluster.parts()[part], nodes).with_held_parts(shares.held_parts(part)))
         };
         Self(by_part.into_iter().enumerate().filter(|(_, nodes)| !nodes.is_empty()).map(held).collect())
     }

@@ -7,14 +7,14 @@ use rankwise_topology::{Allocation, Cluster, NodeId, counted};
 
 use super::Nodes;
 use crate::capacities::Capacities;
-use crate::{Control, Error, Hybrid, Selection, Work, select};
+use crate::{Control, Error, Hybrid, Selection, StepBudget, select};
 
 /// The best `count` of the free nodes, and their part of the cluster.
 pub fn select_in_cluster(
     cluster: &Cluster,
     free: &Nodes,
     count: usize,
-    work: &Work,
+    work: &StepBudget,
 ) -> Result<(usize, Selection), Error> {
     if count == 0 {
         return Err(Error::Invalid("count must be at least 1".into()));
@@ -50,7 +50,7 @@ pub(super) fn for_job(
     hybrid: Hybrid,
     control: &Control,
 ) -> Result<(Nodes, Selection), Error> {
-    let work = Work::new(control);
+    let work = StepBudget::new(control);
     let parts = free.capacities(cluster, hybrid)?;
     let holding_at_least = |ranks: usize| {
         let large_enough = |(&part, capacities): (&usize, &Capacities)| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rankwise_topology::hostlist::{Budget, Hostlist};
-use rankwise_topology::{Cluster, CoreId, Holding, Node, NodeId};
+use rankwise_topology::{Cluster, CoreId, HeldPart, Node, NodeId};
 
 use crate::Error;
 
@@ -32,7 +32,7 @@ pub struct Shares {
     shares: Vec<HostShare>,
     share_of: BTreeMap<Place, usize>,
     /// By part of the cluster.
-    holdings: BTreeMap<usize, Vec<(Vec<NodeId>, Holding)>>,
+    held_parts: BTreeMap<usize, Vec<(Vec<NodeId>, HeldPart)>>,
     /// What has been used of the limits on hosts and on numbers.
     hosts_named: Budget,
     numbers: usize,
@@ -71,7 +71,7 @@ impl Shares {
                 self.warning =
                     Some(format!("the machine's description of {} lacks some of the job's CPUs there", host()));
             }
-            self.holdings.entry(part).or_default().push((nodes, Holding { cores, tasks: share.tasks }));
+            self.held_parts.entry(part).or_default().push((nodes, HeldPart { cores, tasks: share.tasks }));
         }
         self.shares.push(share);
         Ok(())
@@ -97,8 +97,8 @@ impl Shares {
         self.share_of.keys().copied()
     }
 
-    pub(super) fn holdings(&self, part: usize) -> Vec<(Vec<NodeId>, Holding)> {
-        self.holdings.get(&part).cloned().unwrap_or_default()
+    pub(super) fn held_parts(&self, part: usize) -> Vec<(Vec<NodeId>, HeldPart)> {
+        self.held_parts.get(&part).cloned().unwrap_or_default()
     }
 
     /// Those of a core's OS CPUs that the job holds. `inside` is the type of the node.

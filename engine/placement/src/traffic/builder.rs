@@ -1,3 +1,5 @@
+//! Builds traffic from entries in any order.
+
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -13,7 +15,7 @@ pub const MAX_ENTRIES: usize = 40_000_000;
 /// Keeps every sum of bytes times distance finite.
 const MAX_BYTES: f64 = 1e30;
 /// Fewer entries than this are not worth another thread.
-const LEAST_PER_THREAD: usize = 8192;
+const MIN_PER_THREAD: usize = 8192;
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -82,12 +84,13 @@ impl TrafficBuilder {
             return Err(Error::Invalid(format!("rank {highest} is out of range for a job of {rank_count} ranks")));
         }
         // Each thread makes the rows of a range of ranks. A row comes out the same whichever thread makes it.
-        let each = ranks.div_ceil(rayon::current_num_threads().min(self.entries.len() / LEAST_PER_THREAD + 1));
+        let each = ranks.div_ceil(rayon::current_num_threads().min(self.entries.len() / MIN_PER_THREAD + 1));
         let count = |first: usize| self.starts(first..ranks.min(first + each));
         let starts: Vec<Vec<u32>> = (0..ranks).into_par_iter().step_by(each).map(count).collect();
         let places = |starts: &[u32]| starts[starts.len() - 1] as usize + 1;
         let total = starts.iter().map(|own| places(own)).sum();
-        let (mut partners, mut exchanged) = (vec![0; total], vec![0.0; total]);
+        let mut partners = vec![0; total];
+        let mut exchanged = vec![0.0; total];
         let mut all =
             Rows { first_rank: 0, offset: 0, starts: &[], partners: &mut partners, exchanged: &mut exchanged };
         let pieces: Vec<Rows> = starts.iter().map(|own| all.split_off(places(own), own)).collect();
@@ -96,7 +99,9 @@ impl TrafficBuilder {
         let merged: Vec<_> = runs.into_par_iter().map(|run| run.merge(self.symmetric)).collect();
 
         // Closes the gaps that merging has left.
-        let (mut row_starts, mut sent, mut end) = (Vec::with_capacity(ranks + 1), Vec::new(), 0);
+        let mut row_starts = Vec::with_capacity(ranks + 1);
+        let mut sent = Vec::new();
+        let mut end = 0;
         for run in merged {
             let Merged { starts, entries, sent: own } = run?;
             row_starts.extend(starts.into_iter().map(|start| start + end as u32));
@@ -112,7 +117,7 @@ impl TrafficBuilder {
         partners.shrink_to_fit();
         exchanged.truncate(end);
         exchanged.shrink_to_fit();
-        let sums: Vec<f64> = exchanged.par_chunks(LEAST_PER_THREAD).map(|part| part.iter().sum()).collect();
+        let sums: Vec<f64> = exchanged.par_chunks(MIN_PER_THREAD).map(|part| part.iter().sum()).collect();
         let sent = Some(sent).filter(|sent| sent.iter().zip(&exchanged).any(|(sent, both)| *sent != both - sent));
         Ok(Traffic { starts: row_starts, partners, exchanged, sent, total_bytes: sums.iter().sum::<f64>().abs() / 2.0 })
     }
@@ -132,10 +137,12 @@ impl TrafficBuilder {
     /// Puts each entry in both its rows, and cuts the rows into runs. Until they are merged, received bytes are told
     /// from sent ones by sign.
     fn fill<'a>(&self, mut rows: Rows<'a>) -> Vec<Rows<'a>> {
-        let (ranks, mut next) = (rows.first_rank..rows.first_rank + rows.starts.len() - 1, rows.starts.to_vec());
+        let ranks = rows.first_rank..rows.first_rank + rows.starts.len() - 1;
+        let mut next = rows.starts.to_vec();
         for &Entry { src, dst, bytes } in &self.entries {
             for (row, partner, signed) in [(row_of(&ranks, src), dst, bytes), (row_of(&ranks, dst), src, -bytes)] {
-                (rows.partners[next[row] as usize], rows.exchanged[next[row] as usize]) = (partner, signed);
+                rows.partners[next[row] as usize] = partner;
+                rows.exchanged[next[row] as usize] = signed;
                 next[row] += u32::from(row < ranks.len());
             }
         }
@@ -176,17 +183,21 @@ struct Merged {
 impl<'a> Rows<'a> {
     /// Takes the first places, for the rows with these starts.
     fn split_off(&mut self, places: usize, starts: &'a [u32]) -> Self {
-        let (partners, exchanged) = (self.partners.split_off_mut(..places), self.exchanged.split_off_mut(..places));
+        let partners = self.partners.split_off_mut(..places);
+        let exchanged = self.exchanged.split_off_mut(..places);
         let (partners, exchanged) = partners.zip(exchanged).expect("there is a place for each entry");
         let first = Self { starts, partners, exchanged, ..*self };
-        (self.first_rank, self.offset) = (self.first_rank + starts.len() - 1, self.offset + places);
+        self.first_rank = self.first_rank + starts.len() - 1;
+        self.offset = self.offset + places;
         first
     }
 
     /// Sorts each row and adds up its repeats, in place.
     fn merge(self, symmetric: bool) -> Result<Merged, Error> {
-        let (mut row, mut kept, mut starts, mut sent) =
-            (Vec::new(), 0, Vec::with_capacity(self.starts.len()), Vec::new());
+        let mut row = Vec::new();
+        let mut kept = 0;
+        let mut starts = Vec::with_capacity(self.starts.len());
+        let mut sent = Vec::new();
         for (rank, ends) in (self.first_rank..).zip(self.starts.windows(2)) {
             let places = (ends[0] - self.starts[0]) as usize..(ends[1] - self.starts[0]) as usize;
             row.clear();
@@ -208,7 +219,8 @@ impl<'a> Rows<'a> {
                         pair[0].0
                     )));
                 }
-                (self.partners[kept], self.exchanged[kept]) = (pair[0].0, out + back);
+                self.partners[kept] = pair[0].0;
+                self.exchanged[kept] = out + back;
                 kept += 1;
             }
         }

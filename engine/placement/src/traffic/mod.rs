@@ -1,3 +1,5 @@
+//! The communication matrix of a job.
+
 mod builder;
 
 use std::ops::Range;
@@ -100,7 +102,8 @@ impl Traffic {
     #[inline]
     pub(crate) fn visit_pairs<T: Copy>(&self, ranks: Range<usize>, values: &[T], mut visit: impl FnMut(f64, T, T)) {
         // Fetching a batch in a loop of its own lets the cache misses overlap.
-        let (mut batch, mut fetched) = (Vec::new(), Vec::new());
+        let mut batch = Vec::new();
+        let mut fetched = Vec::new();
         for rank in ranks.clone() {
             let (partners, bytes) = self.row(rank);
             let lower = partners.partition_point(|&partner| (partner as usize) < rank);

@@ -1,7 +1,7 @@
 //! TreeMatch's bucket grouping (Jeannot, Mercier and Tessier, IEEE TPDS 25(4), 2014), on sparse input.
 //!
 //! Pairs are taken from the heaviest down, ties from the highest ranks down. A pair of free ranks opens a group while
-//! more are wanted, and a pair with one free rank adds it to the other's group while that has room.
+//! more are wanted, and a pair with one free rank adds it to the other's group while that is not full.
 
 use std::collections::BinaryHeap;
 
@@ -18,7 +18,8 @@ const FREE: u32 = u32::MAX;
 pub(super) fn group(matrix: &Matrix, arity: usize, generator: &mut Mt) -> Vec<u32> {
     let ranks = matrix.order().next_multiple_of(arity);
     let mut groups = Groups::new(ranks, arity);
-    let (mut ceiling, mut bucket) = (f64::INFINITY, Vec::new());
+    let mut ceiling = f64::INFINITY;
+    let mut bucket = Vec::new();
     for floor in pivots(matrix, ranks, generator).into_iter().chain([0.0]) {
         if floor >= ceiling {
             continue;
@@ -101,28 +102,30 @@ impl Groups {
     }
 
     /// Goes through the pairs of weight zero without listing them: for each `i` from the top, only the highest free
-    /// rank and the highest member of a group with room can act. Pairs already seen cannot, so need no exclusion.
+    /// rank and the highest member of a group that is not full can act. Pairs already seen cannot, so need no exclusion.
     fn offer_silent_pairs(&mut self) {
-        let (mut free, mut with_room) = (Vec::new(), BinaryHeap::new());
+        let mut free = Vec::new();
+        let mut not_full = BinaryHeap::new();
         let mut taken = 0;
         for i in (0..self.members.len() as u32).rev() {
             while !self.is_full(i) {
-                while with_room.peek().is_some_and(|&member| self.is_full(member)) {
-                    with_room.pop();
+                while not_full.peek().is_some_and(|&member| self.is_full(member)) {
+                    not_full.pop();
                 }
-                let highest_free = free.get(taken).copied().filter(|_| !self.is_free(i) || self.can_open());
-                let highest_member = with_room.peek().copied().filter(|_| self.is_free(i));
+                let can_take_free = !self.is_free(i) || self.can_open();
+                let highest_free = if can_take_free { free.get(taken).copied() } else { None };
+                let highest_member = if self.is_free(i) { not_full.peek().copied() } else { None };
                 let Some(j) = highest_free.max(highest_member) else { break };
                 self.offer(i, j);
                 if Some(j) == highest_free {
                     taken += 1;
-                    with_room.push(j);
+                    not_full.push(j);
                 }
             }
             if self.is_free(i) {
                 free.push(i);
             } else if !self.is_full(i) {
-                with_room.push(i);
+                not_full.push(i);
             }
         }
     }

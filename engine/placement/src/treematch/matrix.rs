@@ -1,3 +1,5 @@
+//! The sparse communication matrix that TreeMatch groups, and its aggregation into the next level's.
+
 use std::borrow::Cow;
 
 use crate::Traffic;
@@ -16,7 +18,8 @@ impl<'a> Matrix<'a> {
     }
 
     pub(super) fn from_rows<Row: IntoIterator<Item = (u32, f64)>>(rows: impl Iterator<Item = Row>) -> Self {
-        let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+        let mut starts = vec![0];
+        let mut entries = (Vec::new(), Vec::new());
         for row in rows {
             entries.extend(row);
             starts.push(entries.0.len() as u32);

@@ -1,4 +1,4 @@
-//! TreeMatch: ranks are grouped level by level, from the cores up.
+//! TreeMatch (Jeannot, Mercier and Tessier, IEEE TPDS 25, 2014): ranks are grouped level by level, from the cores up.
 
 mod bucket;
 mod matrix;
@@ -32,7 +32,8 @@ pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
     };
     if job.only_layout().is_none() {
         // Nodes that differ are filled in the ranks' nested order.
-        let (mut ranks, mut placement): (Vec<usize>, _) = ((0..job.ranks()).collect(), job.default_order());
+        let mut ranks: Vec<usize> = (0..job.ranks()).collect();
+        let mut placement = job.default_order();
         ranks.sort_by_key(|&rank| leaves[rank]);
         let slots = job.slots(nested(job.nodes_needed()).into_iter());
         ranks.into_iter().zip(slots).for_each(|(rank, slot)| placement.0[rank] = slot);
@@ -56,7 +57,8 @@ pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
 
 /// Each rank's leaf in a regular tree with these arities, root first.
 fn leaves(job: &Job, arities: &[u32], control: &Control) -> Option<Vec<u64>> {
-    let (mut matrix, mut generator) = (Matrix::of(job.traffic), Mt::new(SEED));
+    let mut matrix = Matrix::of(job.traffic);
+    let mut generator = Mt::new(SEED);
     let mut levels = Vec::new();
     for &arity in arities.iter().rev() {
         if matrix.order() == 1 {
@@ -98,12 +100,13 @@ fn split_arity(mut arity: u32) -> Vec<u32> {
     levels
 }
 
-/// A regular tree with room for the job, root first: at each level, as wide as the median branch that the job will use.
+/// A regular tree that holds the job, root first: at each level, as wide as the median branch that the job will use.
 fn usual_widths(job: &Job) -> Vec<u32> {
     let nodes = working_set(job, job.nodes_needed());
     let mut depths: Vec<u8> =
         nodes.windows(2).map(|pair| job.machine.network().common_ancestor(pair[0], pair[1]).depth).collect();
-    let (mut widths, mut left) = (Vec::new(), nodes.len() as u32);
+    let mut widths = Vec::new();
+    let mut left = nodes.len() as u32;
     while let Some(&deepest) = depths.iter().max() {
         let mut sizes: Vec<u32> =
             depths.split(|&depth| depth < deepest).map(|inside| inside.len() as u32 + 1).collect();

@@ -33,8 +33,11 @@ fn matrix(case: &Value) -> Matrix<'static> {
     let Some(edges) = case.get("edges") else { return sparse(list(&case["matrix"]).iter().map(numbers).collect()) };
     let mut dense = vec![vec![0.0; whole(&case["n"])]; whole(&case["n"])];
     for edge in list(edges) {
-        let (i, j, weight) = (whole(&edge[0]), whole(&edge[1]), edge[2].as_f64().unwrap());
-        (dense[i][j], dense[j][i]) = (weight, weight);
+        let i = whole(&edge[0]);
+        let j = whole(&edge[1]);
+        let weight = edge[2].as_f64().unwrap();
+        dense[i][j] = weight;
+        dense[j][i] = weight;
     }
     sparse(dense)
 }
@@ -67,7 +70,8 @@ fn groups_match_whatever_the_seed() {
 #[test]
 fn hierarchies_match() {
     for case in list(&vectors()["hierarchies"]) {
-        let (mut matrix, mut generator) = (matrix(case), Mt::new(SEED));
+        let mut matrix = matrix(case);
+        let mut generator = Mt::new(SEED);
         for level in list(&case["levels"]) {
             matrix = check(&matrix, level, &mut generator);
             assert_eq!(matrix.order() * whole(&level["arity"]), whole(&level["padded_n"]));

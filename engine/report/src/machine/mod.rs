@@ -11,9 +11,9 @@ use crate::page::{Page, documents, empty, history, in_url, section, table, tiles
 use crate::words::{count, counted};
 
 const ROOT: &str = "/ui/machines";
-const MOST_PARTS: usize = 8;
-const MOST_NODE_TYPES: usize = 12;
-const MOST_CORES: u32 = 512;
+const MAX_PARTS: usize = 8;
+const MAX_NODE_TYPES: usize = 12;
+const MAX_CORES: u32 = 512;
 
 pub fn machines(stored: &[v1::Version], presets: &[v1::StoredMachine]) -> Page {
     let preset = |own: &v1::StoredMachine| {
@@ -59,8 +59,8 @@ pub fn machine(stored: &v1::StoredMachine, cluster: &Cluster, from: &str, versio
         ]))
         (network)
         (section("Inside a node", "", html! {
-            @for kind in stored.node_types.iter().take(MOST_NODE_TYPES) { (inside(kind)) }
-            @if stored.node_types.len() > MOST_NODE_TYPES { p.note { "The first " (MOST_NODE_TYPES) " types are shown." } }
+            @for kind in stored.node_types.iter().take(MAX_NODE_TYPES) { (inside(kind)) }
+            @if stored.node_types.len() > MAX_NODE_TYPES { p.note { "The first " (MAX_NODE_TYPES) " types are shown." } }
         }))
         (history(ROOT, versions, stored.version))
     };
@@ -76,15 +76,15 @@ fn tori(cluster: &Cluster, from: &str) -> Markup {
     let body = html! {
         form.inline method="get" { label { "Count hops from the host" input name="from" value=(from) placeholder=[cluster.hosts_from(0).next()]; } button { "Show" } }
         @if let Some(Err(error)) = &origin { p.alert role="alert" { (error) } }
-        @for (at, origin) in parts.take(MOST_PARTS) { (torus::slices(&cluster.parts()[at], origin)) }
-        @if cluster.parts().len() > MOST_PARTS { p.note { (MOST_PARTS) " of the " (cluster.parts().len()) " are shown." } }
+        @for (at, origin) in parts.take(MAX_PARTS) { (torus::slices(&cluster.parts()[at], origin)) }
+        @if cluster.parts().len() > MAX_PARTS { p.note { (MAX_PARTS) " of the " (cluster.parts().len()) " are shown." } }
     };
     section(torus::heading(cluster.parts()), "", body)
 }
 
 fn inside(kind: &v1::NodeSummary) -> Markup {
     let levels: Vec<_> = kind.levels.iter().map(|level| counted(level.count, &level.name)).collect();
-    let outer = kind.levels.first().filter(|_| kind.levels.len() > 1).map_or(1, |level| level.count.max(1));
+    let outer = if kind.levels.len() > 1 { kind.levels[0].count.max(1) } else { 1 };
     // Uneven levels are not drawn as if they were even.
     let groups = if kind.cores.is_multiple_of(outer) { outer } else { 1 };
     html! {
@@ -92,6 +92,6 @@ fn inside(kind: &v1::NodeSummary) -> Markup {
             @if kind.reserved_cores > 0 { "; " (kind.reserved_cores) " reserved" }
             @if !kind.hosts.is_empty() { " (" (tree::clipped(&kind.hosts, 120)) ")" }
         }
-        @if kind.cores <= MOST_CORES { div.inside aria-hidden="true" { @for _ in 0..groups { div { @for _ in 0..kind.cores / groups { i {} } } } } }
+        @if kind.cores <= MAX_CORES { div.inside aria-hidden="true" { @for _ in 0..groups { div { @for _ in 0..kind.cores / groups { i {} } } } } }
     }
 }

@@ -6,9 +6,9 @@ use rankwise_topology::{Machine, NodeId};
 use crate::chart::{SCALE, scale};
 use crate::words::{count, counted};
 
-const LONGEST_SIDE: u32 = 64;
-const MOST_CELLS: u32 = 4096;
-const MOST_SLICES: u32 = 64;
+const MAX_SIDE_LENGTH: u32 = 64;
+const MAX_CELLS: u32 = 4096;
+const MAX_SLICES: u32 = 64;
 
 pub(super) fn heading(parts: &[Machine]) -> &'static str {
     let dimensions =
@@ -24,21 +24,25 @@ pub(super) fn heading(parts: &[Machine]) -> &'static str {
 
 pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
     let Some(torus) = machine.network().geometry().torus() else { return html! {} };
-    let (dimensions, origin) = (torus.dimensions(), origin.unwrap_or(machine.hosts().node(0)));
+    let dimensions = torus.dimensions();
+    let origin = origin.unwrap_or(machine.hosts().node(0));
     let mut order: Vec<usize> = (0..dimensions.len()).collect();
     order.sort_by_key(|&d| dimensions[d].extent);
     let (Some(across), down) = (order.pop(), order.pop()) else { return html! {} };
     order.sort_unstable();
     // A long side is cut to the part round the origin.
     let window = |d: usize| {
-        let (extent, shown) = (dimensions[d].extent, dimensions[d].extent.min(LONGEST_SIDE));
+        let extent = dimensions[d].extent;
+        let shown = dimensions[d].extent.min(MAX_SIDE_LENGTH);
         let first = torus.coordinate(origin, d).saturating_sub(shown / 2).min(extent - shown);
         first..first + shown
     };
-    let (columns, rows) = (window(across), down.map_or(0..1, window));
-    let (width, height) = (columns.len() as u32, rows.len() as u32);
+    let columns = window(across);
+    let rows = down.map_or(0..1, window);
+    let width = columns.len() as u32;
+    let height = rows.len() as u32;
     let all: u32 = order.iter().map(|&d| dimensions[d].extent).product();
-    let shown = all.min(MOST_SLICES).min(MOST_CELLS / (width * height));
+    let shown = all.min(MAX_SLICES).min(MAX_CELLS / (width * height));
     let first = order
         .iter()
         .fold(0, |slice, &d| slice * dimensions[d].extent + torus.coordinate(origin, d))

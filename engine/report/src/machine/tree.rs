@@ -11,9 +11,9 @@ use crate::chart::{BLUE, GREY, share};
 use crate::page::section;
 use crate::words::{count, counted};
 
-const MOST_IN_A_ROW: usize = 160;
-const MOST_ROWS: usize = 12;
-const MOST_EDGES: usize = 4096;
+const MAX_IN_A_ROW: usize = 160;
+const MAX_ROWS: usize = 12;
+const MAX_EDGES: usize = 4096;
 const ROW_HEIGHT: usize = 76;
 
 struct Vertex {
@@ -43,15 +43,18 @@ fn middle(at: usize, of: usize) -> f64 {
 /// Where a level has too many members, only those below the first few of the level above are drawn.
 pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
     let top = Vertex { x: 0.5, name: String::new(), remark: "the top".into(), below: Vec::new() };
-    let (mut rows, mut is_cut) =
-        (vec![Row { name: "top".into(), remark: String::new(), vertices: vec![top], are_nodes: false }], false);
+    let mut rows = vec![Row { name: "top".into(), remark: String::new(), vertices: vec![top], are_nodes: false }];
+    let mut is_cut = false;
     for (depth, level) in tree.levels().iter().enumerate() {
-        let (each, span, are_nodes) = (level.count as usize, tree.span(depth), depth + 1 == tree.levels().len());
-        let (above, all) = (&mut rows[depth].vertices, (tree.leaves() / span) as usize);
-        let shown = if all <= MOST_IN_A_ROW {
+        let each = level.count as usize;
+        let span = tree.span(depth);
+        let are_nodes = depth + 1 == tree.levels().len();
+        let above = &mut rows[depth].vertices;
+        let all = (tree.leaves() / span) as usize;
+        let shown = if all <= MAX_IN_A_ROW {
             all
         } else {
-            (above.len() * each).min((64 / each).max(1) * each).min(MOST_IN_A_ROW)
+            (above.len() * each).min((64 / each).max(1) * each).min(MAX_IN_A_ROW)
         };
         is_cut |= shown < all;
         (0..shown).for_each(|at| above[at / each].below.push((depth + 1, at)));
@@ -90,9 +93,11 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
             .map_or(Vec::new(), |list| list.hosts().filter_map(|name| index.get(&*name).copied()).collect())
     };
     let children: Vec<Vec<usize>> = graph.switches.iter().map(children).collect();
-    let (mut place, mut rows) = (vec![None::<(usize, usize)>; children.len()], Vec::<Row>::new());
-    let (mut height, mut is_cut) = (vec![usize::MAX; children.len()], false);
-    for row in 0..MOST_ROWS {
+    let mut place = vec![None::<(usize, usize)>; children.len()];
+    let mut rows = Vec::<Row>::new();
+    let mut height = vec![usize::MAX; children.len()];
+    let mut is_cut = false;
+    for row in 0..MAX_ROWS {
         let is_next = |&at: &usize| height[at] == usize::MAX && children[at].iter().all(|&child| height[child] < row);
         let members: Vec<usize> = (0..children.len()).filter(is_next).collect();
         members.iter().for_each(|&at| height[at] = row);
@@ -104,7 +109,7 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
             .iter()
             .map(|&at| (at, drawn(at)))
             .filter(|own| row == 0 || !own.1.is_empty())
-            .take(MOST_IN_A_ROW)
+            .take(MAX_IN_A_ROW)
             .collect();
         shown.sort_by(|a, b| mean(&a.1).total_cmp(&mean(&b.1)));
         // Switches with the same children would lie on each other.
@@ -151,7 +156,7 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
         .flat_map(|vertex| &mut vertex.below)
         .for_each(|(row, _)| *row = last - *row);
     let cut = if is_cut || height.contains(&usize::MAX) { " Only a part of the network is drawn." } else { "" };
-    let leaves = graph.switches.iter().filter(|switch| !switch.nodes.is_empty()).take(MOST_IN_A_ROW);
+    let leaves = graph.switches.iter().filter(|switch| !switch.nodes.is_empty()).take(MAX_IN_A_ROW);
     let row = |switch: &v1::Switch| [html! { (switch.name) }, html! { (clipped(&switch.nodes, 400)) }];
     let body = html! { (diagram(&rows)) details { summary { "The nodes under each" } (crate::page::table("The nodes under each", [if graph.blocks { "Block" } else { "Switch" }, "Nodes"], leaves.map(row))) } };
     section(
@@ -171,7 +176,7 @@ fn diagram(rows: &[Row]) -> Markup {
     let label = rows.iter().map(|row| format!("{}: {}", row.name, row.remark)).collect::<Vec<_>>().join("; ");
     html! { div.scroll role="region" aria-label="The network" tabindex="0" { figure.wide style="padding:0 1rem 0 9.5rem" {
         svg width="100%" height=(y(rows.len()) - 44) role="img" aria-label=(label) {
-            @for ((x1, from), (x2, to)) in edges.take(MOST_EDGES) { line x1=(share(x1)) y1=(y(from)) x2=(share(x2)) y2=(y(to)) stroke=(GREY) stroke-opacity="0.7" {} }
+            @for ((x1, from), (x2, to)) in edges.take(MAX_EDGES) { line x1=(share(x1)) y1=(y(from)) x2=(share(x2)) y2=(y(to)) stroke=(GREY) stroke-opacity="0.7" {} }
             @for (at, row) in rows.iter().enumerate() {
                 text x="-150" y=(y(at)) style="fill:#17212b;font-weight:600" { (clipped(&row.name, 18)) }
                 text x="-150" y=(y(at) + 16) { (row.remark) }

@@ -14,7 +14,8 @@ const WIDEST_RANGE: f64 = 1e3;
 
 /// Both maps have one logarithmic scale.
 pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Markup {
-    let (title, groups) = ("Traffic before and after", picture.groups as usize);
+    let title = "Traffic before and after";
+    let groups = picture.groups as usize;
     let cells = || picture.default_bytes.iter().chain(&picture.placed_bytes).copied().filter(|&bytes| bytes > 0.0);
     let Some(most) = cells().reduce(f64::max) else { return section(title, "", empty("The job sends nothing.")) };
     let least = cells().fold(most / 2.0, f64::min).max(most / WIDEST_RANGE);

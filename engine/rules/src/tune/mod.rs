@@ -8,9 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use row::{Point, Row};
 
 use crate::collective::Key;
-use crate::{
-    Choice, Collective, Condition, Error, Family, GraphBuilder, Library, Link, MOST_RANKS, Op, Param, RuleSet,
-};
+use crate::{Choice, Collective, Condition, Error, Family, GraphBuilder, Library, Link, MAX_RANKS, Op, Param, RuleSet};
 use crate::{mpich, open_mpi};
 
 /// The size of a timed call, as a benchmark gives it.
@@ -113,7 +111,10 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
         // A benchmark's call of no bytes returns at once.
         let is_empty = matches!(size, Size::Block(0) | Size::Key(0)) && collective.stem() != "barrier";
         let is_excluded = failed.contains(&(collective, choice)) && !choice.is_default();
-        let Some(time) = microseconds.filter(|_| comm_size >= 2 && !is_empty && !is_excluded) else { continue };
+        if comm_size < 2 || is_empty || is_excluded {
+            continue;
+        }
+        let Some(time) = microseconds else { continue };
         if time == 0.0 {
             warnings.insert(format!("{collective} with {choice} has a time of 0, which is left out"));
             continue;
@@ -127,7 +128,8 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
         point.entry(choice).or_default().0.push(time);
     }
 
-    let (mut graphs, mut gains) = (BTreeMap::new(), Vec::new());
+    let mut graphs = BTreeMap::new();
+    let mut gains = Vec::new();
     for (collective, by_ranks) in &rows {
         let baseline = library.labelled(*collective, options.baseline.as_deref().unwrap_or("default"))?;
         let first = gains.len();
@@ -185,7 +187,8 @@ fn size_in(axis: Option<Param>, collective: Collective, ranks: i64, size: Size) 
 
 /// Each measured communicator size stands for those up to the next. Smaller ones keep the library's choice.
 fn graph(gains: &[Gain], options: &Options) -> Result<crate::Graph, Error> {
-    let (library, collective) = (options.library, gains[0].collective);
+    let library = options.library;
+    let collective = gains[0].collective;
     let untouched = vec![(0, library.default_choice())];
     let mut bands = vec![(2, &untouched)];
     for gain in gains {
@@ -196,7 +199,7 @@ fn graph(gains: &[Gain], options: &Options) -> Result<crate::Graph, Error> {
         }
     }
     let end = 2 * gains[gains.len() - 1].comm_size;
-    bands.extend((!options.extrapolate && end <= MOST_RANKS).then_some((end, &untouched)));
+    bands.extend((!options.extrapolate && end <= MAX_RANKS).then_some((end, &untouched)));
     bands.dedup_by(|later, earlier| later.1 == earlier.1);
 
     let mut builder = GraphBuilder::default();

@@ -20,7 +20,8 @@ impl Samples {
 
     /// Whether it is quicker by more than the scatter of both explains, and by more than the share `least_gain`.
     pub(super) fn beats(&self, other: &Self, least_gain: f64) -> bool {
-        let (own, others) = (self.0.len(), other.0.len());
+        let own = self.0.len();
+        let others = other.0.len();
         let scatter = match own + others - 2 {
             0 => 0.0,
             freedom => {

@@ -1,3 +1,5 @@
+//! The injection FIFO that a Blue Gene/Q message takes.
+
 use super::{Coords, LETTERS, checked, dimensions};
 use crate::{Dimension, Error, Network};
 
@@ -61,7 +63,9 @@ impl FifoRouter {
         let dimensions = dimensions(network)?;
         let extents: [u32; 6] = std::array::from_fn(|at| dimensions.get(at).map_or(WIDEST[at], |one| one.extent));
         if let Some(at) = (0..5).find(|&at| extents[at] > WIDEST[at]) {
-            let (letter, extent, most) = (LETTERS[at], extents[at], WIDEST[at]);
+            let letter = LETTERS[at];
+            let extent = extents[at];
+            let most = WIDEST[at];
             return Err(Error(format!(
                 "the machine's {letter} is {extent} long, and Blue Gene/Q can address only {most}"
             )));
@@ -88,7 +92,8 @@ impl FifoRouter {
             None if !wraps => (extent - 1, 0),
             None => {
                 // Half the nodes send each way to the far side of a ring.
-                let (far, near) = (extent / 2, (extent / 2).saturating_sub(1));
+                let far = extent / 2;
+                let near = (extent / 2).saturating_sub(1);
                 let (up, down) =
                     if local[..5].iter().sum::<u32>().is_multiple_of(2) { (far, near) } else { (near, far) };
                 ((local[at] + up).min(extent - 1), local[at].saturating_sub(down))
@@ -100,7 +105,8 @@ impl FifoRouter {
     #[inline]
     pub fn fifo(&self, local: &Coords, remote: &Coords) -> Fifo {
         let differing = (0..5).fold(0u32, |bits, at| bits | u32::from(local[at] != remote[at]) << at);
-        let (at, is_odd) = (differing.trailing_zeros() as usize, remote[5] % 2 == 1);
+        let at = differing.trailing_zeros() as usize;
+        let is_odd = remote[5] % 2 == 1;
         let plus = match at {
             E => is_odd,
             5.. => return Fifo(if is_odd { 10 } else { 11 }),

@@ -1,3 +1,5 @@
+//! Where a Blue Gene/Q job's ranks lie, and the coordinates of each.
+
 use std::collections::HashMap;
 
 use super::{Coords, LETTERS, checked, dimensions};
@@ -54,7 +56,8 @@ impl Layout {
         };
         let processes = processes.unwrap_or(places.iter().map(|place| place[5].saturating_add(1)).max().unwrap_or(1));
         let mut layout = Self::new(network, PLAIN, processes, threads)?;
-        let (mut slots, mut reverse) = (layout.extents, HashMap::with_capacity(places.len()));
+        let mut slots = layout.extents;
+        let mut reverse = HashMap::with_capacity(places.len());
         slots[5] = processes;
         for (process, place) in (0..).zip(places) {
             checked(place, &slots, &LETTERS)
@@ -74,9 +77,12 @@ impl Layout {
         }
         let too_many = || Error(format!("the layout has more than the limit of {} ranks", u32::MAX));
         let each = processes.checked_mul(threads).filter(|each| each.checked_mul(network.node_count()).is_some());
-        let (extents, mut strides, mut stride) = ([a, b, c, d, e, each.ok_or_else(too_many)?], [0; 6], 1);
+        let extents = [a, b, c, d, e, each.ok_or_else(too_many)?];
+        let mut strides = [0; 6];
+        let mut stride = 1;
         for &letter in order.iter().rev() {
-            (strides[letter], stride) = (stride, stride * extents[letter]);
+            strides[letter] = stride;
+            stride = stride * extents[letter];
         }
         Ok(Self { extents, threads, order: Order::Mapping(order), strides, charm_compatible: false })
     }
@@ -162,7 +168,8 @@ impl Layout {
     fn decode(&self, order: &[usize; 6], mut rank: u32) -> Coords {
         let mut coords = [0; 6];
         for &letter in order.iter().rev() {
-            (coords[letter], rank) = (rank % self.extents[letter], rank / self.extents[letter]);
+            coords[letter] = rank % self.extents[letter];
+            rank = rank / self.extents[letter];
         }
         coords
     }

@@ -1,10 +1,10 @@
-//! Finds the groups and trunks of checked switches, and the machine order.
+//! Finds the groups and logical switches of checked switches, and the machine order.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::wiring::{Wiring, overall};
-use super::{Group, Switch, SwitchError, SwitchGraph, Trunk};
+use super::{Group, LogicalSwitch, Switch, SwitchError, SwitchGraph};
 
 /// The most links followed in finding what lies above each group.
 const MAX_STEPS: usize = 1 << 26;
@@ -13,31 +13,34 @@ const MAX_STEPS: usize = 1 << 26;
 struct Draft {
     hosts: Vec<String>,
     leaves: Vec<u32>,
-    /// Switches at first and then trunks, with the links that lead there.
+    /// Switches at first and then logical switches, with the links that lead there.
     above: Vec<(u32, u8)>,
 }
 
 pub(super) fn graph(switches: &[Switch], mut wiring: Wiring) -> Result<(SwitchGraph, Vec<String>), SwitchError> {
     let mut drafts = drafts(std::mem::take(&mut wiring.hosts), &wiring.parents)?;
-    let (mut trunks, trunk_of) = trunks(switches, &wiring, &drafts);
-    let trunk = |switch: u32| trunk_of[switch as usize].expect("it is above a node");
-    let preference: Vec<_> = trunks.iter().map(|trunk| (trunk.cost.to_bits(), Reverse(trunk.groups.len()))).collect();
+    let (mut logical_switches, logical_switch_of) = logical_switches(switches, &wiring, &drafts);
+    let logical_switch = |switch: u32| logical_switch_of[switch as usize].expect("it is above a node");
+    let preference: Vec<_> = logical_switches
+        .iter()
+        .map(|logical_switch| (logical_switch.cost.to_bits(), Reverse(logical_switch.groups.len())))
+        .collect();
     let first = |a: u32, b: u32| std::cmp::min_by_key(a, b, |&id| (preference[id as usize], id));
-    for (own, parents) in trunk_of.iter().zip(&wiring.parents) {
-        if let Some(own) = own.map(|own| &mut trunks[own as usize]) {
-            own.parent = parents.iter().map(|&parent| trunk(parent)).chain(own.parent).reduce(first);
+    for (own, parents) in logical_switch_of.iter().zip(&wiring.parents) {
+        if let Some(own) = own.map(|own| &mut logical_switches[own as usize]) {
+            own.parent = parents.iter().map(|&parent| logical_switch(parent)).chain(own.parent).reduce(first);
         }
     }
 
-    // Drafts come in the order of mention, and each trunk takes its turn from the first below it.
-    let mut turns = vec![None; trunks.len()];
+    // The drafts come in the order of mention, and each logical switch takes its turn from the first below it.
+    let mut turns = vec![None; logical_switches.len()];
     let mut placed = Vec::new();
     for (mention, mut draft) in drafts.drain(..).enumerate() {
-        draft.above.iter_mut().for_each(|above| above.0 = trunk(above.0));
+        draft.above.iter_mut().for_each(|above| above.0 = logical_switch(above.0));
         draft.above.sort_unstable();
         draft.above.dedup_by_key(|above| above.0);
-        let parent = draft.leaves.iter().map(|&leaf| trunk(leaf)).reduce(first).expect("a node has a leaf");
-        let path = std::iter::successors(Some(parent), |&id| trunks[id as usize].parent);
+        let parent = draft.leaves.iter().map(|&leaf| logical_switch(leaf)).reduce(first).expect("a node has a leaf");
+        let path = std::iter::successors(Some(parent), |&id| logical_switches[id as usize].parent);
         let mut key: Vec<usize> = path.map(|id| *turns[id as usize].get_or_insert(mention)).collect();
         key.reverse();
         key.push(mention);
@@ -45,21 +48,27 @@ pub(super) fn graph(switches: &[Switch], mut wiring: Wiring) -> Result<(SwitchGr
     }
     placed.sort_by(|a, b| a.0.cmp(&b.0));
 
-    trunks.iter_mut().for_each(|trunk| trunk.groups.clear());
-    let (mut hosts, mut group_of, mut groups) = (Vec::new(), Vec::new(), Vec::new());
+    logical_switches.iter_mut().for_each(|logical_switch| logical_switch.groups.clear());
+    let mut hosts = Vec::new();
+    let mut group_of = Vec::new();
+    let mut groups = Vec::new();
     for (number, (_, parent, Draft { hosts: own, above, .. })) in (0..).zip(placed) {
-        above.iter().for_each(|above| trunks[above.0 as usize].groups.push(number));
+        above.iter().for_each(|above| logical_switches[above.0 as usize].groups.push(number));
         groups.push(Group { nodes: hosts.len() as u32..(hosts.len() + own.len()) as u32, above, parent });
         hosts.extend(own);
         group_of.resize(hosts.len(), number);
     }
     let mut switch_counts = vec![0; wiring.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)];
     wiring.levels.iter().for_each(|&level| switch_counts[usize::from(level)] += 1);
-    Ok((SwitchGraph { islands: islands(&trunks, &groups), group_of, groups, trunks, switch_counts }, hosts))
+    Ok((
+        SwitchGraph { islands: islands(&logical_switches, &groups), group_of, groups, logical_switches, switch_counts },
+        hosts,
+    ))
 }
 
 fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Draft>, SwitchError> {
-    let (mut drafts, mut known) = (Vec::new(), HashMap::new());
+    let mut drafts = Vec::new();
+    let mut known = HashMap::new();
     for (host, leaves) in hosts {
         let number = *known.entry(leaves).or_insert_with_key(|leaves| {
             drafts.push(Draft { hosts: Vec::new(), leaves: leaves.clone(), above: Vec::new() });
@@ -67,14 +76,16 @@ fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Dr
         });
         drafts[number].hosts.push(host);
     }
-    let (mut seen_by, mut steps) = (vec![usize::MAX; parents.len()], 0);
+    let mut seen_by = vec![usize::MAX; parents.len()];
+    let mut steps = 0;
     for (number, draft) in drafts.iter_mut().enumerate() {
         draft.above.extend(draft.leaves.iter().map(|&leaf| (leaf, 1)));
         let mut next = 0;
         while let Some(&(switch, links)) = draft.above.get(next) {
             let is_new = |&&parent: &&u32| std::mem::replace(&mut seen_by[parent as usize], number) != number;
             draft.above.extend(parents[switch as usize].iter().filter(is_new).map(|&parent| (parent, links + 1)));
-            (next, steps) = (next + 1, steps + 2 + parents[switch as usize].len());
+            next = next + 1;
+            steps = steps + 2 + parents[switch as usize].len();
         }
         if steps > MAX_STEPS {
             return Err(overall(format!(
@@ -85,42 +96,54 @@ fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Dr
     Ok(drafts)
 }
 
-/// By rising cost and with no parents yet, and each switch's trunk if it is above a node.
-fn trunks(switches: &[Switch], wiring: &Wiring, drafts: &[Draft]) -> (Vec<Trunk>, Vec<Option<u32>>) {
+/// By rising cost and with no parents yet, and each switch's logical switch if it is above a node.
+fn logical_switches(switches: &[Switch], wiring: &Wiring, drafts: &[Draft]) -> (Vec<LogicalSwitch>, Vec<Option<u32>>) {
     let mut below = vec![Vec::new(); switches.len()];
     for (number, draft) in (0..).zip(drafts) {
         draft.above.iter().for_each(|above| below[above.0 as usize].push(number));
     }
     let mut order: Vec<usize> = (0..switches.len()).filter(|&switch| !below[switch].is_empty()).collect();
     order.sort_by(|&a, &b| wiring.costs[a].total_cmp(&wiring.costs[b]).then(wiring.levels[a].cmp(&wiring.levels[b])));
-    let (mut trunks, mut trunk_of, mut known) = (Vec::<Trunk>::new(), vec![None; switches.len()], HashMap::new());
+    let mut logical_switches = Vec::<LogicalSwitch>::new();
+    let mut logical_switch_of = vec![None; switches.len()];
+    let mut known = HashMap::new();
     for switch in order {
-        let (level, cost, groups) = (wiring.levels[switch], wiring.costs[switch].abs(), &below[switch]);
+        let level = wiring.levels[switch];
+        let cost = wiring.costs[switch].abs();
+        let groups = &below[switch];
         let id = *known.entry((level, cost.to_bits(), groups)).or_insert_with(|| {
             let name = switches[switch].name.clone();
-            trunks.push(Trunk { name, switch_count: 0, level, cost, parent: None, groups: groups.clone() });
-            trunks.len() - 1
+            logical_switches.push(LogicalSwitch {
+                name,
+                switch_count: 0,
+                level,
+                cost,
+                parent: None,
+                groups: groups.clone(),
+            });
+            logical_switches.len() - 1
         });
-        trunks[id].switch_count += 1;
-        trunk_of[switch] = Some(id as u32);
+        logical_switches[id].switch_count += 1;
+        logical_switch_of[switch] = Some(id as u32);
     }
-    (trunks, trunk_of)
+    (logical_switches, logical_switch_of)
 }
 
-/// The trunks at the top, but for those whose nodes another has too.
-fn islands(trunks: &[Trunk], groups: &[Group]) -> Vec<u32> {
-    let trunk = |id: u32| &trunks[id as usize];
+/// The logical switches at the top, but for those whose nodes another has too.
+fn islands(logical_switches: &[LogicalSwitch], groups: &[Group]) -> Vec<u32> {
+    let logical_switch = |id: u32| &logical_switches[id as usize];
     let covers = |other: u32, own: u32| {
-        let (more, fewer) = (&trunk(other).groups, &trunk(own).groups);
-        trunk(other).parent.is_none()
+        let more = &logical_switch(other).groups;
+        let fewer = &logical_switch(own).groups;
+        logical_switch(other).parent.is_none()
             && (more.len(), own) > (fewer.len(), other)
             && fewer.iter().all(|group| more.binary_search(group).is_ok())
     };
     let is_island = |&own: &u32| {
-        let rivals = &groups[trunk(own).groups[0] as usize].above;
-        trunk(own).parent.is_none() && !rivals.iter().any(|other| covers(other.0, own))
+        let rivals = &groups[logical_switch(own).groups[0] as usize].above;
+        logical_switch(own).parent.is_none() && !rivals.iter().any(|other| covers(other.0, own))
     };
-    let mut islands: Vec<u32> = (0..trunks.len() as u32).filter(is_island).collect();
-    islands.sort_by_key(|&id| &trunk(id).groups);
+    let mut islands: Vec<u32> = (0..logical_switches.len() as u32).filter(is_island).collect();
+    islands.sort_by_key(|&id| &logical_switch(id).groups);
     islands
 }

@@ -1,8 +1,8 @@
 //! Networks of switches as real sites have them: with several parents, uneven depths and islands.
 //!
 //! Two nodes are as far apart as the cheapest switch above both. Switches of one level over the same nodes, such as the
-//! spines of a fat tree, act as one *trunk*, and that makes most real networks trees. Nodes on the same leaves form a
-//! *group*. Each group and trunk has a first parent, and machine order follows the tree that those make.
+//! spines of a fat tree, act as one *logical switch*, and that makes most real networks trees. Nodes on the same leaves form a
+//! *group*. Each group and logical switch has a first parent, and machine order follows the tree that those make.
 
 mod build;
 mod wiring;
@@ -49,8 +49,8 @@ pub struct SwitchGraph {
     group_of: Vec<u32>,
     groups: Vec<Group>,
     /// By rising cost.
-    trunks: Vec<Trunk>,
-    /// The trunks at the top of each island, in machine order. Islands may share nodes.
+    logical_switches: Vec<LogicalSwitch>,
+    /// The logical switches at the top of each island, in machine order. Islands may share nodes.
     islands: Vec<u32>,
     /// By level, from the leaves up.
     switch_counts: Vec<u32>,
@@ -59,14 +59,14 @@ pub struct SwitchGraph {
 #[derive(Clone, Debug, PartialEq)]
 struct Group {
     nodes: Range<u32>,
-    /// Every trunk above it in rising order, with the links that lead there.
+    /// Every logical switch above it in rising order, with the links that lead there.
     above: Vec<(u32, u8)>,
     parent: u32,
 }
 
 /// Switches of one level that are above the same nodes.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trunk {
+pub struct LogicalSwitch {
     /// Of the first of them.
     pub name: String,
     pub switch_count: u32,
@@ -93,65 +93,74 @@ impl SwitchGraph {
     }
 
     /// By rising cost.
-    pub fn trunks(&self) -> &[Trunk] {
-        &self.trunks
+    pub fn logical_switches(&self) -> &[LogicalSwitch] {
+        &self.logical_switches
     }
 
-    /// The trunk at the top of each island.
+    /// The logical switch at the top of each island.
     pub fn islands(&self) -> &[u32] {
         &self.islands
     }
 
-    /// The nodes below a trunk, as rising ranges.
-    pub fn below(&self, trunk: u32) -> impl Iterator<Item = Range<u32>> + '_ {
-        self.trunks[trunk as usize].groups.iter().map(|&group| self.groups[group as usize].nodes.clone())
+    /// The nodes below a logical switch, as rising ranges.
+    pub fn below(&self, logical_switch: u32) -> impl Iterator<Item = Range<u32>> + '_ {
+        self.logical_switches[logical_switch as usize]
+            .groups
+            .iter()
+            .map(|&group| self.groups[group as usize].nodes.clone())
     }
 
-    pub fn trunks_above(&self, node: NodeId) -> usize {
+    pub fn switches_above(&self, node: NodeId) -> usize {
         self.group(node).above.len()
     }
 
-    /// Every trunk above a node, by rising cost.
+    /// Every logical switch above a node, by rising cost.
     pub(crate) fn all_above(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
-        self.group(node).above.iter().map(|&(trunk, _)| trunk)
+        self.group(node).above.iter().map(|&(logical_switch, _)| logical_switch)
     }
 
-    /// The trunks from a node up through first parents.
+    /// The logical switches from a node up through first parents.
     pub fn path(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
-        std::iter::successors(Some(self.group(node).parent), |&trunk| self.trunks[trunk as usize].parent)
+        std::iter::successors(Some(self.group(node).parent), |&logical_switch| {
+            self.logical_switches[logical_switch as usize].parent
+        })
     }
 
-    /// Whether first parents are all there are, so that each pair of nodes has one route over trunks.
+    /// Whether first parents are all there are, so that each pair of nodes has one route over logical switches.
     pub fn is_tree(&self) -> bool {
         self.groups.iter().all(|group| self.path(NodeId(group.nodes.start)).count() == group.above.len())
     }
 
-    /// The cheapest trunk above two nodes, and the links on the way over it.
+    /// The cheapest logical switch above two nodes, and the links on the way over it.
     #[inline]
-    pub fn meeting(&self, a: NodeId, b: NodeId) -> Option<(&Trunk, u32)> {
-        let (mut own, mut other) = (&self.group(a).above[..], &self.group(b).above[..]);
+    pub fn meeting(&self, a: NodeId, b: NodeId) -> Option<(&LogicalSwitch, u32)> {
+        let mut own = &self.group(a).above[..];
+        let mut other = &self.group(b).above[..];
         loop {
-            let ((first, up), (second, down)) = (*own.first()?, *other.first()?);
+            let (first, up) = *own.first()?;
+            let (second, down) = *other.first()?;
             if first == second {
-                return Some((&self.trunks[first as usize], u32::from(up + down)));
+                return Some((&self.logical_switches[first as usize], u32::from(up + down)));
             }
-            (own, other) = (&own[usize::from(first < second)..], &other[usize::from(second < first)..]);
+            own = &own[usize::from(first < second)..];
+            other = &other[usize::from(second < first)..];
         }
     }
 
     /// Where two nodes part in the tree of first parents.
     pub(crate) fn common_ancestor(&self, a: NodeId, b: NodeId) -> Ancestor {
-        let trunk = |id: u32| &self.trunks[id as usize];
-        let (mut own, mut other) = (self.group(a).parent, self.group(b).parent);
+        let logical_switch = |id: u32| &self.logical_switches[id as usize];
+        let mut own = self.group(a).parent;
+        let mut other = self.group(b).parent;
         if self.group_of[a.0 as usize] == self.group_of[b.0 as usize] {
-            return Ancestor { depth: MAX_DEPTH as u8 + 1, cost: trunk(own).cost };
+            return Ancestor { depth: MAX_DEPTH as u8 + 1, cost: logical_switch(own).cost };
         }
         while own != other {
-            let lower = if trunk(own).level <= trunk(other).level { &mut own } else { &mut other };
-            let Some(parent) = trunk(*lower).parent else { return Ancestor { depth: 0, cost: f64::INFINITY } };
+            let lower = if logical_switch(own).level <= logical_switch(other).level { &mut own } else { &mut other };
+            let Some(parent) = logical_switch(*lower).parent else { return Ancestor { depth: 0, cost: f64::INFINITY } };
             *lower = parent;
         }
-        Ancestor { depth: MAX_DEPTH as u8 - trunk(own).level, cost: trunk(own).cost }
+        Ancestor { depth: MAX_DEPTH as u8 - logical_switch(own).level, cost: logical_switch(own).cost }
     }
 
     /// Nodes of one group are alike in their distance to any other.
@@ -166,6 +175,6 @@ impl SwitchGraph {
 
     pub(crate) fn size_in_bytes(&self) -> usize {
         let above: usize = self.groups.iter().map(|group| 40 + 12 * group.above.len()).sum();
-        4 * self.group_of.len() + above + 160 * self.trunks.len()
+        4 * self.group_of.len() + above + 160 * self.logical_switches.len()
     }
 }

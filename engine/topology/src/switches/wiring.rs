@@ -31,14 +31,17 @@ impl Wiring {
         if switches.len() > MAX_SWITCHES {
             return Err(overall(format!("the network has more than the limit of {MAX_SWITCHES} switches")));
         }
-        let (mut named, mut budget, mut lists) = (HashMap::new(), Budget::default(), Vec::new());
+        let mut named = HashMap::new();
+        let mut budget = Budget::default();
+        let mut lists = Vec::new();
         for (index, switch) in switches.iter().enumerate() {
             lists.push(members(switch, &mut budget).map_err(|cause| at(switches, index, cause))?);
             if named.insert(switch.name.as_str(), index).is_some() {
                 return Err(at(switches, index, "it is defined twice"));
             }
         }
-        let (mut parents, mut leaves_of) = (vec![Vec::new(); switches.len()], HashMap::new());
+        let mut parents = vec![Vec::new(); switches.len()];
+        let mut leaves_of = HashMap::new();
         for (index, list) in lists.iter().enumerate() {
             for name in list.iter().flat_map(Hostlist::hosts) {
                 let above: &mut Vec<u32> = if switches[index].nodes.trim().is_empty() {
@@ -81,7 +84,8 @@ fn rise(switches: &[Switch], parents: &[Vec<u32>]) -> Result<(Vec<u8>, Vec<f64>)
     parents.iter().flatten().for_each(|&parent| waiting[parent as usize] += 1);
     let mut ready: Vec<usize> = (0..switches.len()).filter(|&index| waiting[index] == 0).collect();
     // Until a switch is ready, its cost is that of its dearest child.
-    let (mut levels, mut costs) = (vec![0u8; switches.len()], vec![0.0; switches.len()]);
+    let mut levels = vec![0u8; switches.len()];
+    let mut costs = vec![0.0; switches.len()];
     while let Some(index) = ready.pop() {
         if usize::from(levels[index]) == MAX_DEPTH {
             return Err(at(switches, index, format!("it is above the limit of {MAX_DEPTH} levels")));
@@ -92,7 +96,8 @@ fn rise(switches: &[Switch], parents: &[Vec<u32>]) -> Result<(Vec<u8>, Vec<f64>)
             return Err(at(switches, index, format!("it costs less than a switch below it, which costs {dearest}")));
         }
         for parent in parents[index].iter().map(|&parent| parent as usize) {
-            (levels[parent], costs[parent]) = (levels[parent].max(levels[index] + 1), costs[parent].max(costs[index]));
+            levels[parent] = levels[parent].max(levels[index] + 1);
+            costs[parent] = costs[parent].max(costs[index]);
             waiting[parent] -= 1;
             ready.extend((waiting[parent] == 0).then_some(parent));
         }

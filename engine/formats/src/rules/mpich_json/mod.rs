@@ -13,7 +13,7 @@ use super::json::Json;
 use super::{Fault, whole_file};
 
 /// MPICH's JSON parser gives up below this many objects, and MPICH then crashes.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// With `has_base`, the file is laid over another, which takes the calls that no key matches.
 pub fn read(text: &[u8], library: Library, has_base: bool, findings: &mut Findings) -> Option<RuleSet> {
@@ -47,9 +47,10 @@ fn key(member: &ObjectProp) -> String {
 fn survey(json: &Json, object: &Object, depth: usize, collectives: &mut BTreeSet<Collective>) -> Result<(), Fault> {
     let mut seen = HashSet::new();
     for member in &object.properties {
-        let (key, line) = (key(member), json.line(member));
-        if depth >= DEEPEST {
-            return Err((line, format!("MPICH crashes on more than {DEEPEST} nested objects")));
+        let key = key(member);
+        let line = json.line(member);
+        if depth >= MAX_DEPTH {
+            return Err((line, format!("MPICH crashes on more than {MAX_DEPTH} nested objects")));
         }
         if let Some(name) = key.strip_prefix("collective=") {
             let known = Collective::named(name).filter(|known| known.to_string() == name);
@@ -89,12 +90,15 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, object: &Object, mut place: Place) -> Result<Link, Fault> {
-        let (members, collective) = (&object.properties[..], self.collective);
+        let members = &object.properties[..];
+        let collective = self.collective;
         let last =
             members.last().ok_or((self.json.line(object), "an object with no algorithm crashes MPICH".into()))?;
-        let (mut tests, mut end) = (Vec::new(), None);
+        let mut tests = Vec::new();
+        let mut end = None;
         for (at, member) in members.iter().enumerate() {
-            let (key, line) = (key(member), self.json.line(member));
+            let key = key(member);
+            let line = self.json.line(member);
             let fault = |cause: &str| Err((line, format!("{} {cause}", quoted(&key))));
             if key.starts_with("collective=") {
                 if place.below_collective
@@ -154,7 +158,8 @@ impl Reader<'_> {
             return Err((line, format!("MPICH runs nothing for {}; write {forms}", quoted(&key(member)))));
         }
         for parameter in &member.value.as_object().expect("the survey saw to it").properties {
-            let (key, line) = (key(parameter), self.json.line(parameter));
+            let key = key(parameter);
+            let line = self.json.line(parameter);
             let pair =
                 key.split_once('=').filter(|(name, _)| given.parameter(name).is_none() && given.parameters.len() < 32);
             let (name, value) =

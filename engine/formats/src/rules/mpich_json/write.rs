@@ -2,7 +2,7 @@ use std::fmt::Write;
 
 use rankwise_rules::{Choice, Collective, Library, Param, RuleSet, Span, Tree, mpich};
 
-use super::{DEEPEST, keys};
+use super::{MAX_DEPTH, keys};
 use crate::Error;
 
 /// A JSON object whose values are all objects.
@@ -11,14 +11,15 @@ struct Object(Vec<(String, Object)>);
 
 /// Lays `set` over `base`. `largest` is the largest communicator to get a branch of its own, where each needs one.
 pub fn write(set: &RuleSet, base: Option<&RuleSet>, largest: Option<i64>) -> Result<String, Error> {
-    let (trees, mut root) = (set.trees(base, largest)?, Object::default());
+    let trees = set.trees(base, largest)?;
+    let mut root = Object::default();
     for (collective, tree) in trees.iter().filter(|(_, tree)| !is_default(tree)) {
         let mut object = Object::default();
         fill(&mut object, tree).map_err(|()| needs_base(*collective, tree))?;
         object.respell_for(set.library()).map_err(|cause| Error(format!("in the rules of {collective}, {cause}")))?;
-        if 1 + object.depth() > DEEPEST {
+        if 1 + object.depth() > MAX_DEPTH {
             return Err(Error(format!(
-                "the rules of {collective} nest deeper than the {DEEPEST} objects that MPICH reads"
+                "the rules of {collective} nest deeper than the {MAX_DEPTH} objects that MPICH reads"
             )));
         }
         root.0.push((format!("collective={collective}"), object));

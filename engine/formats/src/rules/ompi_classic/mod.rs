@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use numbers::{Number, Numbers};
-use rankwise_rules::{Collective, Findings, Graph, GraphBuilder, Library, Link, MOST_RULES, Param, RuleSet, open_mpi};
+use rankwise_rules::{Collective, Findings, Graph, GraphBuilder, Library, Link, MAX_RULES, Param, RuleSet, open_mpi};
 
 use super::{Fault, has_no_algorithms, whole_file};
 use crate::Error;
 
-const MOST_COLLECTIVES: i64 = 22;
+const MAX_COLLECTIVES: i64 = 22;
 
 pub fn read(text: &[u8], library: Library, findings: &mut Findings) -> Option<RuleSet> {
     numbers::report_words(text, findings);
@@ -41,10 +41,11 @@ impl Reader<'_> {
     fn file(&mut self) -> Result<BTreeMap<Collective, Graph>, Fault> {
         self.has_requests = self.library.reads_version_header() && self.numbers.version() >= 2;
         let count = self.numbers.expect("the number of collectives")?;
-        if count.value > MOST_COLLECTIVES {
-            return Err((count.line, format!("the file counts {} collectives, of {MOST_COLLECTIVES}", count.value)));
+        if count.value > MAX_COLLECTIVES {
+            return Err((count.line, format!("the file counts {} collectives, of {MAX_COLLECTIVES}", count.value)));
         }
-        let (mut graphs, mut seen) = (BTreeMap::new(), BTreeMap::new());
+        let mut graphs = BTreeMap::new();
+        let mut seen = BTreeMap::new();
         for _ in 0..count.value {
             let Number { value: id, line } = self.numbers.expect("a collective's id")?;
             let collective = Collective::from_open_mpi_id(id)
@@ -117,7 +118,8 @@ impl Reader<'_> {
                 return Err((size.line, format!("the first message size of an entry must be 0, not {}", size.value)));
             }
             let algorithm = self.numbers.expect_int("an algorithm")?;
-            let (fanout, segsize) = (self.numbers.expect_int("a fanout")?, self.numbers.expect_int("a segment size")?);
+            let fanout = self.numbers.expect_int("a fanout")?;
+            let segsize = self.numbers.expect_int("a segment size")?;
             self.ragged = self.ragged.or((segsize.line != size.line).then_some((size.line, count.line)));
             let has_fifth = self.numbers.digit_follows();
             let requests =
@@ -137,8 +139,8 @@ impl Reader<'_> {
     fn count_rule(&mut self) -> Result<(), Fault> {
         self.rules += 1;
         // An entry and its first rule make one rule of a graph.
-        if self.rules > 2 * MOST_RULES {
-            Err((0, format!("there are more than the limit of {MOST_RULES} rules")))
+        if self.rules > 2 * MAX_RULES {
+            Err((0, format!("there are more than the limit of {MAX_RULES} rules")))
         } else {
             Ok(())
         }

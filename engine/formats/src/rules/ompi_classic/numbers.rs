@@ -173,7 +173,9 @@ pub(super) fn report_words(text: &[u8], findings: &mut Findings) {
                 }
             }
             let is_told = is_number(word) && word[1..].iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'.');
-            odd = odd.or(Some(word).filter(|_| !is_told));
+            if !is_told {
+                odd.get_or_insert(word);
+            }
         }
         if let Some(word) = odd {
             let word = quoted(&String::from_utf8_lossy(&word[..word.len().min(100)]));

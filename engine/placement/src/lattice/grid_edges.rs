@@ -8,23 +8,23 @@ use crate::Traffic;
 const SAMPLED_RANKS: usize = 64;
 const SAMPLED_PARTNERS: usize = 512;
 /// The smallest ratio that counts as a gap, and the most gaps tried.
-const LEAST_GAP: f64 = 1.25;
-const MOST_GAPS: usize = 6;
+const MIN_GAP: f64 = 1.25;
+const MAX_GAPS: usize = 6;
 /// Sorting a rank's neighbours into axes is quadratic in their number.
-const MOST_NEIGHBOURS: usize = 1024;
+const MAX_NEIGHBOURS: usize = 1024;
 /// A rank and its partners must fit the bits of a mask.
-const MOST_WITH_DIAGONALS: usize = 81;
+const MAX_WITH_DIAGONALS: usize = 81;
 
 /// The edges above a weight, perhaps without diagonals. They are picked out on demand, so a wrong guess costs only the
 /// few ranks that show it to be wrong.
-pub(super) struct Skeleton<'a> {
+pub(super) struct GridEdges<'a> {
     traffic: &'a Traffic,
     floor: f64,
     /// If diagonals are dropped: for each thread and rank, its bit in the masks being made, or 0.
     bit_of: Option<Vec<Mutex<Vec<u8>>>>,
 }
 
-impl<'a> Skeleton<'a> {
+impl<'a> GridEdges<'a> {
     /// Those that keep the most edges come first.
     pub(super) fn guesses(traffic: &'a Traffic) -> impl Iterator<Item = Self> {
         let floors = floors(traffic);
@@ -36,11 +36,12 @@ impl<'a> Skeleton<'a> {
 
     /// The most neighbours that a rank of a grid worth looking for has. Only rings and paths have diagonals.
     pub(super) fn most_neighbours(&self) -> usize {
-        if self.bit_of.is_some() { 2 * MOST_WITH_DIAGONALS.ilog(3) as usize } else { MOST_NEIGHBOURS }
+        if self.bit_of.is_some() { 2 * MAX_WITH_DIAGONALS.ilog(3) as usize } else { MAX_NEIGHBOURS }
     }
 
     fn heavy(&self, rank: u32) -> impl Iterator<Item = u32> + use<'a> {
-        let ((partners, bytes), floor) = (self.traffic.row(rank as usize), self.floor);
+        let (partners, bytes) = self.traffic.row(rank as usize);
+        let floor = self.floor;
         partners.iter().zip(bytes).filter(move |&(_, &bytes)| bytes > floor).map(|(&partner, _)| partner)
     }
 
@@ -48,7 +49,9 @@ impl<'a> Skeleton<'a> {
     pub(super) fn neighbours(&self, rank: u32, found: &mut Vec<u32>) {
         found.clear();
         found.extend(self.heavy(rank));
-        if let Some(by_thread) = self.bit_of.as_ref().filter(|_| found.len() <= MOST_WITH_DIAGONALS) {
+        if let Some(by_thread) = &self.bit_of
+            && found.len() <= MAX_WITH_DIAGONALS
+        {
             let own = &by_thread[rayon::current_thread_index().unwrap_or(0) % by_thread.len()];
             self.drop_diagonals(rank, found, &mut own.lock());
         }
@@ -66,7 +69,8 @@ impl<'a> Skeleton<'a> {
         };
         let views: Vec<(u128, f64)> = found.iter().map(shared).collect();
         found.iter().for_each(|&other| bit_of[other as usize] = 0);
-        let (mut own, mut closer) = (views.iter(), Vec::new());
+        let mut own = views.iter();
+        let mut closer = Vec::new();
         found.retain(|_| {
             let &(mask, closeness) = own.next().expect("each neighbour has a view");
             closer.clear();
@@ -83,10 +87,10 @@ fn floors(traffic: &Traffic) -> Vec<f64> {
     let mut weights: Vec<f64> =
         rows.flat_map(|row| row.iter().step_by(row.len() / SAMPLED_PARTNERS + 1)).copied().collect();
     weights.sort_unstable_by(f64::total_cmp);
-    let mut gaps: Vec<&[f64]> = weights.windows(2).filter(|pair| pair[1] >= LEAST_GAP * pair[0]).collect();
+    let mut gaps: Vec<&[f64]> = weights.windows(2).filter(|pair| pair[1] >= MIN_GAP * pair[0]).collect();
     gaps.sort_by(|a, b| (b[1] / b[0]).total_cmp(&(a[1] / a[0])));
     let mut floors: Vec<f64> =
-        gaps.iter().take(MOST_GAPS).map(|pair| pair[0].sqrt() * pair[1].sqrt()).chain([0.0]).collect();
+        gaps.iter().take(MAX_GAPS).map(|pair| pair[0].sqrt() * pair[1].sqrt()).chain([0.0]).collect();
     floors.sort_unstable_by(f64::total_cmp);
     floors
 }
