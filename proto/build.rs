@@ -3,9 +3,18 @@ use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rankwise");
-    let files =
-        ["documents", "machines", "traffic", "placements", "rules", "networks", "access", "archive", "statistics"]
-            .map(|name| format!("rankwise/v1/{name}.proto"));
+    let files = [
+        "documents",
+        "machines",
+        "traffic",
+        "placements",
+        "rules",
+        "networks",
+        "access",
+        "archive",
+        "statistics",
+    ]
+    .map(|name| format!("rankwise/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     let encoded = prost::Message::encode_to_vec(&descriptors);
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;

@@ -75,7 +75,8 @@ impl Case {
             free
         };
         let needed = self.traffic.rank_count().div_ceil(machine.node_types()[0].core_count());
-        self.nodes = Some((0..machine.node_count()).filter(is_free).take(needed as usize).collect());
+        self.nodes =
+            Some((0..machine.node_count()).filter(is_free).take(needed as usize).collect());
         self
     }
 
@@ -86,11 +87,19 @@ impl Case {
     /// Runs a command on the job.
     pub(crate) fn run(&self, command: &[&str]) -> Result<Answer> {
         let mut arguments =
-            [command, &["--machine-file", "machine.json", "--traffic", "traffic.mtx", "--json"]].concat();
+            [command, &["--machine-file", "machine.json", "--traffic", "traffic.mtx", "--json"]]
+                .concat();
         let hostlist: Option<String> =
             self.nodes.as_ref().map(|nodes| nodes.iter().map(|node| format!("n{node},")).collect());
         arguments.extend(hostlist.iter().flat_map(|list| ["--nodes", list]));
-        let usage = measure(&std::env::current_exe()?.with_file_name("rankwise"), &arguments, self.folder.path())?;
-        Ok(Answer { reply: serde_json::from_slice(&std::fs::read(self.folder.path().join("stdout"))?)?, usage })
+        let usage = measure(
+            &std::env::current_exe()?.with_file_name("rankwise"),
+            &arguments,
+            self.folder.path(),
+        )?;
+        Ok(Answer {
+            reply: serde_json::from_slice(&std::fs::read(self.folder.path().join("stdout"))?)?,
+            usage,
+        })
     }
 }

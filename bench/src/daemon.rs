@@ -30,11 +30,22 @@ impl Daemon {
         let log = folder.path().join("log");
         let mut launch = program("rankwised", &folder)?;
         launch.args(["--listen", "127.0.0.1:0", "--database-url", url]).args(arguments);
-        let mut daemon =
-            Self { address: String::new(), folder, process: launch.stderr(std::fs::File::create(&log)?).spawn()? };
+        let mut daemon = Self {
+            address: String::new(),
+            folder,
+            process: launch.stderr(std::fs::File::create(&log)?).spawn()?,
+        };
         let listening = |_| {
             std::thread::sleep(Duration::from_millis(100));
-            Some(std::fs::read_to_string(&log).ok()?.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+            Some(
+                std::fs::read_to_string(&log)
+                    .ok()?
+                    .split_once("listening on ")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
         };
         daemon.address = (0..100).find_map(listening).context("the daemon did not start")?;
         Ok(daemon)
@@ -42,8 +53,9 @@ impl Daemon {
 
     pub(crate) fn peak_megabytes(&self) -> Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let peak =
-            status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
+        let peak = status
+            .split_once("VmHWM:")
+            .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
         Ok(peak.context("the kernel gives no peak")? * 1024 / 1_000_000)
     }
 
@@ -62,16 +74,25 @@ impl Daemon {
     }
 }
 
-/// One request on a connection of its own, and the reply's status and body. Each of `headers` ends its line.
-pub(crate) fn exchange(address: &str, line: &str, headers: &str, body: &[u8]) -> Result<(u16, String)> {
+/// One request on a connection of its own, and the reply's status and body. Each of `headers` ends
+/// its line.
+pub(crate) fn exchange(
+    address: &str,
+    line: &str,
+    headers: &str,
+    body: &[u8],
+) -> Result<(u16, String)> {
     let mut socket = TcpStream::connect(address)?;
     let mut reply = String::new();
-    let head =
-        format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
+    let head = format!(
+        "{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n",
+        body.len()
+    );
     socket.write_all(&[head.as_bytes(), body].concat())?;
     socket.read_to_string(&mut reply)?;
-    let parts =
-        reply.split_once("\r\n\r\n").and_then(|(head, body)| Some((head.get(9..12)?.parse().ok()?, body.into())));
+    let parts = reply
+        .split_once("\r\n\r\n")
+        .and_then(|(head, body)| Some((head.get(9..12)?.parse().ok()?, body.into())));
     parts.context("the reply is not HTTP")
 }
 

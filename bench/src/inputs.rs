@@ -16,7 +16,9 @@ fn shuffled(ranks: u32, pairs: impl IntoIterator<Item = (u32, u32, f64)>) -> Tra
     labels.sort_by_cached_key(|_| random.next_u64());
     let mut builder = TrafficBuilder::new(true);
     for (a, b, bytes) in pairs {
-        builder.add(labels[a as usize], labels[b as usize], bytes.round()).expect("the entry is valid");
+        builder
+            .add(labels[a as usize], labels[b as usize], bytes.round())
+            .expect("the entry is valid");
     }
     builder.build(ranks).expect("the ranks are in range")
 }
@@ -36,7 +38,8 @@ pub(crate) fn droplets() -> Result<Traffic> {
     Ok(rankwise_api::read_traffic(&file[..], ("", ""), None, &Control::default())?.traffic)
 }
 
-/// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen or so near it.
+/// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen
+/// or so near it.
 pub(crate) fn mesh(ranks: u32) -> Traffic {
     let mut random = Mt::new(2);
     let side = (f64::from(ranks) / 3.2).cbrt();
@@ -45,7 +48,8 @@ pub(crate) fn mesh(ranks: u32) -> Traffic {
     for rank in 0..ranks {
         let point = [(); 3].map(|()| side * unit(&mut random));
         let [x, y, z] = point.map(|coordinate| coordinate as i32);
-        let around = (0..27).filter_map(|i| cells.get(&[x + i % 3 - 1, y + i / 3 % 3 - 1, z + i / 9 - 1]));
+        let around =
+            (0..27).filter_map(|i| cells.get(&[x + i % 3 - 1, y + i / 3 % 3 - 1, z + i / 9 - 1]));
         for (other, place) in around.flatten() {
             let gap = point.iter().zip(place).map(|(a, b)| (a - b).powi(2)).sum::<f64>();
             pairs.extend((gap < 1.0).then_some((rank, *other, 10.0 + 100.0 * (1.0 - gap))));

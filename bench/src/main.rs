@@ -77,7 +77,10 @@ enum Part {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    anyhow::ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing; use bench/run");
+    anyhow::ensure!(
+        !cfg!(debug_assertions),
+        "an unoptimised build measures nothing; use bench/run"
+    );
     if options.beside_slurm
         && let Some(topology) = &options.topology
     {

@@ -28,19 +28,33 @@ fn timed<T>(mut work: impl FnMut() -> T) -> (f64, T) {
 pub(crate) fn simulator() -> Result<()> {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("cube.json"), torus(&[8, 8, 8], 1).to_string())?;
-    println!("| Uniform traffic | Chunk-hops | CPU s | Million a second | MB |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| Uniform traffic | Chunk-hops | CPU s | Million a second | MB |\n|---|--:|--:|--:|--:|"
+    );
     for (name, arguments) in [
         ("8x8x8, 50 packets a node, 640 ns apart", "--machine-file cube.json --mean-gap-ns 640"),
-        ("The same, 2,000 packets a node", "--machine-file cube.json --mean-gap-ns 640 --messages-per-node 2000"),
+        (
+            "The same, 2,000 packets a node",
+            "--machine-file cube.json --mean-gap-ns 640 --messages-per-node 2000",
+        ),
         (
             "Two slots, twice the saturating load",
             "--machine-file cube.json --load 2 --buffer-chunks 2 --messages-per-node 200",
         ),
-        ("Mira, 10 packets a node at half that load", "--machine preset:mira --load 0.5 --messages-per-node 10"),
+        (
+            "Mira, 10 packets a node at half that load",
+            "--machine preset:mira --load 0.5 --messages-per-node 10",
+        ),
     ] {
-        let arguments: Vec<_> = ["simulate", "--json"].into_iter().chain(arguments.split(' ')).collect();
-        let usage = measure(&std::env::current_exe()?.with_file_name("rankwise"), &arguments, folder.path())?;
-        let reply: v1::Simulation = serde_json::from_slice(&std::fs::read(folder.path().join("stdout"))?)?;
+        let arguments: Vec<_> =
+            ["simulate", "--json"].into_iter().chain(arguments.split(' ')).collect();
+        let usage = measure(
+            &std::env::current_exe()?.with_file_name("rankwise"),
+            &arguments,
+            folder.path(),
+        )?;
+        let reply: v1::Simulation =
+            serde_json::from_slice(&std::fs::read(folder.path().join("stdout"))?)?;
         let hops = reply.chunk_hops;
         let seconds = usage.cpu_seconds;
         println!(
@@ -50,7 +64,9 @@ pub(crate) fn simulator() -> Result<()> {
         );
     }
 
-    let cube = rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "", "")?.0;
+    let cube =
+        rankwise_api::DescribedMachine::read(torus(&[8, 8, 8], 1).to_string().as_bytes(), "", "")?
+            .0;
     let cube = cube.cluster().whole()?.network();
     let model = Model { jitter: false, ..Model::default() };
     let mut random = rand_mt::Mt::new(1);
@@ -61,14 +77,16 @@ pub(crate) fn simulator() -> Result<()> {
     };
     let messages: Vec<_> = (0..512 * 50).map(message).collect();
     let (baseline, expected) = timed(|| plain::simulate(&Links::new(cube), model, &messages));
-    let (ours, report) =
-        timed(|| Simulation::new(cube, model, Workload::Messages(messages.clone()))?.run(&Control::default()));
+    let (ours, report) = timed(|| {
+        Simulation::new(cube, model, Workload::Messages(messages.clone()))?.run(&Control::default())
+    });
     anyhow::ensure!(
         report?.latencies_ns.into_iter().eq(expected.into_iter().map(|one| Some(one.0))),
         "the two disagree"
     );
     println!(
-        "\nWith no jitter it is {:.1} times as fast as the plain implementation with one event queue.",
+        "\nWith no jitter it is {:.1} times as fast as the plain implementation with one event \
+         queue.",
         baseline / ours
     );
     Ok(())
@@ -79,11 +97,20 @@ pub(crate) fn batches() -> Result<()> {
     let machine = sequoia.cluster();
     let control = &Control::default();
     let mut random = rand_mt::Mt::new(1);
-    let layout = Some(v1::Layout { mapping: "TABCDE".into(), processes_per_node: Some(16), ..Default::default() });
+    let layout = Some(v1::Layout {
+        mapping: "TABCDE".into(),
+        processes_per_node: Some(16),
+        ..Default::default()
+    });
     let ranks = (0..1_000_000).map(|_| random.next_u32() % (16 * machine.node_count())).collect();
     let request = v1::CoordinatesRequest { layout: layout.clone(), ranks, ..Default::default() };
-    println!("| A million | Computing, ms | Over encoding JSON | Over encoding protobuf |\n|---|--:|--:|--:|");
-    let locations = batch("ranks to coordinates", || network::locate_ranks(machine, &request, control))?.locations;
+    println!(
+        "| A million | Computing, ms | Over encoding JSON | Over encoding protobuf \
+         |\n|---|--:|--:|--:|"
+    );
+    let locations =
+        batch("ranks to coordinates", || network::locate_ranks(machine, &request, control))?
+            .locations;
     let pair = |(one, other): (&v1::Location, &v1::Location)| v1::FifoPair {
         local: one.coords.clone(),
         remote: other.coords.clone(),
@@ -93,7 +120,10 @@ pub(crate) fn batches() -> Result<()> {
         ..Default::default()
     };
     batch("FIFOs of pairs", || network::map_fifos(machine, &request, control))?;
-    let locations = locations.into_iter().map(|at| v1::Location { coords: at.coords, ..Default::default() }).collect();
+    let locations = locations
+        .into_iter()
+        .map(|at| v1::Location { coords: at.coords, ..Default::default() })
+        .collect();
     let request = v1::RanksRequest { layout, locations, ..Default::default() };
     batch("coordinates to ranks", || network::find_ranks(machine, &request, control))?;
     Ok(())
@@ -108,24 +138,34 @@ fn batch<Reply: prost::Message + serde::Serialize>(
     let reply = reply?;
     let json = timed(|| serde_json::to_vec(&reply)).0;
     let protobuf = timed(|| reply.encode_to_vec()).0;
-    println!("| {name} | {:.0} | {:.2} | {:.2} |", 1e3 * computing, computing / json, computing / protobuf);
+    println!(
+        "| {name} | {:.0} | {:.2} | {:.2} |",
+        1e3 * computing,
+        computing / json,
+        computing / protobuf
+    );
     Ok(reply)
 }
 
 pub(crate) fn congestion() -> Result<()> {
-    println!("| Job | Busiest link | Cost | CPU time | Simulated completion |\n|---|--:|--:|--:|--:|");
+    println!(
+        "| Job | Busiest link | Cost | CPU time | Simulated completion |\n|---|--:|--:|--:|--:|"
+    );
     let mut logs = Vec::new();
     for (name, make) in crate::peers::CASES {
         let case = make()?;
         let [cheap, calm] = ["cost", "congestion"].map(|objective| {
             let answer = case.run(&["place", "--objective", objective, "--threads", "1"])?;
-            std::fs::rename(case.folder.path().join("stdout"), case.folder.path().join("placement.json"))?;
-            let what_if = name
-                .contains("torus")
-                .then(|| case.run(&["what-if", "--placement", "placement.json", "--budget", "4000000"]));
-            let completion = what_if
-                .transpose()?
-                .map(|run| figure(&run.reply["placed"]["completion_ns"]) / figure(&run.reply["scale"]));
+            std::fs::rename(
+                case.folder.path().join("stdout"),
+                case.folder.path().join("placement.json"),
+            )?;
+            let what_if = name.contains("torus").then(|| {
+                case.run(&["what-if", "--placement", "placement.json", "--budget", "4000000"])
+            });
+            let completion = what_if.transpose()?.map(|run| {
+                figure(&run.reply["placed"]["completion_ns"]) / figure(&run.reply["scale"])
+            });
             anyhow::Ok((answer, completion))
         });
         let (cheap, before) = cheap?;

@@ -1,4 +1,5 @@
-//! The daemon under more than it can take, on loopback: a crowd of clients, a saturated pool, and bombs.
+//! The daemon under more than it can take, on loopback: a crowd of clients, a saturated pool, and
+//! bombs.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -33,15 +34,20 @@ pub(crate) fn measure() -> Result<()> {
 fn crowd(daemon: &Daemon) -> Result<()> {
     let token = daemon.ask(&["token", "create", "jobs", "--role", "user", "--shared"])?;
     let request = format!(
-        "GET /v1/rule-sets/site HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer {}\r\n\r\n",
+        "GET /v1/rule-sets/site HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer \
+         {}\r\n\r\n",
         token.trim()
     );
     let started = Instant::now();
-    let mut clients = (0..CLIENTS).map(|_| TcpStream::connect(&daemon.address)).collect::<Result<Vec<_>, _>>()?;
+    let mut clients =
+        (0..CLIENTS).map(|_| TcpStream::connect(&daemon.address)).collect::<Result<Vec<_>, _>>()?;
     clients.iter_mut().try_for_each(|client| client.write_all(request.as_bytes()))?;
     let read = |mut client: TcpStream| {
         let mut reply = String::new();
-        client.set_read_timeout(Some(Duration::from_secs(30))).and_then(|()| client.read_to_string(&mut reply)).ok()?;
+        client
+            .set_read_timeout(Some(Duration::from_secs(30)))
+            .and_then(|()| client.read_to_string(&mut reply))
+            .ok()?;
         Some(reply.strip_prefix("HTTP/1.1 200")?.split_once("\r\n\r\n")?.1.to_owned())
     };
     let files: Vec<_> = clients.into_iter().map(read).collect();
@@ -49,7 +55,8 @@ fn crowd(daemon: &Daemon) -> Result<()> {
     let expected = daemon.ask(&["rules", "get", "site"])?;
     let errors = files.iter().filter(|file| file.as_ref() != Some(&expected)).count();
     println!(
-        "| {CLIENTS} clients at once fetch one rule set | {errors} errors in {seconds:.1} s, with a peak of {} MB |",
+        "| {CLIENTS} clients at once fetch one rule set | {errors} errors in {seconds:.1} s, with \
+         a peak of {} MB |",
         daemon.peak_megabytes()?
     );
     ensure!(errors == 0, "some clients did not get the file");
@@ -72,8 +79,13 @@ fn saturated(daemon: &Daemon) -> Result<()> {
                     seeds.fetch_add(1, Relaxed)
                 );
                 let started = Instant::now();
-                if exchange(&daemon.address, "POST /v1/placements", "Request-Timeout: 4\r\n", job.as_bytes())
-                    .is_ok_and(|reply| reply.0 == 429)
+                if exchange(
+                    &daemon.address,
+                    "POST /v1/placements",
+                    "Request-Timeout: 4\r\n",
+                    job.as_bytes(),
+                )
+                .is_ok_and(|reply| reply.0 == 429)
                 {
                     refused.push(started.elapsed().as_secs_f64());
                     std::thread::sleep(Duration::from_secs(1));
@@ -86,7 +98,8 @@ fn saturated(daemon: &Daemon) -> Result<()> {
             std::thread::sleep(Duration::from_secs(1));
             let loaded = decision_rate(daemon);
             is_done.store(true, Relaxed);
-            refusals.extend(placers.into_iter().flat_map(|placer| placer.join().unwrap_or_default()));
+            refusals
+                .extend(placers.into_iter().flat_map(|placer| placer.join().unwrap_or_default()));
             loaded
         })?;
         ratios.push(loaded / idle);
@@ -95,7 +108,8 @@ fn saturated(daemon: &Daemon) -> Result<()> {
     ensure!(!refusals.is_empty(), "the pool was never full");
     let lowest = ratios.iter().copied().fold(f64::INFINITY, f64::min);
     println!(
-        "| Decisions while placements fill the pool and its queue | {:.2} of the idle rate, and {lowest:.2} in the worst turn |",
+        "| Decisions while placements fill the pool and its queue | {:.2} of the idle rate, and \
+         {lowest:.2} in the worst turn |",
         median(ratios)
     );
     println!("| A refusal by that full queue | {:.1} ms |", 1000.0 * median(refusals));
@@ -120,16 +134,27 @@ fn bombs(daemon: &Daemon) -> Result<()> {
             "PUT /v1/traffic/t",
             [matrix, zipped(&"\n".repeat(1 << 20))?.repeat(4096)].concat(),
         ),
-        ("JSON nested 500,000 deep", "PUT /v1/rule-sets/r?format=ompi-json", "[".repeat(500_000).into()),
-        ("A hostlist of 10^10 names", "PUT /v1/machines/m", "SwitchName=s Nodes=n[0-99999]x[0-99999]".into()),
+        (
+            "JSON nested 500,000 deep",
+            "PUT /v1/rule-sets/r?format=ompi-json",
+            "[".repeat(500_000).into(),
+        ),
+        (
+            "A hostlist of 10^10 names",
+            "PUT /v1/machines/m",
+            "SwitchName=s Nodes=n[0-99999]x[0-99999]".into(),
+        ),
     ];
     for (what, line, body) in attacks {
         let started = Instant::now();
         let (status, _) =
-            exchange(&daemon.address, line, "Authorization: Bearer benchmark\r\n", &body).context(what)?;
+            exchange(&daemon.address, line, "Authorization: Bearer benchmark\r\n", &body)
+                .context(what)?;
         let ms = 1000.0 * started.elapsed().as_secs_f64();
         let peak = daemon.peak_megabytes()?;
-        println!("| {what}, with `--memory 256MiB` | {status} in {ms:.0} ms; peak so far {peak} MB |");
+        println!(
+            "| {what}, with `--memory 256MiB` | {status} in {ms:.0} ms; peak so far {peak} MB |"
+        );
     }
     Ok(())
 }

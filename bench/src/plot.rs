@@ -15,7 +15,10 @@ pub(crate) struct Series {
 
 impl Series {
     pub(crate) fn mean(&self) -> (f64, f64) {
-        let sum = self.points.iter().fold((0.0, 0.0), |sum, (time, cost)| (sum.0 + time.ln(), sum.1 + cost.ln()));
+        let sum = self
+            .points
+            .iter()
+            .fold((0.0, 0.0), |sum, (time, cost)| (sum.0 + time.ln(), sum.1 + cost.ln()));
         ((sum.0 / self.points.len() as f64).exp(), (sum.1 / self.points.len() as f64).exp())
     }
 }
@@ -53,7 +56,11 @@ pub(crate) fn draw(series: &[Series], path: &Path) -> Result<()> {
     }
     for (series, colour) in series.iter().zip(COLOURS) {
         let dots = series.points.iter().map(|&point| Circle::new(point, 4, colour.filled()));
-        let drawn = chart.draw_series(dots.chain([Circle::new(series.mean(), 10, colour.stroke_width(3))]))?;
+        let drawn = chart.draw_series(dots.chain([Circle::new(
+            series.mean(),
+            10,
+            colour.stroke_width(3),
+        )]))?;
         drawn.label(series.name).legend(move |(x, y)| Circle::new((x + 10, y), 4, colour.filled()));
     }
     chart

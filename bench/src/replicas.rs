@@ -12,7 +12,8 @@ const TURNS: u64 = 40;
 /// With no URL the two share a SQLite file.
 pub(crate) fn delay(database_url: Option<&str>) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let url = database_url.map_or(format!("sqlite://{}/store.db", folder.path().display()), String::from);
+    let url =
+        database_url.map_or(format!("sqlite://{}/store.db", folder.path().display()), String::from);
     let first = Daemon::on(&url, &[])?;
     let second = Daemon::on(&url, &[])?;
     let mut writes = Vec::new();
@@ -23,7 +24,10 @@ pub(crate) fn delay(database_url: Option<&str>) -> Result<()> {
         let until = |status| {
             let started = Instant::now();
             while exchange(&second.address, "GET /v1/machines", &header, b"")?.0 != status {
-                ensure!(started.elapsed() < Duration::from_secs(1), "the change took over a second to show");
+                ensure!(
+                    started.elapsed() < Duration::from_secs(1),
+                    "the change took over a second to show"
+                );
                 std::thread::sleep(Duration::from_millis(2));
             }
             Ok(started.elapsed().as_secs_f64())

@@ -21,19 +21,31 @@ const GROWING: [Pair; 6] = [
         let stencil = pattern(["stencil:16x16x20x20", "stencil:32x32x32x32"][size])?;
         Case::new(&torus(&[[8, 8, 10, 5, 2], [16, 16, 16, 8, 2]][size], 16), stencil)
     }),
-    ("mesh, tree", |size| Case::new(&tree([[10, 21, 32], [64, 32, 32]][size]), mesh(MILLION[size]))),
-    ("mesh, 5D torus", |size| Case::new(&torus(&[[8, 8, 8, 7, 2], [16, 16, 16, 8, 2]][size], 16), mesh(MILLION[size]))),
-    ("mesh, 3D torus", |size| Case::new(&torus(&[[10, 10, 16], [25, 20, 32]][size], 1), mesh([1600, 16_000][size]))),
-    ("mesh with a hub, tree", |size| Case::new(&tree([[2, 10, 32], [20, 10, 32]][size]), hub([10_240, 102_400][size]))),
-    ("dense, torus", |size| Case::new(&torus(&[[4, 4, 4], [8, 8, 4]][size], 16), dense([1024, 4096][size]))),
+    ("mesh, tree", |size| {
+        Case::new(&tree([[10, 21, 32], [64, 32, 32]][size]), mesh(MILLION[size]))
+    }),
+    ("mesh, 5D torus", |size| {
+        Case::new(&torus(&[[8, 8, 8, 7, 2], [16, 16, 16, 8, 2]][size], 16), mesh(MILLION[size]))
+    }),
+    ("mesh, 3D torus", |size| {
+        Case::new(&torus(&[[10, 10, 16], [25, 20, 32]][size], 1), mesh([1600, 16_000][size]))
+    }),
+    ("mesh with a hub, tree", |size| {
+        Case::new(&tree([[2, 10, 32], [20, 10, 32]][size]), hub([10_240, 102_400][size]))
+    }),
+    ("dense, torus", |size| {
+        Case::new(&torus(&[[4, 4, 4], [8, 8, 4]][size], 16), dense([1024, 4096][size]))
+    }),
 ];
 
 pub(crate) fn growth() -> Result<()> {
     println!(
-        "| Job | Ranks | Pairs | CPU s | MB | Optimal | Pairs grew | Time grew | Memory grew |\n|---|--:|--:|--:|--:|---|--:|--:|--:|"
+        "| Job | Ranks | Pairs | CPU s | MB | Optimal | Pairs grew | Time grew | Memory grew \
+         |\n|---|--:|--:|--:|--:|---|--:|--:|--:|"
     );
     for (name, make) in GROWING {
-        let run = |size| make(size).and_then(|case| Ok((case.place("default", "1")?, case.traffic)));
+        let run =
+            |size| make(size).and_then(|case| Ok((case.place("default", "1")?, case.traffic)));
         let (small, few) = run(0)?;
         let (large, many) = run(1)?;
         let before = small.usage;
@@ -56,7 +68,8 @@ pub(crate) fn growth() -> Result<()> {
 
 pub(crate) fn threads() -> Result<()> {
     println!(
-        "| Job | Optimal | Command, s | Speed on two | Placing alone, s | Speed on two |\n|---|---|--:|--:|--:|--:|"
+        "| Job | Optimal | Command, s | Speed on two | Placing alone, s | Speed on two \
+         |\n|---|---|--:|--:|--:|--:|"
     );
     for (name, machine, traffic) in [
         ("mesh 8,192, tree", tree([4, 8, 16]), mesh(8192)),
@@ -73,12 +86,21 @@ pub(crate) fn threads() -> Result<()> {
         let one = case.place("default", "1")?;
         let two = case.place("default", "2")?;
         ensure!(one.reply == two.reply, "{name}: the placement changed with the number of threads");
-        let command = on_one_and_two(|threads| Ok(case.place("default", &threads.to_string())?.usage.wall_seconds))?;
+        let command = on_one_and_two(|threads| {
+            Ok(case.place("default", &threads.to_string())?.usage.wall_seconds)
+        })?;
         let placing = on_one_and_two(|threads| {
             let started = Instant::now();
             let request = Default::default();
             let mut traffic = rankwise_api::JobTraffic::Built(case.traffic.clone());
-            let place = || rankwise_api::place(case.machine.cluster(), &mut traffic, &request, &Default::default());
+            let place = || {
+                rankwise_api::place(
+                    case.machine.cluster(),
+                    &mut traffic,
+                    &request,
+                    &Default::default(),
+                )
+            };
             let _reply = rankwise_api::on_threads(threads, place)??;
             Ok(started.elapsed().as_secs_f64())
         })?;
@@ -105,7 +127,8 @@ pub(crate) fn buckets() {
     let traffic = dense(4096);
     let quickest = |run: &dyn Fn() -> f64| (0..3).map(|_| run()).fold(f64::INFINITY, f64::min);
     let sort = quickest(&|| {
-        let mut pairs: Vec<_> = traffic.entries().map(|(i, j, bytes)| (bytes.to_bits(), j, i)).collect();
+        let mut pairs: Vec<_> =
+            traffic.entries().map(|(i, j, bytes)| (bytes.to_bits(), j, i)).collect();
         let started = Instant::now();
         black_box(&mut pairs).sort_unstable();
         started.elapsed().as_secs_f64()
@@ -117,6 +140,11 @@ pub(crate) fn buckets() {
             black_box(rankwise_placement::bucket_groups(&traffic, arity));
             started.elapsed().as_secs_f64()
         });
-        println!("| {arity} | {:.0} | {:.0} | {:.1} |", 1e3 * grouping, 1e3 * sort, sort / grouping);
+        println!(
+            "| {arity} | {:.0} | {:.0} | {:.1} |",
+            1e3 * grouping,
+            1e3 * sort,
+            sort / grouping
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! Runs Scotch's `gmap` on a case. It maps to sockets on a tree and to nodes on a torus: cores within those are
-//! equally far apart, and leaving them out is its quickest sound set-up.
+//! Runs Scotch's `gmap` on a case. It maps to sockets on a tree and to nodes on a torus: cores
+//! within those are equally far apart, and leaving them out is its quickest sound set-up.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -29,26 +29,35 @@ impl<'a> Scotch<'a> {
     pub(crate) fn prepare(case: &'a Case) -> Result<Self> {
         let machine = case.machine();
         let node = machine.node_types()[0].regular().context("a node must be regular")?;
-        let (cores_each, outer) =
-            node.levels().split_last().map(|(core, outer)| (core.count, outer)).context("a node needs cores")?;
+        let (cores_each, outer) = node
+            .levels()
+            .split_last()
+            .map(|(core, outer)| (core.count, outer))
+            .context("a node needs cores")?;
         let mut target = match machine.network() {
             Network::Torus(torus) => {
-                let extents: String = torus.dimensions().iter().rev().map(|d| format!(" {}", d.extent)).collect();
+                let extents: String =
+                    torus.dimensions().iter().rev().map(|d| format!(" {}", d.extent)).collect();
                 format!("torusXD {}{extents}", torus.dimensions().len())
             }
             Network::Switches(_) => anyhow::bail!("Scotch has no target for uneven switches"),
             Network::Tree(tree) => {
-                // Scotch adds up the costs of the levels below a fork, and takes no level of one branch.
-                let levels: Vec<_> = tree.levels().iter().chain(outer).filter(|level| level.count > 1).collect();
+                // Scotch adds up the costs of the levels below a fork, and takes no level of one
+                // branch.
+                let levels: Vec<_> =
+                    tree.levels().iter().chain(outer).filter(|level| level.count > 1).collect();
                 let below = levels.iter().skip(1).map(|level| level.cost).chain([0.0]);
-                let steps =
-                    levels.iter().zip(below).map(|(level, below)| format!(" {} {}", level.count, level.cost - below));
+                let steps = levels
+                    .iter()
+                    .zip(below)
+                    .map(|(level, below)| format!(" {} {}", level.count, level.cost - below));
                 format!("tleaf {}{}", levels.len(), steps.collect::<String>())
             }
         };
         let per_node = machine.node_types()[0].core_count() / cores_each;
         let nodes = case.nodes.clone().unwrap_or_else(|| (0..machine.node_count()).collect());
-        let numbers: Vec<u32> = nodes.iter().flat_map(|node| node * per_node..(node + 1) * per_node).collect();
+        let numbers: Vec<u32> =
+            nodes.iter().flat_map(|node| node * per_node..(node + 1) * per_node).collect();
         if case.nodes.is_some() {
             target = format!(
                 "sub {} {} {target}",
@@ -57,9 +66,14 @@ impl<'a> Scotch<'a> {
             );
         }
         std::fs::write(case.folder.path().join("machine.tgt"), target + "\n")?;
-        std::fs::write(case.folder.path().join("traffic.grf"), graph(case, numbers.len() * cores_each as usize)?)?;
-        let first_core =
-            |&number: &u32| Location { node: NodeId(number / per_node), core: CoreId(number % per_node * cores_each) };
+        std::fs::write(
+            case.folder.path().join("traffic.grf"),
+            graph(case, numbers.len() * cores_each as usize)?,
+        )?;
+        let first_core = |&number: &u32| Location {
+            node: NodeId(number / per_node),
+            core: CoreId(number % per_node * cores_each),
+        };
         Ok(Self { case, terminals: numbers.iter().map(first_core).collect(), cores_each })
     }
 
@@ -69,7 +83,8 @@ impl<'a> Scotch<'a> {
         let arguments = [&["traffic.grf", "machine.tgt", "result.map", "-Cd"], options].concat();
         let usage = measure(Path::new("scotch_gmap"), &arguments, folder)?;
         let numbers = std::fs::read_to_string(folder.join("result.map"))?;
-        let numbers: Vec<usize> = numbers.split_whitespace().skip(1).map(str::parse).collect::<Result<_, _>>()?;
+        let numbers: Vec<usize> =
+            numbers.split_whitespace().skip(1).map(str::parse).collect::<Result<_, _>>()?;
         let mut terminal_of = vec![0; ranks];
         let mut loads = vec![0u32; self.terminals.len()];
         for pair in numbers.chunks(2).filter(|pair| pair[0] < ranks) {
@@ -77,35 +92,47 @@ impl<'a> Scotch<'a> {
             loads[pair[1]] += 1;
         }
         let machine = self.case.machine();
-        // Two ranks on a node of one core count as neighbours, the least that they could be once parted.
+        // Two ranks on a node of one core count as neighbours, the least that they could be once
+        // parted.
         let nearest = match machine.network() {
             Network::Torus(torus) if self.cores_each == 1 => torus.hop_cost(),
             _ => machine.node_types()[0].levels().last().map_or(0.0, |core| core.cost),
         };
-        let address = |rank: u32| machine.metric().address(self.terminals[terminal_of[rank as usize]]);
+        let address =
+            |rank: u32| machine.metric().address(self.terminals[terminal_of[rank as usize]]);
         let cost: f64 = self
             .case
             .traffic
             .entries()
-            .map(|(a, b, bytes)| bytes * machine.metric().distance(address(a.0), address(b.0)).max(nearest))
+            .map(|(a, b, bytes)| {
+                bytes * machine.metric().distance(address(a.0), address(b.0)).max(nearest)
+            })
             .sum();
         let homeless = loads.iter().map(|load| load.saturating_sub(self.cores_each)).sum();
-        Ok(Mapping { cost: if self.case.traffic.is_symmetric() { 2.0 * cost } else { cost }, homeless, usage })
+        Ok(Mapping {
+            cost: if self.case.traffic.is_symmetric() { 2.0 * cost } else { cost },
+            homeless,
+            usage,
+        })
     }
 }
 
-/// The undirected graph, padded to fill the machine, with weights scaled so that Scotch's sums fit 32 bits.
+/// The undirected graph, padded to fill the machine, with weights scaled so that Scotch's sums fit
+/// 32 bits.
 fn graph(case: &Case, vertices: usize) -> Result<String> {
     let mut rows = vec![std::collections::BTreeMap::<u32, f64>::new(); vertices];
     for (a, b, bytes) in case.traffic.entries() {
         *rows[a.0 as usize].entry(b.0).or_default() += bytes;
         *rows[b.0 as usize].entry(a.0).or_default() += bytes;
     }
-    let scale = (2f64.powi(31) / 100.0 / rows.iter().flat_map(|row| row.values()).sum::<f64>()).min(1.0);
+    let scale =
+        (2f64.powi(31) / 100.0 / rows.iter().flat_map(|row| row.values()).sum::<f64>()).min(1.0);
     let mut text = format!("0\n{vertices} {}\n0 010\n", 2 * case.traffic.pair_count());
     for row in rows {
         write!(text, "{}", row.len())?;
-        row.iter().try_for_each(|(other, bytes)| write!(text, " {} {other}", (bytes * scale).round().max(1.0)))?;
+        row.iter().try_for_each(|(other, bytes)| {
+            write!(text, " {} {other}", (bytes * scale).round().max(1.0))
+        })?;
         text.push('\n');
     }
     Ok(text)

@@ -43,22 +43,37 @@ pub(crate) fn rates() -> Result<()> {
     ];
     let mut turns = Vec::new();
     for _ in 0..TURNS {
-        let rates =
-            loads.iter().map(|(_, path, options)| rate(&format!("http://{address}{path}"), options, folder.path()));
+        let rates = loads.iter().map(|(_, path, options)| {
+            rate(&format!("http://{address}{path}"), options, folder.path())
+        });
         turns.push(rates.collect::<Result<Vec<_>>>()?);
     }
     println!("| Request | A second | Over `/healthz` |\n|---|--:|--:|");
     for (at, (name, ..)) in loads.iter().enumerate() {
         let median = |of: &dyn Fn(&Vec<f64>) -> f64| median(turns.iter().map(of).collect());
-        println!("| {name} | {:.0} | {:.2} |", median(&|turn| turn[at]), median(&|turn| turn[at] / turn[0]));
+        println!(
+            "| {name} | {:.0} | {:.2} |",
+            median(&|turn| turn[at]),
+            median(&|turn| turn[at] / turn[0])
+        );
     }
     Ok(())
 }
 
 fn rate(url: &str, options: &[&str], folder: &Path) -> Result<f64> {
-    let output = Command::new("wrk").args(["-t1", "-c32", "-d2s"]).args(options).arg(url).current_dir(folder).output();
+    let output = Command::new("wrk")
+        .args(["-t1", "-c32", "-d2s"])
+        .args(options)
+        .arg(url)
+        .current_dir(folder)
+        .output();
     let report = String::from_utf8(output.context("cannot start wrk")?.stdout)?;
-    ensure!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "requests failed: {report}");
-    let rate = report.split_once("Requests/sec:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+    ensure!(
+        !report.contains("Non-2xx") && !report.contains("Socket errors"),
+        "requests failed: {report}"
+    );
+    let rate = report
+        .split_once("Requests/sec:")
+        .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
     rate.with_context(|| format!("wrk gave no rate: {report}"))
 }

@@ -1,6 +1,8 @@
-//! Many jobs that start at once, each through its own `rankwise run`, against one daemon on loopback.
+//! Many jobs that start at once, each through its own `rankwise run`, against one daemon on
+//! loopback.
 //!
-//! No Slurm takes part. Each job has Slurm's variables for nodes of its own, and `true` stands in for srun.
+//! No Slurm takes part. Each job has Slurm's variables for nodes of its own, and `true` stands in
+//! for srun.
 
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
@@ -21,18 +23,23 @@ const MACHINE: &str = r#"{
 
 pub(crate) fn measure() -> Result<()> {
     println!(
-        "| {JOBS} jobs of | Placed by `place`, which does not retry | Placed by `run` | Slowest `run` | Over one alone |"
+        "| {JOBS} jobs of | Placed by `place`, which does not retry | Placed by `run` | Slowest \
+         `run` | Over one alone |"
     );
     println!("|---|--:|--:|--:|--:|");
     for (owners, users) in [("200 users", JOBS), ("one user", 1)] {
         let (daemon, token) = site()?;
-        let (placed_once, _) = storm(JOBS, |job| place(&daemon, job, &token, users), "Placed 64 ranks")?;
+        let (placed_once, _) =
+            storm(JOBS, |job| place(&daemon, job, &token, users), "Placed 64 ranks")?;
         // A new daemon, whose limits of rate have seen nothing.
         let (daemon, token) = site()?;
         let start = |job| run(&daemon, job, &token, users);
         let (_, alone) = storm(1, start, "less cost")?;
         let (placed, slowest) = storm(JOBS, start, "less cost")?;
-        println!("| {owners} | {placed_once} | {placed} | {slowest:.1} s | {:.0} |", slowest / alone);
+        println!(
+            "| {owners} | {placed_once} | {placed} | {slowest:.1} s | {:.0} |",
+            slowest / alone
+        );
         ensure!(placed == JOBS, "some jobs started unplaced or with no rules");
     }
     Ok(())
@@ -43,7 +50,8 @@ fn site() -> Result<(Daemon, String)> {
     let daemon = with_rules(&[])?;
     let folder = daemon.folder.path();
     let mut random = Mt::new(1);
-    let rows = (0..6 * RANKS).map(|edge| format!("{},{},1000\n", edge / 6, random.next_u32() % RANKS));
+    let rows =
+        (0..6 * RANKS).map(|edge| format!("{},{},1000\n", edge / 6, random.next_u32() % RANKS));
     std::fs::write(folder.join("traffic.csv"), rows.collect::<String>())?;
     std::fs::write(folder.join("machine.json"), MACHINE)?;
     std::os::unix::fs::symlink("/bin/true", folder.join("srun"))?;
@@ -65,26 +73,55 @@ fn as_user(daemon: &Daemon, job: usize, token: &str, users: usize) -> Result<Com
 
 fn place(daemon: &Daemon, job: usize, token: &str, users: usize) -> Result<Command> {
     let mut command = as_user(daemon, job, token, users)?;
-    command.args(["place", "--machine", "cluster", "--traffic", "irregular", "--nodes", &nodes(job)]);
+    command.args([
+        "place",
+        "--machine",
+        "cluster",
+        "--traffic",
+        "irregular",
+        "--nodes",
+        &nodes(job),
+    ]);
     Ok(command)
 }
 
 fn run(daemon: &Daemon, job: usize, token: &str, users: usize) -> Result<Command> {
     let mut command = as_user(daemon, job, token, users)?;
-    command.args(["run", "--traffic", "irregular", "--cache", "cache", "--shared", "--", "./srun", "app"]);
+    command.args([
+        "run",
+        "--traffic",
+        "irregular",
+        "--cache",
+        "cache",
+        "--shared",
+        "--",
+        "./srun",
+        "app",
+    ]);
     command.env("SLURM_JOB_ID", job.to_string()).env("SLURM_CLUSTER_NAME", "cluster");
     command.env("SLURM_JOB_NODELIST", nodes(job)).env("SLURM_NTASKS", RANKS.to_string());
-    command.env("SLURM_TASKS_PER_NODE", format!("{}(x{NODES_PER_JOB})", RANKS as usize / NODES_PER_JOB));
+    command.env(
+        "SLURM_TASKS_PER_NODE",
+        format!("{}(x{NODES_PER_JOB})", RANKS as usize / NODES_PER_JOB),
+    );
     Ok(command)
 }
 
-/// How many of the commands say `success` and start with their rules, and the seconds until the last has ended.
-fn storm(jobs: usize, command: impl Fn(usize) -> Result<Command>, success: &str) -> Result<(usize, f64)> {
+/// How many of the commands say `success` and start with their rules, and the seconds until the
+/// last has ended.
+fn storm(
+    jobs: usize,
+    command: impl Fn(usize) -> Result<Command>,
+    success: &str,
+) -> Result<(usize, f64)> {
     // Each waits in a shell until its input ends, so that all start together.
     let hold = |job| -> Result<Child> {
         let command = command(job)?;
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"read -r go; exec "$@""#, "sh"]).arg(command.get_program()).args(command.get_args());
+        shell
+            .args(["-c", r#"read -r go; exec "$@""#, "sh"])
+            .arg(command.get_program())
+            .args(command.get_args());
         shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
         Ok(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?)

@@ -9,13 +9,18 @@ use crate::{Client, Error};
 
 impl Client {
     /// Makes a token. Its secret cannot be read again.
-    pub async fn create_token(&self, request: v1::CreateTokenRequest) -> Result<v1::NewToken, Error> {
+    pub async fn create_token(
+        &self,
+        request: v1::CreateTokenRequest,
+    ) -> Result<v1::NewToken, Error> {
         self.write(request, rpc!(TokensClient::create_token)).await
     }
 
     /// The tokens that are not revoked, in name order.
     pub async fn list_tokens(&self) -> Result<Vec<v1::Token>, Error> {
-        self.read(v1::ListTokensRequest {}, rpc!(TokensClient::list_tokens)).await.map(|list| list.tokens)
+        self.read(v1::ListTokensRequest {}, rpc!(TokensClient::list_tokens))
+            .await
+            .map(|list| list.tokens)
     }
 
     /// Sets when a token stops working.
@@ -25,7 +30,8 @@ impl Client {
 
     /// Ends a token for good.
     pub async fn revoke_token(&self, name: &str) -> Result<v1::Token, Error> {
-        self.write(v1::RevokeTokenRequest { name: name.into() }, rpc!(TokensClient::revoke_token)).await
+        self.write(v1::RevokeTokenRequest { name: name.into() }, rpc!(TokensClient::revoke_token))
+            .await
     }
 
     /// Whom the daemon takes this client for.
@@ -43,7 +49,8 @@ impl Client {
         self.read(request, rpc!(ArchiveClient::backup)).await
     }
 
-    /// Stores a page of a backup. Versions that are there already are passed over, so it is safe to send again.
+    /// Stores a page of a backup. Versions that are there already are passed over, so it is safe to
+    /// send again.
     pub async fn restore(&self, request: v1::RestoreRequest) -> Result<v1::Restored, Error> {
         self.read(request, rpc!(ArchiveClient::restore)).await
     }

@@ -24,14 +24,17 @@ pub(crate) const LARGEST_REPLY: usize = 2 << 30;
 macro_rules! rpc {
     ($client:ident :: $method:ident) => {
         |channel, request| async move {
-            $client::new(channel).max_decoding_message_size($crate::client::LARGEST_REPLY).$method(request).await
+            $client::new(channel)
+                .max_decoding_message_size($crate::client::LARGEST_REPLY)
+                .$method(request)
+                .await
         }
     };
 }
 pub(crate) use rpc;
 
-/// A connection to a daemon, or to one of several replicas. Clones share it. Dropping a call's future stops the
-/// daemon's work on it.
+/// A connection to a daemon, or to one of several replicas. Clones share it. Dropping a call's
+/// future stops the daemon's work on it.
 ///
 /// Wherever a stored document is read, its name may be `NAME@VERSION`.
 #[derive(Clone, Debug)]
@@ -42,10 +45,11 @@ pub struct Client {
 }
 
 impl Client {
-    /// `addresses` is `HOST:PORT`, `http://HOST:PORT` or `https://HOST:PORT`, or several with commas between.
+    /// `addresses` is `HOST:PORT`, `http://HOST:PORT` or `https://HOST:PORT`, or several with
+    /// commas between.
     ///
-    /// The first that answers is used. If it fails or is too busy, a call goes to the next. A write is sent only once,
-    /// as a lost reply would leave it unknown whether it happened.
+    /// The first that answers is used. If it fails or is too busy, a call goes to the next. A write
+    /// is sent only once, as a lost reply would leave it unknown whether it happened.
     pub async fn connect(addresses: &str) -> Result<Self, Error> {
         Self::connect_with(addresses, &ConnectOptions::default()).await
     }
@@ -71,7 +75,8 @@ impl Client {
         self.with_header(LOGIN_HEADER, "login name", login)
     }
 
-    /// A write with a job token needs a lasting secret of the user's own, which keeps others from their profiles.
+    /// A write with a job token needs a lasting secret of the user's own, which keeps others from
+    /// their profiles.
     pub fn with_key(self, key: &str) -> Result<Self, Error> {
         self.with_header(KEY_HEADER, "key", bare(key))
     }
@@ -82,7 +87,12 @@ impl Client {
     }
 
     fn with_header(mut self, name: &'static str, what: &str, text: &str) -> Result<Self, Error> {
-        let malformed = |_| Error::new(ErrorKind::Invalid, format!("the {what} holds characters that a header cannot"));
+        let malformed = |_| {
+            Error::new(
+                ErrorKind::Invalid,
+                format!("the {what} holds characters that a header cannot"),
+            )
+        };
         let mut value: AsciiMetadataValue = text.parse().map_err(malformed)?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
@@ -100,7 +110,8 @@ impl Client {
         self.read(request, rpc!(PlacementsClient::place)).await
     }
 
-    /// Like [`Self::place`], and calls `progress` now and then with the share of the search that is done.
+    /// Like [`Self::place`], and calls `progress` now and then with the share of the search that is
+    /// done.
     pub async fn place_with_progress(
         &self,
         request: v1::PlaceRequest,
@@ -131,12 +142,18 @@ impl Client {
     }
 
     /// Selects free nodes that lie close together.
-    pub async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection, Error> {
+    pub async fn select_nodes(
+        &self,
+        request: v1::NodeSelectionRequest,
+    ) -> Result<v1::NodeSelection, Error> {
         self.read(request, rpc!(PlacementsClient::select_nodes)).await
     }
 
     /// Stores a machine file as the next version of a name.
-    pub async fn put_machine(&self, request: v1::PutMachineRequest) -> Result<v1::StoredMachine, Error> {
+    pub async fn put_machine(
+        &self,
+        request: v1::PutMachineRequest,
+    ) -> Result<v1::StoredMachine, Error> {
         self.write(request, rpc!(MachinesClient::put_machine)).await
     }
 
@@ -146,14 +163,17 @@ impl Client {
 
     /// The newest version of each machine, in name order.
     pub async fn list_machines(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.read(list(token), rpc!(MachinesClient::list_machines)).await }).await
+        all_versions(|token| async move {
+            self.read(list(token), rpc!(MachinesClient::list_machines)).await
+        })
+        .await
     }
 
     /// Every version of a machine, from the newest down.
     pub async fn machine_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        all_versions(
-            |token| async move { self.read(history(name, token), rpc!(MachinesClient::get_machine_history)).await },
-        )
+        all_versions(|token| async move {
+            self.read(history(name, token), rpc!(MachinesClient::get_machine_history)).await
+        })
         .await
     }
 
@@ -166,13 +186,18 @@ impl Client {
     pub async fn hosts(&self, name: &str) -> Result<Vec<String>, Error> {
         all_pages(|page_token| async move {
             let request = ListHostsRequest { name: name.into(), page_token, page_size: None };
-            self.read(request, rpc!(MachinesClient::list_hosts)).await.map(|page| (page.hosts, page.next_page_token))
+            self.read(request, rpc!(MachinesClient::list_hosts))
+                .await
+                .map(|page| (page.hosts, page.next_page_token))
         })
         .await
     }
 
     /// Stores a traffic file as the next version of a name.
-    pub async fn put_traffic(&self, request: v1::PutTrafficRequest) -> Result<v1::StoredTraffic, Error> {
+    pub async fn put_traffic(
+        &self,
+        request: v1::PutTrafficRequest,
+    ) -> Result<v1::StoredTraffic, Error> {
         self.write(request, rpc!(TrafficProfilesClient::put_traffic)).await
     }
 
@@ -187,8 +212,10 @@ impl Client {
 
     /// The newest version of each profile, in name order.
     pub async fn list_traffic(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.read(list(token), rpc!(TrafficProfilesClient::list_traffic)).await })
-            .await
+        all_versions(|token| async move {
+            self.read(list(token), rpc!(TrafficProfilesClient::list_traffic)).await
+        })
+        .await
     }
 
     /// Every version of a profile, from the newest down.
@@ -204,7 +231,8 @@ impl Client {
         self.read(named(name), rpc!(TrafficProfilesClient::get_quota)).await
     }
 
-    /// Deletes a name. The earlier versions of a site's profile stay readable, and those of a user's are erased.
+    /// Deletes a name. The earlier versions of a site's profile stay readable, and those of a
+    /// user's are erased.
     pub async fn delete_traffic(&self, name: &str) -> Result<v1::Version, Error> {
         self.write(named(name), rpc!(TrafficProfilesClient::delete_traffic)).await
     }
@@ -229,8 +257,13 @@ impl Client {
         self.in_time(async {
             let mut link = self.replicas.current();
             for _ in 1..self.replicas.count() {
-                match call(link.channel.clone(), self.request(ask.clone())).await.map_err(Error::from_status) {
-                    Err(error) if error.kind() == ErrorKind::Unavailable => link = self.replicas.after(&link).await?,
+                match call(link.channel.clone(), self.request(ask.clone()))
+                    .await
+                    .map_err(Error::from_status)
+                {
+                    Err(error) if error.kind() == ErrorKind::Unavailable => {
+                        link = self.replicas.after(&link).await?
+                    }
                     answer => return answer,
                 }
             }
@@ -249,19 +282,27 @@ impl Client {
         Call: Future<Output = Result<Response<Reply>, Status>>,
     {
         self.in_time(async {
-            call(self.replicas.living().await?.channel, self.request(ask)).await.map_err(Error::from_status)
+            call(self.replicas.living().await?.channel, self.request(ask))
+                .await
+                .map_err(Error::from_status)
         })
         .await
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = Result<Response<T>, Error>>) -> Result<T, Error> {
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Error>>,
+    ) -> Result<T, Error> {
         let started = tokio::time::Instant::now();
         let limit = self.timeout.unwrap_or(MAX_TIMEOUT_LENGTH);
         match tokio::time::timeout(limit, call).await {
             Ok(Ok(response)) => Ok(response.into_inner()),
             // The transport has its own timer, and reports it as a cancellation.
             Ok(Err(error)) if started.elapsed() < limit => Err(error),
-            _ => Err(Error::new(ErrorKind::TimedOut, format!("the daemon did not answer within {limit:?}"))),
+            _ => Err(Error::new(
+                ErrorKind::TimedOut,
+                format!("the daemon did not answer within {limit:?}"),
+            )),
         }
     }
 }
@@ -283,12 +324,17 @@ pub(crate) fn history(name: &str, page_token: String) -> HistoryRequest {
     HistoryRequest { name: name.into(), page_token, page_size: None }
 }
 
-pub(crate) async fn all_versions<Page>(page: impl Fn(String) -> Page) -> Result<Vec<v1::Version>, Error>
+pub(crate) async fn all_versions<Page>(
+    page: impl Fn(String) -> Page,
+) -> Result<Vec<v1::Version>, Error>
 where
     Page: Future<Output = Result<v1::VersionList, Error>>,
 {
     let page = &page;
-    all_pages(|token| async move { page(token).await.map(|list| (list.versions, list.next_page_token)) }).await
+    all_pages(
+        |token| async move { page(token).await.map(|list| (list.versions, list.next_page_token)) },
+    )
+    .await
 }
 
 // An `AsyncFn` here would keep callers from spawning these calls as tasks.

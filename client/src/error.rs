@@ -47,7 +47,13 @@ impl Error {
             ErrorKind::Stale => reason::STALE_VERSION,
             ErrorKind::Forbidden => reason::FORBIDDEN,
         };
-        Self { kind, reason: reason.into(), message: message.into(), retry_after: None, is_busy: false }
+        Self {
+            kind,
+            reason: reason.into(),
+            message: message.into(),
+            retry_after: None,
+            is_busy: false,
+        }
     }
 
     pub(crate) fn from_status(status: Status) -> Self {
@@ -60,7 +66,10 @@ impl Error {
                 Self::new(ErrorKind::Unavailable, "the daemon has stopped answering")
             } else {
                 let message = format!("lost the daemon: {}", root_cause(cause));
-                Self { reason: reason::CONNECTION_LOST.into(), ..Self::new(ErrorKind::Unavailable, message) }
+                Self {
+                    reason: reason::CONNECTION_LOST.into(),
+                    ..Self::new(ErrorKind::Unavailable, message)
+                }
             };
         }
         let kind = match status.code() {
@@ -77,7 +86,9 @@ impl Error {
         let general = Self::new(kind, status.message());
         Self {
             reason: metadata(REASON_HEADER).unwrap_or(&general.reason).into(),
-            retry_after: metadata("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+            retry_after: metadata("retry-after")
+                .and_then(|seconds| seconds.parse().ok())
+                .map(Duration::from_secs),
             is_busy: status.code() == Code::ResourceExhausted,
             ..general
         }
@@ -106,9 +117,13 @@ impl Error {
 /// Whether a connection ended because nothing came over it, not even the answer to a ping.
 fn is_silence(cause: &(dyn std::error::Error + 'static)) -> bool {
     cause.downcast_ref().is_some_and(hyper::Error::is_timeout)
-        || cause.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::TimedOut)
+        || cause
+            .downcast_ref()
+            .is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::TimedOut)
 }
 
-pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+pub(crate) fn root_cause<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
     error.source().map_or(error, root_cause)
 }

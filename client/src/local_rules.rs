@@ -35,7 +35,8 @@ impl LocalRules {
     /// From what [`crate::Client::get_rule_set`] gave.
     pub fn new(stored: v1::StoredRuleSet) -> Result<Self, Error> {
         let rules = Some(stored.rules.ok_or_else(|| invalid("the reply holds no rules"))?);
-        let rules = Rules::from_record(v1::RuleSetRecord { rules, ..Default::default() }).map_err(invalid)?;
+        let rules = Rules::from_record(v1::RuleSetRecord { rules, ..Default::default() })
+            .map_err(invalid)?;
         Ok(Self { rules, version: stored.version })
     }
 
@@ -51,7 +52,8 @@ impl LocalRules {
 
     /// Looks the name up once, for many decisions.
     pub fn collective(&self, name: &str) -> Result<CollectiveRules<'_>, Error> {
-        let collective = Collective::named(name).ok_or_else(|| invalid(format!("there is no collective {name:?}")))?;
+        let collective = Collective::named(name)
+            .ok_or_else(|| invalid(format!("there is no collective {name:?}")))?;
         Ok(CollectiveRules(self.rules.set().of(collective)))
     }
 }
@@ -86,11 +88,15 @@ impl<'a> Choice<'a> {
 
     /// A parameter that is a number, such as `segsize`.
     pub fn number(&self, name: &str) -> Option<i64> {
-        self.0.parameter(name).and_then(|value| if let Value::Number(number) = value { Some(*number) } else { None })
+        self.0
+            .parameter(name)
+            .and_then(|value| if let Value::Number(number) = value { Some(*number) } else { None })
     }
 
     /// A parameter that is a word, such as `tree_type`.
     pub fn text(&self, name: &str) -> Option<&'a str> {
-        self.0.parameter(name).and_then(|value| if let Value::Text(text) = value { Some(&**text) } else { None })
+        self.0
+            .parameter(name)
+            .and_then(|value| if let Value::Text(text) = value { Some(&**text) } else { None })
     }
 }

@@ -1,4 +1,5 @@
-//! The calls about a machine's network. Wherever a machine is read, it may be a preset such as `preset:mira`.
+//! The calls about a machine's network. Wherever a machine is read, it may be a preset such as
+//! `preset:mira`.
 
 use rankwise_proto::v1;
 use rankwise_proto::v1::networks_client::NetworksClient;
@@ -9,7 +10,9 @@ use crate::{Client, Error};
 impl Client {
     /// The Blue Gene/Q machines that need no upload, from the smallest up.
     pub async fn list_presets(&self) -> Result<Vec<v1::StoredMachine>, Error> {
-        self.read(v1::ListPresetsRequest {}, rpc!(NetworksClient::list_presets)).await.map(|list| list.presets)
+        self.read(v1::ListPresetsRequest {}, rpc!(NetworksClient::list_presets))
+            .await
+            .map(|list| list.presets)
     }
 
     /// Gives the distance and the route between pairs of hosts.
@@ -18,7 +21,10 @@ impl Client {
     }
 
     /// Gives the Blue Gene/Q coordinates of ranks.
-    pub async fn locate_ranks(&self, request: v1::CoordinatesRequest) -> Result<v1::Locations, Error> {
+    pub async fn locate_ranks(
+        &self,
+        request: v1::CoordinatesRequest,
+    ) -> Result<v1::Locations, Error> {
         self.read(request, rpc!(NetworksClient::locate_ranks)).await
     }
 

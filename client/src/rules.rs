@@ -20,7 +20,10 @@ impl Watch {
 
 impl Client {
     /// Checks a rule file, and stores it as the next version of a name.
-    pub async fn put_rule_set(&self, request: v1::PutRuleSetRequest) -> Result<v1::StoredRuleSet, Error> {
+    pub async fn put_rule_set(
+        &self,
+        request: v1::PutRuleSetRequest,
+    ) -> Result<v1::StoredRuleSet, Error> {
         self.write(request, rpc!(RuleSetsClient::put_rule_set)).await
     }
 
@@ -30,7 +33,10 @@ impl Client {
     }
 
     /// Like [`Self::get_rule_file`], for the default set of the machine that the request names.
-    pub async fn get_machine_rule_file(&self, request: v1::RuleFileRequest) -> Result<v1::RuleFile, Error> {
+    pub async fn get_machine_rule_file(
+        &self,
+        request: v1::RuleFileRequest,
+    ) -> Result<v1::RuleFile, Error> {
         self.read(request, rpc!(RuleSetsClient::get_machine_rule_file)).await
     }
 
@@ -46,23 +52,33 @@ impl Client {
 
     /// The newest version of each set, in name order.
     pub async fn list_rule_sets(&self) -> Result<Vec<v1::Version>, Error> {
-        all_versions(|token| async move { self.read(list(token), rpc!(RuleSetsClient::list_rule_sets)).await }).await
+        all_versions(|token| async move {
+            self.read(list(token), rpc!(RuleSetsClient::list_rule_sets)).await
+        })
+        .await
     }
 
     /// Every version of a set, from the newest down.
     pub async fn rule_set_history(&self, name: &str) -> Result<Vec<v1::Version>, Error> {
-        let page =
-            |token| async move { self.read(history(name, token), rpc!(RuleSetsClient::get_rule_set_history)).await };
+        let page = |token| async move {
+            self.read(history(name, token), rpc!(RuleSetsClient::get_rule_set_history)).await
+        };
         all_versions(page).await
     }
 
     /// Deletes a name. Its earlier versions stay readable.
-    pub async fn delete_rule_set(&self, request: v1::DeleteRuleSetRequest) -> Result<v1::Version, Error> {
+    pub async fn delete_rule_set(
+        &self,
+        request: v1::DeleteRuleSetRequest,
+    ) -> Result<v1::Version, Error> {
         self.write(request, rpc!(RuleSetsClient::delete_rule_set)).await
     }
 
     /// Stores an earlier version again, as the next one.
-    pub async fn roll_back_rule_set(&self, request: v1::RollBackRequest) -> Result<v1::StoredRuleSet, Error> {
+    pub async fn roll_back_rule_set(
+        &self,
+        request: v1::RollBackRequest,
+    ) -> Result<v1::StoredRuleSet, Error> {
         self.write(request, rpc!(RuleSetsClient::roll_back_rule_set)).await
     }
 
@@ -81,7 +97,8 @@ impl Client {
         self.read(request, rpc!(RuleSetsClient::map_rule_set)).await
     }
 
-    /// Follows the newest version of each set and then every later one, until the client's timeout if it has one.
+    /// Follows the newest version of each set and then every later one, until the client's timeout
+    /// if it has one.
     pub async fn watch_rule_sets(&self, request: v1::WatchRequest) -> Result<Watch, Error> {
         self.read(request, rpc!(RuleSetsClient::watch_rule_sets)).await.map(Watch)
     }

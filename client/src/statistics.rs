@@ -13,7 +13,10 @@ impl Client {
     }
 
     /// A page of the kept placements, from the newest down.
-    pub async fn list_placements(&self, request: v1::ListRequest) -> Result<v1::PlacementList, Error> {
+    pub async fn list_placements(
+        &self,
+        request: v1::ListRequest,
+    ) -> Result<v1::PlacementList, Error> {
         self.read(request, rpc!(StatisticsClient::list_placements)).await
     }
 
@@ -23,7 +26,10 @@ impl Client {
     }
 
     /// A kept placement as a file for a launcher.
-    pub async fn get_placement_file(&self, request: v1::PlacementFileRequest) -> Result<v1::File, Error> {
+    pub async fn get_placement_file(
+        &self,
+        request: v1::PlacementFileRequest,
+    ) -> Result<v1::File, Error> {
         self.read(request, rpc!(StatisticsClient::get_placement_file)).await
     }
 }

@@ -1,9 +1,12 @@
-//! A target for each parser. None may panic, hang or exhaust memory, and what is accepted must hold up in use.
+//! A target for each parser. None may panic, hang or exhaust memory, and what is accepted must hold
+//! up in use.
 
 use rankwise_api::hostlist::{self, Hostlist};
 use rankwise_api::precondition::Tags;
 use rankwise_api::rules::{self, timings};
-use rankwise_api::{self as api, Budget, Control, DescribedMachine, Text, cpu_list, names, network, slurm_job};
+use rankwise_api::{
+    self as api, Budget, Control, DescribedMachine, Text, cpu_list, names, network, slurm_job,
+};
 use rankwise_launch::line::{Found, LaunchLine, Outline};
 use rankwise_launch::node::report::Report;
 use rankwise_proto::v1;
@@ -26,7 +29,9 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("machine-slurm-nodes", |input| machine(input, "slurm-nodes")),
     ("machine-slurm-yaml", |input| machine(input, "slurm-yaml")),
     ("node-cpus", |input| as_text(input, node_report)),
-    ("pattern", |input| as_text(input, |text| api::JobTraffic::Pattern(text.into()).build(&small()).is_ok())),
+    ("pattern", |input| {
+        as_text(input, |text| api::JobTraffic::Pattern(text.into()).build(&small()).is_ok())
+    }),
     ("placement", |input| api::read_placement(input, "").is_ok()),
     ("request", request),
     ("rules-mpich-json", |input| rule_file(input, "mpich-json")),
@@ -60,7 +65,11 @@ fn hosts(text: &str) -> bool {
         let names: Vec<_> = list.hosts().collect();
         assert_eq!(names.len(), list.count() as usize);
         let written = hostlist::write(&names);
-        assert_eq!(Hostlist::parse(&written).unwrap().hosts().collect::<Vec<_>>(), names, "{written}");
+        assert_eq!(
+            Hostlist::parse(&written).unwrap().hosts().collect::<Vec<_>>(),
+            names,
+            "{written}"
+        );
     }
     true
 }
@@ -83,7 +92,9 @@ fn launch(text: &str) -> bool {
     let words: Vec<_> = text.split(' ').map(Into::into).collect();
     Outline::of(&words);
     let Found::Line(line) = LaunchLine::find(&words) else { return false };
-    let Found::Line(again) = LaunchLine::find(&line.words()) else { panic!("{line:?} is no longer a line") };
+    let Found::Line(again) = LaunchLine::find(&line.words()) else {
+        panic!("{line:?} is no longer a line")
+    };
     assert_eq!((&again.options, &again.program), (&line.options, &line.program));
     line.program_name().is_some()
 }
@@ -113,9 +124,13 @@ fn columns(input: &[u8]) -> bool {
 /// No mutation gets past gzip's checksum, so the input is zipped here.
 fn backup(input: &[u8]) -> bool {
     let Ok(length) = u16::try_from(input.len()) else { return false };
-    let stored =
-        [&[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff, 1][..], &length.to_le_bytes(), &(!length).to_le_bytes(), input]
-            .concat();
+    let stored = [
+        &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff, 1][..],
+        &length.to_le_bytes(),
+        &(!length).to_le_bytes(),
+        input,
+    ]
+    .concat();
     let Ok(mut reader) = api::BackupReader::new(stored.as_slice()) else { return false };
     std::iter::from_fn(|| reader.next_page().ok()?).count() > 0
 }
@@ -127,8 +142,13 @@ fn traffic(input: &[u8], format: &str) -> bool {
     if read.traffic.rank_count() <= 1 << 12 {
         let mut written = Vec::new();
         api::write_traffic(&read.traffic, &mut written).unwrap();
-        let again = api::read_traffic(written.as_slice(), ("", ""), None, &Control::default()).unwrap().traffic;
-        assert_eq!((again.rank_count(), again.pair_count()), (read.traffic.rank_count(), read.traffic.pair_count()));
+        let again = api::read_traffic(written.as_slice(), ("", ""), None, &Control::default())
+            .unwrap()
+            .traffic;
+        assert_eq!(
+            (again.rank_count(), again.pair_count()),
+            (read.traffic.rank_count(), read.traffic.pair_count())
+        );
         api::traffic_from_wire(api::traffic_to_wire(&read.traffic)).expect("what is stored opens");
     }
     true
@@ -142,7 +162,11 @@ fn machine(input: &[u8], format: &str) -> bool {
         for host in machine.cluster().hosts_from(0).take(8) {
             machine.cluster().locate(&host).expect("a listed host is found");
         }
-        let request = v1::PlaceRequest { pattern: "ring:3".into(), effort: "fast".into(), ..Default::default() };
+        let request = v1::PlaceRequest {
+            pattern: "ring:3".into(),
+            effort: "fast".into(),
+            ..Default::default()
+        };
         place(&machine, request);
     }
     true
@@ -151,8 +175,11 @@ fn machine(input: &[u8], format: &str) -> bool {
 fn place(machine: &DescribedMachine, mut request: v1::PlaceRequest) -> bool {
     let control = small();
     let traffic = api::JobTraffic::new(None, request.traffic.take(), &request.pattern);
-    let placed = traffic.and_then(|mut traffic| api::place(machine.cluster(), &mut traffic, &request, &control));
-    placed.inspect(|placed| assert!(placed.cost.is_finite() && placed.lower_bound.is_finite())).is_ok()
+    let placed = traffic
+        .and_then(|mut traffic| api::place(machine.cluster(), &mut traffic, &request, &control));
+    placed
+        .inspect(|placed| assert!(placed.cost.is_finite() && placed.lower_bound.is_finite()))
+        .is_ok()
 }
 
 /// A request's JSON, with the hostlists, CPU lists and patterns inside it.
@@ -160,13 +187,22 @@ fn request(input: &[u8]) -> bool {
     let Ok(request) = api::from_json::<v1::PlaceRequest>(input) else { return false };
     let file = br#"{"network": {"torus": {"dims": [3, 4], "hop_cost": 5}},
         "node": {"levels": [{"name": "core", "count": 4, "cost": 1}], "threads_per_core": 2}}"#;
-    place(&DescribedMachine::read(&file[..], "", "").unwrap().0, v1::PlaceRequest { effort: "fast".into(), ..request })
+    place(
+        &DescribedMachine::read(&file[..], "", "").unwrap().0,
+        v1::PlaceRequest { effort: "fast".into(), ..request },
+    )
 }
 
 fn rule_file(input: &[u8], format: &str) -> bool {
-    let request = v1::PutRuleSetRequest { content: input.into(), format: format.into(), ..Default::default() };
+    let request = v1::PutRuleSetRequest {
+        content: input.into(),
+        format: format.into(),
+        ..Default::default()
+    };
     let Ok(read) = rules::check(&request).and_then(rules::Checked::accepted) else { return false };
     let stored = rules::Rules::from_record(read.to_record()).expect("what is stored opens");
-    assert!(rules::diff(read.set(), stored.set()).map_or(true, |differences| differences.is_empty()));
+    assert!(
+        rules::diff(read.set(), stored.set()).map_or(true, |differences| differences.is_empty())
+    );
     true
 }

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use rankwise_fuzz::TARGETS;
 
 fn files(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+    let mut files: Vec<_> =
+        std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
     files
 }
 
 /// A file is named TARGET or TARGET.WHAT.
 fn target_of(file: &Path) -> &'static (&'static str, rankwise_fuzz::Target) {
-    TARGETS.iter().find(|target| file.file_prefix().unwrap() == target.0).unwrap_or_else(|| panic!("{file:?}"))
+    TARGETS
+        .iter()
+        .find(|target| file.file_prefix().unwrap() == target.0)
+        .unwrap_or_else(|| panic!("{file:?}"))
 }
 
 #[test]

@@ -41,11 +41,15 @@ impl<In: Message + Default + 'static> Decoder for Bounded<ProstDecoder<In>> {
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
         // An empty string takes two bytes to send and 24 to hold.
         let mut rest = buffer.chunk();
-        let mut skip =
-            || decode_key(&mut rest).and_then(|(tag, kind)| skip_field(kind, tag, &mut rest, DecodeContext::default()));
+        let mut skip = || {
+            decode_key(&mut rest)
+                .and_then(|(tag, kind)| skip_field(kind, tag, &mut rest, DecodeContext::default()))
+        };
         let most = most_fields::<In>();
         if (0..=most).all(|_| skip().is_ok()) {
-            return Err(Status::out_of_range(format!("the message's lists hold more than the limit of {most} items")));
+            return Err(Status::out_of_range(format!(
+                "the message's lists hold more than the limit of {most} items"
+            )));
         }
         self.0.decode(buffer)
     }

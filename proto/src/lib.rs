@@ -1,4 +1,5 @@
-//! The messages that REST and gRPC share, the table of operations, and the OpenAPI document made from both.
+//! The messages that REST and gRPC share, the table of operations, and the OpenAPI document made
+//! from both.
 
 #[cfg(feature = "grpc")]
 mod codec;
@@ -9,8 +10,8 @@ pub mod reason;
 mod scalar;
 
 pub use limits::{
-    MACHINE_BODY_LIMIT, MAX_FIELDS, MAX_ITEMS, MAX_QUERIES, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT, RULES_BODY_LIMIT,
-    SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, max_parts,
+    MACHINE_BODY_LIMIT, MAX_FIELDS, MAX_ITEMS, MAX_QUERIES, PLACEMENT_BODY_LIMIT,
+    RESTORE_BODY_LIMIT, RULES_BODY_LIMIT, SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, max_parts,
 };
 pub use openapi::openapi;
 pub use operations::{Access, OPERATIONS, Operation, STREAMS};

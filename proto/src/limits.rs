@@ -15,7 +15,8 @@ pub const RESTORE_BODY_LIMIT: usize = 1 << 30;
 /// The largest request to any other service, in bytes.
 pub const SMALL_BODY_LIMIT: usize = 64 << 10;
 
-/// The most strings and other unpacked fields in a message: two for each rank of the largest job, and a few more.
+/// The most strings and other unpacked fields in a message: two for each rank of the largest job,
+/// and a few more.
 pub const MAX_FIELDS: usize = (1 << 23) + 64;
 /// The most queries in a request for decisions.
 pub const MAX_QUERIES: usize = 1 << 16;
@@ -27,8 +28,8 @@ const MAX_SHARES: usize = 1 << 18;
 /// The most switches, regions and other objects in a machine file.
 const MAX_MACHINE_PARTS: usize = 1 << 19;
 
-/// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes two bytes to send, and
-/// up to hundreds to hold.
+/// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes
+/// two bytes to send, and up to hundreds to hold.
 pub fn max_parts<T: 'static>() -> usize {
     let batches = [
         TypeId::of::<v1::RoutesRequest>(),
@@ -36,7 +37,8 @@ pub fn max_parts<T: 'static>() -> usize {
         TypeId::of::<v1::FifoRequest>(),
         TypeId::of::<v1::SimulationRequest>(),
     ];
-    // The slack leaves room for the other fields, and lets a list that is just too long get a plainer message.
+    // The slack leaves room for the other fields, and lets a list that is just too long get a
+    // plainer message.
     match TypeId::of::<T>() {
         kind if kind == TypeId::of::<v1::DecideRequest>() => MAX_QUERIES + 64,
         kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MAX_SHARES + 64,
@@ -54,6 +56,10 @@ pub(crate) fn most_fields<T: 'static>() -> usize {
 }
 
 fn has_placement<T: 'static>() -> bool {
-    [TypeId::of::<v1::ScoreRequest>(), TypeId::of::<v1::LinkLoadRequest>(), TypeId::of::<v1::WhatIfRequest>()]
-        .contains(&TypeId::of::<T>())
+    [
+        TypeId::of::<v1::ScoreRequest>(),
+        TypeId::of::<v1::LinkLoadRequest>(),
+        TypeId::of::<v1::WhatIfRequest>(),
+    ]
+    .contains(&TypeId::of::<T>())
 }

@@ -16,7 +16,8 @@ const MEMBERS: i32 = 2;
 
 /// The OpenAPI 3.1 document of the REST API.
 pub fn openapi() -> Value {
-    let files = FileDescriptorSet::decode(DESCRIPTORS).expect("the build wrote valid descriptors").file;
+    let files =
+        FileDescriptorSet::decode(DESCRIPTORS).expect("the build wrote valid descriptors").file;
     let mut schemas = Map::new();
     let mut methods = HashMap::new();
     for file in &files {
@@ -31,62 +32,79 @@ pub fn openapi() -> Value {
             }
         }
     }
-    let probe =
-        |id, summary| json!({"get": {"operationId": id, "summary": summary, "responses": responses(json!({}))}});
+    let probe = |id, summary| json!({"get": {"operationId": id, "summary": summary, "responses": responses(json!({}))}});
     let mut paths = json!({
         "/healthz": probe("Health", "Answers while the daemon runs."),
         "/readyz": probe("Ready", "Answers 200 when the store can be reached."),
     });
     for operation in OPERATIONS {
         let (summary, (input, output)) = &methods[operation.rpc];
-        paths[operation.path][operation.method.to_lowercase()] = describe(operation, summary, input, output, &schemas);
+        paths[operation.path][operation.method.to_lowercase()] =
+            describe(operation, summary, input, output, &schemas);
     }
     json!({
         "openapi": "3.1.0",
         "info": {
             "title": "rankwise",
             "version": env!("CARGO_PKG_VERSION"),
-            "description": "Topology and placement for HPC clusters. Each operation is also a gRPC method in the \
-                package rankwise.v1. A Request-Timeout header, in seconds, sets a deadline.",
+            "description": "Topology and placement for HPC clusters. Each operation is also a gRPC \
+                method in the package rankwise.v1. A Request-Timeout header, in seconds, sets a \
+                deadline.",
         },
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     })
 }
 
-fn describe(operation: &Operation, summary: &str, input: &str, output: &str, schemas: &Map<String, Value>) -> Value {
+fn describe(
+    operation: &Operation,
+    summary: &str,
+    input: &str,
+    output: &str,
+    schemas: &Map<String, Value>,
+) -> Value {
     let (service, method) = operation.rpc.split_once('/').expect("an rpc is Service/Method");
     let text = json!({"schema": {"type": "string"}});
     let reply = match output {
         "File" => json!({"text/plain": text}),
-        "RuleFile" => json!({"text/plain": text, "application/json": {"schema": {"type": "object"}}}),
+        "RuleFile" => {
+            json!({"text/plain": text, "application/json": {"schema": {"type": "object"}}})
+        }
         _ => as_json(output),
     };
-    let mut entry =
-        json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
-    entry["description"] = format!("Needs the role `{}` or a higher one.", operation.access.role()).into();
+    let mut entry = json!({"operationId": method, "tags": [service], "summary": summary, "responses": responses(reply)});
+    entry["description"] =
+        format!("Needs the role `{}` or a higher one.", operation.access.role()).into();
     // A daemon may let callers with no token read and place.
-    entry["security"] =
-        if operation.access <= Access::Work { json!([{"token": []}, {}]) } else { json!([{"token": []}]) };
+    entry["security"] = if operation.access <= Access::Work {
+        json!([{"token": []}, {}])
+    } else {
+        json!([{"token": []}])
+    };
     if operation.method == "POST" {
         entry["requestBody"] = json!({"required": true, "content": as_json(input)});
     }
     let mut parameters = Vec::new();
     for (name, schema) in schemas[input]["properties"].as_object().into_iter().flatten() {
         match name.as_str() {
-            "content" => entry["requestBody"] = json!({"required": true, "content": {"application/octet-stream": {}}}),
-            "name" if operation.path.contains("{name}") => {
-                parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema}))
+            "content" => {
+                entry["requestBody"] =
+                    json!({"required": true, "content": {"application/octet-stream": {}}})
             }
+            "name" if operation.path.contains("{name}") => parameters
+                .push(json!({"name": name, "in": "path", "required": true, "schema": schema})),
             "if_match" | "if_none_match" => {
-                parameters.push(json!({"name": name.replace('_', "-"), "in": "header", "schema": schema}));
+                parameters.push(
+                    json!({"name": name.replace('_', "-"), "in": "header", "schema": schema}),
+                );
             }
             _ if operation.method == "POST" => {}
             _ => parameters.push(json!({"name": name, "in": "query", "schema": schema})),
         }
     }
     if output == "RuleFile" {
-        entry["responses"]["304"] = json!({"description": "The file still has the given entity tag."});
+        entry["responses"]["304"] =
+            json!({"description": "The file still has the given entity tag."});
     }
     entry["parameters"] = parameters.into();
     entry
@@ -115,10 +133,15 @@ fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto
     for (index, field) in (0..).zip(&message.field) {
         let description = comment(file, &[MESSAGES, at, MEMBERS, index]);
         // A map is a list of a nested type, whose second field is the value.
-        let entry =
-            message.nested_type.iter().find(|nested| field.type_name().ends_with(&format!(".{}", nested.name())));
+        let entry = message
+            .nested_type
+            .iter()
+            .find(|nested| field.type_name().ends_with(&format!(".{}", nested.name())));
         let map = |entry: &DescriptorProto| json!({"type": "object", "additionalProperties": field_schema(&entry.field[1], ""), "description": description});
-        properties.insert(field.name().into(), entry.map_or_else(|| field_schema(field, &description), map));
+        properties.insert(
+            field.name().into(),
+            entry.map_or_else(|| field_schema(field, &description), map),
+        );
     }
     let mut schema = json!({
         "type": "object",
@@ -127,7 +150,10 @@ fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto
         "additionalProperties": false,
     });
     if message.field.len() > 1
-        && message.field.iter().all(|field| field.oneof_index == Some(0) && !field.proto3_optional())
+        && message
+            .field
+            .iter()
+            .all(|field| field.oneof_index == Some(0) && !field.proto3_optional())
     {
         schema["minProperties"] = 1.into();
         schema["maxProperties"] = 1.into();
@@ -162,7 +188,9 @@ fn field_schema(field: &FieldDescriptorProto, description: &str) -> Value {
 
 fn comment(file: &FileDescriptorProto, path: &[i32]) -> String {
     let mut locations = file.source_code_info.iter().flat_map(|info| &info.location);
-    let text = locations.find(|location| location.path == path).map_or("", |location| location.leading_comments());
+    let text = locations
+        .find(|location| location.path == path)
+        .map_or("", |location| location.leading_comments());
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

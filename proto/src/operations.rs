@@ -24,8 +24,8 @@ impl Access {
 
 /// A gRPC method and its REST twin.
 ///
-/// `{name}` in the path fills the request's `name`. A `POST` takes the request as JSON, a `PUT` takes its `content` as
-/// the body, and other fields come from the query string.
+/// `{name}` in the path fills the request's `name`. A `POST` takes the request as JSON, a `PUT`
+/// takes its `content` as the body, and other fields come from the query string.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
     /// `Service/Method` within the package.
@@ -37,12 +37,18 @@ pub struct Operation {
 
 use Access::{Admin, Keep, Read, Work};
 
-const fn op(access: Access, rpc: &'static str, method: &'static str, path: &'static str) -> Operation {
+const fn op(
+    access: Access,
+    rpc: &'static str,
+    method: &'static str,
+    path: &'static str,
+) -> Operation {
     Operation { rpc, method, path, access }
 }
 
 /// The streaming methods, which only gRPC offers.
-pub const STREAMS: [(&str, Access); 2] = [("Placements/PlaceWithProgress", Work), ("RuleSets/WatchRuleSets", Read)];
+pub const STREAMS: [(&str, Access); 2] =
+    [("Placements/PlaceWithProgress", Work), ("RuleSets/WatchRuleSets", Read)];
 
 /// Every other method.
 pub const OPERATIONS: &[Operation] = &[

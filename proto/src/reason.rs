@@ -1,4 +1,5 @@
-//! The words that say why a call failed. Each keeps its meaning in later releases, which may add narrower ones.
+//! The words that say why a call failed. Each keeps its meaning in later releases, which may add
+//! narrower ones.
 
 pub const INVALID_REQUEST: &str = "invalid_request";
 /// The request is sound, but its nodes cannot hold the job.

@@ -42,7 +42,10 @@ impl Visitor<'_> for Bare {
     }
 
     fn visit_u64<E: Error>(self, number: u64) -> Result<Kind, E> {
-        number.try_into().map(Kind::Number).map_err(|_| E::custom(format!("{number} is above {}", i64::MAX)))
+        number
+            .try_into()
+            .map(Kind::Number)
+            .map_err(|_| E::custom(format!("{number} is above {}", i64::MAX)))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Kind, E> {

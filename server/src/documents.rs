@@ -1,6 +1,7 @@
 //! The kinds of document, and the form in which each is stored.
 //!
-//! The store holds what an upload meant and not the upload, so a change to a file reader never changes a stored version.
+//! The store holds what an upload meant and not the upload, so a change to a file reader never
+//! changes a stored version.
 
 use prost::Message;
 use rankwise_api::rules::Rules;
@@ -76,7 +77,12 @@ impl Document for Traffic {
     }
 
     fn one_line(&self) -> String {
-        format!("{} ranks, {} pairs, {:.0} bytes", self.rank_count(), self.pair_count(), self.total_bytes())
+        format!(
+            "{} ranks, {} pairs, {:.0} bytes",
+            self.rank_count(),
+            self.pair_count(),
+            self.total_bytes()
+        )
     }
 
     fn memory(&self) -> usize {

@@ -42,7 +42,8 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub(crate) fn because(self, message: impl Into<String>) -> Error {
-        let retry_after = matches!(self, Self::Busy | Self::Unavailable).then_some(Duration::from_secs(1));
+        let retry_after =
+            matches!(self, Self::Busy | Self::Unavailable).then_some(Duration::from_secs(1));
         Error { kind: self, reason: self.general_reason(), message: message.into(), retry_after }
     }
 
@@ -91,9 +92,15 @@ impl Kind {
             DeadlineExceeded,
             Unavailable,
         ];
-        match response.headers().get("grpc-status").map(|status| Code::from_bytes(status.as_bytes())) {
+        match response
+            .headers()
+            .get("grpc-status")
+            .map(|status| Code::from_bytes(status.as_bytes()))
+        {
             Some(Code::Ok) => "ok",
-            Some(code) => kinds.into_iter().find(|kind| kind.codes().1 == code).unwrap_or(Internal).code(),
+            Some(code) => {
+                kinds.into_iter().find(|kind| kind.codes().1 == code).unwrap_or(Internal).code()
+            }
             None => response.extensions().get::<Error>().map_or("ok", |error| error.kind.code()),
         }
     }
@@ -101,18 +108,32 @@ impl Kind {
     fn codes(self) -> (StatusCode, Code, &'static str) {
         match self {
             Self::Invalid => (StatusCode::BAD_REQUEST, Code::InvalidArgument, "invalid_argument"),
-            Self::Unauthenticated => (StatusCode::UNAUTHORIZED, Code::Unauthenticated, "unauthenticated"),
+            Self::Unauthenticated => {
+                (StatusCode::UNAUTHORIZED, Code::Unauthenticated, "unauthenticated")
+            }
             Self::Forbidden => (StatusCode::FORBIDDEN, Code::PermissionDenied, "permission_denied"),
-            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded, "deadline_exceeded"),
+            Self::TooSlow => {
+                (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded, "deadline_exceeded")
+            }
             Self::Exists => (StatusCode::CONFLICT, Code::AlreadyExists, "already_exists"),
             Self::NotFound => (StatusCode::NOT_FOUND, Code::NotFound, "not_found"),
-            Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented, "unimplemented"),
-            Self::Stale => (StatusCode::PRECONDITION_FAILED, Code::FailedPrecondition, "failed_precondition"),
+            Self::WrongMethod => {
+                (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented, "unimplemented")
+            }
+            Self::Stale => {
+                (StatusCode::PRECONDITION_FAILED, Code::FailedPrecondition, "failed_precondition")
+            }
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Code::OutOfRange, "out_of_range"),
-            Self::Busy => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, "resource_exhausted"),
+            Self::Busy => {
+                (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted, "resource_exhausted")
+            }
             Self::Cancelled => (StatusCode::SERVICE_UNAVAILABLE, Code::Cancelled, "cancelled"),
-            Self::DeadlineExceeded => (StatusCode::GATEWAY_TIMEOUT, Code::DeadlineExceeded, "deadline_exceeded"),
-            Self::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable, "unavailable"),
+            Self::DeadlineExceeded => {
+                (StatusCode::GATEWAY_TIMEOUT, Code::DeadlineExceeded, "deadline_exceeded")
+            }
+            Self::Unavailable => {
+                (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable, "unavailable")
+            }
             Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal, "internal"),
         }
     }
@@ -211,7 +232,11 @@ impl From<Error> for Status {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, _, code) = self.kind.codes();
-        let error = v1::Error { code: code.into(), message: self.message.clone(), reason: self.reason.into() };
+        let error = v1::Error {
+            code: code.into(),
+            message: self.message.clone(),
+            reason: self.reason.into(),
+        };
         let body = v1::ErrorReply { error: Some(error) };
         let mut response = (status, Json(body)).into_response();
         response.extensions_mut().insert(self.clone());
@@ -219,7 +244,9 @@ impl IntoResponse for Error {
             response.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
         }
         if self.kind == Kind::Unauthenticated {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

@@ -7,10 +7,12 @@ use std::path::Path;
 pub(crate) fn available() -> u64 {
     let host = rustix::system::sysinfo();
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    limits(&groups, Path::new("/sys/fs/cgroup")).fold(host.totalram * u64::from(host.mem_unit), u64::min)
+    limits(&groups, Path::new("/sys/fs/cgroup"))
+        .fold(host.totalram * u64::from(host.mem_unit), u64::min)
 }
 
-/// Those of the process's control groups and of all above them, in either version of the kernel's interface.
+/// Those of the process's control groups and of all above them, in either version of the kernel's
+/// interface.
 fn limits(groups: &str, mount: &Path) -> impl Iterator<Item = u64> {
     let of_group = |line| match str::splitn(line, 3, ':').collect::<Vec<_>>()[..] {
         [_, "", group] => Some((mount.to_owned(), group, "memory.max")),
@@ -18,7 +20,9 @@ fn limits(groups: &str, mount: &Path) -> impl Iterator<Item = u64> {
         _ => None,
     };
     groups.lines().filter_map(of_group).flat_map(|(top, group, file)| {
-        let limit = move |folder: &Path| read_to_string(top.join(folder).join(file)).ok()?.trim().parse().ok();
+        let limit = move |folder: &Path| {
+            read_to_string(top.join(folder).join(file)).ok()?.trim().parse().ok()
+        };
         Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit)
     })
 }

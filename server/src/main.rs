@@ -1,7 +1,8 @@
 //! `rankwised`, the rankwise daemon.
 //!
-//! A request passes the [`transport`]'s gate, and goes from REST or gRPC to one method of [`service::Service`], which
-//! takes stored versions from the [`catalog`] and runs `rankwise_api` on the [`pool`].
+//! A request passes the [`transport`]'s gate, and goes from REST or gRPC to one method of
+//! [`service::Service`], which takes stored versions from the [`catalog`] and runs `rankwise_api`
+//! on the [`pool`].
 
 mod access;
 mod call;
@@ -52,7 +53,12 @@ fn main() -> ExitCode {
 
 fn start(options: Options) -> anyhow::Result<()> {
     if let Some(shell) = options.completions {
-        clap_complete::generate(shell, &mut Options::command(), "rankwised", &mut std::io::stdout());
+        clap_complete::generate(
+            shell,
+            &mut Options::command(),
+            "rankwised",
+            &mut std::io::stdout(),
+        );
         return Ok(());
     }
     if let Some(folder) = &options.manual {
@@ -68,7 +74,10 @@ fn start(options: Options) -> anyhow::Result<()> {
 
 fn start_log(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,sqlx=error".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
     match format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
@@ -104,9 +113,18 @@ async fn open(options: &Options, port: &transport::Port) -> anyhow::Result<Arc<s
 #[cfg(test)]
 async fn open_for_test(more: &[&str]) -> (Arc<service::Service>, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
-    let [token, store] = ["token", "store.db"].map(|name| folder.path().join(name).display().to_string());
+    let [token, store] =
+        ["token", "store.db"].map(|name| folder.path().join(name).display().to_string());
     let store = format!("sqlite://{store}");
-    let flags = ["rankwised", "--listen", "127.0.0.1:0", "--admin-token-file", &token, "--database-url", &store];
+    let flags = [
+        "rankwised",
+        "--listen",
+        "127.0.0.1:0",
+        "--admin-token-file",
+        &token,
+        "--database-url",
+        &store,
+    ];
     let options = <Options as clap::Parser>::parse_from([&flags, more].concat());
     (open(&options, &transport::Port::open(&options).await.unwrap()).await.unwrap(), folder)
 }

@@ -30,7 +30,13 @@ pub(crate) struct Options {
     #[arg(long, env = "RANKWISE_EXAMPLES")]
     pub(crate) examples: bool,
     /// How to write the log, on standard error
-    #[arg(long, value_name = "FORMAT", env = "RANKWISE_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "RANKWISE_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     pub(crate) log_format: LogFormat,
     #[command(flatten)]
     pub(crate) access: AccessOptions,
@@ -49,7 +55,8 @@ pub(crate) struct Options {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
 pub(crate) struct AccessOptions {
-    /// What a caller with no token may do [default: place on loopback, and none on any other address]
+    /// What a caller with no token may do [default: place on loopback, and none on any other
+    /// address]
     #[arg(long, value_name = "WHAT", env = "RANKWISE_ANONYMOUS", ignore_case = true)]
     pub(crate) anonymous: Option<Anonymous>,
     /// The file with the admin token, which is made if it is missing [default: in your data folder]
@@ -67,7 +74,8 @@ pub(crate) struct AccessOptions {
     /// The room for those of all users
     #[arg(long, value_name = "SIZE", env = "RANKWISE_TOTAL_QUOTA", default_value = "64GiB", value_parser = size)]
     pub(crate) total_quota: ByteSize,
-    /// How many names one user's profiles may have, deleted ones included; all users together get 64 times that
+    /// How many names one user's profiles may have, deleted ones included; all users together get
+    /// 64 times that
     #[arg(long, value_name = "N", env = "RANKWISE_NAME_QUOTA", default_value = "10000")]
     pub(crate) name_quota: u32,
     /// One user's placements, simulations and uploads in a minute
@@ -90,7 +98,8 @@ pub(crate) struct LoadOptions {
     /// How many more may wait [default: 64 for each job]
     #[arg(long, value_name = "N", env = "RANKWISE_QUEUE")]
     pub(crate) queue: Option<u32>,
-    /// The memory for all requests together [default: half of the host's, or of the container's or unit's limit]
+    /// The memory for all requests together [default: half of the host's, or of the container's or
+    /// unit's limit]
     #[arg(long, value_name = "SIZE", env = "RANKWISE_MEMORY", value_parser = size)]
     memory: Option<ByteSize>,
     /// The memory for stored documents that are in use [default: an eighth]
@@ -139,13 +148,19 @@ rankwise/admin-token in your data folder. `rankwise token create` makes others. 
 
 /// A bare number is refused, as Slurm's are megabytes and most others are bytes.
 fn size(text: &str) -> Result<ByteSize> {
-    anyhow::ensure!(!text.parse::<f64>().is_ok_and(|number| number != 0.0), "give a unit, as in {text}MiB");
+    anyhow::ensure!(
+        !text.parse::<f64>().is_ok_and(|number| number != 0.0),
+        "give a unit, as in {text}MiB"
+    );
     text.parse().map_err(|_| anyhow::anyhow!("expected a size such as 512MiB or 4GiB"))
 }
 
 fn length_of_time(text: &str) -> Result<Duration> {
     let length = rankwise_api::duration(text)?;
-    anyhow::ensure!(!length.is_zero() && length.as_secs() < 1 << 32, "it must be above 0 and below a century");
+    anyhow::ensure!(
+        !length.is_zero() && length.as_secs() < 1 << 32,
+        "it must be above 0 and below a century"
+    );
     Ok(length)
 }
 
@@ -166,16 +181,23 @@ impl Options {
         if let Some(url) = options.database_url.as_deref().filter(|url| has_password(url))
             && given.value_source("database_url") == Some(ValueSource::CommandLine)
         {
-            return Err(start_again_without(url)).context("cannot take the password off the command line");
+            return Err(start_again_without(url))
+                .context("cannot take the password off the command line");
         }
         let Some(path) = &options.config else { return Ok(options) };
         let in_file = || format!("cannot use {}", path.display());
-        let matches = with_defaults_from(path).with_context(in_file)?.try_get_matches().map_err(|error| {
-            anyhow::anyhow!(
-                "{}",
-                error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: ")
-            )
-        });
+        let matches =
+            with_defaults_from(path).with_context(in_file)?.try_get_matches().map_err(|error| {
+                anyhow::anyhow!(
+                    "{}",
+                    error
+                        .to_string()
+                        .split("\n\n")
+                        .next()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: ")
+                )
+            });
         Ok(Self::from_arg_matches(&matches.with_context(in_file)?)?)
     }
 }
@@ -189,11 +211,17 @@ fn has_password(url: &str) -> bool {
 fn start_again_without(url: &str) -> std::io::Error {
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
-    let is_part = |word: &OsString| word == "--database-url" || word.as_encoded_bytes().ends_with(url.as_bytes());
+    let is_part = |word: &OsString| {
+        word == "--database-url" || word.as_encoded_bytes().ends_with(url.as_bytes())
+    };
     match std::env::current_exe() {
         Ok(program) => {
             let mut again = std::process::Command::new(program);
-            again.arg0(name).args(arguments.filter(|word| !is_part(word))).env(URL_VARIABLE, url).exec()
+            again
+                .arg0(name)
+                .args(arguments.filter(|word| !is_part(word)))
+                .env(URL_VARIABLE, url)
+                .exec()
         }
         Err(error) => error,
     }
@@ -202,12 +230,25 @@ fn start_again_without(url: &str) -> std::io::Error {
 /// The file's values become the flags' defaults, so one parser checks all three sources.
 fn with_defaults_from(path: &Path) -> Result<clap::Command> {
     let mut command = Options::command();
-    for (key, value) in rankwise_api::read_settings(&std::fs::read_to_string(path)?, dirs::home_dir().as_deref())? {
+    for (key, value) in
+        rankwise_api::read_settings(&std::fs::read_to_string(path)?, dirs::home_dir().as_deref())?
+    {
         let is_setting = |flag: &&clap::Arg| flag.get_env().is_some() && flag.get_id() != "config";
-        let known: Vec<_> = command.get_arguments().filter(is_setting).map(|flag| flag.get_id().to_string()).collect();
-        anyhow::ensure!(key != "admin_token", "give admin_token_file, or RANKWISE_ADMIN_TOKEN in the environment");
+        let known: Vec<_> = command
+            .get_arguments()
+            .filter(is_setting)
+            .map(|flag| flag.get_id().to_string())
+            .collect();
+        anyhow::ensure!(
+            key != "admin_token",
+            "give admin_token_file, or RANKWISE_ADMIN_TOKEN in the environment"
+        );
         if !known.contains(&key) {
-            bail!("there is no setting {}; the settings are {}", rankwise_api::quoted(&key), known.join(", "));
+            bail!(
+                "there is no setting {}; the settings are {}",
+                rankwise_api::quoted(&key),
+                known.join(", ")
+            );
         }
         command = command.mut_arg(key, |flag| flag.default_value(value));
     }

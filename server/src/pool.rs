@@ -29,12 +29,27 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(jobs: usize, queue: Option<u32>, threads: usize, memory: Arc<Budget>) -> Self {
+    pub(crate) fn new(
+        jobs: usize,
+        queue: Option<u32>,
+        threads: usize,
+        memory: Arc<Budget>,
+    ) -> Self {
         let jobs = jobs.min(1 << 16);
         let places = jobs + queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
         let running = Arc::new(Semaphore::new(jobs));
         let admitted = Semaphore::new(places);
-        Self { running, admitted, jobs, places, threads, niceness: 0, memory, job_ms: 0.into(), deepest: 0.into() }
+        Self {
+            running,
+            admitted,
+            jobs,
+            places,
+            threads,
+            niceness: 0,
+            memory,
+            job_ms: 0.into(),
+            deepest: 0.into(),
+        }
     }
 
     /// Its jobs get only the CPU time that look-ups leave, or a tenth where they leave none.
@@ -53,16 +68,18 @@ impl Pool {
         self.deepest.swap(0, Ordering::Relaxed).max(self.load().1)
     }
 
-    /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller stops the work.
-    /// The memory that the work claims counts until `control` is dropped.
+    /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller
+    /// stops the work. The memory that the work claims counts until `control` is dropped.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         control: Arc<Control>,
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let _admitted = self.admitted.try_acquire().map_err(|_| self.full())?;
-        self.deepest
-            .fetch_max((self.places - self.admitted.available_permits()).saturating_sub(self.jobs), Ordering::Relaxed);
+        self.deepest.fetch_max(
+            (self.places - self.admitted.available_permits()).saturating_sub(self.jobs),
+            Ordering::Relaxed,
+        );
         let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
         control.limit_memory(self.memory.lease());
         let _cancel = CancelOnDrop(Arc::clone(&control));
@@ -70,17 +87,23 @@ impl Pool {
         let niceness = self.niceness;
         let started = Instant::now();
         let (sender, outcome) = oneshot::channel();
-        // A thread of its own, as a priority cannot be raised again. The job's other threads inherit it.
+        // A thread of its own, as a priority cannot be raised again. The job's other threads
+        // inherit it.
         let job = move || {
             let _ = rustix::process::nice(niceness);
-            let done = rankwise_api::on_threads(threads, || work(&control)).map_err(Error::internal);
+            let done =
+                rankwise_api::on_threads(threads, || work(&control)).map_err(Error::internal);
             // The turn lasts until the work has really stopped, not just until its caller has gone.
             drop((turn, control));
             let _ = sender.send(done.flatten());
         };
-        std::thread::Builder::new().name("rankwise-turn".into()).spawn(job).map_err(Error::internal)?;
+        std::thread::Builder::new()
+            .name("rankwise-turn".into())
+            .spawn(job)
+            .map_err(Error::internal)?;
         let outcome = outcome.await.map_err(|_| Error::internal("the job panicked"))?;
-        let mean = (7 * self.job_ms.load(Ordering::Relaxed) + started.elapsed().as_millis() as u64) / 8;
+        let mean =
+            (7 * self.job_ms.load(Ordering::Relaxed) + started.elapsed().as_millis() as u64) / 8;
         self.job_ms.store(mean, Ordering::Relaxed);
         outcome
     }
@@ -88,7 +111,8 @@ impl Pool {
     /// Asks for a retry when about half of the queue has gone.
     fn full(&self) -> Error {
         let rounds = (self.places / self.jobs).div_ceil(2) as u64;
-        let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(MAX_RETRY_WAIT);
+        let wait =
+            Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(MAX_RETRY_WAIT);
         Kind::Busy
             .because("too many jobs are waiting; try again shortly")
             .with_reason(reason::QUEUE_FULL)
@@ -119,8 +143,9 @@ mod tests {
             }
             Ok(())
         };
-        let mut callers: Vec<_> =
-            (0..=WAITING_PER_JOB).map(|_| Box::pin(pool.run(Arc::default(), until_cancelled))).collect();
+        let mut callers: Vec<_> = (0..=WAITING_PER_JOB)
+            .map(|_| Box::pin(pool.run(Arc::default(), until_cancelled)))
+            .collect();
         assert!(callers.iter_mut().all(|caller| caller.now_or_never().is_none()));
         let refusal = pool.run(Arc::default(), |_| Ok(())).await.unwrap_err();
         assert_eq!(tonic::Status::from(refusal).code(), tonic::Code::ResourceExhausted);

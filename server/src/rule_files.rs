@@ -20,14 +20,19 @@ type Key = (u64, Option<u64>, Target);
 pub(crate) struct RuleFiles {
     /// Refusals are kept too, as they can take as long.
     all: Cache<Key, Result<Bytes>>,
-    /// Jobs that start together ask for the same file, and here they get it without the cache's bookkeeping.
+    /// Jobs that start together ask for the same file, and here they get it without the cache's
+    /// bookkeeping.
     last: RwLock<Option<(Key, Bytes)>>,
 }
 
 impl RuleFiles {
     pub(crate) fn new() -> Self {
-        let weight = |_: &Key, file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
-        Self { all: Cache::builder().max_capacity(MAX_BYTES).weigher(weight).build(), last: RwLock::default() }
+        let weight =
+            |_: &Key, file: &Result<Bytes>| file.as_ref().map_or(0, Bytes::len) as u32 + 1024;
+        Self {
+            all: Cache::builder().max_capacity(MAX_BYTES).weigher(weight).build(),
+            last: RwLock::default(),
+        }
     }
 
     pub(crate) async fn get(
@@ -42,7 +47,11 @@ impl RuleFiles {
             return Ok(file.clone());
         }
         let export = move |_: &Control| {
-            Ok(set.rules.export(&target, base.as_ref().map(|base| &base.rules)).map(Bytes::from).map_err(Error::from))
+            Ok(set
+                .rules
+                .export(&target, base.as_ref().map(|base| &base.rules))
+                .map(Bytes::from)
+                .map_err(Error::from))
         };
         let made = Box::pin(self.all.try_get_with(key, pool.run(Arc::default(), export))).await;
         let file = made.map_err(Arc::unwrap_or_clone)??;

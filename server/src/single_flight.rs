@@ -1,4 +1,5 @@
-//! Lets callers who ask for the same thing at the same time share one computation, as Go's `singleflight` does.
+//! Lets callers who ask for the same thing at the same time share one computation, as Go's
+//! `singleflight` does.
 //!
 //! A flight is one computation that is under way.
 
@@ -35,19 +36,27 @@ impl<T: Clone> Flights<T> {
     }
 
     /// Joins the flight with this key, or starts it. True if it was under way.
-    pub(crate) fn join<Work>(&self, key: Key, start: impl FnOnce(Arc<Control>) -> Work) -> (Arc<Flight<T>>, bool)
+    pub(crate) fn join<Work>(
+        &self,
+        key: Key,
+        start: impl FnOnce(Arc<Control>) -> Work,
+    ) -> (Arc<Flight<T>>, bool)
     where
         Work: Future<Output = Result<T>> + Send + 'static,
     {
         let mut flights = self.0.lock();
         // A caller who is slow to take a finished flight's answer must not keep others on it.
-        if let Some(flight) = flights.get(&key).and_then(Weak::upgrade).filter(|flight| flight.outcome.peek().is_none())
+        if let Some(flight) = flights
+            .get(&key)
+            .and_then(Weak::upgrade)
+            .filter(|flight| flight.outcome.peek().is_none())
         {
             return (flight, true);
         }
         flights.retain(|_, flight| flight.strong_count() > 0);
         let control = Arc::<Control>::default();
-        let flight = Arc::new(Flight { outcome: start(Arc::clone(&control)).boxed().shared(), control });
+        let flight =
+            Arc::new(Flight { outcome: start(Arc::clone(&control)).boxed().shared(), control });
         flights.insert(key, Arc::downgrade(&flight));
         (flight, false)
     }

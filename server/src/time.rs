@@ -15,7 +15,10 @@ fn to_ms(moment: SystemTime) -> i64 {
 }
 
 pub(crate) fn to_text(ms: i64) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms.clamp(0, LAST_MS) as u64)).to_string()
+    humantime::format_rfc3339_millis(
+        UNIX_EPOCH + Duration::from_millis(ms.clamp(0, LAST_MS) as u64),
+    )
+    .to_string()
 }
 
 pub(crate) fn from_text(text: &str) -> Option<i64> {

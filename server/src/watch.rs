@@ -35,7 +35,14 @@ impl Watch {
             plain_name(&name, TaggedRules::NOUN)?;
         }
         let changes = catalog.changes();
-        let mut watch = Self { catalog, caller, changes, name, known: BTreeMap::new(), waiting: VecDeque::new() };
+        let mut watch = Self {
+            catalog,
+            caller,
+            changes,
+            name,
+            known: BTreeMap::new(),
+            waiting: VecDeque::new(),
+        };
         match after_version {
             Some(version) => watch.known.extend([(watch.name.clone(), version)]),
             None => {
@@ -54,7 +61,8 @@ impl Watch {
                 return Ok(version);
             }
             if *self.changes.borrow_and_update() {
-                return Err(Kind::Unavailable.because("the daemon is stopping; watch again with after_version"));
+                return Err(Kind::Unavailable
+                    .because("the daemon is stopping; watch again with after_version"));
             }
             self.catch_up().await?;
             if self.waiting.is_empty() {
@@ -73,7 +81,10 @@ impl Watch {
                 0 => {}
                 1 => self.waiting.push_back(head),
                 _ => {
-                    let versions = self.catalog.history::<TaggedRules>(&head.name, *known + 1, missed as usize).await?;
+                    let versions = self
+                        .catalog
+                        .history::<TaggedRules>(&head.name, *known + 1, missed as usize)
+                        .await?;
                     self.waiting.extend(versions.into_iter().rev());
                 }
             }

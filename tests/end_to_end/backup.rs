@@ -8,7 +8,8 @@ fn everything(daemon: &Daemon) -> Vec<Value> {
     let mut records = Vec::new();
     let mut token = String::new();
     loop {
-        let mut page = daemon.call(&format!("GET /v1/backup?page_size=4&page_token={token}"), "").ok();
+        let mut page =
+            daemon.call(&format!("GET /v1/backup?page_size=4&page_token={token}"), "").ok();
         records.append(page["records"].as_array_mut().unwrap());
         token = page["next_page_token"].as_str().unwrap().into();
         if token.is_empty() {
@@ -37,29 +38,48 @@ fn every_version_goes_from_sqlite_to_postgres_and_back() {
     let new = Daemon::start(Store::Postgres);
 
     new.home.write("site.backup", &file);
-    assert_eq!(new.rankwise("restore site.backup --dry-run").succeeds(), "would add 11 versions; 0 there already\n");
+    assert_eq!(
+        new.rankwise("restore site.backup --dry-run").succeeds(),
+        "would add 11 versions; 0 there already\n"
+    );
     let mut flipped = file.clone();
     flipped[file.len() - 6] ^= 1;
-    for (damaged, cause) in
-        [(&file[..file.len() - 3], "damaged or cut short"), (&flipped, "damaged"), (b"text", "no file of")]
-    {
+    for (damaged, cause) in [
+        (&file[..file.len() - 3], "damaged or cut short"),
+        (&flipped, "damaged"),
+        (b"text", "no file of"),
+    ] {
         new.home.write("damaged", damaged);
         new.rankwise("restore damaged").fails_with(cause);
     }
     assert_eq!(everything(&new), [] as [Value; 0]);
-    assert_eq!(new.rankwise("restore -").with_input(&file).stdout, b"added 11 versions; 0 there already\n");
-    assert_eq!(new.rankwise("restore site.backup").succeeds(), "added 0 versions; 11 there already\n");
+    assert_eq!(
+        new.rankwise("restore -").with_input(&file).stdout,
+        b"added 11 versions; 0 there already\n"
+    );
+    assert_eq!(
+        new.rankwise("restore site.backup").succeeds(),
+        "added 0 versions; 11 there already\n"
+    );
     assert_eq!(everything(&new), everything(&old));
     assert_eq!(new.get("/v1/machines/m@2"), old.get("/v1/machines/m@2"));
-    assert_eq!(new.send("GET /v1/rule-sets/site", &[], "").etag, old.send("GET /v1/rule-sets/site", &[], "").etag);
+    assert_eq!(
+        new.send("GET /v1/rule-sets/site", &[], "").etag,
+        old.send("GET /v1/rule-sets/site", &[], "").etag
+    );
     assert_eq!(new.call_as(&ada, "PUT /v1/traffic/app", ring_file()).ok()["version"], 2);
     new.call_as(&gone, "GET /v1/whoami", "").refused(401, "revoked");
     assert!(
-        ["added 8 versions", "added 3 versions"].iter().all(|entry| new.rankwise("audit").succeeds().contains(entry))
+        ["added 8 versions", "added 3 versions"]
+            .iter()
+            .all(|entry| new.rankwise("audit").succeeds().contains(entry))
     );
 
     let later = new.rankwise("backup -").with_input(b"").stdout;
-    assert_eq!(old.rankwise("restore -").with_input(&later).stdout, b"added 3 versions; 11 there already\n");
+    assert_eq!(
+        old.rankwise("restore -").with_input(&later).stdout,
+        b"added 3 versions; 11 there already\n"
+    );
     assert_eq!(everything(&new), everything(&old));
 }
 
@@ -74,7 +94,8 @@ fn a_restore_that_does_not_fit_changes_nothing() {
         record
     });
     let records: Vec<_> = records.collect();
-    let restore = |records: Value| target.call("POST /v1/restores", json!({"records": records}).to_string());
+    let restore =
+        |records: Value| target.call("POST /v1/restores", json!({"records": records}).to_string());
     restore(json!([records[0], records[2]])).refused(412, "lacks the version before machine m@2");
     let mut wrong = records[1].clone();
     wrong["stored"] = "AAAA".into();
@@ -82,7 +103,10 @@ fn a_restore_that_does_not_fit_changes_nothing() {
 
     target.put("/v1/machines/m", torus(&[2]));
     source.rankwise("backup b").succeeds();
-    target.rankwise("restore").arg(source.home.path("b")).fails_with("the store has another machine m@1");
+    target
+        .rankwise("restore")
+        .arg(source.home.path("b"))
+        .fails_with("the store has another machine m@1");
     assert_eq!(everything(&target).len(), 1);
 }
 
@@ -117,6 +141,7 @@ fn a_token_and_its_revocation_are_restored_in_one_write() {
     old.rankwise("token revoke gone").succeeds();
     old.rankwise("backup b").succeeds();
     new.rankwise("restore").arg(old.home.path("b")).succeeds();
-    let transactions = "SELECT COUNT(*), COUNT(DISTINCT xmin::text) FROM documents WHERE kind = 'token'";
+    let transactions =
+        "SELECT COUNT(*), COUNT(DISTINCT xmin::text) FROM documents WHERE kind = 'token'";
     assert_eq!(new.sql(transactions).trim(), "2|1");
 }

@@ -19,8 +19,13 @@ fn expect_sound(browser: &Chromium, what: &str) {
     }
     assert_eq!([browser.count("h1"), browser.count("script, img, b, iframe")], [1, 0], "{what}");
     assert_eq!(browser.value("performance.getEntriesByType('resource').length"), 0, "{what}");
-    let unnamed = "[...document.querySelectorAll('input:not([type=hidden]), select')].filter(field => !field.labels.length).length";
-    assert_eq!((browser.value(unnamed), browser.count("svg[role=img]:not([aria-label])")), (json!(0), 0), "{what}");
+    let unnamed = "[...document.querySelectorAll('input:not([type=hidden]), select')].filter(field \
+        => !field.labels.length).length";
+    assert_eq!(
+        (browser.value(unnamed), browser.count("svg[role=img]:not([aria-label])")),
+        (json!(0), 0),
+        "{what}"
+    );
     assert_eq!(browser.value("/NaN|\\binf\\b/.test(document.body.innerHTML)"), false, "{what}");
 }
 
@@ -29,13 +34,21 @@ fn the_examples_fill_every_view() {
     let daemon = Daemon::with(Store::Sqlite, &["--examples"]);
     let browser = Chromium::start();
     let newest = daemon.get("/v1/placements")["placements"][0].take();
-    let saved =
-        format!("{:.1}%", 100.0 * (1.0 - newest["cost"].as_f64().unwrap() / newest["default_cost"].as_f64().unwrap()));
+    let saved = format!(
+        "{:.1}%",
+        100.0 * (1.0 - newest["cost"].as_f64().unwrap() / newest["default_cost"].as_f64().unwrap())
+    );
     let placement = format!("/ui/placements/{}", newest["id"].as_str().unwrap());
     for (path, words, (selector, least)) in [
         (
             "/",
-            &["Communication saved", "example@2", "bcast: binomial", "The store answers", "Time (UTC)"][..],
+            &[
+                "Communication saved",
+                "example@2",
+                "bcast: binomial",
+                "The store answers",
+                "Time (UTC)",
+            ][..],
             ("svg rect", 4),
         ),
         ("/ui/machines", &["fat-tree", "preset:mira"], ("tbody tr", 4)),
@@ -59,12 +72,21 @@ fn the_examples_fill_every_view() {
     ] {
         browser.open(&format!("http://{}{path}", daemon.address));
         let text = browser.text();
-        assert!(words.iter().all(|words| text.contains(words)) && browser.count(selector) >= least, "{path}: {text}");
+        assert!(
+            words.iter().all(|words| text.contains(words)) && browser.count(selector) >= least,
+            "{path}: {text}"
+        );
         assert_eq!(browser.count(".empty, .alert"), 0, "{path}");
         expect_sound(&browser, path);
         assert_eq!(browser.complaints(), [] as [serde_json::Value; 0], "{path}");
     }
-    assert_eq!(browser.value("[...document.querySelectorAll('a[href^=\"#\"]')].filter(a => !document.getElementById(a.hash.slice(1))).length"), 0);
+    assert_eq!(
+        browser.value(
+            "[...document.querySelectorAll('a[href^=\"#\"]')].filter(a => \
+        !document.getElementById(a.hash.slice(1))).length"
+        ),
+        0
+    );
 }
 
 #[test]
@@ -100,7 +122,10 @@ fn the_keyboard_alone_signs_in_places_and_downloads() {
         daemon.rankwise("place --machine m --pattern stencil:4x4 --format rankfile").succeeds()
     );
 
-    assert_eq!(daemon.call("GET /v1/stats", "").ok()["totals"]["latencies"]["placement"]["count"], 2.0);
+    assert_eq!(
+        daemon.call("GET /v1/stats", "").ok()["totals"]["latencies"]["placement"]["count"],
+        2.0
+    );
     daemon.rankwise("token revoke ada").succeeds();
     enter("Machines", "", "unknown or revoked");
 }
@@ -110,15 +135,26 @@ fn the_cookie_serves_no_other_site_and_not_the_api() {
     let daemon = Daemon::with(Store::Sqlite, &["--anonymous", "none"]);
     let cookie = ("cookie", &*format!("theme=dark; rankwise_token={TOKEN}"));
     assert_eq!(
-        [daemon.send("GET /ui/machines", &[cookie], "").status, daemon.send("GET /v1/machines", &[cookie], "").status],
+        [
+            daemon.send("GET /ui/machines", &[cookie], "").status,
+            daemon.send("GET /v1/machines", &[cookie], "").status
+        ],
         [200, 401]
     );
     let form = "machine=preset:midplane&pattern=ring:4";
-    for foreign in [("origin", "http://127.0.0.1:1"), ("origin", "null"), ("sec-fetch-site", "same-site")] {
+    for foreign in
+        [("origin", "http://127.0.0.1:1"), ("origin", "null"), ("sec-fetch-site", "same-site")]
+    {
         assert_eq!(daemon.send("POST /ui/place", &[cookie, foreign], form).status, 403);
     }
     assert_eq!(
-        daemon.send("POST /ui/place", &[cookie, ("origin", &format!("http://{}", daemon.address))], form).status,
+        daemon
+            .send(
+                "POST /ui/place",
+                &[cookie, ("origin", &format!("http://{}", daemon.address))],
+                form
+            )
+            .status,
         303
     );
 }
@@ -145,7 +181,12 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
 
     daemon.put("/v1/machines/m", json!({"network": {"tree": levels(&[(MARKUP, 2, 9), ("node", 300, 3)])}, "node": levels(&[(MARKUP, 2, 2), ("core", 2, 1)])}));
     expect("/ui/machines/m", MARKUP);
-    daemon.put("/v1/machines/slurm", "SwitchName=<b>a Nodes=n[1-4]\nSwitchName=c Nodes=n[5-9]\nSwitchName=s1 Switches=<b>a,c\nSwitchName=s2 Switches=<b>a,c\nSwitchName=far Nodes=x\n");
+    daemon.put(
+        "/v1/machines/slurm",
+        "SwitchName=<b>a Nodes=n[1-4]\nSwitchName=c \
+        Nodes=n[5-9]\nSwitchName=s1 Switches=<b>a,c\nSwitchName=s2 Switches=<b>a,c\nSwitchName=far \
+        Nodes=x\n",
+    );
     expect("/ui/machines/slurm", "<b>a");
     assert_eq!([browser.count("svg circle"), browser.count("svg line")], [5, 4]);
     for (file, heading) in [
@@ -154,7 +195,10 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
         ("node-interleaved.xml", "Inside a node"),
     ] {
         daemon
-            .call("PUT /v1/machines/odd", std::fs::read(in_project(&format!("tests/sites/data/{file}"))).unwrap())
+            .call(
+                "PUT /v1/machines/odd",
+                std::fs::read(in_project(&format!("tests/sites/data/{file}"))).unwrap(),
+            )
             .ok();
         expect("/ui/machines/odd", heading);
         assert_eq!(browser.value("document.querySelector('h2').textContent"), heading);
@@ -173,8 +217,12 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
             &json!({"queries": [{"collective": "bcast", "comm_size": 2, "data_size": 1}]}),
         )
         .ok();
-    for (traffic, words) in [(tangle(700), MARKUP), (json!({"rank_count": 1}), "The job sends nothing")] {
-        let placed = daemon.post("/v1/placements", &json!({"machine": "m", "traffic": traffic, "effort": "fast"})).ok();
+    for (traffic, words) in
+        [(tangle(700), MARKUP), (json!({"rank_count": 1}), "The job sends nothing")]
+    {
+        let placed = daemon
+            .post("/v1/placements", &json!({"machine": "m", "traffic": traffic, "effort": "fast"}))
+            .ok();
         expect(&format!("/ui/placements/{}", placed["id"].as_str().unwrap()), words);
     }
     expect("/", MARKUP);
@@ -186,20 +234,32 @@ fn a_report_is_one_file_and_needs_no_daemon() {
     let home = Home::new();
     home.write("m.json", small_tree().to_string());
     home.write("<b>.mtx", ring_file());
-    let rankfile =
-        home.rankwise("place --machine-file m.json --traffic <b>.mtx --format rankfile --report here.html").succeeds();
+    let rankfile = home
+        .rankwise(
+            "place --machine-file m.json --traffic <b>.mtx --format rankfile --report here.html",
+        )
+        .succeeds();
     let daemon = Daemon::with(Store::Sqlite, &["--keep-size", "0"]);
     daemon.put("/v1/machines/m", small_tree());
     daemon.put("/v1/traffic/t", ring_file());
-    daemon.rankwise("place --machine m@1 --traffic t --report").arg(home.path("there.html")).succeeds();
+    daemon
+        .rankwise("place --machine m@1 --traffic t --report")
+        .arg(home.path("there.html"))
+        .succeeds();
     drop(daemon);
-    let maps = [("there.html", "t@1 on m"), ("here.html", "<b>.mtx on m.json")].map(|(file, title)| {
-        browser.open(&format!("file://{}", home.path(file).display()));
-        assert!(browser.text().contains(title) && browser.count(".heat path") > 0, "{}", browser.text());
-        assert_eq!(browser.count("a:not([href^='data:']):not([href^='#'])"), 0);
-        expect_sound(&browser, file);
-        browser.value("[...document.querySelectorAll('.heat path')].map(path => path.outerHTML)")
-    });
+    let maps =
+        [("there.html", "t@1 on m"), ("here.html", "<b>.mtx on m.json")].map(|(file, title)| {
+            browser.open(&format!("file://{}", home.path(file).display()));
+            assert!(
+                browser.text().contains(title) && browser.count(".heat path") > 0,
+                "{}",
+                browser.text()
+            );
+            assert_eq!(browser.count("a:not([href^='data:']):not([href^='#'])"), 0);
+            expect_sound(&browser, file);
+            browser
+                .value("[...document.querySelectorAll('.heat path')].map(path => path.outerHTML)")
+        });
     assert_eq!(maps[0], maps[1]);
     browser.tab_to("rankfile.txt");
     browser.press(Chromium::ENTER);
@@ -211,7 +271,8 @@ fn a_report_is_one_file_and_needs_no_daemon() {
 #[ignore = "slow"]
 fn the_page_of_a_million_ranks_is_small() {
     let daemon = Daemon::start(Store::Sqlite);
-    let job = json!({"machine": "preset:sequoia", "pattern": "stencil:128x128x64", "effort": "fast"});
+    let job =
+        json!({"machine": "preset:sequoia", "pattern": "stencil:128x128x64", "effort": "fast"});
     let placed = daemon.post("/v1/placements", &job).ok();
     let path = format!("/ui/placements/{}", placed["id"].as_str().unwrap());
     let mut page = String::new();

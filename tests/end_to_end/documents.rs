@@ -35,7 +35,10 @@ fn every_write_is_a_new_version(store: Store) {
 
         assert_eq!(daemon.call(&format!("DELETE {path}"), "").ok()["version"], 3);
         for gone in ["GET {}", "DELETE {}", "GET {}@3", "GET {}@9", "GET {}x/history"] {
-            assert_eq!(daemon.call(&gone.replace("{}", &path), "").refused(404, "doc"), "not_found");
+            assert_eq!(
+                daemon.call(&gone.replace("{}", &path), "").refused(404, "doc"),
+                "not_found"
+            );
         }
         assert_eq!(column(&daemon.get(&format!("/v1/{kind}")), "name"), json!([]));
         let pinned = daemon.get(&format!("{path}@1"));
@@ -52,10 +55,16 @@ fn every_write_is_a_new_version(store: Store) {
 fn traffic_comes_back_as_it_went_in(store: Store) {
     let mut daemon = Daemon::start(store);
     for symmetry in ["general", "symmetric"] {
-        let file = format!("%%MatrixMarket matrix coordinate real {symmetry}\n5 5 2\n2 1 0.1\n4 2 9007199254740992\n");
+        let file = format!(
+            "%%MatrixMarket matrix coordinate real {symmetry}\n5 5 2\n2 1 0.1\n4 2 \
+             9007199254740992\n"
+        );
         let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         zipped.write_all(file.as_bytes()).unwrap();
-        assert_eq!(daemon.call("PUT /v1/traffic/t", zipped.finish().unwrap()).ok()["rank_count"], 5);
+        assert_eq!(
+            daemon.call("PUT /v1/traffic/t", zipped.finish().unwrap()).ok()["rank_count"],
+            5
+        );
         daemon.restart();
         assert_eq!(daemon.call("GET /v1/traffic/t/file", "").text, file);
     }
@@ -99,8 +108,16 @@ fn a_refused_upload_changes_nothing(store: Store) {
         ("machines/m", "{\n\n\"network\": ]".into(), "line 3"),
         ("machines/m", r#"{"network": {"torus": {"dims": [-1]}}}"#.into(), "dims[0]: not a number"),
         ("machines/m", r#"{"network": {"torus": {"dims": [2]}}}"#.into(), "needs a `hop_cost`"),
-        ("machines/m", r#"{"network": {"torus": {"dims": [2], "hop_cost": "NaN"}}}"#.into(), "hop_cost is NaN"),
-        ("machines/m", r#"{"network": {"torus": {"dims": [2], "wrap": [true, true]}}}"#.into(), "2 `wrap` flags"),
+        (
+            "machines/m",
+            r#"{"network": {"torus": {"dims": [2], "hop_cost": "NaN"}}}"#.into(),
+            "hop_cost is NaN",
+        ),
+        (
+            "machines/m",
+            r#"{"network": {"torus": {"dims": [2], "wrap": [true, true]}}}"#.into(),
+            "2 `wrap` flags",
+        ),
         ("machines/m", "{}".into(), "needs a `network`"),
         ("machines/m", "[".repeat(100_000), "a JSON object"),
         ("machines/m", torus(&[1 << 13, 1 << 13]).to_string(), "limit of 33554432 nodes"),
@@ -115,7 +132,10 @@ fn a_refused_upload_changes_nothing(store: Store) {
         ("traffic/t", String::new(), "empty"),
         ("traffic/t?rank_count=3", ring_file(), "says 16 ranks, not 3"),
     ] {
-        assert_eq!(daemon.call(&format!("PUT /v1/{path}"), file).refused(400, cause), "invalid_argument");
+        assert_eq!(
+            daemon.call(&format!("PUT /v1/{path}"), file).refused(400, cause),
+            "invalid_argument"
+        );
     }
     assert_eq!(column(&daemon.get("/v1/machines"), "version"), json!([1]));
     daemon.call("GET /v1/traffic/t/history", "").refused(404, "no traffic profile");
@@ -135,7 +155,9 @@ fn acknowledged_writes_survive_a_kill(store: Store) {
 
 fn concurrent_writers_get_gapless_versions(store: Store) {
     let daemon = &Daemon::start(store);
-    let write = move |extent| (daemon.put("/v1/machines/m", torus(&[extent]))["version"].as_u64().unwrap(), extent);
+    let write = move |extent| {
+        (daemon.put("/v1/machines/m", torus(&[extent]))["version"].as_u64().unwrap(), extent)
+    };
     let mut written: Vec<(u64, u32)> = std::thread::scope(|scope| {
         let writers: Vec<_> = (1..=24).map(|extent| scope.spawn(move || write(extent))).collect();
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
@@ -154,19 +176,29 @@ fn a_second_daemon_follows_the_store(store: Store) {
     first.put("/v1/machines/m", torus(&[2]));
     assert_eq!(second.get("/v1/machines/m")["node_count"], 2);
     first.put("/v1/machines/m", torus(&[3]));
-    wait_until("the second daemon has the new version", || second.get("/v1/machines/m")["node_count"] == 3);
+    wait_until("the second daemon has the new version", || {
+        second.get("/v1/machines/m")["node_count"] == 3
+    });
 }
 
 #[test]
 fn a_body_past_the_limit_is_refused_unread() {
     let daemon = Daemon::start(Store::Sqlite);
-    for (line, limit) in [("PUT /v1/machines/m", 32), ("PUT /v1/traffic/t", 512), ("POST /v1/placements", 256)] {
+    for (line, limit) in
+        [("PUT /v1/machines/m", 32), ("PUT /v1/traffic/t", 512), ("POST /v1/placements", 256)]
+    {
         let mut socket = std::net::TcpStream::connect(&daemon.address).unwrap();
         let mut reply = String::new();
-        let headers = format!("Host: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}", (limit << 20) + 1);
+        let headers = format!(
+            "Host: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}",
+            (limit << 20) + 1
+        );
         write!(socket, "{line} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
         socket.read_to_string(&mut reply).unwrap();
-        assert!(reply.starts_with("HTTP/1.1 413") && reply.contains(&format!("limit of {limit} MiB")), "{reply}");
+        assert!(
+            reply.starts_with("HTTP/1.1 413") && reply.contains(&format!("limit of {limit} MiB")),
+            "{reply}"
+        );
     }
 }
 
@@ -175,15 +207,26 @@ fn the_openapi_document_lists_routes_that_exist() {
     let daemon = Daemon::start(Store::Sqlite);
     let document = daemon.get("/openapi.json");
     let mut operations = 0;
-    let placed = daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
+    let placed = daemon
+        .post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"}))
+        .ok();
     for (path, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
-            daemon.put("/v1/machines/x", json!({"network": small_tree()["network"], "rule_set": "x"}));
+            daemon.put(
+                "/v1/machines/x",
+                json!({"network": small_tree()["network"], "rule_set": "x"}),
+            );
             daemon.put("/v1/traffic/x", ring_file());
-            (1..=2).for_each(|algorithm| drop(daemon.put("/v1/rule-sets/x", always_bcast(algorithm))));
+            (1..=2)
+                .for_each(|algorithm| drop(daemon.put("/v1/rule-sets/x", always_bcast(algorithm))));
             daemon.call("POST /v1/tokens", r#"{"name": "x", "role": "reader"}"#);
-            let name = if path.starts_with("/v1/placements") { placed["id"].as_str().unwrap() } else { "x" };
-            let reply = daemon.call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", name)), "");
+            let name = if path.starts_with("/v1/placements") {
+                placed["id"].as_str().unwrap()
+            } else {
+                "x"
+            };
+            let reply = daemon
+                .call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", name)), "");
             let needs_body = method == "put"
                 || (method == "post"
                     && !path.contains("rule-sets")
@@ -195,10 +238,14 @@ fn the_openapi_document_lists_routes_that_exist() {
         }
     }
     assert_eq!(operations, rankwise_proto::OPERATIONS.len() + 2);
-    let documented = &document["paths"]["/v1/rule-sets/{name}"]["get"]["responses"]["200"]["content"];
+    let documented =
+        &document["paths"]["/v1/rule-sets/{name}"]["get"]["responses"]["200"]["content"];
     for format in ["native", "ompi-classic", "ompi-json"] {
         let file = daemon.call(&format!("GET /v1/rule-sets/x?format={format}"), "");
-        assert!(documented[file.header("content-type").split(';').next().unwrap()].is_object(), "{format}");
+        assert!(
+            documented[file.header("content-type").split(';').next().unwrap()].is_object(),
+            "{format}"
+        );
     }
     daemon.call("GET /v2/machines", "").refused(404, "/openapi.json");
     daemon.call("POST /v1/machines", "").refused(405, "does not take");

@@ -32,14 +32,22 @@ fn the_command_keeps_its_input_signals_and_status() {
         command
     };
     let output = shell("cat; exit 7").with_input(b"typed");
-    assert_eq!((output.status.code(), &output.stdout[..], &output.stderr[..]), (Some(7), &b"typed"[..], &b""[..]));
+    assert_eq!(
+        (output.status.code(), &output.stdout[..], &output.stderr[..]),
+        (Some(7), &b"typed"[..], &b""[..])
+    );
     assert_eq!(shell("kill -PIPE $$").with_input(b"").status.signal(), Some(13));
-    let mut job =
-        shell("trap 'exit 9' USR1; touch ready; while sleep 0.05; do :; done").stdin(Stdio::null()).spawn().unwrap();
+    let mut job = shell("trap 'exit 9' USR1; touch ready; while sleep 0.05; do :; done")
+        .stdin(Stdio::null())
+        .spawn()
+        .unwrap();
     wait_until("the job runs", || daemon.home.path("ready").exists());
     Command::new("sh").args(["-c", &format!("kill -USR1 {}", job.id())]).succeeds();
     assert_eq!(job.wait().unwrap().code(), Some(9));
-    assert_eq!(daemon.rankwise("exec --rules site -- ./absent").with_input(b"").status.code(), Some(127));
+    assert_eq!(
+        daemon.rankwise("exec --rules site -- ./absent").with_input(b"").status.code(),
+        Some(127)
+    );
     assert_eq!(daemon.rankwise("exec --rules site echo --json $HOME").succeeds(), "--json $HOME\n");
 }
 
@@ -48,14 +56,20 @@ fn a_job_hears_of_a_tree_that_could_crash_it() {
     let daemon = site();
     daemon.call("PUT /v1/rule-sets/tree", mpich_tree()).ok();
     let warnings = given(&mut daemon.rankwise("exec --rules tree env")).1;
-    assert!(warnings.starts_with("warning: in tree@1, ") && warnings.contains("would crash"), "{warnings}");
+    assert!(
+        warnings.starts_with("warning: in tree@1, ") && warnings.contains("would crash"),
+        "{warnings}"
+    );
 }
 
 #[test]
 fn each_library_gets_its_own_variables() {
     let daemon = site();
     daemon.call("PUT /v1/rule-sets/tree", mpich_tree()).ok();
-    daemon.put("/v1/machines/m", serde_json::json!({"network": torus(&[2])["network"], "rule_set": "tree"}));
+    daemon.put(
+        "/v1/machines/m",
+        serde_json::json!({"network": torus(&[2])["network"], "rule_set": "tree"}),
+    );
     let names = |arguments: &str| {
         let printed = daemon.rankwise(&format!("exec --dry-run {arguments}")).succeeds();
         printed
@@ -66,40 +80,68 @@ fn each_library_gets_its_own_variables() {
     assert_eq!(names("--rules site --library ompi-4.1 app"), ["rules", "filename"]);
     assert_eq!(names("--rules site app"), ["rules", "filename", "priority"]);
     assert_eq!(names("--machine m app"), ["FILE", "COLLECTIVES"]);
-    assert!(given(&mut daemon.rankwise("exec --rules site --library ompi-6.0 env")).0.unwrap().contains("\"alg\": 3"));
-    let (_, warnings) = given(daemon.rankwise("exec --rules site env").env("OMPI_MCA_coll_tuned_bcast_algorithm", "1"));
-    assert!(warnings.contains("OMPI_MCA_coll_tuned_bcast_algorithm is set, and overrides"), "{warnings}");
+    assert!(
+        given(&mut daemon.rankwise("exec --rules site --library ompi-6.0 env"))
+            .0
+            .unwrap()
+            .contains("\"alg\": 3")
+    );
+    let (_, warnings) = given(
+        daemon.rankwise("exec --rules site env").env("OMPI_MCA_coll_tuned_bcast_algorithm", "1"),
+    );
+    assert!(
+        warnings.contains("OMPI_MCA_coll_tuned_bcast_algorithm is set, and overrides"),
+        "{warnings}"
+    );
     daemon.rankwise("exec --rules tree --strict -- mpirun app").fails_with("not those of ompi-");
 }
 
 #[test]
 fn the_job_starts_with_the_cached_copy_or_none() {
     let mut daemon = site();
-    let start = |daemon: &Daemon, name: &str| given(&mut daemon.rankwise(&format!("exec --rules {name} env")));
+    let start = |daemon: &Daemon, name: &str| {
+        given(&mut daemon.rankwise(&format!("exec --rules {name} env")))
+    };
     let (first, _) = start(&daemon, "site");
     daemon.put("/v1/rule-sets/site", always_bcast(1));
     daemon.put("/v1/rule-sets/gone", always_bcast(2));
     let (second, warnings) = start(&daemon, "site");
     assert!(
-        first.unwrap().contains("pipeline") && second.as_ref().unwrap().contains("basic_linear") && warnings.is_empty()
+        first.unwrap().contains("pipeline")
+            && second.as_ref().unwrap().contains("basic_linear")
+            && warnings.is_empty()
     );
     assert!(start(&daemon, "gone").0.is_some());
     daemon.call("DELETE /v1/rule-sets/gone", "").ok();
-    assert!(matches!(start(&daemon, "gone"), (None, warnings) if warnings.contains("it was deleted")));
+    assert!(
+        matches!(start(&daemon, "gone"), (None, warnings) if warnings.contains("it was deleted"))
+    );
 
     daemon.signal("STOP");
     let (slow, warnings) = start(&daemon, "site");
     assert!(
-        slow == second && warnings.contains("did not answer within 1.") && warnings.contains("copy of site@2"),
+        slow == second
+            && warnings.contains("did not answer within 1.")
+            && warnings.contains("copy of site@2"),
         "{warnings}"
     );
     daemon.signal("CONT");
     daemon.terminate();
-    assert!(matches!(start(&daemon, "site"), (down, warnings) if down == second && warnings.contains("cannot reach")));
-    assert!(matches!(start(&daemon, "gone"), (None, warnings) if warnings.contains("no copy is cached")));
+    assert!(
+        matches!(start(&daemon, "site"), (down, warnings) if down == second && warnings.contains("cannot reach"))
+    );
+    assert!(
+        matches!(start(&daemon, "gone"), (None, warnings) if warnings.contains("no copy is cached"))
+    );
     daemon.rankwise("exec --rules gone --strict env").fails_with("no copy is cached");
 
-    for file in daemon.home.path("cache/rankwise/rules").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for file in daemon
+        .home
+        .path("cache/rankwise/rules")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if file.extension().unwrap() == "rules" {
             std::fs::write(file, "1\n7").unwrap();
         }
@@ -113,7 +155,8 @@ fn no_rank_gets_a_file_that_some_could_not_open() {
     daemon.home.write("here", "# one host\nlocalhost slots=4\n");
     daemon.home.write("there", "localhost\ncn02 slots=4\n");
     daemon.home.write("ranks", "rank 0=localhost slot=0\nrank 1=cn02 slot=0\n");
-    let dry_run = |arguments: &str| daemon.rankwise(&format!("exec --rules site --dry-run {arguments}"));
+    let dry_run =
+        |arguments: &str| daemon.rankwise(&format!("exec --rules site --dry-run {arguments}"));
     for local in [
         "mpirun -np 2 app -f input",
         "mpirun -H localhost:4 app",
@@ -131,7 +174,10 @@ fn no_rank_gets_a_file_that_some_could_not_open() {
         "mpirun --mca orte_default_hostfile there app",
         "time srun app",
     ] {
-        assert!(matches!(given(&mut dry_run(remote)), (None, warnings) if warnings.contains("--shared")), "{remote}");
+        assert!(
+            matches!(given(&mut dry_run(remote)), (None, warnings) if warnings.contains("--shared")),
+            "{remote}"
+        );
     }
     assert_eq!(given(dry_run("-- sh -c").arg("cd run && mpirun -H 'cn02' app")).0, None);
     assert_eq!(given(dry_run("mpirun app").env("PBS_NODEFILE", "there")).0, None);
@@ -147,13 +193,18 @@ fn only_a_real_launcher_is_asked_and_only_its_options_are_read() {
     script("mpirun.sh", "echo $1 >> runs");
     daemon.rankwise("exec --rules site --strict ./mpirun.sh real").succeeds();
     assert_eq!(std::fs::read_to_string(daemon.home.path("runs")).unwrap(), "real\n");
-    let dry_run = |line: &str| given(&mut daemon.rankwise(&format!("exec --rules site --dry-run -- {line}")));
+    let dry_run =
+        |line: &str| given(&mut daemon.rankwise(&format!("exec --rules site --dry-run -- {line}")));
     assert!(
         matches!(dry_run("mpirun -np 2 ./mpirun.sh flux -H 512 mpirun.log"), (Some(_), warnings) if warnings.is_empty())
     );
     assert_eq!(dry_run("mpirun -np 1 ./mpirun.sh : -H cn02 ./mpirun.sh").0, None);
     assert_eq!(dry_run("mpirun --mca plm_rsh_agent ./mpirun.sh -H cn02 app").0, None);
-    assert!(dry_run("mpirun --mca coll_tuned_use_dynamic_rules 0 app").1.contains("overrides the rules"));
+    assert!(
+        dry_run("mpirun --mca coll_tuned_use_dynamic_rules 0 app")
+            .1
+            .contains("overrides the rules")
+    );
     assert!(dry_run("mpirun --mca coll ^han,tuned app").1.contains("leaves out tuned"));
 
     script("mpirun", "[ -e slow ] && exec sleep 30; echo 'mpirun (Open MPI) 6.0.1'");

@@ -37,11 +37,14 @@ fn what_is_cached_is_served_while_postgres_is_away() {
         };
         // This write is under way before the daemon knows.
         let early = begin_call("DELETE /v1/machines/m");
-        // Each unknown name makes the daemon ask the store, and they must not wait for it one after another.
+        // Each unknown name makes the daemon ask the store, and they must not wait for it one after
+        // another.
         let askers: Vec<_> = (0..60).map(|_| begin_call("GET /v1/machines/x")).collect();
         wait_until("all are refused", || askers.iter().all(|asker| asker.is_finished()));
-        for refusal in [early.join().unwrap().unwrap(), daemon.call("PUT /v1/machines/other", small_tree().to_string())]
-        {
+        for refusal in [
+            early.join().unwrap().unwrap(),
+            daemon.call("PUT /v1/machines/other", small_tree().to_string()),
+        ] {
             assert_eq!(refusal.header("retry-after"), "1");
             assert_eq!(refusal.refused(503, "the store is unavailable"), "unavailable");
         }
@@ -49,10 +52,15 @@ fn what_is_cached_is_served_while_postgres_is_away() {
         daemon.send("GET /healthz", &[], "").ok();
         let job = json!({"machine": "m", "traffic_name": "t"}).to_string();
         assert_eq!(daemon.call_as(&token, "POST /v1/placements", job).ok()["cost"], RING_OPTIMUM);
-        assert_eq!(daemon.call_as(&token, "GET /v1/rule-sets/site?format=ompi-json", "").status, 200);
-        let query = json!({"queries": [{"collective": "bcast", "comm_size": 8, "data_size": 8}]}).to_string();
         assert_eq!(
-            daemon.call_as(&token, "POST /v1/rule-sets/site/decisions", query).ok()["decisions"][0]["algorithm_id"],
+            daemon.call_as(&token, "GET /v1/rule-sets/site?format=ompi-json", "").status,
+            200
+        );
+        let query = json!({"queries": [{"collective": "bcast", "comm_size": 8, "data_size": 8}]})
+            .to_string();
+        assert_eq!(
+            daemon.call_as(&token, "POST /v1/rule-sets/site/decisions", query).ok()["decisions"][0]
+                ["algorithm_id"],
             3
         );
         if is_frozen {
@@ -73,9 +81,12 @@ fn sigterm_lets_calls_finish_but_not_for_ever() {
     let place = |address: String, body: String| {
         std::thread::spawn(move || try_send(&address, "POST /v1/placements", &[], body.as_bytes()))
     };
-    let mut endless = Daemon::on(Home::new(), &daemon.database_url, &["--drain", "200ms", "--threads", "1"]);
-    let lost =
-        place(endless.address.clone(), json!({"machine": "m", "effort": "best", "traffic_name": "t"}).to_string());
+    let mut endless =
+        Daemon::on(Home::new(), &daemon.database_url, &["--drain", "200ms", "--threads", "1"]);
+    let lost = place(
+        endless.address.clone(),
+        json!({"machine": "m", "effort": "best", "traffic_name": "t"}).to_string(),
+    );
     wait_until("the search starts", || endless.is_searching());
     assert!(endless.terminate().success() && lost.join().unwrap().is_err());
 
@@ -118,7 +129,12 @@ fn every_acknowledged_write_survives_kills_and_crashes() {
             let address = addresses.lock().unwrap()[mark as usize % 2].clone();
             let name = mark % 3;
             let headers = [("authorization", &*format!("Bearer {TOKEN}"))];
-            match try_send(&address, &format!("PUT /v1/traffic/t{name}"), &headers, marked(mark).as_bytes()) {
+            match try_send(
+                &address,
+                &format!("PUT /v1/traffic/t{name}"),
+                &headers,
+                marked(mark).as_bytes(),
+            ) {
                 Ok(reply) if reply.status != 503 => {
                     let version = reply.ok()["version"].as_u64().unwrap();
                     assert_eq!(
@@ -153,15 +169,28 @@ fn every_acknowledged_write_survives_kills_and_crashes() {
     let acknowledged = acknowledged.into_inner().unwrap();
     let mut stored = BTreeMap::new();
     for name in 0..3 {
-        for version in 1..=witness.get(&format!("/v1/traffic/t{name}"))["version"].as_u64().unwrap() {
-            let file = witness.send(&format!("GET /v1/traffic/t{name}@{version}/file"), &[], "").text;
-            let mark = file.split_whitespace().last().unwrap().parse().unwrap_or_else(|_| panic!("{file}"));
+        for version in 1..=witness.get(&format!("/v1/traffic/t{name}"))["version"].as_u64().unwrap()
+        {
+            let file =
+                witness.send(&format!("GET /v1/traffic/t{name}@{version}/file"), &[], "").text;
+            let mark = file
+                .split_whitespace()
+                .last()
+                .unwrap()
+                .parse()
+                .unwrap_or_else(|_| panic!("{file}"));
             assert_eq!(file, marked(mark), "t{name}@{version} is not whole");
             stored.insert((name, version), mark);
         }
     }
-    assert!(acknowledged.iter().all(|(key, mark)| stored.get(key) == Some(mark)), "an acknowledged write is lost");
+    assert!(
+        acknowledged.iter().all(|(key, mark)| stored.get(key) == Some(mark)),
+        "an acknowledged write is lost"
+    );
     let tried = marks.into_inner() - 1;
     let kept = acknowledged.len();
-    println!("{rounds} kills and {rounds} crashes: {tried} writes tried, {kept} acknowledged, {} stored", stored.len());
+    println!(
+        "{rounds} kills and {rounds} crashes: {tried} writes tried, {kept} acknowledged, {} stored",
+        stored.len()
+    );
 }

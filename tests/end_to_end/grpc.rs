@@ -23,50 +23,88 @@ pub(crate) async fn channel(daemon: &Daemon) -> Channel {
 async fn the_library_makes_every_call(store: Store) {
     let daemon = Daemon::start(store);
     let client = Client::connect(&daemon.address).await.unwrap().with_token(TOKEN).unwrap();
-    let machine =
-        v1::PutMachineRequest { name: "m".into(), content: small_tree().to_string().into(), ..Default::default() };
+    let machine = v1::PutMachineRequest {
+        name: "m".into(),
+        content: small_tree().to_string().into(),
+        ..Default::default()
+    };
     let stored = client.put_machine(machine).await.unwrap();
     assert_eq!(client.get_machine("m@1").await.unwrap(), stored);
     assert_eq!(client.hosts("m").await.unwrap(), ["n0", "n1", "n2", "n3"]);
-    let traffic = v1::PutTrafficRequest { name: "t".into(), content: ring_file().into(), ..Default::default() };
+    let traffic = v1::PutTrafficRequest {
+        name: "t".into(),
+        content: ring_file().into(),
+        ..Default::default()
+    };
     assert_eq!(client.put_traffic(traffic).await.unwrap(), client.get_traffic("t").await.unwrap());
     assert!(client.get_traffic_file("t").await.unwrap().content.ends_with(b"16 7 5\n"));
 
-    let request = v1::PlaceRequest { machine: "m".into(), traffic_name: "t".into(), ..Default::default() };
+    let request =
+        v1::PlaceRequest { machine: "m".into(), traffic_name: "t".into(), ..Default::default() };
     let placed = client.place(request.clone()).await.unwrap();
     assert_eq!(placed.cost, RING_OPTIMUM);
     // Calls must be able to run as tasks.
     let twin = client.clone();
     let again = request.clone();
     let task = tokio::spawn(async move {
-        (twin.list_machines().await, twin.hosts("m").await, twin.place_with_progress(again, drop).await)
+        (
+            twin.list_machines().await,
+            twin.hosts("m").await,
+            twin.place_with_progress(again, drop).await,
+        )
     });
     assert_eq!(v1::Placement { id: placed.id.clone(), ..task.await.unwrap().2.unwrap() }, placed);
     let hosts = placed.hosts;
     let cores = placed.cores;
-    let score = v1::ScoreRequest { machine: "m".into(), traffic_name: "t".into(), hosts, cores, ..Default::default() };
+    let score = v1::ScoreRequest {
+        machine: "m".into(),
+        traffic_name: "t".into(),
+        hosts,
+        cores,
+        ..Default::default()
+    };
     assert_eq!(client.score(score).await.unwrap().cost, RING_OPTIMUM);
 
     assert_eq!(client.list_machines().await.unwrap(), client.machine_history("m").await.unwrap());
     assert_eq!(client.list_traffic().await.unwrap(), client.traffic_history("t").await.unwrap());
     let wrong = v1::PlaceRequest { effort: "most".into(), ..request.clone() };
     assert_eq!(client.place(wrong).await.unwrap_err().kind(), ErrorKind::Invalid);
-    assert!(client.delete_traffic("t").await.unwrap().deleted && client.delete_machine("m").await.unwrap().deleted);
-    assert_eq!(client.place_with_progress(request, drop).await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(
+        client.delete_traffic("t").await.unwrap().deleted
+            && client.delete_machine("m").await.unwrap().deleted
+    );
+    assert_eq!(
+        client.place_with_progress(request, drop).await.unwrap_err().kind(),
+        ErrorKind::NotFound
+    );
     drop(daemon);
     assert_eq!(client.list_machines().await.unwrap_err().kind(), ErrorKind::Unavailable);
 }
 
 fn python_gets_the_same_placement_as_rest(store: Store) {
     let daemon = Daemon::start(store);
-    daemon.put("/v1/machines/m", json!({"network": torus(&[4, 3, 2])["network"], "node": small_tree()["node"]}));
+    daemon.put(
+        "/v1/machines/m",
+        json!({"network": torus(&[4, 3, 2])["network"], "node": small_tree()["node"]}),
+    );
     let request = json!({"machine": "m", "traffic": tangle(70), "nodes": "n[1-20]", "seed": 5});
     let over_rest = daemon.post("/v1/placements", &request).ok();
 
-    let files = ["documents", "traffic", "placements"].map(|name| format!("rankwise/v1/{name}.proto"));
-    daemon.home.command("protoc").arg("-I").arg(in_project("proto")).arg("--python_out=.").args(files).succeeds();
+    let files =
+        ["documents", "traffic", "placements"].map(|name| format!("rankwise/v1/{name}.proto"));
+    daemon
+        .home
+        .command("protoc")
+        .arg("-I")
+        .arg(in_project("proto"))
+        .arg("--python_out=.")
+        .args(files)
+        .succeeds();
     let mut python = daemon.home.command("/usr/bin/python3");
-    python.arg(in_project("tests/programs/grpc_client.py")).arg(&daemon.address).env("PYTHONPATH", ".");
+    python
+        .arg(in_project("tests/programs/grpc_client.py"))
+        .arg(&daemon.address)
+        .env("PYTHONPATH", ".");
     let output = python.with_input(request.to_string().as_bytes());
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let over_grpc: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -92,26 +130,36 @@ async fn health_and_reflection_answer() {
     let daemon = Daemon::start(Store::Sqlite);
     let mut health = tonic_health::pb::health_client::HealthClient::new(channel(&daemon).await);
     for service in ["", "rankwise.v1.Placements"] {
-        let reply = health.check(tonic_health::pb::HealthCheckRequest { service: service.into() }).await.unwrap();
+        let reply = health
+            .check(tonic_health::pb::HealthCheckRequest { service: service.into() })
+            .await
+            .unwrap();
         assert_eq!(reply.into_inner().status(), ServingStatus::Serving);
     }
     // It needs no token, so it takes no more than a name.
     let long = tonic_health::pb::HealthCheckRequest { service: "x".repeat(2000) };
     assert_eq!(health.check(long).await.unwrap_err().code(), tonic::Code::OutOfRange);
-    use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_client::ServerReflectionClient};
+    use tonic_reflection::pb::v1::{
+        ServerReflectionRequest, server_reflection_client::ServerReflectionClient,
+    };
     let ask = ServerReflectionRequest {
         host: String::new(),
         message_request: Some(MessageRequest::ListServices(String::new())),
     };
     let mut reflection = ServerReflectionClient::new(channel(&daemon).await);
-    let mut replies = reflection.server_reflection_info(stream::iter([ask])).await.unwrap().into_inner();
-    let Some(MessageResponse::ListServicesResponse(list)) = replies.message().await.unwrap().unwrap().message_response
+    let mut replies =
+        reflection.server_reflection_info(stream::iter([ask])).await.unwrap().into_inner();
+    let Some(MessageResponse::ListServicesResponse(list)) =
+        replies.message().await.unwrap().unwrap().message_response
     else {
         panic!("the reply lists no services")
     };
-    for name in
-        ["rankwise.v1.Machines", "rankwise.v1.TrafficProfiles", "rankwise.v1.Placements", "grpc.health.v1.Health"]
-    {
+    for name in [
+        "rankwise.v1.Machines",
+        "rankwise.v1.TrafficProfiles",
+        "rankwise.v1.Placements",
+        "grpc.health.v1.Health",
+    ] {
         assert!(list.service.iter().any(|service| service.name == name), "{name}");
     }
 }
@@ -139,10 +187,13 @@ async fn work_stops_when_a_call_is_dropped_or_times_out() {
     // A caller that states a deadline and keeps listening is told so by the daemon.
     let mut stated = tonic::Request::new(request);
     stated.set_timeout(Duration::from_secs(3));
-    let mut raw = rankwise_proto::v1::placements_client::PlacementsClient::new(channel(&daemon).await);
+    let mut raw =
+        rankwise_proto::v1::placements_client::PlacementsClient::new(channel(&daemon).await);
     let mut updates = raw.place_with_progress(stated).await.unwrap().into_inner();
     let end = loop {
-        if let Err(status) = updates.message().await.map(|update| update.expect("the job outlasts its deadline")) {
+        if let Err(status) =
+            updates.message().await.map(|update| update.expect("the job outlasts its deadline"))
+        {
             break status;
         }
     };

@@ -1,4 +1,5 @@
-//! Tests that start the real programs. `tests/run` provides what they need, and without it they fail.
+//! Tests that start the real programs. `tests/run` provides what they need, and without it they
+//! fail.
 
 mod access;
 mod backup;

@@ -13,10 +13,13 @@ fn script(page: &str) -> String {
         "tests/run" => String::new(),
         // The reader leaves it running in a terminal of its own.
         _ if line.contains("rankwised") => format!(
-            "(cd \"$project\"; exec {line}) & until curl -sf 127.0.0.1:7447/readyz; do kill -0 $!; sleep 1; done\n"
+            "(cd \"$project\"; exec {line}) & until curl -sf 127.0.0.1:7447/readyz; do kill -0 $!; \
+             sleep 1; done\n"
         ),
         // What these make belongs in the checkout, and what the others make does not.
-        _ if line.starts_with("cargo ") || line.contains("$PWD") => format!("cd \"$project\"; {line}; cd -\n"),
+        _ if line.starts_with("cargo ") || line.contains("$PWD") => {
+            format!("cd \"$project\"; {line}; cd -\n")
+        }
         _ => format!("{line}\n"),
     };
     blocks.flat_map(str::lines).map(step).collect()
@@ -35,10 +38,16 @@ fn follow(page: &str) -> (Home, String) {
         &format!("mount --bind slurm /etc/slurm\n{}", script(page)),
     ]);
     // Cargo's own variables would make the build differ from a user's.
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME") {
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_") && name != "CARGO_HOME")
+    {
         slurm.env_remove(name);
     }
-    let said = slurm.envs(SMALL_CLUSTER).env("project", project).env("CARGO_NET_OFFLINE", "true").succeeds();
+    let said = slurm
+        .envs(SMALL_CLUSTER)
+        .env("project", project)
+        .env("CARGO_NET_OFFLINE", "true")
+        .succeeds();
     (home, said)
 }
 
@@ -47,13 +56,20 @@ fn follow(page: &str) -> (Home, String) {
 #[ignore = "needs root"]
 fn the_readme_and_the_quick_start_work_as_printed() {
     let (home, said) = follow("README.md");
-    assert!(said.contains("% less than the default order") && said.contains("mycluster@1"), "{said}");
+    assert!(
+        said.contains("% less than the default order") && said.contains("mycluster@1"),
+        "{said}"
+    );
     assert!(
         home.read("ranks.txt").lines().count() == 128
             && home.read("placement.html").contains("Traffic before and after")
     );
     assert!(home.read("slurm-1.out").contains("myapp@1: 8 ranks"), "{}", home.read("slurm-1.out"));
-    assert!(home.read("slurm-2.out").contains("rankwise: 8 ranks on"), "{}", home.read("slurm-2.out"));
+    assert!(
+        home.read("slurm-2.out").contains("rankwise: 8 ranks on"),
+        "{}",
+        home.read("slurm-2.out")
+    );
 
     let (home, said) = follow("docs/quick-start.md");
     for words in [

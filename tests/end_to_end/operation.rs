@@ -7,7 +7,11 @@ use crate::harness::*;
 #[test]
 fn a_flag_wins_over_a_variable_and_that_over_the_file() {
     let home = Home::new();
-    home.write("d.toml", "# The site's\r\nlisten = '192.0.2.1:1'\r\nAnonymous = 'none'\r\nquota = '1 KiB'\r\nlog-format = 'json'\r\nexamples = true\r\ndrain = 5\r\n");
+    home.write(
+        "d.toml",
+        "# The site's\r\nlisten = '192.0.2.1:1'\r\nAnonymous = 'none'\r\nquota = \
+        '1 KiB'\r\nlog-format = 'json'\r\nexamples = true\r\ndrain = 5\r\n",
+    );
     let mut daemon = Daemon::launch(home, "sqlite://store.db", |launch| {
         launch.args(["--config", "d.toml", "--quota", "3KiB"]).env("RANKWISE_QUOTA", "2KiB")
     });
@@ -20,10 +24,15 @@ fn a_flag_wins_over_a_variable_and_that_over_the_file() {
     );
 
     let stored = daemon.call("PUT /v1/machines/m", small_tree().to_string());
-    let lines: Vec<Value> = daemon.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let own: Vec<_> = lines.iter().filter(|line| line["span"]["id"] == stored.header("x-request-id")).collect();
+    let lines: Vec<Value> =
+        daemon.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let own: Vec<_> =
+        lines.iter().filter(|line| line["span"]["id"] == stored.header("x-request-id")).collect();
     assert_eq!(own[0]["message"], "admin stored machine m@1");
-    assert_eq!([&own[1]["operation"], &own[1]["code"], &own[1]["caller"]], ["Machines/PutMachine", "ok", "admin"]);
+    assert_eq!(
+        [&own[1]["operation"], &own[1]["code"], &own[1]["caller"]],
+        ["Machines/PutMachine", "ok", "admin"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -31,13 +31,21 @@ fn places_and_scores_stored_documents(store: Store) {
         .collect();
     assert_eq!(
         shares,
-        json!([["socket", 0.5, 0.5], ["node", 0.25, 0.75], ["switch", 0.125, 0.875], ["machine", 0.125, 1.0]])
+        json!([
+            ["socket", 0.5, 0.5],
+            ["node", 0.25, 0.75],
+            ["switch", 0.125, 0.875],
+            ["machine", 0.125, 1.0]
+        ])
     );
 
     let score = |changes| {
         daemon.post(
             "/v1/scores",
-            &with(&with(&request, json!({"hosts": placed["hosts"], "cores": placed["cores"]})), changes),
+            &with(
+                &with(&request, json!({"hosts": placed["hosts"], "cores": placed["cores"]})),
+                changes,
+            ),
         )
     };
     let scored = score(json!({})).ok();
@@ -46,7 +54,8 @@ fn places_and_scores_stored_documents(store: Store) {
     }
     score(json!({"cores": vec![0; 16]})).refused(400, "share core 0");
     score(json!({"cores": vec![4; 16]})).refused(400, "cores are 0 to 3");
-    score(json!({"hosts": ["n0"], "cores": [0]})).refused(400, "has 1 ranks, but the traffic has 16");
+    score(json!({"hosts": ["n0"], "cores": [0]}))
+        .refused(400, "has 1 ranks, but the traffic has 16");
 }
 
 #[test]
@@ -55,8 +64,7 @@ fn bad_requests_name_their_fault() {
     daemon.put("/v1/machines/m", small_tree());
     daemon.put("/v1/traffic/ring", ring_file());
     let request = json!({"machine": "m", "traffic": tangle(16)});
-    let inline =
-        |ranks: u64, bytes: Value| json!({"traffic": {"rank_count": ranks, "src": [0], "dst": [1], "bytes": bytes}});
+    let inline = |ranks: u64, bytes: Value| json!({"traffic": {"rank_count": ranks, "src": [0], "dst": [1], "bytes": bytes}});
     for (change, status, cause) in [
         (json!({"machine": "other"}), 404, "no machine is named \"other\""),
         (json!({"machine": ""}), 400, "names no machine"),
@@ -85,7 +93,10 @@ fn bad_requests_name_their_fault() {
 #[test]
 fn a_pattern_stands_in_for_a_profile() {
     let daemon = Daemon::start(Store::Sqlite);
-    daemon.put("/v1/machines/m", json!({"network": torus(&[4, 4])["network"], "node": levels(&[("core", 8, 0)])}));
+    daemon.put(
+        "/v1/machines/m",
+        json!({"network": torus(&[4, 4])["network"], "node": levels(&[("core", 8, 0)])}),
+    );
     let request = json!({"machine": "m", "pattern": "stencil:8x8,bytes=1", "ranks_per_node": 4, "cores_per_rank": 2});
     let placed = daemon.post("/v1/placements", &request).ok();
     // Each block of 2x2 sends over 8 edges, one hop each.
@@ -93,7 +104,8 @@ fn a_pattern_stands_in_for_a_profile() {
         (&placed["cost"], &placed["optimal"], &placed["algorithm"]),
         (&json!(128.0), &json!(true), &json!("lattice"))
     );
-    let line = "place --machine m --pattern stencil:8x8,bytes=1 --ranks-per-node 4 --cores-per-rank 2 --json";
+    let line = "place --machine m --pattern stencil:8x8,bytes=1 --ranks-per-node 4 \
+        --cores-per-rank 2 --json";
     let mut again: Value = serde_json::from_str(&daemon.rankwise(line).succeeds()).unwrap();
     assert_ne!(std::mem::replace(&mut again["id"], placed["id"].clone()), placed["id"]);
     assert_eq!(again, placed);
@@ -104,10 +116,10 @@ fn a_score_holds_a_placement_to_the_layout_that_it_claims() {
     let daemon = Daemon::start(Store::Sqlite);
     let node = levels(&[("socket", 2, 3), ("core", 10, 1)]);
     daemon.put("/v1/machines/m", json!({"network": small_tree()["network"], "node": node}));
-    let request =
-        json!({"machine": "m", "pattern": "ring:3,bytes=1", "hosts": ["n0", "n0", "n0"], "cores_per_rank": 4});
+    let request = json!({"machine": "m", "pattern": "ring:3,bytes=1", "hosts": ["n0", "n0", "n0"], "cores_per_rank": 4});
     let score = |changes| daemon.post("/v1/scores", &with(&request, changes));
-    score(json!({"cores": [0, 4, 8], "ranks_per_node": 2})).refused(400, "n0 has 3 ranks, but may have only 2");
+    score(json!({"cores": [0, 4, 8], "ranks_per_node": 2}))
+        .refused(400, "n0 has 3 ranks, but may have only 2");
     // The slots are cores 0, 4, 10 and 14, but other cores can do better than those.
     let scored = score(json!({"cores": [1, 5, 10], "ranks_per_node": 4, "fill": "pack"})).ok();
     assert_eq!(
@@ -123,8 +135,10 @@ fn a_small_job_on_the_largest_machine_needs_no_list_of_it() {
     for machine in [torus(&[64, 64, 64, 64, 2]), torus(&[1 << 25]), flat] {
         daemon.put("/v1/machines/m", machine);
         for algorithm in ["auto", "treematch"] {
-            let placed =
-                daemon.post("/v1/placements", &json!({"machine": "m", "traffic": tangle(50), "algorithm": algorithm}));
+            let placed = daemon.post(
+                "/v1/placements",
+                &json!({"machine": "m", "traffic": tangle(50), "algorithm": algorithm}),
+            );
             assert_eq!(placed.ok()["hosts"].as_array().unwrap().len(), 50);
         }
     }
@@ -134,8 +148,9 @@ fn a_small_job_on_the_largest_machine_needs_no_list_of_it() {
 pub(crate) fn long_job() -> (Daemon, Value) {
     let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--threads", "1"]);
     daemon.put("/v1/machines/m", torus(&[64, 64, 64]));
-    let entries: String =
-        tangled_pairs(200_000).map(|(a, b, bytes)| format!("{} {} {bytes}\n", a + 1, b + 1)).collect();
+    let entries: String = tangled_pairs(200_000)
+        .map(|(a, b, bytes)| format!("{} {} {bytes}\n", a + 1, b + 1))
+        .collect();
     daemon.put(
         "/v1/traffic/t",
         format!("%%MatrixMarket matrix coordinate real general\n200000 200000 800000\n{entries}"),
@@ -146,7 +161,9 @@ pub(crate) fn long_job() -> (Daemon, Value) {
 
 pub(crate) fn expect_idle(daemon: &Daemon) {
     wait_until("the search stops", || !daemon.is_searching());
-    daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "traffic": tangle(2)})).ok();
+    daemon
+        .post("/v1/placements", &json!({"machine": "preset:midplane", "traffic": tangle(2)}))
+        .ok();
 }
 
 #[test]
@@ -154,7 +171,12 @@ fn work_stops_when_the_caller_leaves() {
     let (daemon, request) = long_job();
     let mut socket = std::net::TcpStream::connect(&daemon.address).unwrap();
     let body = request.to_string();
-    write!(socket, "POST /v1/placements HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    write!(
+        socket,
+        "POST /v1/placements HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
     wait_until("the search starts", || daemon.is_searching());
 
     // Look-ups go on, and a second job waits its turn until its deadline.
@@ -171,14 +193,17 @@ fn work_stops_when_the_caller_leaves() {
 #[ignore = "slow"]
 fn work_stops_at_the_deadline() {
     let (daemon, request) = long_job();
-    daemon.send("POST /v1/placements", &[("request-timeout", "4")], request.to_string()).refused(504, "deadline");
+    daemon
+        .send("POST /v1/placements", &[("request-timeout", "4")], request.to_string())
+        .refused(504, "deadline");
     expect_idle(&daemon);
 }
 
 #[test]
 fn a_time_limit_gives_the_best_so_far() {
     let (daemon, request) = long_job();
-    let placed = daemon.post("/v1/placements", &with(&request, json!({"time_limit_seconds": 0.5}))).ok();
+    let placed =
+        daemon.post("/v1/placements", &with(&request, json!({"time_limit_seconds": 0.5}))).ok();
     assert_eq!(placed["time_limit_reached"], true);
     assert!(placed["cost"].as_f64() <= placed["default_cost"].as_f64());
     assert_eq!(placed["hosts"].as_array().unwrap().len(), 200_000);

@@ -11,13 +11,17 @@ on_both_stores!(daemons_that_start_together_migrate_once_and_write_in_order);
 fn daemons_that_start_together_migrate_once_and_write_in_order(store: Store) {
     let home = Home::new();
     let url = store.create(&home);
-    let mut daemons: Vec<_> = (0..6).map(|_| Daemon::launch(Home::new(), &url, |launch| launch)).collect();
+    let mut daemons: Vec<_> =
+        (0..6).map(|_| Daemon::launch(Home::new(), &url, |launch| launch)).collect();
     daemons.iter_mut().for_each(Daemon::await_address);
     let versions: BTreeSet<u64> = std::thread::scope(|scope| {
         let write = |daemon: &Daemon| {
-            (0..10).map(|_| daemon.put("/v1/machines/m", small_tree())["version"].as_u64().unwrap()).collect::<Vec<_>>()
+            (0..10)
+                .map(|_| daemon.put("/v1/machines/m", small_tree())["version"].as_u64().unwrap())
+                .collect::<Vec<_>>()
         };
-        let writers: Vec<_> = daemons.iter().map(|daemon| scope.spawn(move || write(daemon))).collect();
+        let writers: Vec<_> =
+            daemons.iter().map(|daemon| scope.spawn(move || write(daemon))).collect();
         writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
     });
     assert_eq!(versions, (1..=60).collect());
@@ -29,7 +33,9 @@ fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
     let second = first.replica();
     let token = first.token("t --role reader");
     first.put("/v1/rule-sets/site", always_bcast(1));
-    wait_until("the token shows", || second.call_as(&token, "GET /v1/rule-sets/site", "").status == 200);
+    wait_until("the token shows", || {
+        second.call_as(&token, "GET /v1/rule-sets/site", "").status == 200
+    });
 
     // The replica is deaf while the writes happen, and then finds its connections gone.
     second.signal("STOP");
@@ -40,7 +46,9 @@ fn writes_and_revocations_reach_a_replica_that_was_cut_off() {
          WHERE datname = current_database() AND pid <> pg_backend_pid()",
     );
     second.signal("CONT");
-    wait_until("the revocation shows", || second.call_as(&token, "GET /v1/machines", "").status == 401);
+    wait_until("the revocation shows", || {
+        second.call_as(&token, "GET /v1/machines", "").status == 401
+    });
     assert_eq!(second.send("GET /v1/rule-sets/site", &[], "").header("rankwise-version"), "2");
 }
 
@@ -74,8 +82,8 @@ fn a_daemon_that_waits_to_migrate_can_be_stopped() {
     let first = Daemon::start(Store::Postgres);
     let _lock = TableLock::on(&first.database_url, "_sqlx_migrations");
     let mut second = Daemon::launch(Home::new(), &first.database_url, |launch| launch);
-    let waiters =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    let waiters = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND \
+        wait_event_type = 'Lock'";
     wait_until("it waits", || first.sql(waiters).trim() == "1");
     assert!(second.terminate().success());
 }
@@ -98,12 +106,17 @@ async fn the_client_fails_over() {
     let mut third = first.replica();
     let all = format!("{}, {},{}", first.address, second.address, third.address);
     let client = Client::connect(&all).await.unwrap().with_token(TOKEN).unwrap();
-    let machine =
-        v1::PutMachineRequest { name: "m".into(), content: small_tree().to_string().into(), ..Default::default() };
+    let machine = v1::PutMachineRequest {
+        name: "m".into(),
+        content: small_tree().to_string().into(),
+        ..Default::default()
+    };
     client.put_machine(machine.clone()).await.unwrap();
 
     first.signal("STOP");
-    assert!(third.rankwise("machine get m").env("RANKWISE_SERVER", &all).succeeds().contains("switch"));
+    assert!(
+        third.rankwise("machine get m").env("RANKWISE_SERVER", &all).succeeds().contains("switch")
+    );
     first.kill();
     assert_eq!(client.get_machine("m").await.unwrap().version, 1);
     second.kill();
@@ -111,7 +124,12 @@ async fn the_client_fails_over() {
     third.kill();
     let failure = client.get_machine("m").await.unwrap_err();
     assert_eq!(failure.kind(), ErrorKind::Unavailable);
-    assert!([&first, &second, &third].iter().all(|daemon| failure.to_string().contains(&daemon.address)), "{failure}");
+    assert!(
+        [&first, &second, &third]
+            .iter()
+            .all(|daemon| failure.to_string().contains(&daemon.address)),
+        "{failure}"
+    );
 }
 
 #[test]

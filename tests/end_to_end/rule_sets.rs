@@ -25,9 +25,12 @@ fn conditional(daemon: &Daemon, line: &str, condition: (&str, &str), body: &str)
 fn versions_roll_back_and_survive_a_kill(store: Store) {
     let mut daemon = Daemon::start(store);
     assert_eq!(daemon.put(SITE, always_bcast(3))["warnings"], json!([]));
-    let stored = daemon.put(&format!("{SITE}?library=ompi-4.1"), always_bcast(1).replace("0 1", "0 1k"));
+    let stored =
+        daemon.put(&format!("{SITE}?library=ompi-4.1"), always_bcast(1).replace("0 1", "0 1k"));
     assert!(stored["warnings"][0].as_str().unwrap().starts_with("line 4: \"1k\""), "{stored}");
-    daemon.call(&format!("PUT {SITE}"), always_bcast(42)).refused(400, "line 4: ompi-5.0 has no bcast algorithm 42");
+    daemon
+        .call(&format!("PUT {SITE}"), always_bcast(42))
+        .refused(400, "line 4: ompi-5.0 has no bcast algorithm 42");
     let parameters = json!({"fanout": 0, "segsize": 0, "max_requests": 0});
     let decision = json!({"algorithm": "basic_linear", "algorithm_id": 1, "extra_args": [], "parameters": parameters,
         "path": [0], "line": 4, "reasons": []});
@@ -66,8 +69,9 @@ fn of_writers_who_expect_one_version_one_wins(store: Store) {
     let first = conditional(&daemon, &put, ("if-none-match", "*"), &file).etag;
     conditional(&daemon, &put, ("if-none-match", "*"), &file).refused(412, "now at version 1");
     let mut statuses: Vec<_> = std::thread::scope(|scope| {
-        let writers: Vec<_> =
-            (0..8).map(|_| scope.spawn(|| conditional(&daemon, &put, ("if-match", &first), &file).status)).collect();
+        let writers: Vec<_> = (0..8)
+            .map(|_| scope.spawn(|| conditional(&daemon, &put, ("if-match", &first), &file).status))
+            .collect();
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
     });
     statuses.sort();
@@ -93,11 +97,19 @@ fn an_unchanged_file_is_not_sent_again() {
     let naming = |set: &str| json!({"network": torus(&[2])["network"], "rule_set": set});
     daemon.call("PUT /v1/machines/m", naming("a/b").to_string()).refused(400, "rule_set: ");
     daemon.put("/v1/machines/m", naming("site"));
-    let fetch =
-        |path: &str| daemon.send(&format!("GET {path}"), &[("if-none-match", stored["etag"].as_str().unwrap())], "");
+    let fetch = |path: &str| {
+        daemon.send(
+            &format!("GET {path}"),
+            &[("if-none-match", stored["etag"].as_str().unwrap())],
+            "",
+        )
+    };
     for path in [SITE, "/v1/rule-sets/site?format=ompi-json", "/v1/machines/m/rule-set"] {
         let reply = fetch(path);
-        assert_eq!((reply.status, reply.text.as_str(), json!(reply.etag)), (304, "", stored["etag"].clone()));
+        assert_eq!(
+            (reply.status, reply.text.as_str(), json!(reply.etag)),
+            (304, "", stored["etag"].clone())
+        );
     }
     daemon.put(SITE, always_bcast(1));
     assert!(fetch("/v1/machines/m/rule-set").text.contains("0 1 0 0"));
@@ -108,8 +120,7 @@ fn an_unchanged_file_is_not_sent_again() {
 fn an_mpich_set_is_laid_over_the_base_that_it_pinned() {
     let daemon = Daemon::start(Store::Sqlite);
     let tree = String::from_utf8(mpich_tree()).unwrap();
-    let tuned =
-        r#"{"collective=bcast": {"avg_msg_size<=64": {"algorithm=MPIR_Bcast_intra_scatter_ring_allgather": {}}}}"#;
+    let tuned = r#"{"collective=bcast": {"avg_msg_size<=64": {"algorithm=MPIR_Bcast_intra_scatter_ring_allgather": {}}}}"#;
     daemon.call(&format!("PUT {SITE}"), tuned).refused(400, "`any`");
     daemon.call(&format!("PUT {SITE}?base=whole"), tuned).refused(404, "the base: no rule set");
     daemon.put("/v1/rule-sets/whole", always_bcast(1));
@@ -123,7 +134,10 @@ fn an_mpich_set_is_laid_over_the_base_that_it_pinned() {
     let earlier = fetch("?base=whole");
     daemon.put("/v1/rule-sets/whole", tree.replace("1024", "2048"));
     assert_eq!(fetch("").text, earlier.text);
-    assert!(earlier.text.contains("total_msg_size<=1023") && earlier.text.contains("scatter_ring_allgather"));
+    assert!(
+        earlier.text.contains("total_msg_size<=1023")
+            && earlier.text.contains("scatter_ring_allgather")
+    );
     let later = fetch("?base=whole");
     assert!(later.text.contains("total_msg_size<=2047") && later.etag != earlier.etag);
 }
@@ -140,19 +154,31 @@ fn bad_queries_are_refused_with_their_cause() {
         (json!({"collective": "bcast", "data_size": 1}), "comm_size is missing"),
         (json!({"collective": "bcast", "comm_size": 0, "data_size": 1}), "from 1 to"),
         (json!({"collective": "bcast", "comm_size": 4}), "data_size is missing"),
-        (json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "size_key": 2}), "give one of them"),
-        (json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "node_count": 5}), "node_count is 5"),
-        (json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "distribution": "some"}), "single-node"),
+        (
+            json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "size_key": 2}),
+            "give one of them",
+        ),
+        (
+            json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "node_count": 5}),
+            "node_count is 5",
+        ),
+        (
+            json!({"collective": "bcast", "comm_size": 4, "data_size": 1, "distribution": "some"}),
+            "single-node",
+        ),
         (json!({"collective": "bcast", "comm_size": 4, "bytes": 1}), "unknown field"),
     ] {
         daemon.post(&format!("{SITE}/decisions"), &json!({"queries": [query]})).refused(400, cause);
     }
-    let barriers = |count| json!({"queries": vec![json!({"collective": "barrier", "comm_size": 2}); count]});
+    let barriers =
+        |count| json!({"queries": vec![json!({"collective": "barrier", "comm_size": 2}); count]});
     assert_eq!(
         daemon.post(&format!("{SITE}/decisions"), &barriers(5000)).ok()["decisions"][4999]["algorithm"],
         "ignore"
     );
-    daemon.post(&format!("{SITE}/decisions"), &barriers(65_537)).refused(400, "limit of 65536 queries");
+    daemon
+        .post(&format!("{SITE}/decisions"), &barriers(65_537))
+        .refused(400, "limit of 65536 queries");
     daemon.send(&format!("GET {SITE}?library=ompi-9"), &[], "").refused(400, "ompi-4.1, ompi-5.0");
 }
 
@@ -162,17 +188,25 @@ async fn a_watch_misses_no_version(store: Store) {
     writer.put(SITE, always_bcast(1));
     // This daemon learns of the other's writes by polling, several at a time.
     let mut daemon = Daemon::on(Home::new(), &writer.database_url, &[]);
-    let client = Client::connect(&daemon.address).await.unwrap().with_timeout(std::time::Duration::from_secs(60));
+    let client = Client::connect(&daemon.address)
+        .await
+        .unwrap()
+        .with_timeout(std::time::Duration::from_secs(60));
     let mut all = client.watch_rule_sets(v1::WatchRequest::default()).await.unwrap();
     assert_eq!(all.next().await.unwrap().version, 1);
     (2..=5).for_each(|algorithm| drop(writer.put(SITE, always_bcast(algorithm))));
     writer.call(&format!("DELETE {SITE}"), "").ok();
-    let mut resumed =
-        client.watch_rule_sets(v1::WatchRequest { name: "site".into(), after_version: Some(3) }).await.unwrap();
+    let mut resumed = client
+        .watch_rule_sets(v1::WatchRequest { name: "site".into(), after_version: Some(3) })
+        .await
+        .unwrap();
     for (watch, first) in [(&mut all, 2), (&mut resumed, 4)] {
         for version in first..=6 {
             let next = watch.next().await.unwrap();
-            assert_eq!((next.name.as_str(), next.version, next.deleted), ("site", version, version == 6));
+            assert_eq!(
+                (next.name.as_str(), next.version, next.deleted),
+                ("site", version, version == 6)
+            );
         }
     }
     writer.put("/v1/rule-sets/other", always_bcast(1));
@@ -191,7 +225,9 @@ async fn the_library_holds_a_set_and_decides_without_allocating() {
     for (version, content) in [(1, mpich_tree()), (2, thresholds)] {
         let upload = v1::PutRuleSetRequest { name: "site".into(), content, ..Default::default() };
         client.put_rule_set(upload.clone()).await.unwrap();
-        let stale = client.put_rule_set(v1::PutRuleSetRequest { if_match: Some("0".into()), ..upload }).await;
+        let stale = client
+            .put_rule_set(v1::PutRuleSetRequest { if_match: Some("0".into()), ..upload })
+            .await;
         assert_eq!(stale.unwrap_err().kind(), ErrorKind::Stale);
 
         let query = |(collective, ranks, bytes): (&str, u32, u64)| v1::Query {
@@ -200,22 +236,41 @@ async fn the_library_holds_a_set_and_decides_without_allocating() {
             data_size: Some(bytes),
             ..Default::default()
         };
-        let queries = [("bcast", 1, 8), ("bcast", 4, 1024), ("bcast", 9, 8), ("allgather", 4, 256)].map(query).to_vec();
-        let request = v1::DecideRequest { name: "site".into(), queries: queries.clone(), ..Default::default() };
+        let queries = [("bcast", 1, 8), ("bcast", 4, 1024), ("bcast", 9, 8), ("allgather", 4, 256)]
+            .map(query)
+            .to_vec();
+        let request = v1::DecideRequest {
+            name: "site".into(),
+            queries: queries.clone(),
+            ..Default::default()
+        };
         let remote = client.decide(request).await.unwrap();
         let local = client.local_rules("site").await.unwrap();
         assert_eq!((local.version(), remote.version), (version, version));
         let allocations = allocation_counter::measure(|| {
             for (query, decision) in queries.iter().zip(&remote.decisions) {
-                let quick = local.collective(&query.collective).unwrap().choose(query.comm_size(), query.data_size());
+                let quick = local
+                    .collective(&query.collective)
+                    .unwrap()
+                    .choose(query.comm_size(), query.data_size());
                 assert_eq!(quick, local.choose(query).unwrap());
-                assert_eq!((quick.algorithm(), quick.algorithm_id()), (&*decision.algorithm, decision.algorithm_id));
+                assert_eq!(
+                    (quick.algorithm(), quick.algorithm_id()),
+                    (&*decision.algorithm, decision.algorithm_id)
+                );
             }
         });
         assert_eq!(allocations.count_total, 0);
     }
     assert_eq!(
-        client.local_rules("site").await.unwrap().collective("bcast").unwrap().choose(4, 1024).number("segsize"),
+        client
+            .local_rules("site")
+            .await
+            .unwrap()
+            .collective("bcast")
+            .unwrap()
+            .choose(4, 1024)
+            .number("segsize"),
         Some(512)
     );
 }
@@ -225,7 +280,12 @@ fn decisions_and_fetches_go_on_while_the_database_is_locked() {
     let daemon = Daemon::start(Store::Postgres);
     daemon.put(SITE, always_bcast(3));
     let _lock = TableLock::on(&daemon.database_url, "documents, clock");
-    daemon.send(&format!("GET {SITE}/history"), &[("request-timeout", "0.2")], "").refused(504, "deadline");
+    daemon
+        .send(&format!("GET {SITE}/history"), &[("request-timeout", "0.2")], "")
+        .refused(504, "deadline");
     assert_eq!(bcast(&daemon, "site")["decisions"][0]["algorithm"], "pipeline");
-    assert_eq!(daemon.get(&format!("{SITE}?format=ompi-json"))["collectives"]["bcast"][0]["rules"][0]["alg"], 3);
+    assert_eq!(
+        daemon.get(&format!("{SITE}?format=ompi-json"))["collectives"]["bcast"][0]["rules"][0]["alg"],
+        3
+    );
 }

@@ -7,7 +7,8 @@ use crate::harness::*;
 /// Three nodes, each of two sockets of four cores with two threads. Cores 0 and 5 are reserved.
 fn site() -> Home {
     let home = Home::new();
-    let levels = json!([{"name": "socket", "count": 2, "cost": 3}, {"name": "core", "count": 4, "cost": 1}]);
+    let levels =
+        json!([{"name": "socket", "count": 2, "cost": 3}, {"name": "core", "count": 4, "cost": 1}]);
     let machine = json!({
         "network": {"torus": {"dims": [3], "hop_cost": 10}},
         "node": {"levels": levels, "threads_per_core": 2, "reserved_cores": "0,5"},
@@ -39,7 +40,8 @@ fn a_file_scores_back_to_its_cost() {
     for options in options {
         let placed = reply(&home, &format!("place {JOB} {options}"));
         for format in ["tsv", "json", "rankfile", "rankfile-unconfined"] {
-            home.rankwise(&format!("place {JOB} {options} --format {format} --output file")).succeeds();
+            home.rankwise(&format!("place {JOB} {options} --format {format} --output file"))
+                .succeeds();
             let scored = reply(&home, &format!("score {JOB} {options} --placement file"));
             for figure in ["cost", "default_cost", "lower_bound", "optimal"] {
                 assert_eq!(scored[figure], placed[figure], "{figure} of {format} with {options}");
@@ -81,7 +83,10 @@ fn a_rankfile_with_no_comment_is_counted_as_the_user_says() {
     home.write("file", "rank 0=n0 slot=2\nrank 1=n0 slot=3\n");
     let score = "score --machine-file machine.json --pattern ring:2,bytes=1 --placement file";
     assert_eq!(reply(&home, score)["cost"], 12.0);
-    assert_eq!(reply(&home, &format!("{score} --placement-format rankfile-unconfined"))["cost"], 4.0);
+    assert_eq!(
+        reply(&home, &format!("{score} --placement-format rankfile-unconfined"))["cost"],
+        4.0
+    );
 }
 
 #[test]
@@ -94,7 +99,8 @@ fn scotchs_own_mapping_scores_at_the_cost_that_scotch_gives_it() {
         let said = scotch("gmtst job.grf machine.tgt job.map");
         let (_, figures) = said.split_once("CommExpan=").unwrap();
         let one_way: f64 = figures.split(['(', ')']).nth(1).unwrap().parse().unwrap();
-        let scored = reply(&home, "score --machine-file machine.tgt --traffic job.grf --placement job.map");
+        let scored =
+            reply(&home, "score --machine-file machine.tgt --traffic job.grf --placement job.map");
         assert_eq!(scored["cost"], 2.0 * one_way, "{target}");
     }
 }
@@ -132,7 +138,9 @@ fn a_stored_profile_must_have_the_ranks_that_are_asked_for() {
     daemon.rankwise("traffic put four four.csv").succeeds();
     let place = "place --machine preset:midplane --traffic-name four --ranks";
     assert_eq!(daemon.rankwise(&format!("{place} 4")).succeeds().lines().count(), 4);
-    daemon.rankwise(&format!("{place} 32")).fails_with("--ranks is 32, but the stored profile has 4 ranks");
+    daemon
+        .rankwise(&format!("{place} 32"))
+        .fails_with("--ranks is 32, but the stored profile has 4 ranks");
 }
 
 #[test]
@@ -140,11 +148,17 @@ fn the_bound_is_shown_only_where_it_says_something() {
     let home = Home::new();
     let machine = in_project("examples/fat-tree.json");
     let summary = |traffic: &str| {
-        let output = home.rankwise(&format!("place --machine-file {} {traffic}", machine.display())).with_input(b"");
+        let output = home
+            .rankwise(&format!("place --machine-file {} {traffic}", machine.display()))
+            .with_input(b"");
         String::from_utf8(output.stderr).unwrap()
     };
-    let irregular = summary(&format!("--traffic {}", in_project("examples/droplets.mtx.gz").display()));
-    assert!(irregular.contains("below the default order") && !irregular.contains("bound"), "{irregular}");
+    let irregular =
+        summary(&format!("--traffic {}", in_project("examples/droplets.mtx.gz").display()));
+    assert!(
+        irregular.contains("below the default order") && !irregular.contains("bound"),
+        "{irregular}"
+    );
     assert!(summary("--pattern ring:64").contains("lower bound"));
 }
 
@@ -158,12 +172,20 @@ fn errors_carry_a_reason_over_both_protocols() {
         (json!({"machine": "preset:none", "pattern": "ring:2"}), "machine_not_found"),
         (json!({"machine": "preset:midplane", "traffic_name": "none"}), "traffic_not_found"),
         (json!({"machine": "preset:midplane", "pattern": "ring:9000"}), "job_does_not_fit"),
-        (json!({"machine": "preset:midplane", "pattern": "ring:2", "cores_per_rank": 99}), "job_does_not_fit"),
-        (json!({"machine": "preset:midplane", "pattern": "ring:2", "fill": "loose"}), "invalid_request"),
+        (
+            json!({"machine": "preset:midplane", "pattern": "ring:2", "cores_per_rank": 99}),
+            "job_does_not_fit",
+        ),
+        (
+            json!({"machine": "preset:midplane", "pattern": "ring:2", "fill": "loose"}),
+            "invalid_request",
+        ),
     ] {
-        let body: Value = serde_json::from_str(&daemon.post("/v1/placements", &request).text).unwrap();
+        let body: Value =
+            serde_json::from_str(&daemon.post("/v1/placements", &request).text).unwrap();
         assert_eq!(body["error"]["reason"], reason, "{request}");
-        let refusal = runtime.block_on(client.place(serde_json::from_value(request).unwrap())).unwrap_err();
+        let refusal =
+            runtime.block_on(client.place(serde_json::from_value(request).unwrap())).unwrap_err();
         assert_eq!(refusal.reason(), reason);
     }
 }

@@ -10,12 +10,21 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
     let mut daemon = Daemon::start(store);
     std::fs::create_dir(daemon.home.path("etc")).unwrap();
     daemon.home.write("etc/slurm.conf", "TopologyPlugin=topology/tree\nInclude nodes.conf\n");
-    daemon.home.write("etc/nodes.conf", "NodeName=n[1-4] Sockets=2 CoresPerSocket=2 ThreadsPerCore=2\n");
     daemon
         .home
-        .write("etc/topology.conf", "Include leaves.conf\nSwitchName=top Switches=a,b\nBlockName=all Nodes=n[1-4]\n");
-    daemon.home.write("etc/leaves.conf", "SwitchName=a Nodes=n[1-2]\r\nSwitchName=b Nodes=n[3-4]\r\n");
-    std::fs::copy(in_project("tests/sites/data/node-restricted.xml"), daemon.home.path("small.xml")).unwrap();
+        .write("etc/nodes.conf", "NodeName=n[1-4] Sockets=2 CoresPerSocket=2 ThreadsPerCore=2\n");
+    daemon.home.write(
+        "etc/topology.conf",
+        "Include leaves.conf\nSwitchName=top Switches=a,b\nBlockName=all Nodes=n[1-4]\n",
+    );
+    daemon
+        .home
+        .write("etc/leaves.conf", "SwitchName=a Nodes=n[1-2]\r\nSwitchName=b Nodes=n[3-4]\r\n");
+    std::fs::copy(
+        in_project("tests/sites/data/node-restricted.xml"),
+        daemon.home.path("small.xml"),
+    )
+    .unwrap();
     daemon.rankwise("machine import site etc/topology.conf --rule-set tuned").succeeds();
     let stored = daemon.rankwise("machine import site etc --node-type n4=small.xml").succeeds();
     assert_eq!(stored, "site@2: 3 switches on 2 levels, 4 nodes of 3 to 4 cores\n");
@@ -30,25 +39,39 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
         assert!(shown.contains(line), "{shown}");
     }
     daemon.home.write("copy.json", daemon.rankwise("machine get site").succeeds());
-    let job = "--pattern ring:6 --cpus n4=1,3 --tasks n[3-4]=2 --nodes n1 --ranks-per-node 2 --json";
+    let job =
+        "--pattern ring:6 --cpus n4=1,3 --tasks n[3-4]=2 --nodes n1 --ranks-per-node 2 --json";
     let placed: Value =
-        serde_json::from_str(&daemon.rankwise(&format!("place --machine site {job}")).succeeds()).unwrap();
-    let local: Value =
-        serde_json::from_str(&daemon.rankwise(&format!("place --machine-file copy.json {job}")).succeeds()).unwrap();
+        serde_json::from_str(&daemon.rankwise(&format!("place --machine site {job}")).succeeds())
+            .unwrap();
+    let local: Value = serde_json::from_str(
+        &daemon.rankwise(&format!("place --machine-file copy.json {job}")).succeeds(),
+    )
+    .unwrap();
     assert_eq!((&placed["hosts"], &placed["cpus"]), (&local["hosts"], &local["cpus"]));
-    let on_small =
-        (0..6).filter(|&rank| placed["hosts"][rank] == "n4").map(|rank| placed["cpus"][rank].as_str().unwrap());
+    let on_small = (0..6)
+        .filter(|&rank| placed["hosts"][rank] == "n4")
+        .map(|rank| placed["cpus"][rank].as_str().unwrap());
     assert_eq!(on_small.collect::<std::collections::BTreeSet<_>>(), ["1", "3"].into());
 
     assert_eq!(daemon.rankwise("select --machine site --count 2 --busy n1").succeeds(), "n[3-4]\n");
-    let selected = daemon.post("/v1/node-selections", &json!({"machine": "site@1", "count": 2})).ok();
-    assert_eq!((&selected["hosts"], &selected["machine_version"]), (&json!(["n1", "n2"]), &json!(1)));
-    daemon.post("/v1/node-selections", &json!({"machine": "site", "count": 9})).refused(400, "of the 4 that are free");
-    let both = daemon.rankwise("place --machine site --pattern ring:7 --select --busy n1").succeeds();
+    let selected =
+        daemon.post("/v1/node-selections", &json!({"machine": "site@1", "count": 2})).ok();
+    assert_eq!(
+        (&selected["hosts"], &selected["machine_version"]),
+        (&json!(["n1", "n2"]), &json!(1))
+    );
+    daemon
+        .post("/v1/node-selections", &json!({"machine": "site", "count": 9}))
+        .refused(400, "of the 4 that are free");
+    let both =
+        daemon.rankwise("place --machine site --pattern ring:7 --select --busy n1").succeeds();
     assert!(both.lines().all(|line| line.contains("n3") || line.contains("n4")), "{both}");
 
     daemon.home.write("etc/leaves.conf", "SwitchName=a Nodes=n[1-2]\nSwitchName=a Nodes=n3\n");
-    daemon.rankwise("machine import site etc").fails_with("etc/leaves.conf: line 2: switch \"a\": it is defined twice");
+    daemon
+        .rankwise("machine import site etc")
+        .fails_with("etc/leaves.conf: line 2: switch \"a\": it is defined twice");
     daemon.home.write("etc/leaves.conf", "Include leaves.conf\n");
     daemon.rankwise("machine import site etc").fails_with("Include passes the limit");
     let bare = daemon.put("/v1/machines/bare", "SwitchName=a Nodes=n[1-2]");
@@ -58,18 +81,29 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
 fn a_run_is_recorded(mpi: Mpi) {
     let daemon = Daemon::start(Store::Sqlite);
     let mpirun = daemon.home.build("partners", mpi);
-    let launch = format!("{mpirun} --allow-run-as-root --oversubscribe --timeout 120 --mca btl self,vader -np 4");
+    let launch = format!(
+        "{mpirun} --allow-run-as-root --oversubscribe --timeout 120 --mca btl self,vader -np 4"
+    );
     let profile = |daemon: &Daemon, line: &str| {
         let mut command = daemon.rankwise(&format!("profile {line}"));
         command.env("TMPDIR", daemon.home.path(""));
         command
     };
-    let kept = |daemon: &Daemon| daemon.home.command("find").args([".", "-name", "*.prof"]).succeeds().lines().count();
-    assert!(profile(&daemon, &format!("-- {launch} ./partners")).succeeds().contains("partners@1: 4 ranks"));
+    let kept = |daemon: &Daemon| {
+        daemon.home.command("find").args([".", "-name", "*.prof"]).succeeds().lines().count()
+    };
+    assert!(
+        profile(&daemon, &format!("-- {launch} ./partners"))
+            .succeeds()
+            .contains("partners@1: 4 ranks")
+    );
     let sent = daemon.get("/v1/traffic/partners")["total_bytes"].as_f64().unwrap();
     assert!((4.0 * 1_049_600.0..4.1 * 1_049_600.0).contains(&sent) && kept(&daemon) == 0, "{sent}");
     profile(&daemon, &format!("idle -- {launch} true")).fails_with("the job recorded nothing");
-    assert_eq!(profile(&daemon, "failed -- sh -c").arg("exit 7").with_input(b"").status.code(), Some(7));
+    assert_eq!(
+        profile(&daemon, "failed -- sh -c").arg("exit 7").with_input(b"").status.code(),
+        Some(7)
+    );
 
     profile(&daemon, "a/b -- touch started").fails_with("cannot name");
     profile(&daemon, "--output absent/run.mtx -- touch started").fails_with("cannot write");
@@ -81,7 +115,10 @@ fn a_run_is_recorded(mpi: Mpi) {
 
     let late = format!("{launch} ./partners && kill -KILL {}", daemon.process_id());
     let unstored = profile(&daemon, "late -- sh -c").arg(late).with_input(b"");
-    assert!(String::from_utf8_lossy(&unstored.stderr).contains("are kept in") && kept(&daemon) == 4, "{unstored:?}");
+    assert!(
+        String::from_utf8_lossy(&unstored.stderr).contains("are kept in") && kept(&daemon) == 4,
+        "{unstored:?}"
+    );
     profile(&daemon, &format!("--output run.mtx -- {launch} ./partners")).succeeds();
     assert!(daemon.home.read("run.mtx").starts_with("%%MatrixMarket"));
 }

@@ -30,7 +30,11 @@ fn a_placement_leaves_a_true_record(store: Store) {
     let picture = &record["picture"];
     assert_eq!(record["placement"], placed);
     assert_eq!([&summary["caller"], &summary["machine"], &summary["traffic"]], ["ada", "m", "t@1"]);
-    assert!(["cost", "default_cost", "lower_bound", "algorithm"].iter().all(|field| summary[field] == placed[field]));
+    assert!(
+        ["cost", "default_cost", "lower_bound", "algorithm"]
+            .iter()
+            .all(|field| summary[field] == placed[field])
+    );
     assert!(summary["rank_count"] == 16 && summary["seconds"].as_f64() > Some(0.0));
 
     // The job fills the machine, so a rank's place is the number of its core.
@@ -44,7 +48,10 @@ fn a_placement_leaves_a_true_record(store: Store) {
         before[16 * src + dst] = 5.0;
         after[16 * place(src) + place(dst)] = 5.0;
     }
-    assert_eq!((numbers(&picture["default_bytes"]), numbers(&picture["placed_bytes"])), (before, after));
+    assert_eq!(
+        (numbers(&picture["default_bytes"]), numbers(&picture["placed_bytes"])),
+        (before, after)
+    );
     let loads = json!({"machine": "m", "traffic_name": "t", "hosts": placed["hosts"], "cores": placed["cores"]});
     assert_eq!(picture["links"]["placed"], daemon.post("/v1/link-loads", &loads).ok()["placed"]);
     daemon.send("GET /v1/placements/00000000000000000000", &[], "").refused(404, "no placement");
@@ -53,7 +60,8 @@ fn a_placement_leaves_a_true_record(store: Store) {
 #[tokio::test]
 async fn a_kept_placement_gives_the_files_that_its_request_would_have() {
     let daemon = Daemon::start(Store::Sqlite);
-    let mut machine = json!({"network": torus(&[2, 2, 2, 2, 2])["network"], "node": small_tree()["node"]});
+    let mut machine =
+        json!({"network": torus(&[2, 2, 2, 2, 2])["network"], "node": small_tree()["node"]});
     machine["node"]["threads_per_core"] = 2.into();
     daemon.put("/v1/machines/m", &machine);
     let client = Client::connect(&daemon.address).await.unwrap();
@@ -74,8 +82,16 @@ async fn a_kept_placement_gives_the_files_that_its_request_would_have() {
         assert_eq!(picture.default_bytes.iter().sum::<f64>(), placed.total_bytes);
         assert_eq!(picture.files.len(), 9);
         for (format, part) in picture.files[1..].iter().map(|file| file.split_once('/').unwrap()) {
-            let direct = client.place(v1::PlaceRequest { launcher: format.into(), ..job.clone() }).await.unwrap().files;
-            let asked = v1::PlacementFileRequest { name: placed.id.clone(), format: format.into(), part: part.into() };
+            let direct = client
+                .place(v1::PlaceRequest { launcher: format.into(), ..job.clone() })
+                .await
+                .unwrap()
+                .files;
+            let asked = v1::PlacementFileRequest {
+                name: placed.id.clone(),
+                format: format.into(),
+                part: part.into(),
+            };
             assert_eq!(
                 client.get_placement_file(asked).await.unwrap().content,
                 direct[usize::from(!part.is_empty())].content.as_bytes()
@@ -87,7 +103,12 @@ async fn a_kept_placement_gives_the_files_that_its_request_would_have() {
 fn records_are_bounded_in_bytes_and_age(store: Store) {
     let daemon = Daemon::with(store, &["--keep-size", "32KiB"]);
     let place = |seed: u32| {
-        daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:200", "seed": seed})).ok()
+        daemon
+            .post(
+                "/v1/placements",
+                &json!({"machine": "preset:midplane", "pattern": "ring:200", "seed": seed}),
+            )
+            .ok()
     };
     let placed: Vec<_> = (0..40).map(place).collect();
     assert!(daemon.get(&format!("/v1/placements/{}", id(&placed[39])))["picture"].is_object());
@@ -95,18 +116,32 @@ fn records_are_bounded_in_bytes_and_age(store: Store) {
         daemon.send(&format!("GET /v1/placements/{}", id(&placed[0])), &[], "").status == 404
     });
     let page = daemon.get("/v1/placements?page_size=3");
-    let rest = daemon.get(&format!("/v1/placements?page_token={}", page["next_page_token"].as_str().unwrap()));
-    let kept: Vec<_> = [&page, &rest].iter().flat_map(|page| page["placements"].as_array().unwrap()).map(id).collect();
+    let rest = daemon
+        .get(&format!("/v1/placements?page_token={}", page["next_page_token"].as_str().unwrap()));
+    let kept: Vec<_> = [&page, &rest]
+        .iter()
+        .flat_map(|page| page["placements"].as_array().unwrap())
+        .map(id)
+        .collect();
     assert!(
-        (8..24).contains(&kept.len()) && kept.iter().copied().eq(placed.iter().rev().map(id).take(kept.len())),
+        (8..24).contains(&kept.len())
+            && kept.iter().copied().eq(placed.iter().rev().map(id).take(kept.len())),
         "{kept:?}"
     );
-    let detailed = kept.iter().filter(|id| daemon.get(&format!("/v1/placements/{id}"))["picture"].is_object()).count();
+    let detailed = kept
+        .iter()
+        .filter(|id| daemon.get(&format!("/v1/placements/{id}"))["picture"].is_object())
+        .count();
     assert!((1..kept.len()).contains(&detailed), "{detailed}");
-    daemon.send(&format!("GET /v1/placements/{}/file", kept.last().unwrap()), &[], "").refused(404, "is not kept");
+    daemon
+        .send(&format!("GET /v1/placements/{}/file", kept.last().unwrap()), &[], "")
+        .refused(404, "is not kept");
 
     let large = daemon
-        .post("/v1/placements", &json!({"machine": "preset:mira", "pattern": "ring:40000", "effort": "fast"}))
+        .post(
+            "/v1/placements",
+            &json!({"machine": "preset:mira", "pattern": "ring:40000", "effort": "fast"}),
+        )
         .ok();
     assert!(daemon.get(&format!("/v1/placements/{}", id(&large)))["picture"].is_null());
     assert_eq!(daemon.metric("records_dropped_total"), 1);
@@ -115,7 +150,9 @@ fn records_are_bounded_in_bytes_and_age(store: Store) {
     wait_until("all are too old", || daemon.get("/v1/placements")["placements"] == json!([]));
     let silent = Daemon::with(store, &["--keep-size", "0"]);
     assert_eq!(
-        silent.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok()["id"],
+        silent
+            .post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"}))
+            .ok()["id"],
         ""
     );
 }
@@ -126,22 +163,24 @@ fn counts_add_up_over_replicas_and_restarts(store: Store) {
     first.put("/v1/machines/m", small_tree());
     first.put("/v1/traffic/t", ring_file());
     (1..=2).for_each(|algorithm| drop(first.put("/v1/rule-sets/site", always_bcast(algorithm))));
-    let query = |collective: &str| json!({"collective": collective, "comm_size": 8, "data_size": 8});
+    let query =
+        |collective: &str| json!({"collective": collective, "comm_size": 8, "data_size": 8});
     let mut default_cost = 0.0;
     for daemon in [&first, &second] {
-        default_cost =
-            daemon.post("/v1/placements", &json!({"machine": "m", "traffic_name": "t"})).ok()["default_cost"]
-                .as_f64()
-                .unwrap();
+        default_cost = daemon
+            .post("/v1/placements", &json!({"machine": "m", "traffic_name": "t"}))
+            .ok()["default_cost"]
+            .as_f64()
+            .unwrap();
         daemon
             .post(
                 "/v1/rule-sets/site@2/decisions",
                 &json!({"queries": [query("bcast"), query("BCAST"), query("reduce")]}),
             )
             .ok();
-        ["site@1", "site@2", "site@2"]
-            .iter()
-            .for_each(|name| assert_eq!(daemon.send(&format!("GET /v1/rule-sets/{name}"), &[], "").status, 200));
+        ["site@1", "site@2", "site@2"].iter().for_each(|name| {
+            assert_eq!(daemon.send(&format!("GET /v1/rule-sets/{name}"), &[], "").status, 200)
+        });
         daemon.send("PUT /v1/machines/m", &[], "").refused(401, "token");
         daemon.rankwise("place --machine unknown --pattern ring:4").fails_with("unknown");
     }
@@ -152,7 +191,10 @@ fn counts_add_up_over_replicas_and_restarts(store: Store) {
         let stats = first.get(&format!("/v1/stats?window_seconds={window}"));
         let totals = &stats["totals"];
         let series = stats["series"].as_array().unwrap();
-        assert_eq!([&totals["placements"], &totals["ranks"], &totals["cost"]], [2.0, 32.0, 2.0 * RING_OPTIMUM]);
+        assert_eq!(
+            [&totals["placements"], &totals["ranks"], &totals["cost"]],
+            [2.0, 32.0, 2.0 * RING_OPTIMUM]
+        );
         assert_eq!(totals["saving"], 1.0 - RING_OPTIMUM / default_cost);
         assert_eq!(totals["refusals"], json!({"not_found": 2.0, "unauthenticated": 2.0}));
         assert_eq!(
@@ -165,8 +207,14 @@ fn counts_add_up_over_replicas_and_restarts(store: Store) {
             totals["latencies"]["placement"]["count"] == 2.0
                 && totals["latencies"]["fetch"]["p99_seconds"].as_f64() > Some(0.0)
         );
-        assert_eq!(series.iter().map(|period| period["placements"].as_f64().unwrap()).sum::<f64>(), 2.0);
-        assert!(series.len() <= 61 && series.len() as u64 * stats["step_seconds"].as_u64().unwrap() > window);
+        assert_eq!(
+            series.iter().map(|period| period["placements"].as_f64().unwrap()).sum::<f64>(),
+            2.0
+        );
+        assert!(
+            series.len() <= 61
+                && series.len() as u64 * stats["step_seconds"].as_u64().unwrap() > window
+        );
         assert_eq!(stats["daemons"].as_array().unwrap().len(), 1);
     }
     first.send("GET /v1/stats?window_seconds=1", &[], "").refused(400, "from 60");
@@ -187,14 +235,21 @@ async fn the_queue_and_streamed_placements_are_counted() {
 #[test]
 fn a_list_has_the_records_that_are_still_being_written() {
     let daemon = Daemon::start(Store::Postgres);
-    let place = || daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
+    let place = || {
+        daemon
+            .post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"}))
+            .ok()
+    };
     let stored = place();
     daemon.get(&format!("/v1/placements/{}", id(&stored)));
     let lock = TableLock::on(&daemon.database_url, "placement_details");
     let placed = [stored, place(), place(), place()];
     let listed = || {
         let first = daemon.get("/v1/placements?page_size=2");
-        let rest = daemon.get(&format!("/v1/placements?page_token={}", first["next_page_token"].as_str().unwrap()));
+        let rest = daemon.get(&format!(
+            "/v1/placements?page_token={}",
+            first["next_page_token"].as_str().unwrap()
+        ));
         [first, rest]
             .iter()
             .flat_map(|page| page["placements"].as_array().unwrap())
@@ -214,7 +269,9 @@ fn records_and_counts_wait_for_a_store_that_is_away() {
     let postgres = Postgres::new();
     let daemon = Daemon::on(Home::new(), &postgres.url(), &[]);
     postgres.crash();
-    let placed = daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
+    let placed = daemon
+        .post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"}))
+        .ok();
     daemon.send("GET /v1/stats", &[], "").refused(503, "unavailable");
     assert!(daemon.send("GET /", &[], "").text.contains("The store is away"));
     postgres.start();
@@ -236,7 +293,10 @@ fn a_commit_that_is_not_acknowledged_is_not_counted_twice() {
     await_standby("absent");
     daemon.post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"})).ok();
     wait_until("the count is committed", || {
-        daemon.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+        daemon.sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE wait_event \
+            = 'SyncRep'",
+        );
         daemon.sql("SELECT COUNT(*) FROM counts WHERE metric = 'placements'").trim() != "0"
     });
     await_standby("");
@@ -246,7 +306,8 @@ fn a_commit_that_is_not_acknowledged_is_not_counted_twice() {
 #[test]
 fn a_rule_map_changes_just_where_the_decisions_do() {
     let daemon = Daemon::start(Store::Sqlite);
-    // allgather's key is the bytes of all ranks, so its bound falls on another block size in each row.
+    // allgather's key is the bytes of all ranks, so its bound falls on another block size in each
+    // row.
     daemon.put("/v1/rule-sets/r", "1\n0 2\n2 2\n0 1 0 0\n100000 4 0 0\n48 1\n0 2 0 0\n");
     let map = daemon.get("/v1/rule-sets/r/map");
     let rows = map["rows"].as_array().unwrap();
@@ -258,9 +319,15 @@ fn a_rule_map_changes_just_where_the_decisions_do() {
     for row in rows {
         let ranks = row["comm_size"].as_u64().unwrap();
         let spans = row["spans"].as_array().unwrap();
-        let starts: Vec<_> = spans.iter().map(|span| span["from_bytes"].as_f64().unwrap() as u64).collect();
-        assert_eq!(starts, if ranks < 48 { vec![1, 100_000_u64.div_ceil(ranks)] } else { vec![1] }, "{ranks}");
-        let query = json!({"collective": "allgather", "comm_size": ranks, "data_size": starts.last()});
+        let starts: Vec<_> =
+            spans.iter().map(|span| span["from_bytes"].as_f64().unwrap() as u64).collect();
+        assert_eq!(
+            starts,
+            if ranks < 48 { vec![1, 100_000_u64.div_ceil(ranks)] } else { vec![1] },
+            "{ranks}"
+        );
+        let query =
+            json!({"collective": "allgather", "comm_size": ranks, "data_size": starts.last()});
         let decided = daemon.post("/v1/rule-sets/r/decisions", &json!({"queries": [query]})).ok();
         assert_eq!(decided["decisions"][0]["algorithm"], spans.last().unwrap()["algorithm"]);
     }

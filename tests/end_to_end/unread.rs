@@ -16,7 +16,11 @@ async fn deaf_channel(daemon: &Daemon, window: u32) -> Channel {
 }
 
 /// Returns once the reply's head has come.
-async fn begin(channel: &Channel, rpc: &str, request: impl prost::Message + 'static) -> Result<Streaming<()>, Status> {
+async fn begin(
+    channel: &Channel,
+    rpc: &str,
+    request: impl prost::Message + 'static,
+) -> Result<Streaming<()>, Status> {
     let mut grpc = tonic::client::Grpc::new(channel.clone());
     let path = format!("/rankwise.v1.{rpc}").parse().unwrap();
     grpc.ready().await.unwrap();
@@ -28,7 +32,11 @@ async fn begin(channel: &Channel, rpc: &str, request: impl prost::Message + 'sta
 
 /// It keeps its connection from being idle.
 async fn watch(channel: &Channel) -> Streaming<v1::Version> {
-    RuleSetsClient::new(channel.clone()).watch_rule_sets(v1::WatchRequest::default()).await.unwrap().into_inner()
+    RuleSetsClient::new(channel.clone())
+        .watch_rule_sets(v1::WatchRequest::default())
+        .await
+        .unwrap()
+        .into_inner()
 }
 
 fn short_job(seed: u32) -> v1::PlaceRequest {
@@ -37,15 +45,23 @@ fn short_job(seed: u32) -> v1::PlaceRequest {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn streams_do_not_hold_the_pool() {
-    let daemon = Daemon::with(Store::Sqlite, &["--jobs", "1", "--idle-timeout", "5m", "--keep-size", "0"]);
+    let daemon =
+        Daemon::with(Store::Sqlite, &["--jobs", "1", "--idle-timeout", "5m", "--keep-size", "0"]);
     let channel = deaf_channel(&daemon, 1).await;
     let mut unread = Vec::new();
     for seed in 0..3 {
-        unread.push(PlacementsClient::new(channel.clone()).place_with_progress(short_job(seed)).await.unwrap());
+        unread.push(
+            PlacementsClient::new(channel.clone())
+                .place_with_progress(short_job(seed))
+                .await
+                .unwrap(),
+        );
     }
     let small = r#"{"machine": "preset:midplane", "pattern": "ring:8"}"#;
     daemon.send("POST /v1/placements", &[("request-timeout", "60")], small).ok();
-    wait_until("each stream's end is logged", || daemon.log().matches("PlaceWithProgress\" code=\"ok").count() == 3);
+    wait_until("each stream's end is logged", || {
+        daemon.log().matches("PlaceWithProgress\" code=\"ok").count() == 3
+    });
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -57,9 +73,13 @@ async fn memory_comes_back_from_streams_and_single_replies() {
         let _watch = watch(&channel).await;
         let _unread = match is_stream {
             true => begin(&channel, "Placements/PlaceWithProgress", short_job(0)).await.unwrap(),
-            false => {
-                begin(&channel, "Machines/ListHosts", v1::NameRequest { name: "preset:mira".into() }).await.unwrap()
-            }
+            false => begin(
+                &channel,
+                "Machines/ListHosts",
+                v1::NameRequest { name: "preset:mira".into() },
+            )
+            .await
+            .unwrap(),
         };
         assert!(daemon.metric("memory_claimed_bytes") > 0, "{window} {is_stream}");
         wait_until("the connection is cut", || daemon.metric("memory_claimed_bytes") == 0);
@@ -69,10 +89,15 @@ async fn memory_comes_back_from_streams_and_single_replies() {
 #[tokio::test(flavor = "multi_thread")]
 async fn copies_of_a_rule_file_cannot_pile_up() {
     let daemon = Daemon::with(Store::Sqlite, &["--memory", "8MiB", "--idle-timeout", "5m"]);
-    let sizes: String = (0..8000).map(|step| format!("{} {} 0 0\n", 1000 * step, 1 + step % 2)).collect();
+    let sizes: String =
+        (0..8000).map(|step| format!("{} {} 0 0\n", 1000 * step, 1 + step % 2)).collect();
     daemon.put("/v1/rule-sets/long", format!("1\n7 1\n2 8000\n{sizes}"));
     daemon.put("/v1/rule-sets/short", always_bcast(3));
-    let file = |name: &str| v1::RuleFileRequest { name: name.into(), library: "own".into(), ..Default::default() };
+    let file = |name: &str| v1::RuleFileRequest {
+        name: name.into(),
+        library: "own".into(),
+        ..Default::default()
+    };
     let channel = deaf_channel(&daemon, 1).await;
     let mut unread = Vec::new();
     let refusal = loop {
@@ -98,6 +123,7 @@ async fn a_watch_does_not_hold_its_request() {
     let daemon = Daemon::start(Store::Sqlite);
     // In a field that a watch's request does not have.
     let padded = v1::PutTrafficRequest { file_name: "x".repeat(1 << 20), ..Default::default() };
-    let _watch = begin(&deaf_channel(&daemon, 1).await, "RuleSets/WatchRuleSets", padded).await.unwrap();
+    let _watch =
+        begin(&deaf_channel(&daemon, 1).await, "RuleSets/WatchRuleSets", padded).await.unwrap();
     assert_eq!(daemon.metric("memory_claimed_bytes"), 0);
 }

@@ -7,8 +7,12 @@ use crate::{accept, check, data, decide, export, numbers};
 
 fn cases(are_timings: bool) -> Vec<(Value, Vec<u8>)> {
     let all: Vec<Value> = serde_json::from_slice(&data("cases/cases.json")).unwrap();
-    let wanted = all.into_iter().filter(|case| (case["format"] == "osu" || case["format"] == "imb") == are_timings);
-    wanted.map(|case| (case.clone(), data(&format!("cases/{}", case["file"].as_str().unwrap())))).collect()
+    let wanted = all
+        .into_iter()
+        .filter(|case| (case["format"] == "osu" || case["format"] == "imb") == are_timings);
+    wanted
+        .map(|case| (case.clone(), data(&format!("cases/{}", case["file"].as_str().unwrap()))))
+        .collect()
 }
 
 fn assert_answers(rules: &Rules, case: &Value) {
@@ -17,12 +21,17 @@ fn assert_answers(rules: &Rules, case: &Value) {
         if case["format"] == "mpich-json" {
             query["data_size"] = asked["msg_size"].clone();
             query["distribution"] = "single-node".into();
-            assert_eq!(decide(rules, &query).algorithm, asked["algorithm_name"], "{}: {asked}", case["file"]);
+            assert_eq!(
+                decide(rules, &query).algorithm,
+                asked["algorithm_name"],
+                "{}: {asked}",
+                case["file"]
+            );
         } else {
             query["size_key"] = asked["msg_size"].clone();
             query["distribution"] = asked["layout"].as_str().unwrap_or("").into();
-            let expected =
-                ["algorithm", "fanout", "segsize", "max_requests"].map(|name| asked[name].as_i64().unwrap_or(0));
+            let expected = ["algorithm", "fanout", "segsize", "max_requests"]
+                .map(|name| asked[name].as_i64().unwrap_or(0));
             assert_eq!(numbers(&decide(rules, &query)), expected, "{}: {asked}", case["file"]);
         }
     }
@@ -31,16 +40,37 @@ fn assert_answers(rules: &Rules, case: &Value) {
 #[test]
 fn files_mean_what_their_library_read_and_so_do_their_exports() {
     for (case, file) in cases(false) {
-        let format = case["format"].as_str().unwrap().trim_end_matches("-v1").trim_end_matches("-v2");
+        let format =
+            case["format"].as_str().unwrap().trim_end_matches("-v1").trim_end_matches("-v2");
         let checked = check(&file, format, "");
-        assert_eq!(checked.findings, check(&file, "", "").findings, "the content tells the format of {}", case["file"]);
-        assert_eq!(case["valid"], checked.rules.is_some(), "{}: {:?}", case["file"], checked.findings);
+        assert_eq!(
+            checked.findings,
+            check(&file, "", "").findings,
+            "the content tells the format of {}",
+            case["file"]
+        );
+        assert_eq!(
+            case["valid"],
+            checked.rules.is_some(),
+            "{}: {:?}",
+            case["file"],
+            checked.findings
+        );
         let Some(rules) = checked.rules else { continue };
-        let is_warned = checked.findings.iter().any(|finding| finding.severity == "warning" && finding.line > 0);
-        assert!(is_warned || !case["why"].as_str().unwrap().contains("Deserves a warning"), "{}", case["file"]);
+        let is_warned = checked
+            .findings
+            .iter()
+            .any(|finding| finding.severity == "warning" && finding.line > 0);
+        assert!(
+            is_warned || !case["why"].as_str().unwrap().contains("Deserves a warning"),
+            "{}",
+            case["file"]
+        );
         assert_answers(&rules, &case);
         assert_answers(&Rules::from_record(rules.to_record()).unwrap(), &case);
-        for format in ["native", format].into_iter().chain((format == "ompi-classic").then_some("ompi-json")) {
+        for format in
+            ["native", format].into_iter().chain((format == "ompi-classic").then_some("ompi-json"))
+        {
             assert_answers(&accept(export(&rules, format, "", None).unwrap()), &case);
         }
     }
@@ -51,7 +81,11 @@ fn what_a_library_drops_is_refused_for_that_library() {
     for (case, file) in cases(false) {
         for (version, library) in [("4.1.4", "ompi-4.1"), ("5.0.11", "ompi-5.0")] {
             if case["library_loads"][version] == false {
-                assert!(check(&file, "", library).rules.is_none(), "{} for {library}", case["file"]);
+                assert!(
+                    check(&file, "", library).rules.is_none(),
+                    "{} for {library}",
+                    case["file"]
+                );
             }
         }
     }

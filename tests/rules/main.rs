@@ -1,4 +1,5 @@
-//! Rule sets with no daemon: against recorded answers, against themselves, and against Open MPI's real reader.
+//! Rule sets with no daemon: against recorded answers, against themselves, and against Open MPI's
+//! real reader.
 
 mod cases;
 mod exports;
@@ -31,16 +32,30 @@ fn accept(file: impl ToString) -> Rules {
     check(&file, "", "").accepted().unwrap_or_else(|error| panic!("{error} in {file}"))
 }
 
-fn export(rules: &Rules, format: &str, library: &str, max_comm_size: Option<u32>) -> Result<String, String> {
-    let request =
-        v1::RuleFileRequest { format: format.into(), library: library.into(), max_comm_size, ..Default::default() };
-    rules.target(&request).and_then(|target| rules.export(&target, None)).map_err(|error| error.to_string())
+fn export(
+    rules: &Rules,
+    format: &str,
+    library: &str,
+    max_comm_size: Option<u32>,
+) -> Result<String, String> {
+    let request = v1::RuleFileRequest {
+        format: format.into(),
+        library: library.into(),
+        max_comm_size,
+        ..Default::default()
+    };
+    rules
+        .target(&request)
+        .and_then(|target| rules.export(&target, None))
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
 fn decide(rules: &Rules, query: &Value) -> v1::Decision {
-    let request =
-        v1::DecideRequest { queries: vec![serde_json::from_value(query.clone()).unwrap()], ..Default::default() };
+    let request = v1::DecideRequest {
+        queries: vec![serde_json::from_value(query.clone()).unwrap()],
+        ..Default::default()
+    };
     rules::decide(rules.set(), &request).unwrap().remove(0)
 }
 
@@ -53,5 +68,10 @@ fn choice(rules: &Rules, query: &Value) -> v1::Decision {
 /// An Open MPI decision, in the order of a classic file.
 fn numbers(decision: &v1::Decision) -> [i64; 4] {
     let parameter = |name: &str| serde_json::json!(decision.parameters[name]).as_i64().unwrap();
-    [decision.algorithm_id.into(), parameter("fanout"), parameter("segsize"), parameter("max_requests")]
+    [
+        decision.algorithm_id.into(),
+        parameter("fanout"),
+        parameter("segsize"),
+        parameter("max_requests"),
+    ]
 }

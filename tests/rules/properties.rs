@@ -8,7 +8,8 @@ use crate::{accept, choice, export};
 const SIZED: [&str; 3] = ["comm_size", "data_size", "size_key"];
 pub(crate) const OPEN_MPI: [&str; 8] =
     ["allgather", "allgatherv", "allreduce", "alltoallv", "barrier", "bcast", "scan", "scatter"];
-const MPICH: [&str; 6] = ["allgather", "allreduce", "alltoall", "bcast", "allgatherv", "reduce_scatter"];
+const MPICH: [&str; 6] =
+    ["allgather", "allreduce", "alltoall", "bcast", "allgatherv", "reduce_scatter"];
 pub(crate) const LARGEST: u32 = 30;
 
 /// Sizes and ranks mostly, and in some sets one or two facts more.
@@ -17,7 +18,14 @@ fn params<'a>(random: &mut Random, others: &[&'a str]) -> Vec<&'a str> {
 }
 
 pub(crate) fn open_mpi_set(random: &mut Random, library: &str) -> (Value, [&'static str; 2]) {
-    let others = ["comm_power_of_two", "data_power_of_two", "distribution", "nonzero_root", "total_size", "count"];
+    let others = [
+        "comm_power_of_two",
+        "data_power_of_two",
+        "distribution",
+        "nonzero_root",
+        "total_size",
+        "count",
+    ];
     let collectives = [random.pick(&OPEN_MPI), random.pick(&OPEN_MPI)];
     let params = params(random, &others);
     (random.set(library, &collectives, &params), collectives)
@@ -41,17 +49,23 @@ fn mpich_set(random: &mut Random, library: &str) -> (Value, [&'static str; 3]) {
     let collective = random.pick(&MPICH);
     let params = params(random, &others);
     let mut set = random.set(library, &["allgather", "allreduce"], &["comm_size", "total_size"]);
-    set["collectives"][collective] = random.set(library, &[collective], &params)["collectives"][collective].take();
+    set["collectives"][collective] =
+        random.set(library, &[collective], &params)["collectives"][collective].take();
     (set, [collective, collective, "allgather"])
 }
 
 /// A refusal names a query. If it names two, the set must really tell them apart.
 fn assert_justified(rules: &Rules, refusal: &str) {
     assert!(refusal.contains("the query "), "{refusal}");
-    let queries =
-        refusal.match_indices("{\"collective\"").map(|(at, _)| &refusal[at..=at + refusal[at..].find('}').unwrap()]);
+    let queries = refusal
+        .match_indices("{\"collective\"")
+        .map(|(at, _)| &refusal[at..=at + refusal[at..].find('}').unwrap()]);
     if let ([one, other], false) = (&queries.collect::<Vec<_>>()[..], refusal.contains(" where ")) {
-        assert_ne!(choice(rules, &one.parse().unwrap()), choice(rules, &other.parse().unwrap()), "{refusal}");
+        assert_ne!(
+            choice(rules, &one.parse().unwrap()),
+            choice(rules, &other.parse().unwrap()),
+            "{refusal}"
+        );
     }
 }
 
@@ -60,16 +74,18 @@ fn assert_exact(random: &mut Random, set: &Value, collectives: &[&str], format: 
     let rules = accept(set);
     let library = set["library"].as_str().unwrap();
     let unlimited = export(&rules, format, library, None).map(|file| (file, u64::MAX));
-    let (file, largest) = match unlimited
-        .or_else(|_| export(&rules, format, library, Some(LARGEST)).map(|file| (file, LARGEST.into())))
-    {
+    let (file, largest) = match unlimited.or_else(|_| {
+        export(&rules, format, library, Some(LARGEST)).map(|file| (file, LARGEST.into()))
+    }) {
         Ok(exported) => exported,
         Err(refusal) => {
             assert_justified(&rules, &refusal);
             return false;
         }
     };
-    let again = crate::check(&file, format, library).accepted().unwrap_or_else(|error| panic!("{error} in {file}"));
+    let again = crate::check(&file, format, library)
+        .accepted()
+        .unwrap_or_else(|error| panic!("{error} in {file}"));
     for query in (0..150).map(|_| random.query(collectives)) {
         let expected = choice(&rules, &query);
         let found = choice(&again, &query);
@@ -78,7 +94,10 @@ fn assert_exact(random: &mut Random, set: &Value, collectives: &[&str], format: 
         let is_unsaid = format == "mpich-json"
             && query["inter_communicator"] == true
             && [&expected, &found].iter().any(|one| one.algorithm == "default");
-        assert!(found == expected || is_beyond || is_unsaid, "{query}: {found:?} for {expected:?} from\n{set}\n{file}");
+        assert!(
+            found == expected || is_beyond || is_unsaid,
+            "{query}: {found:?} for {expected:?} from\n{set}\n{file}"
+        );
     }
     true
 }
@@ -88,7 +107,8 @@ fn an_open_mpi_export_is_exact_or_refused_with_a_query() {
     let mut exported = 0;
     for seed in 0..300 {
         let mut random = Random::new(seed);
-        let (library, format) = [("ompi-5.0", "ompi-classic"), ("ompi-6.0", "ompi-json")][seed as usize % 2];
+        let (library, format) =
+            [("ompi-5.0", "ompi-classic"), ("ompi-6.0", "ompi-json")][seed as usize % 2];
         let (set, collectives) = open_mpi_set(&mut random, library);
         exported += u32::from(assert_exact(&mut random, &set, &collectives, format));
         assert!(assert_exact(&mut random, &set, &collectives, "native"));
@@ -101,8 +121,10 @@ fn an_mpich_export_is_exact_or_refused_with_a_query() {
     let mut exported = 0;
     for seed in 0..300 {
         let mut random = Random::new(seed);
-        let (set, collectives) =
-            mpich_set(&mut random, ["mpich-4.1", "mpich-4.2", "mpich-4.3", "mpich-5.0"][seed as usize % 4]);
+        let (set, collectives) = mpich_set(
+            &mut random,
+            ["mpich-4.1", "mpich-4.2", "mpich-4.3", "mpich-5.0"][seed as usize % 4],
+        );
         exported += u32::from(assert_exact(&mut random, &set, &collectives, "mpich-json"));
     }
     assert!((150..290).contains(&exported), "{exported}");
@@ -112,10 +134,15 @@ fn an_mpich_export_is_exact_or_refused_with_a_query() {
 fn an_mpich_export_falls_to_its_base_just_where_the_set_does_not_choose() {
     for seed in 0..100 {
         let mut random = Random::new(seed);
-        let base = accept(random.set("mpich-5.0", &MPICH[..4], &["comm_size", "total_size", "inter_communicator"]));
+        let base = accept(random.set(
+            "mpich-5.0",
+            &MPICH[..4],
+            &["comm_size", "total_size", "inter_communicator"],
+        ));
         let set = random.set("mpich-5.0", &MPICH[..4], &SIZED).to_string();
         let set = accept(
-            set.replace("MPIR_Allgather_intra_brucks", "default").replace("MPIR_Bcast_intra_binomial", "default"),
+            set.replace("MPIR_Allgather_intra_brucks", "default")
+                .replace("MPIR_Bcast_intra_binomial", "default"),
         );
         let request = rankwise_proto::v1::RuleFileRequest {
             format: "mpich-json".into(),
@@ -127,11 +154,15 @@ fn an_mpich_export_falls_to_its_base_just_where_the_set_does_not_choose() {
             .map(|_| random.query(&MPICH[..4]))
             .filter(|query| query["comm_size"].as_u64() <= Some(LARGEST.into()))
         {
-            let expected =
-                [&set, &base].map(|rules| choice(rules, &query)).into_iter().find(|one| one.algorithm != "default");
+            let expected = [&set, &base]
+                .map(|rules| choice(rules, &query))
+                .into_iter()
+                .find(|one| one.algorithm != "default");
             let found = Some(choice(&laid, &query)).filter(|one| one.algorithm != "default");
             assert!(
-                found == expected || (query["inter_communicator"] == true && (found.is_none() || expected.is_none())),
+                found == expected
+                    || (query["inter_communicator"] == true
+                        && (found.is_none() || expected.is_none())),
                 "{seed}: {query}"
             );
         }
@@ -143,8 +174,11 @@ fn a_diff_holds_just_the_calls_that_changed() {
     let mut changed = 0;
     for seed in 0..300 {
         let mut random = Random::new(seed);
-        let (library, collectives) =
-            if seed % 3 == 0 { ("mpich-5.0", [random.pick(&MPICH)]) } else { ("ompi-5.0", [random.pick(&OPEN_MPI)]) };
+        let (library, collectives) = if seed % 3 == 0 {
+            ("mpich-5.0", [random.pick(&MPICH)])
+        } else {
+            ("ompi-5.0", [random.pick(&OPEN_MPI)])
+        };
         let params = params(
             &mut random,
             &[
@@ -164,14 +198,20 @@ fn a_diff_holds_just_the_calls_that_changed() {
         let mut graphs = before.set().graphs().chain(after.set().graphs());
         let tests_inter = graphs.any(|(_, graph)| graph.tests(Param::InterCommunicator));
         for query in (0..150).map(|_| random.query(&collectives)) {
-            let call = rules::query(before.set(), &serde_json::from_value(query.clone()).unwrap()).unwrap();
+            let call = rules::query(before.set(), &serde_json::from_value(query.clone()).unwrap())
+                .unwrap();
             let holds = |range: &rankwise_proto::v1::FactRange| {
-                let fact = call.fact(Param::all().find(|param| param.name() == range.param).unwrap()) as u64;
+                let fact = call
+                    .fact(Param::all().find(|param| param.name() == range.param).unwrap())
+                    as u64;
                 (range.low..=range.high.unwrap_or(u64::MAX)).contains(&fact)
             };
             let found = differences.iter().filter(|difference| difference.ranges.iter().all(holds));
-            let found: Vec<_> = found.map(|one| (one.before.clone().unwrap(), one.after.clone().unwrap())).collect();
-            let expected = Some((choice(&before, &query), choice(&after, &query))).filter(|(old, new)| old != new);
+            let found: Vec<_> = found
+                .map(|one| (one.before.clone().unwrap(), one.after.clone().unwrap()))
+                .collect();
+            let expected = Some((choice(&before, &query), choice(&after, &query)))
+                .filter(|(old, new)| old != new);
             changed += u32::from(expected.is_some());
             // Rules that never test for one are for intra-communicators, and so is their diff.
             if query["inter_communicator"] != true || tests_inter {
@@ -193,7 +233,10 @@ fn the_quick_look_up_agrees_with_the_graph() {
             let ranks = &query["comm_size"];
             let bytes = &query["data_size"];
             let collective = rules.set().of(Collective::named(name.as_str().unwrap()).unwrap());
-            let expected = choice(&rules, &json!({"collective": name, "comm_size": ranks, "data_size": bytes}));
+            let expected = choice(
+                &rules,
+                &json!({"collective": name, "comm_size": ranks, "data_size": bytes}),
+            );
             assert_eq!(
                 collective.choose(ranks.as_i64().unwrap(), bytes.as_i64().unwrap()).id,
                 expected.algorithm_id,

@@ -35,7 +35,8 @@ impl Random {
         let graph = |name: &&str| {
             let count = 1 + self.below(6);
             let rule = |at| {
-                let conditions: Vec<_> = (0..self.below(3)).map(|_| self.condition(params)).collect();
+                let conditions: Vec<_> =
+                    (0..self.below(3)).map(|_| self.condition(params)).collect();
                 let [if_true, if_false] = [(); 2].map(|()| match at + 1 + self.below(4) {
                     next if next < count => json!({"rule": next}),
                     _ => self.leaf(library, name),
@@ -61,19 +62,29 @@ impl Random {
     }
 
     fn leaf(&mut self, library: &str, collective: &str) -> Value {
-        let safe = tune::candidates(Library::parse(library).unwrap(), Collective::named(collective).unwrap(), 4, true);
+        let safe = tune::candidates(
+            Library::parse(library).unwrap(),
+            Collective::named(collective).unwrap(),
+            4,
+            true,
+        );
         let name = self.pick(&safe[..safe.len().min(3)]).algorithm;
         match self.below(6) {
             _ if library.starts_with("mpich") => json!({"algorithm": name}),
             0 => json!({"algorithm": "ignore"}),
-            1 => json!({"algorithm": name, "parameters": {"fanout": 4, "segsize": self.pick(&[0, 8192])}}),
-            2 if library != "ompi-4.1" => json!({"algorithm": name, "parameters": {"max_requests": 8}}),
+            1 => {
+                json!({"algorithm": name, "parameters": {"fanout": 4, "segsize": self.pick(&[0, 8192])}})
+            }
+            2 if library != "ompi-4.1" => {
+                json!({"algorithm": name, "parameters": {"max_requests": 8}})
+            }
             _ => json!({"algorithm": name}),
         }
     }
 
     pub(crate) fn query(&mut self, collectives: &[&str]) -> Value {
-        let ranks = (self.pick(&RANKS) + self.pick(&[-1, 0, 1])) * self.pick(&[1, 1, 1, 1, 1, 1024]);
+        let ranks =
+            (self.pick(&RANKS) + self.pick(&[-1, 0, 1])) * self.pick(&[1, 1, 1, 1, 1, 1024]);
         let bytes = (self.pick(&SIZES) / self.pick(&[1, ranks]) + self.pick(&[-1, 0, 0, 1])).max(0);
         let collective = self.pick(collectives);
         let mut query = json!({"collective": collective, "comm_size": ranks, "data_size": if collective == "barrier" { 0 } else { bytes },

@@ -25,14 +25,28 @@ impl Reader {
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/rule_reader.c");
         let mut compile = Command::new(format!("{bin}mpicc"));
         assert!(
-            compile.env("OMPI_CC", "cc").arg(source).arg("-o").arg(&program).status().expect("see tests/run").success()
+            compile
+                .env("OMPI_CC", "cc")
+                .arg(source)
+                .arg("-o")
+                .arg(&program)
+                .status()
+                .expect("see tests/run")
+                .success()
         );
-        let paths =
-            Command::new(format!("{bin}ompi_info")).args(["--path", "pkglibdir", "--parsable"]).output().unwrap();
+        let paths = Command::new(format!("{bin}ompi_info"))
+            .args(["--path", "pkglibdir", "--parsable"])
+            .output()
+            .unwrap();
         let component =
-            String::from_utf8(paths.stdout).unwrap().trim().replace("path:pkglibdir:", "") + "/mca_coll_tuned.so";
-        let mut process =
-            Command::new(program).arg(component).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            String::from_utf8(paths.stdout).unwrap().trim().replace("path:pkglibdir:", "")
+                + "/mca_coll_tuned.so";
+        let mut process = Command::new(program)
+            .arg(component)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         Self { folder, answers: BufReader::new(process.stdout.take().unwrap()), process }
     }
 
@@ -49,8 +63,10 @@ impl Reader {
 
     fn ask(&mut self, collective: Collective, ranks: i64, key: i64) -> [i64; 4] {
         let answer = self.say(format!("ask {} {ranks} {key}", collective.index()));
-        let numbers: Vec<i64> =
-            answer.split(' ').map(|number| i64::from(number.parse::<i32>().unwrap() as u32)).collect();
+        let numbers: Vec<i64> = answer
+            .split(' ')
+            .map(|number| i64::from(number.parse::<i32>().unwrap() as u32))
+            .collect();
         if numbers[0] == 0 { [0; 4] } else { numbers.try_into().unwrap() }
     }
 }
@@ -69,13 +85,17 @@ fn exports_choose_as_their_sets(reader: &mut Reader, library: &str) {
         let (set, collectives) = open_mpi_set(&mut random, library);
         let rules = accept(&set);
         let unlimited = export(&rules, "ompi-classic", "", None).map(|file| (file, i64::MAX));
-        let limited = |_| export(&rules, "ompi-classic", "", Some(LARGEST)).map(|file| (file, LARGEST.into()));
+        let limited = |_| {
+            export(&rules, "ompi-classic", "", Some(LARGEST)).map(|file| (file, LARGEST.into()))
+        };
         let Ok((file, largest)) = unlimited.or_else(limited) else { continue };
         assert!(reader.loads(&file), "{file}");
         for query in (0..60).map(|_| random.query(&collectives)) {
-            let call = rules::query(rules.set(), &serde_json::from_value(query.clone()).unwrap()).unwrap();
+            let call =
+                rules::query(rules.set(), &serde_json::from_value(query.clone()).unwrap()).unwrap();
             if (2..=largest).contains(&call.comm_size) && !call.inter_communicator {
-                let key = call.collective.size_key(call.comm_size, call.data_size, call.element_size);
+                let key =
+                    call.collective.size_key(call.comm_size, call.data_size, call.element_size);
                 assert_eq!(
                     reader.ask(call.collective, call.comm_size, key),
                     numbers(&decide(&rules, &query)),
@@ -89,7 +109,8 @@ fn exports_choose_as_their_sets(reader: &mut Reader, library: &str) {
 }
 
 fn damaged_files_are_read_alike(reader: &mut Reader, library: &str) {
-    let clean = "2 # two\n7 2\n2 2\n0 1 0 0\n64 2 4 512\n8 3\n0 6 0 0\n100 3 0 4096\n4096 5 0 0\n3 1\n4 2\n0 3 0 0\n1024 4 0 0\n";
+    let clean = "2 # two\n7 2\n2 2\n0 1 0 0\n64 2 4 512\n8 3\n0 6 0 0\n100 3 0 4096\n4096 5 0 0\n3 \
+        1\n4 2\n0 3 0 0\n1024 4 0 0\n";
     let splinters = [
         "0",
         "1",
@@ -122,8 +143,10 @@ fn damaged_files_are_read_alike(reader: &mut Reader, library: &str) {
             file.replace_range(at..at + random.below(2), random.pick(&splinters));
         }
         let checked = check(&file, "ompi-classic", library);
-        let says_dropped =
-            checked.findings.iter().any(|finding| finding.message.contains("would ignore the whole file"));
+        let says_dropped = checked
+            .findings
+            .iter()
+            .any(|finding| finding.message.contains("would ignore the whole file"));
         // A count beyond 32 bits corrupts the reader's heap before it runs out of numbers.
         if says_dropped && file.contains("4294967297") {
             continue;
@@ -134,11 +157,14 @@ fn damaged_files_are_read_alike(reader: &mut Reader, library: &str) {
         let Some(rules) = checked.rules else { continue };
         accepted += 1;
         for collective in ["bcast", "alltoall", "allgather", "allreduce", "gather"] {
-            for (ranks, key) in
-                [2, 4, 7, 8, 90].into_iter().flat_map(|ranks| [0, 52, 64, 100, 1024, 5000].map(|key| (ranks, key)))
+            for (ranks, key) in [2, 4, 7, 8, 90]
+                .into_iter()
+                .flat_map(|ranks| [0, 52, 64, 100, 1024, 5000].map(|key| (ranks, key)))
             {
-                let ours =
-                    numbers(&decide(&rules, &json!({"collective": collective, "comm_size": ranks, "size_key": key})));
+                let ours = numbers(&decide(
+                    &rules,
+                    &json!({"collective": collective, "comm_size": ranks, "size_key": key}),
+                ));
                 assert_eq!(
                     ours,
                     reader.ask(Collective::named(collective).unwrap(), ranks, key),
@@ -158,7 +184,9 @@ fn exports_of_random_sets_choose_as_their_sets_do() {
 #[test]
 #[ignore = "slow"]
 fn damaged_files_mean_what_the_reader_makes_of_them() {
-    let version = String::from_utf8(Command::new("mpirun").arg("--version").output().unwrap().stdout).unwrap();
+    let version =
+        String::from_utf8(Command::new("mpirun").arg("--version").output().unwrap().stdout)
+            .unwrap();
     damaged_files_are_read_alike(
         &mut Reader::start(None),
         &format!("ompi-{}", version.split_whitespace().nth(3).unwrap()),
@@ -168,7 +196,8 @@ fn damaged_files_mean_what_the_reader_makes_of_them() {
 #[test]
 #[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
 fn both_hold_under_open_mpi_5() {
-    let mut reader = Reader::start(Some(std::env::var("RANKWISE_TEST_MPI").unwrap() + "/openmpi-5.0"));
+    let mut reader =
+        Reader::start(Some(std::env::var("RANKWISE_TEST_MPI").unwrap() + "/openmpi-5.0"));
     exports_choose_as_their_sets(&mut reader, "ompi-5.0");
     damaged_files_are_read_alike(&mut reader, "ompi-5.0");
 }

@@ -19,8 +19,11 @@ fn native(graph: &Value) -> Value {
 
 /// The vectors have negative sizes too, which no query can, so the facts go straight to the graph.
 fn assert_follows(rules: &Rules, order: &Value, facts: &Value, expected: &Value) {
-    let fact =
-        |name: &str| facts[order.as_array().unwrap().iter().position(|known| known == name).unwrap()].as_i64().unwrap();
+    let fact = |name: &str| {
+        facts[order.as_array().unwrap().iter().position(|known| known == name).unwrap()]
+            .as_i64()
+            .unwrap()
+    };
     let graph = rules.set().graph(Collective::named("bcast").unwrap()).unwrap();
     let mut path = Vec::new();
     let choice = &graph.follow(|param| fact(param.name()), |rule| path.push(rule)).choice;
@@ -48,9 +51,15 @@ fn the_faults_of_the_original_are_mended() {
     let vectors = vectors();
     for graph in vectors["divergences"].as_array().unwrap() {
         match check(native(graph).to_string(), "", "").accepted() {
-            Ok(rules) => assert_follows(&rules, &vectors["param_order"], &graph["params"], &graph["sound"]),
+            Ok(rules) => {
+                assert_follows(&rules, &vectors["param_order"], &graph["params"], &graph["sound"])
+            }
             Err(error) => {
-                assert!(graph["name"] == "cycle" && error.to_string().contains("0 -> 1 -> 0 form a cycle"), "{error}")
+                assert!(
+                    graph["name"] == "cycle"
+                        && error.to_string().contains("0 -> 1 -> 0 form a cycle"),
+                    "{error}"
+                )
             }
         }
     }
@@ -65,7 +74,10 @@ fn links_are_refused_in_the_recorded_order() {
         };
         let last = json!({"if_true": {"algorithm": "b"}, "if_false": {"algorithm": "b"}});
         let graph = json!({"root": 0, "rules": [{"if_true": link("true"), "if_false": link("false")}, last]});
-        let refusal = check(native(&graph).to_string(), "", "").accepted().err().map(|error| error.to_string());
+        let refusal = check(native(&graph).to_string(), "", "")
+            .accepted()
+            .err()
+            .map(|error| error.to_string());
         let expected = match case["code"].as_i64().unwrap() {
             0 => None,
             -6 => Some("if_true has both a rule and an algorithm"),

@@ -9,19 +9,32 @@ use super::*;
 fn two_sockets(cores: u32) -> DescribedMachine {
     let levels = json!([{"name": "socket", "count": 2, "cost": 3}, {"name": "core", "count": cores, "cost": 1}]);
     let node = json!({"levels": levels, "threads_per_core": 2});
-    read(json!({"network": {"torus": {"dims": [4], "hop_cost": 10}}, "node": node}).to_string()).unwrap()
+    read(json!({"network": {"torus": {"dims": [4], "hop_cost": 10}}, "node": node}).to_string())
+        .unwrap()
 }
 
 #[test]
 fn a_count_per_node_or_of_tasks_is_spread_over_the_sockets_unless_it_is_packed() {
     let machine = two_sockets(32);
-    let on_second_socket =
-        |request: Value| place(&machine, request).unwrap().cores.iter().filter(|&&core| core >= 32).count();
+    let on_second_socket = |request: Value| {
+        place(&machine, request).unwrap().cores.iter().filter(|&&core| core >= 32).count()
+    };
     let tasks = json!([{"hosts": "n[0-1]", "tasks": 4}]);
     assert_eq!(on_second_socket(json!({"pattern": "ring:64", "ranks_per_node": 32})), 32);
-    assert_eq!(on_second_socket(json!({"pattern": "ring:8", "allocation": tasks, "cpus_per_rank": 8})), 4);
-    assert_eq!(on_second_socket(json!({"pattern": "ring:64", "ranks_per_node": 32, "distribution": "block"})), 32);
-    assert_eq!(on_second_socket(json!({"pattern": "ring:64", "ranks_per_node": 32, "fill": "pack"})), 0);
+    assert_eq!(
+        on_second_socket(json!({"pattern": "ring:8", "allocation": tasks, "cpus_per_rank": 8})),
+        4
+    );
+    assert_eq!(
+        on_second_socket(
+            json!({"pattern": "ring:64", "ranks_per_node": 32, "distribution": "block"})
+        ),
+        32
+    );
+    assert_eq!(
+        on_second_socket(json!({"pattern": "ring:64", "ranks_per_node": 32, "fill": "pack"})),
+        0
+    );
     assert_eq!(on_second_socket(json!({"pattern": "ring:32"})), 0);
 }
 
@@ -29,22 +42,41 @@ fn a_count_per_node_or_of_tasks_is_spread_over_the_sockets_unless_it_is_packed()
 fn every_request_reads_a_job_alike() {
     let machine = two_sockets(2);
     let control = Control::default();
-    for mut job in
-        [json!({"by_thread": true}), json!({"cpus_per_rank": 2}), json!({"ranks_per_node": 3, "fill": "pack"})]
-    {
+    for mut job in [
+        json!({"by_thread": true}),
+        json!({"cpus_per_rank": 2}),
+        json!({"ranks_per_node": 3, "fill": "pack"}),
+    ] {
         job["pattern"] = "stencil:4x3,bytes=64".into();
         let mut traffic = JobTraffic::Pattern("stencil:4x3,bytes=64".into());
         let placed = place(&machine, job.clone()).unwrap();
         job["hosts"] = json!(placed.hosts);
         job["cores"] = json!(placed.cores);
         let cluster = machine.cluster();
-        let scored = score(cluster, &mut traffic, &serde_json::from_value(job.clone()).unwrap(), &control).unwrap();
+        let scored =
+            score(cluster, &mut traffic, &serde_json::from_value(job.clone()).unwrap(), &control)
+                .unwrap();
         assert_eq!((scored.cost, scored.default_cost), (placed.cost, placed.default_cost), "{job}");
-        let between_nodes: f64 =
-            placed.shares.iter().filter(|share| share.within.contains("hop")).map(|share| share.bytes).sum();
-        let loads = load_links(cluster, &mut traffic, &serde_json::from_value(job.clone()).unwrap(), &control).unwrap();
+        let between_nodes: f64 = placed
+            .shares
+            .iter()
+            .filter(|share| share.within.contains("hop"))
+            .map(|share| share.bytes)
+            .sum();
+        let loads = load_links(
+            cluster,
+            &mut traffic,
+            &serde_json::from_value(job.clone()).unwrap(),
+            &control,
+        )
+        .unwrap();
         assert!(between_nodes > 0.0 && loads.placed.unwrap().total_bytes >= between_nodes, "{job}");
-        let runs = simulate_what_if(cluster, &mut traffic, &serde_json::from_value(job.clone()).unwrap(), &control);
+        let runs = simulate_what_if(
+            cluster,
+            &mut traffic,
+            &serde_json::from_value(job.clone()).unwrap(),
+            &control,
+        );
         assert!(runs.unwrap().placed.unwrap().messages_delivered > 0, "{job}");
     }
 }
@@ -63,7 +95,10 @@ fn a_faulty_option_is_refused_before_the_traffic_is_built() {
     ] {
         let mut traffic = JobTraffic::Pattern("alltoall:6000".into());
         let request = serde_json::from_value(options).unwrap();
-        refused(rankwise_api::place(machine.cluster(), &mut traffic, &request, &Control::default()), cause);
+        refused(
+            rankwise_api::place(machine.cluster(), &mut traffic, &request, &Control::default()),
+            cause,
+        );
         assert!(matches!(traffic, JobTraffic::Pattern(_)), "{cause}");
     }
 }
@@ -71,11 +106,18 @@ fn a_faulty_option_is_refused_before_the_traffic_is_built() {
 #[test]
 fn all_islands_count_for_the_choice_and_for_optimal() {
     let far = |at| {
-        format!("SwitchName=a{at} Nodes=x{at}\nSwitchName=b{at} Nodes=y{at}\nSwitchName=t{at} Switches=a{at},b{at}\n")
+        format!(
+            "SwitchName=a{at} Nodes=x{at}\nSwitchName=b{at} Nodes=y{at}\nSwitchName=t{at} \
+             Switches=a{at},b{at}\n"
+        )
     };
-    let machine = read((0..3000).map(far).collect::<String>() + "SwitchName=near Nodes=z[1-2]\n").unwrap();
+    let machine =
+        read((0..3000).map(far).collect::<String>() + "SwitchName=near Nodes=z[1-2]\n").unwrap();
     let placed = place(&machine, json!({"pattern": "ring:2,bytes=1"})).unwrap();
-    assert_eq!((placed.hosts, placed.cost, placed.optimal), (vec!["z1".into(), "z2".into()], 80.0, true));
+    assert_eq!(
+        (placed.hosts, placed.cost, placed.optimal),
+        (vec!["z1".into(), "z2".into()], 80.0, true)
+    );
 
     let request = serde_json::from_value(json!({"hosts": ["x7", "y7"], "cores": [0, 0]})).unwrap();
     let mut traffic = JobTraffic::Pattern("ring:2,bytes=1".into());
@@ -90,7 +132,10 @@ fn coordinates_count_the_nodes_that_take_no_rank_too() {
     for network in [tree, json!({"torus": {"dims": [8], "hop_cost": 10}})] {
         let machine = json!({"network": network, "node": cores(2), "node_types": [{"hosts": "n0", "node": cores(1)}]});
         let request = json!({"pattern": "ring:2", "nodes": "n[0-2]", "cores_per_rank": 2, "launcher": "vcoord"});
-        assert_eq!(place(&read(machine.to_string()).unwrap(), request).unwrap().files[0].content, "(1)\n(2)\n");
+        assert_eq!(
+            place(&read(machine.to_string()).unwrap(), request).unwrap().files[0].content,
+            "(1)\n(2)\n"
+        );
     }
 }
 
@@ -102,7 +147,12 @@ fn node_xml(numa_nodes: u32) -> String {
     };
     let core = |at| object("Core", at, 1, object("PU", at, 1, String::new()));
     let group = |at| {
-        object("Group", 2 * at, 2, object("NUMANode", 2 * at, 2, String::new()) + &core(2 * at) + &core(2 * at + 1))
+        object(
+            "Group",
+            2 * at,
+            2,
+            object("NUMANode", 2 * at, 2, String::new()) + &core(2 * at) + &core(2 * at + 1),
+        )
     };
     let socket = |at: u32| {
         object(
@@ -112,7 +162,10 @@ fn node_xml(numa_nodes: u32) -> String {
             (numa_nodes * at..numa_nodes * (at + 1)).map(group).collect(),
         )
     };
-    format!(r#"<topology version="2.0">{}</topology>"#, object("Machine", 0, 4 * numa_nodes, socket(0) + &socket(1)))
+    format!(
+        r#"<topology version="2.0">{}</topology>"#,
+        object("Machine", 0, 4 * numa_nodes, socket(0) + &socket(1))
+    )
 }
 
 #[test]
@@ -120,13 +173,20 @@ fn a_level_costs_the_same_on_every_imported_node_type() {
     let file = |numa_nodes| NodeFile::read(node_xml(numa_nodes).as_bytes()).unwrap();
     let no_include = |_: Option<&str>, _: &str| Err(String::new());
     let import = Import {
-        slurm_nodes: Some(SlurmNodes::read(&b"NodeName=n[1-3] Sockets=2 CoresPerSocket=2\n"[..], &no_include).unwrap()),
+        slurm_nodes: Some(
+            SlurmNodes::read(&b"NodeName=n[1-3] Sockets=2 CoresPerSocket=2\n"[..], &no_include)
+                .unwrap(),
+        ),
         node_files: vec![(Some("n2".into()), file(1)), (Some("n3".into()), file(2))],
         ..Default::default()
     };
     let (machine, _) = import.read(&b"SwitchName=all Nodes=n[1-3]\n"[..]).unwrap();
     let costs = |node: &rankwise_topology::Node| {
-        node.levels().iter().map(|level| format!("{} {}", level.name, level.cost)).collect::<Vec<_>>().join(", ")
+        node.levels()
+            .iter()
+            .map(|level| format!("{} {}", level.name, level.cost))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     let found: Vec<String> = machine.cluster().node_types().iter().map(costs).collect();
     assert_eq!(found, ["socket 4, core 1", "socket 4, core 1", "socket 4, numa 3, core 1"]);

@@ -17,7 +17,10 @@ fn topologies_load_as_in_slurm() {
         };
         let near = distances("same_leaf");
         let far = distances("different_leaf");
-        assert!(near.iter().all(|near| far.iter().all(|far| near < far)), "{name}: {near:?} {far:?}");
+        assert!(
+            near.iter().all(|near| far.iter().all(|far| near < far)),
+            "{name}: {near:?} {far:?}"
+        );
         // What is stored and printed reads back as the same machine.
         assert_eq!(
             read(serde_json::to_vec(machine.description()).unwrap()).unwrap().description(),
@@ -35,7 +38,10 @@ fn hostlists_expand_as_in_slurm_and_are_written_back() {
             continue;
         };
         assert_eq!(
-            hostlist::Hostlist::parse(&hostlist::write(&expected)).unwrap().hosts().collect::<Vec<_>>(),
+            hostlist::Hostlist::parse(&hostlist::write(&expected))
+                .unwrap()
+                .hosts()
+                .collect::<Vec<_>>(),
             expected
         );
         expected.dedup();
@@ -49,15 +55,24 @@ fn hostlists_expand_as_in_slurm_and_are_written_back() {
 #[test]
 fn a_fault_is_named_with_its_line() {
     for (file, cause) in [
-        ("SwitchName=a Nodes=n1\n\nSwitchName=t Switches=a,b", "line 3: switch \"t\": its child \"b\" is not defined"),
-        ("SwitchName=top Switches=x\nSwitchName=x Switches=x", "line 2: switch \"x\": it is below itself"),
+        (
+            "SwitchName=a Nodes=n1\n\nSwitchName=t Switches=a,b",
+            "line 3: switch \"t\": its child \"b\" is not defined",
+        ),
+        (
+            "SwitchName=top Switches=x\nSwitchName=x Switches=x",
+            "line 2: switch \"x\": it is below itself",
+        ),
         ("SwitchName=a Nodes=n1, n2", "line 1: expected Key=value, found \"n2\""),
         ("SwitchName=a Nodes=n1,\\\n  n2", "line 1: expected Key=value"),
         ("Racks of hall 2\nSwitchName=a Nodes=n1", "line 1: expected Key=value"),
         ("SwitchName=a Nodes=n1 LinkSpeed=fast", "LinkSpeed is \"fast\""),
         ("SwitchName=a Nodes=$(reboot)", "cannot be in a host name"),
         ("Include /etc/passwd", "line 1: Include \"/etc/passwd\" names another file"),
-        ("SwitchName=a Nodes=n1\nBlockName=b Nodes=n1", "line 2: the file has both a tree and a block"),
+        (
+            "SwitchName=a Nodes=n1\nBlockName=b Nodes=n1",
+            "line 2: the file has both a tree and a block",
+        ),
         ("BlockName=b Nodes=n1\nBlockSizes=0", "line 2: the block size 0"),
         ("RingName=r Nodes=n[1-17]", "has 17 nodes"),
         ("RingName=r Nodes=n[1-4]\nRingName=s Nodes=n[4-5]", "\"n4\" is in two"),
@@ -80,7 +95,10 @@ fn a_fault_is_named_with_its_line() {
         ("<topology><object type='Machine'>", "cut short"),
         (&format!("<topology>{}", "<object>".repeat(100_000)), "nested deeper"),
         (
-            &"SwitchName=a Nodes=r[1-1000]n[1-2000]\n".repeat(3).replacen("=a", "=b", 1).replacen("=a", "=c", 1),
+            &"SwitchName=a Nodes=r[1-1000]n[1-2000]\n"
+                .repeat(3)
+                .replacen("=a", "=b", 1)
+                .replacen("=a", "=c", 1),
             "together pass",
         ),
     ] {
@@ -90,13 +108,15 @@ fn a_fault_is_named_with_its_line() {
 
 #[test]
 fn what_scontrol_prints_is_the_same_network() {
-    let tree = "SwitchName=a Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=b Level=0 LinkSpeed=1 Nodes=n3\n\
-                SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-3] Switches=a,b\n";
+    let tree = "SwitchName=a Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=b Level=0 LinkSpeed=1 \
+        Nodes=n3\nSwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-3] Switches=a,b\n";
     let file = "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n3\nSwitchName=top Switches=a,b";
     assert_eq!(read(tree).unwrap().description(), read(file).unwrap().description());
-    let blocks =
-        (1..=8).map(|at| format!("BlockName=b{at} BlockIndex={at} Nodes=n{at} BlockSize=1\n")).collect::<String>();
-    let machine = read(blocks + "AggregatedBlock=b[1-4] BlockIndex=9 Nodes=n[1-4] BlockSize=4\n").unwrap();
+    let blocks = (1..=8)
+        .map(|at| format!("BlockName=b{at} BlockIndex={at} Nodes=n{at} BlockSize=1\n"))
+        .collect::<String>();
+    let machine =
+        read(blocks + "AggregatedBlock=b[1-4] BlockIndex=9 Nodes=n[1-4] BlockSize=4\n").unwrap();
     assert_eq!(["n2", "n4", "n5"].map(|other| distance(&machine, "n1", other)), [40.0, 40.0, 60.0]);
 }
 
@@ -108,16 +128,31 @@ fn distances_follow_switches_blocks_rings_and_regions() {
         ("tree-dual-rail.conf", "n2", &[("n1", 20.0, 2), ("n4", 20.0, 2)]),
         ("tree-islands.conf", "n1", &[("n1", 0.0, 0), ("g1", far, 0)]),
         ("block-basic.conf", "g01", &[("g03", 20.0, 2), ("g05", 40.0, 4), ("g06", 60.0, 6)]),
-        ("ring-basic.conf", "n1", &[("n3", 10.0, 1), ("n2", 20.0, 2), ("n4", 10.0, 1), ("n5", far, 0)]),
-        ("yaml-torus.yaml", "t00", &[("t03", 10.0, 1), ("t02", 20.0, 2), ("t04", 10.0, 1), ("t13", 30.0, 3)]),
+        (
+            "ring-basic.conf",
+            "n1",
+            &[("n3", 10.0, 1), ("n2", 20.0, 2), ("n4", 10.0, 1), ("n5", far, 0)],
+        ),
+        (
+            "yaml-torus.yaml",
+            "t00",
+            &[("t03", 10.0, 1), ("t02", 20.0, 2), ("t04", 10.0, 1), ("t13", 30.0, 3)],
+        ),
         ("yaml-torus-regions.yaml", "a1", &[("a2", 20.0, 2), ("b0", 20.0, 2), ("b1", 30.0, 3)]),
     ] {
         let machine = read(data(file)).unwrap();
         for &(to, far, hops) in expected {
-            assert_eq!((distance(&machine, from, to), route(&machine, from, to).hops), (far, hops), "{file} {to}");
+            assert_eq!(
+                (distance(&machine, from, to), route(&machine, from, to).hops),
+                (far, hops),
+                "{file} {to}"
+            );
         }
     }
-    assert_eq!(route(&read(data("yaml-torus-regions.yaml")).unwrap(), "a1", "b0").hosts, ["a1", "(0,0,2)", "b0"]);
+    assert_eq!(
+        route(&read(data("yaml-torus-regions.yaml")).unwrap(), "a1", "b0").hosts,
+        ["a1", "(0,0,2)", "b0"]
+    );
     let (racks, _) = DescribedMachine::read(&data("yaml-two-views.yaml")[..], "", "racks").unwrap();
     assert!(distance(&racks, "n1-ib", "n3-ib") < distance(&racks, "n1-ib", "n2-ib"));
 }
@@ -127,8 +162,15 @@ fn scotch_targets_keep_their_terminals_and_distances() {
     for case in cases("targets.json") {
         let machine = read(data(case["file"].as_str().unwrap())).unwrap();
         assert_eq!(hosts(&machine).len(), case["terminals"]);
-        for [a, b, expected] in serde_json::from_value::<Vec<[u32; 3]>>(case["distances"].clone()).unwrap() {
-            assert_eq!(distance(&machine, &format!("n{a}"), &format!("n{b}")), f64::from(expected), "{}", case["file"]);
+        for [a, b, expected] in
+            serde_json::from_value::<Vec<[u32; 3]>>(case["distances"].clone()).unwrap()
+        {
+            assert_eq!(
+                distance(&machine, &format!("n{a}"), &format!("n{b}")),
+                f64::from(expected),
+                "{}",
+                case["file"]
+            );
         }
     }
     assert_eq!(distance(&read("HCUB 3").unwrap(), "n0", "n7"), 3.0);
@@ -151,18 +193,31 @@ fn nodes_keep_logical_and_os_numbers_apart() {
 fn hwloc_agrees_on_every_core_in_both_of_its_versions() {
     let folder = tempfile::tempdir().unwrap();
     let run = |line: &[&str]| {
-        let output = std::process::Command::new(line[0]).args(&line[1..]).current_dir(&folder).output().unwrap();
+        let output = std::process::Command::new(line[0])
+            .args(&line[1..])
+            .current_dir(&folder)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
     let shape = "pack:2 l3:1 group:2 [numa] l2:2 core:2 pu:2(indexes=core:pack)";
     run(&["lstopo-no-graphics", "-i", shape, "--restrict", "0xfffefffc", "node.xml"]);
-    let old = run(&["lstopo-no-graphics", "-i", "node.xml", "--export-xml-flags", "1", "--of", "xml"]);
-    let node =
-        read(std::fs::read(folder.path().join("node.xml")).unwrap()).unwrap().description().node.clone().unwrap();
-    assert_eq!(node.levels.iter().map(|level| &level.name[..]).collect::<Vec<_>>(), ["socket", "numa", "l2", "core"]);
+    let old =
+        run(&["lstopo-no-graphics", "-i", "node.xml", "--export-xml-flags", "1", "--of", "xml"]);
+    let node = read(std::fs::read(folder.path().join("node.xml")).unwrap())
+        .unwrap()
+        .description()
+        .node
+        .clone()
+        .unwrap();
+    assert_eq!(
+        node.levels.iter().map(|level| &level.name[..]).collect::<Vec<_>>(),
+        ["socket", "numa", "l2", "core"]
+    );
     for (core, cpus) in node.cpus.iter().enumerate() {
-        let expected = run(&["hwloc-calc", "-i", "node.xml", "--po", "-I", "pu", &format!("core:{core}")]);
+        let expected =
+            run(&["hwloc-calc", "-i", "node.xml", "--po", "-I", "pu", &format!("core:{core}")]);
         assert_eq!(cpu_list::parse(cpus), cpu_list::parse(expected.trim()));
     }
     assert_eq!(read(old).unwrap().description().node, Some(node));
@@ -170,22 +225,32 @@ fn hwloc_agrees_on_every_core_in_both_of_its_versions() {
 
 #[test]
 fn cores_come_from_slurm_conf_and_node_files() {
-    let conf = "ClusterName=Hall\nNodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=1\n\
-                NodeName=n[01-03] CoreSpecCount=3\nInclude %c.conf\nNodeName=login\nPartitionName=p Nodes=ALL";
-    let more =
-        "nodename=n[04-05] CoresPerSocket=2 CpuSpecList=1\nNodeName=n06 SocketsPerBoard=1 Boards=2 ThreadsPerCore=1";
-    let include =
-        |_: Option<&str>, name: &str| Ok((name.to_owned(), if name == "hall.conf" { more } else { "" }.to_owned()));
+    let conf = "ClusterName=Hall\nNodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 \
+        RealMemory=1\nNodeName=n[01-03] CoreSpecCount=3\nInclude \
+        %c.conf\nNodeName=login\nPartitionName=p Nodes=ALL";
+    let more = "nodename=n[04-05] CoresPerSocket=2 CpuSpecList=1\nNodeName=n06 SocketsPerBoard=1 \
+        Boards=2 ThreadsPerCore=1";
+    let include = |_: Option<&str>, name: &str| {
+        Ok((name.to_owned(), if name == "hall.conf" { more } else { "" }.to_owned()))
+    };
     let import = Import {
         slurm_nodes: Some(SlurmNodes::read(conf.as_bytes(), &include).unwrap()),
-        node_files: vec![(Some("n[05,07]".into()), NodeFile::read(&data("node-interleaved.xml")[..]).unwrap())],
+        node_files: vec![(
+            Some("n[05,07]".into()),
+            NodeFile::read(&data("node-interleaved.xml")[..]).unwrap(),
+        )],
         ..Default::default()
     };
     let (machine, warnings) = import.read(&data("tree-basic.conf")[..]).unwrap();
     let brief = |hosts: &str, node: &Option<v1::Node>| {
         let node = node.clone().unwrap_or_default();
         let counts: Vec<u32> = node.levels.iter().map(|level| level.count).collect();
-        format!("{hosts} {counts:?} {} {} {}", node.threads_per_core(), node.cpus.join("/"), node.reserved_cores())
+        format!(
+            "{hosts} {counts:?} {} {} {}",
+            node.threads_per_core(),
+            node.cpus.join("/"),
+            node.reserved_cores()
+        )
     };
     let described = machine.description();
     assert_eq!(brief("", &described.node), " [2, 4] 2  3,6-7");
@@ -199,10 +264,19 @@ fn cores_come_from_slurm_conf_and_node_files() {
             "n08 [] 0  "
         ]
     );
-    assert!(matches!(&warnings[..], [stray, bare] if stray.contains("login") && bare.contains("n08")), "{warnings:?}");
+    assert!(
+        matches!(&warnings[..], [stray, bare] if stray.contains("login") && bare.contains("n08")),
+        "{warnings:?}"
+    );
     let (_, warnings) = DescribedMachine::read(&data("tree-basic.conf")[..], "", "").unwrap();
     assert!(warnings[0].contains("holds no cores"));
-    assert_eq!(read("NodeName=n1 Boards=2 Sockets=4 CoresPerSocket=3").unwrap().to_reply("", 0).cores_per_node, 12);
+    assert_eq!(
+        read("NodeName=n1 Boards=2 Sockets=4 CoresPerSocket=3")
+            .unwrap()
+            .to_reply("", 0)
+            .cores_per_node,
+        12
+    );
 }
 
 #[test]
@@ -220,8 +294,11 @@ fn parallel_spines_are_one_trunk_for_link_loads() {
         )
     };
     let links = load(&machine, request).unwrap().placed.unwrap().links;
-    let ups: Vec<_> =
-        links.iter().filter(|link| link.direction == "up").map(|link| format!("{}>{}", link.src, link.dst)).collect();
+    let ups: Vec<_> = links
+        .iter()
+        .filter(|link| link.direction == "up")
+        .map(|link| format!("{}>{}", link.src, link.dst))
+        .collect();
     assert_eq!((links.len(), ups.join(" ")), (8, "cn1>e1 cn2>e2 e1>c1 +2 e2>c1 +2".into()));
     let rails = read(data("tree-dual-rail.conf")).unwrap();
     refused(

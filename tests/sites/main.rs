@@ -27,13 +27,20 @@ fn hosts(machine: &DescribedMachine) -> Vec<String> {
 }
 
 fn route(machine: &DescribedMachine, src: &str, dst: &str) -> v1::Route {
-    let request =
-        v1::RoutesRequest { pairs: vec![v1::HostPair { src: src.into(), dst: dst.into() }], ..Default::default() };
-    rankwise_api::network::find_routes(machine.cluster(), &request, &Control::default()).unwrap().routes.remove(0)
+    let request = v1::RoutesRequest {
+        pairs: vec![v1::HostPair { src: src.into(), dst: dst.into() }],
+        ..Default::default()
+    };
+    rankwise_api::network::find_routes(machine.cluster(), &request, &Control::default())
+        .unwrap()
+        .routes
+        .remove(0)
 }
 
 fn distance(machine: &DescribedMachine, src: &str, dst: &str) -> f64 {
-    Some(route(machine, src, dst)).filter(|route| !route.unreachable).map_or(f64::INFINITY, |route| route.distance)
+    Some(route(machine, src, dst))
+        .filter(|route| !route.unreachable)
+        .map_or(f64::INFINITY, |route| route.distance)
 }
 
 /// `request` has a `pattern`.

@@ -1,4 +1,5 @@
-//! The ranks and CPUs that a step has on each host: what a placement is asked for, and how its answer is read.
+//! The ranks and CPUs that a step has on each host: what a placement is asked for, and how its
+//! answer is read.
 
 use std::collections::BTreeMap;
 
@@ -20,11 +21,14 @@ pub(crate) struct HeldCpus {
 }
 
 impl HeldCpus {
-    /// Those among `usable`, where no scheduler says more. A machine that `counts_threads` has each in its order.
+    /// Those among `usable`, where no scheduler says more. A machine that `counts_threads` has each
+    /// in its order.
     pub(crate) fn of_node(node: &NodeCpus, usable: &[u32], counts_threads: bool) -> Self {
         let counted = if counts_threads { usize::MAX } else { 1 };
-        let order = node.cores.iter().flat_map(|core| core.cpus.iter().take(counted)).copied().collect();
-        let mut held = Self { cores: node.cores.iter().map(|core| core.cpus.clone()).collect(), order };
+        let order =
+            node.cores.iter().flat_map(|core| core.cpus.iter().take(counted)).copied().collect();
+        let mut held =
+            Self { cores: node.cores.iter().map(|core| core.cpus.clone()).collect(), order };
         held.retain(|cpu| usable.contains(&cpu));
         held
     }
@@ -38,7 +42,11 @@ impl HeldCpus {
     fn divided(&self, ranks: usize) -> Vec<Vec<u32>> {
         let threads: Vec<Vec<u32>> = self.cores.iter().flatten().map(|&cpu| vec![cpu]).collect();
         let units = if ranks <= self.cores.len() { &self.cores } else { &threads };
-        (0..ranks).map(|rank| units[rank * units.len() / ranks..(rank + 1) * units.len() / ranks].concat()).collect()
+        (0..ranks)
+            .map(|rank| {
+                units[rank * units.len() / ranks..(rank + 1) * units.len() / ranks].concat()
+            })
+            .collect()
     }
 }
 
@@ -82,7 +90,11 @@ impl Allocation {
     pub(crate) fn bind_to(&mut self, cpus: BTreeMap<String, HeldCpus>) -> Result<()> {
         for (host, &ranks) in &self.ranks {
             let count = cpus.get(host).map_or(0, |held| held.cores.iter().map(Vec::len).sum());
-            ensure!(ranks as usize <= count, "{host} has {ranks} ranks on {}", counted(count, "CPU"));
+            ensure!(
+                ranks as usize <= count,
+                "{host} has {ranks} ranks on {}",
+                counted(count, "CPU")
+            );
         }
         self.cpus = Some(cpus);
         Ok(())
@@ -90,13 +102,16 @@ impl Allocation {
 
     /// The fields of a request that describe it.
     ///
-    /// Even shares may differ in size, which the mapper's ranks cannot. So it is given the first CPU of each.
+    /// Even shares may differ in size, which the mapper's ranks cannot. So it is given the first
+    /// CPU of each.
     pub(crate) fn request(&self) -> v1::PlaceRequest {
         let share = |(host, &ranks): (&String, &u32)| {
             let mut share = Share { tasks: Some(ranks), ..Default::default() };
             if let Some(held) = self.cpus.as_ref().map(|cpus| &cpus[host]) {
                 let mut cpus = match self.width {
-                    Width::EvenShare => held.divided(ranks as usize).iter().map(|own| own[0]).collect(),
+                    Width::EvenShare => {
+                        held.divided(ranks as usize).iter().map(|own| own[0]).collect()
+                    }
                     Width::Cores(_) | Width::Cpus(_) => held.cores.concat(),
                 };
                 cpus.sort_unstable();
@@ -105,7 +120,10 @@ impl Allocation {
             }
             (host.clone(), share)
         };
-        let mut request = v1::PlaceRequest { allocation: grouped(self.ranks.iter().map(share)), ..Default::default() };
+        let mut request = v1::PlaceRequest {
+            allocation: grouped(self.ranks.iter().map(share)),
+            ..Default::default()
+        };
         match self.width {
             Width::Cores(cores) => request.cores_per_rank = Some(cores),
             Width::Cpus(cpus) => request.cpus_per_rank = Some(cpus),
@@ -130,7 +148,11 @@ impl Allocation {
     }
 
     /// By rank, the share whose first CPU it was placed on.
-    fn even_shares(&self, held: &BTreeMap<String, HeldCpus>, placement: &v1::Placement) -> Result<Vec<String>> {
+    fn even_shares(
+        &self,
+        held: &BTreeMap<String, HeldCpus>,
+        placement: &v1::Placement,
+    ) -> Result<Vec<String>> {
         let mut shares = BTreeMap::new();
         for (host, &ranks) in &self.ranks {
             for mut share in held[host].divided(ranks as usize) {
@@ -140,7 +162,10 @@ impl Allocation {
             }
         }
         let share = |(host, first): (&String, &String)| {
-            shares.get(&(host, first.clone())).cloned().with_context(|| format!("no rank has CPU {first} of {host}"))
+            shares
+                .get(&(host, first.clone()))
+                .cloned()
+                .with_context(|| format!("no rank has CPU {first} of {host}"))
         };
         placement.hosts.iter().zip(&placement.cpus).map(share).collect()
     }
@@ -152,7 +177,8 @@ mod tests {
 
     use super::*;
 
-    /// The CPUs of a ring's ranks on a node of two sockets, each of three cores with two threads, in sorted order.
+    /// The CPUs of a ring's ranks on a node of two sockets, each of three cores with two threads,
+    /// in sorted order.
     fn bound(ranks: usize, width: Width, held: &str) -> String {
         let levels = r#"[{"name": "socket", "count": 2, "cost": 2}, {"name": "core", "count": 3, "cost": 1}]"#;
         let machine = format!(
@@ -170,7 +196,8 @@ mod tests {
         let control = Control::default();
         let mut traffic = rankwise_api::JobTraffic::Pattern(format!("ring:{ranks}"));
         let request = v1::PlaceRequest { by_thread: ranks > 6, ..allocation.request() };
-        let placement = rankwise_api::place(machine.cluster(), &mut traffic, &request, &control).unwrap();
+        let placement =
+            rankwise_api::place(machine.cluster(), &mut traffic, &request, &control).unwrap();
         let mut cpus = allocation.ranks_of(&placement).unwrap().cpus;
         cpus.sort_by_key(|own| cpu_list::parse(own).unwrap());
         cpus.join(" ")

@@ -8,7 +8,8 @@
 //! 3. [`plan`], a pure function, turns the line and the placement into a command, its variables and its files.
 //! 4. That command runs with the probe too. The program starts under it only if every rank was where it should be.
 //!
-//! The program itself is started once, by the last command. So whatever a launcher refuses, nothing runs twice.
+//! The program itself is started once, by the last command. So whatever a launcher refuses, nothing
+//! runs twice.
 
 mod allocation;
 mod environment;

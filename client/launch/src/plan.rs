@@ -1,4 +1,5 @@
-//! From a launcher's line and a placement to a command, its variables and its files. Nothing here does any I/O.
+//! From a launcher's line and a placement to a command, its variables and its files. Nothing here
+//! does any I/O.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -70,8 +71,8 @@ pub struct Plan {
 
 /// Fails, with the reason, if the launcher cannot start the ranks where they are to run.
 ///
-/// The launcher puts each rank on its host, and `rankwise bind` puts it on its CPUs. A launcher's own numbers for cores
-/// depend on whether the job is in a cgroup, and the OS's do not.
+/// The launcher puts each rank on its host, and `rankwise bind` puts it on its CPUs. A launcher's
+/// own numbers for cores depend on whether the job is in a cgroup, and the OS's do not.
 pub fn plan(step: &Step, ranks: &Ranks) -> Result<Plan> {
     let mut plan = Plan::of(step.line.clone());
     if let Err(refusal) = move_ranks(step, &mut plan, ranks) {
@@ -82,9 +83,15 @@ pub fn plan(step: &Step, ranks: &Ranks) -> Result<Plan> {
     }
     if !ranks.cpus.is_empty() {
         step.unbind(&mut plan);
-        let by_process: Vec<&str> = (0..ranks.cpus.len()).map(|own| &ranks.cpus[plan.rank_of(own)][..]).collect();
-        plan.variables.extend(bind::table(&by_process)?.into_iter().map(|(name, part)| (name, Some(part))));
-        plan.wrapper = bind::wrapper(&step.paths.rankwise, step.launcher.traits().rank_variable, &plan.rank_variables);
+        let by_process: Vec<&str> =
+            (0..ranks.cpus.len()).map(|own| &ranks.cpus[plan.rank_of(own)][..]).collect();
+        plan.variables
+            .extend(bind::table(&by_process)?.into_iter().map(|(name, part)| (name, Some(part))));
+        plan.wrapper = bind::wrapper(
+            &step.paths.rankwise,
+            step.launcher.traits().rank_variable,
+            &plan.rank_variables,
+        );
     }
     Ok(plan)
 }
@@ -92,7 +99,9 @@ pub fn plan(step: &Step, ranks: &Ranks) -> Result<Plan> {
 fn move_ranks(step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<()> {
     let is_in_blocks = || ranks.slots().in_rank_order().host_numbers().is_sorted();
     match step.limit() {
-        Some(limit) if limit.distribution == Distribution::SortedBlock || !is_in_blocks() => bail!(limit.reason),
+        Some(limit) if limit.distribution == Distribution::SortedBlock || !is_in_blocks() => {
+            bail!(limit.reason)
+        }
         _ => step.set_hosts(plan, ranks),
     }
 }
@@ -138,12 +147,15 @@ impl Plan {
         trial
     }
 
-    /// Adds variables for the ranks, and sees to it that srun's `--export` holds back none of the plan's.
+    /// Adds variables for the ranks, and sees to it that srun's `--export` holds back none of the
+    /// plan's.
     pub fn export(&mut self, environment: &Environment, variables: &Variables) {
         variables.iter().for_each(|(name, value)| self.set(name, value));
         let on_line = if self.line.is_srun() { self.line.value("export") } else { None };
-        let names = self.variables.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| &name[..]);
-        match slurm::exports::widened(on_line.or(environment.get(slurm::exports::VARIABLE)), names) {
+        let names =
+            self.variables.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| &name[..]);
+        match slurm::exports::widened(on_line.or(environment.get(slurm::exports::VARIABLE)), names)
+        {
             Some(list) if on_line.is_some() => self.line.add(&[&format!("--export={list}")]),
             Some(list) => self.set(slurm::exports::VARIABLE, list),
             None => {}
@@ -168,7 +180,12 @@ impl Plan {
     }
 
     /// Changes a variable for the launcher, but not for the ranks.
-    pub(crate) fn change_for_launcher(&mut self, environment: &Environment, name: &str, value: Option<String>) {
+    pub(crate) fn change_for_launcher(
+        &mut self,
+        environment: &Environment,
+        name: &str,
+        value: Option<String>,
+    ) {
         self.variables.insert(name.into(), value.map(Into::into));
         self.rank_variables.entry(name.into()).or_insert(environment.get(name).map(String::from));
     }

@@ -24,9 +24,12 @@ impl Finished {
     /// The start of what it said, on one line.
     pub fn gist(&self) -> String {
         let text = String::from_utf8_lossy(&self.output);
-        let words = text.lines().filter(|line| !line.starts_with('#') && !line.contains(report::MARK));
+        let words =
+            text.lines().filter(|line| !line.starts_with('#') && !line.contains(report::MARK));
         let words = words.flat_map(str::split_whitespace);
-        let words = words.filter(|word| word.contains(char::is_alphanumeric) && !word.contains(char::is_control));
+        let words = words.filter(|word| {
+            word.contains(char::is_alphanumeric) && !word.contains(char::is_control)
+        });
         words.take(40).collect::<Vec<_>>().join(" ")
     }
 }
@@ -35,13 +38,20 @@ impl Finished {
 pub fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
     // Files, since a pipe stays open for as long as any grandchild lives.
     let files = [memory_file(false)?, memory_file(false)?];
-    let mut child = command.stdin(Stdio::null()).stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(files[0].try_clone()?)
+        .stderr(files[1].try_clone()?)
+        .spawn()?;
     let Some(succeeded) = wait(&mut child, limit)? else {
         kill_process(Pid::from_child(&child), Signal::TERM)?;
         if wait(&mut child, (limit / 10).min(Duration::from_secs(5)))?.is_none() {
             child.kill()?;
         }
-        return Err(io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish within {limit:?}")));
+        return Err(io::Error::new(
+            io::ErrorKind::TimedOut,
+            format!("it did not finish within {limit:?}"),
+        ));
     };
     let mut output = Vec::new();
     for mut file in files {
@@ -54,21 +64,30 @@ pub fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
 
 /// A file with no name, which needs no folder.
 pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
-    Ok(memfd_create("rankwise", if is_inherited { MemfdFlags::empty() } else { MemfdFlags::CLOEXEC })?.into())
+    Ok(memfd_create(
+        "rankwise",
+        if is_inherited { MemfdFlags::empty() } else { MemfdFlags::CLOEXEC },
+    )?
+    .into())
 }
 
 /// Runs the program to its end, and passes on the signals that are meant for a job.
 pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let passed = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
-        let listeners = passed.map(|kind| signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener)));
+        let listeners = passed.map(|kind| {
+            signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
+        });
         let mut listeners = listeners.into_iter().collect::<io::Result<Vec<_>>>()?;
         let mut child = program.spawn()?;
         loop {
             for (kind, listener) in &mut listeners {
-                let has_come = tokio::time::timeout(Duration::from_millis(10), listener.recv()).await.is_ok();
-                // A terminal has sent its interrupt to the program too, and mpirun takes a second one as an order to abort.
-                if has_come && (*kind != Signal::INT || !io::IsTerminal::is_terminal(&io::stdin())) {
+                let has_come =
+                    tokio::time::timeout(Duration::from_millis(10), listener.recv()).await.is_ok();
+                // A terminal has sent its interrupt to the program too, and mpirun takes a second
+                // one as an order to abort.
+                if has_come && (*kind != Signal::INT || !io::IsTerminal::is_terminal(&io::stdin()))
+                {
                     kill_process(Pid::from_child(&child), *kind)?;
                 }
             }
@@ -82,7 +101,8 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
 /// Becomes the program. Returns only if it cannot, with the status that a shell would give.
 pub fn replace(program: &mut Command) -> ExitCode {
     let error = program.exec();
-    let _ = writeln!(io::stderr(), "rankwise: cannot run {}: {error}", program.get_program().display());
+    let _ =
+        writeln!(io::stderr(), "rankwise: cannot run {}: {error}", program.get_program().display());
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 
@@ -92,7 +112,8 @@ fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<bool>> {
         match child.try_wait()? {
             None if started.elapsed() < limit => {
                 std::thread::sleep(
-                    (started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)),
+                    (started.elapsed() / 10)
+                        .clamp(Duration::from_millis(1), Duration::from_millis(100)),
                 );
             }
             status => return Ok(status.map(|status| status.success())),

@@ -1,4 +1,5 @@
-//! What a trial of the user's own command shows: the job's hosts, and the ranks, CPUs and GPUs on each.
+//! What a trial of the user's own command shows: the job's hosts, and the ranks, CPUs and GPUs on
+//! each.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -9,24 +10,33 @@ use crate::node::LOOPBACK_NAMES;
 use crate::node::cpus::{Core, PARTS};
 use crate::node::report::{NodeCpus, Report};
 
-/// The distance between two hosts of which nothing more is known. It is that below one of Slurm's leaf switches.
+/// The distance between two hosts of which nothing more is known. It is that below one of Slurm's
+/// leaf switches.
 const HOST_DISTANCE: f64 = 20.0;
 
 pub(crate) struct Survey {
     /// By rank.
     reports: Vec<Report>,
-    /// srun's ranks know their node's name in Slurm. Those of other launchers may have inherited another node's.
+    /// srun's ranks know their node's name in Slurm. Those of other launchers may have inherited
+    /// another node's.
     is_by_slurm_node: bool,
-    /// By what tells the reports of one host from others, the name that the launcher and the machine have for it.
+    /// By what tells the reports of one host from others, the name that the launcher and the
+    /// machine have for it.
     names: HashMap<String, String>,
 }
 
 impl Survey {
     /// `listed` are the hosts that the scheduler or the user gave the job, in their order.
-    pub(crate) fn new(reports: Vec<Report>, is_srun: bool, listed: &[String], this_host: &str) -> Self {
+    pub(crate) fn new(
+        reports: Vec<Report>,
+        is_srun: bool,
+        listed: &[String],
+        this_host: &str,
+    ) -> Self {
         let mut survey = Self { reports, is_by_slurm_node: is_srun, names: HashMap::new() };
         let mut seen = HashSet::new();
-        let firsts: Vec<&Report> = survey.reports.iter().filter(|report| seen.insert(survey.key(report))).collect();
+        let firsts: Vec<&Report> =
+            survey.reports.iter().filter(|report| seen.insert(survey.key(report))).collect();
         let names = if is_srun { None } else { names_among(&firsts, listed, this_host) };
         let keys = firsts.iter().map(|report| survey.key(report).to_owned());
         let names = match names {
@@ -61,11 +71,15 @@ impl Survey {
     /// By host, its name in the kernel and its CPUs.
     pub(crate) fn nodes(&self) -> Result<BTreeMap<&str, (&str, &NodeCpus)>> {
         let described: HashMap<&str, _> = (self.reports.iter())
-            .filter_map(|report| Some((self.key(report), (&report.hostname[..], report.node.as_ref()?))))
+            .filter_map(|report| {
+                Some((self.key(report), (&report.hostname[..], report.node.as_ref()?)))
+            })
             .collect();
         let mut nodes = BTreeMap::new();
         for (key, name) in &self.names {
-            let node = described.get(&key[..]).with_context(|| format!("{name} did not report its CPUs"))?;
+            let node = described
+                .get(&key[..])
+                .with_context(|| format!("{name} did not report its CPUs"))?;
             nodes.insert(&name[..], *node);
         }
         Ok(nodes)
@@ -74,7 +88,8 @@ impl Survey {
     /// Whether the ranks of each host have the same sets of GPUs as in the survey, in any order.
     pub(crate) fn has_same_gpus(&self, reports: &[Report]) -> bool {
         let sorted = |reports: &[Report]| {
-            let mut gpus: Vec<_> = reports.iter().map(|own| (self.key(own).to_owned(), own.gpus.clone())).collect();
+            let mut gpus: Vec<_> =
+                reports.iter().map(|own| (self.key(own).to_owned(), own.gpus.clone())).collect();
             gpus.sort();
             gpus
         };
@@ -94,11 +109,15 @@ impl Survey {
         };
         let mut node_types: Vec<v1::NodeType> = hosts_of.into_iter().map(node_type).collect();
         let mut seen = HashSet::new();
-        let in_order: Vec<String> = self.hosts().into_iter().filter(|host| seen.insert(host.clone())).collect();
+        let in_order: Vec<String> =
+            self.hosts().into_iter().filter(|host| seen.insert(host.clone())).collect();
         let count = in_order.len() as u32;
-        let level = v1::Level { name: "node".into(), count, cost: Some(HOST_DISTANCE), counts: Vec::new() };
+        let level =
+            v1::Level { name: "node".into(), count, cost: Some(HOST_DISTANCE), counts: Vec::new() };
         Ok(v1::Machine {
-            network: Some(v1::Network { kind: Some(v1::network::Kind::Tree(v1::Tree { levels: vec![level] })) }),
+            network: Some(v1::Network {
+                kind: Some(v1::network::Kind::Tree(v1::Tree { levels: vec![level] })),
+            }),
             hosts: Some(in_order.join(",")),
             node: node_types.pop().and_then(|usual| usual.node),
             node_types,
@@ -109,20 +128,23 @@ impl Survey {
 
 /// The listed name of each report's host. A wrong guess does no harm, as the rehearsal then fails.
 fn names_among(firsts: &[&Report], listed: &[String], this_host: &str) -> Option<Vec<String>> {
-    let by_short_name: HashMap<&str, &String> = listed.iter().map(|name| (short(name), name)).collect();
+    let by_short_name: HashMap<&str, &String> =
+        listed.iter().map(|name| (short(name), name)).collect();
     let loopback = listed.iter().find(|name| LOOPBACK_NAMES.contains(&name.as_str()));
     let by_hostname = |report: &&Report| {
         let local = if report.hostname == this_host { loopback } else { None };
         by_short_name.get(short(&report.hostname)).copied().or(local).cloned()
     };
-    let by_slurm_node = |report: &&Report| by_short_name.get(short(report.slurm_node.as_ref()?)).copied().cloned();
+    let by_slurm_node =
+        |report: &&Report| by_short_name.get(short(report.slurm_node.as_ref()?)).copied().cloned();
     let guesses = [
         firsts.iter().map(by_hostname).collect(),
         firsts.iter().map(by_slurm_node).collect(),
         // A launcher fills the hosts in the order of their list.
         listed.get(..firsts.len()).map(<[_]>::to_vec),
     ];
-    let are_distinct = |names: &Vec<String>| names.iter().collect::<HashSet<_>>().len() == names.len();
+    let are_distinct =
+        |names: &Vec<String>| names.iter().collect::<HashSet<_>>().len() == names.len();
     guesses.into_iter().flatten().find(are_distinct)
 }
 
@@ -131,13 +153,16 @@ fn short(host: &str) -> &str {
     host.split('.').next().unwrap_or(host)
 }
 
-/// With a cost of 1 between the nearest cores and 1 more for each level above, as for a node read from a file.
+/// With a cost of 1 between the nearest cores and 1 more for each level above, as for a node read
+/// from a file.
 fn described(cores: &[Core]) -> v1::Node {
     let mut levels = Vec::new();
     let mut members: Vec<&[Core]> = vec![cores];
     for (part, name) in PARTS.into_iter().enumerate() {
-        let split: Vec<Vec<&[Core]>> =
-            members.iter().map(|member| member.chunk_by(|a, b| a.parts[part] == b.parts[part]).collect()).collect();
+        let split: Vec<Vec<&[Core]>> = members
+            .iter()
+            .map(|member| member.chunk_by(|a, b| a.parts[part] == b.parts[part]).collect())
+            .collect();
         if split.iter().any(|parts| parts.len() > 1) {
             levels.push((name, split.iter().map(|parts| parts.len() as u32).collect()));
             members = split.concat();
@@ -193,15 +218,21 @@ mod tests {
     #[test]
     fn unlike_hosts_become_a_machine_with_their_sockets_and_caches() {
         let mut survey = survey("b a", "");
-        let core = |number: u32| Core { cpus: vec![number, number + 8], parts: [number / 4, number / 4, number / 2] };
+        let core = |number: u32| Core {
+            cpus: vec![number, number + 8],
+            parts: [number / 4, number / 4, number / 2],
+        };
         for (report, cores) in survey.reports.iter_mut().zip([8, 2]) {
-            report.node = Some(NodeCpus { cores: (0..cores).map(core).collect(), allowed: vec![0] });
+            report.node =
+                Some(NodeCpus { cores: (0..cores).map(core).collect(), allowed: vec![0] });
         }
         let machine = DescribedMachine::new(survey.machine().unwrap()).unwrap();
         let levels = |host: &str| {
             let (part, node) = machine.cluster().locate(host).unwrap();
             let levels = machine.cluster().parts()[part].node(node).levels().iter();
-            levels.map(|level| format!("{} {} {}", level.name, level.counts[0], level.cost)).collect::<Vec<_>>()
+            levels
+                .map(|level| format!("{} {} {}", level.name, level.counts[0], level.cost))
+                .collect::<Vec<_>>()
         };
         assert_eq!(levels("b"), ["socket 2 3", "l3 2 2", "core 2 1"]);
         assert_eq!(levels("a"), ["core 2 1"]);

@@ -21,14 +21,24 @@ pub(crate) fn survey(step: &Step) -> Result<Vec<Report>> {
     probe(step, &Plan::of(step.line.clone()), true)
 }
 
-/// Fails unless the plan starts every rank on its host and CPUs, and leaves each host's ranks the GPUs that they had.
+/// Fails unless the plan starts every rank on its host and CPUs, and leaves each host's ranks the
+/// GPUs that they had.
 pub(crate) fn rehearse(step: &Step, plan: &Plan, ranks: &Ranks, survey: &Survey) -> Result<()> {
     let reports = probe(step, plan, false)?;
-    ensure!(reports.len() == ranks.hosts.len(), "it started {} of {} ranks", reports.len(), ranks.hosts.len());
+    ensure!(
+        reports.len() == ranks.hosts.len(),
+        "it started {} of {} ranks",
+        reports.len(),
+        ranks.hosts.len()
+    );
     for (process, report) in reports.iter().enumerate() {
         let rank = plan.rank_of(process);
         let host = survey.host_of(report).unwrap_or(&report.hostname);
-        ensure!(*host == ranks.hosts[rank], "it started rank {rank} on {host}, and not on {}", ranks.hosts[rank]);
+        ensure!(
+            *host == ranks.hosts[rank],
+            "it started rank {rank} on {host}, and not on {}",
+            ranks.hosts[rank]
+        );
         if let Some(planned) = ranks.cpus.get(rank) {
             let cpus = cpu_list::write(&report.cpus);
             ensure!(cpus == *planned, "it left rank {rank} on CPUs {cpus}, and not on {planned}");
@@ -44,7 +54,8 @@ pub(crate) fn try_options(step: &Step, plan: &Plan) -> Result<()> {
 }
 
 fn probe(step: &Step, plan: &Plan, describes_nodes: bool) -> Result<Vec<Report>> {
-    let probe = probe::command(&step.paths.rankwise, step.launcher.traits().rank_variable, describes_nodes);
+    let probe =
+        probe::command(&step.paths.rankwise, step.launcher.traits().rank_variable, describes_nodes);
     let reports = Report::read_all(&run(step, plan, probe)?);
     let is_whole = reports.last_key_value().is_some_and(|(&last, _)| last + 1 == reports.len());
     ensure!(is_whole, "not every rank reported");
@@ -54,7 +65,8 @@ fn probe(step: &Step, plan: &Plan, describes_nodes: bool) -> Result<Vec<Report>>
 fn run(step: &Step, plan: &Plan, program: Vec<OsString>) -> Result<String> {
     let mut command = Start::from(&plan.trial(step.launcher, program)).to_command();
     let name = command.get_program().display().to_string();
-    let finished = process::run(&mut command, TIMEOUT).with_context(|| format!("cannot run {name}"))?;
+    let finished =
+        process::run(&mut command, TIMEOUT).with_context(|| format!("cannot run {name}"))?;
     ensure!(finished.succeeded, "it failed: {}", finished.gist());
     Ok(String::from_utf8_lossy(&finished.output).into_owned())
 }

@@ -55,7 +55,8 @@ impl Audit {
 
 fn row(entry: &v1::AuditEntry) -> [String; 7] {
     let v1::AuditEntry { kind, version, token, peer, request_id, .. } = entry.clone();
-    let v1::Version { name, version, created, author, deleted, summary } = version.unwrap_or_default();
+    let v1::Version { name, version, created, author, deleted, summary } =
+        version.unwrap_or_default();
     let content = match (deleted, kind.as_str()) {
         (false, _) => summary,
         (true, "token") => "revoked".into(),

@@ -25,8 +25,12 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         if self.file == Path::new("-") {
-            ensure!(!std::io::stdout().is_terminal(), "a backup is not text; send it to a file or a pipe");
-            let versions = daemon.session(async |client| save(client, std::io::stdout().lock()).await)?;
+            ensure!(
+                !std::io::stdout().is_terminal(),
+                "a backup is not text; send it to a file or a pipe"
+            );
+            let versions =
+                daemon.session(async |client| save(client, std::io::stdout().lock()).await)?;
             tell(&counted(versions, "version"));
             return Ok(());
         }
@@ -45,7 +49,7 @@ async fn save(client: &Client, out: impl Write) -> Result<usize> {
     let mut page_token = String::new();
     loop {
         let page = client.backup(v1::ListRequest { page_token, page_size: None }).await?;
-        versions = versions + page.records.len();
+        versions += page.records.len();
         page_token = page.next_page_token;
         writer.add(page.records)?;
         if page_token.is_empty() {
@@ -80,18 +84,28 @@ impl Restore {
                 .with_context(|| format!("nothing was restored from {}", self.file.display()))?;
             match self.dry_run {
                 true => Ok(checked),
-                false => send(client, &file, false).await.context("the restore stopped part way; run it again"),
+                false => send(client, &file, false)
+                    .await
+                    .context("the restore stopped part way; run it again"),
             }
         })?;
         let verb = if self.dry_run { "would add" } else { "added" };
         print(&counts, json, |counts| {
-            format!("{verb} {}; {} there already", counted(counts.added as usize, "version"), counts.present)
+            format!(
+                "{verb} {}; {} there already",
+                counted(counts.added as usize, "version"),
+                counts.present
+            )
         })
     }
 
     /// It is read twice, which a pipe cannot be.
     fn open(&self) -> std::io::Result<File> {
-        let mut given = File::open(if self.file == Path::new("-") { Path::new("/dev/stdin") } else { &self.file })?;
+        let mut given = File::open(if self.file == Path::new("-") {
+            Path::new("/dev/stdin")
+        } else {
+            &self.file
+        })?;
         if given.metadata()?.is_file() {
             return Ok(given);
         }
@@ -108,7 +122,10 @@ async fn send(client: &Client, mut file: &File, check_only: bool) -> Result<v1::
     let mut restore = async |records: Vec<v1::BackupRecord>| -> Result<()> {
         if !records.is_empty() {
             let more = client.restore(v1::RestoreRequest { records, check_only }).await?;
-            counts = v1::Restored { added: counts.added + more.added, present: counts.present + more.present };
+            counts = v1::Restored {
+                added: counts.added + more.added,
+                present: counts.present + more.present,
+            };
         }
         Ok(())
     };
@@ -116,7 +133,8 @@ async fn send(client: &Client, mut file: &File, check_only: bool) -> Result<v1::
         tokens.extend(records.extract_if(.., |record| token_name(record).is_some()));
         restore(records).await?;
     }
-    // A token's versions go together, or one that was revoked would work until its revocation arrives.
+    // A token's versions go together, or one that was revoked would work until its revocation
+    // arrives.
     tokens.sort_by(|a, b| token_name(a).cmp(&token_name(b)));
     let by_name: Vec<_> = tokens.chunk_by(|a, b| token_name(a) == token_name(b)).collect();
     for batch in by_name.chunks(TOKENS_PER_PAGE) {

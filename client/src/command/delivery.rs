@@ -18,7 +18,8 @@ use crate::connection::Daemon;
 use crate::environment::variable;
 use crate::output::{tell, warn};
 
-/// The launcher and the daemon together get this long, which leaves time to fall back within two seconds.
+/// The launcher and the daemon together get this long, which leaves time to fall back within two
+/// seconds.
 const TIMEOUT: Duration = Duration::from_millis(1500);
 const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -30,10 +31,12 @@ pub(crate) enum Source {
 
 #[derive(clap::Args)]
 pub(crate) struct Delivery {
-    /// The job's MPI library, such as ompi-5.0 [default: what its mpirun says, or else the set's own]
+    /// The job's MPI library, such as ompi-5.0 [default: what its mpirun says, or else the set's
+    /// own]
     #[arg(long, env = "RANKWISE_LIBRARY", value_parser = Library::parse)]
     library: Option<Library>,
-    /// The largest communicator, where the file needs an entry for each size [default: the set's own]
+    /// The largest communicator, where the file needs an entry for each size [default: the set's
+    /// own]
     #[arg(long, value_name = "N")]
     max_comm_size: Option<u32>,
     /// Where rule files are kept [default: rankwise/rules in your cache folder]
@@ -48,7 +51,8 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
-    /// What makes the job's MPI library read the rules. A launcher that is not `known` is asked which it is.
+    /// What makes the job's MPI library read the rules. A launcher that is not `known` is asked
+    /// which it is.
     pub(crate) fn variables(
         &self,
         daemon: &Daemon,
@@ -56,9 +60,17 @@ impl Delivery {
         launch: &Outline,
         known: Option<Launcher>,
     ) -> Result<Variables> {
-        let Cached { path, content, library, reference, .. } = self.fetch(daemon, source, launch, known)?;
-        ensure!(library.family() != Family::Generic, "the set is generic; name the job's library with --library");
-        let path = if self.shared { path } else { reach::every_rank(&path, library, launch, &self.stage)? };
+        let Cached { path, content, library, reference, .. } =
+            self.fetch(daemon, source, launch, known)?;
+        ensure!(
+            library.family() != Family::Generic,
+            "the set is generic; name the job's library with --library"
+        );
+        let path = if self.shared {
+            path
+        } else {
+            reach::every_rank(&path, library, launch, &self.stage)?
+        };
         let variables = rules::rule_variables(library, &path, &content);
         warn(&clashes(library, &variables, launch, &Environment::current()));
         // The admin was told at the upload, but it is the user who would have to explain the crash.
@@ -72,20 +84,33 @@ impl Delivery {
         self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")))
     }
 
-    fn fetch(&self, daemon: &Daemon, source: &Source, launch: &Outline, known: Option<Launcher>) -> Result<Cached> {
+    fn fetch(
+        &self,
+        daemon: &Daemon,
+        source: &Source,
+        launch: &Outline,
+        known: Option<Launcher>,
+    ) -> Result<Cached> {
         let started = Instant::now();
         let is_machine = matches!(source, Source::Machine(_));
         let max_comm_size = self.max_comm_size;
         let (Source::RuleSet(name) | Source::Machine(name)) = source;
-        // Without --library, the command's mpirun decides the file, and the PATH decides which mpirun that is.
+        // Without --library, the command's mpirun decides the file, and the PATH decides which
+        // mpirun that is.
         let library_source = match (self.library, launch.mpirun()) {
             (Some(library), _) => json!({"library": library.to_string()}),
-            (None, Some(mpirun)) => json!({"mpirun": mpirun.to_string_lossy(), "path": variable("PATH")}),
+            (None, Some(mpirun)) => {
+                json!({"mpirun": mpirun.to_string_lossy(), "path": variable("PATH")})
+            }
             (None, None) => json!({}),
         };
-        let of_daemon = |address| json!([address, is_machine, name, max_comm_size, library_source]).to_string();
+        let of_daemon =
+            |address| json!([address, is_machine, name, max_comm_size, library_source]).to_string();
         let asked = crate::connection::addresses(daemon.address()).map(of_daemon);
-        let cache = Cache::new(&self.cache_folder().context("cannot find your cache folder; give --cache")?, asked)?;
+        let cache = Cache::new(
+            &self.cache_folder().context("cannot find your cache folder; give --cache")?,
+            asked,
+        )?;
         let cached = cache.last();
         let library = match (self.library, known) {
             (Some(given), _) => Ok(Some(given)),
@@ -95,13 +120,16 @@ impl Delivery {
         let library = match (library, &cached) {
             // A launcher that is slow to start is most likely still the one that it was.
             (Err(error), Some(cached))
-                if error.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut) =>
+                if error
+                    .downcast_ref()
+                    .is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut) =>
             {
                 Some(cached.library)
             }
             (library, _) => library?,
         };
-        let cached = cached.filter(|cached| library.is_none_or(|library| library == cached.library));
+        let cached =
+            cached.filter(|cached| library.is_none_or(|library| library == cached.library));
         let request = v1::RuleFileRequest {
             library: library.map_or("own".into(), |library| library.to_string()),
             if_none_match: cached.as_ref().map(|cached| cached.etag.clone()),
@@ -119,7 +147,8 @@ impl Delivery {
             (Ok(file), _) => cache.keep(file),
             (Err(error), cached) => {
                 let kind = error.downcast_ref().map(rankwise::Error::kind);
-                // An admin who deletes a set, or changes it so that it cannot be exported, has withdrawn the old file.
+                // An admin who deletes a set, or changes it so that it cannot be exported, has
+                // withdrawn the old file.
                 if matches!(kind, Some(ErrorKind::NotFound | ErrorKind::Invalid)) {
                     cache.forget();
                     bail!(error);

@@ -34,7 +34,8 @@ pub(crate) enum TrafficCommand {
     List,
     /// List the versions of a profile
     History { name: String },
-    /// Delete a name; the versions of a site's profile stay readable as NAME@VERSION, and those of a user's are erased
+    /// Delete a name; the versions of a site's profile stay readable as NAME@VERSION, and those of
+    /// a user's are erased
     Delete { name: String },
 }
 
@@ -42,12 +43,14 @@ impl TrafficCommand {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         match self {
             Self::Put { name, file, reading } => {
-                let mut request = v1::PutTrafficRequest { name, rank_count: reading.ranks, ..Default::default() };
+                let mut request =
+                    v1::PutTrafficRequest { name, rank_count: reading.ranks, ..Default::default() };
                 if file.is_dir() {
                     rankwise_api::write_traffic(&reading.read(&file)?, &mut request.content)?;
                 } else {
                     request.content = input::content(&file, TRAFFIC_BODY_LIMIT)?;
-                    request.file_name = file.file_name().unwrap_or_default().to_string_lossy().into();
+                    request.file_name =
+                        file.file_name().unwrap_or_default().to_string_lossy().into();
                     request.format = reading.traffic_format.unwrap_or_default();
                 }
                 store_traffic(daemon, request, json)
@@ -61,13 +64,21 @@ impl TrafficCommand {
                 output::write(None, |out| out.write_all(&file.content))
             }
             Self::List => versions(&daemon.read(async |client| client.list_traffic().await)?, json),
-            Self::History { name } => versions(&daemon.read(async |client| client.traffic_history(&name).await)?, json),
-            Self::Delete { name } => deletion(&daemon.write(async |client| client.delete_traffic(&name).await)?, json),
+            Self::History { name } => {
+                versions(&daemon.read(async |client| client.traffic_history(&name).await)?, json)
+            }
+            Self::Delete { name } => {
+                deletion(&daemon.write(async |client| client.delete_traffic(&name).await)?, json)
+            }
         }
     }
 }
 
-pub(crate) fn store_traffic(daemon: &Daemon, request: v1::PutTrafficRequest, json: bool) -> Result<()> {
+pub(crate) fn store_traffic(
+    daemon: &Daemon,
+    request: v1::PutTrafficRequest,
+    json: bool,
+) -> Result<()> {
     let stored = daemon.write(async |client| client.put_traffic(request).await)?;
     output::warn(&stored.warnings);
     print(&stored, json, |v1::StoredTraffic { name, version, rank_count, total_bytes, .. }| {
@@ -79,7 +90,8 @@ pub(crate) fn versions(versions: &[v1::Version], json: bool) -> Result<()> {
     let header = ["NAME", "VERSION", "WRITTEN", "BY", "CONTENT"];
     let row = |version: &v1::Version| {
         let content = if version.deleted { "deleted" } else { &version.summary };
-        [&version.name, &version.version.to_string(), &version.created, &version.author, content].map(String::from)
+        [&version.name, &version.version.to_string(), &version.created, &version.author, content]
+            .map(String::from)
     };
     print(&json!({"versions": versions}), json, |_| headed_table(header, versions.iter().map(row)))
 }

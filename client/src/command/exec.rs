@@ -39,27 +39,41 @@ pub(crate) struct Exec {
 }
 
 impl Exec {
-    /// Becomes the command, which so gets every signal and gives its own status. Returns only if it cannot.
+    /// Becomes the command, which so gets every signal and gives its own status. Returns only if it
+    /// cannot.
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
-        let source = self.rules.map(Source::RuleSet).or(self.machine.map(Source::Machine)).expect("clap requires one");
-        let variables = match self.delivery.variables(daemon, &source, &Outline::of(&self.line), None) {
-            Err(error) if !self.strict => {
-                output::tell(&format!("warning: {error:#}; starting the job with no rules"));
-                Vec::new()
-            }
-            variables => exports::exported(variables?),
-        };
+        let source = self
+            .rules
+            .map(Source::RuleSet)
+            .or(self.machine.map(Source::Machine))
+            .expect("clap requires one");
+        let variables =
+            match self.delivery.variables(daemon, &source, &Outline::of(&self.line), None) {
+                Err(error) if !self.strict => {
+                    output::tell(&format!("warning: {error:#}; starting the job with no rules"));
+                    Vec::new()
+                }
+                variables => exports::exported(variables?),
+            };
         if let Found::Line(line) = LaunchLine::find(&self.line)
             && line.is_srun()
-            && exports::widened(line.value("export"), variables.iter().map(|(name, _)| &name[..])).is_some()
+            && exports::widened(line.value("export"), variables.iter().map(|(name, _)| &name[..]))
+                .is_some()
         {
-            output::tell("warning: srun's --export keeps the rules from the ranks; `rankwise run` would add them");
+            output::tell(
+                "warning: srun's --export keeps the rules from the ranks; `rankwise run` would add \
+                 them",
+            );
         }
         match (self.dry_run, json) {
             (false, _) => {
-                return Ok(process::replace(Command::new(&self.line[0]).args(&self.line[1..]).envs(variables)));
+                return Ok(process::replace(
+                    Command::new(&self.line[0]).args(&self.line[1..]).envs(variables),
+                ));
             }
-            (true, true) => output::write(None, |out| output::json(&output::variable_map(&variables), out))?,
+            (true, true) => {
+                output::write(None, |out| output::json(&output::variable_map(&variables), out))?
+            }
             (true, false) => {
                 let lines = output::assignments(&variables)?;
                 output::write(None, |out| out.write_all(lines.as_bytes()))?;

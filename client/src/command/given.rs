@@ -13,7 +13,8 @@ use crate::output::tell;
 
 #[derive(clap::Args)]
 pub(crate) struct PlacementFormat {
-    /// How to read the placement. In Scotch's mapping file, a terminal is a core, or with scotch-nodes a node [default: by content]
+    /// How to read the placement. In Scotch's mapping file, a terminal is a core, or with
+    /// scotch-nodes a node [default: by content]
     #[arg(
         long,
         value_name = "FORMAT",
@@ -35,7 +36,8 @@ impl PlacementFormat {
 }
 
 impl Given {
-    /// The fields of a request that the file gives. Fails if the job's options contradict it, or lack what it needs.
+    /// The fields of a request that the file gives. Fails if the job's options contradict it, or
+    /// lack what it needs.
     pub(crate) fn for_job(self, loaded: &Loaded, daemon: &Daemon) -> Result<v1::ScoreRequest> {
         let job = loaded.place_request(v1::PlaceRequest::default());
         let (given, needs_allocation) = match self.0 {
@@ -44,7 +46,8 @@ impl Given {
                 return loaded.with_cluster(daemon, |cluster| {
                     if mapping.could_be_nodes(cluster) {
                         tell(
-                            "note: each terminal is taken for a core; for nodes, give --placement-format scotch-nodes",
+                            "note: each terminal is taken for a core; for nodes, give \
+                             --placement-format scotch-nodes",
                         );
                     }
                     Ok(mapping.to_request(cluster, job.cores_per_rank.unwrap_or(1))?)
@@ -52,14 +55,19 @@ impl Given {
             }
         };
         if let (Some(in_file), Some(asked)) = (given.cores_per_rank, job.cores_per_rank) {
-            ensure!(in_file == asked, "--cores-per-rank is {asked}, but the placement gives each rank {in_file}");
+            ensure!(
+                in_file == asked,
+                "--cores-per-rank is {asked}, but the placement gives each rank {in_file}"
+            );
         }
         // Only a reply has a fill, and one that has it also says whether it counts threads.
         let counts_cores = !given.fill.is_empty() && !given.by_thread;
         ensure!(!(counts_cores && job.by_thread), "the placement was made without --by-thread");
         ensure!(
-            !needs_allocation || job.allocation.iter().any(|share| share.cpus.is_some() || share.cores.is_some()),
-            "the rankfile counts only the cores that its job holds; give the --cpus or --cores that `place` was given"
+            !needs_allocation
+                || job.allocation.iter().any(|share| share.cpus.is_some() || share.cores.is_some()),
+            "the rankfile counts only the cores that its job holds; give the --cpus or --cores \
+             that `place` was given"
         );
         Ok(given)
     }

@@ -1,4 +1,5 @@
-//! What tells the users of one job token apart: a login name, and a key that is made on the first write.
+//! What tells the users of one job token apart: a login name, and a key that is made on the first
+//! write.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -14,14 +15,19 @@ pub(crate) fn login() -> Option<String> {
 }
 
 pub(crate) fn key() -> Result<String> {
-    let folder = dirs::data_local_dir().context("cannot find your data folder; set XDG_DATA_HOME")?.join("rankwise");
+    let folder = dirs::data_local_dir()
+        .context("cannot find your data folder; set XDG_DATA_HOME")?
+        .join("rankwise");
     let path = folder.join("key");
     let read = || {
         if !path.exists() {
             make_key(&folder, &path)?;
         }
         let key = std::fs::read_to_string(&path)?;
-        ensure!(!key.trim().is_empty(), "the file is empty; put your key back, or remove it to get a new one");
+        ensure!(
+            !key.trim().is_empty(),
+            "the file is empty; put your key back, or remove it to get a new one"
+        );
         Ok(key)
     };
     read().with_context(|| format!("cannot use your key in {}", path.display()))

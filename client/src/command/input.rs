@@ -11,11 +11,17 @@ use rankwise_api::{Control, DescribedMachine, Profile, Text, Traffic, hostfile};
 use crate::output::warn;
 
 /// Runs `read` on a file, or on standard input for `-`.
-pub(crate) fn with_file<T>(path: &Path, read: impl FnOnce(Box<dyn Read>) -> Result<T>) -> Result<T> {
+pub(crate) fn with_file<T>(
+    path: &Path,
+    read: impl FnOnce(Box<dyn Read>) -> Result<T>,
+) -> Result<T> {
     if is_standard_input(path) {
         return read(Box::new(std::io::stdin())).context("standard input");
     }
-    File::open(path).map_err(Into::into).and_then(|file| read(Box::new(file))).context(path.display().to_string())
+    File::open(path)
+        .map_err(Into::into)
+        .and_then(|file| read(Box::new(file)))
+        .context(path.display().to_string())
 }
 
 /// Reads a machine file, and prints any warnings.
@@ -29,7 +35,8 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<hostfile::Host>> {
     with_file(path, |file| Ok(hostfile::read(Text::open(file)?)?))
 }
 
-/// False if nothing is there, or what is there is a program or its folder, after which a profile is often named.
+/// False if nothing is there, or what is there is a program or its folder, after which a profile is
+/// often named.
 pub(crate) fn may_hold_traffic(path: &Path) -> bool {
     match path.metadata() {
         Ok(found) if found.is_dir() => prof_files(path).is_ok(),
@@ -57,7 +64,8 @@ pub(crate) fn up_to(file: impl Read, limit: usize, advice: &str) -> Result<Vec<u
 /// How to read a traffic file.
 #[derive(clap::Args)]
 pub(crate) struct TrafficOptions {
-    /// mtx (Matrix Market), csv, prof (Open MPI monitoring), mat, metis or grf (Scotch) [default: by content and name]
+    /// mtx (Matrix Market), csv, prof (Open MPI monitoring), mat, metis or grf (Scotch) [default:
+    /// by content and name]
     #[arg(long, value_name = "FORMAT")]
     pub(crate) traffic_format: Option<String>,
     /// The job's ranks, for a file that does not say
@@ -71,8 +79,11 @@ impl TrafficOptions {
         let profile = if path.is_dir() {
             read_folder(path, self.ranks)?.1
         } else {
-            let format = (self.traffic_format.as_deref().unwrap_or_default(), &*path.to_string_lossy());
-            with_file(path, |file| Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?))?
+            let format =
+                (self.traffic_format.as_deref().unwrap_or_default(), &*path.to_string_lossy());
+            with_file(path, |file| {
+                Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?)
+            })?
         };
         warn(&profile.warnings);
         Ok(profile.traffic)
@@ -87,7 +98,8 @@ pub(crate) fn read_folder(path: &Path, ranks: Option<u32>) -> Result<(usize, Pro
 }
 
 fn prof_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut files =
+        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         // Copies made by macOS come with a "._" twin of each file.

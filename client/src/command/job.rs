@@ -22,7 +22,8 @@ pub(crate) struct Job {
     machine: WhichMachine,
     #[command(flatten)]
     traffic: WhichTraffic,
-    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next four options [default: the whole machine]
+    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next four options [default: the
+    /// whole machine]
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<String>,
     #[command(flatten)]
@@ -33,14 +34,15 @@ pub(crate) struct Job {
     /// Adjacent cores for each rank's threads [default: 1]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
-    /// Where a count of ranks leaves cores of a node unused: spread gives each socket, NUMA node and cache its part of
-    /// the ranks, and pack takes the cores that cost least [default: spread]
+    /// Where a count of ranks leaves cores of a node unused: spread gives each socket, NUMA node
+    /// and cache its part of the ranks, and pack takes the cores that cost least [default: spread]
     #[arg(long, value_parser = ["spread", "pack"], ignore_case = true)]
     fill: Option<String>,
     /// Let ranks share a core: wherever cores are counted or numbered, hardware threads are meant
     #[arg(long)]
     by_thread: bool,
-    /// Threads to use here, not in the daemon; the result is the same on any number [default: one per core]
+    /// Threads to use here, not in the daemon; the result is the same on any number [default: one
+    /// per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
@@ -66,13 +68,22 @@ impl Job {
         let allocation = self.shares.to_wire()?;
         let could_be_here = self.machine.is_file() || self.traffic.stored().is_none();
         if could_be_here && let Some(machine) = self.machine.local()? {
-            let traffic = JobTraffic::new(self.traffic.read()?.map(Arc::new), None, &self.traffic.pattern())?;
+            let traffic =
+                JobTraffic::new(self.traffic.read()?.map(Arc::new), None, &self.traffic.pattern())?;
             let local = Some(Local { machine, traffic });
-            return Ok(Loaded { job: self, local, traffic_name: String::new(), traffic: None, allocation });
+            return Ok(Loaded {
+                job: self,
+                local,
+                traffic_name: String::new(),
+                traffic: None,
+                allocation,
+            });
         }
         if let Some(name) = self.traffic.stored_with_rank_count() {
             let stored = daemon.read(async |client| client.get_traffic(name).await);
-            self.traffic.check_rank_count(stored.map_err(|error| self.traffic.explain(error))?.rank_count)?;
+            self.traffic.check_rank_count(
+                stored.map_err(|error| self.traffic.explain(error))?.rank_count,
+            )?;
         }
         let (traffic_name, traffic) = self.traffic.for_daemon()?;
         Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation })
@@ -107,8 +118,13 @@ impl Loaded<'_> {
     }
 
     /// `options` says how to search.
-    pub(crate) fn place(&mut self, daemon: &Daemon, options: v1::PlaceRequest) -> Result<v1::Placement> {
-        let request = v1::PlaceRequest { traffic: self.traffic.clone(), ..self.place_request(options) };
+    pub(crate) fn place(
+        &mut self,
+        daemon: &Daemon,
+        options: v1::PlaceRequest,
+    ) -> Result<v1::Placement> {
+        let request =
+            v1::PlaceRequest { traffic: self.traffic.clone(), ..self.place_request(options) };
         let here = |machine: &_, traffic: &mut _, request: &_, _: &_| {
             watched(|control| rankwise_api::place(machine, traffic, request, control))
         };
@@ -134,7 +150,12 @@ impl Loaded<'_> {
         let mut summary = rankwise_api::summarise(&request, reply);
         summary.machine = self.job.machine.label();
         summary.traffic = self.job.traffic.file_name().unwrap_or(summary.traffic);
-        report::write(path, Placed { cluster: machine.cluster(), request: &request, reply }, &traffic, summary)
+        report::write(
+            path,
+            Placed { cluster: machine.cluster(), request: &request, reply },
+            &traffic,
+            summary,
+        )
     }
 
     /// Adds the job to a placement. The traffic moves into the request.
@@ -155,18 +176,27 @@ impl Loaded<'_> {
     }
 
     /// Runs `work` on the job's machine, with its cores counted as the job counts them.
-    pub(crate) fn with_cluster<T>(&self, daemon: &Daemon, work: impl FnOnce(&Cluster) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_cluster<T>(
+        &self,
+        daemon: &Daemon,
+        work: impl FnOnce(&Cluster) -> Result<T>,
+    ) -> Result<T> {
         let fetched;
         let machine = match &self.local {
             Some(local) => &local.machine,
             None => {
-                let stored = daemon.read(async |client| client.get_machine(&self.job.machine.name()).await);
+                let stored =
+                    daemon.read(async |client| client.get_machine(&self.job.machine.name()).await);
                 let stored = stored.map_err(|error| self.job.explain(error))?;
                 fetched = DescribedMachine::new(stored.machine.unwrap_or_default())?;
                 &fetched
             }
         };
-        if self.job.by_thread { work(&machine.cluster().by_thread()?) } else { work(machine.cluster()) }
+        if self.job.by_thread {
+            work(&machine.cluster().by_thread()?)
+        } else {
+            work(machine.cluster())
+        }
     }
 
     /// Answers a request here if it can, and otherwise in the daemon.
@@ -174,12 +204,21 @@ impl Loaded<'_> {
         &mut self,
         daemon: &Daemon,
         request: Request,
-        here: impl FnOnce(&Cluster, &mut JobTraffic, &Request, &Control) -> Result<Reply, rankwise_api::Error>,
+        here: impl FnOnce(
+            &Cluster,
+            &mut JobTraffic,
+            &Request,
+            &Control,
+        ) -> Result<Reply, rankwise_api::Error>,
         there: impl AsyncFnOnce(&Client, Request) -> Result<Reply, rankwise::Error>,
     ) -> Result<Reply> {
         match &mut self.local {
-            Some(Local { machine, traffic }) => Ok(here(machine.cluster(), traffic, &request, &Control::default())?),
-            None => daemon.read(async |client| there(client, request).await).map_err(|error| self.job.explain(error)),
+            Some(Local { machine, traffic }) => {
+                Ok(here(machine.cluster(), traffic, &request, &Control::default())?)
+            }
+            None => daemon
+                .read(async |client| there(client, request).await)
+                .map_err(|error| self.job.explain(error)),
         }
     }
 }
@@ -199,7 +238,10 @@ fn fetch(
         let machine = client.get_machine(&pinned(&request.machine, reply.machine_version)).await?;
         match request.traffic_name.as_str() {
             "" => Ok((machine, None)),
-            name => Ok((machine, Some(client.get_traffic_file(&pinned(name, reply.traffic_version)).await?))),
+            name => Ok((
+                machine,
+                Some(client.get_traffic_file(&pinned(name, reply.traffic_version)).await?),
+            )),
         }
     })?;
     let stored = file.as_ref().map(traffic::from_stored_file).transpose()?;
@@ -214,7 +256,9 @@ fn watched<T>(work: impl FnOnce(&Control) -> T) -> T {
     let (working, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            while finished.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+            while finished.recv_timeout(Duration::from_millis(100))
+                == Err(RecvTimeoutError::Timeout)
+            {
                 bar.show(control.progress());
             }
         });

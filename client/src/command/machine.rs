@@ -14,7 +14,8 @@ use crate::input;
 #[derive(clap::Args)]
 #[group(id = "which-machine", required = true, multiple = false)]
 pub(crate) struct WhichMachine {
-    /// A machine stored in the daemon, as NAME or NAME@VERSION; or one that needs no daemon, such as preset:mira
+    /// A machine stored in the daemon, as NAME or NAME@VERSION; or one that needs no daemon, such
+    /// as preset:mira
     #[arg(long, value_name = "NAME")]
     pub(crate) machine: Option<String>,
     /// A machine file; the work is then done here, with no daemon
@@ -31,7 +32,10 @@ impl WhichMachine {
     /// For a heading, which does not show a file's folder or a version.
     pub(crate) fn label(&self) -> String {
         let file = self.machine_file.as_ref().and_then(|path| path.file_name());
-        file.map_or_else(|| self.name().split('@').take(1).collect(), |name| name.to_string_lossy().into())
+        file.map_or_else(
+            || self.name().split('@').take(1).collect(),
+            |name| name.to_string_lossy().into(),
+        )
     }
 
     pub(crate) fn is_file(&self) -> bool {
@@ -46,12 +50,17 @@ impl WhichMachine {
         }
     }
 
-    /// Fails if `--machine` names a file and no stored machine, of which the daemon's answer would not tell.
+    /// Fails if `--machine` names a file and no stored machine, of which the daemon's answer would
+    /// not tell.
     pub(crate) fn check_is_no_file(&self, error: &anyhow::Error) -> Result<()> {
         let name = self.name();
-        let is_unknown = error.downcast_ref().map(rankwise::Error::reason) == Some(reason::MACHINE_NOT_FOUND)
+        let is_unknown = error.downcast_ref().map(rankwise::Error::reason)
+            == Some(reason::MACHINE_NOT_FOUND)
             || Reference::parse(&name, "machine").is_err();
-        ensure!(!is_unknown || !Path::new(&name).is_file(), "{error}; for a file, use --machine-file");
+        ensure!(
+            !is_unknown || !Path::new(&name).is_file(),
+            "{error}; for a file, use --machine-file"
+        );
         Ok(())
     }
 

@@ -1,4 +1,5 @@
-//! The `rankwise` command. Results go to standard output; summaries and progress go to standard error.
+//! The `rankwise` command. Results go to standard output; summaries and progress go to standard
+//! error.
 
 mod audit;
 mod backup;
@@ -32,8 +33,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// Places MPI ranks on cores so that their traffic travels as little as it can, and delivers tuned rules for
-/// their collectives.
+/// Places MPI ranks on cores so that their traffic travels as little as it can, and delivers tuned
+/// rules for their collectives.
 #[derive(Parser)]
 #[command(name = "rankwise", version, after_help = EXAMPLES)]
 struct Arguments {
@@ -123,9 +124,9 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Arguments::command(), "rankwise", &mut script);
             output::write(None, |out| out.write_all(&script)).map(succeeded)
         }
-        Command::Manual { folder } => {
-            clap_mangen::generate_to(Arguments::command(), folder).map(succeeded).map_err(Into::into)
-        }
+        Command::Manual { folder } => clap_mangen::generate_to(Arguments::command(), folder)
+            .map(succeeded)
+            .map_err(Into::into),
         Command::Probe(command) => command.run().map(succeeded),
         Command::HydraProxy(command) => command.run(),
         Command::Run(command) => command.run(&daemon, json),

@@ -21,7 +21,8 @@ pub(crate) struct Bind {
     /// A file with a line of CPUs for each rank [default: what `rankwise run` passes on]
     #[arg(long, value_name = "FILE")]
     cpus: Option<PathBuf>,
-    /// The variable that holds the rank [default: the first that is set of those of Open MPI, MPICH, PALS and Slurm]
+    /// The variable that holds the rank [default: the first that is set of those of Open MPI,
+    /// MPICH, PALS and Slurm]
     #[arg(long, value_name = "NAME")]
     rank_variable: Option<String>,
     /// Set a variable for the program; may be repeated
@@ -38,13 +39,17 @@ pub(crate) struct Bind {
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).context("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .context("expected NAME=VALUE")
 }
 
 impl Bind {
     pub(crate) fn run(self) -> Result<ExitCode> {
         match bind::bind_self(self.cpus.as_deref(), self.rank_variable.as_deref()) {
-            Err(error) if !self.strict => output::tell(&format!("warning: {error:#}; the rank runs unbound")),
+            Err(error) if !self.strict => {
+                output::tell(&format!("warning: {error:#}; the rank runs unbound"))
+            }
             bound => bound?,
         }
         let mut program = bind::program(&self.line);
@@ -81,7 +86,12 @@ impl Probe {
 pub(crate) struct HydraProxy {
     #[arg(value_name = "HOSTLIST")]
     hosts: String,
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    #[arg(
+        value_name = "COMMAND",
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true
+    )]
     line: Vec<OsString>,
 }
 

@@ -9,7 +9,10 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Writes to standard output, or to a file that appears whole or not at all.
-pub(crate) fn write(path: Option<&Path>, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write(
+    path: Option<&Path>,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let fill = |out: &mut dyn Write| {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         content(&mut out).and_then(|()| out.flush())
@@ -61,8 +64,13 @@ impl Private {
 }
 
 /// Its error leaves out the temporary name, which would only puzzle.
-fn temporary_beside(path: &Path, permissions: std::fs::Permissions) -> io::Result<tempfile::NamedTempFile> {
-    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path));
+fn temporary_beside(
+    path: &Path,
+    permissions: std::fs::Permissions,
+) -> io::Result<tempfile::NamedTempFile> {
+    let file = tempfile::Builder::new()
+        .permissions(permissions)
+        .tempfile_in(path.parent().unwrap_or(path));
     file.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("there is no such folder"),
         kind => kind.into(),
@@ -77,7 +85,11 @@ pub(crate) fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Re
 }
 
 /// Prints a result, as JSON or as the text that `plain` makes of it.
-pub(crate) fn print<T: serde::Serialize>(value: &T, as_json: bool, plain: impl FnOnce(&T) -> String) -> Result<()> {
+pub(crate) fn print<T: serde::Serialize>(
+    value: &T,
+    as_json: bool,
+    plain: impl FnOnce(&T) -> String,
+) -> Result<()> {
     write(None, |out| if as_json { json(value, out) } else { writeln!(out, "{}", plain(value)) })
 }
 
@@ -94,24 +106,37 @@ pub(crate) fn warn(warnings: &[String]) {
 pub(crate) fn assignments(variables: &[(String, OsString)]) -> Result<String> {
     variables
         .iter()
-        .map(|(name, value)| Ok(format!("{name}={}\n", shlex::try_quote(&value.to_string_lossy())?)))
+        .map(|(name, value)| {
+            Ok(format!("{name}={}\n", shlex::try_quote(&value.to_string_lossy())?))
+        })
         .collect()
 }
 
-pub(crate) fn variable_map(variables: &[(String, OsString)]) -> serde_json::Map<String, serde_json::Value> {
+pub(crate) fn variable_map(
+    variables: &[(String, OsString)],
+) -> serde_json::Map<String, serde_json::Value> {
     variables.iter().map(|(name, value)| (name.clone(), value.to_string_lossy().into())).collect()
 }
 
 /// Aligns the cells in columns.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] = std::array::from_fn(|c| rows.iter().map(|row| row[c].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|c| rows.iter().map(|row| row[c].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end().to_owned()
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub(crate) fn headed_table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub(crate) fn headed_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     table(&std::iter::once(header.map(String::from)).chain(rows).collect::<Vec<_>>())
 }
 
@@ -124,9 +149,13 @@ impl Progress {
     /// `None` unless standard error is a terminal.
     pub(crate) fn on_terminal() -> Option<Self> {
         io::stderr().is_terminal().then(|| {
-            let style =
-                ProgressStyle::with_template("placing {wide_bar} {percent:>3}% {elapsed}").expect("it is valid");
-            Self(ProgressBar::new(Self::STEPS).with_style(style).with_finish(ProgressFinish::AndClear))
+            let style = ProgressStyle::with_template("placing {wide_bar} {percent:>3}% {elapsed}")
+                .expect("it is valid");
+            Self(
+                ProgressBar::new(Self::STEPS)
+                    .with_style(style)
+                    .with_finish(ProgressFinish::AndClear),
+            )
         })
     }
 

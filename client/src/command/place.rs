@@ -60,8 +60,8 @@ pub(crate) struct Place {
     select: Option<Option<u32>>,
     #[command(flatten)]
     free: FreeNodes,
-    /// For a launcher that cannot start any rank on any node: block gives each node consecutive ranks, and
-    /// sorted-block also keeps the nodes in Slurm's order
+    /// For a launcher that cannot start any rank on any node: block gives each node consecutive
+    /// ranks, and sorted-block also keeps the nodes in Slurm's order
     #[arg(long, value_parser = ["arbitrary", "block", "sorted-block"], default_value = "arbitrary", ignore_case = true)]
     distribution: String,
     /// How much to search
@@ -76,7 +76,8 @@ pub(crate) struct Place {
     /// The same job and seed give the same placement
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// End the search after this long with the best placement so far, such as 2.5 (seconds) or 500ms
+    /// End the search after this long with the best placement so far, such as 2.5 (seconds) or
+    /// 500ms
     #[arg(long, value_name = "TIME", value_parser = duration)]
     time_limit: Option<Duration>,
     /// How to write the placement [default: tsv]
@@ -129,7 +130,9 @@ impl Place {
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
             Format::Json => output::json(&placement, out),
-            _ => out.write_all(placement.files.first().map_or("", |first| &first.content).as_bytes()),
+            _ => {
+                out.write_all(placement.files.first().map_or("", |first| &first.content).as_bytes())
+            }
         })?;
         for (path, other) in file.into_iter().zip(placement.files.iter().skip(1)) {
             output::write(Some(&path.with_added_extension(&other.name)), |out| {

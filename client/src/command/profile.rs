@@ -46,25 +46,38 @@ impl Profile {
         if let Some(mpirun) = Outline::of(&self.line).mpirun()
             && let Ok(Some(Launcher::Hydra(_))) = Launcher::ask(mpirun, LAUNCHER_TIMEOUT)
         {
-            bail!("only Open MPI records its traffic, and {} is another library's", mpirun.display());
+            bail!(
+                "only Open MPI records its traffic, and {} is another library's",
+                mpirun.display()
+            );
         }
         self.check(name.as_deref(), daemon)?;
         let folder = tempfile::Builder::new().prefix("rankwise-profile-").tempdir_in(&self.folder);
         // A run may have taken hours, so its files stay until they are safe elsewhere.
-        let folder =
-            std::path::absolute(folder.with_context(|| format!("cannot write in {}", self.folder.display()))?.keep())?;
-        let settings =
-            [("enable", "2".into()), ("enable_output", "3".into()), ("filename", folder.join("rank").into())];
-        let variables = settings.map(|(name, value)| (format!("OMPI_MCA_pml_monitoring_{name}"), value));
-        let status =
-            process::attend(Command::new(&self.line[0]).args(&self.line[1..]).envs(exported(variables.into())));
+        let folder = std::path::absolute(
+            folder.with_context(|| format!("cannot write in {}", self.folder.display()))?.keep(),
+        )?;
+        let settings = [
+            ("enable", "2".into()),
+            ("enable_output", "3".into()),
+            ("filename", folder.join("rank").into()),
+        ];
+        let variables =
+            settings.map(|(name, value)| (format!("OMPI_MCA_pml_monitoring_{name}"), value));
+        let status = process::attend(
+            Command::new(&self.line[0]).args(&self.line[1..]).envs(exported(variables.into())),
+        );
         let is_empty = std::fs::remove_dir(&folder).is_ok();
         let status = status.with_context(|| format!("cannot run {}", self.line[0].display()))?;
         let kept = format!("the ranks' files are kept in {}", folder.display());
         if !status.success() {
             let files = if is_empty { String::new() } else { format!("; {kept}") };
-            output::tell(&format!("rankwise: the job failed ({status}), so no profile is stored{files}"));
-            return Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8));
+            output::tell(&format!(
+                "rankwise: the job failed ({status}), so no profile is stored{files}"
+            ));
+            return Ok(ExitCode::from(
+                status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+            ));
         }
         ensure!(
             !is_empty,
@@ -81,14 +94,23 @@ impl Profile {
         if self.name.is_some() || self.output.is_some() {
             return Ok(self.name.clone());
         }
-        let line = if let Found::Line(line) = LaunchLine::find(&self.line) { Some(line) } else { None };
+        let line =
+            if let Found::Line(line) = LaunchLine::find(&self.line) { Some(line) } else { None };
         let program = line.as_ref().and_then(LaunchLine::program_name);
-        Ok(Some(program.context("cannot tell which word is the program; give the profile a NAME before --")?.into()))
+        Ok(Some(
+            program
+                .context(
+                    "cannot tell which word is the program; give the profile a NAME before --",
+                )?
+                .into(),
+        ))
     }
 
     /// Finds before the run what would keep its profile from being saved.
     fn check(&self, name: Option<&str>, daemon: &Daemon) -> Result<()> {
-        if let Some(path) = self.output.as_deref().filter(|path| *path != Path::new("-") && !path.exists()) {
+        if let Some(path) =
+            self.output.as_deref().filter(|path| *path != Path::new("-") && !path.exists())
+        {
             tempfile::tempfile_in(Path::new(".").join(path).with_file_name(""))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -98,13 +120,18 @@ impl Profile {
             ensure!(!is_full, "your quota is used up; `rankwise traffic delete` frees some");
             Ok(())
         });
-        tried.map_err(|error| anyhow::anyhow!("{error:#}; the job was not started, and --output needs no daemon"))
+        tried.map_err(|error| {
+            anyhow::anyhow!("{error:#}; the job was not started, and --output needs no daemon")
+        })
     }
 
     fn keep(&self, folder: &Path, name: Option<String>, daemon: &Daemon, json: bool) -> Result<()> {
         let (files, profile) = input::read_folder(folder, None)?;
         let ranks = profile.traffic.rank_count() as usize;
-        ensure!(files >= ranks, "only {files} of {ranks} ranks wrote a file; give --folder one that every node sees");
+        ensure!(
+            files >= ranks,
+            "only {files} of {ranks} ranks wrote a file; give --folder one that every node sees"
+        );
         output::warn(&profile.warnings);
         if let Some(path) = &self.output {
             output::write(Some(path), |out| rankwise_api::write_traffic(&profile.traffic, out))?;

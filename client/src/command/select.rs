@@ -37,8 +37,18 @@ pub(crate) struct Select {
 impl Select {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         let FreeNodes { free, busy } = self.nodes;
-        let request = v1::NodeSelectionRequest { machine: self.machine.name(), count: self.count, free, busy };
-        let selection = self.machine.load()?.ask(daemon, request, rankwise_api::select_nodes, Client::select_nodes)?;
+        let request = v1::NodeSelectionRequest {
+            machine: self.machine.name(),
+            count: self.count,
+            free,
+            busy,
+        };
+        let selection = self.machine.load()?.ask(
+            daemon,
+            request,
+            rankwise_api::select_nodes,
+            Client::select_nodes,
+        )?;
         output::warn(&selection.warnings);
         output::print(&selection, json, |selection| selection.hostlist.clone())?;
         output::tell(&describe(&selection));
@@ -49,7 +59,8 @@ impl Select {
 pub(crate) fn describe(selection: &v1::NodeSelection) -> String {
     let count = selection.hosts.len();
     let sides = selection.box_dims.iter().map(u32::to_string).collect::<Vec<_>>();
-    let shape = if sides.is_empty() { String::new() } else { format!(" in a box of {}", sides.join("x")) };
+    let shape =
+        if sides.is_empty() { String::new() } else { format!(" in a box of {}", sides.join("x")) };
     let mean = selection.distance_sum / (count * (count - 1) / 2).max(1) as f64;
     let proof = if selection.optimal { ", which no other choice beats" } else { "" };
     format!("Selected {}{shape} at a mean distance of {mean:.1}{proof}.", counted(count, "node"))

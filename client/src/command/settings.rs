@@ -27,12 +27,15 @@ impl Settings {
         let site = variable("RANKWISE_CONFIG")
             .map(PathBuf::from)
             .or(Some(SITE_FILE.into()).filter(|path: &PathBuf| path.exists()));
-        let own = dirs::config_dir().map(|folder| folder.join("rankwise/client.toml")).filter(|path| path.exists());
+        let own = dirs::config_dir()
+            .map(|folder| folder.join("rankwise/client.toml"))
+            .filter(|path| path.exists());
         site.into_iter().chain(own).try_fold(Self::default(), |earlier, path| {
             let Self { server, ca_file, token } =
                 Self::read(&path).with_context(|| format!("cannot use {}", path.display()))?;
             // The site's token is for the site's daemons.
-            let inherited = if server.is_none() || server == earlier.server { earlier.token } else { None };
+            let inherited =
+                if server.is_none() || server == earlier.server { earlier.token } else { None };
             Ok(Self {
                 server: server.or(earlier.server),
                 ca_file: ca_file.or(earlier.ca_file),
@@ -42,7 +45,10 @@ impl Settings {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let given = rankwise_api::read_settings(&std::fs::read_to_string(path)?, dirs::home_dir().as_deref())?;
+        let given = rankwise_api::read_settings(
+            &std::fs::read_to_string(path)?,
+            dirs::home_dir().as_deref(),
+        )?;
         let mut settings = Self::default();
         ensure!(
             !(given.contains_key("token") && given.contains_key("token_file")),
@@ -79,5 +85,6 @@ impl Settings {
 }
 
 pub(crate) fn read_token(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read the token in {}", path.display()))
+    std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the token in {}", path.display()))
 }

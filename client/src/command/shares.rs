@@ -12,7 +12,8 @@ use crate::input;
 
 #[derive(clap::Args)]
 pub(crate) struct ShareOptions {
-    /// A file of the job's hosts, with lines such as 'cn01 slots=4'; a host gets at most that many ranks
+    /// A file of the job's hosts, with lines such as 'cn01 slots=4'; a host gets at most that many
+    /// ranks
     #[arg(long, value_name = "FILE")]
     hostfile: Option<PathBuf>,
     /// The OS CPUs that the job holds on some hosts, such as 'cn[01-02]=0-7,64-71'; may be repeated
@@ -27,7 +28,8 @@ pub(crate) struct ShareOptions {
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {
-    let (hosts, value) = text.split_once('=').context("expected a hostlist, then =, then the value")?;
+    let (hosts, value) =
+        text.split_once('=').context("expected a hostlist, then =, then the value")?;
     Ok((hosts.into(), value.into()))
 }
 
@@ -37,10 +39,12 @@ impl ShareOptions {
         let mut shares: BTreeMap<String, Share> = BTreeMap::new();
         if let Some(path) = &self.hostfile {
             let share = |slots| Share { tasks: slots, ..Default::default() };
-            shares.extend(input::hosts(path)?.into_iter().map(|host| (host.name, share(host.slots))));
+            shares
+                .extend(input::hosts(path)?.into_iter().map(|host| (host.name, share(host.slots))));
         }
         let mut set = |hosts: &str, change: &dyn Fn(&mut Share)| {
-            Hostlist::parse(hosts).map(|list| list.hosts().for_each(|host| change(shares.entry(host).or_default())))
+            Hostlist::parse(hosts)
+                .map(|list| list.hosts().for_each(|host| change(shares.entry(host).or_default())))
         };
         for (hosts, cpus) in &self.cpus {
             set(hosts, &|share| share.cpus = Some(cpus.clone())).context("--cpus")?;
@@ -49,7 +53,9 @@ impl ShareOptions {
             set(hosts, &|share| share.cores = Some(cores.clone())).context("--cores")?;
         }
         for (hosts, tasks) in &self.tasks {
-            let tasks = tasks.parse().with_context(|| format!("--tasks: {tasks:?} is not a number of tasks"))?;
+            let tasks = tasks
+                .parse()
+                .with_context(|| format!("--tasks: {tasks:?} is not a number of tasks"))?;
             set(hosts, &|share| share.tasks = Some(tasks)).context("--tasks")?;
         }
         Ok(grouped(shares))

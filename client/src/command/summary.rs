@@ -6,7 +6,8 @@ use rankwise_api::counted;
 use crate::output::{headed_table, table};
 
 pub(crate) fn of_placement(placement: &v1::Placement) -> String {
-    let cut_short = if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
+    let cut_short =
+        if placement.time_limit_reached { "; the time limit ended the search" } else { "" };
     let figures = of_score(&v1::PlacementScore {
         cost: placement.cost,
         default_cost: placement.default_cost,
@@ -17,9 +18,15 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
     });
     let ranks = counted(placement.hosts.len(), "rank");
     let nodes = counted(placement.node_count as usize, "node");
-    let busiest = placement.congestion.map_or(String::new(), |v1::Congestion { bytes, cost_objective_bytes, default_bytes }| {
-        format!("The busiest link carries {bytes:.4e} bytes: {cost_objective_bytes:.4e} at the lowest cost, and {default_bytes:.4e} in the default order.\n")
-    });
+    let busiest = placement.congestion.map_or(
+        String::new(),
+        |v1::Congestion { bytes, cost_objective_bytes, default_bytes }| {
+            format!(
+                "The busiest link carries {bytes:.4e} bytes: {cost_objective_bytes:.4e} at the \
+            lowest cost, and {default_bytes:.4e} in the default order.\n"
+            )
+        },
+    );
     format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{busiest}{figures}", placement.algorithm)
 }
 

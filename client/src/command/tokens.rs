@@ -24,8 +24,8 @@ pub(crate) enum TokenCommand {
     /// Make a token and print its secret, which cannot be shown again
     Create {
         name: String,
-        /// A reader reads; a user also places, simulates and keeps profiles; a scheduler does so for any user; an
-        /// admin writes everything
+        /// A reader reads; a user also places, simulates and keeps profiles; a scheduler does so
+        /// for any user; an admin writes everything
         #[arg(long, value_parser = ["reader", "user", "scheduler", "admin"], ignore_case = true)]
         role: String,
         /// For the role user: whose token it is [default: NAME]
@@ -37,7 +37,8 @@ pub(crate) enum TokenCommand {
         /// How long it works, such as 90d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = duration)]
         lifetime: Option<Duration>,
-        /// Write the secret to this file, which a failure leaves as it was. Only you can read it, unless it is --shared
+        /// Write the secret to this file, which a failure leaves as it was. Only you can read it,
+        /// unless it is --shared
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -59,8 +60,13 @@ impl TokenCommand {
         match self {
             Self::Create { name, role, user, shared, lifetime, output } => {
                 let lifetime_seconds = lifetime.map(|lifetime| lifetime.as_secs_f64());
-                let request =
-                    v1::CreateTokenRequest { name, role, user: user.unwrap_or_default(), shared, lifetime_seconds };
+                let request = v1::CreateTokenRequest {
+                    name,
+                    role,
+                    user: user.unwrap_or_default(),
+                    shared,
+                    lifetime_seconds,
+                };
                 // Made first, as a secret that cannot be written is lost.
                 let file = output
                     .as_deref()
@@ -68,23 +74,28 @@ impl TokenCommand {
                     .transpose()?;
                 let made = daemon.write(async |client| client.create_token(request).await)?;
                 match file {
-                    Some(file) => {
-                        writeln!(file.file(), "{}", made.secret).map_err(Into::into).and_then(|()| file.keep())?
-                    }
+                    Some(file) => writeln!(file.file(), "{}", made.secret)
+                        .map_err(Into::into)
+                        .and_then(|()| file.keep())?,
                     None => print(&made, json, |made| made.secret.clone())?,
                 }
                 let expiry = made.token.as_ref().map(end).unwrap_or_default();
-                tell(&format!("Keep this secret: the daemon has only its hash. It expires: {expiry}."));
+                tell(&format!(
+                    "Keep this secret: the daemon has only its hash. It expires: {expiry}."
+                ));
                 Ok(())
             }
             Self::List => {
                 let tokens = daemon.read(async |client| client.list_tokens().await)?;
                 let row = |token: &v1::Token| {
                     let user = if token.shared { "(every user)" } else { &token.user };
-                    [&token.name, &token.role, user, &end(token), &token.written, &token.author].map(String::from)
+                    [&token.name, &token.role, user, &end(token), &token.written, &token.author]
+                        .map(String::from)
                 };
                 let header = ["NAME", "ROLE", "USER", "EXPIRES", "WRITTEN", "BY"];
-                print(&json!({"tokens": tokens}), json, |_| headed_table(header, tokens.iter().map(row)))
+                print(&json!({"tokens": tokens}), json, |_| {
+                    headed_table(header, tokens.iter().map(row))
+                })
             }
             Self::Expire { name, after } => {
                 let request = v1::ExpireTokenRequest { name, after_seconds: after.as_secs_f64() };
@@ -111,7 +122,10 @@ pub(crate) fn who_am_i(daemon: &Daemon, json: bool) -> Result<()> {
     let known = daemon.read(async |client| client.who_am_i().await)?;
     print(&known, json, |known| {
         let parts = [("role", &known.role), ("token", &known.token), ("user", &known.user)];
-        let given = parts.iter().filter(|part| !part.1.is_empty()).map(|(what, value)| format!("{what} {value}"));
+        let given = parts
+            .iter()
+            .filter(|part| !part.1.is_empty())
+            .map(|(what, value)| format!("{what} {value}"));
         given.collect::<Vec<_>>().join(", ")
     })
 }

@@ -13,7 +13,8 @@ use crate::input::{self, TrafficOptions};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which-traffic").required(true))]
 pub(crate) struct WhichTraffic {
-    /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a stored profile
+    /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a
+    /// stored profile
     #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
     traffic: Option<PathBuf>,
     /// A stored profile, even if a file has the same name
@@ -34,7 +35,12 @@ pub(crate) struct WhichTraffic {
 
 /// Reads a profile that the daemon gave as a file.
 pub(crate) fn from_stored_file(file: &v1::File) -> Result<Arc<Traffic>> {
-    let profile = rankwise_api::read_traffic(file.content.as_slice(), ("mtx", ""), None, &Control::default())?;
+    let profile = rankwise_api::read_traffic(
+        file.content.as_slice(),
+        ("mtx", ""),
+        None,
+        &Control::default(),
+    )?;
     Ok(Arc::new(profile.traffic))
 }
 
@@ -46,8 +52,13 @@ impl WhichTraffic {
 
     /// The stored profile that is meant, if one is.
     pub(crate) fn stored(&self) -> Option<&str> {
-        let is_name = |name: &&str| !name.contains('/') && !input::may_hold_traffic(Path::new(name));
-        self.traffic_name.as_deref().or(self.traffic.as_ref().and_then(|path| path.to_str()).filter(is_name))
+        let is_name =
+            |name: &&str| !name.contains('/') && !input::may_hold_traffic(Path::new(name));
+        self.traffic_name.as_deref().or(self
+            .traffic
+            .as_ref()
+            .and_then(|path| path.to_str())
+            .filter(is_name))
     }
 
     /// The name of the file or folder that is meant, if one is.
@@ -80,7 +91,8 @@ impl WhichTraffic {
         self.reading.ranks.and(self.stored())
     }
 
-    /// Fails if `--ranks` says otherwise. A file's reader has checked that, but nothing has checked a stored profile.
+    /// Fails if `--ranks` says otherwise. A file's reader has checked that, but nothing has checked
+    /// a stored profile.
     pub(crate) fn check_rank_count(&self, ranks: u32) -> Result<()> {
         let asked = self.reading.ranks.unwrap_or(ranks);
         ensure!(asked == ranks, "--ranks is {asked}, but the stored profile has {ranks} ranks");

@@ -1,4 +1,5 @@
-//! A backup as a file: gzip, holding a first line, `BackupPage` messages each after its length, and a length of 0.
+//! A backup as a file: gzip, holding a first line, `BackupPage` messages each after its length, and
+//! a length of 0.
 //!
 //! A length is four bytes, the highest first.
 
@@ -45,14 +46,18 @@ impl<File: Read> BackupReader<File> {
         let mut line = [0; FIRST_LINE.len()];
         match unzipped.read_exact(&mut line) {
             Ok(()) if line == *FIRST_LINE => Ok(Self(unzipped)),
-            Ok(()) if line.starts_with(&FIRST_LINE[..16]) => Err(invalid("the backup is from a later release")),
+            Ok(()) if line.starts_with(&FIRST_LINE[..16]) => {
+                Err(invalid("the backup is from a later release"))
+            }
             _ => Err(invalid("it is no file of `rankwise backup`, which is kept zipped")),
         }
     }
 
     /// `None` at the end, once the checksum has held.
     pub fn next_page(&mut self) -> Result<Option<Vec<v1::BackupRecord>>, Error> {
-        let damaged = |cause: &dyn std::fmt::Display| invalid(format!("the backup is damaged or cut short: {cause}"));
+        let damaged = |cause: &dyn std::fmt::Display| {
+            invalid(format!("the backup is damaged or cut short: {cause}"))
+        };
         let mut length = [0; 4];
         let mut page = Vec::new();
         self.0.read_exact(&mut length).map_err(|error| damaged(&error))?;
@@ -61,11 +66,18 @@ impl<File: Read> BackupReader<File> {
             return Err(damaged(&"a page is too long"));
         }
         // At the end, the read that finds nothing more is the one that checks the sum.
-        if self.0.by_ref().take(length.max(1) as u64).read_to_end(&mut page).map_err(|error| damaged(&error))? != length
+        if self
+            .0
+            .by_ref()
+            .take(length.max(1) as u64)
+            .read_to_end(&mut page)
+            .map_err(|error| damaged(&error))?
+            != length
         {
             return Err(damaged(&"a page is not as long as it says"));
         }
-        let records = v1::BackupPage::decode(page.as_slice()).map_err(|error| damaged(&error))?.records;
+        let records =
+            v1::BackupPage::decode(page.as_slice()).map_err(|error| damaged(&error))?.records;
         Ok((length > 0).then_some(records))
     }
 }

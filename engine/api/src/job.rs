@@ -1,6 +1,8 @@
 //! The fields with which any request describes a job, and their conversion to a [`JobSpec`].
 
-use rankwise_placement::{Fill, GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width};
+use rankwise_placement::{
+    Fill, GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width,
+};
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::Hostlist;
 use rankwise_topology::{NodeId, cpu_list};
@@ -74,21 +76,36 @@ impl JobRequest for v1::PlaceRequest {
 
 impl JobFields<'_> {
     /// Finds every fault that does not depend on the traffic.
-    pub(crate) fn to_spec<'c>(self, cluster: &'c Cluster, control: &Control) -> Result<JobSpec<'c>, Error> {
+    pub(crate) fn to_spec<'c>(
+        self,
+        cluster: &'c Cluster,
+        control: &Control,
+    ) -> Result<JobSpec<'c>, Error> {
         let fill = choose("fill", self.fill, &FILLS)?.unwrap_or_default();
         let width = match (self.cores_per_rank, self.cpus_per_rank) {
-            (Some(_), Some(_)) => return Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both")),
+            (Some(_), Some(_)) => {
+                return Err(invalid("give `cores_per_rank` or `cpus_per_rank`, not both"));
+            }
             (None, Some(cpus)) => Width::Cpus(cpus),
             (cores, None) => Width::Cores(cores.unwrap_or(1)),
         };
         memory_estimates::hosts(self.nodes, self.allocation, control)?;
-        let cluster =
-            if self.by_thread { JobCluster::ByThread(cluster.by_thread()?) } else { JobCluster::ByCore(cluster) };
+        let cluster = if self.by_thread {
+            JobCluster::ByThread(cluster.by_thread()?)
+        } else {
+            JobCluster::ByCore(cluster)
+        };
         let shares = shares(&cluster, self.allocation)?;
         let nodes = match (self.select, self.nodes) {
             (Some(_), Some(_)) => return Err(invalid("give `nodes` or `select`, not both")),
             (Some(select), None) => {
-                let free = free_nodes(&cluster, &shares, select.free.as_deref(), select.busy.as_deref(), control)?;
+                let free = free_nodes(
+                    &cluster,
+                    &shares,
+                    select.free.as_deref(),
+                    select.busy.as_deref(),
+                    control,
+                )?;
                 NodeChoice::Selected { free, count: select.count }
             }
             (None, nodes) => {
@@ -96,7 +113,8 @@ impl JobFields<'_> {
                 NodeChoice::Listed(Nodes::listed(&cluster, &shares, listed))
             }
         };
-        let spec = JobSpec { cluster, shares, nodes, width, ranks_per_node: self.ranks_per_node, fill };
+        let spec =
+            JobSpec { cluster, shares, nodes, width, ranks_per_node: self.ranks_per_node, fill };
         spec.check()?;
         Ok(spec)
     }

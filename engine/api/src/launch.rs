@@ -11,7 +11,8 @@ use crate::{Error, invalid};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Launcher {
-    /// With cores counted among the job's own, as Open MPI does in a cgroup, or else among the node's.
+    /// With cores counted among the job's own, as Open MPI does in a cgroup, or else among the
+    /// node's.
     Rankfile {
         confined: bool,
     },
@@ -40,7 +41,8 @@ impl Launcher {
 
     /// Fails if its file cannot name the machine's nodes.
     pub(crate) fn check(self, machine: &Machine) -> Result<(), Error> {
-        let dimensions = machine.network().geometry().torus().map_or(1, |torus| torus.dimensions().len());
+        let dimensions =
+            machine.network().geometry().torus().map_or(1, |torus| torus.dimensions().len());
         match self {
             Self::BlueGene if dimensions != 5 => {
                 Err(invalid("a Blue Gene/Q map file needs a torus of five dimensions"))
@@ -62,11 +64,14 @@ impl Launcher {
         Some(format!("Hydra cannot start the full placement, as {fault}"))
     }
 
-    /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where there is no torus.
+    /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where
+    /// there is no torus.
     pub(crate) fn files_for(job: &Job, at: &[Location]) -> impl Iterator<Item = String> {
         let is_torus = job.machine().network().geometry().torus().is_some();
         let fitting = LAUNCHERS.into_iter().filter(move |&(_, own)| {
-            own.check(job.machine()).is_ok() && (is_torus || own != Self::Fujitsu) && own.refusal(job, at).is_none()
+            own.check(job.machine()).is_ok()
+                && (is_torus || own != Self::Fujitsu)
+                && own.refusal(job, at).is_none()
         });
         fitting.flat_map(|(name, launcher)| {
             let parts: &[&str] = match launcher {
@@ -89,59 +94,96 @@ impl Launcher {
         let slots = || Slots::new(hosts, &reply.cores);
         let cpus = || at.iter().map(|&at| resolved.cpus(at)).collect::<Vec<_>>();
         let mut warnings = Vec::new();
-        if matches!(self, Self::Slurm | Self::Hydra) && at.iter().any(|at| resolved.guesses_cpus(at.node)) {
-            warnings.push("the machine gives no OS numbers, so CPUs are taken to be numbered core by core; a node's hwloc XML would say".into());
+        if matches!(self, Self::Slurm | Self::Hydra)
+            && at.iter().any(|at| resolved.guesses_cpus(at.node))
+        {
+            warnings.push(
+                "the machine gives no OS numbers, so CPUs are taken to be numbered core \
+                by core; a node's hwloc XML would say"
+                    .into(),
+            );
         }
         let files = match self {
-            Self::Rankfile { confined } => vec![("rankfile", write_rankfile(resolved, at, hosts, confined))],
-            Self::Slurm => vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))],
+            Self::Rankfile { confined } => {
+                vec![("rankfile", write_rankfile(resolved, at, hosts, confined))]
+            }
+            Self::Slurm => {
+                vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))]
+            }
             Self::Hydra => {
                 let slots = slots();
                 let rankmap = slots.rankmap().map_err(|fault| {
-                    invalid(format!("Hydra cannot start this placement, as {fault}; place the job again for `hydra`"))
+                    invalid(format!(
+                        "Hydra cannot start this placement, as {fault}; place the job \
+                        again for `hydra`"
+                    ))
                 })?;
                 if !slots.host_numbers().is_sorted() {
-                    warnings
-                        .push("only MPICH 5 follows -rankmap; under MPICH 4, start the job with `rankwise run`".into());
+                    warnings.push(
+                        "only MPICH 5 follows -rankmap; under MPICH 4, start the job with \
+                            `rankwise run`"
+                            .into(),
+                    );
                 }
-                vec![("machinefile", slots.machine_file(Some(&cpus()))), ("rankmap", rankmap + "\n")]
+                vec![
+                    ("machinefile", slots.machine_file(Some(&cpus()))),
+                    ("rankmap", rankmap + "\n"),
+                ]
             }
             Self::Cray => {
                 let slots = slots();
                 warnings.push(match slots.ranks_per_host() {
                     Some(each) => {
-                        format!("the file names no hosts: launch on {} with {each} ranks on each", slots.hostlist())
+                        format!(
+                            "the file names no hosts: launch on {} with {each} ranks on each",
+                            slots.hostlist()
+                        )
                     }
-                    None => "the hosts have unequal numbers of ranks, which the launch must match line by line".into(),
+                    None => "the hosts have unequal numbers of ranks, which the launch must match \
+                        line by line"
+                        .into(),
                 });
                 vec![("MPICH_RANK_ORDER", slots.rank_order())]
             }
-            Self::BlueGene => vec![("map", launchers::bgq_map(&coordinates(resolved, at), &slots().places()))],
+            Self::BlueGene => {
+                vec![("map", launchers::bgq_map(&coordinates(resolved, at), &slots().places()))]
+            }
             Self::Fujitsu => {
                 let coordinates = coordinates(resolved, at);
-                let extent = |d: usize| coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string();
+                let extent = |d: usize| {
+                    coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string()
+                };
                 let shape: Vec<String> = (0..coordinates[0].len()).map(extent).collect();
                 warnings.push(format!(
-                    "the file names no hosts: it is for a job of node={}, in the machine's order of dimensions",
+                    "the file names no hosts: it is for a job of node={}, in the machine's order \
+                     of dimensions",
                     shape.join("x")
                 ));
                 vec![("vcoordfile", launchers::vcoord(&coordinates))]
             }
         };
-        let files = files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content });
+        let files =
+            files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content });
         Ok((files.collect(), warnings))
     }
 }
 
-fn write_rankfile(resolved: &ResolvedJob, at: &[Location], hosts: &[String], confined: bool) -> String {
+fn write_rankfile(
+    resolved: &ResolvedJob,
+    at: &[Location],
+    hosts: &[String],
+    confined: bool,
+) -> String {
     let job = &resolved.job;
     let by_thread = matches!(resolved.spec.cluster, JobCluster::ByThread(_));
-    let among_usable = |node: NodeId, core| job.usable_cores(node).partition_point(|&other| other < core) as u32;
+    let among_usable =
+        |node: NodeId, core| job.usable_cores(node).partition_point(|&other| other < core) as u32;
     let cores = |&at: &Location| {
         let number = |&core: &CoreId| if confined { among_usable(at.node, core) } else { core.0 };
         job.cores_at(at).iter().map(number).collect()
     };
-    // Unless a comment says otherwise, `score` counts the cores that are not reserved, or those of the allocation.
+    // Unless a comment says otherwise, `score` counts the cores that are not reserved, or those of
+    // the allocation.
     let numbering = if confined {
         let holds_part = |node| {
             let inside = job.machine().node(node);
@@ -149,19 +191,27 @@ fn write_rankfile(resolved: &ResolvedJob, at: &[Location], hosts: &[String], con
         };
         at.iter().any(|at| holds_part(at.node)).then_some(Numbering::HeldCores)
     } else {
-        at.iter().any(|at| among_usable(at.node, at.core) != at.core.0).then_some(Numbering::WholeNode)
+        at.iter()
+            .any(|at| among_usable(at.node, at.core) != at.core.0)
+            .then_some(Numbering::WholeNode)
     };
     rankfile::write(hosts.iter().zip(at.iter().map(cores)), Notes { numbering, by_thread })
 }
 
-/// Within the box round the allocation on a torus, and otherwise the node's place in the allocation.
+/// Within the box round the allocation on a torus, and otherwise the node's place in the
+/// allocation.
 fn coordinates(resolved: &ResolvedJob, at: &[Location]) -> Vec<Vec<u32>> {
     let allocation = &resolved.held_nodes;
     let Some(torus) = resolved.job.machine().network().geometry().torus() else {
-        return at.iter().map(|at| Vec::from_iter(allocation.position(at.node).map(|place| place as u32))).collect();
+        return at
+            .iter()
+            .map(|at| Vec::from_iter(allocation.position(at.node).map(|place| place as u32)))
+            .collect();
     };
-    let nodes: Vec<NodeId> = if allocation.is_whole() { vec![NodeId(0)] } else { allocation.nodes().collect() };
-    let origins: Vec<u32> = (0..torus.dimensions().len()).map(|index| torus.origin(&nodes, index)).collect();
+    let nodes: Vec<NodeId> =
+        if allocation.is_whole() { vec![NodeId(0)] } else { allocation.nodes().collect() };
+    let origins: Vec<u32> =
+        (0..torus.dimensions().len()).map(|index| torus.origin(&nodes, index)).collect();
     let within = |at: &Location| {
         let from_origin = |(index, origin): (usize, &u32)| {
             let extent = torus.dimensions()[index].extent;

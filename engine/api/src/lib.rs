@@ -1,7 +1,7 @@
 //! One function per operation: wire request in, engine call, wire reply out.
 //!
-//! Wire types become validated types here and nowhere else. The daemon and the command's `--machine-file` mode both
-//! call these functions, so they give the same answers.
+//! Wire types become validated types here and nowhere else. The daemon and the command's
+//! `--machine-file` mode both call these functions, so they give the same answers.
 
 mod backup_file;
 mod choice;
@@ -39,8 +39,8 @@ pub use rankwise_topology::{Cluster, counted, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;
 pub use settings::read_settings;
 pub use traffic::{
-    JobTraffic, Profile, describe_traffic, read_monitoring_files, read_traffic, traffic_from_wire, traffic_to_wire,
-    write_traffic,
+    JobTraffic, Profile, describe_traffic, read_monitoring_files, read_traffic, traffic_from_wire,
+    traffic_to_wire, write_traffic,
 };
 
 /// Why an operation gave no answer.

@@ -1,4 +1,5 @@
-//! The names of stored documents and of users. They stand in URLs and commands, so nothing in them needs escaping.
+//! The names of stored documents and of users. They stand in URLs and commands, so nothing in them
+//! needs escaping.
 
 use crate::{Error, invalid, quoted};
 
@@ -22,14 +23,18 @@ impl<'a> Reference<'a> {
 
     /// The same with the name unchecked.
     pub fn split(text: &'a str) -> Result<Self, Error> {
-        let Some((name, version)) = text.split_once('@') else { return Ok(Self { name: text, version: None }) };
-        let unreadable = |_| invalid(format!("expected NAME@VERSION with a number, found {}", quoted(text)));
+        let Some((name, version)) = text.split_once('@') else {
+            return Ok(Self { name: text, version: None });
+        };
+        let unreadable =
+            |_| invalid(format!("expected NAME@VERSION with a number, found {}", quoted(text)));
         Ok(Self { name, version: Some(version.parse().map_err(unreadable)?) })
     }
 }
 
 fn is_plain(text: &str) -> bool {
-    text.len() <= MAX_NAME_LENGTH && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    text.len() <= MAX_NAME_LENGTH
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 /// A name with no version.
@@ -40,8 +45,8 @@ pub fn plain_name<'a>(text: &'a str, what: &str) -> Result<&'a str, Error> {
     Err(invalid(match text {
         "" => format!("the request names no {what}"),
         _ => format!(
-            "{} cannot name a {what}: use up to {MAX_NAME_LENGTH} letters, digits, '.', '_' and '-', starting with a \
-             letter or digit",
+            "{} cannot name a {what}: use up to {MAX_NAME_LENGTH} letters, digits, '.', '_' and \
+             '-', starting with a letter or digit",
             quoted(text)
         ),
     }))
@@ -52,14 +57,17 @@ pub fn user_name(text: &str) -> Result<&str, Error> {
     if text.starts_with('_') && is_plain(text) { Ok(text) } else { plain_name(text, "user") }
 }
 
-/// The user with this login. A directory service's `@` or `\` becomes `-`, and so does all else that no name holds.
+/// The user with this login. A directory service's `@` or `\` becomes `-`, and so does all else
+/// that no name holds.
 pub fn user_of(login: &str) -> Result<String, Error> {
-    user_name(&login.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-")).map(String::from)
+    user_name(&login.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-"))
+        .map(String::from)
 }
 
 /// A profile's `NAME`, `USER:NAME`, or `:NAME` for the site's, whose owner is empty.
 pub fn owned_name(text: &str) -> Result<(Option<&str>, &str), Error> {
-    let (owner, name) = text.split_once(OWNER_SIGN).map_or((None, text), |(owner, name)| (Some(owner), name));
+    let (owner, name) =
+        text.split_once(OWNER_SIGN).map_or((None, text), |(owner, name)| (Some(owner), name));
     owner.filter(|owner| !owner.is_empty()).map(user_name).transpose()?;
     Ok((owner, plain_name(name, PROFILE)?))
 }

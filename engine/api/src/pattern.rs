@@ -8,7 +8,8 @@ use crate::{Control, Error, Traffic, invalid, quoted};
 const MIB: f64 = 1_048_576.0;
 /// A block of 32 cells a side sends along an edge 1/32 of what it sends across a face.
 const DIAGONAL_SHARE: f64 = 1.0 / 32.0;
-/// Bytes a step along the pipeline, data and tensor axes. Only their proportions matter, which vary with the model.
+/// Bytes a step along the pipeline, data and tensor axes. Only their proportions matter, which vary
+/// with the model.
 const TRAINING_BYTES: [f64; 3] = [64.0 * MIB, 256.0 * MIB, 1024.0 * MIB];
 const MAX_AXES: usize = 32;
 
@@ -38,21 +39,32 @@ pub(crate) fn traffic(text: &str, control: &Control) -> Result<Traffic, Error> {
 
 fn parse(text: &str) -> Result<Pattern, Error> {
     let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
-    let kind = choose("the kind", kind.trim(), &KINDS)?.ok_or_else(|| invalid("expected KIND:SIZES, as in ring:64"))?;
+    let kind = choose("the kind", kind.trim(), &KINDS)?
+        .ok_or_else(|| invalid("expected KIND:SIZES, as in ring:64"))?;
     let mut options = Options::new(rest)?;
     let (lengths, exchanges, mut bytes, mut diagonal_share);
     diagonal_share = None;
     match kind {
         Kind::Stencil => {
             lengths = options.shape(1..=MAX_AXES, "16x16x16")?;
-            let wrap = options.each_axis("wrap", lengths.len(), truth)?.unwrap_or(vec![true; lengths.len()]);
-            exchanges = wrap.into_iter().map(|wraps| if wraps { Exchange::Ring } else { Exchange::Line }).collect();
+            let wrap =
+                options
+                    .each_axis("wrap", lengths.len(), truth)?
+                    .unwrap_or(vec![true; lengths.len()]);
+            exchanges = wrap
+                .into_iter()
+                .map(|wraps| if wraps { Exchange::Ring } else { Exchange::Line })
+                .collect();
             let star = 2 * lengths.len() as u64 + 1;
             let cube = 3u64.pow(lengths.len() as u32);
             match options.take("points").map(count).transpose()?.map_or(star, u64::from) {
                 points if points == star => {}
                 points if points == cube => diagonal_share = Some(DIAGONAL_SHARE),
-                points => return Err(invalid(format!("points is {points}; this grid takes {star} or {cube}"))),
+                points => {
+                    return Err(invalid(format!(
+                        "points is {points}; this grid takes {star} or {cube}"
+                    )));
+                }
             }
             bytes = vec![MIB; lengths.len()];
         }
@@ -80,7 +92,9 @@ fn parse(text: &str) -> Result<Pattern, Error> {
             lengths = vec![degree("pipeline")?, degree("data")?, degree("tensor")?];
             exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
             bytes = TRAINING_BYTES.into();
-            for (key, bytes) in ["pipeline-bytes", "data-bytes", "tensor-bytes"].into_iter().zip(&mut bytes) {
+            for (key, bytes) in
+                ["pipeline-bytes", "data-bytes", "tensor-bytes"].into_iter().zip(&mut bytes)
+            {
                 *bytes = options.take(key).map_or(Ok(*bytes), byte_count)?;
             }
         }
@@ -90,7 +104,10 @@ fn parse(text: &str) -> Result<Pattern, Error> {
     }
     options.finish()?;
     let axis = |((length, exchange), bytes)| PatternAxis { length, exchange, bytes };
-    Ok(Pattern { axes: lengths.into_iter().zip(exchanges).zip(bytes).map(axis).collect(), diagonal_share })
+    Ok(Pattern {
+        axes: lengths.into_iter().zip(exchanges).zip(bytes).map(axis).collect(),
+        diagonal_share,
+    })
 }
 
 /// What follows the colon. The sizes have the empty key.
@@ -106,7 +123,11 @@ impl<'a> Options<'a> {
             .filter(|part| !part.trim().is_empty())
             .map(|part| part.split_once('=').unwrap_or(("", part)));
         let left: Vec<_> = parts.map(|(key, value)| (key.trim(), value.trim())).take(17).collect();
-        if left.len() > 16 { Err(invalid("it has too many options")) } else { Ok(Self { left, asked: Vec::new() }) }
+        if left.len() > 16 {
+            Err(invalid("it has too many options"))
+        } else {
+            Ok(Self { left, asked: Vec::new() })
+        }
     }
 
     fn take(&mut self, key: &'static str) -> Option<&'a str> {
@@ -115,7 +136,11 @@ impl<'a> Options<'a> {
         Some(self.left.remove(at).1)
     }
 
-    fn shape(&mut self, axes: std::ops::RangeInclusive<usize>, example: &str) -> Result<Vec<u32>, Error> {
+    fn shape(
+        &mut self,
+        axes: std::ops::RangeInclusive<usize>,
+        example: &str,
+    ) -> Result<Vec<u32>, Error> {
         let sizes = self.take("").map(|text| list(text, count)).transpose()?;
         sizes
             .filter(|sizes| axes.contains(&sizes.len()))
@@ -142,7 +167,10 @@ impl<'a> Options<'a> {
         self.asked.retain(|key| !key.is_empty());
         let Some(&(key, value)) = self.left.first() else { return Ok(()) };
         let extra = quoted(if key.is_empty() { value } else { key });
-        Err(invalid(format!("{extra} is unknown or repeated; the options are: {}", self.asked.join(", "))))
+        Err(invalid(format!(
+            "{extra} is unknown or repeated; the options are: {}",
+            self.asked.join(", ")
+        )))
     }
 }
 
@@ -159,11 +187,14 @@ fn count(text: &str) -> Result<u32, Error> {
 
 fn byte_count(text: &str) -> Result<f64, Error> {
     let number = text.parse().ok().filter(|bytes: &f64| bytes.is_finite() && *bytes >= 0.0);
-    number.ok_or_else(|| invalid(format!("{} is not a number of bytes, such as 4096 or 1e6", quoted(text))))
+    number.ok_or_else(|| {
+        invalid(format!("{} is not a number of bytes, such as 4096 or 1e6", quoted(text)))
+    })
 }
 
 fn truth(text: &str) -> Result<bool, Error> {
-    let words = [("yes", true), ("no", false), ("true", true), ("false", false), ("1", true), ("0", false)];
+    let words =
+        [("yes", true), ("no", false), ("true", true), ("false", false), ("1", true), ("0", false)];
     choose("wrap", text, &words)?.ok_or_else(|| invalid("wrap needs a value, yes or no"))
 }
 
@@ -189,10 +220,19 @@ mod tests {
         assert_eq!(sends("ring:2,bytes=3", 0), (2, vec![(1, 6.0)]));
         assert_eq!(sends("Ring: 8, group=4, bytes=3", 4), (8, vec![(5, 3.0), (7, 3.0)]));
         assert_eq!(sends("alltoall:6,group=3,bytes=1", 4), (6, vec![(3, 1.0), (5, 1.0)]));
-        assert_eq!(sends("stencil:3x4,bytes=5x7,wrap=noxyes", 0), (12, vec![(1, 7.0), (3, 7.0), (4, 5.0)]));
-        assert_eq!(sends("stencil:3x3,points=9,wrap=no,bytes=64", 0), (9, vec![(1, 64.0), (3, 64.0), (4, 2.0)]));
+        assert_eq!(
+            sends("stencil:3x4,bytes=5x7,wrap=noxyes", 0),
+            (12, vec![(1, 7.0), (3, 7.0), (4, 5.0)])
+        );
+        assert_eq!(
+            sends("stencil:3x3,points=9,wrap=no,bytes=64", 0),
+            (9, vec![(1, 64.0), (3, 64.0), (4, 2.0)])
+        );
         assert_eq!(sends("fft:2x3,bytes=6", 4), (6, vec![(1, 3.0), (3, 2.0), (5, 2.0)]));
-        let training = sends("training:tensor=4,data=3,pipeline=2,pipeline-bytes=1,data-bytes=2,tensor-bytes=3", 0);
+        let training = sends(
+            "training:tensor=4,data=3,pipeline=2,pipeline-bytes=1,data-bytes=2,tensor-bytes=3",
+            0,
+        );
         assert_eq!(training, (24, vec![(1, 3.0), (3, 3.0), (4, 2.0), (8, 2.0), (12, 1.0)]));
         assert_eq!(traffic("stencil:4x4x4,points=27").unwrap().pair_count(), 64 * 13);
     }

@@ -1,6 +1,8 @@
 //! What is shown and downloaded of a placement after the fact.
 
-use rankwise_placement::{GivenPlacement, NodeChoice, Placement, ResolvedJob, TrafficBuilder, flows};
+use rankwise_placement::{
+    GivenPlacement, NodeChoice, Placement, ResolvedJob, TrafficBuilder, flows,
+};
 use rankwise_proto::v1;
 
 use crate::job::{JobFields, JobRequest, free_nodes};
@@ -30,23 +32,40 @@ impl Placed<'_> {
         let Self { cluster, request, reply } = self;
         // The reply has what was decided, so nothing is selected again.
         let cores_per_rank = Some(reply.cores_per_rank);
-        let fields = JobFields { select: None, cores_per_rank, cpus_per_rank: None, ..request.job() };
+        let fields =
+            JobFields { select: None, cores_per_rank, cpus_per_rank: None, ..request.job() };
         let selected = reply.selection.as_ref().map(|selection| selection.hostlist.as_str());
-        let mut spec = JobFields { nodes: selected.or(fields.nodes), ..fields }.to_spec(cluster, control)?;
+        let mut spec =
+            JobFields { nodes: selected.or(fields.nodes), ..fields }.to_spec(cluster, control)?;
         if selected.is_some() {
-            spec.nodes = NodeChoice::Listed(free_nodes(&spec.cluster, &spec.shares, selected, None, control)?);
+            spec.nodes = NodeChoice::Listed(free_nodes(
+                &spec.cluster,
+                &spec.shares,
+                selected,
+                None,
+                control,
+            )?);
         }
         let given = GivenPlacement { hosts: &reply.hosts, cores: &reply.cores, confined: false };
         let (resolved, placement) = spec.resolve_placed(traffic, &given, control)?;
         work(&resolved, &placement)
     }
 
-    pub fn picture(self, traffic: &Traffic, control: &Control) -> Result<v1::TrafficPicture, Error> {
+    pub fn picture(
+        self,
+        traffic: &Traffic,
+        control: &Control,
+    ) -> Result<v1::TrafficPicture, Error> {
         self.with_job(traffic, control, |ResolvedJob { job, .. }, placement| {
             let groups = (traffic.rank_count() as usize).min(MAX_GROUPS);
             let default = job.default_order();
             let links = memory_estimates::routing(job.machine(), traffic, control).and_then(|()| {
-                loads_of(job.machine(), &[flows(job, placement), flows(job, &default)], DEFAULT_LISTED_LINKS, control)
+                loads_of(
+                    job.machine(),
+                    &[flows(job, placement), flows(job, &default)],
+                    DEFAULT_LISTED_LINKS,
+                    control,
+                )
             });
             Ok(v1::TrafficPicture {
                 groups: groups as u32,
@@ -57,7 +76,10 @@ impl Placed<'_> {
                 shares: self.reply.shares.clone(),
                 links_note: links.as_ref().err().map(Error::to_string).unwrap_or_default(),
                 links: links.ok(),
-                files: ["tsv/".into()].into_iter().chain(Launcher::files_for(job, placement.locations())).collect(),
+                files: ["tsv/".into()]
+                    .into_iter()
+                    .chain(Launcher::files_for(job, placement.locations()))
+                    .collect(),
             })
         })
     }
@@ -67,7 +89,8 @@ impl Placed<'_> {
         let no_part = || invalid(format!("the format has no part {}", crate::quoted(part)));
         if format.is_empty() || format.eq_ignore_ascii_case("tsv") {
             let mut table = Vec::new();
-            write_tsv(self.reply, &mut table).map_err(|error| Error::Internal(error.to_string()))?;
+            write_tsv(self.reply, &mut table)
+                .map_err(|error| Error::Internal(error.to_string()))?;
             return part.is_empty().then_some(table).ok_or_else(no_part);
         }
         // No file depends on the traffic.

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use rankwise_placement::{
-    Algorithm, Construction, Effort, Job, NodeOrder, Objective, Options, Outcome, ResolvedJob, Score,
+    Algorithm, Construction, Effort, Job, NodeOrder, Objective, Options, Outcome, ResolvedJob,
+    Score,
 };
 use rankwise_proto::v1;
 use rankwise_topology::{Links, Reach, cpu_list};
@@ -17,12 +18,18 @@ use crate::{Cluster, Control, Error, JobTraffic, Traffic, invalid, memory_estima
 /// Ranks for each parallel task that writes their hosts or CPUs.
 const RANKS_PER_TASK: usize = 4096;
 
-const EFFORTS: [(&str, Effort); 3] = [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
-const ALGORITHMS: [(&str, Algorithm); 2] = [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
-const OBJECTIVES: [(&str, Objective); 2] = [("cost", Objective::Cost), ("congestion", Objective::Congestion)];
+const EFFORTS: [(&str, Effort); 3] =
+    [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
+const ALGORITHMS: [(&str, Algorithm); 2] =
+    [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
+const OBJECTIVES: [(&str, Objective); 2] =
+    [("cost", Objective::Cost), ("congestion", Objective::Congestion)];
 /// `None` lets any rank take any node.
-const DISTRIBUTIONS: [(&str, Option<NodeOrder>); 3] =
-    [("arbitrary", None), ("block", Some(NodeOrder::Any)), ("sorted-block", Some(NodeOrder::Sorted))];
+const DISTRIBUTIONS: [(&str, Option<NodeOrder>); 3] = [
+    ("arbitrary", None),
+    ("block", Some(NodeOrder::Any)),
+    ("sorted-block", Some(NodeOrder::Sorted)),
+];
 
 /// Places a job. The caller has looked up the request's machine and traffic.
 pub fn place(
@@ -59,7 +66,8 @@ pub fn place(
     }
     let (outcome, compromise) = place_for(launcher, &resolved.job, blocks, options, control)?;
 
-    let mut reply = v1::Placement { by_thread: request.by_thread, ..to_wire(&resolved, &outcome, traffic) };
+    let mut reply =
+        v1::Placement { by_thread: request.by_thread, ..to_wire(&resolved, &outcome, traffic) };
     reply.warnings.extend(compromise);
     if let Some(launcher) = launcher {
         let (files, warnings) = launcher.files(&resolved, outcome.placement.locations(), &reply)?;
@@ -83,9 +91,11 @@ fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::
     let locations = outcome.placement.locations();
     let in_parallel = || locations.par_iter().with_min_len(RANKS_PER_TASK);
     let cpus = || in_parallel().map(|&at| cpu_list::write(&resolved.cpus(at))).collect();
-    let selection = resolved.selection.as_ref().map(|selection| selection::to_wire(machine, selection));
+    let selection =
+        resolved.selection.as_ref().map(|selection| selection::to_wire(machine, selection));
     let of_selection = selection.iter().flat_map(|selection| &selection.warnings);
-    let (fill, _) = FILLS.into_iter().find(|&(_, fill)| fill == spec.fill).expect("each fill has a name");
+    let (fill, _) =
+        FILLS.into_iter().find(|&(_, fill)| fill == spec.fill).expect("each fill has a name");
     v1::Placement {
         hosts: in_parallel().map(|location| machine.host_name(location.node)).collect(),
         cores: locations.iter().map(|location| location.core.0).collect(),
@@ -113,7 +123,8 @@ fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::
     }
 }
 
-/// The best placement that the launcher can start, with a warning if that is not the one that was asked for.
+/// The best placement that the launcher can start, with a warning if that is not the one that was
+/// asked for.
 fn place_for(
     launcher: Option<Launcher>,
     job: &Job,
@@ -129,13 +140,20 @@ fn place_for(
     let Some(cause) = refusal(&wanted) else { return Ok((wanted, None)) };
     let compromises = [
         (NodeOrder::Any, "whole nodes are reordered, and each keeps consecutive ranks"),
-        (NodeOrder::Sorted, "the ranks keep the default order of nodes, and are placed only within each"),
+        (
+            NodeOrder::Sorted,
+            "the ranks keep the default order of nodes, and are placed only within each",
+        ),
     ];
     for (order, compromise) in compromises.into_iter().filter(|&(order, _)| Some(order) != blocks) {
         let outcome =
-            rankwise_placement::place_in_blocks(job, order, options, control).map_err(|error| match error {
-                rankwise_placement::Error::Invalid(other) => invalid(format!("{cause}, and {other}")),
-                error => error.into(),
+            rankwise_placement::place_in_blocks(job, order, options, control).map_err(|error| {
+                match error {
+                    rankwise_placement::Error::Invalid(other) => {
+                        invalid(format!("{cause}, and {other}"))
+                    }
+                    error => error.into(),
+                }
             })?;
         if refusal(&outcome).is_none() {
             return Ok((outcome, Some(format!("{cause}; instead {compromise}"))));
@@ -150,7 +168,11 @@ pub fn start_time_limit(seconds: Option<f64>, control: &Control) -> Result<(), E
         Some(seconds) if seconds > 0.0 => {
             control.limit_time(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
         }
-        Some(seconds) => return Err(invalid(format!("the time limit is {seconds:?} seconds; it must be above 0"))),
+        Some(seconds) => {
+            return Err(invalid(format!(
+                "the time limit is {seconds:?} seconds; it must be above 0"
+            )));
+        }
         None => {}
     }
     Ok(())
@@ -180,7 +202,8 @@ pub fn score(
 }
 
 fn shares(score: &Score, traffic: &Traffic) -> Vec<v1::LevelShare> {
-    let of_all = |bytes: f64| if bytes > 0.0 { (bytes / traffic.total_bytes()).min(1.0) } else { 0.0 };
+    let of_all =
+        |bytes: f64| if bytes > 0.0 { (bytes / traffic.total_bytes()).min(1.0) } else { 0.0 };
     let mut nearer = 0.0;
     let convert = |level: &rankwise_placement::Share| {
         nearer += level.bytes;

@@ -69,23 +69,37 @@ pub fn read_placement(file: impl Read, format: &str) -> Result<PlacementFile, Er
     let request = match named.map_or_else(|| recognise(&text), Ok)? {
         Format::Tsv => from_bindings(placement_table::read(text)?),
         Format::Json => {
-            let v1::Placement { hosts, cores, cores_per_rank, ranks_per_node, by_thread, fill, .. } =
-                from_json_file(text, PLACEMENT_BODY_LIMIT)?;
+            let v1::Placement {
+                hosts, cores, cores_per_rank, ranks_per_node, by_thread, fill, ..
+            } = from_json_file(text, PLACEMENT_BODY_LIMIT)?;
             let cores_per_rank = (cores_per_rank > 0).then_some(cores_per_rank);
-            v1::ScoreRequest { hosts, cores, cores_per_rank, ranks_per_node, by_thread, fill, ..Default::default() }
+            v1::ScoreRequest {
+                hosts,
+                cores,
+                cores_per_rank,
+                ranks_per_node,
+                by_thread,
+                fill,
+                ..Default::default()
+            }
         }
         Format::Rankfile { confined } => {
             let (bindings, notes) = rankfile::read(text)?;
             let noted = notes.numbering.map(|numbering| numbering != Numbering::WholeNode);
             if confined.zip(noted).is_some_and(|(named, noted)| named != noted) {
-                return Err(invalid(format!("the file's comment on its slots says that it is no {format}")));
+                return Err(invalid(format!(
+                    "the file's comment on its slots says that it is no {format}"
+                )));
             }
             needs_allocation = notes.numbering == Some(Numbering::HeldCores);
             let confined = confined.or(noted).unwrap_or(true);
             v1::ScoreRequest { confined, by_thread: notes.by_thread, ..from_bindings(bindings) }
         }
         Format::Scotch(unit) => {
-            return Ok(PlacementFile::Scotch(ScotchMapping { terminals: scotch_mapping::read(text)?, unit }));
+            return Ok(PlacementFile::Scotch(ScotchMapping {
+                terminals: scotch_mapping::read(text)?,
+                unit,
+            }));
         }
     };
     Ok(PlacementFile::Named { request: request.into(), needs_allocation })
@@ -100,8 +114,8 @@ fn recognise(text: &Text) -> Result<Format, Error> {
         Ok(Format::Scotch(Terminal::Core))
     } else if let Some(kind) = launchers::recognise(text) {
         Err(invalid(format!(
-            "this looks like {kind}, which does not give each rank's host and core; write the placement with \
-             --format tsv or --format json, and give that file"
+            "this looks like {kind}, which does not give each rank's host and core; write the \
+             placement with --format tsv or --format json, and give that file"
         )))
     } else {
         Ok(Format::Tsv)
@@ -109,7 +123,8 @@ fn recognise(text: &Text) -> Result<Format, Error> {
 }
 
 impl ScotchMapping {
-    /// Terminals are counted in machine order. The ranks of a node take its cores in rank order, `width` each.
+    /// Terminals are counted in machine order. The ranks of a node take its cores in rank order,
+    /// `width` each.
     pub fn to_request(&self, cluster: &Cluster, width: u32) -> Result<v1::ScoreRequest, Error> {
         let machine = cluster.whole()?;
         let first_cores = FirstCores::of(machine);
@@ -118,7 +133,8 @@ impl ScotchMapping {
             Terminal::Node => machine.node_count().into(),
         };
         let mut ranks_on = std::collections::HashMap::<u64, u32>::new();
-        let mut request = v1::ScoreRequest { confined: self.unit == Terminal::Node, ..Default::default() };
+        let mut request =
+            v1::ScoreRequest { confined: self.unit == Terminal::Node, ..Default::default() };
         for (rank, &terminal) in self.terminals.iter().enumerate() {
             if terminal >= count {
                 let unit = if self.unit == Terminal::Core { "cores" } else { "nodes" };
@@ -132,8 +148,8 @@ impl ScotchMapping {
                 Terminal::Core if *earlier == 0 => first_cores.locate(terminal),
                 Terminal::Core => {
                     return Err(invalid(format!(
-                        "several ranks are on terminal {terminal}, so it is no core; if the terminals are nodes, give \
-                         --placement-format scotch-nodes"
+                        "several ranks are on terminal {terminal}, so it is no core; if the \
+                         terminals are nodes, give --placement-format scotch-nodes"
                     )));
                 }
             };
@@ -144,7 +160,8 @@ impl ScotchMapping {
         Ok(request)
     }
 
-    /// Whether the terminals were taken for cores, though all of them could be nodes of several cores.
+    /// Whether the terminals were taken for cores, though all of them could be nodes of several
+    /// cores.
     pub fn could_be_nodes(&self, cluster: &Cluster) -> bool {
         self.unit == Terminal::Core
             && cluster.node_types().iter().any(|node| node.core_count() > 1)

@@ -22,7 +22,8 @@ impl Precondition {
             Tags::Any => newest.is_some(),
             Tags::Versions(versions) => newest.is_some_and(|newest| versions.contains(&newest)),
         };
-        self.if_match.as_ref().is_none_or(matches) && !self.if_none_match.as_ref().is_some_and(matches)
+        self.if_match.as_ref().is_none_or(matches)
+            && !self.if_none_match.as_ref().is_some_and(matches)
     }
 }
 
@@ -32,7 +33,10 @@ impl Tags {
         let tag = |tag: &str| {
             let mut parts = tag.split('-');
             let version = parts.next()?.parse().ok()?;
-            Some((version, parts.next().map(|digest| u64::from_str_radix(digest, 16)).transpose().ok()?))
+            Some((
+                version,
+                parts.next().map(|digest| u64::from_str_radix(digest, 16)).transpose().ok()?,
+            ))
         };
         bare(header).filter_map(tag).take(MAX_TAGS).collect()
     }

@@ -12,8 +12,15 @@ pub fn select_nodes(
     request: &v1::NodeSelectionRequest,
     control: &Control,
 ) -> Result<v1::NodeSelection, Error> {
-    let free = free_nodes(cluster, &Shares::default(), request.free.as_deref(), request.busy.as_deref(), control)?;
-    let (part, selection) = select_in_cluster(cluster, &free, request.count as usize, &StepBudget::new(control))?;
+    let free = free_nodes(
+        cluster,
+        &Shares::default(),
+        request.free.as_deref(),
+        request.busy.as_deref(),
+        control,
+    )?;
+    let (part, selection) =
+        select_in_cluster(cluster, &free, request.count as usize, &StepBudget::new(control))?;
     Ok(to_wire(&cluster.parts()[part], &selection))
 }
 
@@ -21,8 +28,8 @@ pub(crate) fn to_wire(machine: &Machine, selection: &Selection) -> v1::NodeSelec
     let hosts: Vec<String> = selection.nodes.iter().map(|&node| machine.host_name(node)).collect();
     let mut sorted: Vec<&String> = hosts.iter().collect();
     hostlist::sort(&mut sorted);
-    let irregular =
-        "none of the boxes that the scheduler gives out has this size and is free, so it may refuse these nodes";
+    let irregular = "none of the boxes that the scheduler gives out has this size and is free, so \
+        it may refuse these nodes";
     v1::NodeSelection {
         hostlist: hostlist::write(&sorted),
         hosts,

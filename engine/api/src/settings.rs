@@ -7,26 +7,36 @@ use toml::Value;
 
 use crate::{Error, invalid, quoted};
 
-/// Each key in snake case, with its value as a flag would give it: a list has commas between its items, and `~/` at
-/// the start is `home`.
+/// Each key in snake case, with its value as a flag would give it: a list has commas between its
+/// items, and `~/` at the start is `home`.
 ///
 /// The file may hold secrets, so no error repeats a value or a line.
 pub fn read_settings(text: &str, home: Option<&Path>) -> Result<BTreeMap<String, String>, Error> {
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line =
-            1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
+        let line = 1 + text
+            .bytes()
+            .take(error.span().map_or(0, |span| span.start))
+            .filter(|&byte| byte == b'\n')
+            .count();
         invalid(format!("line {line}: {}", error.message()))
     })?;
     let mut settings = BTreeMap::new();
     for (key, value) in table {
         let plain = match &value {
-            Value::Array(items) => items.iter().map(word).collect::<Option<Vec<_>>>().map(|words| words.join(",")),
+            Value::Array(items) => {
+                items.iter().map(word).collect::<Option<Vec<_>>>().map(|words| words.join(","))
+            }
             one => word(one),
         };
-        let plain =
-            plain.ok_or_else(|| invalid(format!("{} is no plain value; the file has no sections", quoted(&key))))?;
-        let in_home = plain.strip_prefix("~/").zip(home).map(|(rest, home)| format!("{}/{rest}", home.display()));
-        if settings.insert(key.to_lowercase().replace('-', "_"), in_home.unwrap_or(plain)).is_some() {
+        let plain = plain.ok_or_else(|| {
+            invalid(format!("{} is no plain value; the file has no sections", quoted(&key)))
+        })?;
+        let in_home = plain
+            .strip_prefix("~/")
+            .zip(home)
+            .map(|(rest, home)| format!("{}/{rest}", home.display()));
+        if settings.insert(key.to_lowercase().replace('-', "_"), in_home.unwrap_or(plain)).is_some()
+        {
             return Err(invalid(format!("{} is given twice", quoted(&key))));
         }
     }

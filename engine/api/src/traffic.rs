@@ -10,7 +10,8 @@ use crate::traffic_format::Format;
 use crate::upload_meter::Meter;
 use crate::{Control, Error, Traffic, invalid};
 
-/// Reads a traffic file, plain or gzip. An empty `format` lets the content and the file's name decide.
+/// Reads a traffic file, plain or gzip. An empty `format` lets the content and the file's name
+/// decide.
 pub fn read_traffic(
     file: impl Read,
     (format, file_name): (&str, &str),
@@ -36,14 +37,18 @@ pub fn read_monitoring_files<File: Read>(
     let mut run = monitoring::Run::default();
     for (name, file) in files {
         let file = file.map_err(|error| invalid(format!("{name}: {error}")))?;
-        Text::open(file).and_then(|text| run.read(text)).map_err(|error| invalid(format!("{name}: {error}")))?;
+        Text::open(file)
+            .and_then(|text| run.read(text))
+            .map_err(|error| invalid(format!("{name}: {error}")))?;
     }
     with_rank_count(run.finish(rank_count)?, rank_count)
 }
 
 fn with_rank_count(profile: Profile, asked: Option<u32>) -> Result<Profile, Error> {
     match (asked, profile.traffic.rank_count()) {
-        (Some(asked), ranks) if asked != ranks => Err(invalid(format!("the file says {ranks} ranks, not {asked}"))),
+        (Some(asked), ranks) if asked != ranks => {
+            Err(invalid(format!("the file says {ranks} ranks, not {asked}")))
+        }
         _ => Ok(profile),
     }
 }
@@ -53,7 +58,8 @@ pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
     matrix_market::write(traffic, out)
 }
 
-/// A request's traffic. It is built only once the rest of the request has been checked, since that can take seconds.
+/// A request's traffic. It is built only once the rest of the request has been checked, since that
+/// can take seconds.
 pub enum JobTraffic {
     Built(Arc<Traffic>),
     Inline(v1::Traffic),
@@ -62,7 +68,11 @@ pub enum JobTraffic {
 
 impl JobTraffic {
     /// From the one source that a request gives.
-    pub fn new(stored: Option<Arc<Traffic>>, inline: Option<v1::Traffic>, pattern: &str) -> Result<Self, Error> {
+    pub fn new(
+        stored: Option<Arc<Traffic>>,
+        inline: Option<v1::Traffic>,
+        pattern: &str,
+    ) -> Result<Self, Error> {
         match (stored, inline, pattern) {
             (Some(stored), None, "") => Ok(Self::Built(stored)),
             (None, Some(inline), "") => Ok(Self::Inline(inline)),
@@ -76,7 +86,9 @@ impl JobTraffic {
         let traffic = match self {
             Self::Built(traffic) => Arc::clone(traffic),
             Self::Inline(inline) => {
-                control.claim(48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)))?;
+                control.claim(
+                    48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)),
+                )?;
                 Arc::new(traffic_from_wire(std::mem::take(inline))?)
             }
             Self::Pattern(pattern) => Arc::new(crate::pattern::traffic(pattern, control)?),
@@ -100,7 +112,9 @@ pub fn traffic_from_wire(wire: v1::Traffic) -> Result<Traffic, Error> {
     let mut builder = TrafficBuilder::new(symmetric);
     for (index, ((src, dst), bytes)) in src.into_iter().zip(dst).zip(bytes).enumerate() {
         let added = match src.max(dst) {
-            rank if rank < rank_count => builder.add(Rank(src), Rank(dst), bytes).map_err(|error| error.to_string()),
+            rank if rank < rank_count => {
+                builder.add(Rank(src), Rank(dst), bytes).map_err(|error| error.to_string())
+            }
             rank => Err(format!("rank {rank} is out of range for a job of {rank_count} ranks")),
         };
         added.map_err(|cause| invalid(format!("traffic entry {index}: {cause}")))?;
@@ -109,8 +123,15 @@ pub fn traffic_from_wire(wire: v1::Traffic) -> Result<Traffic, Error> {
 }
 
 pub fn traffic_to_wire(traffic: &Traffic) -> v1::Traffic {
-    let (src, dst, bytes) = traffic.entries().map(|(src, dst, bytes)| (src.0, dst.0, bytes)).collect();
-    v1::Traffic { rank_count: traffic.rank_count(), src, dst, bytes, symmetric: traffic.is_symmetric() }
+    let (src, dst, bytes) =
+        traffic.entries().map(|(src, dst, bytes)| (src.0, dst.0, bytes)).collect();
+    v1::Traffic {
+        rank_count: traffic.rank_count(),
+        src,
+        dst,
+        bytes,
+        symmetric: traffic.is_symmetric(),
+    }
 }
 
 pub fn describe_traffic(traffic: &Traffic, name: &str, version: u32) -> v1::StoredTraffic {

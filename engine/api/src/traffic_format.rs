@@ -1,6 +1,8 @@
 //! The formats of traffic files, and how to tell them apart.
 
-use rankwise_formats::{Profile, Text, dense_matrix, edge_list, matrix_market, metis, monitoring, scotch_graph};
+use rankwise_formats::{
+    Profile, Text, dense_matrix, edge_list, matrix_market, metis, monitoring, scotch_graph,
+};
 
 use crate::choice::choose;
 use crate::{Error, invalid};
@@ -48,8 +50,9 @@ impl Format {
         }
         let by_name = Self::of_extension(file_name);
         // A spreadsheet calls a whole matrix CSV too.
-        if let Some(format) =
-            by_name.filter(|&format| format != Self::Csv).or(edge_list::has_header(text).then_some(Self::Csv))
+        if let Some(format) = by_name
+            .filter(|&format| format != Self::Csv)
+            .or(edge_list::has_header(text).then_some(Self::Csv))
         {
             return Ok(format);
         }
@@ -59,11 +62,14 @@ impl Format {
             (Self::Metis, by_name.is_none() && metis::recognises(text)),
             (Self::Scotch, by_name.is_none() && scotch_graph::recognises(text)),
         ];
-        let likely: Vec<Self> = looks.into_iter().filter_map(|(format, fits)| fits.then_some(format)).collect();
+        let likely: Vec<Self> =
+            looks.into_iter().filter_map(|(format, fits)| fits.then_some(format)).collect();
         let reads = |format: &Self| {
-            !text.is_all_head() || Text::open(text.head()).is_ok_and(|all| format.read(all, None).is_ok())
+            !text.is_all_head()
+                || Text::open(text.head()).is_ok_and(|all| format.read(all, None).is_ok())
         };
-        let sound: Vec<Self> = likely.iter().copied().filter(|format| likely.len() == 1 || reads(format)).collect();
+        let sound: Vec<Self> =
+            likely.iter().copied().filter(|format| likely.len() == 1 || reads(format)).collect();
         let names = |formats: &[Self]| {
             let named = FORMATS.iter().filter(|(_, format)| formats.contains(format));
             named.map(|&(name, _)| name).collect::<Vec<_>>().join(", ")
@@ -75,13 +81,15 @@ impl Format {
                 "cannot tell the file's format; name the format, one of: {}",
                 names(&FORMATS.map(|(_, format)| format))
             ))),
-            (several, None) => {
-                Err(invalid(format!("the file fits several formats; name the format, one of: {}", names(several))))
-            }
+            (several, None) => Err(invalid(format!(
+                "the file fits several formats; name the format, one of: {}",
+                names(several)
+            ))),
         }
     }
 
-    /// About the most entries that a piece of such a file adds: its lines, or its numbers other than 0.
+    /// About the most entries that a piece of such a file adds: its lines, or its numbers other
+    /// than 0.
     pub(crate) fn most_entries(self, piece: &[u8]) -> usize {
         let ends = |is_end: fn(&[u8]) -> bool| piece.windows(2).filter(|pair| is_end(pair)).count();
         match self {
@@ -95,7 +103,11 @@ impl Format {
     }
 
     /// `rank_count` serves a file that does not say.
-    pub(crate) fn read(self, text: Text, rank_count: Option<u32>) -> Result<Profile, rankwise_formats::Error> {
+    pub(crate) fn read(
+        self,
+        text: Text,
+        rank_count: Option<u32>,
+    ) -> Result<Profile, rankwise_formats::Error> {
         match self {
             Self::MatrixMarket => matrix_market::read(text),
             Self::Csv => edge_list::read(text, rank_count),

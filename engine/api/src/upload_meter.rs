@@ -25,7 +25,13 @@ pub(crate) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub(crate) fn new(control: &'a Control) -> Self {
-        Self { control, file_bytes: 0.into(), text_bytes: 0.into(), entries: 0.into(), refusal: None.into() }
+        Self {
+            control,
+            file_bytes: 0.into(),
+            text_bytes: 0.into(),
+            entries: 0.into(),
+            refusal: None.into(),
+        }
     }
 
     /// Counts the file as it was sent.
@@ -48,7 +54,8 @@ impl<'a> Meter<'a> {
                 "the file unzips to more than {MAX_EXPANSION} times its size; send it unzipped"
             )));
         }
-        let entries = (format.most_entries(piece) as u64).min(MAX_ENTRIES as u64 - self.entries.get());
+        let entries =
+            (format.most_entries(piece) as u64).min(MAX_ENTRIES as u64 - self.entries.get());
         self.entries.update(|sum| sum + entries);
         // The text may be one long line, which is held whole.
         let line = if earlier < FREE_TEXT { 2 * piece.len() as u64 } else { 0 };

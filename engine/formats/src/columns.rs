@@ -10,10 +10,11 @@ const TITLE_LINES: usize = 5;
 /// A spreadsheet writes these in place of a value. They are no comments.
 const ERROR_CELLS: [&str; 7] = ["#REF!", "#DIV/0!", "#N/A", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"];
 
-/// Calls `visit` with the cells of each row, in the order of `names`, of which the first `required` must be there.
+/// Calls `visit` with the cells of each row, in the order of `names`, of which the first `required`
+/// must be there.
 ///
-/// A header with those names may put them in another order and among others, and may have a title above it. `#` starts
-/// a comment.
+/// A header with those names may put them in another order and among others, and may have a title
+/// above it. `#` starts a comment.
 pub fn read(
     text: Text,
     names: &[&str],
@@ -21,8 +22,10 @@ pub fn read(
     mut visit: impl FnMut(&[&str]) -> Result<(), String>,
 ) -> Result<(), Error> {
     let mut above_header = {
-        let head =
-            text.head_lines().map(|line| split(&String::from_utf8_lossy(line))).filter(|cells| !cells.is_empty());
+        let head = text
+            .head_lines()
+            .map(|line| split(&String::from_utf8_lossy(line)))
+            .filter(|cells| !cells.is_empty());
         head.take(TITLE_LINES + 1).any(|cells| header(&cells, names, required).is_some())
     };
     // The place of each column, and the most cells in a row.
@@ -30,7 +33,9 @@ pub fn read(
     let mut is_empty = true;
     text.lines(|_, line| {
         let line = String::from_utf8_lossy(line);
-        if let Some(error) = ERROR_CELLS.iter().find(|error| line.contains('#') && line.contains(**error)) {
+        if let Some(error) =
+            ERROR_CELLS.iter().find(|error| line.contains('#') && line.contains(**error))
+        {
             return Err(format!("a cell holds {error}"));
         }
         let cells = split(&line);
@@ -59,7 +64,11 @@ pub fn read(
             .position(|cell| cell.is_empty())
             .map_or_else(|| visit(&row), |at| Err(format!("{} is empty", names[at])))
     })?;
-    if is_empty { Err(Error(format!("the file has no row of {}", names.join(" ")))) } else { Ok(()) }
+    if is_empty {
+        Err(Error(format!("the file has no row of {}", names.join(" "))))
+    } else {
+        Ok(())
+    }
 }
 
 /// Without a comment, and without empty cells at the end.
@@ -70,7 +79,11 @@ fn split(line: &str) -> Vec<String> {
     let has_commas = line.contains(',') && !line.contains('\t');
     let mut found: Vec<String> = match separator.or(has_commas.then_some(b',')) {
         Some(separator) => cells(line, separator).iter().take(100).map(Into::into).collect(),
-        None => line.split_whitespace().take(100).map(|cell| cell.trim_matches(['"', ',']).into()).collect(),
+        None => line
+            .split_whitespace()
+            .take(100)
+            .map(|cell| cell.trim_matches(['"', ',']).into())
+            .collect(),
     };
     while found.pop_if(|cell| cell.is_empty()).is_some() {}
     found
@@ -79,24 +92,37 @@ fn split(line: &str) -> Vec<String> {
 /// The place of each name, if the cells have at least the required ones.
 fn header(cells: &[String], names: &[&str], required: usize) -> Option<Vec<usize>> {
     let plain = |name: &str| {
-        name.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()).collect::<Vec<_>>()
+        name.bytes()
+            .filter(u8::is_ascii_alphanumeric)
+            .map(|byte| byte.to_ascii_lowercase())
+            .collect::<Vec<_>>()
     };
-    let place =
-        |name: &&str| cells.iter().position(|cell| cell.starts_with(char::is_alphabetic) && plain(cell) == plain(name));
-    Some(names.iter().map_while(place).collect::<Vec<_>>()).filter(|places| places.len() >= required)
+    let place = |name: &&str| {
+        cells
+            .iter()
+            .position(|cell| cell.starts_with(char::is_alphabetic) && plain(cell) == plain(name))
+    };
+    Some(names.iter().map_while(place).collect::<Vec<_>>())
+        .filter(|places| places.len() >= required)
 }
 
 /// `what` names the cell in the error.
 pub fn number(cell: &str, what: &str) -> Result<f64, String> {
-    let odd =
-        || format!("expected {what}, with a point for decimals and nothing between thousands, found {}", quoted(cell));
+    let odd = || {
+        format!(
+            "expected {what}, with a point for decimals and nothing between thousands, found {}",
+            quoted(cell)
+        )
+    };
     cell.parse().ok().filter(|number: &f64| number.is_finite()).ok_or_else(odd)
 }
 
 /// A spreadsheet may have given it decimals.
 pub fn whole_number(cell: &str) -> Result<u32, String> {
     let whole = cell.parse().ok().filter(|&number: &f64| f64::from(number as u32) == number);
-    whole.map(|number| number as u32).ok_or_else(|| format!("expected a whole number, found {}", quoted(cell)))
+    whole
+        .map(|number| number as u32)
+        .ok_or_else(|| format!("expected a whole number, found {}", quoted(cell)))
 }
 
 #[cfg(test)]

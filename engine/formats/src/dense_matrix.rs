@@ -9,18 +9,27 @@ use crate::{Error, Profile, Text};
 pub fn recognises(text: &Text) -> bool {
     let (rows, is_all) = sample(text);
     let Some(last) = rows.last() else { return false };
-    let is_square = if is_all { rows.len().abs_diff(last.len()) <= 1 } else { rows.len() <= last.len() };
-    is_square && rows[1..].iter().all(|row| row.len() == last.len()) && rows[0].len().abs_diff(last.len()) <= 1
+    let is_square =
+        if is_all { rows.len().abs_diff(last.len()) <= 1 } else { rows.len() <= last.len() };
+    is_square
+        && rows[1..].iter().all(|row| row.len() == last.len())
+        && rows[0].len().abs_diff(last.len()) <= 1
 }
 
 /// Whether no rank sends to itself, as is usual in a matrix and rare in anything else.
 pub fn has_empty_diagonal(text: &Text) -> bool {
-    sample(text).0.iter().enumerate().all(|(at, row)| row.get(at).is_some_and(|cell| byte_count(cell) == Ok(0.0)))
+    sample(text)
+        .0
+        .iter()
+        .enumerate()
+        .all(|(at, row)| row.get(at).is_some_and(|cell| byte_count(cell) == Ok(0.0)))
 }
 
 /// Whether the cells count up from 0 or 1, as a header of ranks does.
 fn counts_up(cells: &[std::borrow::Cow<[u8]>]) -> bool {
-    let from = |first: u32| cells.iter().zip(first..).all(|(cell, number)| byte_count(cell) == Ok(number.into()));
+    let from = |first: u32| {
+        cells.iter().zip(first..).all(|(cell, number)| byte_count(cell) == Ok(number.into()))
+    };
     cells.len() > 1 && (from(0) || from(1))
 }
 
@@ -45,10 +54,14 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     let first = if rows as usize + 1 == order { doubtful } else { None };
     let shift = u32::from(first.is_some());
     if (rows + shift) as usize != order {
-        return Err(Error(format!("the matrix has {rows} rows of {order} numbers, but traffic must be square")));
+        return Err(Error(format!(
+            "the matrix has {rows} rows of {order} numbers, but traffic must be square"
+        )));
     }
     let top = (0..).zip(first.unwrap_or_default()).map(|(column, bytes)| (0, column, bytes));
-    for (src, dst, bytes) in top.chain(entries.into_iter().map(|(row, column, bytes)| (row + shift, column, bytes))) {
+    for (src, dst, bytes) in
+        top.chain(entries.into_iter().map(|(row, column, bytes)| (row + shift, column, bytes)))
+    {
         builder.add(Rank(src), Rank(dst), bytes)?;
     }
     Ok(Profile { traffic: builder.build(order as u32)?, warnings: Vec::new() })
@@ -61,22 +74,32 @@ impl Reader {
             return Ok(());
         }
         let is_named = !is_number(&cells[0]) || self.columns == Some(cells.len() - 1);
-        let (is_named, order) = *self.shape.get_or_insert((is_named, cells.len() - usize::from(is_named)));
+        let (is_named, order) =
+            *self.shape.get_or_insert((is_named, cells.len() - usize::from(is_named)));
         let numbers = &cells[usize::from(is_named)..];
         if numbers.len() != order {
-            return Err(format!("a row of {} numbers follows rows of {order}: {}", numbers.len(), quoted(line)));
+            return Err(format!(
+                "a row of {} numbers follows rows of {order}: {}",
+                numbers.len(),
+                quoted(line)
+            ));
         }
         if self.rows as usize == order {
-            return Err(format!("the matrix has more rows than its {order} columns, but traffic must be square"));
+            return Err(format!(
+                "the matrix has more rows than its {order} columns, but traffic must be square"
+            ));
         }
         for (column, cell) in (0..).zip(numbers) {
             let bytes = byte_count(cell)?;
             TrafficBuilder::check_bytes(bytes).map_err(|error| error.to_string())?;
-            TrafficBuilder::check_size(u64::from(column) + 1, 0).map_err(|error| error.to_string())?;
+            TrafficBuilder::check_size(u64::from(column) + 1, 0)
+                .map_err(|error| error.to_string())?;
             self.entries.extend((bytes > 0.0).then_some((self.rows, column, bytes)));
         }
         self.rows += 1;
-        TrafficBuilder::check_size(1, self.entries.len() as u64).map(drop).map_err(|error| error.to_string())
+        TrafficBuilder::check_size(1, self.entries.len() as u64)
+            .map(drop)
+            .map_err(|error| error.to_string())
     }
 
     /// Whether a row above the first is a title or a header.
@@ -86,7 +109,11 @@ impl Reader {
         if is_first && !has_corner && counts_up(cells) {
             self.doubtful = cells.iter().map(|cell| byte_count(cell).ok()).collect();
             self.columns = Some(cells.len());
-        } else if is_first && has_corner && counts_up(&cells[1..]) && !cells[0].iter().any(u8::is_ascii_digit) {
+        } else if is_first
+            && has_corner
+            && counts_up(&cells[1..])
+            && !cells[0].iter().any(u8::is_ascii_digit)
+        {
             self.columns = Some(cells.len() - 1);
         } else if !is_heading(line) {
             return false;

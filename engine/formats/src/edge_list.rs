@@ -9,7 +9,20 @@ use crate::{Error, Profile, Text};
 /// The names of each column, in order of preference.
 const NAMES: [&[&str]; 3] = [
     &["src", "source", "from", "sender", "send", "origin", "row", "i", "rank"],
-    &["dst", "dest", "destination", "to", "target", "receiver", "recv", "peer", "partner", "col", "column", "j"],
+    &[
+        "dst",
+        "dest",
+        "destination",
+        "to",
+        "target",
+        "receiver",
+        "recv",
+        "peer",
+        "partner",
+        "col",
+        "column",
+        "j",
+    ],
     &[
         "bytes",
         "totalbytes",
@@ -31,9 +44,12 @@ const ADDITIONS: [&str; 6] = ["rank", "", "id", "task", "proc", "process"];
 
 pub fn recognises(text: &Text) -> bool {
     let (rows, _) = sample(text);
-    let is_named = || text.head_lines().take_while(|line| is_heading(line)).any(|line| Header::of(line).is_some());
+    let is_named = || {
+        text.head_lines().take_while(|line| is_heading(line)).any(|line| Header::of(line).is_some())
+    };
     rows.first().is_some_and(|first| {
-        rows.iter().all(|row| row.len() == first.len()) && (first.len() == NAMES.len() || is_named())
+        rows.iter().all(|row| row.len() == first.len())
+            && (first.len() == NAMES.len() || is_named())
     })
 }
 
@@ -48,7 +64,8 @@ struct Header {
     places: [usize; 3],
     width: usize,
     separator: Separator,
-    /// A comment, or words with blanks between, may be a sentence. It is a header only if the next row fits it.
+    /// A comment, or words with blanks between, may be a sentence. It is a header only if the next
+    /// row fits it.
     is_sure: bool,
 }
 
@@ -64,11 +81,16 @@ fn places(cells: &Row) -> [Option<usize>; 3] {
     };
     let given: Vec<String> = cells.iter().take(256).map(|cell| plain(cell)).collect();
     let place = |(added, name): (&str, &str)| {
-        given.iter().position(|cell| [cell.strip_suffix(added), cell.strip_prefix(added)].contains(&Some(name)))
+        given.iter().position(|cell| {
+            [cell.strip_suffix(added), cell.strip_prefix(added)].contains(&Some(name))
+        })
     };
     [0, 1, 2].map(|column| {
         let additions = if column < 2 { &ADDITIONS[..] } else { &[""] };
-        NAMES[column].iter().flat_map(|&name| additions.iter().map(move |&added| (added, name))).find_map(place)
+        NAMES[column]
+            .iter()
+            .flat_map(|&name| additions.iter().map(move |&added| (added, name)))
+            .find_map(place)
     })
 }
 
@@ -94,12 +116,16 @@ struct Reader {
 
 /// `rank_count` serves a job whose last ranks are silent.
 pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
-    let mut reader = Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
+    let mut reader =
+        Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
     // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
     text.every_line(|_, line| reader.line(line))?;
     match (rank_count, reader.builder.ranks_seen()) {
         (_, 0) => Err(Error("the file has no row of src, dst and bytes".into())),
-        (given, seen) => Ok(Profile { traffic: reader.builder.build(given.unwrap_or(seen))?, warnings: Vec::new() }),
+        (given, seen) => Ok(Profile {
+            traffic: reader.builder.build(given.unwrap_or(seen))?,
+            warnings: Vec::new(),
+        }),
     }
 }
 
@@ -121,16 +147,22 @@ impl Reader {
         let entry = || {
             if cells.len() > width || places.iter().any(|&place| place >= cells.len()) {
                 return Err(format!(
-                    "expected {width} cells with src, dst and bytes, or a header that names those, and no separator inside \
-                     a number; found {} in {}",
+                    "expected {width} cells with src, dst and bytes, or a header that names those, \
+                     and no separator inside a number; found {} in {}",
                     cells.len(),
                     quoted(line.trim_ascii())
                 ));
             }
-            Ok((whole_rank(&cells[places[0]])?, whole_rank(&cells[places[1]])?, byte_count(&cells[places[2]])?))
+            Ok((
+                whole_rank(&cells[places[0]])?,
+                whole_rank(&cells[places[1]])?,
+                byte_count(&cells[places[2]])?,
+            ))
         };
         match entry() {
-            Ok((src, dst, bytes)) => self.builder.add(src, dst, bytes).map_err(|error| error.to_string()),
+            Ok((src, dst, bytes)) => {
+                self.builder.add(src, dst, bytes).map_err(|error| error.to_string())
+            }
             // Joined files repeat the header.
             Err(cause) => Header::of(line).map(|again| self.header = Some(again)).ok_or(cause),
         }
@@ -138,17 +170,22 @@ impl Reader {
 
     fn is_above_data(&mut self, whole: &[u8], line: &[u8]) -> Result<bool, String> {
         let is_empty = row(line).is_empty();
-        if let Some(header) =
-            Header::of(whole).filter(|header| header.is_sure || !self.header.is_some_and(|known| known.is_sure))
+        if let Some(header) = Header::of(whole)
+            .filter(|header| header.is_sure || !self.header.is_some_and(|known| known.is_sure))
         {
             self.header = Some(header);
             return Ok(true);
         }
         // A row of units may follow the header.
-        if is_empty || (self.header.is_some_and(|header| header.is_sure) && !line.iter().any(u8::is_ascii_digit)) {
+        if is_empty
+            || (self.header.is_some_and(|header| header.is_sure)
+                && !line.iter().any(u8::is_ascii_digit))
+        {
             return Ok(true);
         }
-        self.header.take_if(|header| !header.is_sure && split(line, header.separator).len() != header.width);
+        self.header.take_if(|header| {
+            !header.is_sure && split(line, header.separator).len() != header.width
+        });
         if self.header.is_none() && is_heading(line) {
             self.title = Some(line.into());
             return Ok(true);
@@ -175,5 +212,7 @@ impl Reader {
 /// NumPy and spreadsheets may give it decimals.
 fn whole_rank(cell: &[u8]) -> Result<Rank, String> {
     let whole = || byte_count(cell).ok().filter(|&number| f64::from(number as u32) == number);
-    rank(cell).or_else(|cause| whole().map_or(Err(cause), |number| rank((number as u32).to_string().as_bytes())))
+    rank(cell).or_else(|cause| {
+        whole().map_or(Err(cause), |number| rank((number as u32).to_string().as_bytes()))
+    })
 }

@@ -1,5 +1,5 @@
-//! The file in which a user or a scheduler lists a job's hosts: Open MPI's hostfile, Hydra's machine file, and
-//! `PBS_NODEFILE`.
+//! The file in which a user or a scheduler lists a job's hosts: Open MPI's hostfile, Hydra's
+//! machine file, and `PBS_NODEFILE`.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ pub struct Host {
     pub slots: Option<u32>,
 }
 
-/// The hosts in the order of their first lines. A host's lines add up, and one with no count adds one slot.
+/// The hosts in the order of their first lines. A host's lines add up, and one with no count adds
+/// one slot.
 pub fn read(text: Text) -> Result<Vec<Host>, Error> {
     let mut hosts: Vec<Host> = Vec::new();
     let mut index_of: HashMap<String, usize> = HashMap::new();
@@ -44,7 +45,8 @@ pub fn read(text: Text) -> Result<Vec<Host>, Error> {
 /// `None` for a comment.
 fn read_line(line: &str) -> Result<Option<Host>, String> {
     let code = line.split('#').next().unwrap_or_default();
-    let mut words = code.split(|c: char| c.is_whitespace() || c == '=').filter(|word| !word.is_empty());
+    let mut words =
+        code.split(|c: char| c.is_whitespace() || c == '=').filter(|word| !word.is_empty());
     let Some(first) = words.next() else { return Ok(None) };
     let (name, mut slots) = match first.split_once(':') {
         Some((name, slots)) => (name, Some(count(slots)?)),
@@ -52,14 +54,22 @@ fn read_line(line: &str) -> Result<Option<Host>, String> {
     };
     let is_host_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_host_name) {
-        return Err(format!("{} is not one host's name; write a host on each line, as in cn01 slots=4", quoted(first)));
+        return Err(format!(
+            "{} is not one host's name; write a host on each line, as in cn01 slots=4",
+            quoted(first)
+        ));
     }
     let mut max_slots = None;
     while let Some(key) = words.next() {
         let setting = match key.to_ascii_lowercase().replace('-', "_").as_str() {
             "slots" | "cpu" | "count" => &mut slots,
             "max_slots" => &mut max_slots,
-            _ => return Err(format!("expected slots=N or max_slots=N after the host, found {}", quoted(key))),
+            _ => {
+                return Err(format!(
+                    "expected slots=N or max_slots=N after the host, found {}",
+                    quoted(key)
+                ));
+            }
         };
         if setting.replace(count(words.next().unwrap_or_default())?).is_some() {
             return Err(format!("{name} has two counts of slots on one line"));
@@ -73,5 +83,9 @@ fn count(text: &str) -> Result<u32, String> {
 }
 
 fn within_limit(slots: u32) -> Result<u32, String> {
-    if slots > MAX_RANKS { Err(format!("a host has more than the limit of {MAX_RANKS} slots")) } else { Ok(slots) }
+    if slots > MAX_RANKS {
+        Err(format!("a host has more than the limit of {MAX_RANKS} slots"))
+    } else {
+        Ok(slots)
+    }
 }

@@ -1,4 +1,5 @@
-//! The files that tell launchers other than Open MPI's where each rank goes. Every list here is by rank.
+//! The files that tell launchers other than Open MPI's where each rank goes. Every list here is by
+//! rank.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -19,16 +20,21 @@ fn joined(numbers: &[impl ToString], separator: &str) -> String {
     numbers.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }
 
-/// What a file is, if it looks like one of those that this module writes and like no table of ranks, hosts and cores.
+/// What a file is, if it looks like one of those that this module writes and like no table of
+/// ranks, hosts and cores.
 pub fn recognise(text: &Text) -> Option<&'static str> {
     let head: Vec<&[u8]> = text.head_lines().filter(|line| !line.is_empty()).collect();
     let all = |test: &dyn Fn(&[u8]) -> bool| !head.is_empty() && head.iter().all(|line| test(line));
-    let has_only = |line: &[u8], others: &[u8]| line.iter().all(|byte| byte.is_ascii_digit() || others.contains(byte));
+    let has_only = |line: &[u8], others: &[u8]| {
+        line.iter().all(|byte| byte.is_ascii_digit() || others.contains(byte))
+    };
     let is_one_word = |line: &[u8]| !line.iter().any(|byte| b" \t,;|".contains(byte));
-    // Hosts may have numbers for names. A table of them repeats some number, which a rank order never does.
-    let numbers: Vec<&[u8]> = head.iter().flat_map(|line| line.split(|&byte| byte == b',')).collect();
-    let could_be_table =
-        numbers.len() == 3 * head.len() && numbers.iter().collect::<HashSet<_>>().len() < numbers.len();
+    // Hosts may have numbers for names. A table of them repeats some number, which a rank order
+    // never does.
+    let numbers: Vec<&[u8]> =
+        head.iter().flat_map(|line| line.split(|&byte| byte == b',')).collect();
+    let could_be_table = numbers.len() == 3 * head.len()
+        && numbers.iter().collect::<HashSet<_>>().len() < numbers.len();
     if all(&|line| line.starts_with(b"(")) {
         Some("a Fujitsu vcoordfile")
     } else if all(&|line| line.windows(9).any(|word| word == b" binding=")) {
@@ -60,11 +66,19 @@ pub struct Slots<'a>(Vec<(&'a str, Vec<usize>)>);
 impl<'a> Slots<'a> {
     pub fn new(hosts: &'a [String], cores: &[u32]) -> Self {
         let mut ranks_of: HashMap<&str, Vec<usize>> = HashMap::new();
-        hosts.iter().enumerate().for_each(|(rank, host)| ranks_of.entry(host).or_default().push(rank));
+        hosts
+            .iter()
+            .enumerate()
+            .for_each(|(rank, host)| ranks_of.entry(host).or_default().push(rank));
         ranks_of.values_mut().for_each(|ranks| ranks.sort_by_key(|&rank| cores[rank]));
         let mut names: Vec<&str> = ranks_of.keys().copied().collect();
         hostlist::sort(&mut names);
-        Self(names.into_iter().map(|host| (host, ranks_of.remove(host).unwrap_or_default())).collect())
+        Self(
+            names
+                .into_iter()
+                .map(|host| (host, ranks_of.remove(host).unwrap_or_default()))
+                .collect(),
+        )
     }
 
     /// The same with the hosts in the order of their lowest ranks.
@@ -98,8 +112,10 @@ impl<'a> Slots<'a> {
             // Hydra hands out a host's bindings in rank order.
             let mut ranks = ranks.clone();
             ranks.sort_unstable();
-            let sets = cpus.map(|cpus| ranks.iter().map(|&rank| joined(&cpus[rank], "+")).collect::<Vec<_>>());
-            let binding = sets.map_or(String::new(), |sets| format!(" binding=user:{}", sets.join(",")));
+            let sets = cpus
+                .map(|cpus| ranks.iter().map(|&rank| joined(&cpus[rank], "+")).collect::<Vec<_>>());
+            let binding =
+                sets.map_or(String::new(), |sets| format!(" binding=user:{}", sets.join(",")));
             let _ = writeln!(file, "{host}:{}{binding}", ranks.len());
         }
         file
@@ -132,14 +148,22 @@ impl<'a> Slots<'a> {
     /// Each rank's place among those of its host.
     pub fn places(&self) -> Vec<u32> {
         let mut places = vec![0; self.ranks().count()];
-        self.0.iter().flat_map(|(_, ranks)| ranks.iter().zip(0..)).for_each(|(&rank, place)| places[rank] = place);
+        self.0
+            .iter()
+            .flat_map(|(_, ranks)| ranks.iter().zip(0..))
+            .for_each(|(&rank, place)| places[rank] = place);
         places
     }
 }
 
 /// Blue Gene/Q's map file: A to E, and the place on the node.
 pub fn bgq_map(coordinates: &[Vec<u32>], places: &[u32]) -> String {
-    lines(coordinates.iter().zip(places).map(|(node, place)| format!("{} {place}", joined(node, " "))))
+    lines(
+        coordinates
+            .iter()
+            .zip(places)
+            .map(|(node, place)| format!("{} {place}", joined(node, " "))),
+    )
 }
 
 /// Fujitsu's `vcoordfile`.

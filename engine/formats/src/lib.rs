@@ -1,6 +1,7 @@
 //! Other tools' files, one module per format.
 //!
-//! Readers of large files stream their input. All allocate only for what they have really read, never for a size in a header.
+//! Readers of large files stream their input. All allocate only for what they have really read,
+//! never for a size in a header.
 
 pub mod columns;
 pub mod dense_matrix;
@@ -69,13 +70,21 @@ pub struct Bindings {
 }
 
 impl Bindings {
-    /// From rank, line, host and core, in any order. Every rank up to the highest must be there once.
-    fn from_rows(mut rows: Vec<(u32, u64, String, u32)>, cores_per_rank: Option<u32>) -> Result<Self, Error> {
+    /// From rank, line, host and core, in any order. Every rank up to the highest must be there
+    /// once.
+    fn from_rows(
+        mut rows: Vec<(u32, u64, String, u32)>,
+        cores_per_rank: Option<u32>,
+    ) -> Result<Self, Error> {
         rows.sort_by_key(|row| row.0);
         for (expected, &(rank, line, ..)) in (0..).zip(&rows) {
             match rank.cmp(&expected) {
-                std::cmp::Ordering::Less => return Err(Error::at(line, format!("rank {rank} is listed twice"))),
-                std::cmp::Ordering::Greater => return Err(Error(format!("rank {expected} is missing"))),
+                std::cmp::Ordering::Less => {
+                    return Err(Error::at(line, format!("rank {rank} is listed twice")));
+                }
+                std::cmp::Ordering::Greater => {
+                    return Err(Error(format!("rank {expected} is missing")));
+                }
                 std::cmp::Ordering::Equal => {}
             }
         }

@@ -34,7 +34,8 @@ pub struct Topology {
     pub warnings: Vec<String>,
 }
 
-/// A node, with counts of its parts where the file gives them. Its levels leave out those that part no cores.
+/// A node, with counts of its parts where the file gives them. Its levels leave out those that part
+/// no cores.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hardware {
     pub node: Node,
@@ -43,10 +44,13 @@ pub struct Hardware {
     pub l3_caches: Option<u32>,
 }
 
-/// What it costs to leave each kind of part of a node, by its level's name. A part costs the same whatever other levels its
-/// node has, or else the mapper would prefer the node types that are described in least detail.
-const LEVEL_COSTS: [(&str, f64); 5] = [("core", 1.0), ("l3", 2.0), ("die", 2.5), ("numa", 3.0), ("socket", 4.0)];
-/// Every level costs at least this much more than the one inside it, which gives other caches and groups their costs.
+/// What it costs to leave each kind of part of a node, by its level's name. A part costs the same
+/// whatever other levels its node has, or else the mapper would prefer the node types that are
+/// described in least detail.
+const LEVEL_COSTS: [(&str, f64); 5] =
+    [("core", 1.0), ("l3", 2.0), ("die", 2.5), ("numa", 3.0), ("socket", 4.0)];
+/// Every level costs at least this much more than the one inside it, which gives other caches and
+/// groups their costs.
 const MIN_COST_STEP: f64 = 0.25;
 
 /// Gives costs to levels with these names and counts, which are outermost first.
@@ -57,7 +61,8 @@ pub(crate) fn node_levels(levels: Vec<(String, Vec<u32>)>) -> Vec<NodeLevel> {
         if counts.iter().all(|&count| count == counts[0]) {
             counts.truncate(1);
         }
-        let own = LEVEL_COSTS.iter().find(|(known, _)| *known == name).map_or(0.0, |&(_, cost)| cost);
+        let own =
+            LEVEL_COSTS.iter().find(|(known, _)| *known == name).map_or(0.0, |&(_, cost)| cost);
         let cost = own.max(inner_cost + MIN_COST_STEP).min(HOP_COST - 1.0);
         with_costs.insert(0, NodeLevel { name, counts, cost });
         inner_cost = cost;

@@ -21,7 +21,10 @@ fn is_banner(line: &[u8]) -> bool {
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
     let parse = |block: Vec<u8>| {
-        let parsed: Vec<_> = pieces(&block).into_par_iter().map(|piece| (piece.len(), plain_triples(piece))).collect();
+        let parsed: Vec<_> = pieces(&block)
+            .into_par_iter()
+            .map(|piece| (piece.len(), plain_triples(piece)))
+            .collect();
         (block, parsed)
     };
     let add = |(block, parsed): (Vec<u8>, Vec<(usize, Option<Vec<_>>)>), number: &mut u64| {
@@ -42,7 +45,9 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     text.in_stages(parse, add)?;
     match (reader.body, reader.banner) {
         (Some(body), _) => body.finish(),
-        (None, Some(_)) => Err(Error("the file ends before the line that gives the matrix's size".into())),
+        (None, Some(_)) => {
+            Err(Error("the file ends before the line that gives the matrix's size".into()))
+        }
         (None, None) => Err(Error(format!("no Matrix Market banner, such as \"{EXAMPLE}\""))),
     }
 }
@@ -57,7 +62,9 @@ impl Reader {
     fn line(&mut self, line: &[u8]) -> Result<(), String> {
         match (&mut self.body, self.banner) {
             (Some(body), _) if line[0] != b'%' => return body.entry(line),
-            (_, Some(_)) if is_banner(line) => return Err("a second matrix starts here; a file holds one".into()),
+            (_, Some(_)) if is_banner(line) => {
+                return Err("a second matrix starts here; a file holds one".into());
+            }
             (_, None) if is_banner(line) => self.banner = Some(Banner::parse(line)?),
             (None, Some(banner)) if !is_remark(line) => self.body = Some(Body::new(banner, line)?),
             _ => {}
@@ -83,14 +90,23 @@ impl Banner {
     fn parse(line: &[u8]) -> Result<Self, String> {
         let mut words = fields(line).skip(1);
         let mut choice = |known: &[&str]| {
-            let word = words.next().ok_or_else(|| format!("the banner is cut short; a whole one is \"{EXAMPLE}\""))?;
+            let word = words
+                .next()
+                .ok_or_else(|| format!("the banner is cut short; a whole one is \"{EXAMPLE}\""))?;
             let found = known.iter().position(|known| word.eq_ignore_ascii_case(known.as_bytes()));
-            found.ok_or_else(|| format!("the banner says {}, but traffic must be {}", quoted(word), known.join(" or ")))
+            found.ok_or_else(|| {
+                format!(
+                    "the banner says {}, but traffic must be {}",
+                    quoted(word),
+                    known.join(" or ")
+                )
+            })
         };
         choice(&["matrix"])?;
         let array = choice(&["coordinate", "array"])? == 1;
-        let pattern =
-            choice(&["real", "integer", "double", "unsigned-integer", "pattern"][..5 - usize::from(array)])? == 4;
+        let pattern = choice(
+            &["real", "integer", "double", "unsigned-integer", "pattern"][..5 - usize::from(array)],
+        )? == 4;
         Ok(Self { array, pattern, symmetric: choice(&["general", "symmetric"])? == 1 })
     }
 }
@@ -109,12 +125,15 @@ struct Body {
 
 impl Body {
     fn new(banner: Banner, line: &[u8]) -> Result<Self, String> {
-        let sizes: Vec<u64> = fields(line).take(4).map(|f| whole_number(f, "a size")).collect::<Result<_, _>>()?;
+        let sizes: Vec<u64> =
+            fields(line).take(4).map(|f| whole_number(f, "a size")).collect::<Result<_, _>>()?;
         let (rows, columns, entries) = match (&sizes[..], banner.array) {
             (&[rows, columns], true) => (rows, columns, 0),
             (&[rows, columns, entries], false) => (rows, columns, entries),
             (_, true) => return Err(format!("expected \"rows columns\", found {}", quoted(line))),
-            (_, false) => return Err(format!("expected \"rows columns entries\", found {}", quoted(line))),
+            (_, false) => {
+                return Err(format!("expected \"rows columns entries\", found {}", quoted(line)));
+            }
         };
         if rows != columns {
             return Err(format!("the matrix is {rows} by {columns}, but traffic must be square"));
@@ -132,19 +151,31 @@ impl Body {
     fn entry(&mut self, line: &[u8]) -> Result<(), String> {
         let mut fields = fields(line);
         let index = |field| whole_number(field, "an index");
-        match ([fields.next(), fields.next(), fields.next(), fields.next()], self.banner.array, self.banner.pattern) {
+        match (
+            [fields.next(), fields.next(), fields.next(), fields.next()],
+            self.banner.array,
+            self.banner.pattern,
+        ) {
             ([None | Some([b'#' | b'%', ..]), ..], ..) => Ok(()),
-            ([Some(i), Some(j), Some(bytes), None], false, false) => self.add(index(i)?, index(j)?, byte_count(bytes)?),
+            ([Some(i), Some(j), Some(bytes), None], false, false) => {
+                self.add(index(i)?, index(j)?, byte_count(bytes)?)
+            }
             ([Some(i), Some(j), None, _], false, true) => self.add(index(i)?, index(j)?, 1.0),
             ([Some(bytes), None, ..], true, _) => {
                 let (row, column) = self.next;
                 let top = if self.banner.symmetric { column + 1 } else { 1 };
-                self.next = if row < self.ranks.into() { (row + 1, column) } else { (top, column + 1) };
+                self.next =
+                    if row < self.ranks.into() { (row + 1, column) } else { (top, column + 1) };
                 self.add(row, column, byte_count(bytes)?)
             }
-            (_, true, _) => Err(format!("expected one number, with no comma in it, found {}", quoted(line))),
+            (_, true, _) => {
+                Err(format!("expected one number, with no comma in it, found {}", quoted(line)))
+            }
             (_, _, true) => Err(format!("expected \"row column\", found {}", quoted(line))),
-            _ => Err(format!("expected \"row column bytes\", with no comma inside a number, found {}", quoted(line))),
+            _ => Err(format!(
+                "expected \"row column bytes\", with no comma inside a number, found {}",
+                quoted(line)
+            )),
         }
     }
 
@@ -154,20 +185,32 @@ impl Body {
         if self.seen > self.promised {
             return Err(format!("more entries than the {} that the header gives", self.promised));
         }
-        if let Some(index) = [row, column].into_iter().find(|index| !(1..=self.ranks.into()).contains(index)) {
-            return Err(format!("index {index} is out of range; indices run from 1 to {}", self.ranks));
+        if let Some(index) =
+            [row, column].into_iter().find(|index| !(1..=self.ranks.into()).contains(index))
+        {
+            return Err(format!(
+                "index {index} is out of range; indices run from 1 to {}",
+                self.ranks
+            ));
         }
         self.triangles[usize::from(row > column)] |= row != column;
-        self.builder.add(Rank(row as u32 - 1), Rank(column as u32 - 1), bytes).map_err(|error| error.to_string())
+        self.builder
+            .add(Rank(row as u32 - 1), Rank(column as u32 - 1), bytes)
+            .map_err(|error| error.to_string())
     }
 
     fn finish(self) -> Result<Profile, Error> {
         if self.seen < self.promised {
-            return Err(Error(format!("the file ends after {} of its {} entries", self.seen, self.promised)));
+            return Err(Error(format!(
+                "the file ends after {} of its {} entries",
+                self.seen, self.promised
+            )));
         }
-        let doubled = "the matrix is symmetric but has entries on both sides of the diagonal; a pair that is listed \
-            both ways counts twice";
-        let warnings = Vec::from_iter((self.banner.symmetric && self.triangles == [true; 2]).then(|| doubled.into()));
+        let doubled = "the matrix is symmetric but has entries on both sides of the diagonal; a \
+            pair that is listed both ways counts twice";
+        let warnings = Vec::from_iter(
+            (self.banner.symmetric && self.triangles == [true; 2]).then(|| doubled.into()),
+        );
         Ok(Profile { traffic: self.builder.build(self.ranks)?, warnings })
     }
 }
@@ -175,6 +218,12 @@ impl Body {
 pub fn write(traffic: &Traffic, mut out: impl Write) -> io::Result<()> {
     let ranks = traffic.rank_count();
     let symmetry = if traffic.is_symmetric() { "symmetric" } else { "general" };
-    writeln!(out, "%%MatrixMarket matrix coordinate real {symmetry}\n{ranks} {ranks} {}", traffic.entries().count())?;
-    traffic.entries().try_for_each(|(src, dst, bytes)| writeln!(out, "{} {} {bytes}", src.0 + 1, dst.0 + 1))
+    writeln!(
+        out,
+        "%%MatrixMarket matrix coordinate real {symmetry}\n{ranks} {ranks} {}",
+        traffic.entries().count()
+    )?;
+    traffic
+        .entries()
+        .try_for_each(|(src, dst, bytes)| writeln!(out, "{} {} {bytes}", src.0 + 1, dst.0 + 1))
 }

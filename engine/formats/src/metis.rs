@@ -9,7 +9,9 @@ use crate::{Error, Profile, Text};
 
 pub fn recognises(text: &Text) -> bool {
     let (rows, _) = sample(text);
-    let Some(header) = rows.first().and_then(|first| Header::new(first.iter().map(|cell| &cell[..])).ok()) else {
+    let Some(header) =
+        rows.first().and_then(|first| Header::new(first.iter().map(|cell| &cell[..])).ok())
+    else {
         return false;
     };
     let is_vertex = |cell: &std::borrow::Cow<[u8]>| {
@@ -30,7 +32,8 @@ struct Header {
 
 impl Header {
     fn new<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Result<Self, String> {
-        let numbers: Vec<u64> = cells.take(5).map(|cell| whole_number(cell, "a count")).collect::<Result<_, _>>()?;
+        let numbers: Vec<u64> =
+            cells.take(5).map(|cell| whole_number(cell, "a count")).collect::<Result<_, _>>()?;
         let (&[vertices, edges], rest @ ([] | [_] | [_, _])) =
             numbers.split_first_chunk().unwrap_or((&[0; 2], &[0; 3]))
         else {
@@ -47,7 +50,8 @@ impl Header {
             return Err("the header gives no edges, which METIS refuses".into());
         }
         let skipped = (sizes + weights * rest.get(1).copied().unwrap_or(1).max(1)) as usize;
-        let vertices = TrafficBuilder::check_size(vertices, edges).map_err(|error| error.to_string())?;
+        let vertices =
+            TrafficBuilder::check_size(vertices, edges).map_err(|error| error.to_string())?;
         Ok(Self { vertices, edges, skipped, step: 1 + edge_weights as usize })
     }
 }
@@ -66,7 +70,8 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
     text.every_line(|_, line| reader.line(line.trim_ascii()))?;
     let Reader { header, places, mut arcs, .. } = reader;
-    let Header { vertices, edges, .. } = header.ok_or_else(|| Error("the file has no METIS header".into()))?;
+    let Header { vertices, edges, .. } =
+        header.ok_or_else(|| Error("the file has no METIS header".into()))?;
     // An empty line is a vertex with no edges, unless every vertex has a line without it.
     let has_empty = places.len() < vertices as usize;
     let advice = if has_empty { "; an empty line counts as a vertex" } else { "" };
@@ -115,9 +120,16 @@ impl Reader {
         while let Some(neighbour) = numbers.next() {
             let neighbour = whole_number(neighbour, "a vertex")?;
             if !(1..=header.vertices.into()).contains(&neighbour) {
-                return Err(format!("vertex {neighbour} is out of range; vertices run from 1 to {}", header.vertices));
+                return Err(format!(
+                    "vertex {neighbour} is out of range; vertices run from 1 to {}",
+                    header.vertices
+                ));
             }
-            let weight = if header.step == 2 { byte_count(numbers.next().ok_or_else(cut_short)?)? } else { 1.0 };
+            let weight = if header.step == 2 {
+                byte_count(numbers.next().ok_or_else(cut_short)?)?
+            } else {
+                1.0
+            };
             undirected::push(&mut self.arcs, own, neighbour as u32 - 1, weight)?;
         }
         Ok(())

@@ -21,9 +21,11 @@ pub fn write(hosts: &[String], cores: &[u32], mut out: impl Write) -> io::Result
 }
 
 /// The names that a header may give the three columns.
-const COLUMNS: [&[&str]; 3] = [&["rank", "task"], &["host", "hostname", "node"], &["core", "cpu", "slot"]];
+const COLUMNS: [&[&str]; 3] =
+    [&["rank", "task"], &["host", "hostname", "node"], &["core", "cpu", "slot"]];
 
-/// Takes any common separator, lines in any order, and a title or header on top. A header may reorder the columns.
+/// Takes any common separator, lines in any order, and a title or header on top. A header may
+/// reorder the columns.
 pub fn read(text: Text) -> Result<Bindings, Error> {
     let mut rows = Vec::new();
     let mut columns = [0, 1, 2];
@@ -35,8 +37,11 @@ pub fn read(text: Text) -> Result<Bindings, Error> {
             return Ok(());
         }
         if rows.is_empty() && cells.get(columns[0]).is_none_or(|cell| digits(cell).is_none()) {
-            let named =
-                |names: &[&str]| cells.iter().position(|c| names.iter().any(|n| c.eq_ignore_ascii_case(n.as_bytes())));
+            let named = |names: &[&str]| {
+                cells
+                    .iter()
+                    .position(|c| names.iter().any(|n| c.eq_ignore_ascii_case(n.as_bytes())))
+            };
             // pandas leaves the heading of its index column empty.
             let unnamed = usize::from(matches!(line[0], b',' | b';'));
             match COLUMNS.map(named) {
@@ -45,15 +50,26 @@ pub fn read(text: Text) -> Result<Bindings, Error> {
                     width = cells.len() + unnamed;
                     title = None;
                 }
-                found if cells.len() == width && (0..3).any(|at| found[at].is_some_and(|found| found != at)) => {
-                    return Err(format!("a header must name the columns rank, host and core, found {}", quoted(line)));
+                found
+                    if cells.len() == width
+                        && (0..3).any(|at| found[at].is_some_and(|found| found != at)) =>
+                {
+                    return Err(format!(
+                        "a header must name the columns rank, host and core, found {}",
+                        quoted(line)
+                    ));
                 }
-                _ => title = Some(format!("line {number}, {}, was taken for a title", quoted(line))),
+                _ => {
+                    title = Some(format!("line {number}, {}, was taken for a title", quoted(line)))
+                }
             }
             return Ok(());
         }
         if cells.len() != width {
-            return Err(format!("expected {width} fields with a rank, a host and a core, found {}", quoted(line)));
+            return Err(format!(
+                "expected {width} fields with a rank, a host and a core, found {}",
+                quoted(line)
+            ));
         }
         if rows.len() == MAX_RANKS as usize {
             return Err(format!("more than the limit of {MAX_RANKS} ranks"));

@@ -1,6 +1,8 @@
-//! `PMI_process_mapping`, the text through which Hydra and Slurm's pmi2 plugin tell MPICH which ranks share a node.
+//! `PMI_process_mapping`, the text through which Hydra and Slurm's pmi2 plugin tell MPICH which
+//! ranks share a node.
 //!
-//! The launcher writes it, not rankwise. It is worked out here to learn whether MPICH would read it rightly.
+//! The launcher writes it, not rankwise. It is worked out here to learn whether MPICH would read it
+//! rightly.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -14,7 +16,8 @@ pub enum MappingFault {
     /// Hydra then crashes, and under srun MPICH reads only the start.
     #[error("its map of ranks to nodes would pass the 1,024 characters of a PMI message")]
     TooLong,
-    /// Seen from 4.1.2 to 5.0.2: ranks on different nodes then take each other for neighbours in shared memory.
+    /// Seen from 4.1.2 to 5.0.2: ranks on different nodes then take each other for neighbours in
+    /// shared memory.
     #[error("its map of ranks to nodes would have repeats that MPICH reads wrongly")]
     Misread,
 }
@@ -32,12 +35,15 @@ struct Block {
 struct Blocks(Vec<(Block, usize)>);
 
 impl Blocks {
-    /// Adds the ranks from `rank` on that share a node. Returns whether they began a block, and the next rank.
+    /// Adds the ranks from `rank` on that share a node. Returns whether they began a block, and the
+    /// next rank.
     fn add_run(&mut self, nodes: &[usize], rank: usize) -> (bool, usize) {
         let node = nodes[rank];
         let ranks = nodes[rank..].iter().take_while(|&&other| other == node).count();
-        let continued =
-            self.0.last_mut().filter(|(last, _)| last.ranks == ranks && last.first_node + last.nodes == node);
+        let continued = self
+            .0
+            .last_mut()
+            .filter(|(last, _)| last.ranks == ranks && last.first_node + last.nodes == node);
         let is_new = continued.is_none();
         match continued {
             Some((last, _)) => last.nodes += 1,
@@ -63,7 +69,8 @@ pub fn of_slurm(nodes: &[usize]) -> Result<String, MappingFault> {
 
 /// As Hydra writes it from MPICH 4.1 on. `nodes` has each rank's line in the machine file.
 ///
-/// Where a node comes back to start the same sequence of nodes again, Hydra writes the sequence once, as `[...]xN`.
+/// Where a node comes back to start the same sequence of nodes again, Hydra writes the sequence
+/// once, as `[...]xN`.
 pub fn of_hydra(nodes: &[usize]) -> Result<String, MappingFault> {
     let mut text = String::from("(vector");
     let mut pending = Blocks::default();
@@ -76,7 +83,8 @@ pub fn of_hydra(nodes: &[usize]) -> Result<String, MappingFault> {
             return Err(MappingFault::TooLong);
         }
         let earlier = block_of.get(&nodes[rank]).map(|&block| (block, pending.0[block].1));
-        let repeat = earlier.map(|(block, start)| (block, start, times_in_a_row(&nodes[start..], rank - start)));
+        let repeat = earlier
+            .map(|(block, start)| (block, start, times_in_a_row(&nodes[start..], rank - start)));
         let Some((block, start, times @ 2..)) = repeat else {
             let (is_new, next) = pending.add_run(nodes, rank);
             if is_new {
@@ -89,8 +97,9 @@ pub fn of_hydra(nodes: &[usize]) -> Result<String, MappingFault> {
         };
         rank = start + times * (rank - start);
         if let Some(&next) = nodes.get(rank) {
-            // MPICH runs through any repeat but the first once too often. Hydra drops the ranks that follow a repeat on
-            // its last node, and may count those on the node numbered `times - 1` as part of it.
+            // MPICH runs through any repeat but the first once too often. Hydra drops the ranks
+            // that follow a repeat on its last node, and may count those on the node numbered
+            // `times - 1` as part of it.
             if has_repeat || next == nodes[rank - 1] || next == times - 1 {
                 return Err(MappingFault::Misread);
             }

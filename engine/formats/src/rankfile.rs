@@ -1,6 +1,7 @@
 //! Open MPI's rankfile. A slot is a logical core of a node, or a list of them.
 //!
-//! Nothing in the format says how the cores are numbered. Where that matters, rankwise writes it in a comment.
+//! Nothing in the format says how the cores are numbered. Where that matters, rankwise writes it in
+//! a comment.
 
 use rankwise_placement::MAX_RANKS;
 use rankwise_topology::cpu_list;
@@ -12,7 +13,8 @@ const WHOLE_NODE_NOTE: &str = "# rankwise: slots count all the cores of a node";
 const HELD_CORES_NOTE: &str = "# rankwise: slots count only the cores that the job holds";
 const THREADS_NOTE: &str = "# rankwise: slots are hardware threads";
 
-/// Which cores the numbers count, where those are not simply the ones that the machine leaves open to jobs.
+/// Which cores the numbers count, where those are not simply the ones that the machine leaves open
+/// to jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Numbering {
     WholeNode,
@@ -32,7 +34,10 @@ pub fn write<'a>(ranks: impl Iterator<Item = (&'a String, Vec<u32>)>, notes: Not
         Numbering::WholeNode => WHOLE_NODE_NOTE,
         Numbering::HeldCores => HELD_CORES_NOTE,
     });
-    let comments = numbering.into_iter().chain(notes.by_thread.then_some(THREADS_NOTE)).map(|note| format!("{note}\n"));
+    let comments = numbering
+        .into_iter()
+        .chain(notes.by_thread.then_some(THREADS_NOTE))
+        .map(|note| format!("{note}\n"));
     let line = |(rank, (host, cores)): (usize, (&String, Vec<u32>))| {
         format!("rank {rank}={host} slot={}\n", cpu_list::write(&cores))
     };
@@ -40,7 +45,8 @@ pub fn write<'a>(ranks: impl Iterator<Item = (&'a String, Vec<u32>)>, notes: Not
 }
 
 pub fn recognises(text: &Text) -> bool {
-    text.head_lines().any(|line| line.contains(&b'=') && words(line).next().is_some_and(|word| is(word, "rank")))
+    text.head_lines()
+        .any(|line| line.contains(&b'=') && words(line).next().is_some_and(|word| is(word, "rank")))
 }
 
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -62,7 +68,9 @@ pub fn read(text: Text) -> Result<(Bindings, Notes), Error> {
                 notes.add(line.trim_ascii());
                 return Ok(());
             }
-            [first, own, host, second, slot] if is(first, "rank") && is(second, "slot") => (own, host, slot),
+            [first, own, host, second, slot] if is(first, "rank") && is(second, "slot") => {
+                (own, host, slot)
+            }
             _ => return Err(format!("expected \"rank R=HOST slot=CORE\", found {}", quoted(line))),
         };
         let (first, count) = first_and_count(slot)?;
@@ -81,7 +89,10 @@ pub fn read(text: Text) -> Result<(Bindings, Notes), Error> {
 /// The first core of a slot, and how many it has.
 fn first_and_count(slot: &[u8]) -> Result<(u32, u32), String> {
     if slot.contains(&b':') {
-        return Err(format!("slot {} must be a core of the whole node, or a list such as 4-7", quoted(slot)));
+        return Err(format!(
+            "slot {} must be a core of the whole node, or a list such as 4-7",
+            quoted(slot)
+        ));
     }
     let mut first = None;
     let mut previous = None;

@@ -13,9 +13,11 @@ pub(crate) type Separator = Option<u8>;
 pub(crate) fn without_comment(line: &[u8]) -> &[u8] {
     // A spreadsheet's #REF! is no comment.
     let is_error = |rest: &[u8]| {
-        rest.get(1).is_some_and(u8::is_ascii_uppercase) && rest.iter().take(7).any(|b| b"!/?".contains(b))
+        rest.get(1).is_some_and(u8::is_ascii_uppercase)
+            && rest.iter().take(7).any(|b| b"!/?".contains(b))
     };
-    let is_comment = |at: &usize| !is_error(&line[*at..]) && (*at == 0 || line[at - 1].is_ascii_whitespace());
+    let is_comment =
+        |at: &usize| !is_error(&line[*at..]) && (*at == 0 || line[at - 1].is_ascii_whitespace());
     &line[..memchr::memchr2_iter(b'#', b'%', line).find(is_comment).unwrap_or(line.len())]
 }
 
@@ -25,7 +27,9 @@ pub(crate) fn separator(line: &[u8]) -> Separator {
     let has = |byte| unquoted().any(|part| memchr::memchr(byte, part).is_some());
     // Tabs among blanks may only be there to align numbers.
     let has_words = || line.iter().any(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte));
-    [b';', b'|', b'\t', b','].into_iter().find(|&byte| has(byte) && (byte != b'\t' || !has(b' ') || has_words()))
+    [b';', b'|', b'\t', b',']
+        .into_iter()
+        .find(|&byte| has(byte) && (byte != b'\t' || !has(b' ') || has_words()))
 }
 
 /// Without empty cells at the end.
@@ -35,7 +39,9 @@ pub(crate) fn split(line: &[u8], separator: Separator) -> Row<'_> {
             .iter()
             .map(|cell| cell.as_bytes().to_vec().into())
             .collect(),
-        Some(separator) => line.split(|&byte| byte == separator).map(|cell| cell.trim_ascii().into()).collect(),
+        Some(separator) => {
+            line.split(|&byte| byte == separator).map(|cell| cell.trim_ascii().into()).collect()
+        }
         None => line
             .split(|byte| byte.is_ascii_whitespace() || *byte == b'"')
             .filter(|cell| !cell.is_empty())
@@ -63,7 +69,8 @@ pub(crate) fn is_number(cell: &[u8]) -> bool {
 pub(crate) fn is_heading(line: &[u8]) -> bool {
     let cells = row(line);
     let filled = cells.iter().filter(|cell| !cell.is_empty());
-    let starts_as_data = cells.len() > 1 && is_number(&cells[0]) && separator(without_comment(line)).is_some();
+    let starts_as_data =
+        cells.len() > 1 && is_number(&cells[0]) && separator(without_comment(line)).is_some();
     2 * filled.clone().filter(|cell| is_number(cell)).count() <= filled.count() && !starts_as_data
 }
 
@@ -73,6 +80,10 @@ pub(crate) fn sample<'a>(text: &'a Text) -> (Vec<Row<'a>>, bool) {
     if !text.is_all_head() && lines.len() > 1 {
         lines.pop();
     }
-    let rows = lines.into_iter().skip_while(|line| is_heading(line)).map(row).filter(|row| !row.is_empty());
+    let rows = lines
+        .into_iter()
+        .skip_while(|line| is_heading(line))
+        .map(row)
+        .filter(|row| !row.is_empty());
     (rows.collect(), text.is_all_head())
 }

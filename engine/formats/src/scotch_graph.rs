@@ -41,12 +41,15 @@ struct Reader {
     arcs: Vec<Arc>,
 }
 
-/// A vertex's rank is its place in the file, unless the labels number the vertices from the base in another order.
+/// A vertex's rank is its place in the file, unless the labels number the vertices from the base in
+/// another order.
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader { weight: 1.0, ..Default::default() };
-    text.lines(|_, line| match line[0] == b'#' || (reader.header.is_empty() && is_heading(line)) {
-        true => Ok(()),
-        false => fields(line).try_for_each(|field| reader.number(field)),
+    text.lines(|_, line| {
+        match line[0] == b'#' || (reader.header.is_empty() && is_heading(line)) {
+            true => Ok(()),
+            false => fields(line).try_for_each(|field| reader.number(field)),
+        }
     })?;
     let Reader { next, header, labels, vertex, mut arcs, .. } = reader;
     let &[_, vertices, listed, base, _] = &header[..] else {
@@ -56,7 +59,10 @@ pub fn read(text: Text) -> Result<Profile, Error> {
         return Err(Error(format!("the file ends after {vertex} of its {vertices} vertices")));
     }
     if arcs.len() as u64 != listed {
-        return Err(Error(format!("the header gives {listed} arcs, but the file has {}; an edge is two", arcs.len())));
+        return Err(Error(format!(
+            "the header gives {listed} arcs, but the file has {}; an edge is two",
+            arcs.len()
+        )));
     }
     let range = base as u32..(base + vertices) as u32;
     let mut names = if labels.is_empty() { range.clone().collect() } else { labels };
@@ -69,7 +75,8 @@ pub fn read(text: Text) -> Result<Profile, Error> {
         return Err(Error("two vertices have the same label".into()));
     }
     for (from, to, _) in &mut arcs {
-        let unknown = || Error(format!("vertex {} lists {to}, which is no vertex", places[*from as usize]));
+        let unknown =
+            || Error(format!("vertex {} lists {to}, which is no vertex", places[*from as usize]));
         *to = *rank_of.get(to).ok_or_else(unknown)?;
         *from = rank_of[&places[*from as usize]];
     }
@@ -78,8 +85,10 @@ pub fn read(text: Text) -> Result<Profile, Error> {
 
 impl Reader {
     fn number(&mut self, field: &[u8]) -> Result<(), String> {
-        let name =
-            || u32::try_from(whole_number(field, "a vertex")?).map_err(|_| "a vertex's number is too large".to_owned());
+        let name = || {
+            u32::try_from(whole_number(field, "a vertex")?)
+                .map_err(|_| "a vertex's number is too large".to_owned())
+        };
         let [has_labels, has_weights, has_loads] = self.flags;
         let arc = if has_weights { Next::Weight } else { Next::Neighbour };
         let after_label = if has_loads { Next::Load } else { Next::Degree };
@@ -103,7 +112,9 @@ impl Reader {
                 self.arcs_left -= 1;
                 arc
             }
-            Next::End => return Err(format!("the file goes on after its {} vertices", self.vertex)),
+            Next::End => {
+                return Err(format!("the file goes on after its {} vertices", self.vertex));
+            }
         };
         if self.next == arc && self.arcs_left == 0 {
             self.vertex += 1;
@@ -116,12 +127,16 @@ impl Reader {
     fn header(&mut self, number: u64) -> Result<(), String> {
         self.header.push(number);
         match self.header[..] {
-            [version] if version > 0 => Err(format!("the graph's version is {version}; it must be 0")),
-            [_, vertices, arcs] => {
-                TrafficBuilder::check_size(vertices, arcs / 2).map(drop).map_err(|error| error.to_string())
+            [version] if version > 0 => {
+                Err(format!("the graph's version is {version}; it must be 0"))
             }
+            [_, vertices, arcs] => TrafficBuilder::check_size(vertices, arcs / 2)
+                .map(drop)
+                .map_err(|error| error.to_string()),
             [_, _, _, base] if base > 1 => Err(format!("the base is {base}; it must be 0 or 1")),
-            [_, _, _, _, flags] if flags > 999 => Err(format!("the flags are {flags}; they have three digits")),
+            [_, _, _, _, flags] if flags > 999 => {
+                Err(format!("the flags are {flags}; they have three digits"))
+            }
             [_, _, _, _, flags] => {
                 self.flags = [flags / 100, flags / 10 % 10, flags % 10].map(|digit| digit != 0);
                 self.next = match self.flags {

@@ -1,4 +1,5 @@
-//! Scotch's mapping file: the number of vertices, and then each vertex with its terminal of the target.
+//! Scotch's mapping file: the number of vertices, and then each vertex with its terminal of the
+//! target.
 
 use rankwise_placement::MAX_RANKS;
 
@@ -6,7 +7,8 @@ use crate::text::{digits, fields, quoted};
 use crate::{Error, Text};
 
 pub fn recognises(text: &Text) -> bool {
-    let mut rows = text.head_lines().map(numbers).filter(|row| row.as_ref().is_none_or(|row| !row.is_empty()));
+    let mut rows =
+        text.head_lines().map(numbers).filter(|row| row.as_ref().is_none_or(|row| !row.is_empty()));
     let mut next_length = || rows.next().flatten().map(|row| row.len());
     next_length() == Some(1) && next_length() == Some(2)
 }
@@ -25,10 +27,18 @@ pub fn read(text: Text) -> Result<Vec<u64>, Error> {
             (Some([]), _) => {}
             (Some(&[count]), None) if count <= MAX_RANKS.into() => declared = Some(count as usize),
             (Some([_]), None) => return Err(format!("more than the limit of {MAX_RANKS} ranks")),
-            (_, None) => return Err(format!("expected the number of vertices, found {}", quoted(line))),
-            (Some(&[vertex, terminal]), Some(count)) if rows.len() < count => rows.push((vertex, number, terminal)),
-            (Some([_, _]), Some(count)) => return Err(format!("more vertices than the {count} of the first line")),
-            (_, Some(_)) => return Err(format!("expected a vertex and its terminal, found {}", quoted(line))),
+            (_, None) => {
+                return Err(format!("expected the number of vertices, found {}", quoted(line)));
+            }
+            (Some(&[vertex, terminal]), Some(count)) if rows.len() < count => {
+                rows.push((vertex, number, terminal))
+            }
+            (Some([_, _]), Some(count)) => {
+                return Err(format!("more vertices than the {count} of the first line"));
+            }
+            (_, Some(_)) => {
+                return Err(format!("expected a vertex and its terminal, found {}", quoted(line)));
+            }
         }
         Ok(())
     })?;

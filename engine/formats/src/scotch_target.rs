@@ -6,7 +6,8 @@ use crate::machine::{Fabric, Topology};
 use crate::text::all_lines;
 use crate::{Error, Text};
 
-const KINDS: [&str; 9] = ["tleaf", "torus2d", "torus3d", "torusxd", "mesh2d", "mesh3d", "meshxd", "hcub", "cmplt"];
+const KINDS: [&str; 9] =
+    ["tleaf", "torus2d", "torus3d", "torusxd", "mesh2d", "mesh3d", "meshxd", "hcub", "cmplt"];
 /// Scotch has these too.
 const OTHER_KINDS: [&str; 7] = ["cmpltw", "deco", "ltleaf", "sub", "varcmplt", "varhcub", "dist"];
 const MAX_LEVELS: u32 = 32;
@@ -20,7 +21,8 @@ pub fn recognises(text: &Text) -> bool {
 fn words(text: &[u8]) -> impl Iterator<Item = (u64, String)> {
     (1..).zip(all_lines(text)).flat_map(|(number, line)| {
         let code = line.split(|&byte| byte == b'#').next().unwrap_or_default();
-        crate::text::fields(code).map(move |word| (number, String::from_utf8_lossy(word).into_owned()))
+        crate::text::fields(code)
+            .map(move |word| (number, String::from_utf8_lossy(word).into_owned()))
     })
 }
 
@@ -29,17 +31,28 @@ pub fn read(text: &str) -> Result<Topology, Error> {
     let mut words = words(text.as_bytes());
     let (line, kind) = words.next().ok_or_else(|| Error("the file is empty".into()))?;
     let mut number = |what: &str, most: u32| {
-        let (line, word) = words.next().ok_or_else(|| Error(format!("the target ends before {what}")))?;
+        let (line, word) =
+            words.next().ok_or_else(|| Error(format!("the target ends before {what}")))?;
         let parsed = word.parse().ok().filter(|number| (1..=most).contains(number));
-        parsed.ok_or_else(|| Error::at(line, format!("expected {what} from 1 to {most}, found {}", quoted(&word))))
+        parsed.ok_or_else(|| {
+            Error::at(line, format!("expected {what} from 1 to {most}, found {}", quoted(&word)))
+        })
     };
     let kind = kind.to_lowercase();
     let level = |name: String, count, cost| Level { name, count, cost };
     let fabric = match kind.as_str() {
-        "cmplt" => Fabric::Tree(vec![level("node".into(), number("the number of terminals", u32::MAX)?, 1.0)]),
-        "hcub" => {
-            Fabric::Torus(vec![Dimension { extent: 2, wraps: false }; number("a dimension", MAX_LEVELS)? as usize], 1.0)
-        }
+        "cmplt" => Fabric::Tree(vec![level(
+            "node".into(),
+            number("the number of terminals", u32::MAX)?,
+            1.0,
+        )]),
+        "hcub" => Fabric::Torus(
+            vec![
+                Dimension { extent: 2, wraps: false };
+                number("a dimension", MAX_LEVELS)? as usize
+            ],
+            1.0,
+        ),
         "tleaf" => {
             let count = number("the number of levels", MAX_LEVELS)?;
             let mut levels = Vec::<Level>::new();
@@ -58,8 +71,12 @@ pub fn read(text: &str) -> Result<Topology, Error> {
                 "3d" => 3,
                 _ => number("the number of dimensions", MAX_LEVELS)?,
             };
-            let dimension =
-                |_| Ok(Dimension { extent: number("an extent", u32::MAX)?, wraps: grid.starts_with("torus") });
+            let dimension = |_| {
+                Ok(Dimension {
+                    extent: number("an extent", u32::MAX)?,
+                    wraps: grid.starts_with("torus"),
+                })
+            };
             let mut dimensions = (0..count).map(dimension).collect::<Result<Vec<_>, Error>>()?;
             // In Scotch the first dimension varies fastest.
             dimensions.reverse();
@@ -72,7 +89,8 @@ pub fn read(text: &str) -> Result<Topology, Error> {
             ));
         }
     };
-    let rest =
-        words.next().map(|(line, word)| Error::at(line, format!("{} and all after it are ignored", quoted(&word))).0);
+    let rest = words.next().map(|(line, word)| {
+        Error::at(line, format!("{} and all after it are ignored", quoted(&word))).0
+    });
     Ok(Topology { fabric, warnings: rest.into_iter().collect() })
 }

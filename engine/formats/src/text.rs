@@ -39,7 +39,10 @@ impl<'a> Text<'a> {
     }
 
     /// Shows each piece of the text to `watch` as it is read. Its error ends the reading.
-    pub fn watched(self, mut watch: impl FnMut(&[u8]) -> io::Result<()> + 'a) -> Result<Self, Error> {
+    pub fn watched(
+        self,
+        mut watch: impl FnMut(&[u8]) -> io::Result<()> + 'a,
+    ) -> Result<Self, Error> {
         watch(&self.head).map_err(unreadable)?;
         Ok(Self { head: self.head, rest: Box::new(watched(self.rest, watch)) })
     }
@@ -62,8 +65,12 @@ impl<'a> Text<'a> {
         Cursor::new(self.head).chain(self.rest)
     }
 
-    /// Calls `visit` with the number and trimmed text of each line that is not blank. Its error gains the number.
-    pub(crate) fn lines(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
+    /// Calls `visit` with the number and trimmed text of each line that is not blank. Its error
+    /// gains the number.
+    pub(crate) fn lines(
+        self,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>,
+    ) -> Result<(), Error> {
         self.every_line(|number, line| match line.trim_ascii() {
             [] => Ok(()),
             line => visit(number, line),
@@ -71,7 +78,10 @@ impl<'a> Text<'a> {
     }
 
     /// [`Text::lines`], with the blank ones, and none trimmed.
-    pub(crate) fn every_line(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>) -> Result<(), Error> {
+    pub(crate) fn every_line(
+        self,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<(), String>,
+    ) -> Result<(), Error> {
         let mut blocks = Blocks::new(self);
         let mut number = 0;
         while let Some(block) = blocks.next().map_err(|fault| fault.after(number))? {
@@ -83,8 +93,9 @@ impl<'a> Text<'a> {
         Ok(())
     }
 
-    /// Passes each run of whole lines through `first`, and in order through `second`. While one run is read, those
-    /// before it are in the two stages. `second` must keep up the count of lines so far.
+    /// Passes each run of whole lines through `first`, and in order through `second`. While one run
+    /// is read, those before it are in the two stages. `second` must keep up the count of lines so
+    /// far.
     pub(crate) fn in_stages<T: Send>(
         self,
         first: impl Fn(Vec<u8>) -> T + Sync,
@@ -136,7 +147,10 @@ enum Fault {
 impl Fault {
     fn after(self, lines: u64) -> Error {
         match self {
-            Self::LongLine => Error::at(lines + 1, format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)),
+            Self::LongLine => Error::at(
+                lines + 1,
+                format!("longer than the limit of {} MiB", MAX_LINE_BYTES >> 20),
+            ),
             Self::File(error) => error,
         }
     }
@@ -161,11 +175,15 @@ impl<'a> Blocks<'a> {
         let mut block = std::mem::take(&mut self.left);
         loop {
             block.reserve(BLOCK_BYTES);
-            let fresh =
-                reader.take(BLOCK_BYTES as u64).read_to_end(&mut block).map_err(unreadable).map_err(Fault::File)?;
+            let fresh = reader
+                .take(BLOCK_BYTES as u64)
+                .read_to_end(&mut block)
+                .map_err(unreadable)
+                .map_err(Fault::File)?;
             self.total += fresh as u64;
             if self.total > MAX_TEXT_BYTES {
-                let cause = format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30);
+                let cause =
+                    format!("the text is longer than the limit of {} GiB", MAX_TEXT_BYTES >> 30);
                 return Err(Fault::File(Error(cause)));
             }
             if fresh < BLOCK_BYTES {
@@ -174,7 +192,8 @@ impl<'a> Blocks<'a> {
             }
             // The last byte is never a cut, as it may be the CR of a CR LF.
             let from = (block.len() - fresh).saturating_sub(1);
-            let end = memchr::memrchr2(b'\n', b'\r', &block[from..block.len() - 1]).map(|at| from + at + 1);
+            let end = memchr::memrchr2(b'\n', b'\r', &block[from..block.len() - 1])
+                .map(|at| from + at + 1);
             if let Some(end) = end.map(|end| end + usize::from(block[end - 1..=end] == *b"\r\n")) {
                 self.left = block.split_off(end);
                 return Ok(Some(block));
@@ -189,7 +208,8 @@ impl<'a> Blocks<'a> {
 /// Blank ones too, whatever ends them.
 pub(crate) fn all_lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let end = memchr::memchr2(b'\n', b'\r', block).or((!block.is_empty()).then_some(block.len()))?;
+        let end =
+            memchr::memchr2(b'\n', b'\r', block).or((!block.is_empty()).then_some(block.len()))?;
         let (line, rest) = block.split_at(end);
         block = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
         Some(line)
@@ -215,7 +235,9 @@ pub(crate) fn lines_of(
 pub(crate) fn pieces(mut block: &[u8]) -> Vec<&[u8]> {
     let next = || {
         let end = block.get(PIECE_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
-        block.split_off(..end.map_or(block.len(), |at| PIECE_BYTES + at + 1)).filter(|piece| !piece.is_empty())
+        block
+            .split_off(..end.map_or(block.len(), |at| PIECE_BYTES + at + 1))
+            .filter(|piece| !piece.is_empty())
     };
     std::iter::from_fn(next).collect()
 }
@@ -224,40 +246,58 @@ fn unreadable(error: io::Error) -> Error {
     Error(format!("cannot read the file: {error}"))
 }
 
-/// Splits at blanks, tabs, commas, semicolons and bars, and drops the quotes that a spreadsheet adds.
+/// Splits at blanks, tabs, commas, semicolons and bars, and drops the quotes that a spreadsheet
+/// adds.
 #[inline]
 pub(crate) fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"')).filter(|field| !field.is_empty())
+    line.split(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"'))
+        .filter(|field| !field.is_empty())
 }
 
 /// One line of CSV, with its quotes and empty cells.
 pub(crate) fn cells(line: &str, separator: u8) -> csv::StringRecord {
     let mut reader = csv::ReaderBuilder::new();
-    let reader = reader.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
-    reader.from_reader(line.as_bytes()).into_records().next().and_then(Result::ok).unwrap_or_default()
+    let reader =
+        reader.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
+    reader
+        .from_reader(line.as_bytes())
+        .into_records()
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or_default()
 }
 
-/// The quick way through the usual text: two indices and a number on every line, with one blank between them.
+/// The quick way through the usual text: two indices and a number on every line, with one blank
+/// between them.
 pub(crate) fn plain_triples(mut text: &[u8]) -> Option<Vec<(u64, u64, f64)>> {
     let whole = |text: &mut &[u8], end: u8| {
         let mut number = 0u64;
         let mut at = 0;
-        while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
+        while let Some(digit) =
+            text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
+        {
             number = number.wrapping_mul(10).wrapping_add(digit.into());
-            at = at + 1;
+            at += 1;
         }
         ((1..20).contains(&at) && text.get(at) == Some(&end)).then(|| *text = &text[at + 1..])?;
         Some(number)
     };
     let real = |text: &mut &[u8]| {
         let field = text.split_off(..=memchr::memchr(b'\n', text)?)?;
-        str::from_utf8(field.strip_suffix(b"\r\n").unwrap_or(&field[..field.len() - 1])).ok()?.parse().ok()
+        str::from_utf8(field.strip_suffix(b"\r\n").unwrap_or(&field[..field.len() - 1]))
+            .ok()?
+            .parse()
+            .ok()
     };
     let mut triples = Vec::with_capacity(text.len() / 8);
     while !text.is_empty() {
         let i = whole(&mut text, b' ')?;
         let j = whole(&mut text, b' ')?;
-        triples.push((i, j, whole(&mut text, b'\n').map(|number| number as f64).or_else(|| real(&mut text))?));
+        triples.push((
+            i,
+            j,
+            whole(&mut text, b'\n').map(|number| number as f64).or_else(|| real(&mut text))?,
+        ));
     }
     Some(triples)
 }
@@ -268,7 +308,8 @@ pub(crate) fn quoted(text: &[u8]) -> String {
 
 #[inline]
 pub(crate) fn digits(field: &[u8]) -> Option<u64> {
-    let add = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    let add =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
     if (1..20).contains(&field.len()) { field.iter().try_fold(0, add) } else { None }
 }
 
@@ -292,6 +333,8 @@ pub(crate) fn core(field: &[u8]) -> Result<u32, String> {
 
 #[inline]
 pub(crate) fn byte_count(field: &[u8]) -> Result<f64, String> {
-    let number = digits(field).map(|bytes| bytes as f64).or_else(|| str::from_utf8(field).ok()?.parse().ok());
+    let number = digits(field)
+        .map(|bytes| bytes as f64)
+        .or_else(|| str::from_utf8(field).ok()?.parse().ok());
     number.ok_or_else(|| format!("expected a number of bytes, found {}", quoted(field)))
 }

@@ -17,19 +17,26 @@ pub(crate) fn push(arcs: &mut Vec<Arc>, from: u32, to: u32, weight: f64) -> Resu
 }
 
 /// Gives each edge's weight to both directions. `name` is a vertex as the file calls it.
-pub(crate) fn traffic(mut arcs: Vec<Arc>, vertices: u32, name: impl Fn(u32) -> u64) -> Result<Profile, Error> {
+pub(crate) fn traffic(
+    mut arcs: Vec<Arc>,
+    vertices: u32,
+    name: impl Fn(u32) -> u64,
+) -> Result<Profile, Error> {
     arcs.retain(|arc| arc.0 != arc.1);
     let edge = |&(from, to, weight): &Arc| (from.min(to), from.max(to), weight);
     arcs.sort_unstable_by_key(|arc| (edge(arc), arc.0));
     let mut builder = TrafficBuilder::new(true);
     for alike in arcs.chunk_by(|a, b| edge(a) == edge(b)) {
         let upward = alike.iter().filter(|arc| arc.0 < arc.1).count();
-        let (from, to, weight) = if 2 * upward > alike.len() { alike[0] } else { alike[alike.len() - 1] };
+        let (from, to, weight) =
+            if 2 * upward > alike.len() { alike[0] } else { alike[alike.len() - 1] };
         let weight = f64::from_bits(weight);
         if 2 * upward != alike.len() {
             let from = name(from);
             let to = name(to);
-            return Err(Error(format!("vertex {from} lists {to} with weight {weight}, but {to} does not list it so")));
+            return Err(Error(format!(
+                "vertex {from} lists {to} with weight {weight}, but {to} does not list it so"
+            )));
         }
         builder.add(Rank(from), Rank(to), weight * upward as f64)?;
     }

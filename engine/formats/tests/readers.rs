@@ -9,7 +9,8 @@ type Entries = Vec<(u32, u32, f64)>;
 /// The rank count, and every directed entry in order.
 fn directed(profile: Profile) -> (u32, Entries) {
     let traffic = profile.traffic;
-    let mut entries: Entries = traffic.entries().map(|(src, dst, bytes)| (src.0, dst.0, bytes)).collect();
+    let mut entries: Entries =
+        traffic.entries().map(|(src, dst, bytes)| (src.0, dst.0, bytes)).collect();
     if traffic.is_symmetric() {
         entries.extend(entries.clone().into_iter().map(|(src, dst, bytes)| (dst, src, bytes)));
     }
@@ -65,10 +66,16 @@ fn refused<T: std::fmt::Debug>(result: Result<T, Error>, cause: &str) {
 fn every_form_of_matrix_market_is_read() {
     let both_ways = vec![(0, 1, 5.0), (1, 0, 5.0), (1, 2, 7.5), (2, 1, 7.5)];
     for (file, entries) in [
-        ("coordinate real general\n% note\n3 3 4\n1 2 2\n3 1 1e3\n2 2 9\n1 2 3\n", vec![(0, 1, 5.0), (2, 0, 1000.0)]),
+        (
+            "coordinate real general\n% note\n3 3 4\n1 2 2\n3 1 1e3\n2 2 9\n1 2 3\n",
+            vec![(0, 1, 5.0), (2, 0, 1000.0)],
+        ),
         ("Coordinate REAL Symmetric\n3,3,2\n2;1;5\n,,\n3\t2\t7.5\n", both_ways.clone()),
         ("coordinate pattern general\n3 3 1\n3 1\n", vec![(2, 0, 1.0)]),
-        ("array integer general\n3 3\n0\n4\n0\n5\n0\n0\n0\n6\n0\n", vec![(0, 1, 5.0), (1, 0, 4.0), (1, 2, 6.0)]),
+        (
+            "array integer general\n3 3\n0\n4\n0\n5\n0\n0\n0\n6\n0\n",
+            vec![(0, 1, 5.0), (1, 0, 4.0), (1, 2, 6.0)],
+        ),
         ("array real symmetric\n3 3\n1\n5\n0\n1\n7.5\n1\n", both_ways),
         ("coordinate unsigned-integer general\n3 3 0\n", vec![]),
     ] {
@@ -79,7 +86,8 @@ fn every_form_of_matrix_market_is_read() {
             }
         }
     }
-    let doubled = matrix(b"%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n").unwrap();
+    let doubled =
+        matrix(b"%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n").unwrap();
     assert!(doubled.warnings[0].contains("counts twice") && doubled.traffic.total_bytes() == 4.0);
 }
 
@@ -92,13 +100,19 @@ fn bad_matrices_name_the_line_and_the_cause() {
         ("coordinate real general\n", "ends before"),
         ("coordinate real general\n2 3 0\n", "line 2: the matrix is 2 by 3"),
         ("coordinate real general\n0 0 0\n", "line 2: the job has 0 ranks"),
-        ("coordinate real general\n2 2 99999999999\n", "line 2: the traffic has more than the limit"),
+        (
+            "coordinate real general\n2 2 99999999999\n",
+            "line 2: the traffic has more than the limit",
+        ),
         ("array real general\n4194304 4194304\n1\n", "ends after 1 of"),
         ("coordinate real general\n2 2 1\n\n0 1 5\n", "line 4: index 0 is out of range"),
         ("coordinate real general\r\n2 2 1\r\n\r\n0 1 5\r\n", "line 4: index 0 is out of range"),
         ("coordinate real general\n2 2 1\n1 2 -5\n", "line 3: -5.0 is not a number of bytes"),
         ("coordinate real general\n2 2 1\n1 2 nan\n", "line 3: NaN is not"),
-        ("coordinate real general\n2 2 1\n1 2 1,5\n", "line 3: expected \"row column bytes\", with no comma"),
+        (
+            "coordinate real general\n2 2 1\n1 2 1,5\n",
+            "line 3: expected \"row column bytes\", with no comma",
+        ),
         ("coordinate real general\n2 2 1\n1 2\n", "line 3: expected \"row column bytes\""),
         ("coordinate real general\n2 2 1\n1 2 5\n2 1 5\n", "line 4: more entries than the 1"),
     ] {
@@ -120,13 +134,20 @@ fn a_line_past_the_limit_is_refused() {
 
 #[test]
 fn a_long_file_keeps_its_entries_and_line_numbers_across_blocks() {
-    let entries: Entries = (0..90_000).map(|k| (k / 300, 300 + k % 300, f64::from(k) / 4.0 + 1.0)).collect();
-    let lines: String = entries.iter().map(|(i, j, bytes)| format!("{} {} {bytes}\n", i + 1, j + 1)).collect();
-    for (padding, end) in
-        (0..14).map(|padding| (" ".repeat(padding), "\r\n")).chain([(String::new(), "\n"), (String::new(), "\r")])
+    let entries: Entries =
+        (0..90_000).map(|k| (k / 300, 300 + k % 300, f64::from(k) / 4.0 + 1.0)).collect();
+    let lines: String =
+        entries.iter().map(|(i, j, bytes)| format!("{} {} {bytes}\n", i + 1, j + 1)).collect();
+    for (padding, end) in (0..14)
+        .map(|padding| (" ".repeat(padding), "\r\n"))
+        .chain([(String::new(), "\n"), (String::new(), "\r")])
     {
-        let file = format!("%%MatrixMarket matrix coordinate real general{padding}\n600 600 90000\n{lines}");
-        assert!(directed(matrix(file.replace('\n', end).as_bytes()).unwrap()) == (600, entries.clone()));
+        let file = format!(
+            "%%MatrixMarket matrix coordinate real general{padding}\n600 600 90000\n{lines}"
+        );
+        assert!(
+            directed(matrix(file.replace('\n', end).as_bytes()).unwrap()) == (600, entries.clone())
+        );
         let damaged = file.replace("\n290 301 ", "\n290 601 ").replace('\n', end);
         refused(matrix(damaged.as_bytes()), "line 86703: index 601 is out of range");
     }
@@ -155,9 +176,15 @@ fn monitoring_counts_messages_once_and_keeps_silent_ranks() {
         }
     }
     let with = |lines: &str| run(format!("{RUN}{lines}").as_bytes());
-    assert_eq!(directed(with("S 1 2 9 bytes\nR 1 2 5 bytes\n").unwrap()).1[2..], [(1, 2, 9.0), (2, 1, 5.0)]);
+    assert_eq!(
+        directed(with("S 1 2 9 bytes\nR 1 2 5 bytes\n").unwrap()).1[2..],
+        [(1, 2, 9.0), (2, 1, 5.0)]
+    );
     assert!(with("D MPI_COMM_SELF procs: 0\n").unwrap().warnings[0].contains("rank 1 does not"));
-    refused(with("D MPI_COMM_SELF procs: 0\nD MPI_COMM_SELF procs: 0\n"), "line 13: rank 0 reports a second time");
+    refused(
+        with("D MPI_COMM_SELF procs: 0\nD MPI_COMM_SELF procs: 0\n"),
+        "line 13: rank 0 reports a second time",
+    );
     refused(with("D MPI_COMM_WORLD procs: 0,1\n"), "line 12: runs of 3 and of 2 ranks are mixed");
     refused(with("E 0 3 1 bytes\n"), "rank 3 is out of range");
     refused(with("E 0 99999999 1 bytes\n"), "line 12: rank 99999999 is beyond the limit");
@@ -169,7 +196,11 @@ fn monitoring_counts_messages_once_and_keeps_silent_ranks() {
 
 #[test]
 fn placements_are_read_as_people_keep_them() {
-    let expected = |cores_per_rank| Bindings { hosts: vec!["b".into(), "a".into()], cores: vec![4, 0], cores_per_rank };
+    let expected = |cores_per_rank| Bindings {
+        hosts: vec!["b".into(), "a".into()],
+        cores: vec![4, 0],
+        cores_per_rank,
+    };
     for text in [
         "0\tb\t4\n1\ta\t0\n",
         "My job\nRank,Host,Core\n1,a,0\n,,\n0,\"b\",4\n",
@@ -177,7 +208,9 @@ fn placements_are_read_as_people_keep_them() {
         "cpu node rank\n4 b 0\n0 a 1\n",
         ",rank,host,core\n7,0,b,4\n8,1,a,0\n",
     ] {
-        as_saved(text).iter().for_each(|saved| assert_eq!(table(saved).unwrap(), expected(None), "{text}"));
+        as_saved(text)
+            .iter()
+            .for_each(|saved| assert_eq!(table(saved).unwrap(), expected(None), "{text}"));
     }
     for saved in as_saved("# mine\nrank 0=b slot=4-5\nRANK 1 = a  SLOT = 0-1 # note\n") {
         assert!(rankfile::recognises(&Text::open(&saved[..]).unwrap()));
@@ -189,7 +222,10 @@ fn placements_are_read_as_people_keep_them() {
     refused(table(b"0.0 a 0\n1 a 1\n"), "rank 0 is missing (line 1,");
     refused(table(b"0 a 0\n1 a\n"), "line 2: expected 3 fields");
     refused(ranks(b"rank 0=a slot=1:0\n"), "line 1: slot \"1:0\"");
-    refused(ranks(b"rank 0=a slot=0\nrank 1=a slot=2-3\n"), "line 2: every rank must have the same");
+    refused(
+        ranks(b"rank 0=a slot=0\nrank 1=a slot=2-3\n"),
+        "line 2: every rank must have the same",
+    );
 }
 
 proptest! {

@@ -1,6 +1,8 @@
-//! The queue of chunks that are crossing a link. It is a calendar queue (Brown, CACM 31, 1988), whose buckets are called days.
+//! The queue of chunks that are crossing a link. It is a calendar queue (Brown, CACM 31, 1988),
+//! whose buckets are called days.
 //!
-//! No crossing takes less than a chunk's time. So a day is a little shorter than that, nothing is ever added to the current day, and each day is sorted once, when it comes.
+//! No crossing takes less than a chunk's time. So a day is a little shorter than that, nothing is
+//! ever added to the current day, and each day is sorted once, when it comes.
 
 use std::collections::VecDeque;
 
@@ -41,7 +43,14 @@ pub(crate) struct Calendar<T> {
 impl<T: Copy + Default> Calendar<T> {
     pub(crate) fn new(shortest_delay_ns: f64) -> Self {
         let days_per_ns = 1.01 / shortest_delay_ns;
-        Self { days_per_ns, today: 0, due: Vec::new(), later: VecDeque::new(), spare: Vec::new(), counts: Vec::new() }
+        Self {
+            days_per_ns,
+            today: 0,
+            due: Vec::new(),
+            later: VecDeque::new(),
+            spare: Vec::new(),
+            counts: Vec::new(),
+        }
     }
 
     #[inline]
@@ -86,7 +95,8 @@ impl<T: Copy + Default> Calendar<T> {
         &self.due
     }
 
-    /// Sorts a day's events into `due`. Times that are spread over the day are first dealt into as many hours.
+    /// Sorts a day's events into `due`. Times that are spread over the day are first dealt into as
+    /// many hours.
     #[inline(never)]
     fn open(&mut self, mut events: Vec<(Moment, T)>) {
         let latest_first = |event: &(Moment, T)| std::cmp::Reverse(event.0);
@@ -97,7 +107,8 @@ impl<T: Copy + Default> Calendar<T> {
             let hours = events.len();
             let end = (self.today + 1) as f64;
             let hour = |moment: Moment| {
-                (((end - moment.ns() * self.days_per_ns) * hours as f64) as u32 as usize).min(hours - 1)
+                (((end - moment.ns() * self.days_per_ns) * hours as f64) as u32 as usize)
+                    .min(hours - 1)
             };
             self.counts.clear();
             self.counts.resize(hours, 0);
@@ -106,7 +117,7 @@ impl<T: Copy + Default> Calendar<T> {
             let mut fullest = 0;
             for count in &mut self.counts {
                 fullest = fullest.max(*count);
-                sum = sum + *count;
+                sum += *count;
                 *count = sum;
             }
             self.due.resize(hours, Default::default());
@@ -117,9 +128,9 @@ impl<T: Copy + Default> Calendar<T> {
             }
             if fullest as usize > FEW {
                 self.counts.push(hours as u32);
-                self.counts
-                    .windows(2)
-                    .for_each(|hour| self.due[hour[0] as usize..hour[1] as usize].sort_unstable_by_key(latest_first));
+                self.counts.windows(2).for_each(|hour| {
+                    self.due[hour[0] as usize..hour[1] as usize].sort_unstable_by_key(latest_first)
+                });
             } else {
                 finish_sorting(&mut self.due);
             }

@@ -34,10 +34,12 @@ pub(crate) struct Link {
     port: u32,
 }
 
-/// Chunks that continue, that turn, and that are injected. The injected chunks of a packet are one entry with a count.
+/// Chunks that continue, that turn, and that are injected. The injected chunks of a packet are one
+/// entry with a count.
 type Queues = [VecDeque<(Chunk, u32)>; 3];
 
-/// One coordinate within an address, which packs them all as bit fields so that routing needs no division.
+/// One coordinate within an address, which packs them all as bit fields so that routing needs no
+/// division.
 #[derive(Clone, Copy)]
 struct Field {
     dimension: Dimension,
@@ -49,7 +51,8 @@ struct Field {
 pub(crate) struct Fabric {
     pub(crate) links: Vec<Link>,
     pub(crate) fewest_free: u32,
-    /// By the leading zeros of two addresses' difference, the first coordinate in which they differ.
+    /// By the leading zeros of two addresses' difference, the first coordinate in which they
+    /// differ.
     fields: [Option<Field>; 33],
     addresses: Vec<u32>,
     ports: u32,
@@ -69,41 +72,62 @@ impl Fabric {
             let bits = axis.dimension.extent.next_power_of_two().trailing_zeros();
             let field = Field { dimension, shift, mask: (1 << bits) - 1, port: 2 * at as u32 };
             (shift..shift + bits).for_each(|bit| fields[31 - bit as usize] = Some(field));
-            addresses =
-                (0..dimension.extent).flat_map(|at| addresses.iter().map(move |rest| at << shift | rest)).collect();
+            addresses = (0..dimension.extent)
+                .flat_map(|at| addresses.iter().map(move |rest| at << shift | rest))
+                .collect();
             shift += bits;
         }
         let link = |id: u32| {
-            let LinkEnds::Torus { to, .. } = numbering.ends(LinkId(id)) else { unreachable!("a tree has no axes") };
+            let LinkEnds::Torus { to, .. } = numbering.ends(LinkId(id)) else {
+                unreachable!("a tree has no axes")
+            };
             let end = addresses[to.0 as usize];
             let onward = to.0 * ports;
-            Link { idle_from: 0.0, chunks_sent: 0, free: slots, queue: NONE, end, onward, port: id % ports }
+            Link {
+                idle_from: 0.0,
+                chunks_sent: 0,
+                free: slots,
+                queue: NONE,
+                end,
+                onward,
+                port: id % ports,
+            }
         };
         let links = (0..numbering.count() as u32).map(link).collect();
-        Self { links, fewest_free: slots, fields, addresses, ports, queues: Vec::new(), spare_queues: Vec::new() }
+        Self {
+            links,
+            fewest_free: slots,
+            fields,
+            addresses,
+            ports,
+            queues: Vec::new(),
+            spare_queues: Vec::new(),
+        }
     }
 
     /// Loads links that are about to be used. In a loop of their own, their cache misses overlap.
     #[inline]
     pub(crate) fn warm(&self, links: impl Iterator<Item = u32>) {
         if self.links.len() > CACHED_LINKS {
-            std::hint::black_box(
-                links.fold(0, |sum, link| sum ^ self.links.get(link as usize).map_or(0, |link| link.free)),
-            );
+            std::hint::black_box(links.fold(0, |sum, link| {
+                sum ^ self.links.get(link as usize).map_or(0, |link| link.free)
+            }));
         }
     }
 
     /// The port by which to leave `here`, or `None` at the goal.
     #[inline]
     fn port(&self, here: u32, goal: u32) -> Option<u32> {
-        let Field { dimension, shift, mask, port } = self.fields[(here ^ goal).leading_zeros() as usize]?;
+        let Field { dimension, shift, mask, port } =
+            self.fields[(here ^ goal).leading_zeros() as usize]?;
         Some(port + u32::from(dimension.goes_plus(here >> shift & mask, goal >> shift & mask)))
     }
 
     /// A chunk at its source, which is not its goal.
     pub(crate) fn first_chunk(&self, packet: u32, from: NodeId, to: NodeId) -> Chunk {
         let goal = self.addresses[to.0 as usize];
-        let port = self.port(self.addresses[from.0 as usize], goal).expect("it has somewhere to go");
+        let port =
+            self.port(self.addresses[from.0 as usize], goal).expect("it has somewhere to go");
         Chunk { packet, goal, held: NONE, wanted: from.0 * self.ports + port }
     }
 
@@ -115,8 +139,8 @@ impl Fabric {
             .map_or(2, |held| usize::from(held.port != self.links[chunk.wanted as usize].port))
     }
 
-    /// Only a chunk that is in the ring already may take its last slot. Whenever a chunk waits, no later one of its
-    /// class may go, as every freed slot is offered to those that wait.
+    /// Only a chunk that is in the ring already may take its last slot. Whenever a chunk waits, no
+    /// later one of its class may go, as every freed slot is offered to those that wait.
     #[inline]
     pub(crate) fn may_go(&self, chunk: &Chunk) -> bool {
         let free = self.links[chunk.wanted as usize].free;
@@ -127,11 +151,15 @@ impl Fabric {
     #[inline]
     pub(crate) fn take(&mut self, chunk: Chunk) -> Chunk {
         let link = &mut self.links[chunk.wanted as usize];
-        link.free = link.free - 1;
-        link.chunks_sent = link.chunks_sent + 1;
+        link.free -= 1;
+        link.chunks_sent += 1;
         let Link { free, end, onward, .. } = *link;
         self.fewest_free = self.fewest_free.min(free);
-        Chunk { held: chunk.wanted, wanted: self.port(end, chunk.goal).map_or(NONE, |port| onward + port), ..chunk }
+        Chunk {
+            held: chunk.wanted,
+            wanted: self.port(end, chunk.goal).map_or(NONE, |port| onward + port),
+            ..chunk
+        }
     }
 
     pub(crate) fn wait(&mut self, chunk: Chunk, count: u32) {
@@ -146,7 +174,8 @@ impl Fabric {
         self.queues[link.queue as usize][class].push_back((chunk, count));
     }
 
-    /// Frees a slot, and returns the chunk that gets it. No second one could: it would have gone before.
+    /// Frees a slot, and returns the chunk that gets it. No second one could: it would have gone
+    /// before.
     #[inline]
     pub(crate) fn release(&mut self, link: u32) -> Option<Chunk> {
         let link = &mut self.links[link as usize];

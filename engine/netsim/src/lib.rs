@@ -1,6 +1,10 @@
 //! A discrete-event model of packets on a torus or mesh.
 //!
-//! A message is cut into packets, and a packet into chunks. Chunks follow the dimension-order route. A link sends one at a time, and has a number of buffer slots, of which a chunk holds one until it has the next. A chunk that enters a ring must leave a slot free, so that no ring can deadlock. That is bubble flow control (Puente and others, J. Parallel Distrib. Comput. 61, 2001).
+//! A message is cut into packets, and a packet into chunks. Chunks follow the dimension-order
+//! route. A link sends one at a time, and has a number of buffer slots, of which a chunk holds one
+//! until it has the next. A chunk that enters a ring must leave a slot free, so that no ring can
+//! deadlock. That is bubble flow control (Puente and others, J. Parallel Distrib. Comput. 61,
+//! 2001).
 
 mod calendar;
 mod exchange;

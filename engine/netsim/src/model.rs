@@ -44,7 +44,9 @@ impl Default for Model {
 
 impl Model {
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let within = |name: &str, value: f64, low: f64, high: f64| match (low..=high).contains(&value) {
+        let within = |name: &str, value: f64, low: f64, high: f64| match (low..=high)
+            .contains(&value)
+        {
             true => Ok(()),
             false => Err(invalid(format!("{name} is {value}; it must be from {low} to {high}"))),
         };
@@ -92,10 +94,12 @@ impl Model {
     pub(crate) fn chunks(&self, bytes: u64) -> f64 {
         let full = self.packets(bytes) - 1;
         let last = (bytes - full * u64::from(self.packet_bytes)) as u32;
-        full as f64 * f64::from(self.chunks_in_packet(self.packet_bytes)) + f64::from(self.chunks_in_packet(last))
+        full as f64 * f64::from(self.chunks_in_packet(self.packet_bytes))
+            + f64::from(self.chunks_in_packet(last))
     }
 
-    /// Traffic and jitter have a stream each, so that switching jitter off leaves the messages as they were.
+    /// Traffic and jitter have a stream each, so that switching jitter off leaves the messages as
+    /// they were.
     pub(crate) fn random(&self, stream: u32) -> Random {
         Random::new(self.seed, stream)
     }

@@ -50,15 +50,17 @@ impl Random {
     }
 }
 
-/// Of a normal positive number, to ten digits. Unlike the C library's, it has no branch and is the same on every
-/// system, as a seed's run must be.
+/// Of a normal positive number, to ten digits. Unlike the C library's, it has no branch and is the
+/// same on every system, as a seed's run must be.
 #[inline]
 fn ln(number: f64) -> f64 {
     // The number is 2^power times something within a factor of the root of 2 from 1.
     let power = (number.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) >> 32) as i32 >> 20;
     let near_one = f64::from_bits(number.to_bits().wrapping_sub((i64::from(power) << 52) as u64));
     let ratio = (near_one - 1.0) / (near_one + 1.0);
-    let series = [9.0, 7.0, 5.0, 3.0, 1.0].iter().fold(2.0 / 11.0, |sum, odd| sum * (ratio * ratio) + 2.0 / odd);
+    let series = [9.0, 7.0, 5.0, 3.0, 1.0]
+        .iter()
+        .fold(2.0 / 11.0, |sum, odd| sum * (ratio * ratio) + 2.0 / odd);
     f64::from(power) * LN_2 + ratio * series
 }
 

@@ -46,7 +46,8 @@ impl Report {
     pub(crate) fn packet_delivered(&mut self, ns: f64, bytes: f64) {
         self.completion_ns = self.completion_ns.max(ns);
         while ns >= INTERVALS as f64 * self.interval_ns {
-            self.delivered_bytes = self.delivered_bytes.chunks(2).map(|pair| pair.iter().sum()).collect();
+            self.delivered_bytes =
+                self.delivered_bytes.chunks(2).map(|pair| pair.iter().sum()).collect();
             self.interval_ns *= 2.0;
         }
         let at = (ns / self.interval_ns) as usize;
@@ -71,10 +72,10 @@ impl Report {
 
 impl Latencies {
     fn add(&mut self, ns: f64) {
-        self.count = self.count + 1;
-        self.sum = self.sum + ns;
+        self.count += 1;
+        self.sum += ns;
         let (count, highest) = self.classes.entry(ns.to_bits() >> DROPPED_BITS).or_default();
-        *count = *count + 1;
+        *count += 1;
         *highest = highest.max(ns);
     }
 
@@ -86,7 +87,8 @@ impl Latencies {
         self.sum / self.count.max(1) as f64
     }
 
-    /// A latency that `share` of the messages do not exceed, at most a thousandth above the least such.
+    /// A latency that `share` of the messages do not exceed, at most a thousandth above the least
+    /// such.
     pub fn percentile_ns(&self, share: f64) -> f64 {
         let mut left = (share * self.count as f64).ceil() as i64;
         let reached = self.classes.values().find(|(count, _)| {

@@ -40,7 +40,9 @@ impl Simulation {
 
     pub fn torus(network: &Network) -> Result<&Torus, Error> {
         let Some(torus) = network.geometry().torus() else {
-            return Err(invalid("the machine is a tree, and packets are simulated only on a torus or mesh"));
+            return Err(invalid(
+                "the machine is a tree, and packets are simulated only on a torus or mesh",
+            ));
         };
         Ok(torus)
     }
@@ -48,7 +50,8 @@ impl Simulation {
     pub fn run(&self, control: &Control) -> Result<Report, Error> {
         let model = self.model;
         let mut order = 0;
-        let listed = if let Workload::Messages(messages) = &self.workload { messages.len() } else { 0 };
+        let listed =
+            if let Workload::Messages(messages) = &self.workload { messages.len() } else { 0 };
         control.claim(LINK_BYTES * self.links.count() as u64 + CHUNK_BYTES * listed as u64)?;
         let mut run = Run {
             sources: Sources::new(&self.torus, &self.workload, model.random(0), &mut order),
@@ -76,7 +79,8 @@ impl Simulation {
         assert!(cut_short || run.messages.is_empty(), "the spare slot keeps every ring moving");
         let Run { fabric, mut report, .. } = run;
         report.link_chunks = fabric.links.iter().map(|link| link.chunks_sent).collect();
-        report.busy_ns = fabric.links.iter().map(|link| link.idle_from).fold(report.completion_ns, f64::max);
+        report.busy_ns =
+            fabric.links.iter().map(|link| link.idle_from).fold(report.completion_ns, f64::max);
         report.peak_slots = model.slots - fabric.fewest_free;
         report.cut_short = cut_short;
         Ok(report)
@@ -96,7 +100,8 @@ struct Packet {
     chunks_left: u32,
 }
 
-/// A delay that is the same for all makes a plain queue of its events, so only crossings and starts need sorting.
+/// A delay that is the same for all makes a plain queue of its events, so only crossings and starts
+/// need sorting.
 struct Run<'a> {
     model: Model,
     chunk_ns: f64,
@@ -143,10 +148,13 @@ impl Run<'_> {
                     }
                     if self.injected - self.report.chunks > MAX_UNDER_WAY {
                         return Err(invalid(format!(
-                            "more than the limit of {MAX_UNDER_WAY} chunks are in the network at once; lower the load or buffer_chunks"
+                            "more than the limit of {MAX_UNDER_WAY} chunks are in the network at \
+                             once; lower the load or buffer_chunks"
                         )));
                     }
-                    if let Some(more) = (self.injected - self.report.chunks).checked_sub(self.claimed) {
+                    if let Some(more) =
+                        (self.injected - self.report.chunks).checked_sub(self.claimed)
+                    {
                         control.claim(CHUNK_BYTES * more)?;
                         self.claimed += more;
                     }
@@ -173,7 +181,9 @@ impl Run<'_> {
     }
 
     fn warm(&self) {
-        self.fabric.warm(self.crossing.due().iter().rev().take(WARM_EVERY / 2).map(|(_, chunk)| chunk.wanted));
+        self.fabric.warm(
+            self.crossing.due().iter().rev().take(WARM_EVERY / 2).map(|(_, chunk)| chunk.wanted),
+        );
         self.fabric.warm(self.credits.iter().take(WARM_EVERY / 2).map(|&(_, link)| link));
     }
 
@@ -185,7 +195,8 @@ impl Run<'_> {
 
     #[inline]
     fn router_ns(&mut self) -> f64 {
-        self.model.router_ns + if self.model.jitter { self.random.exponential(ROUTER_JITTER_NS) } else { 0.0 }
+        self.model.router_ns
+            + if self.model.jitter { self.random.exponential(ROUTER_JITTER_NS) } else { 0.0 }
     }
 
     #[inline(never)]
@@ -199,10 +210,18 @@ impl Run<'_> {
         }
         let count = self.model.packets(message.bytes);
         let full = u64::from(self.model.packet_bytes);
-        let id = self.messages.insert(UnderWay { message, listed, packets_left: count as u32, delivered_ns: now });
+        let id = self.messages.insert(UnderWay {
+            message,
+            listed,
+            packets_left: count as u32,
+            delivered_ns: now,
+        });
         for bytes in (0..count).map(|before| (message.bytes - before * full).min(full) as u32) {
-            let packet =
-                self.packets.insert(Packet { message: id, bytes, chunks_left: self.model.chunks_in_packet(bytes) });
+            let packet = self.packets.insert(Packet {
+                message: id,
+                bytes,
+                chunks_left: self.model.chunks_in_packet(bytes),
+            });
             let ready = now + self.router_ns();
             self.sources.push(ready, Start::Injection(packet), &mut self.order);
         }
@@ -230,15 +249,19 @@ impl Run<'_> {
     /// The chunk takes its slot, and gives up the one before.
     #[inline(always)]
     fn send(&mut self, chunk: Chunk, now: f64) {
-        let jitter = if self.model.jitter { self.random.exponential(LINK_JITTER * self.chunk_ns) } else { 0.0 };
+        let jitter = if self.model.jitter {
+            self.random.exponential(LINK_JITTER * self.chunk_ns)
+        } else {
+            0.0
+        };
         let sent = self.fabric.take(chunk);
         let link = &mut self.fabric.links[sent.held as usize];
         link.idle_from = link.idle_from.max(now) + self.chunk_ns + jitter;
         let arrival = link.idle_from;
         let mut delay = 0.0;
         if self.model.jitter && sent.wanted != NONE {
-            delay =
-                self.random.exponential(ROUTER_JITTER_NS) + if self.has_routing { 0.0 } else { self.model.router_ns };
+            delay = self.random.exponential(ROUTER_JITTER_NS)
+                + if self.has_routing { 0.0 } else { self.model.router_ns };
         }
         let moment = self.at(arrival + delay);
         self.crossing.push(moment, sent);
@@ -277,12 +300,20 @@ impl Run<'_> {
         let delivered = now + self.router_ns();
         self.report.packet_delivered(delivered, bytes.into());
         let under_way = self.messages.get(message);
-        under_way.packets_left = under_way.packets_left - 1;
+        under_way.packets_left -= 1;
         under_way.delivered_ns = under_way.delivered_ns.max(delivered);
-        if let UnderWay { message: Message { from, to, start_ns, .. }, listed, packets_left: 0, delivered_ns } =
-            *under_way
+        if let UnderWay {
+            message: Message { from, to, start_ns, .. },
+            listed,
+            packets_left: 0,
+            delivered_ns,
+        } = *under_way
         {
-            self.report.message_delivered(listed, delivered_ns - start_ns, self.links.hops(from, to));
+            self.report.message_delivered(
+                listed,
+                delivered_ns - start_ns,
+                self.links.hops(from, to),
+            );
             self.messages.remove(message);
         }
     }

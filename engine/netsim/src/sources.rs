@@ -30,23 +30,37 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     /// Each start takes the next number of `order`.
-    pub(crate) fn new(torus: &'a Torus, workload: &'a Workload, random: Random, order: &mut u64) -> Self {
-        let mut sources = Self { torus, workload, random, queue: BinaryHeap::new(), next: Moment::NEVER };
+    pub(crate) fn new(
+        torus: &'a Torus,
+        workload: &'a Workload,
+        random: Random,
+        order: &mut u64,
+    ) -> Self {
+        let mut sources =
+            Self { torus, workload, random, queue: BinaryHeap::new(), next: Moment::NEVER };
         match workload {
             Workload::Messages(messages) => {
                 // Adding zero turns a negative zero, whose bits sort last, into zero.
-                (0..)
-                    .zip(messages)
-                    .for_each(|(at, message)| sources.push(message.start_ns + 0.0, Start::Listed(at), order));
+                (0..).zip(messages).for_each(|(at, message)| {
+                    sources.push(message.start_ns + 0.0, Start::Listed(at), order)
+                });
             }
             Workload::Synthetic(synthetic) => {
-                (0..torus.node_count()).for_each(|node| sources.schedule(synthetic, NodeId(node), 0, 0.0, order));
+                (0..torus.node_count())
+                    .for_each(|node| sources.schedule(synthetic, NodeId(node), 0, 0.0, order));
             }
         }
         sources
     }
 
-    fn schedule(&mut self, synthetic: &Synthetic, node: NodeId, number: u32, now: f64, order: &mut u64) {
+    fn schedule(
+        &mut self,
+        synthetic: &Synthetic,
+        node: NodeId,
+        number: u32,
+        now: f64,
+        order: &mut u64,
+    ) {
         if number < synthetic.messages_per_node {
             let start = now + self.random.exponential(synthetic.mean_gap_ns).abs();
             self.push(start, Start::Generated(node, number), order);

@@ -41,9 +41,17 @@ pub enum Workload {
 
 impl Pattern {
     /// Where a node's message number `index` goes, if there is such a node besides itself.
-    pub(crate) fn target(self, torus: &Torus, from: NodeId, index: u32, random: &mut Random) -> Option<NodeId> {
+    pub(crate) fn target(
+        self,
+        torus: &Torus,
+        from: NodeId,
+        index: u32,
+        random: &mut Random,
+    ) -> Option<NodeId> {
         match self {
-            Self::Uniform => Some(NodeId((from.0 + 1 + random.below(torus.node_count() - 1)) % torus.node_count())),
+            Self::Uniform => Some(NodeId(
+                (from.0 + 1 + random.below(torus.node_count() - 1)) % torus.node_count(),
+            )),
             Self::Neighbour => Self::neighbour(torus, from, index),
             Self::Diagonal => Self::diagonal(torus, from),
         }
@@ -71,7 +79,8 @@ impl Pattern {
         let along = |&Dimension { extent, wraps }: &Dimension| {
             let k = f64::from(extent);
             let half = f64::from(extent / 2);
-            // Of the half that goes up, `inner` cross the middle, and the others the link that wraps.
+            // Of the half that goes up, `inner` cross the middle, and the others the link that
+            // wraps.
             let inner = f64::from(inner_flows(extent, wraps));
             let odd = f64::from(extent % 2);
             match self {
@@ -94,11 +103,15 @@ impl Pattern {
             let half = extent / 2;
             let inner = inner_flows(extent, wraps);
             match self {
-                Self::Uniform if wraps => others(torus) * f64::from(half) * f64::from(half + 1) / (2.0 * k),
+                Self::Uniform if wraps => {
+                    others(torus) * f64::from(half) * f64::from(half + 1) / (2.0 * k)
+                }
                 Self::Uniform => others(torus) * f64::from(half) * (k - f64::from(half)) / k,
                 Self::Diagonal => inner.max(half - inner).into(),
                 // On a ring of two, both neighbours lie over one link.
-                Self::Neighbour => (if wraps && extent == 2 { 1.0 } else { 0.5 }) / torus.dimensions().len() as f64,
+                Self::Neighbour => {
+                    (if wraps && extent == 2 { 1.0 } else { 0.5 }) / torus.dimensions().len() as f64
+                }
             }
         };
         torus.dimensions().iter().map(along).fold(0.0, f64::max)
@@ -126,22 +139,31 @@ impl Workload {
     pub(crate) fn check(&self, torus: &Torus, links: &Links, model: &Model) -> Result<(), Error> {
         let in_time = |what: &str, time: f64| match (0.0..=model.latest_ns()).contains(&time) {
             true => Ok(()),
-            false => Err(invalid(format!("{what} is {time:e} ns; it must be from 0 to {:e}", model.latest_ns()))),
+            false => Err(invalid(format!(
+                "{what} is {time:e} ns; it must be from 0 to {:e}",
+                model.latest_ns()
+            ))),
         };
         let mut chunk_hops = 0.0;
         let mut packets = 0.0;
         match self {
             Self::Messages(messages) => {
                 for (at, &Message { from, to, bytes, start_ns }) in messages.iter().enumerate() {
-                    in_time("start_ns", start_ns).map_err(|cause| invalid(format!("message {at}: {cause}")))?;
+                    in_time("start_ns", start_ns)
+                        .map_err(|cause| invalid(format!("message {at}: {cause}")))?;
                     chunk_hops += model.chunks(bytes) * f64::from(links.hops(from, to));
                     packets += if from == to { 1.0 } else { model.packets(bytes) as f64 };
                 }
             }
-            Self::Synthetic(_) if torus.node_count() < 2 => return Err(invalid("one node has no other to send to")),
+            Self::Synthetic(_) if torus.node_count() < 2 => {
+                return Err(invalid("one node has no other to send to"));
+            }
             &Self::Synthetic(Synthetic { pattern, messages_per_node, mean_gap_ns, bytes }) => {
                 in_time("mean_gap_ns", mean_gap_ns)?;
-                in_time("the time that all the gaps take", mean_gap_ns * f64::from(messages_per_node))?;
+                in_time(
+                    "the time that all the gaps take",
+                    mean_gap_ns * f64::from(messages_per_node),
+                )?;
                 let messages = f64::from(torus.node_count()) * f64::from(messages_per_node);
                 chunk_hops = messages * model.chunks(bytes) * pattern.mean_hops(torus);
                 packets = messages * model.packets(bytes) as f64;
@@ -149,8 +171,8 @@ impl Workload {
         }
         if chunk_hops > MAX_CHUNK_HOPS as f64 || packets > MAX_PACKETS as f64 {
             return Err(invalid(format!(
-                "the simulation would take about {chunk_hops:.0} chunk-hops and {packets:.0} packets; the budget is \
-                 {MAX_CHUNK_HOPS} chunk-hops and {MAX_PACKETS} packets"
+                "the simulation would take about {chunk_hops:.0} chunk-hops and {packets:.0} \
+                 packets; the budget is {MAX_CHUNK_HOPS} chunk-hops and {MAX_PACKETS} packets"
             )));
         }
         Ok(())
@@ -165,16 +187,21 @@ mod tests {
 
     #[test]
     fn the_closed_forms_agree_with_counting() {
-        for (extents, wraps) in
-            (2..=11).flat_map(|k| [([k, 1], true), ([k, 1], false), ([3, k], true), ([k, 4], false)])
+        for (extents, wraps) in (2..=11)
+            .flat_map(|k| [([k, 1], true), ([k, 1], false), ([3, k], true), ([k, 4], false)])
         {
-            let torus = Torus::new(extents.map(|extent| Dimension { extent, wraps }).to_vec(), 1.0).unwrap();
+            let torus = Torus::new(extents.map(|extent| Dimension { extent, wraps }).to_vec(), 1.0)
+                .unwrap();
             let links = Links::new(&Network::Torus(torus.clone()));
             let nodes = torus.node_count();
             let random = &mut Model::default().random(0);
-            for (pattern, turns) in [(Pattern::Uniform, nodes - 1), (Pattern::Diagonal, 1), (Pattern::Neighbour, 4)] {
+            for (pattern, turns) in
+                [(Pattern::Uniform, nodes - 1), (Pattern::Diagonal, 1), (Pattern::Neighbour, 4)]
+            {
                 let mut flows = vec![0.0; links.count()];
-                for (from, turn) in (0..nodes).flat_map(|from| (0..turns).map(move |turn| (from, turn))) {
+                for (from, turn) in
+                    (0..nodes).flat_map(|from| (0..turns).map(move |turn| (from, turn)))
+                {
                     let every_other = Some(NodeId((from + 1 + turn) % nodes));
                     let to = if pattern == Pattern::Uniform {
                         every_other
@@ -187,7 +214,10 @@ mod tests {
                 }
                 let busiest = flows.iter().copied().fold(0.0, f64::max);
                 let hops = flows.iter().sum::<f64>() / f64::from(nodes);
-                assert!((pattern.busiest_link(&torus) - busiest).abs() < 1e-9, "{pattern:?} {extents:?} {wraps}");
+                assert!(
+                    (pattern.busiest_link(&torus) - busiest).abs() < 1e-9,
+                    "{pattern:?} {extents:?} {wraps}"
+                );
                 let excess = pattern.mean_hops(&torus) - hops;
                 assert!(
                     excess > -1e-9 && (excess < 1e-9 || pattern == Pattern::Neighbour),

@@ -1,7 +1,7 @@
 //! Places a job for a launcher that can only give each node a block of consecutive ranks.
 //!
-//! The blocks are those of the default order. The mapper first takes each block for one rank and gives it a node, and
-//! then places each node's ranks on its cores.
+//! The blocks are those of the default order. The mapper first takes each block for one rank and
+//! gives it a node, and then places each node's ranks on its cores.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,7 +28,12 @@ struct Block {
 }
 
 /// With [`NodeOrder::Any`], the result never costs more than the default order.
-pub fn place_in_blocks(job: &Job, order: NodeOrder, options: Options, control: &Control) -> Result<Outcome, Error> {
+pub fn place_in_blocks(
+    job: &Job,
+    order: NodeOrder,
+    options: Options,
+    control: &Control,
+) -> Result<Outcome, Error> {
     if options.objective == Objective::Congestion {
         return Err(Error::Invalid("the congestion objective cannot keep ranks in blocks".into()));
     }
@@ -44,16 +49,24 @@ pub fn place_in_blocks(job: &Job, order: NodeOrder, options: Options, control: &
     let (placement, construction) = best;
     debug_assert!(job.placement(placement.0.clone()).is_ok());
     let score = score(job, &placement, control)?;
-    Ok(Outcome { placement, construction, score, congestion: None, cut_short: control.was_cut_short() })
+    Ok(Outcome {
+        placement,
+        construction,
+        score,
+        congestion: None,
+        cut_short: control.was_cut_short(),
+    })
 }
 
 /// Each node gets as many ranks as it has in the default order.
 fn default_blocks(job: &Job, order: NodeOrder) -> Vec<Block> {
     let default = job.default_order();
     let on_one_node = default.0.chunk_by(|a, b| a.node == b.node);
-    let mut sizes: Vec<(NodeId, usize)> = on_one_node.map(|ranks| (ranks[0].node, ranks.len())).collect();
+    let mut sizes: Vec<(NodeId, usize)> =
+        on_one_node.map(|ranks| (ranks[0].node, ranks.len())).collect();
     if order == NodeOrder::Sorted {
-        let by_name: BTreeMap<String, _> = sizes.iter().map(|&size| (job.machine.host_name(size.0), size)).collect();
+        let by_name: BTreeMap<String, _> =
+            sizes.iter().map(|&size| (job.machine.host_name(size.0), size)).collect();
         let mut names: Vec<&String> = by_name.keys().collect();
         hostlist::sort(&mut names);
         sizes = names.into_iter().map(|name| by_name[name]).collect();
@@ -78,7 +91,8 @@ fn on_nodes(
     for block in blocks {
         *blocks_of_size.entry(block.ranks.len()).or_default() += 1;
     }
-    let (size, _) = blocks_of_size.into_iter().max_by_key(|&(_, count)| count).expect("a job has a rank");
+    let (size, _) =
+        blocks_of_size.into_iter().max_by_key(|&(_, count)| count).expect("a job has a rank");
     let (mut movable, fixed): (Vec<Block>, Vec<Block>) =
         blocks.iter().cloned().partition(|block| block.ranks.len() == size);
 
@@ -111,21 +125,25 @@ fn on_cores(
 ) -> Result<(Placement, Construction), Error> {
     // There is one search for each node, so each must be short.
     let options = Options { effort: Effort::Fast, ..options };
-    let place_block = |Block { node, ranks }: &Block| -> Result<(Vec<Location>, Construction), Error> {
-        let are_cores_equally_near = job.machine.node(*node).levels().len() < 2;
-        if are_cores_equally_near || control.should_stop() {
-            return Ok((
-                job.default_slots(std::iter::once(*node)).take(ranks.len()).collect(),
-                Construction::DefaultOrder,
-            ));
-        }
-        let within = |rank: usize| ranks.contains(&rank).then(|| Rank((rank - ranks.start) as u32));
-        let traffic = job.traffic.regrouped(ranks.clone(), ranks.len(), within)?;
-        let outcome = place(&job.on_one_node(&traffic, *node, job.capacity(*node))?, options, control)?;
-        Ok((outcome.placement.0, outcome.construction))
-    };
+    let place_block =
+        |Block { node, ranks }: &Block| -> Result<(Vec<Location>, Construction), Error> {
+            let are_cores_equally_near = job.machine.node(*node).levels().len() < 2;
+            if are_cores_equally_near || control.should_stop() {
+                return Ok((
+                    job.default_slots(std::iter::once(*node)).take(ranks.len()).collect(),
+                    Construction::DefaultOrder,
+                ));
+            }
+            let within =
+                |rank: usize| ranks.contains(&rank).then(|| Rank((rank - ranks.start) as u32));
+            let traffic = job.traffic.regrouped(ranks.clone(), ranks.len(), within)?;
+            let outcome =
+                place(&job.on_one_node(&traffic, *node, job.capacity(*node))?, options, control)?;
+            Ok((outcome.placement.0, outcome.construction))
+        };
     let placed: Vec<_> = blocks.par_iter().map(place_block).collect::<Result<_, _>>()?;
-    let searched = placed.iter().map(|block| block.1).find(|&own| own != Construction::DefaultOrder);
+    let searched =
+        placed.iter().map(|block| block.1).find(|&own| own != Construction::DefaultOrder);
     let locations = placed.into_iter().flat_map(|block| block.0).collect();
     Ok((Placement(locations), searched.unwrap_or(Construction::DefaultOrder)))
 }

@@ -1,9 +1,10 @@
-//! A cost that no placement can beat, in the manner of the Gilmore-Lawler bound for quadratic assignment (Lawler,
-//! Management Science 9, 1963).
+//! A cost that no placement can beat, in the manner of the Gilmore-Lawler bound for quadratic
+//! assignment (Lawler, Management Science 9, 1963).
 //!
-//! Cost is a sum over the machine's distances in rising order: each step up is paid by all the bytes that travel
-//! further. A rank can keep only so many partners within each distance, at best its heaviest. If the traffic is
-//! a lattice, a whole subtree of the machine can also keep only so much.
+//! Cost is a sum over the machine's distances in rising order: each step up is paid by all the
+//! bytes that travel further. A rank can keep only so many partners within each distance, at best
+//! its heaviest. If the traffic is a lattice, a whole subtree of the machine can also keep only so
+//! much.
 
 use rankwise_topology::{CoreId, Shell};
 use rayon::prelude::*;
@@ -13,7 +14,8 @@ use crate::job::CHUNK;
 use crate::lattice::Lattice;
 use crate::layout::{NodeLayout, members};
 
-/// Whether a cost is as low as a bound. The two are summed in different orders, and so may round apart.
+/// Whether a cost is as low as a bound. The two are summed in different orders, and so may round
+/// apart.
 pub(crate) fn meets(cost: f64, bound: f64) -> bool {
     cost <= bound * (1.0 + 1e-12)
 }
@@ -25,30 +27,43 @@ pub(crate) fn lower_bound(job: &Job, lattice: Option<&Lattice>) -> f64 {
         false => shells_of_slots(job, layout),
     });
     let cut = |shell: &Shell| lattice.map_or(0.0, |lattice| lattice.least_cut(shell.subtree_slots));
-    let beyond = shells.iter().zip(bytes_beyond(job, &shells)).map(|(shell, bytes)| bytes.max(cut(shell)));
+    let beyond =
+        shells.iter().zip(bytes_beyond(job, &shells)).map(|(shell, bytes)| bytes.max(cut(shell)));
     sum_over(&shells, job.traffic.total_bytes(), beyond)
 }
 
 /// About the least that the edges of a lattice's axes could cost on the job's slots.
 pub(crate) fn likely_cost(job: &Job, lattice: &Lattice) -> f64 {
     let shells = shells(job, |layout| shells_of_slots(job, layout));
-    sum_over(&shells, lattice.bytes(), shells.iter().map(|shell| lattice.likely_cut(shell.subtree_slots)))
+    sum_over(
+        &shells,
+        lattice.bytes(),
+        shells.iter().map(|shell| lattice.likely_cut(shell.subtree_slots)),
+    )
 }
 
 fn sum_over(shells: &[Shell], bytes: f64, beyond: impl Iterator<Item = f64>) -> f64 {
-    let steps = shells.windows(2).zip(beyond).map(|(pair, bytes)| (pair[1].distance - pair[0].distance) * bytes);
+    let steps = shells
+        .windows(2)
+        .zip(beyond)
+        .map(|(pair, bytes)| (pair[1].distance - pair[0].distance) * bytes);
     shells.first().map_or(0.0, |nearest| nearest.distance * bytes) + steps.sum::<f64>()
 }
 
 /// For each distance in rising order, the slots at that distance or less.
 fn shells(job: &Job, inside_node: impl Fn(&NodeLayout) -> Vec<Shell>) -> Vec<Shell> {
     let mut shells = cumulative(job.layouts().iter().flat_map(inside_node).collect());
-    // Those of different layouts overlap, so they count only as far as adding them up has left them.
+    // Those of different layouts overlap, so they count only as far as adding them up has left
+    // them.
     for at in (1..shells.len()).rev() {
         shells[at].slots -= shells[at - 1].slots;
     }
     let capacity = |node| job.capacity(node) as u64;
-    shells.extend(job.machine.network().shells(&job.allocation, capacity, job.max_capacity() as u64));
+    shells.extend(job.machine.network().shells(
+        &job.allocation,
+        capacity,
+        job.max_capacity() as u64,
+    ));
     cumulative(shells)
 }
 
@@ -93,13 +108,15 @@ fn shells_of_any_cores(job: &Job, layout: &NodeLayout) -> Vec<Shell> {
     let mut parents: Vec<(&[CoreId], usize)> = vec![(layout.usable(), layout.slot_count())];
     let mut shells = Vec::new();
     for (index, level) in node.levels().iter().enumerate() {
-        let branching = parents.iter().filter(|(cores, _)| members(node, index, cores).nth(1).is_some());
+        let branching =
+            parents.iter().filter(|(cores, _)| members(node, index, cores).nth(1).is_some());
         let most = branching.map(|&(_, ranks)| ranks as u64).max().unwrap_or(0);
         if most > 1 {
             shells.push(Shell { distance: level.cost, slots: most - 1, subtree_slots: most });
         }
         let children = |(cores, ranks)| {
-            members(node, index, cores).map(move |member| (member, layout.max_ranks(member, cores, ranks)))
+            members(node, index, cores)
+                .map(move |member| (member, layout.max_ranks(member, cores, ranks)))
         };
         parents = parents.into_iter().flat_map(children).collect();
     }
@@ -125,7 +142,10 @@ fn bytes_beyond(job: &Job, shells: &[Shell]) -> Vec<f64> {
             let mut sum = 0.0;
             for (shell, beyond) in shells[..crowded].iter().zip(&mut beyond).rev() {
                 let left_out = bytes.len() - shell.slots as usize;
-                sum += sorted[lightest..left_out].iter().map(|&bits| f64::from_bits(bits)).sum::<f64>();
+                sum += sorted[lightest..left_out]
+                    .iter()
+                    .map(|&bits| f64::from_bits(bits))
+                    .sum::<f64>();
                 lightest = left_out;
                 *beyond += sum / 2.0;
             }

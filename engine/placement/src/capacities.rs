@@ -34,7 +34,8 @@ struct NodeKind {
 
 impl NodeKind {
     fn new(machine: &Machine, allocation: &Allocation, node: NodeId) -> Self {
-        let held_part = allocation.held_part_of(node).map(|number| &allocation.held_parts()[number]);
+        let held_part =
+            allocation.held_part_of(node).map(|number| &allocation.held_parts()[number]);
         let held = held_part.and_then(|held_part| held_part.cores.as_ref());
         let is_held = |core: &CoreId| held.is_none_or(|held| held.binary_search(core).is_ok());
         let usable = machine.node(node).open_cores().filter(is_held).collect();
@@ -63,19 +64,26 @@ pub(crate) struct Capacities<'a> {
 }
 
 impl<'a> Capacities<'a> {
-    pub(crate) fn new(machine: &'a Machine, allocation: &'a Allocation, hybrid: Hybrid) -> Result<Self, Error> {
+    pub(crate) fn new(
+        machine: &'a Machine,
+        allocation: &'a Allocation,
+        hybrid: Hybrid,
+    ) -> Result<Self, Error> {
         let are_all_alike = machine.only_type().is_some() && allocation.held_parts().is_empty();
         let mut numbers = FxHashMap::default();
         let mut kinds = Vec::new();
         let mut kind_of = Vec::new();
         let mut cores = 0;
         for node in allocation.nodes().take(if are_all_alike { 1 } else { usize::MAX }) {
-            let number = *numbers.entry((machine.type_of(node), allocation.held_part_of(node))).or_insert(kinds.len());
+            let number = *numbers
+                .entry((machine.type_of(node), allocation.held_part_of(node)))
+                .or_insert(kinds.len());
             if number == kinds.len() {
                 cores += machine.node(node).core_count() as usize;
                 if cores > MAX_CORES {
                     return Err(Error::Invalid(format!(
-                        "the allocation's different nodes have more than the limit of {MAX_CORES} cores"
+                        "the allocation's different nodes have more than the limit of {MAX_CORES} \
+                         cores"
                     )));
                 }
                 kinds.push(NodeKind::new(machine, allocation, node));
@@ -97,7 +105,8 @@ impl<'a> Capacities<'a> {
             if needed > usable.len() as u64 {
                 let host = self.machine.host_name(*example);
                 return Err(Error::DoesNotFit(format!(
-                    "{host} is to take {tasks} tasks, which need {needed} cores, but the job has {} there",
+                    "{host} is to take {tasks} tasks, which need {needed} cores, but the job has \
+                     {} there",
                     usable.len()
                 )));
             }
@@ -106,10 +115,13 @@ impl<'a> Capacities<'a> {
         if cores == 0 {
             return Err(Error::DoesNotFit("the allocation has no core that a job may use".into()));
         }
-        let refuse =
-            |number: u32, message| Err(if number == 0 { Error::Invalid(message) } else { Error::DoesNotFit(message) });
+        let refuse = |number: u32, message| {
+            Err(if number == 0 { Error::Invalid(message) } else { Error::DoesNotFit(message) })
+        };
         if !(1..=cores).contains(&cores_per_rank) {
-            let message = format!("cores per rank is {cores_per_rank}; it must be from 1 to a node's {cores}");
+            let message = format!(
+                "cores per rank is {cores_per_rank}; it must be from 1 to a node's {cores}"
+            );
             return refuse(cores_per_rank, message);
         }
         let most = cores / cores_per_rank;
@@ -117,7 +129,8 @@ impl<'a> Capacities<'a> {
             Some(ranks) if !(1..=most).contains(&ranks) => refuse(
                 ranks,
                 format!(
-                    "ranks per node is {ranks}; a node of {cores} cores takes from 1 to {most} at {cores_per_rank} per rank"
+                    "ranks per node is {ranks}; a node of {cores} cores takes from 1 to {most} at \
+                     {cores_per_rank} per rank"
                 ),
             ),
             _ => Ok(()),
@@ -149,7 +162,11 @@ impl<'a> Capacities<'a> {
     fn total(&self) -> u64 {
         match &self.kinds[..] {
             [only] => u64::from(self.allocation.node_count()) * only.capacity(self.hybrid) as u64,
-            kinds => self.kind_of.iter().map(|&kind| kinds[kind as usize].capacity(self.hybrid) as u64).sum(),
+            kinds => self
+                .kind_of
+                .iter()
+                .map(|&kind| kinds[kind as usize].capacity(self.hybrid) as u64)
+                .sum(),
         }
     }
 
@@ -158,7 +175,8 @@ impl<'a> Capacities<'a> {
         if self.kinds.iter().all(|kind| kind.capacity(self.hybrid) > 0) {
             return self.allocation.clone();
         }
-        self.allocation.narrowed(self.allocation.nodes().filter(|&node| self.of(node) > 0).collect())
+        self.allocation
+            .narrowed(self.allocation.nodes().filter(|&node| self.of(node) > 0).collect())
     }
 
     /// For each island, its useful nodes and the ranks that they hold.
@@ -184,10 +202,18 @@ impl<'a> Capacities<'a> {
         let mut layout_of_kind = Vec::new();
         for kind in self.kinds {
             let ranks = kind.capacity(self.hybrid);
-            let leaves_cores_unused = kind.count(self.hybrid).is_some_and(|count| count * width < kind.usable.len());
+            let leaves_cores_unused =
+                kind.count(self.hybrid).is_some_and(|count| count * width < kind.usable.len());
             let fill = if leaves_cores_unused { self.hybrid.fill } else { Fill::Pack };
             let node = self.machine.node(kind.example);
-            let layout = NodeLayout::new(self.machine.type_of(kind.example), node, kind.usable, ranks, width, fill);
+            let layout = NodeLayout::new(
+                self.machine.type_of(kind.example),
+                node,
+                kind.usable,
+                ranks,
+                width,
+                fill,
+            );
             let next = numbers.len() as u32;
             layout_of_kind.push(*numbers.entry(layout).or_insert(next));
         }
@@ -197,7 +223,11 @@ impl<'a> Capacities<'a> {
             1 => Vec::new(),
             _ => self.kind_of.iter().map(|&kind| layout_of_kind[kind as usize]).collect(),
         };
-        Layouts { all: numbered.into_iter().map(|(layout, _)| layout).collect(), layout_of, slot_count }
+        Layouts {
+            all: numbered.into_iter().map(|(layout, _)| layout).collect(),
+            layout_of,
+            slot_count,
+        }
     }
 }
 
@@ -223,5 +253,9 @@ impl Layouts {
 /// A node's entry in a list by place in the allocation, which is empty if all are 0.
 #[inline]
 fn number_of(numbers: &[u32], allocation: &Allocation, node: NodeId) -> usize {
-    if numbers.is_empty() { 0 } else { numbers[allocation.position(node).expect("the node is the job's")] as usize }
+    if numbers.is_empty() {
+        0
+    } else {
+        numbers[allocation.position(node).expect("the node is the job's")] as usize
+    }
 }

@@ -35,7 +35,8 @@ impl Control {
         }
     }
 
-    /// Holds the work to a budget of memory. What it claims stays claimed as long as this value lives.
+    /// Holds the work to a budget of memory. What it claims stays claimed as long as this value
+    /// lives.
     pub fn limit_memory(&self, lease: Lease) {
         self.memory.get_or_init(|| lease);
     }
@@ -51,12 +52,15 @@ impl Control {
 
     /// The share of the search that is done, from 0 to 1.
     pub fn progress(&self) -> f64 {
-        (self.steps_done.load(Relaxed) as f64 / self.steps_planned.load(Relaxed).max(1) as f64).min(1.0)
+        (self.steps_done.load(Relaxed) as f64 / self.steps_planned.load(Relaxed).max(1) as f64)
+            .min(1.0)
     }
 
-    /// Whether to give up the remaining work. Only ask when there is some: a yes is recorded as a search cut short.
+    /// Whether to give up the remaining work. Only ask when there is some: a yes is recorded as a
+    /// search cut short.
     pub fn should_stop(&self) -> bool {
-        let stop = self.is_cancelled() || self.time_limit.get().is_some_and(|end| Instant::now() >= *end);
+        let stop =
+            self.is_cancelled() || self.time_limit.get().is_some_and(|end| Instant::now() >= *end);
         if stop {
             self.cut_short.store(true, Relaxed);
         }

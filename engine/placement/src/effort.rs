@@ -1,19 +1,24 @@
-//! What each effort spends. Budgets are counts and steps, never time, so no result depends on the computer's load.
+//! What each effort spends. Budgets are counts and steps, never time, so no result depends on the
+//! computer's load.
 //!
-//! The figures here aim at the least cost within each effort's CPU time. `bench/run peers` shows the effect of a change.
+//! The figures here aim at the least cost within each effort's CPU time. `bench/run peers` shows
+//! the effect of a change.
 
 use rankwise_topology::Geometry;
 
 use crate::Job;
 use crate::bisect::BisectionEffort;
 
-/// Annealing steps for each unit of a job's size at the default effort, which then takes about three times Scotch's time.
+/// Annealing steps for each unit of a job's size at the default effort, which then takes about
+/// three times Scotch's time.
 const STEPS_PER_UNIT: f64 = 32_000.0;
-/// A job's size is its ranks, and one more for so many communicating pairs. Dense jobs would otherwise get too few sweeps.
+/// A job's size is its ranks, and one more for so many communicating pairs. Dense jobs would
+/// otherwise get too few sweeps.
 const PAIRS_PER_UNIT: f64 = 50.0;
 /// Smaller jobs get the budget of this size, which is still over in a few hundredths of a second.
 const MIN_SIZE: f64 = 1_100.0;
-/// Beyond this size the budget grows with the square root only, so that a million ranks take minutes and not hours.
+/// Beyond this size the budget grows with the square root only, so that a million ranks take
+/// minutes and not hours.
 const LINEAR_UP_TO: f64 = 30_000.0;
 /// Below this size a job gains more from fresh starts than from long annealing.
 const RESTARTS_BELOW: f64 = 700.0;
@@ -22,17 +27,22 @@ const MAX_START_PAIRS: f64 = 8.0;
 
 /// The fast effort has this share of the default one's steps, which keeps it under Scotch's time.
 const FAST_SHARE: f64 = 1.0 / 32.0;
-/// The best effort has these multiples of the default one's steps, for about twenty times its CPU time.
+/// The best effort has these multiples of the default one's steps, for about twenty times its CPU
+/// time.
 const BEST_MULTIPLE_ON_TREE: f64 = 24.0;
 const BEST_MULTIPLE_ON_TORUS: f64 = 22.0;
-/// The share of the steps that divides each node among its sockets. Little of the cost lies inside nodes.
+/// The share of the steps that divides each node among its sockets. Little of the cost lies inside
+/// nodes.
 const IN_NODE_SHARE: f64 = 0.015;
 /// The share of the steps that places a lattice's blocks, which are far fewer than the ranks.
 const BLOCK_SHARE: f64 = 0.2;
 
-const QUICK: BisectionEffort = BisectionEffort { runs: 1, initial_cuts: 2, max_idle_moves: 16, passes: 1 };
-const CAREFUL: BisectionEffort = BisectionEffort { runs: 2, initial_cuts: 4, max_idle_moves: 50, passes: 3 };
-const THOROUGH: BisectionEffort = BisectionEffort { runs: 4, initial_cuts: 6, max_idle_moves: 100, passes: 4 };
+const QUICK: BisectionEffort =
+    BisectionEffort { runs: 1, initial_cuts: 2, max_idle_moves: 16, passes: 1 };
+const CAREFUL: BisectionEffort =
+    BisectionEffort { runs: 2, initial_cuts: 4, max_idle_moves: 50, passes: 3 };
+const THOROUGH: BisectionEffort =
+    BisectionEffort { runs: 4, initial_cuts: 6, max_idle_moves: 100, passes: 4 };
 
 /// How much to search.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,7 +113,8 @@ struct Strategy {
     finals: Phase,
 }
 
-/// The searches of the three efforts. The fast effort has none if the lattice leaves it nothing to find.
+/// The searches of the three efforts. The fast effort has none if the lattice leaves it nothing to
+/// find.
 struct Strategies {
     fast: Option<Strategy>,
     default: Strategy,
@@ -111,8 +122,8 @@ struct Strategies {
 }
 
 impl Plan {
-    /// The searches to run in turn. Each effort starts with those of the one below, so it never does worse, has an
-    /// answer early, and can stop there if that meets the bound.
+    /// The searches to run in turn. Each effort starts with those of the one below, so it never
+    /// does worse, has an answer early, and can stop there if that meets the bound.
     pub(crate) fn for_effort(job: &Job, effort: Effort, fit: LatticeFit) -> Vec<Self> {
         let Strategies { fast, default, best } = Strategies::new(job, fit);
         let mut strategies = Vec::from_iter(fast);
@@ -148,7 +159,8 @@ impl Plan {
         let halvings = (job.nodes_needed() as f64).log2();
         let levels = job.machine.network().levels_spanned(job.nodes_needed());
         let cuts = halvings * self.bisection.steps(job.ranks(), 2 * job.traffic.pair_count());
-        let construction = self.partitions as f64 * (cuts + levels as f64 * ranks * self.partition_steps);
+        let construction =
+            self.partitions as f64 * (cuts + levels as f64 * ranks * self.partition_steps);
         self.chains as f64 * (construction + self.chain_steps)
             + self.finals as f64 * self.final_steps
             + ranks * self.in_node_steps
@@ -167,7 +179,11 @@ impl Strategies {
             chains: Phase::SKIPPED,
             finals: Phase::SKIPPED,
         };
-        let default = Strategy { steps: steps_for_size.max(STEPS_PER_UNIT * MIN_SIZE), bisection: CAREFUL, ..fast };
+        let default = Strategy {
+            steps: steps_for_size.max(STEPS_PER_UNIT * MIN_SIZE),
+            bisection: CAREFUL,
+            ..fast
+        };
         let mut strategies = match job.machine.network().geometry() {
             Geometry::Subtrees => Self::for_tree(fast, default, starts),
             Geometry::Coordinates(_) => Self::for_torus(fast, default, starts, fit),
@@ -177,7 +193,8 @@ impl Strategies {
             LatticeFit::GoodStart => strategies.fast = Some(fast),
             LatticeFit::NearOptimal => {
                 strategies.fast = None;
-                strategies.default = Strategy { bisection: CAREFUL, finals: Phase { runs: 1, share: 0.6 }, ..fast };
+                strategies.default =
+                    Strategy { bisection: CAREFUL, finals: Phase { runs: 1, share: 0.6 }, ..fast };
             }
         }
         strategies

@@ -1,6 +1,8 @@
-//! Solves a tiny job exactly by branch and bound: it tries every placement that could still beat the best so far.
+//! Solves a tiny job exactly by branch and bound: it tries every placement that could still beat
+//! the best so far.
 //!
-//! The first search keeps to the job's slots. Where the fill allows other cores too, a second one covers those.
+//! The first search keeps to the job's slots. Where the fill allows other cores too, a second one
+//! covers those.
 
 use rankwise_topology::{Address, CoreId, Location, NodeId};
 use rustc_hash::FxHashMap;
@@ -8,18 +10,20 @@ use rustc_hash::FxHashMap;
 use crate::layout::members;
 use crate::{Job, Placement};
 
-/// The most slots, and the most placements on them. Nine ranks on nine cores are within both, and take milliseconds.
+/// The most slots, and the most placements on them. Nine ranks on nine cores are within both, and
+/// take milliseconds.
 const MAX_SLOTS: usize = 64;
 const MAX_PLACEMENTS: usize = 400_000;
-/// The second search gives up after looking at this many cores, which takes a few hundredths of a second.
+/// The second search gives up after looking at this many cores, which takes a few hundredths of a
+/// second.
 const MAX_STEPS: usize = 4_000_000;
 
 pub(crate) struct Solution {
     pub(crate) placement: Placement,
     /// The least cost of any placement that obeys the fill. Absent if the second search gave up.
     ///
-    /// It is below the placement's own cost only if ranks of several cores would gain by leaving their slots. They do not,
-    /// since the gain would come from straddling sockets.
+    /// It is below the placement's own cost only if ranks of several cores would gain by leaving
+    /// their slots. They do not, since the gain would come from straddling sockets.
     pub(crate) optimum: Option<f64>,
 }
 
@@ -33,7 +37,10 @@ pub(crate) fn solve(job: &Job) -> Option<Solution> {
     let mut on_slots = Best { cost: f64::INFINITY, locations: Vec::new() };
     search_slots(job, &mut slots, 0, 0.0, &mut on_slots);
     if !job.layouts().iter().any(|layout| layout.has_other_slots(job.node_of(layout))) {
-        return Some(Solution { placement: Placement(on_slots.locations), optimum: Some(on_slots.cost) });
+        return Some(Solution {
+            placement: Placement(on_slots.locations),
+            optimum: Some(on_slots.cost),
+        });
     }
 
     let mut search = CoreSearch::new(job, on_slots.clone());
@@ -46,7 +53,8 @@ pub(crate) fn solve(job: &Job) -> Option<Solution> {
 fn is_tiny(job: &Job) -> bool {
     let slots = job.slot_count() as usize;
     slots <= MAX_SLOTS
-        && (0..job.ranks()).fold(1, |ways: usize, rank| ways.saturating_mul(slots - rank)) <= MAX_PLACEMENTS
+        && (0..job.ranks()).fold(1, |ways: usize, rank| ways.saturating_mul(slots - rank))
+            <= MAX_PLACEMENTS
 }
 
 #[derive(Clone)]
@@ -58,13 +66,20 @@ struct Best {
 /// `cost`, and what `rank` at `own` adds to it with the lower ranks, which are `placed`.
 fn with_rank(job: &Job, cost: f64, placed: &[(Location, Address)], own: Address) -> f64 {
     let (partners, bytes) = job.traffic.row(placed.len());
-    let earlier = partners.iter().zip(bytes).take_while(|&(&partner, _)| (partner as usize) < placed.len());
+    let earlier =
+        partners.iter().zip(bytes).take_while(|&(&partner, _)| (partner as usize) < placed.len());
     let distance = |partner: u32| job.machine.metric().distance(own, placed[partner as usize].1);
     earlier.fold(cost, |cost, (&partner, bytes)| cost + bytes * distance(partner))
 }
 
 /// The ranks below `rank` have the first slots, at this `cost`.
-fn search_slots(job: &Job, slots: &mut [(Location, Address)], rank: usize, cost: f64, best: &mut Best) {
+fn search_slots(
+    job: &Job,
+    slots: &mut [(Location, Address)],
+    rank: usize,
+    cost: f64,
+    best: &mut Best,
+) {
     if rank == job.ranks() {
         *best = Best { cost, locations: slots[..rank].iter().map(|slot| slot.0).collect() };
         return;
@@ -88,7 +103,8 @@ struct Start {
     node_index: usize,
     /// The core's place among the node's usable ones.
     core_index: usize,
-    /// Whether the core before is just as good, so that this one need be tried only once that is taken.
+    /// Whether the core before is just as good, so that this one need be tried only once that is
+    /// taken.
     repeats_previous: bool,
 }
 
@@ -108,7 +124,12 @@ impl<'a> CoreSearch<'a> {
     fn new(job: &'a Job, best: Best) -> Self {
         Self {
             job,
-            starts: job.allocation.nodes().enumerate().flat_map(|(index, node)| starts(job, index, node)).collect(),
+            starts: job
+                .allocation
+                .nodes()
+                .enumerate()
+                .flat_map(|(index, node)| starts(job, index, node))
+                .collect(),
             placed: Vec::new(),
             taken: vec![Vec::new(); job.allocation.node_count() as usize],
             verdicts: vec![FxHashMap::default(); job.layouts().len()],
@@ -136,7 +157,8 @@ impl<'a> CoreSearch<'a> {
             if cost >= self.best.cost {
                 continue;
             }
-            let position = self.taken[start.node_index].partition_point(|&other| other < start.core_index);
+            let position =
+                self.taken[start.node_index].partition_point(|&other| other < start.core_index);
             self.taken[start.node_index].insert(position, start.core_index);
             if self.obeys_fill(start) {
                 self.placed.push((start.location, start.address));
@@ -171,8 +193,8 @@ impl<'a> CoreSearch<'a> {
     }
 }
 
-/// For ranks of one core, the cores of an innermost group are all alike, and the job needs no more of them than it has
-/// ranks.
+/// For ranks of one core, the cores of an innermost group are all alike, and the job needs no more
+/// of them than it has ranks.
 fn starts(job: &Job, node_index: usize, node: NodeId) -> Vec<Start> {
     let usable = job.usable_cores(node);
     let inside = job.machine.node(node);

@@ -26,11 +26,13 @@ impl Graph {
         Self { starts, edges: Vec::with_capacity(edges) }
     }
 
-    /// Also gives each vertex's rank. Vertices are numbered breadth first, which keeps neighbours close in memory.
+    /// Also gives each vertex's rank. Vertices are numbered breadth first, which keeps neighbours
+    /// close in memory.
     pub(crate) fn of(traffic: &Traffic) -> (Self, Vec<u32>) {
         let count = traffic.rank_count() as usize;
         // Scaling by a power of two keeps equal weights equal and their sums exact.
-        let heaviest = traffic.rows().2.iter().fold(f64::MIN_POSITIVE, |most, &bytes| most.max(bytes));
+        let heaviest =
+            traffic.rows().2.iter().fold(f64::MIN_POSITIVE, |most, &bytes| most.max(bytes));
         let scale = (-heaviest.log2().ceil()).exp2();
         let mut graph = Self::with_capacity(count, 2 * traffic.pair_count());
         let mut ranks = Vec::with_capacity(count);
@@ -38,7 +40,10 @@ impl Graph {
         let mut seed = 0;
         for vertex in 0..count {
             if vertex == ranks.len() {
-                seed += vertex_of[seed..].iter().position(|&v| v == NONE).expect("a rank is unnumbered");
+                seed += vertex_of[seed..]
+                    .iter()
+                    .position(|&v| v == NONE)
+                    .expect("a rank is unnumbered");
                 vertex_of[seed] = vertex as u32;
                 ranks.push(seed as u32);
             }
@@ -81,17 +86,26 @@ impl Graph {
         &self.edges[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
     }
 
-    /// The sum over edges of weight times the distance between the places of their ends, which are below `places`.
-    pub(crate) fn cost(&self, place_of: &[u32], places: usize, distance: impl Fn(u32, u32) -> f32) -> f64 {
+    /// The sum over edges of weight times the distance between the places of their ends, which are
+    /// below `places`.
+    pub(crate) fn cost(
+        &self,
+        place_of: &[u32],
+        places: usize,
+        distance: impl Fn(u32, u32) -> f32,
+    ) -> f64 {
         // Adding up the weights between two places first saves most of the distances.
         let parts = Parts::new(place_of, places);
         let mut sums = Sums::new(places);
         let mut cost = 0.0;
         for place in 0..places as u32 {
-            for Edge { to, weight } in
-                sums.of(self, parts.members(place as usize), place_of, NONE).filter(|edge| edge.to <= place)
+            for Edge { to, weight } in sums
+                .of(self, parts.members(place as usize), place_of, NONE)
+                .filter(|edge| edge.to <= place)
             {
-                cost += f64::from(weight) * f64::from(distance(place, to)) * if to == place { 0.5 } else { 1.0 };
+                cost += f64::from(weight)
+                    * f64::from(distance(place, to))
+                    * if to == place { 0.5 } else { 1.0 };
             }
         }
         cost
@@ -139,9 +153,16 @@ impl Sums {
         Self { sums: vec![0.0; parts], touched: vec![0; parts + 1] }
     }
 
-    /// The weight from `vertices` to each part that they touch, but for `except`. All of it must be read.
+    /// The weight from `vertices` to each part that they touch, but for `except`. All of it must be
+    /// read.
     #[inline]
-    fn of(&mut self, graph: &Graph, vertices: &[u32], part_of: &[u32], except: u32) -> impl Iterator<Item = Edge> {
+    fn of(
+        &mut self,
+        graph: &Graph,
+        vertices: &[u32],
+        part_of: &[u32],
+        except: u32,
+    ) -> impl Iterator<Item = Edge> {
         let sums = &mut self.sums[..];
         let touched = &mut self.touched[..];
         let mut count = 0;
@@ -160,7 +181,9 @@ impl Sums {
         if let Some(sum) = sums.get_mut(except as usize) {
             *sum = 0.0;
         }
-        touched[..count].iter().map(move |&to| Edge { to, weight: std::mem::take(&mut sums[to as usize]) })
+        touched[..count]
+            .iter()
+            .map(move |&to| Edge { to, weight: std::mem::take(&mut sums[to as usize]) })
     }
 }
 

@@ -17,7 +17,8 @@ pub struct Job<'a> {
     pub(crate) allocation: Allocation,
     hybrid: Hybrid,
     layouts: Layouts,
-    /// The least lower bound on any other island that holds the job. It is infinite if there is none.
+    /// The least lower bound on any other island that holds the job. It is infinite if there is
+    /// none.
     pub(crate) bound_elsewhere: f64,
 }
 
@@ -70,11 +71,20 @@ impl<'a> Job<'a> {
 
     /// The same job with its ranks free to take any of their nodes' usable cores.
     pub(crate) fn packed(&self) -> Result<Self, Error> {
-        Self::on(self.machine, self.traffic, self.allocation.clone(), Hybrid { fill: Fill::Pack, ..self.hybrid })
+        Self::on(
+            self.machine,
+            self.traffic,
+            self.allocation.clone(),
+            Hybrid { fill: Fill::Pack, ..self.hybrid },
+        )
     }
 
     /// Other traffic on some of the job's nodes, each of which takes one rank.
-    pub(crate) fn with_one_rank_per_node<'b>(&self, traffic: &'b Traffic, nodes: Allocation) -> Result<Job<'b>, Error>
+    pub(crate) fn with_one_rank_per_node<'b>(
+        &self,
+        traffic: &'b Traffic,
+        nodes: Allocation,
+    ) -> Result<Job<'b>, Error>
     where
         'a: 'b,
     {
@@ -82,23 +92,33 @@ impl<'a> Job<'a> {
     }
 
     /// Other traffic on the job's cores of one node, with so many slots.
-    pub(crate) fn on_one_node<'b>(&self, traffic: &'b Traffic, node: NodeId, slots: usize) -> Result<Job<'b>, Error>
+    pub(crate) fn on_one_node<'b>(
+        &self,
+        traffic: &'b Traffic,
+        node: NodeId,
+        slots: usize,
+    ) -> Result<Job<'b>, Error>
     where
         'a: 'b,
     {
-        let held_part = HeldPart { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
-        let allocation = Allocation::of(self.machine, vec![node]).with_held_parts(vec![(vec![node], held_part)]);
+        let held_part =
+            HeldPart { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
+        let allocation =
+            Allocation::of(self.machine, vec![node]).with_held_parts(vec![(vec![node], held_part)]);
         Job::on(self.machine, traffic, allocation, Hybrid { ranks_per_node: None, ..self.hybrid })
     }
 
-    /// The same job without its smallest nodes, if the others hold it even with as few ranks as the smallest of them.
+    /// The same job without its smallest nodes, if the others hold it even with as few ranks as the
+    /// smallest of them.
     pub(crate) fn on_larger_nodes(&self) -> Option<Self> {
         if self.min_capacity() == self.max_capacity() {
             return None;
         }
-        let mut capacities: Vec<usize> = self.allocation.nodes().map(|node| self.capacity(node)).collect();
+        let mut capacities: Vec<usize> =
+            self.allocation.nodes().map(|node| self.capacity(node)).collect();
         capacities.sort_unstable_by(|a, b| b.cmp(a));
-        let (_, least) = (1..).zip(capacities).find(|&(count, capacity)| count * capacity >= self.ranks())?;
+        let (_, least) =
+            (1..).zip(capacities).find(|&(count, capacity)| count * capacity >= self.ranks())?;
         let mut larger = self.allocation.clone();
         larger.retain(|node| self.capacity(node) >= least);
         Self::on(self.machine, self.traffic, larger, self.hybrid).ok()
@@ -149,9 +169,13 @@ impl<'a> Job<'a> {
             let last = u64::from(core.0) + width as u64 - 1;
             if last >= inside.core_count().into() {
                 let highest = inside.core_count() - 1;
-                let mut message = format!("rank {rank} uses core {last}, but {}'s cores are 0 to {highest}", host());
+                let mut message = format!(
+                    "rank {rank} uses core {last}, but {}'s cores are 0 to {highest}",
+                    host()
+                );
                 if last < inside.cpu_count().into() {
-                    message += "; if the numbers are those of hardware threads, give --by-thread (`by_thread`)";
+                    message += "; if the numbers are those of hardware threads, give --by-thread \
+                        (`by_thread`)";
                 }
                 return refuse(message);
             }
@@ -159,7 +183,11 @@ impl<'a> Job<'a> {
             match usable.binary_search(&core).ok().filter(|at| at + width <= usable.len()) {
                 Some(at) => sorted.push((node, at, rank)),
                 None => {
-                    return refuse(format!("rank {rank} at core {} of {} is not on the job's cores", core.0, host()));
+                    return refuse(format!(
+                        "rank {rank} at core {} of {} is not on the job's cores",
+                        core.0,
+                        host()
+                    ));
                 }
             }
         }
@@ -167,12 +195,21 @@ impl<'a> Job<'a> {
         for on_node in sorted.chunk_by(|a, b| a.0 == b.0) {
             let host = || self.machine.host_name(on_node[0].0);
             let most = self.capacity(on_node[0].0);
-            if let Some([(.., first), (.., second)]) = on_node.windows(2).find(|pair| pair[1].1 - pair[0].1 < width) {
+            if let Some([(.., first), (.., second)]) =
+                on_node.windows(2).find(|pair| pair[1].1 - pair[0].1 < width)
+            {
                 let core = locations[*second].core.0;
-                return refuse(format!("ranks {first} and {second} share core {core} of {}", host()));
+                return refuse(format!(
+                    "ranks {first} and {second} share core {core} of {}",
+                    host()
+                ));
             }
             if on_node.len() > most {
-                return refuse(format!("{} has {} ranks, but may have only {most}", host(), on_node.len()));
+                return refuse(format!(
+                    "{} has {} ranks, but may have only {most}",
+                    host(),
+                    on_node.len()
+                ));
             }
         }
         Ok(Placement(locations))
@@ -180,7 +217,8 @@ impl<'a> Job<'a> {
 
     /// Whether the ranks of each node have cores that the job's fill allows.
     pub(crate) fn obeys_fill(&self, placement: &Placement) -> bool {
-        let is_on_slot = |at: &Location| self.layout(at.node).first_cores().binary_search(&at.core).is_ok();
+        let is_on_slot =
+            |at: &Location| self.layout(at.node).first_cores().binary_search(&at.core).is_ok();
         if placement.0.iter().all(is_on_slot) {
             return true;
         }
@@ -188,11 +226,13 @@ impl<'a> Job<'a> {
         locations.sort_unstable();
         locations.chunk_by(|a, b| a.node == b.node).all(|on_node| {
             let layout = self.layout(on_node[0].node);
-            layout.allows(self.node_of(layout), &on_node.iter().map(|at| at.core).collect::<Vec<_>>())
+            layout
+                .allows(self.node_of(layout), &on_node.iter().map(|at| at.core).collect::<Vec<_>>())
         })
     }
 
-    /// The same placement, but where a node has a rank on another core than a slot, its ranks take its slots in order.
+    /// The same placement, but where a node has a rank on another core than a slot, its ranks take
+    /// its slots in order.
     pub(crate) fn on_slots(&self, placement: &Placement) -> Placement {
         let at = placement.locations();
         let mut ranks: Vec<usize> = (0..at.len()).collect();
@@ -254,17 +294,28 @@ impl<'a> Job<'a> {
 
     /// How many nodes of the mean size hold the job.
     pub(crate) fn nodes_needed(&self) -> usize {
-        (self.ranks() as u64 * u64::from(self.allocation.node_count())).div_ceil(self.slot_count()) as usize
+        (self.ranks() as u64 * u64::from(self.allocation.node_count())).div_ceil(self.slot_count())
+            as usize
     }
 
     /// The slots of some of the job's nodes, node by node.
-    pub(crate) fn slots(&self, nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = Location> {
-        nodes.flat_map(|node| self.layout(node).first_cores().iter().map(move |&core| Location { node, core }))
+    pub(crate) fn slots(
+        &self,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> impl Iterator<Item = Location> {
+        nodes.flat_map(|node| {
+            self.layout(node).first_cores().iter().map(move |&core| Location { node, core })
+        })
     }
 
     /// The same for the slots that the default order takes.
-    pub(crate) fn default_slots(&self, nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = Location> {
-        nodes.flat_map(|node| self.layout(node).default_cores().iter().map(move |&core| Location { node, core }))
+    pub(crate) fn default_slots(
+        &self,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> impl Iterator<Item = Location> {
+        nodes.flat_map(|node| {
+            self.layout(node).default_cores().iter().map(move |&core| Location { node, core })
+        })
     }
 
     pub fn default_order(&self) -> Placement {

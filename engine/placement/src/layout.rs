@@ -1,4 +1,5 @@
-//! The slots of a node: the places where a rank can go. Each is a run of usable cores, known by its first.
+//! The slots of a node: the places where a rank can go. Each is a run of usable cores, known by its
+//! first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,7 +9,8 @@ use rankwise_topology::{CoreId, Node};
 /// Which cores the ranks take where a count of ranks per node leaves some unused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Fill {
-    /// Each level of the node gets a part of the count in proportion to its usable cores, by the largest remainders.
+    /// Each level of the node gets a part of the count in proportion to its usable cores, by the
+    /// largest remainders.
     #[default]
     Spread,
     /// Any usable cores.
@@ -31,7 +33,8 @@ pub(crate) struct NodeLayout {
 impl NodeLayout {
     /// `ranks` slots of `width` cores, which must fit.
     ///
-    /// Slots avoid straddling a socket, or any other level of the node, as far as their number allows.
+    /// Slots avoid straddling a socket, or any other level of the node, as far as their number
+    /// allows.
     pub(crate) fn new(
         node_type: usize,
         node: &Node,
@@ -73,7 +76,8 @@ impl NodeLayout {
         self.slot_count() < self.usable.len() && node.levels().len() > 1
     }
 
-    /// How many slots that straddle nothing the ranks may choose among, if that is more than the node's count.
+    /// How many slots that straddle nothing the ranks may choose among, if that is more than the
+    /// node's count.
     pub(crate) fn slots_to_choose_among(&self, node: &Node) -> Option<usize> {
         if self.fill == Fill::Spread || !self.has_other_slots(node) {
             return None;
@@ -89,9 +93,14 @@ impl NodeLayout {
             || fits_proportions(node, 0, &self.usable, self.slot_count(), taken)
     }
 
-    /// An upper limit on the ranks that start in `member`, on any cores that the fill allows. Its `parent` holds at most
-    /// `in_parent`. Both are lists of usable cores.
-    pub(crate) fn max_ranks(&self, member: &[CoreId], parent: &[CoreId], in_parent: usize) -> usize {
+    /// An upper limit on the ranks that start in `member`, on any cores that the fill allows. Its
+    /// `parent` holds at most `in_parent`. Both are lists of usable cores.
+    pub(crate) fn max_ranks(
+        &self,
+        member: &[CoreId],
+        parent: &[CoreId],
+        in_parent: usize,
+    ) -> usize {
         let by_cores = member.len().div_ceil(self.width).min(in_parent);
         match self.fill {
             Fill::Pack => by_cores,
@@ -102,8 +111,8 @@ impl NodeLayout {
         }
     }
 
-    /// The slots as a regular tree: each level's index in the node and its branches, outermost first. Slots that lie
-    /// unevenly count as one flat level.
+    /// The slots as a regular tree: each level's index in the node and its branches, outermost
+    /// first. Slots that lie unevenly count as one flat level.
     pub(crate) fn branching(&self, node: &Node) -> Vec<(usize, u32)> {
         let mut levels = Vec::new();
         let mut above = self.slot_count();
@@ -122,7 +131,11 @@ impl NodeLayout {
 }
 
 /// Rising `cores`, by the member of `level` that holds them.
-pub(crate) fn members<'a>(node: &'a Node, level: usize, cores: &'a [CoreId]) -> impl Iterator<Item = &'a [CoreId]> {
+pub(crate) fn members<'a>(
+    node: &'a Node,
+    level: usize,
+    cores: &'a [CoreId],
+) -> impl Iterator<Item = &'a [CoreId]> {
     cores.chunk_by(move |&a, &b| node.member(level, a) == node.member(level, b))
 }
 
@@ -133,9 +146,16 @@ fn within<'a>(cores: &'a [CoreId], member: &[CoreId]) -> &'a [CoreId] {
     &cores[start..end]
 }
 
-/// Whether `count` ranks can be shared among the members of `level` and those below, by the largest remainders, so that
-/// ranks start on all the `taken` cores. Members with equal remainders leave a choice.
-fn fits_proportions(node: &Node, level: usize, usable: &[CoreId], count: usize, taken: &[CoreId]) -> bool {
+/// Whether `count` ranks can be shared among the members of `level` and those below, by the largest
+/// remainders, so that ranks start on all the `taken` cores. Members with equal remainders leave a
+/// choice.
+fn fits_proportions(
+    node: &Node,
+    level: usize,
+    usable: &[CoreId],
+    count: usize,
+    taken: &[CoreId],
+) -> bool {
     if taken.len() > count {
         return false;
     }
@@ -146,9 +166,16 @@ fn fits_proportions(node: &Node, level: usize, usable: &[CoreId], count: usize, 
     let mut by_remainder: Vec<&[CoreId]> = members(node, level, usable).collect();
     by_remainder.sort_by_key(|member| Reverse(remainder(member)));
     let fits = |member: &[CoreId], extra: usize| {
-        fits_proportions(node, level + 1, member, count * member.len() / usable.len() + extra, within(taken, member))
+        fits_proportions(
+            node,
+            level + 1,
+            member,
+            count * member.len() / usable.len() + extra,
+            within(taken, member),
+        )
     };
-    let mut left_over = by_remainder.iter().map(|member| remainder(member)).sum::<usize>() / usable.len();
+    let mut left_over =
+        by_remainder.iter().map(|member| remainder(member)).sum::<usize>() / usable.len();
     by_remainder.chunk_by(|a, b| remainder(a) == remainder(b)).all(|tied| {
         let extras = left_over.min(tied.len());
         left_over -= extras;
@@ -182,10 +209,19 @@ struct SlotFinder<'a> {
 }
 
 impl<'a> SlotFinder<'a> {
-    /// Lays `ranks` slots over `cores`, keeping to the members of `level` and of those below it where it can.
-    fn lay(self, level: usize, cores: &'a [CoreId], ranks: usize, rule: Rule, slots: &mut Vec<CoreId>) {
+    /// Lays `ranks` slots over `cores`, keeping to the members of `level` and of those below it
+    /// where it can.
+    fn lay(
+        self,
+        level: usize,
+        cores: &'a [CoreId],
+        ranks: usize,
+        rule: Rule,
+        slots: &mut Vec<CoreId>,
+    ) {
         let bins = self.bins(level, cores);
-        let mut capacities: Vec<usize> = bins.iter().map(|bin| self.aligned_capacity(level + 1, bin)).collect();
+        let mut capacities: Vec<usize> =
+            bins.iter().map(|bin| self.aligned_capacity(level + 1, bin)).collect();
         if capacities.iter().sum::<usize>() < ranks {
             capacities = bins.iter().map(|bin| bin.len() / self.width).collect();
         }
@@ -202,7 +238,8 @@ impl<'a> SlotFinder<'a> {
         }
     }
 
-    /// The members of `level` that hold a rank. Narrower ones are joined, so that a wide rank takes whole members.
+    /// The members of `level` that hold a rank. Narrower ones are joined, so that a wide rank takes
+    /// whole members.
     fn bins(self, level: usize, cores: &'a [CoreId]) -> Vec<&'a [CoreId]> {
         let mut bins = Vec::new();
         if level >= self.node.levels().len() {
@@ -223,7 +260,8 @@ impl<'a> SlotFinder<'a> {
         bins
     }
 
-    /// How many slots fit in `cores` with none that straddles members of `level` or below without need.
+    /// How many slots fit in `cores` with none that straddles members of `level` or below without
+    /// need.
     fn aligned_capacity(self, level: usize, cores: &'a [CoreId]) -> usize {
         if self.width == 1 || cores.len() < 2 * self.width {
             return cores.len() / self.width;
@@ -254,9 +292,11 @@ impl Rule {
 /// Each rank in turn goes to the bin that is furthest below its proportion and not full.
 fn in_proportion(ranks: usize, bins: &[&[CoreId]], capacities: &[usize]) -> Vec<usize> {
     let cores: usize = bins.iter().map(|bin| bin.len()).sum();
-    let shortfall = |bin: usize, count: usize| (ranks * bins[bin].len()) as i64 - (count * cores) as i64;
+    let shortfall =
+        |bin: usize, count: usize| (ranks * bins[bin].len()) as i64 - (count * cores) as i64;
     let mut counts = vec![0; bins.len()];
-    let mut open: BinaryHeap<_> = (0..bins.len()).map(|bin| (shortfall(bin, 0), Reverse(bin))).collect();
+    let mut open: BinaryHeap<_> =
+        (0..bins.len()).map(|bin| (shortfall(bin, 0), Reverse(bin))).collect();
     for _ in 0..ranks {
         let (_, Reverse(bin)) = open.pop().expect("the bins hold the ranks");
         counts[bin] += 1;
@@ -273,10 +313,21 @@ mod tests {
 
     use super::*;
 
-    fn layout(counts: &[&[u32]], reserved: &[u32], ranks: usize, width: usize, fill: Fill) -> NodeLayout {
-        let level = |counts: &&[u32]| NodeLevel { name: "level".into(), counts: counts.to_vec(), cost: 1.0 };
+    fn layout(
+        counts: &[&[u32]],
+        reserved: &[u32],
+        ranks: usize,
+        width: usize,
+        fill: Fill,
+    ) -> NodeLayout {
+        let level = |counts: &&[u32]| NodeLevel {
+            name: "level".into(),
+            counts: counts.to_vec(),
+            cost: 1.0,
+        };
         let reserved = reserved.iter().copied().map(CoreId).collect();
-        let node = Node::new(counts.iter().map(level).collect(), Threads::Each(1), reserved).unwrap();
+        let node =
+            Node::new(counts.iter().map(level).collect(), Threads::Each(1), reserved).unwrap();
         NodeLayout::new(0, &node, node.open_cores().collect(), ranks, width, fill)
     }
 
@@ -314,7 +365,10 @@ mod tests {
 
     #[test]
     fn a_packed_search_starts_on_the_largest_socket() {
-        assert_eq!(numbers(layout(&[&[2], &[4]], &[0], 4, 1, Fill::Pack).first_cores()), [4, 5, 6, 7]);
+        assert_eq!(
+            numbers(layout(&[&[2], &[4]], &[0], 4, 1, Fill::Pack).first_cores()),
+            [4, 5, 6, 7]
+        );
         assert_eq!(packed(&[&[2], &[4]], &[0], 4, 1), [1, 2, 3, 4]);
     }
 

@@ -1,10 +1,11 @@
 //! Maps ranks to cores, and selects nodes.
 //!
-//! A [`JobSpec`] and its [`Traffic`] resolve to a [`Job`]. [`place`] runs several mappers on it and refines the best.
-//! Searches work on rounded weights, but a result is only ever kept or reported on its exact cost.
+//! A [`JobSpec`] and its [`Traffic`] resolve to a [`Job`]. [`place`] runs several mappers on it and
+//! refines the best. Searches work on rounded weights, but a result is only ever kept or reported
+//! on its exact cost.
 //!
-//! Work is split by the problem's size alone, and each part draws from its own seeded generator, so the number of
-//! threads never changes a result.
+//! Work is split by the problem's size alone, and each part draws from its own seeded generator, so
+//! the number of threads never changes a result.
 
 mod bisect;
 mod blocks;
@@ -56,7 +57,8 @@ pub use place::{Outcome, place};
 pub use score::{Score, Share, score};
 pub use select::{Selection, StepBudget, select};
 pub use spec::{
-    GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, ResolvedJob, Shares, Width, select_in_cluster,
+    GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, ResolvedJob, Shares, Width,
+    select_in_cluster,
 };
 pub use threads::{on_threads, set_threads};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};

@@ -53,7 +53,9 @@ impl Loads {
     pub fn new(links: &Links, flows: &[Flow], control: &Control) -> Result<Self, Error> {
         let hops: u64 = flows.iter().map(|flow| u64::from(links.hops(flow.from, flow.to))).sum();
         if hops > MAX_HOPS {
-            return Err(Error::Invalid(format!("the routes have {hops} hops in all, and the limit is {MAX_HOPS}")));
+            return Err(Error::Invalid(format!(
+                "the routes have {hops} hops in all, and the limit is {MAX_HOPS}"
+            )));
         }
         let mut bytes = vec![0.0; links.count()];
         for flow in flows {

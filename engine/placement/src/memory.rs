@@ -44,7 +44,11 @@ impl Budget {
 
     /// For a piece of work. It leaves room for its request, so the two together can always fit.
     pub fn lease(self: &Arc<Self>) -> Lease {
-        Lease { budget: Arc::clone(self), most: self.limit - self.limit / 3, held: AtomicU64::new(0) }
+        Lease {
+            budget: Arc::clone(self),
+            most: self.limit - self.limit / 3,
+            held: AtomicU64::new(0),
+        }
     }
 
     pub fn lease_for_request(self: &Arc<Self>) -> Lease {
@@ -56,7 +60,8 @@ impl Lease {
     pub fn claim(&self, bytes: u64) -> Result<(), Shortage> {
         let Budget { limit, used } = &*self.budget;
         let wanted = self.held.load(Relaxed).saturating_add(bytes);
-        let with_these = |used: u64| used.checked_add(bytes).filter(|sum| sum <= limit && wanted <= self.most);
+        let with_these =
+            |used: u64| used.checked_add(bytes).filter(|sum| sum <= limit && wanted <= self.most);
         used.fetch_update(Relaxed, Relaxed, with_these).map_err(|_| Shortage {
             wanted,
             most: self.most,

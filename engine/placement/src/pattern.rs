@@ -6,8 +6,8 @@ use crate::{Control, Error, Rank, Traffic, TrafficBuilder};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     pub axes: Vec<PatternAxis>,
-    /// With diagonals, as in a 9-point or 27-point stencil: what each further axis that a step crosses multiplies its
-    /// bytes by. A step's bytes start from those of its lightest axis.
+    /// With diagonals, as in a 9-point or 27-point stencil: what each further axis that a step
+    /// crosses multiplies its bytes by. A step's bytes start from those of its lightest axis.
     pub diagonal_share: Option<f64>,
 }
 
@@ -31,7 +31,8 @@ pub enum Exchange {
 }
 
 impl PatternAxis {
-    /// The positions that `from` sends to. On a ring of two that is the other one twice, as in a real halo exchange.
+    /// The positions that `from` sends to. On a ring of two that is the other one twice, as in a
+    /// real halo exchange.
     fn partners(self, from: u32) -> impl Iterator<Item = u32> {
         let length = if self.bytes == 0.0 { 1 } else { self.length };
         let (below, above) = match self.exchange {
@@ -85,8 +86,10 @@ impl Pattern {
                 for to in axis.partners(from) {
                     let step = |rank: u32| rank - from * stride + to * stride;
                     reached.push((step(rank), axis.bytes, 1.0));
-                    for (index, thinning) in
-                        self.diagonal_share.into_iter().flat_map(|t| (0..earlier).map(move |i| (i, t)))
+                    for (index, thinning) in self
+                        .diagonal_share
+                        .into_iter()
+                        .flat_map(|t| (0..earlier).map(move |i| (i, t)))
                     {
                         let (other, bytes, share) = reached[index];
                         reached.push((step(other), axis.bytes.min(bytes), share * thinning));

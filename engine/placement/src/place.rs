@@ -1,4 +1,5 @@
-//! Places a job: the portfolio of mappers first, and then whatever else its fill and objective call for.
+//! Places a job: the portfolio of mappers first, and then whatever else its fill and objective call
+//! for.
 
 use rankwise_topology::Links;
 
@@ -6,7 +7,9 @@ use crate::bound::meets;
 use crate::candidate::Candidate;
 use crate::congestion::{Congestion, lower_congestion};
 use crate::portfolio::{self, Winner};
-use crate::{Algorithm, Construction, Control, Error, Job, Objective, Options, Placement, Score, repack};
+use crate::{
+    Algorithm, Construction, Control, Error, Job, Objective, Options, Placement, Score, repack,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
@@ -34,8 +37,10 @@ pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, 
     }
     let mut congestion = None;
     if let Some(links) = links {
-        let (placement, from_default, loads) = lower_congestion(job, &links, best.placement, options, control)?;
-        let construction = if from_default { Construction::DefaultOrder } else { best.construction };
+        let (placement, from_default, loads) =
+            lower_congestion(job, &links, best.placement, options, control)?;
+        let construction =
+            if from_default { Construction::DefaultOrder } else { best.construction };
         best = Candidate::new(job, placement, construction);
         congestion = Some(loads);
     }

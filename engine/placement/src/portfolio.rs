@@ -1,5 +1,6 @@
-//! An algorithm portfolio (Gomes and Selman, Artificial Intelligence 126, 2001): the mappers run from the cheapest up,
-//! until one meets the lower bound or the effort is spent, and the placement of least cost wins.
+//! An algorithm portfolio (Gomes and Selman, Artificial Intelligence 126, 2001): the mappers run
+//! from the cheapest up, until one meets the lower bound or the effort is spent, and the placement
+//! of least cost wins.
 
 use crate::bound::{likely_cost, lower_bound, meets};
 use crate::candidate::Candidate;
@@ -10,10 +11,11 @@ use crate::score::Volumes;
 use crate::search::Search;
 use crate::{Algorithm, Construction, Control, Effort, Job, Options, exhaustive, treematch};
 
-/// A folded lattice is taken to be near the optimum if its axes cost at most this times their likely least. Annealing
-/// seldom improves on one that is so close.
+/// A folded lattice is taken to be near the optimum if its axes cost at most this times their
+/// likely least. Annealing seldom improves on one that is so close.
 const NEAR_OPTIMAL: f64 = 1.1;
-/// A lattice is a good start only if its axes carry this share of the bytes, and it fills this share of its nodes' slots.
+/// A lattice is a good start only if its axes carry this share of the bytes, and it fills this
+/// share of its nodes' slots.
 const MIN_LATTICE_SHARE: f64 = 0.8;
 
 pub(crate) struct Winner {
@@ -38,7 +40,8 @@ pub(crate) fn run(job: &Job, options: Options, control: &Control) -> Winner {
 }
 
 fn tree_match(job: &Job, control: &Control) -> Option<Candidate> {
-    treematch::map(job, control).map(|placement| Candidate::new(job, placement, Construction::TreeMatch))
+    treematch::map(job, control)
+        .map(|placement| Candidate::new(job, placement, Construction::TreeMatch))
 }
 
 struct Portfolio<'a> {
@@ -82,8 +85,10 @@ impl Portfolio<'_> {
         let control = self.control;
         control.plan(plans.iter().map(|plan| plan.total_steps(job)).sum());
         let random = Random::new(options.seed);
-        // TreeMatch has no use for a second thread, so it runs beside the first search, which is a short one.
-        let grouping = || if options.effort == Effort::Fast { None } else { tree_match(job, control) };
+        // TreeMatch has no use for a second thread, so it runs beside the first search, which is a
+        // short one.
+        let grouping =
+            || if options.effort == Effort::Fast { None } else { tree_match(job, control) };
         let (grouped, (search, first)) = rayon::join(grouping, || {
             let search = Search::new(job, blocks, control);
             let first = search.run(&self.best, &plans[0], &random.fork(0));
@@ -105,22 +110,32 @@ impl Portfolio<'_> {
         let folded = self.fold(lattice, on_even_nodes);
         if (folded.fit == LatticeFit::None || folded.blocks.is_some()) && !self.is_over() {
             let stretched = stretch(lattice, on_even_nodes);
-            self.offer(stretched.map(|placement| Candidate::new(self.job, placement, Construction::Lattice)));
+            self.offer(
+                stretched
+                    .map(|placement| Candidate::new(self.job, placement, Construction::Lattice)),
+            );
         }
         folded
     }
 
     fn fold(&mut self, lattice: &Lattice, on_even_nodes: &Job) -> LatticeResult {
-        let Some((embedding, block_size)) = embed(lattice, on_even_nodes) else { return LatticeResult::NOTHING };
+        let Some((embedding, block_size)) = embed(lattice, on_even_nodes) else {
+            return LatticeResult::NOTHING;
+        };
         let is_dominant = lattice.bytes() >= MIN_LATTICE_SHARE * self.job.traffic.total_bytes();
-        let fills_nodes = f64::from(block_size) >= MIN_LATTICE_SHARE * self.job.max_capacity() as f64;
+        let fills_nodes =
+            f64::from(block_size) >= MIN_LATTICE_SHARE * self.job.max_capacity() as f64;
         let fit = if is_dominant && fills_nodes { LatticeFit::GoodStart } else { LatticeFit::None };
         match embedding {
             Embedding::Blocks(block_of) => LatticeResult { fit, blocks: Some(block_of) },
             Embedding::Placed(placement, axes_cost) => {
                 self.offer(Some(Candidate::new(self.job, placement, Construction::Lattice)));
-                let is_near_optimal = is_dominant && axes_cost <= NEAR_OPTIMAL * likely_cost(self.job, lattice);
-                LatticeResult { fit: if is_near_optimal { LatticeFit::NearOptimal } else { fit }, blocks: None }
+                let is_near_optimal =
+                    is_dominant && axes_cost <= NEAR_OPTIMAL * likely_cost(self.job, lattice);
+                LatticeResult {
+                    fit: if is_near_optimal { LatticeFit::NearOptimal } else { fit },
+                    blocks: None,
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The SplitMix64 generator (Steele, Lea and Flood, OOPSLA 2014).
 
-/// SplitMix64. Its stream is part of what a seed means, so it is fixed here and not left to a crate's next version.
+/// SplitMix64. Its stream is part of what a seed means, so it is fixed here and not left to a
+/// crate's next version.
 #[derive(Clone, Debug)]
 pub(crate) struct Random(u64);
 
@@ -9,7 +10,8 @@ impl Random {
         Self(seed)
     }
 
-    /// An independent stream for one part of the work. It does not depend on when, or on which thread, that runs.
+    /// An independent stream for one part of the work. It does not depend on when, or on which
+    /// thread, that runs.
     pub(crate) fn fork(&self, part: usize) -> Self {
         Self(Self(self.0 ^ (part as u64 + 1).wrapping_mul(0xD6E8_FEB8_6659_FD93)).bits())
     }

@@ -1,7 +1,9 @@
-//! Lets each node's ranks choose among all its cores, where the fill is `pack` and a count leaves some unused.
+//! Lets each node's ranks choose among all its cores, where the fill is `pack` and a count leaves
+//! some unused.
 //!
-//! The portfolio works on a fixed choice of cores, which fills the largest sockets first. Two groups of 24 ranks would
-//! rather have 24 cores of each socket than 32 of one and 16 of the other. So each node is placed again as a job of its own.
+//! The portfolio works on a fixed choice of cores, which fills the largest sockets first. Two
+//! groups of 24 ranks would rather have 24 cores of each socket than 32 of one and 16 of the other.
+//! So each node is placed again as a job of its own.
 
 use rankwise_topology::Location;
 use rayon::prelude::*;
@@ -9,15 +11,19 @@ use rayon::prelude::*;
 use crate::score::Volumes;
 use crate::{Control, Effort, Error, Job, Options, Placement, Rank, portfolio};
 
-/// A placement that costs no more, with every rank on the same node. `None` if no node leaves a choice.
+/// A placement that costs no more, with every rank on the same node. `None` if no node leaves a
+/// choice.
 pub(crate) fn improve(
     job: &Job,
     placement: &Placement,
     options: Options,
     control: &Control,
 ) -> Result<Option<Placement>, Error> {
-    let slots_of_layout: Vec<Option<usize>> =
-        job.layouts().iter().map(|layout| layout.slots_to_choose_among(job.node_of(layout))).collect();
+    let slots_of_layout: Vec<Option<usize>> = job
+        .layouts()
+        .iter()
+        .map(|layout| layout.slots_to_choose_among(job.node_of(layout)))
+        .collect();
     if slots_of_layout.iter().all(Option::is_none) {
         return Ok(None);
     }
@@ -34,14 +40,21 @@ pub(crate) fn improve(
         if ranks.len() == 1 || control.should_stop() {
             return Ok(current.0);
         }
-        let local_rank = |rank: usize| ranks.binary_search(&rank).ok().map(|index| Rank(index as u32));
+        let local_rank =
+            |rank: usize| ranks.binary_search(&rank).ok().map(|index| Rank(index as u32));
         let traffic = job.traffic.regrouped(ranks.iter().copied(), ranks.len(), local_rank)?;
         let on_node = job.on_one_node(&traffic, node, slots)?;
         let best = portfolio::run(&on_node, options, control).best;
-        Ok(if best.volumes.cost < Volumes::of(&on_node, &current).cost { best.placement.0 } else { current.0 })
+        Ok(if best.volumes.cost < Volumes::of(&on_node, &current).cost {
+            best.placement.0
+        } else {
+            current.0
+        })
     };
-    let by_node: Vec<Vec<Location>> =
-        ranks.par_chunk_by(|&a, &b| at[a].node == at[b].node).map(place_again).collect::<Result<_, _>>()?;
+    let by_node: Vec<Vec<Location>> = ranks
+        .par_chunk_by(|&a, &b| at[a].node == at[b].node)
+        .map(place_again)
+        .collect::<Result<_, _>>()?;
 
     let mut improved = placement.clone();
     for (&rank, location) in ranks.iter().zip(by_node.into_iter().flatten()) {

@@ -37,7 +37,8 @@ pub fn score(job: &Job, placement: &Placement, control: &Control) -> Result<Scor
     going()?;
     let lattice = Lattice::find(job.traffic);
     going()?;
-    // A placement from elsewhere need not obey the fill, and could then beat a bound that assumes it.
+    // A placement from elsewhere need not obey the fill, and could then beat a bound that assumes
+    // it.
     let packed = if job.obeys_fill(placement) { None } else { Some(job.packed()?) };
     let allowed = packed.as_ref().unwrap_or(job);
     let optimum = exhaustive::solve(allowed).and_then(|solution| solution.optimum);
@@ -45,7 +46,8 @@ pub fn score(job: &Job, placement: &Placement, control: &Control) -> Result<Scor
     Ok(Score::new(job, &volumes, &default, bound))
 }
 
-/// A placement's cost, and its bytes by the levels of each node type and then by those of the network.
+/// A placement's cost, and its bytes by the levels of each node type and then by those of the
+/// network.
 #[derive(Clone, Debug)]
 pub(crate) struct Volumes {
     pub(crate) cost: f64,
@@ -62,17 +64,21 @@ impl Volumes {
             placement.0.par_iter().with_min_len(CHUNK).map(|&at| metric.address(at)).collect();
         let chunk = |first: usize| {
             let mut volumes = empty();
-            job.traffic.visit_pairs(first..job.ranks().min(first + CHUNK), &addresses, |bytes, a, b| {
-                let (separation, distance) = metric.measure(a, b);
-                let level = match separation {
-                    Separation::InNode(level) => level,
-                    Separation::InNetwork(reach) => inside + reach,
-                    Separation::SameCore => unreachable!("each rank has a core of its own"),
-                    Separation::Unreachable => unreachable!("a job is on one island"),
-                };
-                volumes.cost += bytes * distance;
-                volumes.bytes[level] += bytes;
-            });
+            job.traffic.visit_pairs(
+                first..job.ranks().min(first + CHUNK),
+                &addresses,
+                |bytes, a, b| {
+                    let (separation, distance) = metric.measure(a, b);
+                    let level = match separation {
+                        Separation::InNode(level) => level,
+                        Separation::InNetwork(reach) => inside + reach,
+                        Separation::SameCore => unreachable!("each rank has a core of its own"),
+                        Separation::Unreachable => unreachable!("a job is on one island"),
+                    };
+                    volumes.cost += bytes * distance;
+                    volumes.bytes[level] += bytes;
+                },
+            );
             volumes
         };
         let parts: Vec<Self> = (0..job.ranks()).into_par_iter().step_by(CHUNK).map(chunk).collect();
@@ -94,8 +100,11 @@ impl Score {
                 [volumes, default].map(|volumes| levels.iter().map(|&at| volumes.bytes[at]).sum());
             Share { reach, bytes, default_bytes }
         };
-        let mut shares: Vec<Share> = levels_inside(job).into_iter().chain(outside).map(share).collect();
-        while shares.last().is_some_and(|s| matches!(s.reach, Reach::Hops { .. }) && s.bytes + s.default_bytes == 0.0) {
+        let mut shares: Vec<Share> =
+            levels_inside(job).into_iter().chain(outside).map(share).collect();
+        while shares.last().is_some_and(|s| {
+            matches!(s.reach, Reach::Hops { .. }) && s.bytes + s.default_bytes == 0.0
+        }) {
             shares.pop();
         }
         let bound = bound.min(job.bound_elsewhere);
@@ -105,7 +114,8 @@ impl Score {
     }
 }
 
-/// From the nearest outwards, with their places in the volumes. The job's node types share levels of one name.
+/// From the nearest outwards, with their places in the volumes. The job's node types share levels
+/// of one name.
 fn levels_inside(job: &Job) -> Vec<(Reach, Vec<usize>)> {
     let mut levels = Vec::<(usize, Reach, Vec<usize>)>::new();
     let mut first = 0;
@@ -113,9 +123,11 @@ fn levels_inside(job: &Job) -> Vec<(Reach, Vec<usize>)> {
         let earlier = levels.len();
         let is_used = job.layouts().iter().any(|layout| layout.node_type == number);
         // Two cores that first differ at a level share a member of the level above it.
-        let holders = std::iter::once("node").chain(node.levels().iter().map(|level| level.name.as_str()));
+        let holders =
+            std::iter::once("node").chain(node.levels().iter().map(|level| level.name.as_str()));
         let count = if is_used { node.levels().len() } else { 0 };
-        for (depth, reach) in holders.take(count).map(|name| Reach::Within(name.into())).enumerate() {
+        for (depth, reach) in holders.take(count).map(|name| Reach::Within(name.into())).enumerate()
+        {
             match levels[..earlier].iter_mut().find(|known| known.1 == reach) {
                 Some(known) => {
                     known.0 = known.0.max(depth);

@@ -1,4 +1,5 @@
-//! One multi-start search: several constructions are annealed side by side, and then the best of them for longer.
+//! One multi-start search: several constructions are annealed side by side, and then the best of
+//! them for longer.
 
 use rankwise_topology::{Location, NodeId};
 use rayon::prelude::*;
@@ -44,11 +45,13 @@ impl<'a> Search<'a> {
     /// `blocks` are by rank.
     pub(crate) fn new(job: &'a Job, blocks: Option<Vec<u32>>, control: &'a Control) -> Self {
         let (graph, ranks) = Graph::of(job.traffic);
-        let blocks = blocks.map(|block_of| ranks.iter().map(|&rank| block_of[rank as usize]).collect());
+        let blocks =
+            blocks.map(|block_of| ranks.iter().map(|&rank| block_of[rank as usize]).collect());
         Self { job, graph, ranks, blocks, control }
     }
 
-    /// `known` is the best so far, and one of the starts. `None` if told to stop before there was anything to offer.
+    /// `known` is the best so far, and one of the starts. `None` if told to stop before there was
+    /// anything to offer.
     pub(crate) fn run(&self, known: &Candidate, plan: &Plan, random: &Random) -> Option<Candidate> {
         if self.control.should_stop() {
             return None;
@@ -56,14 +59,26 @@ impl<'a> Search<'a> {
         let nodes = self.nodes(known);
         let target = Target::new(self.job.machine, self.job.slots(nodes.iter().copied()).collect());
         let mapper = Mapper::new(&self.graph, &target, self.control);
-        let start =
-            |construction, assignment| Entry { assignment, construction, start_temperature: StartTemperature::Mild };
+        let start = |construction, assignment| Entry {
+            assignment,
+            construction,
+            start_temperature: StartTemperature::Mild,
+        };
         let slot = |&rank: &u32| target.slot_at(known.placement.0[rank as usize]);
-        let own = self.ranks.iter().map(slot).collect::<Option<Vec<u32>>>().map(|slots| (known.construction, slots));
-        let blocked =
-            self.place_blocks(&nodes, &target, plan, &random.fork(0)).map(|slots| (Construction::Lattice, slots));
-        let given =
-            cheapest(own.into_iter().chain(blocked).map(|(from, slots)| start(from, mapper.assignment_of(&slots))));
+        let own = self
+            .ranks
+            .iter()
+            .map(slot)
+            .collect::<Option<Vec<u32>>>()
+            .map(|slots| (known.construction, slots));
+        let blocked = self
+            .place_blocks(&nodes, &target, plan, &random.fork(0))
+            .map(|slots| (Construction::Lattice, slots));
+        let given = cheapest(
+            own.into_iter()
+                .chain(blocked)
+                .map(|(from, slots)| start(from, mapper.assignment_of(&slots))),
+        );
         let anneal = |entry: Entry, start_temperature, steps, random: &Random| Entry {
             assignment: mapper.anneal(entry.assignment, steps, start_temperature, random),
             start_temperature,
@@ -72,9 +87,11 @@ impl<'a> Search<'a> {
 
         let chain = |index: usize| {
             let random = random.fork(1).fork(index);
-            let built =
-                mapper.construct(plan, &random.fork(0)).map(|assignment| start(Construction::Multilevel, assignment));
-            // One chain is enough for the given start, and the first is mild, which does it most justice.
+            let built = mapper
+                .construct(plan, &random.fork(0))
+                .map(|assignment| start(Construction::Multilevel, assignment));
+            // One chain is enough for the given start, and the first is mild, which does it most
+            // justice.
             let given_start = if index == 0 { given.clone() } else { None };
             Some(anneal(
                 cheapest(built.into_iter().chain(given_start))?,
@@ -83,17 +100,26 @@ impl<'a> Search<'a> {
                 &random.fork(1),
             ))
         };
-        let chains: Vec<_> = (0..plan.chains).into_par_iter().with_max_len(1).filter_map(chain).collect();
+        let chains: Vec<_> =
+            (0..plan.chains).into_par_iter().with_max_len(1).filter_map(chain).collect();
         let winner = cheapest(chains.into_iter().chain(given))?;
-        let last =
-            |index| anneal(winner.clone(), winner.start_temperature, plan.final_steps, &random.fork(2).fork(index));
+        let last = |index| {
+            anneal(
+                winner.clone(),
+                winner.start_temperature,
+                plan.final_steps,
+                &random.fork(2).fork(index),
+            )
+        };
         let finals: Vec<_> = (0..plan.finals).into_par_iter().with_max_len(1).map(last).collect();
         let winner = cheapest(finals).unwrap_or(winner);
         if self.control.is_cancelled() {
             return None;
         }
         let mut placement = known.placement.clone();
-        for (&rank, slot) in self.ranks.iter().zip(mapper.finish(&winner.assignment, plan, &random.fork(3))) {
+        for (&rank, slot) in
+            self.ranks.iter().zip(mapper.finish(&winner.assignment, plan, &random.fork(3)))
+        {
             placement.0[rank as usize] = target.location(slot);
         }
         Some(Candidate::new(self.job, placement, winner.construction))
@@ -106,19 +132,32 @@ impl<'a> Search<'a> {
         if known.construction != Construction::Lattice {
             return nodes;
         }
-        let mut more: Vec<NodeId> = known.placement.0.iter().map(|at| at.node).chain(nodes.iter().copied()).collect();
+        let mut more: Vec<NodeId> =
+            known.placement.0.iter().map(|at| at.node).chain(nodes.iter().copied()).collect();
         more.sort_unstable();
         more.dedup();
         if more.len() <= nodes.len() + wanted { more } else { nodes }
     }
 
-    /// Maps the blocks as if each were one rank and each node one slot. Gives each vertex its node's first slot.
-    fn place_blocks(&self, nodes: &[NodeId], whole: &Target, plan: &Plan, random: &Random) -> Option<Vec<u32>> {
+    /// Maps the blocks as if each were one rank and each node one slot. Gives each vertex its
+    /// node's first slot.
+    fn place_blocks(
+        &self,
+        nodes: &[NodeId],
+        whole: &Target,
+        plan: &Plan,
+        random: &Random,
+    ) -> Option<Vec<u32>> {
         let block_of = self.blocks.as_ref()?;
         let parts = Parts::new(block_of, *block_of.iter().max()? as usize + 1);
         let largest = (0..parts.len()).map(|block| parts.members(block).len()).max()?;
-        let first_slot = |&node: &NodeId| Location { node, core: self.job.layout(node).first_cores()[0] };
-        let slots: Vec<_> = nodes.iter().filter(|&&node| self.job.capacity(node) >= largest).map(first_slot).collect();
+        let first_slot =
+            |&node: &NodeId| Location { node, core: self.job.layout(node).first_cores()[0] };
+        let slots: Vec<_> = nodes
+            .iter()
+            .filter(|&&node| self.job.capacity(node) >= largest)
+            .map(first_slot)
+            .collect();
         if slots.len() < parts.len() {
             return None;
         }
@@ -134,10 +173,14 @@ impl<'a> Search<'a> {
                 &random,
             ))
         };
-        let attempts: Vec<_> = (0..plan.chains.max(1)).into_par_iter().filter_map(attempt).collect();
-        let node_of = mapper.finish(attempts.iter().min_by(|a, b| a.cost.total_cmp(&b.cost))?, plan, random);
-        let slot_of: Vec<u32> =
-            node_of.iter().map(|&node| whole.slot_at(target.location(node))).collect::<Option<_>>()?;
+        let attempts: Vec<_> =
+            (0..plan.chains.max(1)).into_par_iter().filter_map(attempt).collect();
+        let node_of =
+            mapper.finish(attempts.iter().min_by(|a, b| a.cost.total_cmp(&b.cost))?, plan, random);
+        let slot_of: Vec<u32> = node_of
+            .iter()
+            .map(|&node| whole.slot_at(target.location(node)))
+            .collect::<Option<_>>()?;
         Some(block_of.iter().map(|&block| slot_of[block as usize]).collect())
     }
 }

@@ -31,7 +31,11 @@ impl<'a> Target<'a> {
         let depth = |pair: &[Location]| match (pair[0], pair[1]) {
             (a, b) if a.node == b.node => {
                 let node = machine.node(a.node);
-                CORE_DEPTH - (node.levels().len() - 1 - node.parting(a.core, b.core).expect("the slots differ")) as u8
+                CORE_DEPTH
+                    - (node.levels().len()
+                        - 1
+                        - node.parting(a.core, b.core).expect("the slots differ"))
+                        as u8
             }
             (a, b) => match network.geometry() {
                 Geometry::Subtrees => network.common_ancestor(a.node, b.node).depth,
@@ -42,7 +46,8 @@ impl<'a> Target<'a> {
         let grid = match network.geometry() {
             Geometry::Subtrees => None,
             Geometry::Coordinates(torus) => {
-                let nodes: Vec<NodeId> = slots.chunk_by(|a, b| a.node == b.node).map(|own| own[0].node).collect();
+                let nodes: Vec<NodeId> =
+                    slots.chunk_by(|a, b| a.node == b.node).map(|own| own[0].node).collect();
                 Some(Grid::new(torus, &nodes))
             }
         };
@@ -72,8 +77,8 @@ impl<'a> Target<'a> {
         self.split(branch, inner.iter().copied().min().unwrap_or(0))
     }
 
-    /// The branches that the network stage assigns ranks to: the nodes, or a tree's lowest switches if a node has one
-    /// slot only.
+    /// The branches that the network stage assigns ranks to: the nodes, or a tree's lowest switches
+    /// if a node has one slot only.
     pub(crate) fn sites(&self) -> Vec<Range<u32>> {
         let one_slot = self.depths.iter().all(|&depth| depth <= NODE_DEPTH);
         if one_slot { self.cells() } else { self.split(0..self.len() as u32, NODE_DEPTH) }
@@ -91,7 +96,8 @@ impl<'a> Target<'a> {
 
     fn split(&self, slots: Range<u32>, depth: u8) -> Vec<Range<u32>> {
         let mut start = slots.start;
-        let ends = (slots.start + 1..=slots.end).filter(|&end| end == slots.end || self.depths[end as usize] <= depth);
+        let ends = (slots.start + 1..=slots.end)
+            .filter(|&end| end == slots.end || self.depths[end as usize] <= depth);
         ends.map(|end| std::mem::replace(&mut start, end)..end).collect()
     }
 }

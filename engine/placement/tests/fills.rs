@@ -3,12 +3,15 @@
 use rand_mt::Mt;
 use rankwise_placement::*;
 use rankwise_topology::{
-    Allocation, CoreId, Hierarchy, Level, Location, Machine, Network, Node, NodeId, NodeLevel, Threads,
+    Allocation, CoreId, Hierarchy, Level, Location, Machine, Network, Node, NodeId, NodeLevel,
+    Threads,
 };
 
 fn machine(nodes: u32, levels: Vec<(Vec<u32>, f64)>, reserved: Vec<CoreId>) -> Machine {
-    let network = Hierarchy::network(vec![Level { name: "node".into(), count: nodes, cost: 20.0 }]).unwrap();
-    let levels = levels.into_iter().map(|(counts, cost)| NodeLevel { name: "level".into(), counts, cost });
+    let network =
+        Hierarchy::network(vec![Level { name: "node".into(), count: nodes, cost: 20.0 }]).unwrap();
+    let levels =
+        levels.into_iter().map(|(counts, cost)| NodeLevel { name: "level".into(), counts, cost });
     let node = Node::new(levels.collect(), Threads::Each(1), reserved).unwrap();
     Machine::new(Network::Tree(network), node, None).unwrap()
 }
@@ -19,7 +22,8 @@ fn traffic(ranks: u32, entries: impl Iterator<Item = (u32, u32, f64)>) -> Traffi
     builder.build(ranks).unwrap()
 }
 
-/// Whether no rank could move between two members of any level and bring both nearer to their proportions.
+/// Whether no rank could move between two members of any level and bring both nearer to their
+/// proportions.
 fn is_in_proportion(node: &Node, level: usize, usable: &[CoreId], chosen: &[CoreId]) -> bool {
     if level == node.levels().len() {
         return true;
@@ -27,7 +31,8 @@ fn is_in_proportion(node: &Node, level: usize, usable: &[CoreId], chosen: &[Core
     let members = usable.chunk_by(|&a, &b| node.member(level, a) == node.member(level, b));
     let mut excesses = Vec::new();
     for member in members {
-        let own: Vec<CoreId> = chosen.iter().copied().filter(|core| member.contains(core)).collect();
+        let own: Vec<CoreId> =
+            chosen.iter().copied().filter(|core| member.contains(core)).collect();
         if !is_in_proportion(node, level + 1, member, &own) {
             return false;
         }
@@ -55,7 +60,10 @@ impl Case {
             levels.push((vec![2], f64::from(from(1, 4))));
             levels.push(((0..4).map(|_| from(1, 2)).collect(), 1.0));
         } else {
-            levels.push(((0..sockets).map(|_| from(1, 6 - sockets)).collect(), f64::from(from(1, 2))));
+            levels.push((
+                (0..sockets).map(|_| from(1, 6 - sockets)).collect(),
+                f64::from(from(1, 2)),
+            ));
         }
         let cores: u32 = levels[levels.len() - 1].0.iter().sum();
         let reserved = (1..cores).filter(|_| from(0, 5) == 0).map(CoreId).collect();
@@ -67,13 +75,19 @@ impl Case {
         let count = from(1, usable.len() as u32 / width);
         let fill = [Fill::Spread, Fill::Pack][seed as usize % 2];
         let ranks = (count * machine.node_count()).min(from(2, 5));
-        let entries: Vec<_> =
-            (0..2 * ranks).map(|_| (from(0, ranks - 1), from(0, ranks - 1), from(1, 9).into())).collect();
+        let entries: Vec<_> = (0..2 * ranks)
+            .map(|_| (from(0, ranks - 1), from(0, ranks - 1), from(1, 9).into()))
+            .collect();
 
         let is_free = fill == Fill::Pack || (count * width) as usize == usable.len();
-        let subset = |bits: u32| (0..usable.len()).filter(|at| bits >> at & 1 == 1).map(|at| usable[at]).collect();
-        let subsets = (0..1u32 << usable.len()).filter(|bits| bits.count_ones() == count).map(subset);
-        let full_nodes = subsets.filter(|set: &Vec<_>| is_free || is_in_proportion(node, 0, &usable, set)).collect();
+        let subset = |bits: u32| {
+            (0..usable.len()).filter(|at| bits >> at & 1 == 1).map(|at| usable[at]).collect()
+        };
+        let subsets =
+            (0..1u32 << usable.len()).filter(|bits| bits.count_ones() == count).map(subset);
+        let full_nodes = subsets
+            .filter(|set: &Vec<_>| is_free || is_in_proportion(node, 0, &usable, set))
+            .collect();
         let hybrid = Hybrid { ranks_per_node: Some(count), cores_per_rank: width, fill };
         Self { traffic: traffic(ranks, entries.into_iter()), machine, hybrid, usable, full_nodes }
     }
@@ -81,15 +95,19 @@ impl Case {
     fn cost(&self, at: &[Location]) -> f64 {
         let metric = self.machine.metric();
         let address = |rank: Rank| metric.address(at[rank.0 as usize]);
-        let one_way: f64 =
-            self.traffic.entries().map(|(a, b, bytes)| bytes * metric.distance(address(a), address(b))).sum();
+        let one_way: f64 = self
+            .traffic
+            .entries()
+            .map(|(a, b, bytes)| bytes * metric.distance(address(a), address(b)))
+            .sum();
         if self.traffic.is_symmetric() { 2.0 * one_way } else { one_way }
     }
 
     fn obeys_fill(&self, at: &[Location]) -> bool {
         (0..self.machine.node_count()).all(|node| {
             let mut own = at.iter().filter(|at| at.node == NodeId(node));
-            self.full_nodes.iter().any(|set| own.clone().all(|at| set.contains(&at.core))) || own.next().is_none()
+            self.full_nodes.iter().any(|set| own.clone().all(|at| set.contains(&at.core)))
+                || own.next().is_none()
         })
     }
 
@@ -103,7 +121,9 @@ impl Case {
         let mut least = f64::INFINITY;
         for node in (0..self.machine.node_count()).map(NodeId) {
             for &core in &self.usable[..=self.usable.len() - width] {
-                let is_free = placed.iter().all(|at| at.node != node || index(at.core).abs_diff(index(core)) >= width);
+                let is_free = placed
+                    .iter()
+                    .all(|at| at.node != node || index(at.core).abs_diff(index(core)) >= width);
                 placed.push(Location { node, core });
                 if is_free && self.obeys_fill(placed) {
                     least = least.min(self.optimum(placed));
@@ -120,11 +140,15 @@ fn no_placement_that_obeys_the_fill_beats_the_bound_or_one_called_optimal() {
     let cases = std::env::var("PROPTEST_CASES").map_or(400, |cases| cases.parse().unwrap());
     for seed in 0..cases {
         let case = Case::random(seed);
-        let job = Job::new(&case.machine, &case.traffic, Allocation::whole(&case.machine), case.hybrid).unwrap();
+        let job =
+            Job::new(&case.machine, &case.traffic, Allocation::whole(&case.machine), case.hybrid)
+                .unwrap();
         let optimum = case.optimum(&mut Vec::new());
-        // `auto` solves so small a job outright, and TreeMatch shows the bound that a large one would get.
-        let [auto, tree_match] = [Algorithm::Auto, Algorithm::TreeMatch]
-            .map(|algorithm| place(&job, Options { algorithm, ..Default::default() }, &Control::default()).unwrap());
+        // `auto` solves so small a job outright, and TreeMatch shows the bound that a large one
+        // would get.
+        let [auto, tree_match] = [Algorithm::Auto, Algorithm::TreeMatch].map(|algorithm| {
+            place(&job, Options { algorithm, ..Default::default() }, &Control::default()).unwrap()
+        });
         for Outcome { placement, score, .. } in [&auto, &tree_match] {
             assert_eq!(score.cost, case.cost(placement.locations()), "seed {seed}");
             assert!(
@@ -133,7 +157,11 @@ fn no_placement_that_obeys_the_fill_beats_the_bound_or_one_called_optimal() {
             );
         }
         assert!(auto.score.cost <= auto.score.default_cost, "seed {seed}");
-        assert_eq!(score(&job, &auto.placement, &Control::default()).unwrap(), auto.score, "seed {seed}");
+        assert_eq!(
+            score(&job, &auto.placement, &Control::default()).unwrap(),
+            auto.score,
+            "seed {seed}"
+        );
         if case.hybrid.cores_per_rank == 1 {
             assert_eq!((auto.score.cost, auto.score.optimal), (optimum, true), "seed {seed}");
             for placement in [&auto.placement, &tree_match.placement, &job.default_order()] {
@@ -170,7 +198,8 @@ fn a_placement_that_ignores_the_fill_is_scored_against_all_placements() {
     let hybrid = Hybrid { ranks_per_node: Some(4), ..Default::default() };
     let job = Job::new(&machine, &traffic, Allocation::whole(&machine), hybrid).unwrap();
     let scored = |cores: [u32; 4]| {
-        let placement = job.placement(cores.map(|core| Location { node: NodeId(0), core: CoreId(core) }).into());
+        let placement = job
+            .placement(cores.map(|core| Location { node: NodeId(0), core: CoreId(core) }).into());
         let score = score(&job, &placement.unwrap(), &Control::default()).unwrap();
         (score.cost, score.lower_bound, score.optimal)
     };

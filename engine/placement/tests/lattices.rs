@@ -8,7 +8,9 @@ fn levels(shape: &[(u32, f64)]) -> Vec<Level> {
 }
 
 fn torus(extents: &[u32], wraps: bool, node: &[(u32, f64)]) -> Machine {
-    let torus = Torus::new(extents.iter().map(|&extent| Dimension { extent, wraps }).collect(), 10.0).unwrap();
+    let torus =
+        Torus::new(extents.iter().map(|&extent| Dimension { extent, wraps }).collect(), 10.0)
+            .unwrap();
     Machine::new(Network::Torus(torus), Hierarchy::node(levels(node)).unwrap(), None).unwrap()
 }
 
@@ -18,7 +20,10 @@ fn tree(network: &[(u32, f64)], node: &[(u32, f64)]) -> Machine {
 }
 
 fn grid(axes: &[(u32, Exchange, f64)], diagonal_share: Option<f64>) -> Traffic {
-    let axes = axes.iter().map(|&(length, exchange, bytes)| PatternAxis { length, exchange, bytes }).collect();
+    let axes = axes
+        .iter()
+        .map(|&(length, exchange, bytes)| PatternAxis { length, exchange, bytes })
+        .collect();
     Pattern { axes, diagonal_share }.traffic(&Control::default()).unwrap()
 }
 
@@ -37,7 +42,9 @@ fn symmetric(ranks: u32, pairs: impl Iterator<Item = (u32, u32, f64)>) -> Traffi
 }
 
 fn place_on(machine: &Machine, nodes: Option<&str>, traffic: &Traffic, effort: Effort) -> Outcome {
-    let allocation = nodes.map_or(Allocation::whole(machine), |list| Allocation::from_hostlist(machine, list).unwrap());
+    let allocation = nodes.map_or(Allocation::whole(machine), |list| {
+        Allocation::from_hostlist(machine, list).unwrap()
+    });
     let job = Job::new(machine, traffic, allocation, Hybrid::default()).unwrap();
     place(&job, Options { effort, ..Default::default() }, &Control::default()).unwrap()
 }
@@ -47,8 +54,10 @@ fn place_shuffled(machine: &Machine, nodes: Option<&str>, traffic: &Traffic) -> 
     let mut label: Vec<u32> = (0..traffic.rank_count()).collect();
     let mut random = rand_mt::Mt::new(1);
     label.sort_by_cached_key(|_| random.next_u64());
-    let relabelled = pairs(traffic).map(|(a, b, bytes)| (label[a as usize], label[b as usize], bytes));
-    let outcome = place_on(machine, nodes, &symmetric(traffic.rank_count(), relabelled), Effort::Fast);
+    let relabelled =
+        pairs(traffic).map(|(a, b, bytes)| (label[a as usize], label[b as usize], bytes));
+    let outcome =
+        place_on(machine, nodes, &symmetric(traffic.rank_count(), relabelled), Effort::Fast);
     assert_eq!(outcome.construction, Construction::Lattice);
     outcome
 }
@@ -68,13 +77,18 @@ fn axes_fold_and_split_so_that_every_edge_is_one_hop() {
     ] {
         let traffic = stencil(lengths, exchange, None);
         let score = place_shuffled(&machine, nodes, &traffic).score;
-        assert_eq!((score.cost, score.optimal), (10.0 * traffic.total_bytes(), true), "{lengths:?}");
+        assert_eq!(
+            (score.cost, score.optimal),
+            (10.0 * traffic.total_bytes(), true),
+            "{lengths:?}"
+        );
     }
 }
 
 #[test]
 fn blocks_are_proven_optimal_on_nodes_and_trees() {
-    // An open 8x8x8 grid has 1,344 edges. Cubes of side 4 cut 192 of them, and cubes of side 2 cut 576.
+    // An open 8x8x8 grid has 1,344 edges. Cubes of side 4 cut 192 of them, and cubes of side 2 cut
+    // 576.
     let traffic = stencil(&[8, 8, 8], Exchange::Line, None);
     let machine = tree(&[(4, 100.0), (8, 20.0)], &[(8, 3.0), (8, 1.0)]);
     for nodes in [None, Some("n[16-23]")] {
@@ -88,7 +102,10 @@ fn blocks_are_proven_optimal_on_nodes_and_trees() {
 #[test]
 fn the_heaviest_axis_stays_nearest() {
     let machine = tree(&[(3, 100.0), (5, 20.0)], &[(6, 1.0)]);
-    let traffic = grid(&[(6, Exchange::All, 1000.0), (3, Exchange::Line, 1.0), (5, Exchange::Ring, 30.0)], None);
+    let traffic = grid(
+        &[(6, Exchange::All, 1000.0), (3, Exchange::Line, 1.0), (5, Exchange::Ring, 30.0)],
+        None,
+    );
     let score = place_shuffled(&machine, None, &traffic).score;
     assert_eq!(score.cost, 90.0 * 5.0 * 1000.0 + 180.0 * 30.0 * 20.0 + 120.0 * 100.0);
 }
@@ -100,10 +117,13 @@ fn diagonals_and_noise_do_not_hide_the_grid() {
     for (exchange, wraps) in [(Exchange::Ring, true), (Exchange::Line, false)] {
         let machine = torus(&lengths, wraps, &[]);
         let plain = stencil(&lengths, exchange, None);
-        let uneven = pairs(&plain).map(|(a, b, _)| (a, b, f64::from(800 + (a * 31 + b * 17) % 400)));
+        let uneven =
+            pairs(&plain).map(|(a, b, _)| (a, b, f64::from(800 + (a * 31 + b * 17) % 400)));
         let noise = (1..ranks).flat_map(|rank| [(rank, 0, 3.0), (rank, (rank * 37) % ranks, 2.0)]);
         let noisy = symmetric(ranks, uneven.chain(noise));
-        for traffic in [stencil(&lengths, exchange, Some(0.03)), stencil(&lengths, exchange, Some(1.0)), noisy] {
+        for traffic in
+            [stencil(&lengths, exchange, Some(0.03)), stencil(&lengths, exchange, Some(1.0)), noisy]
+        {
             let natural = place_on(&machine, None, &traffic, Effort::Fast).score.default_cost;
             assert!(place_shuffled(&machine, None, &traffic).score.cost <= natural * (1.0 + 1e-12));
         }
@@ -120,11 +140,15 @@ fn blocks_are_kept_whole_on_scattered_nodes() {
 
 #[test]
 fn a_grid_with_no_block_that_fits_is_still_packed() {
-    // Both lengths are primes above a node's cores, so the lattice alone would give each rank a node.
+    // Both lengths are primes above a node's cores, so the lattice alone would give each rank a
+    // node.
     let machine = torus(&[32, 32], true, &[(16, 1.0)]);
     let traffic = stencil(&[23, 29], Exchange::Line, None);
     let outcome = place_on(&machine, None, &traffic, Effort::Fast);
-    assert!(outcome.placement.node_count() < 50 && outcome.score.cost < 0.5 * outcome.score.default_cost);
+    assert!(
+        outcome.placement.node_count() < 50
+            && outcome.score.cost < 0.5 * outcome.score.default_cost
+    );
 }
 
 #[test]
@@ -137,12 +161,16 @@ fn a_grid_that_no_block_suits_is_stretched_over_the_torus() {
 
 #[test]
 fn a_search_that_meets_the_bound_ends_there() {
-    // Shuffled cliques are no lattice. One node each is optimal, and only an early stop leaves progress undone.
+    // Shuffled cliques are no lattice. One node each is optimal, and only an early stop leaves
+    // progress undone.
     let cliques = grid(&[(64, Exchange::Line, 0.0), (8, Exchange::All, 1.0)], None);
-    let traffic = symmetric(512, pairs(&cliques).map(|(a, b, bytes)| (a * 77 % 512, b * 77 % 512, bytes)));
+    let traffic =
+        symmetric(512, pairs(&cliques).map(|(a, b, bytes)| (a * 77 % 512, b * 77 % 512, bytes)));
     let machine = torus(&[8, 8], true, &[(8, 1.0)]);
     let control = Control::default();
     let job = Job::new(&machine, &traffic, Allocation::whole(&machine), Hybrid::default());
-    let outcome = place(&job.unwrap(), Options { effort: Effort::Best, ..Default::default() }, &control).unwrap();
+    let outcome =
+        place(&job.unwrap(), Options { effort: Effort::Best, ..Default::default() }, &control)
+            .unwrap();
     assert!(outcome.score.optimal && control.progress() < 0.02, "{}", control.progress());
 }

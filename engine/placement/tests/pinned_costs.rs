@@ -1,7 +1,7 @@
 //! The exact costs of some irregular jobs, which show any change in what the mappers do.
 //!
-//! A change that only moves code must leave them alone. A change to the search replaces them with the figures that the
-//! failure prints, once `bench/run peers` has shown it to be a gain.
+//! A change that only moves code must leave them alone. A change to the search replaces them with
+//! the figures that the failure prints, once `bench/run peers` has shown it to be a gain.
 
 use std::sync::Arc;
 
@@ -30,8 +30,16 @@ fn torus(extents: &[u32]) -> Network {
 
 /// Leaves of unequal sizes, of which the middle one has two parents.
 fn switches() -> Network {
-    let leaf = |name: &str, nodes: &str| Switch { name: name.into(), nodes: nodes.into(), ..Default::default() };
-    let above = |name: &str, below: &str| Switch { name: name.into(), switches: below.into(), ..Default::default() };
+    let leaf = |name: &str, nodes: &str| Switch {
+        name: name.into(),
+        nodes: nodes.into(),
+        ..Default::default()
+    };
+    let above = |name: &str, below: &str| Switch {
+        name: name.into(),
+        switches: below.into(),
+        ..Default::default()
+    };
     let all = [
         leaf("a", "n[0-10]"),
         leaf("b", "n[11-17]"),
@@ -60,8 +68,8 @@ fn irregular(ranks: u32) -> Traffic {
     builder.build(ranks).unwrap()
 }
 
-/// At the fast and the default effort, by TreeMatch, and for the least congestion where the routes are known. The
-/// lower bound comes last.
+/// At the fast and the default effort, by TreeMatch, and for the least congestion where the routes
+/// are known. The lower bound comes last.
 fn costs(machine: &Machine, keeps: impl Fn(NodeId) -> bool, ranks: u32) -> Vec<u64> {
     let traffic = irregular(ranks);
     let mut allocation = Allocation::whole(machine);
@@ -74,9 +82,11 @@ fn costs(machine: &Machine, keeps: impl Fn(NodeId) -> bool, ranks: u32) -> Vec<u
         Options { algorithm: Algorithm::TreeMatch, ..fast },
         Options { objective: Objective::Congestion, ..fast },
     ];
-    let outcomes = variants.into_iter().flat_map(|options| place(&job, options, &Control::default()));
+    let outcomes =
+        variants.into_iter().flat_map(|options| place(&job, options, &Control::default()));
     let mut figures: Vec<u64> = outcomes.map(|outcome| outcome.score.cost as u64).collect();
-    figures.push(score(&job, &job.default_order(), &Control::default()).unwrap().lower_bound as u64);
+    figures
+        .push(score(&job, &job.default_order(), &Control::default()).unwrap().lower_bound as u64);
     figures
 }
 

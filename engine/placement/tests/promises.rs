@@ -1,9 +1,12 @@
-//! A placement is valid, its cost is true and no worse than the default order, and threads do not change it.
+//! A placement is valid, its cost is true and no worse than the default order, and threads do not
+//! change it.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rankwise_placement::*;
-use rankwise_topology::{Allocation, CoreId, Dimension, Hierarchy, Level, Location, Machine, Network, NodeId, Torus};
+use rankwise_topology::{
+    Allocation, CoreId, Dimension, Hierarchy, Level, Location, Machine, Network, NodeId, Torus,
+};
 
 /// A job in plain numbers, with distances straight from their definition.
 #[derive(Clone, Debug)]
@@ -25,29 +28,37 @@ fn size(levels: &[(u32, f64)]) -> u32 {
 impl Case {
     fn distance(&self, a: Location, b: Location) -> f64 {
         let same_node = a.node == b.node;
-        let (levels, mut x, mut y) =
-            if same_node { (&self.node, a.core.0, b.core.0) } else { (&self.network, a.node.0, b.node.0) };
+        let (levels, mut x, mut y) = if same_node {
+            (&self.node, a.core.0, b.core.0)
+        } else {
+            (&self.network, a.node.0, b.node.0)
+        };
         let mut distance = 0.0;
         for (index, &(count, cost)) in levels.iter().enumerate().rev() {
             let gap = (x % count).abs_diff(y % count);
             match self.torus.as_ref().filter(|_| !same_node) {
                 Some((wraps, hop)) => {
-                    distance += hop * f64::from(if wraps[index] { gap.min(count - gap) } else { gap })
+                    distance +=
+                        hop * f64::from(if wraps[index] { gap.min(count - gap) } else { gap })
                 }
                 None if gap > 0 => distance = cost,
                 None => {}
             }
-            x = x / count;
-            y = y / count;
+            x /= count;
+            y /= count;
         }
         distance
     }
 
     fn cost(&self, at: &[Location]) -> f64 {
-        self.entries.iter().map(|&(src, dst, bytes)| bytes * self.distance(at[src as usize], at[dst as usize])).sum()
+        self.entries
+            .iter()
+            .map(|&(src, dst, bytes)| bytes * self.distance(at[src as usize], at[dst as usize]))
+            .sum()
     }
 
-    /// Walks each route digit by digit. A link is known by its level or dimension, its place and its way.
+    /// Walks each route digit by digit. A link is known by its level or dimension, its place and
+    /// its way.
     fn busiest_link(&self, at: &[Location]) -> f64 {
         let mut loads = std::collections::HashMap::<_, f64>::new();
         for &(src, dst, bytes) in &self.entries {
@@ -55,12 +66,13 @@ impl Case {
             let goal = at[dst as usize].node.0;
             for (index, &(count, _)) in self.network.iter().enumerate() {
                 let span = size(&self.network[index + 1..]);
-                let mut cross = |place, way| *loads.entry((index, place, way)).or_default() += bytes;
+                let mut cross =
+                    |place, way| *loads.entry((index, place, way)).or_default() += bytes;
                 match &self.torus {
                     None if here / span == goal / span => {}
-                    None => {
-                        [(here / span, true), (goal / span, false)].into_iter().for_each(|(end, up)| cross(end, up))
-                    }
+                    None => [(here / span, true), (goal / span, false)]
+                        .into_iter()
+                        .for_each(|(end, up)| cross(end, up)),
                     Some((wraps, _)) => {
                         let mut x = here / span % count;
                         let y = goal / span % count;
@@ -79,24 +91,34 @@ impl Case {
     }
 
     fn cores(&self) -> Vec<Location> {
-        let cores = |&node| (0..size(&self.node)).map(move |core| Location { node: NodeId(node), core: CoreId(core) });
+        let cores = |&node| {
+            (0..size(&self.node))
+                .map(move |core| Location { node: NodeId(node), core: CoreId(core) })
+        };
         self.nodes.iter().flat_map(cores).collect()
     }
 
     fn with_job<T>(&self, hybrid: (Option<u32>, u32), run: impl FnOnce(&Job) -> T) -> T {
-        let levels =
-            |of: &[(u32, f64)]| of.iter().map(|&(count, cost)| Level { name: "level".into(), count, cost }).collect();
+        let levels = |of: &[(u32, f64)]| {
+            of.iter().map(|&(count, cost)| Level { name: "level".into(), count, cost }).collect()
+        };
         let network = match &self.torus {
             Some((wraps, hop)) => {
-                let dimensions =
-                    self.network.iter().zip(wraps).map(|(level, &wraps)| Dimension { extent: level.0, wraps });
+                let dimensions = self
+                    .network
+                    .iter()
+                    .zip(wraps)
+                    .map(|(level, &wraps)| Dimension { extent: level.0, wraps });
                 Network::Torus(Torus::new(dimensions.collect(), *hop).unwrap())
             }
             None => Network::Tree(Hierarchy::network(levels(&self.network)).unwrap()),
         };
-        let machine = Machine::new(network, Hierarchy::node(levels(&self.node)).unwrap(), None).unwrap();
+        let machine =
+            Machine::new(network, Hierarchy::node(levels(&self.node)).unwrap(), None).unwrap();
         let mut builder = TrafficBuilder::new(false);
-        self.entries.iter().for_each(|&(src, dst, bytes)| builder.add(Rank(src), Rank(dst), bytes).unwrap());
+        self.entries
+            .iter()
+            .for_each(|&(src, dst, bytes)| builder.add(Rank(src), Rank(dst), bytes).unwrap());
         let traffic = builder.build(self.ranks).unwrap();
         let hostlist: String = self.nodes.iter().map(|node| format!("n{node},")).collect();
         let allocation = Allocation::from_hostlist(&machine, &hostlist).unwrap();
@@ -124,11 +146,15 @@ impl Case {
         let at = outcome.placement.locations();
         let cores = self.cores();
         let score = &outcome.score;
-        let used: std::collections::BTreeSet<_> = at.iter().filter(|core| cores.binary_search(core).is_ok()).collect();
+        let used: std::collections::BTreeSet<_> =
+            at.iter().filter(|core| cores.binary_search(core).is_ok()).collect();
         assert_eq!((at.len(), used.len()), (self.ranks as usize, self.ranks as usize));
         assert_eq!((score.cost, score.default_cost), (self.cost(at), self.cost(&cores)));
-        assert!(score.lower_bound <= score.cost && score.optimal == (score.lower_bound == score.cost));
-        let total: f64 = self.entries.iter().filter(|entry| entry.0 != entry.1).map(|entry| entry.2).sum();
+        assert!(
+            score.lower_bound <= score.cost && score.optimal == (score.lower_bound == score.cost)
+        );
+        let total: f64 =
+            self.entries.iter().filter(|entry| entry.0 != entry.1).map(|entry| entry.2).sum();
         assert_eq!(score.shares.iter().map(|share| share.bytes).sum::<f64>(), total);
     }
 
@@ -149,7 +175,8 @@ impl Case {
 /// Costs fall inwards if `sane`, and are otherwise anything.
 fn machine(widest: u32, most_nodes: usize, sane: bool) -> impl Strategy<Value = Case> {
     let levels = |depth| prop::collection::vec((1..=widest, (0..30u32).prop_map(f64::from)), depth);
-    let torus = prop::option::of((prop::collection::vec(any::<bool>(), 4), (0..30u32).prop_map(f64::from)));
+    let torus =
+        prop::option::of((prop::collection::vec(any::<bool>(), 4), (0..30u32).prop_map(f64::from)));
     (levels(1..5), torus, levels(0..3), prop::option::of(any::<u64>())).prop_map(
         move |(mut network, mut torus, mut node, holes)| {
             if sane {
@@ -160,7 +187,8 @@ fn machine(widest: u32, most_nodes: usize, sane: bool) -> impl Strategy<Value = 
                 }
                 torus.iter_mut().for_each(|torus| torus.1 = network[network.len() - 1].1);
             }
-            let kept = |node: &u32| *node == 0 || holes.is_none_or(|holes| holes >> (node % 64) & 1 == 1);
+            let kept =
+                |node: &u32| *node == 0 || holes.is_none_or(|holes| holes >> (node % 64) & 1 == 1);
             let nodes = (0..size(&network)).filter(kept).take(most_nodes).collect();
             Case { network, torus, node, nodes, ranks: 0, entries: Vec::new() }
         },
@@ -171,25 +199,44 @@ fn machine(widest: u32, most_nodes: usize, sane: bool) -> impl Strategy<Value = 
 fn traffic(ranks: u32) -> impl Strategy<Value = (u32, Vec<(u32, u32, f64)>)> {
     let bytes = || prop_oneof![0..10u32, 0..1_000_000u32].prop_map(f64::from);
     let random = prop::collection::vec((0..ranks, 0..ranks, bytes()), 0..=4 * ranks as usize);
-    let grid = (prop::collection::vec((2..9u32, 0..4u8, bytes()), 1..5), any::<u64>()).prop_map(move |(axes, seed)| {
-        let mut count = 1;
-        let mut entries = Vec::<(u32, u32, f64)>::new();
-        for (length, kind, bytes) in axes.into_iter().map(|(length, kind, bytes)| (length, kind, bytes + 1.0)) {
-            let length = length.min(ranks / count);
-            let joined = |a: u32, b: u32| b == a + 1 || (kind == 1 && b == a + length - 1) || kind == 2;
-            entries = (0..length)
-                .flat_map(|x| entries.iter().map(move |e| (e.0 + x * count, e.1 + x * count, e.2)))
-                .collect();
-            for (a, b) in (0..length).flat_map(|b| (0..b).map(move |a| (a, b))).filter(|&(a, b)| joined(a, b)) {
-                entries.extend((0..count).map(|rest| (rest + a * count, rest + b * count, bytes)));
+    let grid = (prop::collection::vec((2..9u32, 0..4u8, bytes()), 1..5), any::<u64>()).prop_map(
+        move |(axes, seed)| {
+            let mut count = 1;
+            let mut entries = Vec::<(u32, u32, f64)>::new();
+            for (length, kind, bytes) in
+                axes.into_iter().map(|(length, kind, bytes)| (length, kind, bytes + 1.0))
+            {
+                let length = length.min(ranks / count);
+                let joined =
+                    |a: u32, b: u32| b == a + 1 || (kind == 1 && b == a + length - 1) || kind == 2;
+                entries = (0..length)
+                    .flat_map(|x| {
+                        entries.iter().map(move |e| (e.0 + x * count, e.1 + x * count, e.2))
+                    })
+                    .collect();
+                for (a, b) in (0..length)
+                    .flat_map(|b| (0..b).map(move |a| (a, b)))
+                    .filter(|&(a, b)| joined(a, b))
+                {
+                    entries
+                        .extend((0..count).map(|rest| (rest + a * count, rest + b * count, bytes)));
+                }
+                count *= length;
             }
-            count *= length;
-        }
-        let mut label: Vec<u32> = (0..count).collect();
-        label
-            .sort_by_key(|&rank| (u64::from(rank + 1).wrapping_mul(seed | 1) >> 7).wrapping_mul(0x9E37_79B9_7F4A_7C15));
-        (count, entries.into_iter().map(|(a, b, bytes)| (label[a as usize], label[b as usize], bytes)).collect())
-    });
+            let mut label: Vec<u32> = (0..count).collect();
+            label.sort_by_key(|&rank| {
+                (u64::from(rank + 1).wrapping_mul(seed | 1) >> 7)
+                    .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+            });
+            (
+                count,
+                entries
+                    .into_iter()
+                    .map(|(a, b, bytes)| (label[a as usize], label[b as usize], bytes))
+                    .collect(),
+            )
+        },
+    );
     prop_oneof![random.prop_map(move |entries| (ranks, entries)), grid]
 }
 
@@ -206,7 +253,10 @@ fn any_case(most_ranks: u32) -> impl Strategy<Value = Case> {
 }
 
 fn tiny_case(sane: bool) -> impl Strategy<Value = Case> {
-    case(machine(3, 9, sane).prop_filter("few cores", |case| (3..=9).contains(&case.cores().len())), 6)
+    case(
+        machine(3, 9, sane).prop_filter("few cores", |case| (3..=9).contains(&case.cores().len())),
+        6,
+    )
 }
 
 fn config(cases: u32) -> ProptestConfig {
@@ -322,21 +372,34 @@ proptest! {
 
 /// Large enough to be annealed in several regions and rounds.
 fn large(network: &[u32], torus: bool, node: &[(u32, f64)]) -> Case {
-    let network: Vec<_> = network.iter().zip([40.0, 20.0, 10.0]).map(|(&count, cost)| (count, cost)).collect();
+    let network: Vec<_> =
+        network.iter().zip([40.0, 20.0, 10.0]).map(|(&count, cost)| (count, cost)).collect();
     let ranks = size(&network) * size(node) - 7;
-    let entry = |i: u32| (i / 3, (i / 3 + 1 + i.wrapping_mul(2_654_435_761) % 97) % ranks, f64::from(1 + i % 5));
+    let entry = |i: u32| {
+        (i / 3, (i / 3 + 1 + i.wrapping_mul(2_654_435_761) % 97) % ranks, f64::from(1 + i % 5))
+    };
     let nodes = (0..size(&network)).collect();
     let entries = (0..3 * ranks).map(entry).collect();
-    Case { torus: torus.then(|| (vec![true, false, true], 10.0)), network, node: node.into(), nodes, ranks, entries }
+    Case {
+        torus: torus.then(|| (vec![true, false, true], 10.0)),
+        network,
+        node: node.into(),
+        nodes,
+        ranks,
+        entries,
+    }
 }
 
 #[test]
 fn threads_do_not_change_large_placements() {
     let sockets = [(2, 3.0), (4, 1.0)];
-    for case in
-        [large(&[17, 16, 16], true, &[]), large(&[6, 6, 6], true, &sockets), large(&[3, 2, 70], false, &sockets)]
-    {
-        let [one, three] = [1, 3].map(|threads| case.place_on(threads, Options { seed: 9, ..Default::default() }));
+    for case in [
+        large(&[17, 16, 16], true, &[]),
+        large(&[6, 6, 6], true, &sockets),
+        large(&[3, 2, 70], false, &sockets),
+    ] {
+        let [one, three] =
+            [1, 3].map(|threads| case.place_on(threads, Options { seed: 9, ..Default::default() }));
         case.check(&one);
         assert!(one == three && one.score.cost < one.score.default_cost);
     }
@@ -344,7 +407,9 @@ fn threads_do_not_change_large_placements() {
 
 #[test]
 fn a_search_cut_short_at_any_moment_is_still_valid() {
-    for case in [large(&[6, 6, 6], true, &[(2, 3.0), (4, 1.0)]), large(&[3, 2, 70], false, &[(8, 1.0)])] {
+    for case in
+        [large(&[6, 6, 6], true, &[(2, 3.0), (4, 1.0)]), large(&[3, 2, 70], false, &[(8, 1.0)])]
+    {
         for milliseconds in [0, 1, 3, 10, 30, 100, 300] {
             let control = Control::default();
             let options = Options { effort: Effort::Best, ..Default::default() };
@@ -355,7 +420,10 @@ fn a_search_cut_short_at_any_moment_is_still_valid() {
         }
         let control = Control::default();
         control.cancel();
-        assert_eq!(case.with_job((None, 1), |job| place(job, Options::default(), &control)), Err(Error::Cancelled));
+        assert_eq!(
+            case.with_job((None, 1), |job| place(job, Options::default(), &control)),
+            Err(Error::Cancelled)
+        );
     }
 }
 
@@ -369,5 +437,6 @@ fn treematch_recovers_nested_clusters_on_any_arities() {
     let case = Case { network, torus: None, node, nodes: (0..15).collect(), ranks: 90, entries };
     let outcome = case.place(Options { algorithm: Algorithm::TreeMatch, ..Default::default() });
     let at = outcome.placement.locations();
-    assert!((0..90).all(|rank| at[rank].node == at[rank % 15].node && at[rank].node.0 / 5 == at[rank % 3].node.0 / 5));
+    assert!((0..90).all(|rank| at[rank].node == at[rank % 15].node
+        && at[rank].node.0 / 5 == at[rank % 3].node.0 / 5));
 }

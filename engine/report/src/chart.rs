@@ -1,4 +1,5 @@
-//! Charts that stretch with the page while their text keeps its size: all lengths along an axis are percentages.
+//! Charts that stretch with the page while their text keeps its size: all lengths along an axis are
+//! percentages.
 
 use maud::{Markup, html};
 
@@ -9,8 +10,10 @@ pub(crate) const GREEN: &str = "#009e73";
 pub(crate) const RED: &str = "#d55e00";
 pub(crate) const GREY: &str = "#9aa7b4";
 /// From little to much. Its lightness falls steadily, so it reads with any colour vision.
-pub(crate) const SCALE: [&str; 9] =
-    ["#f3efb4", "#cfe59d", "#9bd493", "#62bf96", "#35a39b", "#26849a", "#2a6391", "#30407e", "#271a55"];
+pub(crate) const SCALE: [&str; 9] = [
+    "#f3efb4", "#cfe59d", "#9bd493", "#62bf96", "#35a39b", "#26849a", "#2a6391", "#30407e",
+    "#271a55",
+];
 
 const HEIGHT: f64 = 150.0;
 
@@ -33,7 +36,11 @@ pub(crate) fn scale(colours: &[&str], low: &str, what: &str, high: &str) -> Mark
 pub(crate) type Kind<'a> = (&'a str, &'a str);
 
 /// A group of bars for each row, one of each kind.
-pub(crate) fn bars<const N: usize>(kinds: [Kind; N], rows: &[(String, [f64; N])], label: fn(f64) -> String) -> Markup {
+pub(crate) fn bars<const N: usize>(
+    kinds: [Kind; N],
+    rows: &[(String, [f64; N])],
+    label: fn(f64) -> String,
+) -> Markup {
     let longest = rows.iter().flat_map(|row| row.1).fold(f64::MIN_POSITIVE, f64::max);
     html! {
         @if N > 1 { (legend(kinds)) }
@@ -68,10 +75,12 @@ impl<const N: usize> Columns<'_, N> {
         let y = |value: f64| HEIGHT * (1.0 - value.max(0.0) / top);
         // A tick marks the start of a period, at a round time of day, or of every few days.
         let window = self.step_seconds * self.periods.len() as u32;
-        let every =
-            [30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200].into_iter().find(|every| 7 * every > window);
+        let every = [30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200]
+            .into_iter()
+            .find(|every| 7 * every > window);
         let is_tick = |start: &str| second_of_day(start).is_multiple_of(every.unwrap_or(86_400));
-        let ticks: Vec<_> = self.periods.iter().enumerate().filter(|(_, period)| is_tick(period.0)).collect();
+        let ticks: Vec<_> =
+            self.periods.iter().enumerate().filter(|(_, period)| is_tick(period.0)).collect();
         let ticks = ticks.iter().copied().step_by(ticks.len().div_ceil(7).max(1)).enumerate();
         let clock = match every {
             None => 5..10,
@@ -106,12 +115,17 @@ impl<const N: usize> Columns<'_, N> {
 
 /// Of a time in RFC 3339 form.
 fn second_of_day(moment: &str) -> u32 {
-    moment.get(11..19).unwrap_or_default().split(':').fold(0, |sum, part| 60 * sum + part.parse().unwrap_or(0))
+    moment
+        .get(11..19)
+        .unwrap_or_default()
+        .split(':')
+        .fold(0, |sum, part| 60 * sum + part.parse().unwrap_or(0))
 }
 
 pub(crate) fn period(seconds: u32) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or(units[3]);
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or(units[3]);
     crate::words::counted(seconds / size, unit)
 }
 

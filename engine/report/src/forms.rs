@@ -17,7 +17,11 @@ fn alert(cause: Option<&str>) -> Markup {
 }
 
 /// `given` holds the fields as they were filled in, and `refusal` why that did not do.
-pub fn place_form(choices: &Choices, given: &BTreeMap<String, String>, refusal: Option<&str>) -> Page {
+pub fn place_form(
+    choices: &Choices,
+    given: &BTreeMap<String, String>,
+    refusal: Option<&str>,
+) -> Page {
     let select = |label: &str, name: &str, options: &[String], hint: &str| {
         html! { label { (label) select name=(name) { @for option in options { option selected[given.get(name) == Some(option)] { (option) } } } small { (hint) } } }
     };
@@ -45,7 +49,8 @@ pub fn place_form(choices: &Choices, given: &BTreeMap<String, String>, refusal: 
 
 pub fn sign_in(refusal: Option<&str>) -> Page {
     let body = html! {
-        p.lead { "A reader's token shows every page, and a user's also tries placements. An admin makes one with " code { "rankwise token create NAME --role reader" } "." }
+        p.lead { "A reader's token shows every page, and a user's also tries placements. An admin \
+            makes one with " code { "rankwise token create NAME --role reader" } "." }
         (alert(refusal))
         section { form method="post" action="/ui/sign-in" {
             div.fields { label { "Token" input type="password" name="token" required autocomplete="current-password"; small { "It stays in this browser until you sign out or close it." } } }

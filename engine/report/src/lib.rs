@@ -1,6 +1,7 @@
 //! Replies drawn for people: the dashboard's pages, the command's report, and plots.
 //!
-//! All markup is made by `maud`, which escapes every value. No page has a script or refers to another host.
+//! All markup is made by `maud`, which escapes every value. No page has a script or refers to
+//! another host.
 
 mod chart;
 mod forms;

@@ -66,7 +66,8 @@ pub fn overview(stats: &v1::Stats, window: u32, recent: &[v1::PlacementSummary])
 
 pub fn overview_without_store(own: &v1::DaemonState) -> Page {
     let body = html! {
-        p.alert role="alert" { "The store is away. Look-ups and placements go on with what this daemon has cached; writes and statistics wait for its return." }
+        p.alert role="alert" { "The store is away. Look-ups and placements go on with what this \
+            daemon has cached; writes and statistics wait for its return." }
         (section("This daemon", "", daemons(std::slice::from_ref(own))))
     };
     Page::new("/", "Overview", body)
@@ -78,7 +79,8 @@ fn over_time<const N: usize>(
     kinds: [Kind; N],
     values: fn(&v1::StatsPeriod) -> [f64; N],
 ) -> Markup {
-    let periods: Vec<_> = stats.series.iter().map(|period| (period.start.as_str(), values(period))).collect();
+    let periods: Vec<_> =
+        stats.series.iter().map(|period| (period.start.as_str(), values(period))).collect();
     if periods.iter().flat_map(|period| period.1).all(|value| value <= 0.0) {
         return empty("None in this time.");
     }
@@ -93,7 +95,11 @@ fn ranking(counts: impl Iterator<Item = (String, f64)>) -> Markup {
         let rest = rows.split_off(MAX_BARS - 1);
         rows.push((format!("{} others", rest.len()), [rest.iter().map(|row| row.1[0]).sum()]));
     }
-    if rows.is_empty() { empty("None in this time.") } else { chart::bars([("count", BLUE)], &rows, amount) }
+    if rows.is_empty() {
+        empty("None in this time.")
+    } else {
+        chart::bars([("count", BLUE)], &rows, amount)
+    }
 }
 
 fn daemons(daemons: &[v1::DaemonState]) -> Markup {
@@ -105,21 +111,37 @@ fn daemons(daemons: &[v1::DaemonState]) -> Markup {
             moment(&daemon.reported),
             daemon.jobs_running.render(),
             daemon.jobs_waiting.render(),
-            format!("{} of {}", bytes(daemon.memory_bytes), bytes(daemon.memory_limit_bytes)).render(),
+            format!("{} of {}", bytes(daemon.memory_bytes), bytes(daemon.memory_limit_bytes))
+                .render(),
             bytes(daemon.cache_bytes).render(),
         ]
     };
     table(
         "Daemons",
-        ["Daemon", "Release", "Started (UTC)", "Last heard", "#Running", "#Waiting", "#Memory claimed", "#Cache"],
+        [
+            "Daemon",
+            "Release",
+            "Started (UTC)",
+            "Last heard",
+            "#Running",
+            "#Waiting",
+            "#Memory claimed",
+            "#Cache",
+        ],
         daemons.iter().map(row),
     )
 }
 
 fn latencies(totals: &v1::StatsPeriod) -> Markup {
     let row = |(class, own): (&String, &v1::Latency)| {
-        [class.clone(), count(own.count), seconds(own.p50_seconds), seconds(own.p90_seconds), seconds(own.p99_seconds)]
-            .map(|cell| cell.render())
+        [
+            class.clone(),
+            count(own.count),
+            seconds(own.p50_seconds),
+            seconds(own.p90_seconds),
+            seconds(own.p99_seconds),
+        ]
+        .map(|cell| cell.render())
     };
     table(
         "Latency",

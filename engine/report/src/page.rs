@@ -7,8 +7,9 @@ use rankwise_proto::v1;
 use crate::words::moment;
 
 const STYLE: &str = include_str!("style.css");
-const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'%3E%3Cpath d='M0 0h2v2H0z' \
-    fill='%2356b4e9'/%3E%3Cpath d='M0 0h1v2h1V1H0z' fill='%2314283b'/%3E%3C/svg%3E";
+const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 \
+    2'%3E%3Cpath d='M0 0h2v2H0z' fill='%2356b4e9'/%3E%3Cpath d='M0 0h1v2h1V1H0z' \
+    fill='%2314283b'/%3E%3C/svg%3E";
 const TABS: [(&str, &str); 6] = [
     ("/", "Overview"),
     ("/ui/machines", "Machines"),
@@ -17,7 +18,8 @@ const TABS: [(&str, &str); 6] = [
     ("/ui/place", "Try a placement"),
     ("/ui/api", "API"),
 ];
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@').remove(b':');
+const IN_URL: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@').remove(b':');
 
 pub struct Page {
     title: String,
@@ -80,7 +82,11 @@ impl Page {
 }
 
 pub fn failure(title: &str, message: &str) -> Page {
-    Page::new("", title, html! { p.alert role="alert" { (message) } p { a href="/" { "Back to the overview" } } })
+    Page::new(
+        "",
+        title,
+        html! { p.alert role="alert" { (message) } p { a href="/" { "Back to the overview" } } },
+    )
 }
 
 /// Any text, as one part of a URL.
@@ -101,7 +107,8 @@ pub(crate) fn empty(text: impl Render) -> Markup {
     html! { p.empty { (text) } }
 }
 
-/// A heading that starts with `#` is that of numbers. The table scrolls sideways where it must, by keyboard too.
+/// A heading that starts with `#` is that of numbers. The table scrolls sideways where it must, by
+/// keyboard too.
 pub(crate) fn table<const N: usize>(
     label: &str,
     headings: [&str; N],
@@ -120,9 +127,19 @@ pub(crate) fn table<const N: usize>(
 pub(crate) fn documents(root: &str, versions: &[v1::Version]) -> Markup {
     let row = |version: &v1::Version| {
         let link = html! { a href={ (root) "/" (in_url(&version.name)) } { (version.name) } };
-        [link, version.version.render(), version.summary.render(), moment(&version.created), version.author.render()]
+        [
+            link,
+            version.version.render(),
+            version.summary.render(),
+            moment(&version.created),
+            version.author.render(),
+        ]
     };
-    table("Stored names", ["Name", "#Version", "Content", "Written (UTC)", "By"], versions.iter().map(row))
+    table(
+        "Stored names",
+        ["Name", "#Version", "Content", "Written (UTC)", "By"],
+        versions.iter().map(row),
+    )
 }
 
 /// The versions of one name, of which one is shown.
@@ -133,7 +150,12 @@ pub(crate) fn history(root: &str, versions: &[v1::Version], shown: u32) -> Marku
             @else if *deleted { (version) }
             @else { a href={ (root) "/" (in_url(name)) "@" (version) } { "Version " (version) } }
         };
-        [number, if *deleted { "deleted" } else { summary }.render(), moment(created), author.render()]
+        [
+            number,
+            if *deleted { "deleted" } else { summary }.render(),
+            moment(created),
+            author.render(),
+        ]
     };
     let note = if versions.last().is_some_and(|oldest| oldest.version > 1) {
         "Only the newest versions are listed."

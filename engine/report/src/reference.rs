@@ -19,9 +19,15 @@ fn prose(text: &Value) -> Markup {
 fn type_of(schema: &Value) -> Markup {
     match (schema["$ref"].as_str().and_then(|path| path.rsplit('/').next()), &schema["type"]) {
         (Some(name), _) => html! { a href={ "#" (name) } { (name) } },
-        (_, Value::String(kind)) if kind == "array" => html! { "list of " (type_of(&schema["items"])) },
-        (_, Value::String(kind)) if kind == "object" => html! { "map to " (type_of(&schema["additionalProperties"])) },
-        (_, Value::Array(kinds)) => kinds.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or ").render(),
+        (_, Value::String(kind)) if kind == "array" => {
+            html! { "list of " (type_of(&schema["items"])) }
+        }
+        (_, Value::String(kind)) if kind == "object" => {
+            html! { "map to " (type_of(&schema["additionalProperties"])) }
+        }
+        (_, Value::Array(kinds)) => {
+            kinds.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or ").render()
+        }
         (_, kind) => prose(kind),
     }
 }
@@ -59,11 +65,15 @@ pub fn reference(document: &Value) -> Page {
     let mut services: BTreeMap<&str, Vec<Markup>> = BTreeMap::new();
     for (path, methods) in members(&document["paths"]) {
         for (method, own) in members(methods) {
-            services.entry(own["tags"][0].as_str().unwrap_or("Health")).or_default().push(operation(method, path, own));
+            services
+                .entry(own["tags"][0].as_str().unwrap_or("Health"))
+                .or_default()
+                .push(operation(method, path, own));
         }
     }
-    let field =
-        |(name, schema): (&String, &Value)| [html! { code { (name) } }, type_of(schema), prose(&schema["description"])];
+    let field = |(name, schema): (&String, &Value)| {
+        [html! { code { (name) } }, type_of(schema), prose(&schema["description"])]
+    };
     // A link to what a closed `details` holds opens it.
     let messages = html! { @for (name, schema) in members(&document["components"]["schemas"]) { details {
         summary { (name) }

@@ -8,8 +8,10 @@ use crate::page::{Page, documents, empty, history, in_url, section, table};
 use crate::words::{bytes, count};
 
 const ROOT: &str = "/ui/rule-sets";
-/// Paul Tol's light colours, which are made to lie under black text. Each band is also named, so none depends on them.
-const COLOURS: [&str; 8] = ["#77aadd", "#eedd88", "#44bb99", "#ee8866", "#99ddff", "#ffaabb", "#bbcc33", "#aaaa00"];
+/// Paul Tol's light colours, which are made to lie under black text. Each band is also named, so
+/// none depends on them.
+const COLOURS: [&str; 8] =
+    ["#77aadd", "#eedd88", "#44bb99", "#ee8866", "#99ddff", "#ffaabb", "#bbcc33", "#aaaa00"];
 const LIBRARY: (&str, &str) = ("the library's choice", "#e3e6ea");
 const ROW_HEIGHT: usize = 25;
 /// The axis runs from 1 byte to 2 to this power.
@@ -23,7 +25,11 @@ pub fn rule_sets(stored: &[v1::Version]) -> Page {
         ),
         _ => documents(ROOT, stored),
     };
-    Page::new(ROOT, "Rule sets", html! { p.lead { "Which algorithm each collective uses." } section { (list) } })
+    Page::new(
+        ROOT,
+        "Rule sets",
+        html! { p.lead { "Which algorithm each collective uses." } section { (list) } },
+    )
 }
 
 /// `diff` is absent for a first version.
@@ -41,7 +47,8 @@ pub fn rule_set(
         @if map.rows.is_empty() { (empty("The set has no rules.")) } @else { (draw(map)) }
         @if map.coarse { p.note { span.badge.warning { "partial" } " The choice also depends on sizes or facts that are not drawn." } }
     };
-    let others: Vec<_> = versions.iter().filter(|other| !other.deleted && other.version != set.version).collect();
+    let others: Vec<_> =
+        versions.iter().filter(|other| !other.deleted && other.version != set.version).collect();
     let from = diff.and_then(|diff| Some(diff.as_ref().ok()?.from_version));
     let changes = html! {
         @if !others.is_empty() { form.inline method="get" action=(address) {
@@ -57,9 +64,11 @@ pub fn rule_set(
     };
     let body = html! {
         p.lead { "Version " (set.version) ": " (set.summary) ". Uploaded as " (set.format) ". " a href={ (address) "/file" } { "Read all its rules." } }
-        (section("Algorithm by size", "For contiguous blocks of a power of two, root 0, and several ranks on each of several nodes.", choices))
+        (section("Algorithm by size", "For contiguous blocks of a power of two, root 0, and \
+            several ranks on each of several nodes.", choices))
         (section("Warnings", "", findings(&set.findings)))
-        (section("Difference between versions", "comm_size is in ranks, data_size is the bytes in one rank's block, and size_key the bytes by which Open MPI looks up.", changes))
+        (section("Difference between versions", "comm_size is in ranks, data_size is the bytes in \
+            one rank's block, and size_key the bytes by which Open MPI looks up.", changes))
         (history(ROOT, versions, set.version))
     };
     Page::new(ROOT, &set.name, body)
@@ -127,11 +136,21 @@ fn findings(findings: &[v1::Finding]) -> Markup {
 
 fn differences(diff: &v1::RuleDiff) -> Markup {
     let row = |own: &v1::RuleDifference| {
-        let calls =
-            own.ranges.iter().map(|range| format!("{} {}", range.param, range.text)).collect::<Vec<_>>().join(", ");
-        [own.collective.render(), calls.render(), choice(own.before.as_ref()), choice(own.after.as_ref())]
+        let calls = own
+            .ranges
+            .iter()
+            .map(|range| format!("{} {}", range.param, range.text))
+            .collect::<Vec<_>>()
+            .join(", ");
+        [
+            own.collective.render(),
+            calls.render(),
+            choice(own.before.as_ref()),
+            choice(own.after.as_ref()),
+        ]
     };
-    let [before, after] = [diff.from_version, diff.version].map(|version| format!("Version {version}"));
+    let [before, after] =
+        [diff.from_version, diff.version].map(|version| format!("Version {version}"));
     html! {
         @for warning in &diff.warnings { p { span.badge.warning { "warning" } " " (warning) } }
         @if diff.differences.is_empty() { (empty("The two choose alike for every call.")) }
@@ -152,14 +171,17 @@ fn first_rows<T, const N: usize>(
 }
 
 fn choice(decision: Option<&v1::Decision>) -> Markup {
-    let Some(decision) = decision.filter(|own| !["ignore", "default"].contains(&own.algorithm.as_str())) else {
+    let Some(decision) =
+        decision.filter(|own| !["ignore", "default"].contains(&own.algorithm.as_str()))
+    else {
         return LIBRARY.0.render();
     };
-    let named = decision.parameters.iter().filter_map(|(name, value)| match value.kind.as_ref()? {
-        v1::scalar::Kind::Number(0) => None,
-        v1::scalar::Kind::Number(number) => Some(format!("{name}={number}")),
-        v1::scalar::Kind::Text(text) => Some(format!("{name}={text}")),
-    });
+    let named =
+        decision.parameters.iter().filter_map(|(name, value)| match value.kind.as_ref()? {
+            v1::scalar::Kind::Number(0) => None,
+            v1::scalar::Kind::Number(number) => Some(format!("{name}={number}")),
+            v1::scalar::Kind::Text(text) => Some(format!("{name}={text}")),
+        });
     let arguments: Vec<_> = decision.extra_args.iter().map(i64::to_string).chain(named).collect();
     html! { (decision.algorithm) @if !arguments.is_empty() { " " span.note { (arguments.join(", ")) } } }
 }

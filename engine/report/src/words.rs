@@ -18,7 +18,8 @@ fn short(value: f64) -> String {
 }
 
 fn scaled(value: f64, base: f64, units: &[&str]) -> String {
-    let power = (0..units.len()).find(|&power| value < base.powi(power as i32 + 1) - 0.5 * base.powi(power as i32));
+    let power = (0..units.len())
+        .find(|&power| value < base.powi(power as i32 + 1) - 0.5 * base.powi(power as i32));
     power.map_or_else(
         || format!("{value:.2e}{}", units[0]),
         |power| format!("{}{}", short(value / base.powi(power as i32)), units[power]),
@@ -73,9 +74,15 @@ mod tests {
 
     #[test]
     fn numbers_round_to_three_digits() {
-        assert_eq!([0.0, 999.4, 999.6, 12_345.0, 1e30].map(amount), ["0", "999", "1k", "12.3k", "1.00e30"]);
+        assert_eq!(
+            [0.0, 999.4, 999.6, 12_345.0, 1e30].map(amount),
+            ["0", "999", "1k", "12.3k", "1.00e30"]
+        );
         assert_eq!([1.0, 1536.0, 1_048_576.0].map(bytes), ["1 B", "1.5 KiB", "1 MiB"]);
-        assert_eq!([0.000_25, 0.0123, 0.9999, 100.0].map(seconds), ["250 µs", "12.3 ms", "1 s", "100 s"]);
+        assert_eq!(
+            [0.000_25, 0.0123, 0.9999, 100.0].map(seconds),
+            ["250 µs", "12.3 ms", "1 s", "100 s"]
+        );
         assert_eq!([0, 999, 1_234_567].map(count), ["0", "999", "1,234,567"]);
     }
 }

@@ -2,7 +2,10 @@
 
 use crate::collective::Key;
 use crate::walk::Budget;
-use crate::{Collective, Error, Family, Findings, Graph, Leaf, Library, Link, Param, Region, RuleSet, Severity, Span};
+use crate::{
+    Collective, Error, Family, Findings, Graph, Leaf, Library, Link, Param, Region, RuleSet,
+    Severity, Span,
+};
 use crate::{mpich, open_mpi};
 
 pub fn check(set: &RuleSet, findings: &mut Findings) {
@@ -11,12 +14,18 @@ pub fn check(set: &RuleSet, findings: &mut Findings) {
         match check_graph(set, collective, graph, &budget, findings) {
             Ok(()) => {}
             Err(cause) if set.library().family() == Family::Generic => {
-                findings.note(0, format!("{collective} was not searched for unreachable rules: {cause}"));
+                findings.note(
+                    0,
+                    format!("{collective} was not searched for unreachable rules: {cause}"),
+                );
             }
-            Err(cause) => return findings.error(0, format!("{collective} cannot be checked: {cause}")),
+            Err(cause) => {
+                return findings.error(0, format!("{collective} cannot be checked: {cause}"));
+            }
         }
     }
-    let is_algorithm = |leaf: &&Leaf| !leaf.choice.is_default() && !mpich::is_composition(&leaf.choice);
+    let is_algorithm =
+        |leaf: &&Leaf| !leaf.choice.is_default() && !mpich::is_composition(&leaf.choice);
     if let Some(leaf) = set.is_for_device().then(|| set.choices().find(is_algorithm)).flatten() {
         findings.error(leaf.line, "compositions and algorithms belong in different MPICH files");
     }
@@ -25,7 +34,10 @@ pub fn check(set: &RuleSet, findings: &mut Findings) {
 /// The calls on intra-communicators that a set leaves to the library.
 fn gaps(set: &RuleSet) -> Vec<(Region, &Leaf)> {
     let budget = Budget::new();
-    let leaves = set.graphs().flat_map(|(collective, graph)| graph.leaves(intra(set, collective), &budget)).flatten();
+    let leaves = set
+        .graphs()
+        .flat_map(|(collective, graph)| graph.leaves(intra(set, collective), &budget))
+        .flatten();
     leaves.filter(|(_, leaf)| leaf.choice.is_default()).collect()
 }
 
@@ -43,9 +55,11 @@ pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
     let start_up = [Collective::ALLGATHER, Collective::ALLREDUCE];
     let device = set.is_for_device();
     for (region, leaf) in gaps(set) {
-        let is_size = |(param, _): (Param, Span)| param <= Param::Count || param == Param::CommPowerOfTwo;
+        let is_size =
+            |(param, _): (Param, Span)| param <= Param::Count || param == Param::CommPowerOfTwo;
         let collective = region.collective();
-        let stops_start_up = start_up.contains(&collective) && region.limits(&intra(set, collective)).all(is_size);
+        let stops_start_up =
+            start_up.contains(&collective) && region.limits(&intra(set, collective)).all(is_size);
         let severity = if stops_start_up { Severity::Error } else { Severity::Warning };
         findings.add(
             severity,
@@ -53,14 +67,24 @@ pub fn check_alone(set: &RuleSet, findings: &mut Findings) {
             format!("no key matches the query {}, and MPICH would crash", region.example()),
         );
     }
-    let is_expected = |collective: &Collective| !device || !mpich::compositions(set.library(), *collective).is_empty();
-    let missing: Vec<_> = Collective::all().filter(is_expected).filter(|&one| set.graph(one).is_none()).collect();
-    let names = |all: &[Collective]| all.iter().map(Collective::to_string).collect::<Vec<_>>().join(", ");
+    let is_expected = |collective: &Collective| {
+        !device || !mpich::compositions(set.library(), *collective).is_empty()
+    };
+    let missing: Vec<_> =
+        Collective::all().filter(is_expected).filter(|&one| set.graph(one).is_none()).collect();
+    let names =
+        |all: &[Collective]| all.iter().map(Collective::to_string).collect::<Vec<_>>().join(", ");
     let replaces = "the file replaces MPICH's whole tree";
     match &start_up.into_iter().filter(|needed| missing.contains(needed)).collect::<Vec<_>>()[..] {
         [] if missing.is_empty() => {}
-        [] => findings.warn(0, format!("{replaces}, so a call of these would crash: {}; name a base", names(&missing))),
-        needed => findings.error(0, format!("{replaces}, and MPI_Init crashes without {}; name a base", names(needed))),
+        [] => findings.warn(
+            0,
+            format!("{replaces}, so a call of these would crash: {}; name a base", names(&missing)),
+        ),
+        needed => findings.error(
+            0,
+            format!("{replaces}, and MPI_Init crashes without {}; name a base", names(needed)),
+        ),
     }
 }
 
@@ -101,12 +125,20 @@ fn check_graph(
 }
 
 /// `taken` says for each rule whether any call finds it false, and true.
-fn unreachable(library: Library, collective: Collective, graph: &Graph, taken: &[[bool; 2]], findings: &mut Findings) {
+fn unreachable(
+    library: Library,
+    collective: Collective,
+    graph: &Graph,
+    taken: &[[bool; 2]],
+    findings: &mut Findings,
+) {
     let why = match collective.key() {
         Key::Zero if graph.tests(Param::SizeKey) => ", as it always looks up size 0",
         _ => "",
     };
-    let mut warn = |line: u32, what: &str| findings.warn(line, format!("no call of {collective} reaches {what}{why}"));
+    let mut warn = |line: u32, what: &str| {
+        findings.warn(line, format!("no call of {collective} reaches {what}{why}"))
+    };
     let is_mpich = library.family() == Family::Mpich;
     let is_visited = |rule: u32| taken[rule as usize] != [false; 2];
     let mut linked = vec![false; taken.len()];
@@ -123,14 +155,20 @@ fn unreachable(library: Library, collective: Collective, graph: &Graph, taken: &
                 // A rule needs both links, so one may be there only to fill the place.
                 (Link::Leaf(leaf), Link::Leaf(other))
                     if !outcome && leaf.choice == other.choice && leaf.line == other.line => {}
-                (Link::Leaf(leaf), _) if leaf.choice.is_default() && (leaf.line == 0 || !outcome || is_mpich) => {}
-                (Link::Leaf(_), _) if rule.conditions.is_empty() && library.family() == Family::Generic => {}
-                (Link::Leaf(leaf), _) if is_dead_end => warn(leaf.line, &format!("the choice of {}", leaf.choice)),
+                (Link::Leaf(leaf), _)
+                    if leaf.choice.is_default() && (leaf.line == 0 || !outcome || is_mpich) => {}
+                (Link::Leaf(_), _)
+                    if rule.conditions.is_empty() && library.family() == Family::Generic => {}
+                (Link::Leaf(leaf), _) if is_dead_end => {
+                    warn(leaf.line, &format!("the choice of {}", leaf.choice))
+                }
                 (Link::Leaf(_), _) => {}
             }
         }
     }
-    for (at, rule) in (0..).zip(graph.rules()).filter(|&(at, _)| !linked[at as usize] && at != graph.root()) {
+    for (at, rule) in
+        (0..).zip(graph.rules()).filter(|&(at, _)| !linked[at as usize] && at != graph.root())
+    {
         warn(rule.line, &format!("rule {at}, to which nothing links"));
     }
 }
@@ -141,9 +179,11 @@ fn depends_on_size(graph: &Graph, domain: Region, budget: &Budget) -> Result<Opt
     // The key of a scan has nothing to do with its data.
     let ignored = usize::from(domain.collective().key() == Key::AllElements);
     for (region, leaf) in graph.leaves(domain, budget)? {
-        let empty = sizes[ignored..].iter().fold(region, |region, &size| region.with(size, Span::only(0)));
+        let empty =
+            sizes[ignored..].iter().fold(region, |region, &size| region.with(size, Span::only(0)));
         let empty = empty.with(Param::DataPowerOfTwo, domain.span(Param::DataPowerOfTwo));
-        if graph.leaves(empty, budget)?.iter().any(|(_, other)| !other.choice.acts_as(&leaf.choice)) {
+        if graph.leaves(empty, budget)?.iter().any(|(_, other)| !other.choice.acts_as(&leaf.choice))
+        {
             return Ok(Some(leaf.line));
         }
     }

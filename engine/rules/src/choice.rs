@@ -32,7 +32,8 @@ impl Choice {
         self.parameters.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }
 
-    /// Whether both run the same thing. Open MPI renames algorithms between versions and keeps their ids.
+    /// Whether both run the same thing. Open MPI renames algorithms between versions and keeps
+    /// their ids.
     pub(crate) fn acts_as(&self, other: &Self) -> bool {
         let same_algorithm = match (self.id, other.id) {
             (0, 0) if self.is_default() => other.is_default(),
@@ -45,15 +46,22 @@ impl Choice {
     /// Its parameters, without those that Open MPI takes as absent.
     pub fn given(&self) -> impl Iterator<Item = &(String, Value)> {
         let zero_is_absent = self.id > 0 || self.is_default();
-        self.parameters.iter().filter(move |(_, value)| !(zero_is_absent && *value == Value::Number(0)))
+        self.parameters
+            .iter()
+            .filter(move |(_, value)| !(zero_is_absent && *value == Value::Number(0)))
     }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(if self.is_default() { "the library's choice" } else { &self.algorithm })?;
+        formatter.write_str(if self.is_default() {
+            "the library's choice"
+        } else {
+            &self.algorithm
+        })?;
         let named = self.given().map(|(name, value)| format!("{name}={value}"));
-        let arguments: Vec<String> = self.extra_args.iter().map(i64::to_string).chain(named).collect();
+        let arguments: Vec<String> =
+            self.extra_args.iter().map(i64::to_string).chain(named).collect();
         if arguments.is_empty() { Ok(()) } else { write!(formatter, " ({})", arguments.join(", ")) }
     }
 }

@@ -58,11 +58,14 @@ impl Collective {
     /// Takes any letter case, and an `MPI_` in front.
     pub fn named(name: &str) -> Option<Self> {
         let without = |name: &'_ str, prefix: &str| {
-            name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)).then_some(prefix.len())
+            name.get(..prefix.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+                .then_some(prefix.len())
         };
         let name = &name[without(name, "mpi_").unwrap_or(0)..];
         let skipped = without(name, "i").unwrap_or(0);
-        let position = NAMES.iter().position(|known| known.eq_ignore_ascii_case(&name[skipped..]))?;
+        let position =
+            NAMES.iter().position(|known| known.eq_ignore_ascii_case(&name[skipped..]))?;
         Some(Self((position + skipped * NAMES.len()) as u8))
     }
 

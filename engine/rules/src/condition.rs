@@ -8,7 +8,8 @@ pub enum Param {
     SizeKey,
     TotalSize,
     Count,
-    /// Held as the floor plus the ceiling of the mean, which compares with doubled values as the mean would.
+    /// Held as the floor plus the ceiling of the mean, which compares with doubled values as the
+    /// mean would.
     RanksPerNode,
     Distribution,
     Hierarchy,
@@ -94,8 +95,13 @@ pub enum Op {
 }
 
 impl Op {
-    pub const ALL: [(&str, Self); 5] =
-        [("<", Self::Less), ("<=", Self::AtMost), (">", Self::Greater), (">=", Self::AtLeast), ("==", Self::Equal)];
+    pub const ALL: [(&str, Self); 5] = [
+        ("<", Self::Less),
+        ("<=", Self::AtMost),
+        (">", Self::Greater),
+        (">=", Self::AtLeast),
+        ("==", Self::Equal),
+    ];
 
     pub fn symbol(self) -> &'static str {
         Self::ALL[self as usize].0
@@ -121,7 +127,11 @@ impl Condition {
     /// The facts for which it holds.
     #[inline]
     pub fn span(self) -> Span {
-        let value = if self.param == Param::RanksPerNode { self.value.saturating_mul(2) } else { self.value };
+        let value = if self.param == Param::RanksPerNode {
+            self.value.saturating_mul(2)
+        } else {
+            self.value
+        };
         match self.op {
             Op::Less => Span::only(value).below(),
             Op::AtMost => Span::new(i64::MIN, value),
@@ -183,7 +193,8 @@ impl Span {
         self.high.checked_add(1).map_or(Self::EMPTY, Self::from)
     }
 
-    /// The totals of these blocks over `ranks`. A total that is no multiple counts with its mean block, rounded down.
+    /// The totals of these blocks over `ranks`. A total that is no multiple counts with its mean
+    /// block, rounded down.
     pub(crate) fn times(self, ranks: i64) -> Self {
         let high = self.high.saturating_mul(ranks).saturating_add(ranks - 1);
         self.low.checked_mul(ranks).map_or(Self::EMPTY, |low| Self::new(low, high))
@@ -195,7 +206,8 @@ impl Span {
         Self::new((self.low as u64).div_ceil(ranks as u64) as i64, most)
     }
 
-    /// Its runs of numbers that are powers of two, or that are not, as far as `flag` allows. It holds no negative one.
+    /// Its runs of numbers that are powers of two, or that are not, as far as `flag` allows. It
+    /// holds no negative one.
     pub(crate) fn runs(self, flag: Self) -> impl Iterator<Item = Self> {
         let mut rest = self;
         std::iter::from_fn(move || {

@@ -25,37 +25,53 @@ pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<Difference>, Error>
     for collective in Collective::all() {
         let graphs = [before, after].map(|set| set.graph(collective));
         let tested = |param| graphs.iter().flatten().any(|graph: &&Graph| graph.tests(param));
-        let fewest = before.domain(collective).ranks().low.min(after.domain(collective).ranks().low);
+        let fewest =
+            before.domain(collective).ranks().low.min(after.domain(collective).ranks().low);
         let mut domain = Region::whole(collective, fewest).real();
         if !tested(Param::InterCommunicator) {
             domain = domain.with(Param::InterCommunicator, Span::only(0));
         }
         let mut changed = Vec::new();
         for (region, old) in divide(before, domain, &budget)? {
-            let parts = divide(after, region, &budget)?.into_iter().filter(|(_, new)| !new.choice.acts_as(&old.choice));
+            let parts = divide(after, region, &budget)?
+                .into_iter()
+                .filter(|(_, new)| !new.choice.acts_as(&old.choice));
             changed.extend(parts.map(|(part, new)| (part, old.choice.clone(), new.choice.clone())));
             if differences.len() + changed.len() > MAX_REGIONS {
                 return Err(too_intricate());
             }
         }
         merge(&mut changed);
-        changed.sort_by_cached_key(|(region, ..)| Param::ALL.map(|(_, param)| region.span(param).low));
+        changed
+            .sort_by_cached_key(|(region, ..)| Param::ALL.map(|(_, param)| region.span(param).low));
         // Of two names for one number, the one that the rules use.
-        let spelt = |param| Param::all().find(|&name| collective.canonical(name) == param && tested(name));
-        differences.extend(changed.into_iter().map(|(region, before, after)| Difference {
-            collective,
-            ranks: region.ranks(),
-            limits: region.limits(&domain).map(|(param, span)| (spelt(param).unwrap_or(param), span)).collect(),
-            before,
-            after,
+        let spelt =
+            |param| Param::all().find(|&name| collective.canonical(name) == param && tested(name));
+        differences.extend(changed.into_iter().map(|(region, before, after)| {
+            Difference {
+                collective,
+                ranks: region.ranks(),
+                limits: region
+                    .limits(&domain)
+                    .map(|(param, span)| (spelt(param).unwrap_or(param), span))
+                    .collect(),
+                before,
+                after,
+            }
         }));
     }
     Ok(differences)
 }
 
 /// As [`RuleSet::decide`] would, for all the calls of a region.
-fn divide<'a>(set: &'a RuleSet, region: Region, budget: &Budget) -> Result<Vec<(Region, &'a Leaf)>, Error> {
-    let Some(graph) = set.graph(region.collective()) else { return Ok(vec![(region, set.default_leaf())]) };
+fn divide<'a>(
+    set: &'a RuleSet,
+    region: Region,
+    budget: &Budget,
+) -> Result<Vec<(Region, &'a Leaf)>, Error> {
+    let Some(graph) = set.graph(region.collective()) else {
+        return Ok(vec![(region, set.default_leaf())]);
+    };
     let mut domain = set.domain(region.collective());
     if set.library().family() == crate::Family::Mpich && !graph.tests(Param::InterCommunicator) {
         domain = domain.with(Param::InterCommunicator, Span::only(0));
@@ -65,7 +81,9 @@ fn divide<'a>(set: &'a RuleSet, region: Region, budget: &Budget) -> Result<Vec<(
     for param in [Param::CommSize, Param::InterCommunicator] {
         let consulted = domain.span(param);
         let sides = [consulted.below(), consulted.above()];
-        parts.extend(sides.iter().filter_map(|&side| Some((rest?.within(param, side)?, set.default_leaf()))));
+        parts.extend(
+            sides.iter().filter_map(|&side| Some((rest?.within(param, side)?, set.default_leaf()))),
+        );
         rest = rest.and_then(|rest| rest.within(param, consulted));
     }
     parts.extend(rest.map(|rest| graph.leaves(rest, budget)).transpose()?.into_iter().flatten());
@@ -83,7 +101,9 @@ fn merge(changed: &mut Vec<Changed>) {
             }
             let others = |region: &Region| region.with(param, Span::only(0));
             changed.sort_by(|one, other| {
-                let spans = |region: &Region| (Param::ALL.map(|(_, p)| others(region).span(p)), region.span(param));
+                let spans = |region: &Region| {
+                    (Param::ALL.map(|(_, p)| others(region).span(p)), region.span(param))
+                };
                 spans(&one.0).cmp(&spans(&other.0))
             });
             changed.dedup_by(|(later, before, after), earlier| {

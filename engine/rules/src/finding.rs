@@ -42,7 +42,9 @@ impl Findings {
     pub fn add(&mut self, severity: Severity, line: u32, message: impl Into<String>) {
         let count = &mut self.counts[severity as usize];
         let finding = match *count {
-            MAX_PER_SEVERITY => Finding { severity, line: 0, message: "there are more than are listed".into() },
+            MAX_PER_SEVERITY => {
+                Finding { severity, line: 0, message: "there are more than are listed".into() }
+            }
             _ => Finding { severity, line, message: message.into() },
         };
         *count = MAX_PER_SEVERITY.min(*count + usize::from(self.found.insert(finding)));

@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use crate::{Choice, Condition, Error, MAX_RULES, Op, Param};
 
-/// Up to this many thresholds are tested in turn, which reads best. More are halved, which keeps paths short.
+/// Up to this many thresholds are tested in turn, which reads best. More are halved, which keeps
+/// paths short.
 const MAX_CHAIN_LENGTH: usize = 6;
 
 #[derive(Clone, Debug)]
@@ -57,13 +58,21 @@ impl Graph {
             return Err((None, too_many_rules()));
         }
         if root as usize >= count {
-            return Err((None, Error(format!("the root is rule {root}, but there are {count} rules, counted from 0"))));
+            return Err((
+                None,
+                Error(format!(
+                    "the root is rule {root}, but there are {count} rules, counted from 0"
+                )),
+            ));
         }
         let mut tested = [false; Param::ALL.len()];
         for (index, rule) in rules.iter().enumerate() {
             rule.conditions.iter().for_each(|condition| tested[condition.param as usize] = true);
             if let Some(next) = successors(rule).find(|&next| next >= count) {
-                let cause = format!("rule {index} links to rule {next}, but the last is rule {}", count - 1);
+                let cause = format!(
+                    "rule {index} links to rule {next}, but the last is rule {}",
+                    count - 1
+                );
                 return Err((Some(index), Error(cause)));
             }
         }
@@ -94,7 +103,11 @@ impl Graph {
         loop {
             visit(at);
             let rule = &self.rules[at as usize];
-            match rule.link(rule.conditions.iter().all(|condition| condition.span().contains(fact(condition.param)))) {
+            match rule.link(
+                rule.conditions
+                    .iter()
+                    .all(|condition| condition.span().contains(fact(condition.param))),
+            ) {
                 Link::Rule(next) => at = *next,
                 Link::Leaf(leaf) => return leaf,
             }
@@ -123,16 +136,20 @@ fn depths(rules: &[Rule]) -> Result<Vec<usize>, (Option<usize>, Error)> {
             depths[at] = OPEN;
             match successors(&rules[at]).find(|&next| matches!(depths[next], 0 | OPEN)) {
                 Some(next) if depths[next] == OPEN => {
-                    let cycle =
-                        &path[path.iter().position(|&rule| rule == next).expect("open rules are on the path")..];
+                    let cycle = &path[path
+                        .iter()
+                        .position(|&rule| rule == next)
+                        .expect("open rules are on the path")..];
                     let shown: Vec<String> = cycle.iter().take(20).map(usize::to_string).collect();
                     let more = if cycle.len() > shown.len() { " -> ..." } else { "" };
-                    let cause = format!("the rules {}{more} -> {next} form a cycle", shown.join(" -> "));
+                    let cause =
+                        format!("the rules {}{more} -> {next} form a cycle", shown.join(" -> "));
                     return Err((Some(at), Error(cause)));
                 }
                 Some(next) => path.push(next),
                 None => {
-                    depths[at] = 1 + successors(&rules[at]).map(|next| depths[next]).max().unwrap_or(0);
+                    depths[at] =
+                        1 + successors(&rules[at]).map(|next| depths[next]).max().unwrap_or(0);
                     path.pop();
                 }
             }
@@ -148,18 +165,25 @@ pub struct GraphBuilder {
 }
 
 impl GraphBuilder {
-    pub fn test(&mut self, conditions: Vec<Condition>, if_true: Link, if_false: Link, line: u32) -> Link {
+    pub fn test(
+        &mut self,
+        conditions: Vec<Condition>,
+        if_true: Link,
+        if_false: Link,
+        line: u32,
+    ) -> Link {
         self.rules.push(Rule { conditions, if_true, if_false, line });
         Link::Rule(self.rules.len() as u32 - 1)
     }
 
-    /// Each step is a value of `param`, the link that applies from there up, and a line. They ascend, and the first
-    /// also takes everything below it.
+    /// Each step is a value of `param`, the link that applies from there up, and a line. They
+    /// ascend, and the first also takes everything below it.
     pub fn steps(&mut self, param: Param, steps: &[(i64, Link, u32)]) -> Link {
         if let [(_, only, _)] = steps {
             return only.clone();
         }
-        let (lower, upper) = steps.split_at(if steps.len() > MAX_CHAIN_LENGTH { steps.len() / 2 } else { 1 });
+        let (lower, upper) =
+            steps.split_at(if steps.len() > MAX_CHAIN_LENGTH { steps.len() / 2 } else { 1 });
         let if_false = self.steps(param, upper);
         let if_true = self.steps(param, lower);
         self.test(vec![Condition::new(param, Op::Less, upper[0].0)], if_true, if_false, upper[0].2)

@@ -1,7 +1,8 @@
 //! Rules that choose an algorithm for each call of an MPI collective.
 //!
-//! A [`RuleSet`] holds one [`Graph`] per collective. A decision follows one path through a graph. Everything else
-//! (checks, comparison, the shapes that files need) follows all paths at once, with a [`Region`] of calls on each.
+//! A [`RuleSet`] holds one [`Graph`] per collective. A decision follows one path through a graph.
+//! Everything else (checks, comparison, the shapes that files need) follows all paths at once, with
+//! a [`Region`] of calls on each.
 
 mod check;
 mod choice;

@@ -68,8 +68,8 @@ impl Library {
         self.series >= (major, minor)
     }
 
-    /// Whether Open MPI knows `rule-file-version-2`. A bare 4.1 stands for its early releases and a bare 5.0 for its
-    /// late ones, as distributions ship them.
+    /// Whether Open MPI knows `rule-file-version-2`. A bare 4.1 stands for its early releases and a
+    /// bare 5.0 for its late ones, as distributions ship them.
     pub fn reads_version_header(self) -> bool {
         match self.series {
             (4, _) => self.patch.is_some_and(|patch| patch >= 8),
@@ -111,12 +111,16 @@ impl Library {
             return Ok(self.default_choice());
         }
         let parameter = |text: &str| {
-            let malformed = || Error(format!("expected NAME:PARAMETER=VALUE,... but found {}", quoted(label)));
+            let malformed =
+                || Error(format!("expected NAME:PARAMETER=VALUE,... but found {}", quoted(label)));
             let (name, value) = text.split_once('=').ok_or_else(malformed)?;
             Ok((name.trim().to_ascii_lowercase(), Value::of(value.trim())))
         };
         let parameters = arguments.split(',').filter(|text| !text.trim().is_empty()).map(parameter);
-        self.resolve(collective, Choice { parameters: parameters.collect::<Result<_, _>>()?, ..Choice::named(name) })
+        self.resolve(
+            collective,
+            Choice { parameters: parameters.collect::<Result<_, _>>()?, ..Choice::named(name) },
+        )
     }
 }
 

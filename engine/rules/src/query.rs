@@ -80,20 +80,26 @@ impl Query {
         match param {
             Param::CommSize => ranks,
             Param::DataSize => self.data_size,
-            Param::SizeKey => {
-                self.size_key.unwrap_or_else(|| collective.size_key(ranks, self.data_size, self.element_size))
-            }
+            Param::SizeKey => self
+                .size_key
+                .unwrap_or_else(|| collective.size_key(ranks, self.data_size, self.element_size)),
             Param::TotalSize if collective.totals_elements() => elements().saturating_mul(ranks),
             Param::TotalSize => match self.size_key {
                 Some(key) if collective.product() == Param::SizeKey => key,
                 _ => self.data_size.saturating_mul(ranks),
             },
-            Param::Count => elements().saturating_mul(if collective.counts_all_blocks() { ranks } else { 1 }),
+            Param::Count => {
+                elements().saturating_mul(if collective.counts_all_blocks() { ranks } else { 1 })
+            }
             Param::RanksPerNode => ranks / self.nodes() + (ranks + self.nodes() - 1) / self.nodes(),
             Param::Distribution => self.distribution() as i64,
             Param::Hierarchy => self.hierarchy() as i64,
-            Param::CommPowerOfTwo => self.comm_power_of_two.unwrap_or(is_power_of_two(ranks)).into(),
-            Param::DataPowerOfTwo => self.data_power_of_two.unwrap_or(is_power_of_two(self.data_size)).into(),
+            Param::CommPowerOfTwo => {
+                self.comm_power_of_two.unwrap_or(is_power_of_two(ranks)).into()
+            }
+            Param::DataPowerOfTwo => {
+                self.data_power_of_two.unwrap_or(is_power_of_two(self.data_size)).into()
+            }
             Param::DataContiguous => self.data_contiguous.into(),
             Param::NonzeroRoot => self.nonzero_root.into(),
             Param::InterCommunicator => self.inter_communicator.into(),

@@ -5,7 +5,8 @@ use crate::{Collective, Condition, MAX_RANKS, Param, Query, Span};
 
 /// The calls of one collective whose facts each lie in a span. It is never known to be empty.
 ///
-/// Sizes, ranks and their powers of two are tied together exactly. The other facts count as independent.
+/// Sizes, ranks and their powers of two are tied together exactly. The other facts count as
+/// independent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
     collective: Collective,
@@ -27,7 +28,11 @@ impl Region {
 
     /// Without the look-up keys that no real call has.
     pub(crate) fn real(self) -> Self {
-        if self.collective.key() == Key::Zero { self.with(Param::SizeKey, Span::only(0)) } else { self }
+        if self.collective.key() == Key::Zero {
+            self.with(Param::SizeKey, Span::only(0))
+        } else {
+            self
+        }
     }
 
     pub fn collective(&self) -> Collective {
@@ -56,7 +61,11 @@ impl Region {
     /// The parts where a condition fails.
     pub(crate) fn outside(&self, condition: Condition) -> impl Iterator<Item = Self> {
         let span = condition.span();
-        let sides = if span.is_empty() { [Span::from(i64::MIN), span] } else { [span.below(), span.above()] };
+        let sides = if span.is_empty() {
+            [Span::from(i64::MIN), span]
+        } else {
+            [span.below(), span.above()]
+        };
         sides.into_iter().filter_map(move |side| self.within(condition.param, side))
     }
 
@@ -74,26 +83,35 @@ impl Region {
     /// Its runs of block sizes.
     pub(crate) fn blocks(&self) -> impl Iterator<Item = Span> {
         // An element takes a byte or more.
-        let least = if self.collective.counts_all_blocks() { 0 } else { self.span(Param::Count).low };
+        let least =
+            if self.collective.counts_all_blocks() { 0 } else { self.span(Param::Count).low };
         self.span(Param::DataSize).meet(Span::from(least)).runs(self.span(Param::DataPowerOfTwo))
     }
 
     fn ranks_with(&self, blocks: Span) -> Span {
         let product = self.span(self.collective.product());
-        let fewest = (product.low as u64 + 1).div_ceil(blocks.high as u64 + 1).min(i64::MAX as u64) as i64;
+        let fewest =
+            (product.low as u64 + 1).div_ceil(blocks.high as u64 + 1).min(i64::MAX as u64) as i64;
         let fewest = fewest.max((self.span(Param::RanksPerNode).low as u64).div_ceil(2) as i64);
-        let mut most = if product.high == i64::MAX || blocks.low == 0 { i64::MAX } else { product.high / blocks.low };
+        let mut most = if product.high == i64::MAX || blocks.low == 0 {
+            i64::MAX
+        } else {
+            product.high / blocks.low
+        };
         if self.span(Param::EnoughElements).low == 1 && !self.collective.counts_all_blocks() {
             let elements = blocks.high.min(self.span(Param::Count).high);
-            most = most.min(elements.checked_ilog2().map_or(0, |power| ((2u64 << power) - 1) as i64));
+            most =
+                most.min(elements.checked_ilog2().map_or(0, |power| ((2u64 << power) - 1) as i64));
         }
         let ranks = self.span(Param::CommSize).meet(Span::new(fewest, most));
         if product == Span::from(0) || !self.collective.has_equal_blocks() {
             return ranks;
         }
-        // The total is then a multiple of the ranks. Past a few tries, the rest is taken to hold one.
+        // The total is then a multiple of the ranks. Past a few tries, the rest is taken to hold
+        // one.
         let fewest = (product.low as u64).div_ceil(blocks.high.max(1) as u64) as i64;
-        let mut ranks = ranks.meet(Span::new(fewest, if product.low > 0 { product.high } else { i64::MAX }));
+        let mut ranks =
+            ranks.meet(Span::new(fewest, if product.low > 0 { product.high } else { i64::MAX }));
         for _ in 0..64 {
             if ranks.is_empty() || !blocks.meet(product.blocks_of(ranks.low)).is_empty() {
                 break;
@@ -106,7 +124,8 @@ impl Region {
     /// The facts besides the ranks that it limits more than `outer` does.
     pub fn limits(&self, outer: &Self) -> impl Iterator<Item = (Param, Span)> {
         let all = Param::all().zip(self.spans).zip(outer.spans);
-        all.filter(|&((param, own), other)| own != other && param != Param::CommSize).map(|(limit, _)| limit)
+        all.filter(|&((param, own), other)| own != other && param != Param::CommSize)
+            .map(|(limit, _)| limit)
     }
 
     /// One of its calls, as the JSON of a query.
@@ -115,10 +134,18 @@ impl Region {
         let ranks = self.ranks().low;
         let product = self.span(collective.product());
         let fitting = Span::new(product.low / ranks, product.high / ranks);
-        let block = self.blocks().map(|run| run.meet(fitting)).find(|run| !run.is_empty()).unwrap_or(fitting);
+        let block = self
+            .blocks()
+            .map(|run| run.meet(fitting))
+            .find(|run| !run.is_empty())
+            .unwrap_or(fitting);
         // The first block whose total is in the span, if there is one.
-        let bytes = block.high.min(block.low.saturating_add((block.low.saturating_mul(ranks) < product.low).into()));
-        let mut text = format!(r#"{{"collective": "{collective}", "comm_size": {ranks}, "data_size": {bytes}"#);
+        let bytes = block
+            .high
+            .min(block.low.saturating_add((block.low.saturating_mul(ranks) < product.low).into()));
+        let mut text = format!(
+            r#"{{"collective": "{collective}", "comm_size": {ranks}, "data_size": {bytes}"#
+        );
         let mut derived = String::new();
         for (param, span) in self.limits(&Self::whole(collective, 1)) {
             let name = param.name();

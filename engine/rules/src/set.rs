@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use crate::graph::too_many_rules;
 use crate::walk::Budget;
-use crate::{Choice, Collective, Distribution, Error, Family, Findings, Graph, GraphBuilder, Leaf, Library, Link};
-use crate::{MAX_RULES, Param, Query, Region, Severity, Span, Table, Tree, check, mpich, open_mpi, table, tree};
+use crate::{
+    Choice, Collective, Distribution, Error, Family, Findings, Graph, GraphBuilder, Leaf, Library,
+    Link,
+};
+use crate::{
+    MAX_RULES, Param, Query, Region, Severity, Span, Table, Tree, check, mpich, open_mpi, table,
+    tree,
+};
 
 /// The rules of each tuned collective, with algorithms as one library spells them.
 #[derive(Clone, Debug)]
@@ -37,9 +43,16 @@ impl RuleSet {
         let budget = Budget::new();
         for (collective, graph) in graphs {
             // A table is quicker than the graph, and is kept where it is no larger.
-            let plain = |param| matches!(param, Param::CommSize | Param::SizeKey) || !graph.tests(param);
-            let tabular = Param::all().all(|param| plain(param) || param == collective.canonical(Param::SizeKey));
-            let request = table::Request { collective, distribution: None, largest: None, default: &default.choice };
+            let plain =
+                |param| matches!(param, Param::CommSize | Param::SizeKey) || !graph.tests(param);
+            let tabular = Param::all()
+                .all(|param| plain(param) || param == collective.canonical(Param::SizeKey));
+            let request = table::Request {
+                collective,
+                distribution: None,
+                largest: None,
+                default: &default.choice,
+            };
             let table = tabular.then(|| Table::new(&graph, &request, &budget).ok()).flatten();
             let table = table.filter(|table| table.rule_count() <= 4 * graph.rules().len());
             collectives[collective.index()] = Some((graph, table));
@@ -69,22 +82,32 @@ impl RuleSet {
     }
 
     pub fn choices(&self) -> impl Iterator<Item = &Leaf> {
-        let links = self.graphs().flat_map(|(_, graph)| graph.rules()).flat_map(|rule| [&rule.if_true, &rule.if_false]);
+        let links = self
+            .graphs()
+            .flat_map(|(_, graph)| graph.rules())
+            .flat_map(|rule| [&rule.if_true, &rule.if_false]);
         links.filter_map(|link| if let Link::Leaf(leaf) = link { Some(leaf) } else { None })
     }
 
     /// Whether it is a tree for MPICH's device layer.
     pub fn is_for_device(&self) -> bool {
-        self.library.family() == Family::Mpich && self.choices().any(|leaf| mpich::is_composition(&leaf.choice))
+        self.library.family() == Family::Mpich
+            && self.choices().any(|leaf| mpich::is_composition(&leaf.choice))
     }
 
     /// Why the library would not consult the rules for this call.
     #[inline]
     pub fn bypass(&self, query: &Query) -> Option<&'static str> {
-        let Some(graph) = self.graph(query.collective) else { return Some("the set has no rules for this collective") };
+        let Some(graph) = self.graph(query.collective) else {
+            return Some("the set has no rules for this collective");
+        };
         match self.library.family() {
-            Family::OpenMpi if query.comm_size < 2 => Some("Open MPI consults no rules on one rank"),
-            Family::OpenMpi if query.inter_communicator => Some("Open MPI consults no rules on an inter-communicator"),
+            Family::OpenMpi if query.comm_size < 2 => {
+                Some("Open MPI consults no rules on one rank")
+            }
+            Family::OpenMpi if query.inter_communicator => {
+                Some("Open MPI consults no rules on an inter-communicator")
+            }
             Family::Mpich if query.inter_communicator && !graph.tests(Param::InterCommunicator) => {
                 Some("rules that do not test inter_communicator are for intra-communicators")
             }
@@ -96,20 +119,25 @@ impl RuleSet {
     #[inline]
     pub fn decide(&self, query: &Query, visit: impl FnMut(u32)) -> &Leaf {
         match self.graph(query.collective) {
-            Some(graph) if self.bypass(query).is_none() => graph.follow(|param| query.fact(param), visit),
+            Some(graph) if self.bypass(query).is_none() => {
+                graph.follow(|param| query.fact(param), visit)
+            }
             _ => &self.default,
         }
     }
 
     pub fn of(&self, collective: Collective) -> CollectiveRules<'_> {
-        let table = self.collectives[collective.index()].as_ref().and_then(|(_, table)| table.as_ref());
+        let table =
+            self.collectives[collective.index()].as_ref().and_then(|(_, table)| table.as_ref());
         CollectiveRules { set: self, collective, table }
     }
 
     /// The calls for which the library consults the rules.
     pub(crate) fn domain(&self, collective: Collective) -> Region {
         match self.library.family() {
-            Family::OpenMpi => Region::whole(collective, 2).real().with(Param::InterCommunicator, Span::only(0)),
+            Family::OpenMpi => {
+                Region::whole(collective, 2).real().with(Param::InterCommunicator, Span::only(0))
+            }
             Family::Generic | Family::Mpich => Region::whole(collective, 1).real(),
         }
     }
@@ -126,7 +154,10 @@ impl RuleSet {
             return Ok(Cow::Borrowed(self));
         }
         if from != to && from != Family::Generic && to != Family::Generic {
-            return Err(Error(format!("the set is for {}, whose algorithms are not those of {library}", self.library)));
+            return Err(Error(format!(
+                "the set is for {}, whose algorithms are not those of {library}",
+                self.library
+            )));
         }
         let mut graphs = BTreeMap::new();
         let budget = Budget::new();
@@ -136,21 +167,32 @@ impl RuleSet {
                 false => library.resolve(collective, Choice::clone(&leaf.choice)),
             };
             let mut builder = GraphBuilder::default();
-            let respelt = |leaf: &Leaf| Link::to(resolve(leaf).unwrap_or(library.default_choice()), leaf.line);
+            let respelt = |leaf: &Leaf| {
+                Link::to(resolve(leaf).unwrap_or(library.default_choice()), leaf.line)
+            };
             let root = builder.copy(graph, |same| vec![same], respelt)?;
-            let has_say = to != Family::OpenMpi || !open_mpi::algorithms(library, collective).is_empty();
-            for (region, leaf) in
-                graph.leaves(Region::whole(collective, 1 + i64::from(to == Family::OpenMpi)).real(), &budget)?
-            {
+            let has_say =
+                to != Family::OpenMpi || !open_mpi::algorithms(library, collective).is_empty();
+            for (region, leaf) in graph.leaves(
+                Region::whole(collective, 1 + i64::from(to == Family::OpenMpi)).real(),
+                &budget,
+            )? {
                 let mut findings = Findings::default();
                 match resolve(leaf) {
-                    Ok(choice) => {
-                        check::leaf(library, &region, &Leaf { choice: choice.into(), line: 0 }, &mut findings)
-                    }
+                    Ok(choice) => check::leaf(
+                        library,
+                        &region,
+                        &Leaf { choice: choice.into(), line: 0 },
+                        &mut findings,
+                    ),
                     Err(Error(cause)) => findings.error(0, cause),
                 }
                 if let Some(cause) = findings.of(Severity::Error).next() {
-                    return Err(Error(format!("the query {} gets {}, but {cause}", region.example(), leaf.choice)));
+                    return Err(Error(format!(
+                        "the query {} gets {}, but {cause}",
+                        region.example(),
+                        leaf.choice
+                    )));
                 }
             }
             if has_say {
@@ -160,7 +202,8 @@ impl RuleSet {
         Self::new(library, graphs).map(Cow::Owned)
     }
 
-    /// An Open MPI set as tables, with a table for each of `distributions`. No collective is all default.
+    /// An Open MPI set as tables, with a table for each of `distributions`. No collective is all
+    /// default.
     pub fn tables<const N: usize>(
         &self,
         distributions: [Option<Distribution>; N],
@@ -171,11 +214,17 @@ impl RuleSet {
         let budget = Budget::new();
         for (collective, graph) in self.graphs() {
             let table = |&distribution| {
-                let request = table::Request { collective, distribution, largest, default: &self.default.choice };
+                let request = table::Request {
+                    collective,
+                    distribution,
+                    largest,
+                    default: &self.default.choice,
+                };
                 Table::new(graph, &request, &budget)
             };
             let needed = if graph.tests(Param::Distribution) { N } else { 1 };
-            let tables = distributions[N - needed..].iter().map(table).collect::<Result<Vec<_>, _>>()?;
+            let tables =
+                distributions[N - needed..].iter().map(table).collect::<Result<Vec<_>, _>>()?;
             rules += tables.iter().map(Table::rule_count).sum::<usize>();
             if rules > MAX_RULES {
                 return Err(Error(format!("{}; give a smaller max_comm_size", too_many_rules())));
@@ -188,9 +237,17 @@ impl RuleSet {
     }
 
     /// An MPICH set as trees. Whatever it leaves to the library comes from `base`.
-    pub fn trees(&self, base: Option<&Self>, largest: Option<i64>) -> Result<Vec<(Collective, Tree)>, Error> {
-        if base.is_some_and(|base| base.is_for_device() != self.is_for_device() && self.rule_count() > 0) {
-            return Err(Error("of the set and its base, one is for MPICH's device layer and one is not".into()));
+    pub fn trees(
+        &self,
+        base: Option<&Self>,
+        largest: Option<i64>,
+    ) -> Result<Vec<(Collective, Tree)>, Error> {
+        if base.is_some_and(|base| {
+            base.is_for_device() != self.is_for_device() && self.rule_count() > 0
+        }) {
+            return Err(Error(
+                "of the set and its base, one is for MPICH's device layer and one is not".into(),
+            ));
         }
         let mut trees = Vec::new();
         let budget = Budget::new();

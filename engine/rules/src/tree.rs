@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use crate::walk::{Budget, too_intricate};
-use crate::{Choice, Collective, Condition, Error, Graph, GraphBuilder, Leaf, Library, Link, MAX_RULES, Op, Param};
+use crate::{
+    Choice, Collective, Condition, Error, Graph, GraphBuilder, Leaf, Library, Link, MAX_RULES, Op,
+    Param,
+};
 use crate::{Region, Span, mpich};
 
 /// Deeper than any file that MPICH reads, and shallow enough for the stack.
@@ -23,9 +26,15 @@ struct Grower<'a> {
 }
 
 impl Tree {
-    pub(crate) fn new(graph: &Graph, library: Library, collective: Collective, budget: &Budget) -> Result<Self, Error> {
+    pub(crate) fn new(
+        graph: &Graph,
+        library: Library,
+        collective: Collective,
+        budget: &Budget,
+    ) -> Result<Self, Error> {
         let visible = |param: Param| match collective.canonical(param) {
-            // It has no test, and no value that goes with every size either. Growing refuses it where it matters.
+            // It has no test, and no value that goes with every size either. Growing refuses it
+            // where it matters.
             Param::DataPowerOfTwo => true,
             param => mpich::can_test(collective, spelling(collective, param)),
         };
@@ -33,7 +42,9 @@ impl Tree {
         let hidden = Param::all().filter(|&param| graph.tests(param) && !visible(param));
         let mut blind: Vec<_> = hidden.map(|param| (param, 0)).collect();
         // It tells one node from several, and from version 5 only a parent from the rest.
-        let coarse = [Param::Distribution].into_iter().chain((library.major() >= 5).then_some(Param::Hierarchy));
+        let coarse = [Param::Distribution]
+            .into_iter()
+            .chain((library.major() >= 5).then_some(Param::Hierarchy));
         blind.extend(coarse.filter(|&param| graph.tests(param)).map(|param| (param, 1)));
         let start = graph.blinded(start, &blind, "an MPICH file", budget)?;
         Grower { graph, budget, leaves: 0 }.grow(&Link::Rule(graph.root()), start, 0)
@@ -46,14 +57,25 @@ fn spelling(collective: Collective, param: Param) -> Param {
 }
 
 impl<'a> Grower<'a> {
-    /// Follows `link` for as long as the whole region goes one way, up to a leaf or a condition that divides it.
-    fn advance(&self, mut link: &'a Link, region: &Region) -> Result<(&'a Link, Option<Condition>), Error> {
+    /// Follows `link` for as long as the whole region goes one way, up to a leaf or a condition
+    /// that divides it.
+    fn advance(
+        &self,
+        mut link: &'a Link,
+        region: &Region,
+    ) -> Result<(&'a Link, Option<Condition>), Error> {
         while let Link::Rule(at) = link {
             let rule = &self.graph.rules()[*at as usize];
             self.budget.spend(1 + 4 * rule.conditions.len() as u64)?;
-            if rule.conditions.iter().any(|condition| region.within(condition.param, condition.span()).is_none()) {
+            if rule
+                .conditions
+                .iter()
+                .any(|condition| region.within(condition.param, condition.span()).is_none())
+            {
                 link = &rule.if_false;
-            } else if let Some(open) = rule.conditions.iter().find(|&&open| region.outside(open).next().is_some()) {
+            } else if let Some(open) =
+                rule.conditions.iter().find(|&&open| region.outside(open).next().is_some())
+            {
                 return Ok((link, Some(*open)));
             } else {
                 link = &rule.if_true;
@@ -76,7 +98,9 @@ impl<'a> Grower<'a> {
             _ if depth > MAX_DEPTH => {
                 return Err(Error(format!("the rules of {collective} nest too deeply for MPICH")));
             }
-            (link, open) => (link, collective.canonical(open.expect("only a condition stops at a rule").param)),
+            (link, open) => {
+                (link, collective.canonical(open.expect("only a condition stops at a rule").param))
+            }
         };
         // Successive tests of one fact make one level.
         let mut open = vec![(link, region)];
@@ -85,7 +109,11 @@ impl<'a> Grower<'a> {
             match self.advance(link, &part)? {
                 (link, Some(condition)) if collective.canonical(condition.param) == param => {
                     let first = open.len();
-                    open.extend(part.outside(condition).chain(part.within(param, condition.span())).map(|p| (link, p)));
+                    open.extend(
+                        part.outside(condition)
+                            .chain(part.within(param, condition.span()))
+                            .map(|p| (link, p)),
+                    );
                     open[first..].sort_by_key(|(_, part)| std::cmp::Reverse(part.span(param)));
                 }
                 (link, _) => {
@@ -93,7 +121,9 @@ impl<'a> Grower<'a> {
                     let tree = self.grow(link, part, depth + 1)?;
                     match arms.last_mut() {
                         Some((before, same)) if *same == tree => before.high = span.high,
-                        Some((before, _)) if param == Param::DataPowerOfTwo || too_large(param, before.high) => {
+                        Some((before, _))
+                            if param == Param::DataPowerOfTwo || too_large(param, before.high) =>
+                        {
                             return Err(beyond_mpich(param, &part));
                         }
                         _ => arms.push((span, tree)),
@@ -101,7 +131,11 @@ impl<'a> Grower<'a> {
                 }
             }
         }
-        Ok(if arms.len() == 1 { arms.remove(0).1 } else { Tree::Split(spelling(collective, param), arms) })
+        Ok(if arms.len() == 1 {
+            arms.remove(0).1
+        } else {
+            Tree::Split(spelling(collective, param), arms)
+        })
     }
 }
 
@@ -110,18 +144,30 @@ fn too_large(param: Param, threshold: i64) -> bool {
 }
 
 fn beyond_mpich(param: Param, region: &Region) -> Error {
-    let limit = if param.is_flag() { String::new() } else { format!(" against a number above {}", i32::MAX) };
-    Error(format!("an MPICH file cannot test {}{limit}, as the query {} needs", param.name(), region.example()))
+    let limit = if param.is_flag() {
+        String::new()
+    } else {
+        format!(" against a number above {}", i32::MAX)
+    };
+    Error(format!(
+        "an MPICH file cannot test {}{limit}, as the query {} needs",
+        param.name(),
+        region.example()
+    ))
 }
 
-/// Whether MPICH sees the blocks of this collective only as their total, while the graph tests one block.
+/// Whether MPICH sees the blocks of this collective only as their total, while the graph tests one
+/// block.
 pub(crate) fn needs_each_size(graph: &Graph, collective: Collective) -> bool {
-    let tests_block = Param::all().any(|param| graph.tests(param) && collective.canonical(param) == Param::DataSize);
-    let totals_bytes = mpich::can_test(collective, Param::TotalSize) && !collective.totals_elements();
+    let tests_block = Param::all()
+        .any(|param| graph.tests(param) && collective.canonical(param) == Param::DataSize);
+    let totals_bytes =
+        mpich::can_test(collective, Param::TotalSize) && !collective.totals_elements();
     tests_block && totals_bytes && !mpich::can_test(collective, Param::DataSize)
 }
 
-/// A copy of the graph for each communicator size up to `largest`, which tests the total in place of the block.
+/// A copy of the graph for each communicator size up to `largest`, which tests the total in place
+/// of the block.
 pub(crate) fn for_each_size(
     graph: &Graph,
     collective: Collective,
@@ -130,8 +176,8 @@ pub(crate) fn for_each_size(
 ) -> Result<Graph, Error> {
     let Some(largest) = largest else {
         return Err(Error(format!(
-            "MPICH tests only the total size of {collective}, so each communicator size needs a branch; give the \
-             largest as max_comm_size, or no branch is right for the query {}",
+            "MPICH tests only the total size of {collective}, so each communicator size needs a \
+             branch; give the largest as max_comm_size, or no branch is right for the query {}",
             Region::whole(collective, 2).example()
         )));
     };
@@ -143,10 +189,17 @@ pub(crate) fn for_each_size(
                 return vec![condition];
             }
             let Span { low, high } = condition.span().meet(Span::from(0)).times(ranks);
-            vec![Condition::new(Param::TotalSize, Op::AtLeast, low), Condition::new(Param::TotalSize, Op::AtMost, high)]
+            vec![
+                Condition::new(Param::TotalSize, Op::AtLeast, low),
+                Condition::new(Param::TotalSize, Op::AtMost, high),
+            ]
         };
         let copy = builder.copy(graph, scaled, |leaf| Link::Leaf(leaf.clone()));
-        steps.push((ranks, copy.map_err(|error| Error(format!("{error}; give a smaller max_comm_size")))?, 0));
+        steps.push((
+            ranks,
+            copy.map_err(|error| Error(format!("{error}; give a smaller max_comm_size")))?,
+            0,
+        ));
     }
     steps.push((largest + 1, Link::Leaf(Leaf { choice: Arc::clone(default), line: 0 }), 0));
     let root = builder.steps(Param::CommSize, &steps);
@@ -157,7 +210,9 @@ pub(crate) fn for_each_size(
 pub(crate) fn overlay(tuned: &Graph, base: &Graph) -> Result<Graph, Error> {
     let mut builder = GraphBuilder::default();
     let below = builder.copy(base, |same| vec![same], |leaf| Link::Leaf(leaf.clone()))?;
-    let own = |leaf: &Leaf| if leaf.choice.is_default() { below.clone() } else { Link::Leaf(leaf.clone()) };
+    let own = |leaf: &Leaf| {
+        if leaf.choice.is_default() { below.clone() } else { Link::Leaf(leaf.clone()) }
+    };
     let mut root = builder.copy(tuned, |same| vec![same], own)?;
     if !tuned.tests(Param::InterCommunicator) {
         root = builder.test(vec![Condition::flag(Param::InterCommunicator, false)], root, below, 0);

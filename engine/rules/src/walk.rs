@@ -25,7 +25,11 @@ impl Budget {
 }
 
 pub(crate) fn too_intricate() -> Error {
-    Error("the rules divide the calls into too many regions to go through; use fewer overlapping conditions".into())
+    Error(
+        "the rules divide the calls into too many regions to go through; use fewer overlapping \
+        conditions"
+            .into(),
+    )
 }
 
 impl Graph {
@@ -46,7 +50,9 @@ impl Graph {
             }
             if had.meet(holds) != had {
                 budget.spend(STEPS_PER_SPLIT)?;
-                let Some(inside) = region.within(condition.param, holds) else { return take(false, region) };
+                let Some(inside) = region.within(condition.param, holds) else {
+                    return take(false, region);
+                };
                 let mut divided = false;
                 for outside in region.outside(condition) {
                     divided = true;
@@ -72,14 +78,22 @@ impl Graph {
                 if let Link::Rule(next) = self.rules()[rule as usize].link(outcome) {
                     open.push((*next, part));
                 }
-                if open.len() > MAX_REGIONS { Err(too_intricate()) } else { visit(rule, outcome, &part) }
+                if open.len() > MAX_REGIONS {
+                    Err(too_intricate())
+                } else {
+                    visit(rule, outcome, &part)
+                }
             })?;
         }
         Ok(())
     }
 
     /// Divides `start` among the leaves.
-    pub(crate) fn leaves(&self, start: Region, budget: &Budget) -> Result<Vec<(Region, &Leaf)>, Error> {
+    pub(crate) fn leaves(
+        &self,
+        start: Region,
+        budget: &Budget,
+    ) -> Result<Vec<(Region, &Leaf)>, Error> {
         let mut leaves = Vec::new();
         self.explore(start, budget, |rule, outcome, region| {
             if let Link::Leaf(leaf) = self.rules()[rule as usize].link(outcome) {
@@ -90,8 +104,9 @@ impl Graph {
         Ok(leaves)
     }
 
-    /// Narrows `start` for a file that is blind to some facts: each is a parameter and the value from which all its
-    /// values look alike. Fails with a call for which that would change the choice.
+    /// Narrows `start` for a file that is blind to some facts: each is a parameter and the value
+    /// from which all its values look alike. Fails with a call for which that would change the
+    /// choice.
     pub(crate) fn blinded(
         &self,
         start: Region,
@@ -112,7 +127,9 @@ impl Graph {
                 continue;
             }
             for (seen, other) in self.leaves(fold(region), budget)? {
-                let call = blind.iter().fold(seen, |call, &(param, _)| call.with(param, region.span(param)));
+                let call = blind
+                    .iter()
+                    .fold(seen, |call, &(param, _)| call.with(param, region.span(param)));
                 if !other.choice.acts_as(&leaf.choice) && !call.ranks().is_empty() {
                     return Err(Error(format!(
                         "{file} cannot test {}: the query {} gets {}, and {} gets {}",

@@ -31,7 +31,9 @@ impl Allocation {
             count if count == machine.network().node_count() => {
                 Self { count, listed: None, held_parts: Vec::new(), held_part_of: Vec::new() }
             }
-            count => Self::of(machine, (0..count).map(|index| machine.hosts().node(index)).collect()),
+            count => {
+                Self::of(machine, (0..count).map(|index| machine.hosts().node(index)).collect())
+            }
         }
     }
 
@@ -45,14 +47,18 @@ impl Allocation {
     }
 
     pub fn from_hostlist(machine: &Machine, hostlist: &str) -> Result<Self, Error> {
-        let nodes = Hostlist::parse(hostlist)?.hosts().map(|host| machine.node_named(&host)).collect::<Result<_, _>>();
+        let nodes = Hostlist::parse(hostlist)?
+            .hosts()
+            .map(|host| machine.node_named(&host))
+            .collect::<Result<_, _>>();
         Ok(Self::of(machine, nodes?))
     }
 
     /// Each held part is for some nodes, and no node has two.
     pub fn with_held_parts(mut self, held_parts: Vec<(Vec<NodeId>, HeldPart)>) -> Self {
         for (nodes, held_part) in held_parts {
-            self.held_part_of.extend(nodes.into_iter().map(|node| (node, self.held_parts.len() as u32)));
+            self.held_part_of
+                .extend(nodes.into_iter().map(|node| (node, self.held_parts.len() as u32)));
             self.held_parts.push(held_part);
         }
         self.held_part_of.sort_unstable();
@@ -82,7 +88,8 @@ impl Allocation {
         nodes
     }
 
-    /// The same held parts on some of its nodes, which are in machine order. The time taken depends on those nodes alone.
+    /// The same held parts on some of its nodes, which are in machine order. The time taken depends
+    /// on those nodes alone.
     pub fn narrowed(&self, nodes: Vec<NodeId>) -> Self {
         if nodes.len() == self.count as usize {
             return self.clone();
@@ -93,10 +100,16 @@ impl Allocation {
                 nodes_of_part.entry(held_part).or_default().push(node);
             }
         }
-        let held_parts =
-            nodes_of_part.into_iter().map(|(held_part, nodes)| (nodes, self.held_parts[held_part].clone()));
-        Self { count: nodes.len() as u32, listed: Some(nodes), held_parts: Vec::new(), held_part_of: Vec::new() }
-            .with_held_parts(held_parts.collect())
+        let held_parts = nodes_of_part
+            .into_iter()
+            .map(|(held_part, nodes)| (nodes, self.held_parts[held_part].clone()));
+        Self {
+            count: nodes.len() as u32,
+            listed: Some(nodes),
+            held_parts: Vec::new(),
+            held_part_of: Vec::new(),
+        }
+        .with_held_parts(held_parts.collect())
     }
 
     pub fn node_count(&self) -> u32 {
@@ -108,7 +121,8 @@ impl Allocation {
     }
 
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeId> + Clone + '_ {
-        (0..self.count).map(|index| self.listed.as_ref().map_or(NodeId(index), |nodes| nodes[index as usize]))
+        (0..self.count)
+            .map(|index| self.listed.as_ref().map_or(NodeId(index), |nodes| nodes[index as usize]))
     }
 
     /// A node's place among [`Self::nodes`].

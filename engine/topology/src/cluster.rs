@@ -22,16 +22,25 @@ pub struct Cluster {
 
 impl Cluster {
     /// Each of the `others` is for the hosts of a hostlist, and the rest are `usual`.
-    pub fn new(networks: Vec<(Network, Hosts)>, usual: Node, others: Vec<(&str, Node)>) -> Result<Self, Error> {
+    pub fn new(
+        networks: Vec<(Network, Hosts)>,
+        usual: Node,
+        others: Vec<(&str, Node)>,
+    ) -> Result<Self, Error> {
         if !(1..=MAX_PARTS).contains(&networks.len()) {
-            return Err(Error(format!("the machine has {} tori; it must have from 1 to {MAX_PARTS}", networks.len())));
+            return Err(Error(format!(
+                "the machine has {} tori; it must have from 1 to {MAX_PARTS}",
+                networks.len()
+            )));
         }
         let mut part_of = HashMap::new();
         let hosts = networks.iter().map(|(_, hosts)| hosts);
         if (networks.len() > 1 || !others.is_empty())
             && hosts.map(|h| u64::from(h.count())).sum::<u64>() > MAX_HOSTS.into()
         {
-            return Err(Error(format!("with node types or several tori, a machine has at most {MAX_HOSTS} hosts")));
+            return Err(Error(format!(
+                "with node types or several tori, a machine has at most {MAX_HOSTS} hosts"
+            )));
         }
         // The hosts of a single network need no index.
         let indexed = if networks.len() > 1 { &networks[..] } else { &[] };
@@ -43,14 +52,18 @@ impl Cluster {
             }
         }
         let type_of = assign(&networks, &part_of, others.iter().map(|&(hosts, _)| hosts))?;
-        let types: Arc<[Node]> = std::iter::once(usual).chain(others.into_iter().map(|(_, node)| node)).collect();
-        let part = |((network, hosts), type_of)| Machine::of_types(network, hosts, Arc::clone(&types), type_of);
+        let types: Arc<[Node]> =
+            std::iter::once(usual).chain(others.into_iter().map(|(_, node)| node)).collect();
+        let part = |((network, hosts), type_of)| {
+            Machine::of_types(network, hosts, Arc::clone(&types), type_of)
+        };
         Ok(Self { parts: networks.into_iter().zip(type_of).map(part).collect(), part_of })
     }
 
     /// The same cluster with each hardware thread as a core.
     pub fn by_thread(&self) -> Result<Self, Error> {
-        let types: Arc<[Node]> = self.node_types().iter().map(Node::by_thread).collect::<Result<_, _>>()?;
+        let types: Arc<[Node]> =
+            self.node_types().iter().map(Node::by_thread).collect::<Result<_, _>>()?;
         let parts = self.parts.iter().map(|part| part.with_types(Arc::clone(&types))).collect();
         Ok(Self { parts, part_of: self.part_of.clone() })
     }
@@ -72,8 +85,12 @@ impl Cluster {
     pub fn whole(&self) -> Result<&Machine, Error> {
         match &self.parts[..] {
             [only] if only.node_count() == only.network().node_count() => Ok(only),
-            [_] => Err(Error("this needs a host at every place of the torus, but some are empty".into())),
-            parts => Err(Error(format!("this needs a machine of one torus, not of {}", parts.len()))),
+            [_] => Err(Error(
+                "this needs a host at every place of the torus, but some are empty".into(),
+            )),
+            parts => {
+                Err(Error(format!("this needs a machine of one torus, not of {}", parts.len())))
+            }
         }
     }
 
@@ -82,7 +99,8 @@ impl Cluster {
         let part = self.part_of.get(host).map_or(0, |&part| part as usize);
         let hosts = self.parts[part].hosts();
         let last = self.parts[self.parts.len() - 1].hosts();
-        let index = hosts.find(host).ok_or_else(|| unknown_host(host, self.parts[0].hosts(), last))?;
+        let index =
+            hosts.find(host).ok_or_else(|| unknown_host(host, self.parts[0].hosts(), last))?;
         Ok((part, hosts.node(index)))
     }
 
@@ -112,7 +130,9 @@ impl Cluster {
     /// Roughly the memory that this value holds.
     pub fn size_in_bytes(&self) -> usize {
         let types: usize = self.node_types().iter().map(Node::size_in_bytes).sum();
-        types + 80 * self.part_of.len() + self.parts.iter().map(Machine::size_in_bytes).sum::<usize>()
+        types
+            + 80 * self.part_of.len()
+            + self.parts.iter().map(Machine::size_in_bytes).sum::<usize>()
     }
 }
 
@@ -123,17 +143,24 @@ fn assign<'a>(
     hostlists: impl ExactSizeIterator<Item = &'a str>,
 ) -> Result<Vec<Vec<u8>>, Error> {
     if hostlists.len() > MAX_NODE_TYPES {
-        return Err(Error(format!("the machine has more than the limit of {MAX_NODE_TYPES} node types")));
+        return Err(Error(format!(
+            "the machine has more than the limit of {MAX_NODE_TYPES} node types"
+        )));
     }
-    let each = |(_, hosts): &(Network, Hosts)| vec![0; if hostlists.len() == 0 { 1 } else { hosts.count() as usize }];
+    let each = |(_, hosts): &(Network, Hosts)| {
+        vec![0; if hostlists.len() == 0 { 1 } else { hosts.count() as usize }]
+    };
     let mut type_of: Vec<_> = networks.iter().map(each).collect();
     let mut budget = Budget::default();
     for (number, hostlist) in (1..=u8::MAX).zip(hostlists) {
         for host in budget.spend(Hostlist::parse(hostlist)?)?.hosts() {
             let part = part_of.get(&host).map_or(0, |&part| part as usize);
-            let unknown = || Error(format!("a node type names {}, which is not in the network", quoted(&host)));
+            let unknown = || {
+                Error(format!("a node type names {}, which is not in the network", quoted(&host)))
+            };
             let index = networks[part].1.find(&host).ok_or_else(unknown)?;
-            if ![0, number].contains(&std::mem::replace(&mut type_of[part][index as usize], number)) {
+            if ![0, number].contains(&std::mem::replace(&mut type_of[part][index as usize], number))
+            {
                 return Err(Error(format!("host {} has two node types", quoted(&host))));
             }
         }

@@ -11,12 +11,19 @@ pub fn parse_in_order(text: &str) -> Result<Vec<u32>, Error> {
     for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
         let (from, to) = item.split_once('-').unwrap_or((item, item));
         let number = |end: &str| end.trim().parse::<u32>().ok().filter(|&number| number < MAX_CPUS);
-        let Some((low, high)) = number(from).zip(number(to)).filter(|(low, high)| low <= high) else {
-            return Err(Error(format!("expected numbers below {MAX_CPUS}, as in 0-3,8, found {}", quoted(item))));
+        let Some((low, high)) = number(from).zip(number(to)).filter(|(low, high)| low <= high)
+        else {
+            return Err(Error(format!(
+                "expected numbers below {MAX_CPUS}, as in 0-3,8, found {}",
+                quoted(item)
+            )));
         };
         numbers.extend(low..=high);
         if numbers.len() > MAX_CPUS as usize {
-            return Err(Error(format!("the list {} holds more than {MAX_CPUS} numbers", quoted(text))));
+            return Err(Error(format!(
+                "the list {} holds more than {MAX_CPUS} numbers",
+                quoted(text)
+            )));
         }
     }
     Ok(numbers)

@@ -33,20 +33,30 @@ impl Hierarchy {
 
     fn new(levels: Vec<Level>, whole: &str, parts: &str, most: u32) -> Result<Self, Error> {
         if levels.len() > MAX_DEPTH {
-            return Err(Error(format!("the {whole} has {} levels; the limit is {MAX_DEPTH}", levels.len())));
+            return Err(Error(format!(
+                "the {whole} has {} levels; the limit is {MAX_DEPTH}",
+                levels.len()
+            )));
         }
         for (index, level) in levels.iter().enumerate() {
             let what = format!("{whole} level {index} ({})", quoted(&level.name));
-            if level.name.is_empty() || level.name.len() > 64 || level.name.contains(char::is_control) {
-                return Err(Error(format!("{what} needs a name of 1 to 64 bytes with no control characters")));
+            if level.name.is_empty()
+                || level.name.len() > 64
+                || level.name.contains(char::is_control)
+            {
+                return Err(Error(format!(
+                    "{what} needs a name of 1 to 64 bytes with no control characters"
+                )));
             }
             if level.count == 0 {
                 return Err(Error(format!("{what} needs a count of at least 1")));
             }
             check_cost(&format!("the cost of {what}"), level.cost)?;
         }
-        let leaves = product_up_to(levels.iter().map(|level| level.count), most)
-            .ok_or_else(|| Error(format!("the {whole} has more than the limit of {most} {parts}")))?;
+        let leaves =
+            product_up_to(levels.iter().map(|level| level.count), most).ok_or_else(|| {
+                Error(format!("the {whole} has more than the limit of {most} {parts}"))
+            })?;
         Ok(Self { levels, leaves })
     }
 

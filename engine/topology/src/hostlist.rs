@@ -28,13 +28,14 @@ pub struct Budget {
 
 impl Budget {
     pub fn spend<'a>(&mut self, list: Hostlist<'a>) -> Result<Hostlist<'a>, Error> {
-        self.names = self.names + u64::from(list.count);
-        self.bytes = self.bytes + list.bytes;
+        self.names += u64::from(list.count);
+        self.bytes += list.bytes;
         match (2 * u64::from(MAX_HOSTS), MAX_TOTAL_BYTES) {
             (names, bytes) if self.names <= names && self.bytes <= bytes => Ok(list),
-            (names, bytes) => {
-                Err(Error(format!("the hostlists together pass the limit of {names} names or {} MiB", bytes >> 20)))
-            }
+            (names, bytes) => Err(Error(format!(
+                "the hostlists together pass the limit of {names} names or {} MiB",
+                bytes >> 20
+            ))),
         }
     }
 }
@@ -83,15 +84,18 @@ impl<'a> Hostlist<'a> {
         let mut count = 0;
         let mut bytes = 0;
         for word in text.split(separates).filter(|word| !word.is_empty()) {
-            let (item, longest) =
-                Item::parse(word, literal).map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
+            let (item, longest) = Item::parse(word, literal)
+                .map_err(|why| Error(format!("hostlist {}: {why}", quoted(word))))?;
             count += item.count;
             bytes += item.count * longest as u64;
             if count > u64::from(MAX_HOSTS) {
                 return Err(Error(format!("the hostlist {}", too_many())));
             }
             if bytes > MAX_TOTAL_BYTES {
-                return Err(Error(format!("the hostlist expands past the limit of {} MiB", MAX_TOTAL_BYTES >> 20)));
+                return Err(Error(format!(
+                    "the hostlist expands past the limit of {} MiB",
+                    MAX_TOTAL_BYTES >> 20
+                )));
             }
             items.push(item);
         }
@@ -173,7 +177,9 @@ impl<'a> Group<'a> {
     fn parse(prefix: &'a str, inside: &str) -> Result<(Self, usize), String> {
         let number = |text: &str| {
             let parsed = if text.starts_with('+') { None } else { text.parse::<u64>().ok() };
-            parsed.ok_or_else(|| format!("expected a number or a range such as 1-4, found {}", quoted(text)))
+            parsed.ok_or_else(|| {
+                format!("expected a number or a range such as 1-4, found {}", quoted(text))
+            })
         };
         let mut ranges = Vec::new();
         let mut count = 0;
@@ -182,7 +188,9 @@ impl<'a> Group<'a> {
             let (from, to) = range.split_once('-').unwrap_or((range, range));
             let low = number(from)?;
             let high = number(to)?;
-            let steps = high.checked_sub(low).ok_or_else(|| format!("the range {low}-{high} runs backwards"))?;
+            let steps = high
+                .checked_sub(low)
+                .ok_or_else(|| format!("the range {low}-{high} runs backwards"))?;
             if steps >= u64::from(MAX_HOSTS) - count {
                 return Err(too_many());
             }
@@ -195,7 +203,12 @@ impl<'a> Group<'a> {
 
     fn write(&self, index: u64, name: &mut String) {
         let range = &self.ranges[self.ranges.partition_point(|range| range.before <= index) - 1];
-        name.push_str(&format!("{}{:02$}", self.prefix, range.low + (index - range.before), range.width));
+        name.push_str(&format!(
+            "{}{:02$}",
+            self.prefix,
+            range.low + (index - range.before),
+            range.width
+        ));
     }
 }
 
@@ -203,13 +216,17 @@ impl<'a> Group<'a> {
 type Literal = fn(&str) -> Result<&str, String>;
 
 fn label_text(text: &str) -> Result<&str, String> {
-    text.chars().find(|&c| c == ']' || c.is_control()).map_or(Ok(text), |c| Err(format!("{c:?} cannot be in a name")))
+    text.chars()
+        .find(|&c| c == ']' || c.is_control())
+        .map_or(Ok(text), |c| Err(format!("{c:?} cannot be in a name")))
 }
 
 /// Names end up in rankfiles and commands, so they hold nothing that either would interpret.
 fn host_text(text: &str) -> Result<&str, String> {
     match text.chars().find(|&c| !c.is_ascii_alphanumeric() && !"._-".contains(c)) {
-        Some(c) => Err(format!("{c:?} cannot be in a host name; use letters, digits, '.', '_' and '-'")),
+        Some(c) => {
+            Err(format!("{c:?} cannot be in a host name; use letters, digits, '.', '_' and '-'"))
+        }
         None => Ok(text),
     }
 }
@@ -254,5 +271,9 @@ pub fn write(names: &[impl AsRef<str>]) -> String {
         let inside = ranges.into_iter().map(range).collect::<Vec<_>>().join(",");
         if run.len() == 1 { format!("{prefix}{inside}") } else { format!("{prefix}[{inside}]") }
     };
-    split.chunk_by(|a, b| a.0 == b.0 && a.1.is_some() && b.1.is_some()).map(item).collect::<Vec<_>>().join(",")
+    split
+        .chunk_by(|a, b| a.0 == b.0 && a.1.is_some() && b.1.is_some())
+        .map(item)
+        .collect::<Vec<_>>()
+        .join(",")
 }

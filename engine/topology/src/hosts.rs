@@ -30,7 +30,10 @@ impl Hosts {
         };
         let list = Hostlist::parse(text)?;
         if list.count() != count {
-            return Err(Error(format!("`hosts` names {} hosts, but the network has {count} nodes", list.count())));
+            return Err(Error(format!(
+                "`hosts` names {} hosts, but the network has {count} nodes",
+                list.count()
+            )));
         }
         Self::named(list.hosts())
     }
@@ -48,19 +51,30 @@ impl Hosts {
     }
 
     /// The places of the torus that lie in no region stay empty.
-    pub fn in_regions(torus: &Torus, regions: &[Region], budget: &mut Budget) -> Result<Self, Error> {
+    pub fn in_regions(
+        torus: &Torus,
+        regions: &[Region],
+        budget: &mut Budget,
+    ) -> Result<Self, Error> {
         let mut placed = Vec::new();
         for (index, Region { anchor, extents, hosts }) in regions.iter().enumerate() {
             let dimensions = torus.dimensions();
             let list = budget.spend(Hostlist::parse(hosts)?)?;
-            let fits = |d: usize| extents[d] > 0 && anchor[d].saturating_add(extents[d]) <= dimensions[d].extent;
-            if [anchor.len(), extents.len()] != [dimensions.len(); 2] || !(0..dimensions.len()).all(fits) {
+            let fits = |d: usize| {
+                extents[d] > 0 && anchor[d].saturating_add(extents[d]) <= dimensions[d].extent
+            };
+            if [anchor.len(), extents.len()] != [dimensions.len(); 2]
+                || !(0..dimensions.len()).all(fits)
+            {
                 return Err(Error(format!("region {index} does not lie inside the torus")));
             }
             let count = list.count();
             let places = extents.iter().product::<u32>();
             if count != places {
-                return Err(Error(format!("{} names {count} hosts for {places} places", quoted(hosts))));
+                return Err(Error(format!(
+                    "{} names {count} hosts for {places} places",
+                    quoted(hosts)
+                )));
             }
             placed.extend(torus.block(anchor, extents).into_iter().zip(list.hosts()));
         }
@@ -108,10 +122,14 @@ impl Hosts {
     pub(crate) fn find(&self, host: &str) -> Option<u32> {
         if self.names.is_empty() {
             // `n07` and `n+7` parse as 7, but are other names than `n7`.
-            let digits = host.strip_prefix('n').filter(|d| *d == "0" || !d.starts_with(['0', '+']))?;
+            let digits =
+                host.strip_prefix('n').filter(|d| *d == "0" || !d.starts_with(['0', '+']))?;
             return digits.parse().ok().filter(|&index| index < self.count);
         }
-        let at = self.by_name.binary_search_by(|&index| self.names[index as usize].as_ref().cmp(host)).ok()?;
+        let at = self
+            .by_name
+            .binary_search_by(|&index| self.names[index as usize].as_ref().cmp(host))
+            .ok()?;
         Some(self.by_name[at])
     }
 

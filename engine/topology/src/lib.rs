@@ -1,7 +1,7 @@
 //! Machines, their host names, the distance between two cores and the route between two nodes.
 //!
-//! A [`Machine`] is valid by construction and takes space for its description only: a torus of 2^25 nodes is a few
-//! numbers, and distances are computed from them.
+//! A [`Machine`] is valid by construction and takes space for its description only: a torus of 2^25
+//! nodes is a few numbers, and distances are computed from them.
 
 mod allocation;
 pub mod bgq;

@@ -7,8 +7,8 @@ use crate::{Dimension, Error, Hierarchy, Network, NodeId, SwitchGraph, Torus};
 /// The most links for which loads are kept or packets simulated.
 const MAX_LINKS: u64 = 1 << 24;
 
-/// A directed link. On a torus each node has a minus and a plus link for each dimension that is longer than 1. On a
-/// tree each switch and node has a link up to its parent, and one down from it.
+/// A directed link. On a torus each node has a minus and a plus link for each dimension that is
+/// longer than 1. On a tree each switch and node has a link up to its parent, and one down from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub u32);
 
@@ -40,7 +40,8 @@ pub enum LinkEnds {
 }
 
 impl Dimension {
-    /// Whether the way from `a` to another coordinate `b` is upwards. A tie never crosses the link that wraps.
+    /// Whether the way from `a` to another coordinate `b` is upwards. A tie never crosses the link
+    /// that wraps.
     #[inline]
     pub fn goes_plus(self, a: u32, b: u32) -> bool {
         (b > a) != (self.wraps && a.abs_diff(b) > self.extent / 2)
@@ -88,7 +89,8 @@ impl Links {
             Network::Torus(torus) => Self::of_torus(torus),
             Network::Tree(tree) => Self::of_tree(tree),
             Network::Switches(graph) => {
-                let count = 2 * (u64::from(graph.node_count()) + graph.logical_switches().len() as u64);
+                let count =
+                    2 * (u64::from(graph.node_count()) + graph.logical_switches().len() as u64);
                 Self { shape: Shape::Switches(Arc::clone(graph)), count }
             }
         }
@@ -97,11 +99,12 @@ impl Links {
     /// For work that keeps something for every link.
     pub fn bounded(network: &Network) -> Result<Self, Error> {
         match Self::new(network) {
-            Self { count, .. } if count > MAX_LINKS => {
-                Err(Error(format!("the network has {count} links, and the limit for this is {MAX_LINKS}")))
-            }
+            Self { count, .. } if count > MAX_LINKS => Err(Error(format!(
+                "the network has {count} links, and the limit for this is {MAX_LINKS}"
+            ))),
             _ if network.has_shortcuts() => Err(Error(
-                "the routes between these switches are not known, as they form no tree even with parallel ones joined"
+                "the routes between these switches are not known, as they form no tree even with \
+                 parallel ones joined"
                     .into(),
             )),
             links => Ok(links),
@@ -109,10 +112,15 @@ impl Links {
     }
 
     fn of_torus(torus: &Torus) -> Self {
-        let long = torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1);
-        let axes: Vec<_> =
-            long.map(|(index, &dimension)| Axis { dimension, index, stride: torus.stride(index) }).collect();
-        Self { count: u64::from(torus.node_count()) * 2 * axes.len() as u64, shape: Shape::Torus(axes) }
+        let long =
+            torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1);
+        let axes: Vec<_> = long
+            .map(|(index, &dimension)| Axis { dimension, index, stride: torus.stride(index) })
+            .collect();
+        Self {
+            count: u64::from(torus.node_count()) * 2 * axes.len() as u64,
+            shape: Shape::Torus(axes),
+        }
     }
 
     fn of_tree(tree: &Hierarchy) -> Self {
@@ -147,7 +155,9 @@ impl Links {
                 let at = |node: NodeId, axis: &Axis| node.0 / axis.stride % axis.dimension.extent;
                 axes.iter().map(|axis| axis.dimension.hops(at(from, axis), at(to, axis))).sum()
             }
-            Shape::Tree(levels) => 2 * levels.iter().filter(|(span, _)| from.0 / span != to.0 / span).count() as u32,
+            Shape::Tree(levels) => {
+                2 * levels.iter().filter(|(span, _)| from.0 / span != to.0 / span).count() as u32
+            }
             Shape::Switches(_) if from == to => 0,
             Shape::Switches(graph) => graph.meeting(from, to).map_or(0, |(_, links)| links),
         }
@@ -174,27 +184,35 @@ impl Links {
                 }
             }
             Shape::Tree(levels) => {
-                let apart = &levels[levels.partition_point(|(span, _)| from.0 / span == to.0 / span)..];
-                apart.iter().rev().for_each(|(span, first)| visit(LinkId(first + 2 * (from.0 / span))));
+                let apart =
+                    &levels[levels.partition_point(|(span, _)| from.0 / span == to.0 / span)..];
+                apart
+                    .iter()
+                    .rev()
+                    .for_each(|(span, first)| visit(LinkId(first + 2 * (from.0 / span))));
                 apart.iter().for_each(|(span, first)| visit(LinkId(first + 2 * (to.0 / span) + 1)));
             }
             Shape::Switches(_) if from == to => {}
             Shape::Switches(graph) => {
-                let top = graph.meeting(from, to).map_or(u8::MAX, |(logical_switch, _)| logical_switch.level);
+                let top = graph
+                    .meeting(from, to)
+                    .map_or(u8::MAX, |(logical_switch, _)| logical_switch.level);
                 let below = |node| {
-                    graph
-                        .path(node)
-                        .take_while(|&logical_switch| graph.logical_switches()[logical_switch as usize].level < top)
+                    graph.path(node).take_while(|&logical_switch| {
+                        graph.logical_switches()[logical_switch as usize].level < top
+                    })
                 };
                 let mut down = [0; crate::MAX_DEPTH];
                 let mut count = 0;
                 visit(LinkId(2 * from.0));
-                below(from).for_each(|logical_switch| visit(LinkId(2 * (graph.node_count() + logical_switch))));
-                below(to).for_each(|logical_switch| (down[count], count) = (logical_switch, count + 1));
-                down[..count]
-                    .iter()
-                    .rev()
-                    .for_each(|logical_switch| visit(LinkId(2 * (graph.node_count() + logical_switch) + 1)));
+                below(from).for_each(|logical_switch| {
+                    visit(LinkId(2 * (graph.node_count() + logical_switch)))
+                });
+                below(to)
+                    .for_each(|logical_switch| (down[count], count) = (logical_switch, count + 1));
+                down[..count].iter().rev().for_each(|logical_switch| {
+                    visit(LinkId(2 * (graph.node_count() + logical_switch) + 1))
+                });
                 visit(LinkId(2 * to.0 + 1));
             }
         }
@@ -216,10 +234,12 @@ impl Links {
                 let offset = link.0 - levels[level].1;
                 LinkEnds::Tree { level, member: offset / 2, up: offset.is_multiple_of(2) }
             }
-            Shape::Switches(graph) => match ((link.0 / 2).checked_sub(graph.node_count()), link.0.is_multiple_of(2)) {
-                (Some(logical_switch), up) => LinkEnds::LogicalSwitch { logical_switch, up },
-                (None, up) => LinkEnds::Node { node: NodeId(link.0 / 2), up },
-            },
+            Shape::Switches(graph) => {
+                match ((link.0 / 2).checked_sub(graph.node_count()), link.0.is_multiple_of(2)) {
+                    (Some(logical_switch), up) => LinkEnds::LogicalSwitch { logical_switch, up },
+                    (None, up) => LinkEnds::Node { node: NodeId(link.0 / 2), up },
+                }
+            }
         }
     }
 }

@@ -17,17 +17,28 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// A machine of like nodes. `hosts` is a hostlist in machine order; without it the nodes are `n0`, `n1`, ...
-    pub fn new(network: Network, node: impl Into<Node>, hosts: Option<&str>) -> Result<Self, Error> {
+    /// A machine of like nodes. `hosts` is a hostlist in machine order; without it the nodes are
+    /// `n0`, `n1`, ...
+    pub fn new(
+        network: Network,
+        node: impl Into<Node>,
+        hosts: Option<&str>,
+    ) -> Result<Self, Error> {
         let hosts = Hosts::new(hosts, network.node_count())?;
         Ok(Self::of_types(network, hosts, [node.into()].into(), vec![0]))
     }
 
-    pub(crate) fn of_types(network: Network, hosts: Hosts, types: Arc<[Node]>, mut type_of: Vec<u8>) -> Self {
+    pub(crate) fn of_types(
+        network: Network,
+        hosts: Hosts,
+        types: Arc<[Node]>,
+        mut type_of: Vec<u8>,
+    ) -> Self {
         if type_of.iter().all(|&kind| kind == type_of[0]) {
             type_of = vec![type_of[0]];
         }
-        let address_format = AddressFormat::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
+        let address_format =
+            AddressFormat::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
         Self { network, hosts, types, type_of, address_format }
     }
 
@@ -54,7 +65,8 @@ impl Machine {
     }
 
     pub fn type_of(&self, node: NodeId) -> usize {
-        let listed = || self.type_of[self.hosts.index(node).expect("the node has a host") as usize].into();
+        let listed =
+            || self.type_of[self.hosts.index(node).expect("the node has a host") as usize].into();
         self.only_type().unwrap_or_else(listed)
     }
 
@@ -76,7 +88,8 @@ impl Machine {
     pub fn host_name(&self, node: NodeId) -> String {
         match (self.hosts.index(node), self.network.geometry().torus()) {
             (None, Some(torus)) => {
-                let coordinates = (0..torus.dimensions().len()).map(|d| torus.coordinate(node, d).to_string());
+                let coordinates =
+                    (0..torus.dimensions().len()).map(|d| torus.coordinate(node, d).to_string());
                 format!("({})", coordinates.collect::<Vec<_>>().join(","))
             }
             (index, _) => self.hosts.name(index.unwrap_or(node.0)),
@@ -97,5 +110,8 @@ impl Machine {
 pub(crate) fn unknown_host(host: &str, first: &Hosts, last: &Hosts) -> Error {
     let first = first.name(0);
     let last = last.name(last.count() - 1);
-    Error(format!("host {} is not in the machine, whose hosts run from {first} to {last}", quoted(host)))
+    Error(format!(
+        "host {} is not in the machine, whose hosts run from {first} to {last}",
+        quoted(host)
+    ))
 }

@@ -7,8 +7,9 @@ use crate::{CoreId, Dimension, Hierarchy, Location, Machine, Network, Node, Node
 const CORE_BITS: u32 = 16;
 const NODE_BITS: u32 = CORE_BITS + 8;
 
-/// A core's digits (torus coordinates or tree branches, then the branches inside its node) packed as bit fields, so
-/// that a distance needs no division. Only meaningful to the [`Metric`] that made it.
+/// A core's digits (torus coordinates or tree branches, then the branches inside its node) packed
+/// as bit fields, so that a distance needs no division. Only meaningful to the [`Metric`] that made
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address(u64);
 
@@ -16,7 +17,8 @@ pub struct Address(u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Separation {
     SameCore,
-    /// On one node, first differing at this level. The levels of all node types are numbered through.
+    /// On one node, first differing at this level. The levels of all node types are numbered
+    /// through.
     InNode(usize),
     /// On different nodes, with this place among the network's [reaches](Network::reaches).
     InNetwork(usize),
@@ -57,30 +59,42 @@ struct Field {
 
 impl AddressFormat {
     pub(crate) fn new(network: &Network, types: &[Node], only_type: Option<usize>) -> Self {
-        let before =
-            |levels: &mut u16, node: &Node| Some(std::mem::replace(levels, *levels + node.levels().len() as u16));
+        let before = |levels: &mut u16, node: &Node| {
+            Some(std::mem::replace(levels, *levels + node.levels().len() as u16))
+        };
         let first_levels: Vec<u16> = types.iter().scan(0, before).collect();
-        let mut bits = Bits { meanings: [Difference::Settled(Separation::SameCore, 0.0); 65], used: 0 };
+        let mut bits =
+            Bits { meanings: [Difference::Settled(Separation::SameCore, 0.0); 65], used: 0 };
         // Rounding each digit up to whole bits takes at most 33 bits for a node and 21 for a core.
         let core_fields = only_type.and_then(|only| {
-            Some(
-                bits.tree(&types[only].regular()?, |level| Separation::InNode(usize::from(first_levels[only]) + level)),
-            )
+            Some(bits.tree(&types[only].regular()?, |level| {
+                Separation::InNode(usize::from(first_levels[only]) + level)
+            }))
         });
         if core_fields.is_none() {
             bits.field(Dimension { extent: 1 << NODE_BITS, wraps: false }, Difference::Core);
         }
         let node_shift = bits.used;
         let node_fields = match network {
-            Network::Tree(tree) => {
-                Some(bits.tree(tree, |level| Separation::InNetwork(tree.levels().len() - 1 - level)))
-            }
+            Network::Tree(tree) => Some(
+                bits.tree(tree, |level| Separation::InNetwork(tree.levels().len() - 1 - level)),
+            ),
             Network::Torus(torus) => {
                 let hop = Difference::Coordinate(torus.hop_cost());
-                Some(torus.dimensions().iter().rev().filter_map(|&dimension| bits.field(dimension, hop)).collect())
+                Some(
+                    torus
+                        .dimensions()
+                        .iter()
+                        .rev()
+                        .filter_map(|&dimension| bits.field(dimension, hop))
+                        .collect(),
+                )
             }
             Network::Switches(graph) => {
-                bits.field(Dimension { extent: graph.node_count(), wraps: false }, Difference::Node);
+                bits.field(
+                    Dimension { extent: graph.node_count(), wraps: false },
+                    Difference::Node,
+                );
                 None
             }
         };
@@ -105,7 +119,10 @@ impl Bits {
 
     fn tree(&mut self, tree: &Hierarchy, at: impl Fn(usize) -> Separation) -> Vec<Field> {
         let field = |(index, level): (usize, &crate::Level)| {
-            self.field(Dimension { extent: level.count, wraps: false }, Difference::Settled(at(index), level.cost))
+            self.field(
+                Dimension { extent: level.count, wraps: false },
+                Difference::Settled(at(index), level.cost),
+            )
         };
         tree.levels().iter().enumerate().rev().filter_map(field).collect()
     }
@@ -129,7 +146,9 @@ impl<'a> Metric<'a> {
             })
         };
         let AddressFormat { core_fields, node_fields, node_shift, .. } = &self.0.address_format;
-        let outer = node_fields.as_ref().map_or(u64::from(node.0) << node_shift, |fields| pack(fields, node.0));
+        let outer = node_fields
+            .as_ref()
+            .map_or(u64::from(node.0) << node_shift, |fields| pack(fields, node.0));
         let typed = || (self.0.type_of(node) as u64) << CORE_BITS | u64::from(core.0);
         Address(outer | core_fields.as_ref().map_or_else(typed, |fields| pack(fields, core.0)))
     }
@@ -147,7 +166,9 @@ impl<'a> Metric<'a> {
         match format.first_difference[(a.0 ^ b.0).leading_zeros() as usize] {
             Difference::Settled(separation, distance) => (separation, distance),
             Difference::Coordinate(hop_cost) => {
-                let digit = |address: Address, field: &Field| (address.0 >> field.shift & field.mask) as u32;
+                let digit = |address: Address, field: &Field| {
+                    (address.0 >> field.shift & field.mask) as u32
+                };
                 let fields = format.node_fields.as_deref().unwrap_or_default();
                 let hops = fields.iter().map(|f| f.dimension.hops(digit(a, f), digit(b, f))).sum();
                 (Separation::InNetwork(range_of_hops(hops)), hop_cost * f64::from(hops))
@@ -162,17 +183,25 @@ impl<'a> Metric<'a> {
         let core = |at: Address| CoreId(u32::from(at.0 as u16));
         let node = &self.0.node_types()[kind];
         let level = node.parting(core(a), core(b)).expect("the cores differ");
-        (Separation::InNode(usize::from(self.0.address_format.first_levels[kind]) + level), node.levels()[level].cost)
+        (
+            Separation::InNode(usize::from(self.0.address_format.first_levels[kind]) + level),
+            node.levels()[level].cost,
+        )
     }
 
     fn over_switches(&self, a: Address, b: Address) -> (Separation, f64) {
         let graph = match self.0.network() {
             Network::Switches(graph) => graph,
-            Network::Tree(_) | Network::Torus(_) => unreachable!("their addresses hold digits, and no node's number"),
+            Network::Tree(_) | Network::Torus(_) => {
+                unreachable!("their addresses hold digits, and no node's number")
+            }
         };
         let node = |at: Address| NodeId((at.0 >> self.0.address_format.node_shift) as u32);
-        graph.meeting(node(a), node(b)).map_or((Separation::Unreachable, f64::INFINITY), |(logical_switch, _)| {
-            (Separation::InNetwork(logical_switch.level.into()), logical_switch.cost)
-        })
+        graph.meeting(node(a), node(b)).map_or(
+            (Separation::Unreachable, f64::INFINITY),
+            |(logical_switch, _)| {
+                (Separation::InNetwork(logical_switch.level.into()), logical_switch.cost)
+            },
+        )
     }
 }

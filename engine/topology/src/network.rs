@@ -1,6 +1,7 @@
 //! What the rest of rankwise may ask of a network.
 //!
-//! Each question is one `match` over all kinds of network, so the compiler lists what a new kind must answer.
+//! Each question is one `match` over all kinds of network, so the compiler lists what a new kind
+//! must answer.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -91,8 +92,8 @@ impl Network {
         }
     }
 
-    /// The distance between two nodes, which is infinite between islands. For one node given twice, it is the distance to
-    /// the other nodes of its [class](Self::distance_class).
+    /// The distance between two nodes, which is infinite between islands. For one node given twice,
+    /// it is the distance to the other nodes of its [class](Self::distance_class).
     pub fn distance(&self, a: NodeId, b: NodeId) -> f64 {
         match self {
             Self::Tree(_) if a == b => 0.0,
@@ -104,7 +105,8 @@ impl Network {
         }
     }
 
-    /// Nodes of one class are alike in their distance to any other node. A class is a range of nodes.
+    /// Nodes of one class are alike in their distance to any other node. A class is a range of
+    /// nodes.
     pub fn distance_class(&self, node: NodeId) -> u32 {
         match self {
             Self::Tree(_) | Self::Torus(_) => node.0,
@@ -121,8 +123,8 @@ impl Network {
         }
     }
 
-    /// The lowest switch above two different nodes. A switch with several parents counts under its first, and all the
-    /// nodes of a torus have one ancestor.
+    /// The lowest switch above two different nodes. A switch with several parents counts under its
+    /// first, and all the nodes of a torus have one ancestor.
     pub fn common_ancestor(&self, a: NodeId, b: NodeId) -> Ancestor {
         match self {
             Self::Tree(tree) => {
@@ -131,7 +133,8 @@ impl Network {
                     span /= level.count;
                     a.0 / span != b.0 / span
                 };
-                let (depth, level) = (0..).zip(tree.levels()).find(parts_them).expect("the nodes differ");
+                let (depth, level) =
+                    (0..).zip(tree.levels()).find(parts_them).expect("the nodes differ");
                 Ancestor { depth, cost: level.cost }
             }
             Self::Torus(torus) => Ancestor { depth: 0, cost: torus.hop_cost() },
@@ -147,7 +150,8 @@ impl Network {
         }
     }
 
-    /// The levels, if the subtrees of each level are alike. Such a network may be too large to go through node by node.
+    /// The levels, if the subtrees of each level are alike. Such a network may be too large to go
+    /// through node by node.
     pub fn regular_levels(&self) -> Option<&[Level]> {
         match self {
             Self::Tree(tree) => Some(tree.levels()),
@@ -159,12 +163,17 @@ impl Network {
     pub fn digits(&self) -> Option<Vec<Digit>> {
         match self {
             Self::Tree(tree) => {
-                let digit = |(index, level): (usize, &Level)| Digit { extent: level.count, stride: tree.span(index) };
+                let digit = |(index, level): (usize, &Level)| Digit {
+                    extent: level.count,
+                    stride: tree.span(index),
+                };
                 Some(tree.levels().iter().enumerate().map(digit).collect())
             }
             Self::Torus(torus) => {
-                let digit =
-                    |index: usize| Digit { extent: torus.dimensions()[index].extent, stride: torus.stride(index) };
+                let digit = |index: usize| Digit {
+                    extent: torus.dimensions()[index].extent,
+                    stride: torus.stride(index),
+                };
                 Some((0..torus.dimensions().len()).map(digit).collect())
             }
             Self::Switches(_) => None,
@@ -174,7 +183,9 @@ impl Network {
     /// About how many levels of switches a compact set of so many nodes spans.
     pub fn levels_spanned(&self, nodes: usize) -> usize {
         match self {
-            Self::Tree(tree) => (0..tree.levels().len()).filter(|&level| (tree.span(level) as usize) < nodes).count(),
+            Self::Tree(tree) => (0..tree.levels().len())
+                .filter(|&level| (tree.span(level) as usize) < nodes)
+                .count(),
             Self::Torus(_) => 0,
             Self::Switches(graph) => graph.switch_counts().len(),
         }
@@ -194,8 +205,8 @@ impl Network {
         }
     }
 
-    /// How far bytes between two nodes can travel, from the nearest outwards. [`crate::Separation::InNetwork`] counts in
-    /// this list.
+    /// How far bytes between two nodes can travel, from the nearest outwards.
+    /// [`crate::Separation::InNetwork`] counts in this list.
     pub fn reaches(&self) -> Vec<Reach> {
         match self {
             Self::Tree(tree) => {
@@ -204,7 +215,9 @@ impl Network {
             }
             Self::Torus(_) => (0..HOP_RANGES).map(hops_of_range).collect(),
             Self::Switches(graph) => {
-                let name = |level| if level == 0 { "leaf switch".into() } else { format!("level {level} switch") };
+                let name = |level| {
+                    if level == 0 { "leaf switch".into() } else { format!("level {level} switch") }
+                };
                 (0..graph.switch_counts().len()).map(name).map(Reach::Within).collect()
             }
         }
@@ -222,12 +235,18 @@ impl Network {
 /// The place of a number of hops among a torus's reaches.
 #[inline]
 pub(crate) fn range_of_hops(hops: u32) -> usize {
-    if hops <= SINGLE_HOPS { hops as usize - 1 } else { (SINGLE_HOPS + ((hops - 1) / SINGLE_HOPS).ilog2()) as usize }
+    if hops <= SINGLE_HOPS {
+        hops as usize - 1
+    } else {
+        (SINGLE_HOPS + ((hops - 1) / SINGLE_HOPS).ilog2()) as usize
+    }
 }
 
 fn hops_of_range(range: u32) -> Reach {
     match range.checked_sub(SINGLE_HOPS) {
         None => Reach::Hops { from: range + 1, to: range + 1 },
-        Some(doublings) => Reach::Hops { from: (SINGLE_HOPS << doublings) + 1, to: SINGLE_HOPS << (doublings + 1) },
+        Some(doublings) => {
+            Reach::Hops { from: (SINGLE_HOPS << doublings) + 1, to: SINGLE_HOPS << (doublings + 1) }
+        }
     }
 }

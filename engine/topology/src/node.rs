@@ -3,7 +3,8 @@
 use crate::cpu_list::MAX_CPUS;
 use crate::{CoreId, Error, Hierarchy, Level, MAX_CORES, quoted};
 
-/// One level of a node. `counts` gives its members in each member of the level above, or one count for them all.
+/// One level of a node. `counts` gives its members in each member of the level above, or one count
+/// for them all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeLevel {
     pub name: String,
@@ -21,7 +22,8 @@ pub enum Threads {
     Numbered(Vec<Vec<u32>>),
 }
 
-/// A tree over cores, whose branches may differ in size. A core's logical number is its place in the tree.
+/// A tree over cores, whose branches may differ in size. A core's logical number is its place in
+/// the tree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     levels: Vec<NodeLevel>,
@@ -34,8 +36,11 @@ pub struct Node {
 
 impl From<Hierarchy> for Node {
     fn from(regular: Hierarchy) -> Self {
-        let level =
-            |Level { name, count, cost }: &Level| NodeLevel { name: name.clone(), counts: vec![*count], cost: *cost };
+        let level = |Level { name, count, cost }: &Level| NodeLevel {
+            name: name.clone(),
+            counts: vec![*count],
+            cost: *cost,
+        };
         Self::new(regular.levels().iter().map(level).collect(), Threads::Each(1), Vec::new())
             .expect("the hierarchy of a node is valid")
     }
@@ -43,10 +48,17 @@ impl From<Hierarchy> for Node {
 
 impl Node {
     /// `levels` are outermost first. No job gets the `reserved` cores.
-    pub fn new(levels: Vec<NodeLevel>, threads: Threads, mut reserved: Vec<CoreId>) -> Result<Self, Error> {
+    pub fn new(
+        levels: Vec<NodeLevel>,
+        threads: Threads,
+        mut reserved: Vec<CoreId>,
+    ) -> Result<Self, Error> {
         let least = |level: &NodeLevel| level.counts.iter().copied().min().unwrap_or(0);
         Hierarchy::node(
-            levels.iter().map(|l| Level { name: l.name.clone(), count: least(l), cost: l.cost }).collect(),
+            levels
+                .iter()
+                .map(|l| Level { name: l.name.clone(), count: least(l), cost: l.cost })
+                .collect(),
         )?;
         // By level and member: the member above it.
         let mut parents = Vec::<Vec<u16>>::new();
@@ -54,16 +66,21 @@ impl Node {
         for (index, NodeLevel { name, counts, .. }) in levels.iter().enumerate() {
             if ![1, cores].contains(&counts.len()) {
                 return Err(Error(format!(
-                    "node level {index} ({}) has {} counts, but the level above it has {cores} members",
+                    "node level {index} ({}) has {} counts, but the level above it has {cores} \
+                     members",
                     quoted(name),
                     counts.len()
                 )));
             }
             let each = counts.iter().cycle().take(cores);
             if each.clone().map(|&count| u64::from(count)).sum::<u64>() > MAX_CORES.into() {
-                return Err(Error(format!("the node has more than the limit of {MAX_CORES} cores")));
+                return Err(Error(format!(
+                    "the node has more than the limit of {MAX_CORES} cores"
+                )));
             }
-            parents.push(each.enumerate().flat_map(|(at, &count)| vec![at as u16; count as usize]).collect());
+            parents.push(
+                each.enumerate().flat_map(|(at, &count)| vec![at as u16; count as usize]).collect(),
+            );
             cores = parents[index].len();
         }
         let mut members = Vec::new();
@@ -76,7 +93,11 @@ impl Node {
         reserved.sort_unstable();
         reserved.dedup();
         if let Some(core) = reserved.last().filter(|core| core.0 as usize >= cores) {
-            return Err(Error(format!("core {} is reserved, but the node's cores are 0 to {}", core.0, cores - 1)));
+            return Err(Error(format!(
+                "core {} is reserved, but the node's cores are 0 to {}",
+                core.0,
+                cores - 1
+            )));
         }
         Ok(Self { levels, members, cores: cores as u32, threads, reserved })
     }
@@ -110,14 +131,18 @@ impl Node {
         (0..self.cores).map(CoreId).filter(|core| self.reserved.binary_search(core).is_err())
     }
 
-    /// A core's OS CPUs. Where the node does not give them, they are taken core by core from `order`, or else from 0,
-    /// 1, 2, ...
+    /// A core's OS CPUs. Where the node does not give them, they are taken core by core from
+    /// `order`, or else from 0, 1, 2, ...
     pub fn cpus(&self, core: CoreId, order: Option<&[u32]>) -> Vec<u32> {
         match &self.threads {
             Threads::Numbered(by_core) => by_core[core.0 as usize].clone(),
             Threads::Each(each) => {
                 let places = core.0 * each..(core.0 + 1) * each;
-                places.filter_map(|at| order.map_or(Some(at), |order| order.get(at as usize).copied())).collect()
+                places
+                    .filter_map(|at| {
+                        order.map_or(Some(at), |order| order.get(at as usize).copied())
+                    })
+                    .collect()
             }
         }
     }
@@ -146,7 +171,8 @@ impl Node {
         Hierarchy::node(self.levels.iter().map(even).collect::<Option<_>>()?).ok()
     }
 
-    /// The same node with each hardware thread as a core, half as far from the others of its own as the nearest core.
+    /// The same node with each hardware thread as a core, half as far from the others of its own as
+    /// the nearest core.
     pub(crate) fn by_thread(&self) -> Result<Self, Error> {
         let (counts, threads) = match &self.threads {
             Threads::Each(each) => (vec![*each; self.cores as usize], Threads::Each(1)),
@@ -155,11 +181,18 @@ impl Node {
                 Threads::Numbered(by_core.iter().flatten().map(|&cpu| vec![cpu]).collect()),
             ),
         };
-        let core_of = (0..).zip(&counts).flat_map(|(core, &count)| std::iter::repeat_n(CoreId(core), count as usize));
-        let reserved = (0..).zip(core_of).filter(|(_, core)| self.reserved.binary_search(core).is_ok());
+        let core_of = (0..)
+            .zip(&counts)
+            .flat_map(|(core, &count)| std::iter::repeat_n(CoreId(core), count as usize));
+        let reserved =
+            (0..).zip(core_of).filter(|(_, core)| self.reserved.binary_search(core).is_ok());
         let reserved = reserved.map(|(thread, _)| CoreId(thread)).collect();
         let cost = self.levels.iter().map(|level| level.cost).reduce(f64::min).unwrap_or(0.0) / 2.0;
-        Self::new([&self.levels[..], &[NodeLevel { name: "thread".into(), counts, cost }]].concat(), threads, reserved)
+        Self::new(
+            [&self.levels[..], &[NodeLevel { name: "thread".into(), counts, cost }]].concat(),
+            threads,
+            reserved,
+        )
     }
 
     pub(crate) fn size_in_bytes(&self) -> usize {
@@ -171,12 +204,18 @@ fn check_threads(threads: &Threads, cores: usize) -> Result<(), Error> {
     let by_core = match threads {
         Threads::Each(each) if (1..=MAX_CPUS / cores as u32).contains(each) => return Ok(()),
         Threads::Each(each) => {
-            return Err(Error(format!("{each} threads on each core is not from 1 to {}", MAX_CPUS / cores as u32)));
+            return Err(Error(format!(
+                "{each} threads on each core is not from 1 to {}",
+                MAX_CPUS / cores as u32
+            )));
         }
         Threads::Numbered(by_core) => by_core,
     };
     if by_core.len() != cores {
-        return Err(Error(format!("the node has {cores} cores, but gives the CPUs of {}", by_core.len())));
+        return Err(Error(format!(
+            "the node has {cores} cores, but gives the CPUs of {}",
+            by_core.len()
+        )));
     }
     if let Some(core) = by_core.iter().position(Vec::is_empty) {
         return Err(Error(format!("core {core} of the node has no CPU")));

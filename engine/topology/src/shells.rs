@@ -1,4 +1,5 @@
-//! How many ranks a network can hold within each distance of a rank. The mapper's lower bound rests on this.
+//! How many ranks a network can hold within each distance of a rank. The mapper's lower bound rests
+//! on this.
 
 use crate::{Allocation, Hierarchy, Level, Network, NodeId, SwitchGraph, Torus};
 
@@ -11,14 +12,20 @@ pub struct Shell {
     pub distance: f64,
     /// An upper limit on their number.
     pub slots: u64,
-    /// They all lie, with the rank itself, in one subtree of the machine that holds at most this many ranks.
+    /// They all lie, with the rank itself, in one subtree of the machine that holds at most this
+    /// many ranks.
     pub subtree_slots: u64,
 }
 
 impl Network {
-    /// The shells between the nodes of an allocation on one island. `capacity` gives the ranks that a node holds, which are
-    /// at most `max_capacity`.
-    pub fn shells(&self, nodes: &Allocation, capacity: impl Fn(NodeId) -> u64, max_capacity: u64) -> Vec<Shell> {
+    /// The shells between the nodes of an allocation on one island. `capacity` gives the ranks that
+    /// a node holds, which are at most `max_capacity`.
+    pub fn shells(
+        &self,
+        nodes: &Allocation,
+        capacity: impl Fn(NodeId) -> u64,
+        max_capacity: u64,
+    ) -> Vec<Shell> {
         match self {
             Self::Tree(tree) => of_tree(tree, nodes, max_capacity),
             Self::Torus(_) if nodes.node_count() == 1 => Vec::new(),
@@ -30,18 +37,24 @@ impl Network {
 
 /// One shell for each level at which two of the nodes first differ.
 fn of_tree(tree: &Hierarchy, nodes: &Allocation, capacity: u64) -> Vec<Shell> {
-    let listed: Option<Vec<u32>> = (!nodes.is_whole()).then(|| nodes.nodes().map(|node| node.0).collect());
+    let listed: Option<Vec<u32>> =
+        (!nodes.is_whole()).then(|| nodes.nodes().map(|node| node.0).collect());
     let shell = |(index, level): (usize, &Level)| {
         let inner = tree.span(index);
         let outer = inner * level.count;
         let mut fullest = outer as usize;
         if let Some(nodes) = &listed {
             let subtrees = nodes.chunk_by(|a, b| a / outer == b / outer);
-            let branching = subtrees.filter(|subtree| subtree[0] / inner != subtree[subtree.len() - 1] / inner);
+            let branching =
+                subtrees.filter(|subtree| subtree[0] / inner != subtree[subtree.len() - 1] / inner);
             fullest = branching.map(<[_]>::len).max()?;
         }
         let slots = u64::from(outer - inner) * capacity;
-        (slots > 0).then_some(Shell { distance: level.cost, slots, subtree_slots: fullest as u64 * capacity })
+        (slots > 0).then_some(Shell {
+            distance: level.cost,
+            slots,
+            subtree_slots: fullest as u64 * capacity,
+        })
     };
     tree.levels().iter().enumerate().filter_map(shell).collect()
 }
@@ -69,14 +82,22 @@ fn of_torus(torus: &Torus, capacity: u64) -> Vec<Shell> {
     nodes_at.iter().enumerate().skip(1).map(shell).collect()
 }
 
-/// Joins the nodes switch by switch from the cheapest, with a shell wherever the largest joined set grows.
-fn of_switches(graph: &SwitchGraph, nodes: &Allocation, capacity: impl Fn(NodeId) -> u64) -> Vec<Shell> {
+/// Joins the nodes switch by switch from the cheapest, with a shell wherever the largest joined set
+/// grows.
+fn of_switches(
+    graph: &SwitchGraph,
+    nodes: &Allocation,
+    capacity: impl Fn(NodeId) -> u64,
+) -> Vec<Shell> {
     let nodes: Vec<NodeId> = nodes.nodes().collect();
-    let groups: Vec<&[NodeId]> = nodes.chunk_by(|&a, &b| graph.group_number(a) == graph.group_number(b)).collect();
-    let mut sets =
-        DisjointSets::new(groups.iter().map(|group| group.iter().map(|&node| capacity(node)).sum()).collect());
+    let groups: Vec<&[NodeId]> =
+        nodes.chunk_by(|&a, &b| graph.group_number(a) == graph.group_number(b)).collect();
+    let mut sets = DisjointSets::new(
+        groups.iter().map(|group| group.iter().map(|&node| capacity(node)).sum()).collect(),
+    );
 
-    // Only the switches above these nodes are visited, so that many small islands take no longer than one large one.
+    // Only the switches above these nodes are visited, so that many small islands take no longer
+    // than one large one.
     let mut switch_and_group: Vec<(u32, usize)> = Vec::new();
     for (number, group) in groups.iter().enumerate() {
         switch_and_group.extend(graph.all_above(group[0]).map(|switch| (switch, number)));

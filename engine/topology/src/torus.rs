@@ -18,7 +18,8 @@ impl Dimension {
     }
 }
 
-/// Boxes that a scheduler gives out: of these extents, with a corner at the seed and at every spacing from it.
+/// Boxes that a scheduler gives out: of these extents, with a corner at the seed and at every
+/// spacing from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BoxRule {
     pub extents: Vec<u32>,
@@ -38,14 +39,21 @@ pub struct Torus {
 impl Torus {
     pub fn new(dimensions: Vec<Dimension>, hop_cost: f64) -> Result<Self, Error> {
         if !(1..=MAX_DEPTH).contains(&dimensions.len()) {
-            return Err(Error(format!("a torus needs 1 to {MAX_DEPTH} dimensions, not {}", dimensions.len())));
+            return Err(Error(format!(
+                "a torus needs 1 to {MAX_DEPTH} dimensions, not {}",
+                dimensions.len()
+            )));
         }
         if let Some(index) = dimensions.iter().position(|dimension| dimension.extent == 0) {
-            return Err(Error(format!("dimension {index} of the torus is 0; it must be at least 1")));
+            return Err(Error(format!(
+                "dimension {index} of the torus is 0; it must be at least 1"
+            )));
         }
         check_cost("hop_cost", hop_cost)?;
         let nodes = product_up_to(dimensions.iter().map(|dimension| dimension.extent), MAX_NODES)
-            .ok_or_else(|| Error(format!("the torus has more than the limit of {MAX_NODES} nodes")))?;
+            .ok_or_else(|| {
+            Error(format!("the torus has more than the limit of {MAX_NODES} nodes"))
+        })?;
         Ok(Self { dimensions, hop_cost, nodes, boxes: Vec::new() })
     }
 
@@ -58,7 +66,9 @@ impl Torus {
                 && self.dimensions.iter().enumerate().all(fits)
         };
         match boxes.iter().position(|rule| !is_sound(rule)) {
-            Some(index) => Err(Error(format!("box shape {index} does not fit the torus, or has a spacing of 0"))),
+            Some(index) => Err(Error(format!(
+                "box shape {index} does not fit the torus, or has a spacing of 0"
+            ))),
             None => Ok(Self { boxes, ..self }),
         }
     }
@@ -68,12 +78,15 @@ impl Torus {
         &self.boxes
     }
 
-    /// The nodes of a box, with its last dimension varying fastest. It goes on round the end of a dimension.
+    /// The nodes of a box, with its last dimension varying fastest. It goes on round the end of a
+    /// dimension.
     pub fn block(&self, corner: &[u32], extents: &[u32]) -> Vec<NodeId> {
         let mut nodes = vec![NodeId(0)];
         for ((whole, &first), &count) in self.dimensions.iter().zip(corner).zip(extents) {
-            let line =
-                |node: NodeId| (first..first + count).map(move |x| NodeId(node.0 * whole.extent + x % whole.extent));
+            let line = |node: NodeId| {
+                (first..first + count)
+                    .map(move |x| NodeId(node.0 * whole.extent + x % whole.extent))
+            };
             nodes = nodes.into_iter().flat_map(line).collect();
         }
         nodes
@@ -96,7 +109,8 @@ impl Torus {
         self.dimensions[dimension + 1..].iter().map(|later| later.extent).product()
     }
 
-    /// The coordinate at which the shortest stretch of `dimension` that holds all the `nodes` starts.
+    /// The coordinate at which the shortest stretch of `dimension` that holds all the `nodes`
+    /// starts.
     pub fn origin(&self, nodes: &[NodeId], dimension: usize) -> u32 {
         let Dimension { extent, wraps } = self.dimensions[dimension];
         let stride = self.stride(dimension);
@@ -119,7 +133,9 @@ impl Torus {
 
     /// The fewest hops between two nodes.
     pub fn hops(&self, a: NodeId, b: NodeId) -> u32 {
-        let along = |(index, own): (usize, &Dimension)| own.hops(self.coordinate(a, index), self.coordinate(b, index));
+        let along = |(index, own): (usize, &Dimension)| {
+            own.hops(self.coordinate(a, index), self.coordinate(b, index))
+        };
         self.dimensions.iter().enumerate().map(along).sum()
     }
 

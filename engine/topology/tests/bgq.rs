@@ -1,4 +1,5 @@
-//! Blue Gene/Q coordinates and FIFOs, against the answers of Charm++ and libfabric, and against themselves.
+//! Blue Gene/Q coordinates and FIFOs, against the answers of Charm++ and libfabric, and against
+//! themselves.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -23,7 +24,10 @@ fn numbers(value: &Value) -> Vec<u32> {
 }
 
 fn network(shape: &[u32], wraps: &Value) -> Network {
-    let dimensions = shape.iter().zip(list(wraps)).map(|(&extent, wraps)| Dimension { extent, wraps: wraps == true });
+    let dimensions = shape
+        .iter()
+        .zip(list(wraps))
+        .map(|(&extent, wraps)| Dimension { extent, wraps: wraps == true });
     Network::Torus(Torus::new(dimensions.collect(), 1.0).unwrap())
 }
 
@@ -33,8 +37,11 @@ fn coordinates_are_those_of_charm() {
         let shape = numbers(&machine["shape"]);
         assert_eq!(json!(bgq::usual_wraps(shape.clone().try_into().unwrap())), machine["wraps"]);
         let network = network(&shape, &machine["wraps"]);
-        let [processes, threads] = ["processes_per_node", "threads_per_process"].map(|name| number(&machine[name]));
-        let sound = Layout::mapped(&network, machine["mapping"].as_str().unwrap(), processes, threads).unwrap();
+        let [processes, threads] =
+            ["processes_per_node", "threads_per_process"].map(|name| number(&machine[name]));
+        let sound =
+            Layout::mapped(&network, machine["mapping"].as_str().unwrap(), processes, threads)
+                .unwrap();
         let charm = sound.clone().charm_compatible(true);
         assert_eq!(
             json!([charm.rank_count(), charm.folded_extents()]),
@@ -65,22 +72,39 @@ fn coordinates_are_those_of_charm() {
 fn fifos_are_those_of_the_driver() {
     let vectors = vectors(include_bytes!("data/bgq-fifo.json.gz"));
     let assert_chooses = |router: &FifoRouter, case: &Value| {
-        let [local, remote] = ["local", "remote"].map(|end| *router.check(&numbers(&case[end])).unwrap());
+        let [local, remote] =
+            ["local", "remote"].map(|end| *router.check(&numbers(&case[end])).unwrap());
         let fifo = router.fifo(&local, &remote);
         let cutoffs = router.cutoffs(&local);
-        let expected = json!([case["fifo"], case["mask"], case["cutoff_plus"], case["cutoff_minus"]]);
-        assert_eq!(json!([fifo.name(), fifo.mask(), cutoffs.plus, cutoffs.minus]), expected, "{case}");
+        let expected =
+            json!([case["fifo"], case["mask"], case["cutoff_plus"], case["cutoff_minus"]]);
+        assert_eq!(
+            json!([fifo.name(), fifo.mask(), cutoffs.plus, cutoffs.minus]),
+            expected,
+            "{case}"
+        );
     };
     for machine in list(&vectors["machines"]) {
-        let router = FifoRouter::new(&network(&numbers(&machine["shape"]), &machine["torus"]), None).unwrap();
+        let router =
+            FifoRouter::new(&network(&numbers(&machine["shape"]), &machine["torus"]), None)
+                .unwrap();
         list(&machine["cases"]).iter().for_each(|case| assert_chooses(&router, case));
     }
     for case in list(&vectors["explicit_cutoffs"]) {
-        let cutoffs = Cutoffs::new(&numbers(&case["cutoff_plus"]), &numbers(&case["cutoff_minus"])).unwrap();
-        // No machine is that large in every dimension, so each case gets the smallest that holds it.
-        let shape: Vec<_> =
-            numbers(&case["local"]).iter().zip(numbers(&case["remote"])).take(5).map(|(a, b)| 1 + b.max(*a)).collect();
-        assert_chooses(&FifoRouter::new(&network(&shape, &case["torus"]), Some(cutoffs)).unwrap(), case);
+        let cutoffs =
+            Cutoffs::new(&numbers(&case["cutoff_plus"]), &numbers(&case["cutoff_minus"])).unwrap();
+        // No machine is that large in every dimension, so each case gets the smallest that holds
+        // it.
+        let shape: Vec<_> = numbers(&case["local"])
+            .iter()
+            .zip(numbers(&case["remote"]))
+            .take(5)
+            .map(|(a, b)| 1 + b.max(*a))
+            .collect();
+        assert_chooses(
+            &FifoRouter::new(&network(&shape, &case["torus"]), Some(cutoffs)).unwrap(),
+            case,
+        );
     }
 }
 

@@ -8,7 +8,11 @@ fn levels(shape: &[(u32, f64)]) -> Vec<Level> {
 }
 
 fn flat(nodes: u32, hosts: Option<&str>) -> Result<Machine, Error> {
-    Machine::new(Network::Tree(Hierarchy::network(levels(&[(nodes, 1.0)]))?), Hierarchy::node(vec![])?, hosts)
+    Machine::new(
+        Network::Tree(Hierarchy::network(levels(&[(nodes, 1.0)]))?),
+        Hierarchy::node(vec![])?,
+        hosts,
+    )
 }
 
 fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
@@ -17,12 +21,14 @@ fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
 
 #[test]
 fn hostlists_expand_as_in_slurm() {
-    let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("data/hostlists.json")).unwrap();
+    let cases: Vec<serde_json::Value> =
+        serde_json::from_str(include_str!("data/hostlists.json")).unwrap();
     for case in cases {
         let text = case["expr"].as_str().unwrap();
         let hosts = Hostlist::parse(text).ok().map(|list| list.hosts().collect::<Vec<_>>());
         if text == "n[0-65536]" {
-            // Slurm caps one range at 65,536 hosts; here a machine may be larger, so only the total is capped.
+            // Slurm caps one range at 65,536 hosts; here a machine may be larger, so only the total
+            // is capped.
             assert_eq!(hosts.unwrap().len(), 65_537);
         } else {
             assert_eq!(serde_json::json!(hosts), case["hosts"], "{text}");
@@ -56,7 +62,10 @@ fn bad_hostlists_name_their_fault() {
 fn hosts_map_to_nodes_and_back() {
     let named = flat(4, Some("z,a[09-10],m")).unwrap();
     for (index, host) in (0..).zip(["z", "a09", "a10", "m"]) {
-        assert_eq!((named.node_named(host), named.host_name(NodeId(index))), (Ok(NodeId(index)), host.into()));
+        assert_eq!(
+            (named.node_named(host), named.host_name(NodeId(index))),
+            (Ok(NodeId(index)), host.into())
+        );
     }
     let nodes: Vec<_> = Allocation::from_hostlist(&named, "m,z,m").unwrap().nodes().collect();
     assert_eq!(nodes, [NodeId(0), NodeId(3)]);
@@ -81,7 +90,10 @@ fn sizes_and_costs_are_checked() {
     for cost in [-1.0, f64::NAN, f64::INFINITY] {
         assert!(refusal(torus(&[4], cost)).contains("hop_cost"));
     }
-    assert!(refusal(Hierarchy::node(levels(&[(512, 1.0), (512, 1.0)]))).contains("limit of 65536 cores"));
+    assert!(
+        refusal(Hierarchy::node(levels(&[(512, 1.0), (512, 1.0)])))
+            .contains("limit of 65536 cores")
+    );
     assert!(refusal(Hierarchy::network(levels(&[(0, 1.0)]))).contains("count of at least 1"));
 }
 
@@ -92,8 +104,8 @@ fn level_distance(shape: &[(u32, f64)], mut a: u32, mut b: u32) -> f64 {
         if a % count != b % count {
             distance = cost;
         }
-        a = a / count;
-        b = b / count;
+        a /= count;
+        b /= count;
     }
     distance
 }
@@ -131,8 +143,8 @@ let mut hops = 0;
             for Dimension { extent, wraps } in dimensions.into_iter().rev() {
                 let gap = (x % extent).abs_diff(y % extent);
                 hops += if wraps { gap.min(extent - gap) } else { gap };
-                x = x / extent;
-y = y / extent;
+                x /= extent;
+y /= extent;
             }
             7.0 * f64::from(hops)
         } else {

@@ -1,4 +1,5 @@
-//! A request's caller. Only [`super::Policy`] makes one, and an operation that depends on its caller takes one.
+//! A request's caller. Only [`super::Policy`] makes one, and an operation that depends on its
+//! caller takes one.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -22,8 +23,12 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    pub(crate) const NAMES: [(&str, Self); 4] =
-        [("reader", Self::Reader), ("user", Self::User), ("scheduler", Self::Scheduler), ("admin", Self::Admin)];
+    pub(crate) const NAMES: [(&str, Self); 4] = [
+        ("reader", Self::Reader),
+        ("user", Self::User),
+        ("scheduler", Self::Scheduler),
+        ("admin", Self::Admin),
+    ];
 
     pub(crate) fn named(name: &str) -> Option<Self> {
         Self::NAMES.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|&(_, role)| role)
@@ -53,8 +58,9 @@ impl fmt::Display for RequestId {
 impl Origin {
     /// Ids count up from a random start, so those of different daemons do not meet.
     pub(crate) fn new(peer: Option<SocketAddr>) -> Self {
-        static NEXT: std::sync::LazyLock<AtomicU64> =
-            std::sync::LazyLock::new(|| getrandom::u64().expect("the system has random bytes").into());
+        static NEXT: std::sync::LazyLock<AtomicU64> = std::sync::LazyLock::new(|| {
+            getrandom::u64().expect("the system has random bytes").into()
+        });
         Self { peer, id: RequestId(NEXT.fetch_add(1, Ordering::Relaxed)) }
     }
 }
@@ -118,7 +124,10 @@ impl Caller {
 
     /// The caller that the gate found behind a request.
     pub(crate) fn of(extensions: &Extensions) -> Result<Arc<Self>> {
-        extensions.get().cloned().ok_or_else(|| Error::internal("a request got past the gate with no caller"))
+        extensions
+            .get()
+            .cloned()
+            .ok_or_else(|| Error::internal("a request got past the gate with no caller"))
     }
 
     pub(crate) fn role(&self) -> Option<Role> {
@@ -158,7 +167,8 @@ impl Caller {
     pub(super) fn refusal(&self, what: &str, least: &str) -> Error {
         match self.role {
             None => Kind::Unauthenticated.because(format!(
-                "{what} needs a token with the role {least}, sent as \"Authorization: Bearer TOKEN\""
+                "{what} needs a token with the role {least}, sent as \"Authorization: Bearer \
+                 TOKEN\""
             )),
             Some(role) => Kind::Forbidden.because(format!(
                 "{what} needs the role {least}, and the token \"{}\" has the role {}",
@@ -172,7 +182,11 @@ impl Caller {
         Author {
             name: self.name().into(),
             token: self.token.clone(),
-            peer: self.origin.peer.map(|peer| peer.ip().to_canonical().to_string()).unwrap_or_default(),
+            peer: self
+                .origin
+                .peer
+                .map(|peer| peer.ip().to_canonical().to_string())
+                .unwrap_or_default(),
             request_id: self.origin.id.to_string(),
             key_hash: self.key_hash.clone().unwrap_or_default(),
         }
@@ -185,22 +199,30 @@ impl Caller {
         let stored = match owner.or(self.user()).filter(|owner| !owner.is_empty()) {
             None if self.may == Access::Admin => plain.into(),
             None => {
-                return Err(
-                    self.refusal(&format!("writing the site's profile, and not USER{OWNER_SIGN}{plain},"), "admin")
-                );
+                return Err(self.refusal(
+                    &format!("writing the site's profile, and not USER{OWNER_SIGN}{plain},"),
+                    "admin",
+                ));
             }
             Some(owner) if Some(owner) == self.user() || self.role >= Some(Role::Scheduler) => {
                 format!("{owner}{OWNER_SIGN}{plain}")
             }
-            Some(owner) => return Err(self.refusal(&format!("writing a profile of {owner}"), "scheduler")),
+            Some(owner) => {
+                return Err(self.refusal(&format!("writing a profile of {owner}"), "scheduler"));
+            }
         };
         if let Some(user) = self.user().filter(|user| self.is_shared && tokens.has_user(user)) {
-            return Err(Kind::Forbidden
-                .because(format!("{user} has a token of their own, so the job token cannot write for them")));
+            return Err(Kind::Forbidden.because(format!(
+                "{user} has a token of their own, so the job token cannot write for them"
+            )));
         }
         if self.is_shared && self.key_hash.is_none() {
-            let cause = format!("a write with a job token needs a secret of the user's own in the {KEY_HEADER} header");
-            return Err(Kind::Forbidden.because(format!("{cause}, of {} characters or more", super::MIN_KEY_LENGTH)));
+            let cause = format!(
+                "a write with a job token needs a secret of the user's own in the {KEY_HEADER} \
+                 header"
+            );
+            return Err(Kind::Forbidden
+                .because(format!("{cause}, of {} characters or more", super::MIN_KEY_LENGTH)));
         }
         Ok((stored, self.author()))
     }

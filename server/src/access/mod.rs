@@ -34,10 +34,15 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    /// The listening address decides, and not the caller's, as a proxy on this host makes every caller look local.
+    /// The listening address decides, and not the caller's, as a proxy on this host makes every
+    /// caller look local.
     pub(crate) fn new(options: &AccessOptions, address: SocketAddr) -> anyhow::Result<Self> {
         let is_local = address.ip().to_canonical().is_loopback();
-        let anonymous = match options.anonymous.unwrap_or(if is_local { Anonymous::Place } else { Anonymous::None }) {
+        let anonymous = match options.anonymous.unwrap_or(if is_local {
+            Anonymous::Place
+        } else {
+            Anonymous::None
+        }) {
             Anonymous::None => Access::Probe,
             Anonymous::Read => Access::Read,
             Anonymous::Place => Access::Work,
@@ -47,7 +52,9 @@ impl Policy {
             "--anonymous place is only for a loopback address; give jobs a job token"
         );
         if !is_local && options.tls_cert.is_none() {
-            tracing::warn!("tokens will cross the network in the clear; give --tls-cert and --tls-key");
+            tracing::warn!(
+                "tokens will cross the network in the clear; give --tls-cert and --tls-key"
+            );
         }
         Ok(Self {
             admin_token: digest(&admin_token::load(options.admin_token_file.as_deref())?),
@@ -64,12 +71,18 @@ impl Policy {
     pub(crate) fn bearer(headers: &HeaderMap) -> Result<Option<&str>> {
         let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
         match value.to_str().ok().and_then(|text| text.split_once(' ')) {
-            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => Ok(Some(secret.trim())),
-            _ => Err(Kind::Unauthenticated.because("send the token as \"Authorization: Bearer TOKEN\"")),
+            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
+                Ok(Some(secret.trim()))
+            }
+            _ => {
+                Err(Kind::Unauthenticated
+                    .because("send the token as \"Authorization: Bearer TOKEN\""))
+            }
         }
     }
 
-    /// A token that is not valid is refused even where none is needed, so that its holder finds out.
+    /// A token that is not valid is refused even where none is needed, so that its holder finds
+    /// out.
     pub(crate) fn identify(
         &self,
         secret: Option<&str>,
@@ -83,19 +96,26 @@ impl Policy {
             checked.map_err(|error| Kind::Invalid.because(format!("the {name} header: {error}")))
         };
         let mut caller = match secret.map(digest) {
-            None => Caller { user: user_in(LOGIN_HEADER)?, ..Caller::anonymous(self.anonymous, origin) },
-            Some(digest) if digest.ct_eq(&self.admin_token).into() => Caller::with(Role::Admin, "admin", origin),
+            None => {
+                Caller { user: user_in(LOGIN_HEADER)?, ..Caller::anonymous(self.anonymous, origin) }
+            }
+            Some(digest) if digest.ct_eq(&self.admin_token).into() => {
+                Caller::with(Role::Admin, "admin", origin)
+            }
             Some(digest) => {
                 let (name, record) = tokens.holder(&digest)?;
                 // A role from a later release gets the least.
-                let mut caller = Caller::with(Role::named(&record.role).unwrap_or(Role::Reader), &name, origin);
+                let mut caller =
+                    Caller::with(Role::named(&record.role).unwrap_or(Role::Reader), &name, origin);
                 caller.user = if record.shared {
                     user_in(LOGIN_HEADER)?
                 } else {
                     Some(record.user).filter(|user| !user.is_empty())
                 };
-                let key =
-                    headers.get(KEY_HEADER).and_then(|key| key.to_str().ok()).filter(|key| key.len() >= MIN_KEY_LENGTH);
+                let key = headers
+                    .get(KEY_HEADER)
+                    .and_then(|key| key.to_str().ok())
+                    .filter(|key| key.len() >= MIN_KEY_LENGTH);
                 if record.shared {
                     caller.key_hash = key.map(|key| hex::encode(self::digest(key)));
                 }
@@ -112,7 +132,8 @@ impl Policy {
         Ok(caller)
     }
 
-    /// Lets a call in. Work for a user counts against that user's rate, and holds a turn while it lasts.
+    /// Lets a call in. Work for a user counts against that user's rate, and holds a turn while it
+    /// lasts.
     pub(crate) fn admit(&self, caller: &Caller, access: Access) -> Result<Option<Turn>> {
         caller.require(access)?;
         let user = match caller.role {
@@ -121,6 +142,7 @@ impl Policy {
             Some(Role::Scheduler) => caller.user.as_deref(),
             _ => None,
         };
-        user.map(|user| self.rates.admit(user, caller.is_shared.then_some(&caller.token))).transpose()
+        user.map(|user| self.rates.admit(user, caller.is_shared.then_some(&caller.token)))
+            .transpose()
     }
 }

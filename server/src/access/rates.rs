@@ -14,7 +14,8 @@ use crate::error::{Kind, Result};
 
 /// Half of the smallest default queue.
 const MAX_AT_ONCE: u32 = 64;
-/// Login names cost nothing to make up, so a job token as a whole gets only the rate of so many users.
+/// Login names cost nothing to make up, so a job token as a whole gets only the rate of so many
+/// users.
 const USERS_PER_JOB_TOKEN: NonZeroU32 = NonZeroU32::new(50).expect("it is not 0");
 const CALLS_BETWEEN_SWEEPS: u32 = 4096;
 
@@ -46,13 +47,15 @@ impl Rates {
         let user = user.to_owned();
         let now = self.users.clock().now();
         let limited = |cause: String| Kind::Busy.because(cause).with_reason(reason::RATE_LIMITED);
-        // The user's own limit comes first, so that one user's refused calls cost the others nothing.
+        // The user's own limit comes first, so that one user's refused calls cost the others
+        // nothing.
         self.users.check_key(&user).map_err(|until| {
             let cause = format!("{user} is past the limit of {} calls a minute", self.rate);
             limited(cause).retry_after(until.wait_time_from(now))
         })?;
         job_token.map_or(Ok(()), |token| self.job_tokens.check_key(token)).map_err(|until| {
-            limited("the job token is past its limit of calls a minute".into()).retry_after(until.wait_time_from(now))
+            limited("the job token is past its limit of calls a minute".into())
+                .retry_after(until.wait_time_from(now))
         })?;
         let mut in_flight = self.in_flight.lock();
         match in_flight.entry(user.clone()).or_default() {
@@ -82,7 +85,8 @@ mod tests {
     #[test]
     fn a_user_has_only_so_many_calls_in_flight() {
         let rates = Rates::new(NonZeroU32::new(1000).unwrap());
-        let mut turns: Vec<_> = (0..MAX_AT_ONCE).map(|_| rates.admit("ada", None).unwrap()).collect();
+        let mut turns: Vec<_> =
+            (0..MAX_AT_ONCE).map(|_| rates.admit("ada", None).unwrap()).collect();
         assert!(rates.admit("ada", None).is_err() && rates.admit("bo", None).is_ok());
         turns.pop();
         assert!(rates.admit("ada", None).is_ok());
@@ -92,7 +96,9 @@ mod tests {
     fn made_up_names_do_not_escape_the_limit_of_their_job_token() {
         let rates = Rates::new(NonZeroU32::MIN);
         let token = "jobs".to_owned();
-        let admitted = (0..1000).take_while(|user| rates.admit(&user.to_string(), Some(&token)).is_ok()).count();
+        let admitted = (0..1000)
+            .take_while(|user| rates.admit(&user.to_string(), Some(&token)).is_ok())
+            .count();
         assert!((50..100).contains(&admitted), "{admitted}");
     }
 }

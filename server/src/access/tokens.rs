@@ -60,18 +60,25 @@ impl Tokens {
     /// Whether a user has a token of their own.
     pub(crate) fn has_user(&self, user: &str) -> bool {
         let index = self.0.read();
-        index.by_name.values().filter_map(|(_, record)| record.as_ref()).any(|record| record.user == user)
+        index
+            .by_name
+            .values()
+            .filter_map(|(_, record)| record.as_ref())
+            .any(|record| record.user == user)
     }
 
     /// The name and record of the token with this secret, if it is valid now.
     pub(super) fn holder(&self, digest: &Digest) -> Result<(String, TokenRecord)> {
         let index = self.0.read();
-        let found = index.names.get(digest.as_slice()).and_then(|name| Some((name, index.by_name[name].1.as_ref()?)));
-        let (name, record) = found.ok_or_else(|| Kind::Unauthenticated.because("the token is unknown or revoked"))?;
+        let found = index
+            .names
+            .get(digest.as_slice())
+            .and_then(|name| Some((name, index.by_name[name].1.as_ref()?)));
+        let (name, record) = found
+            .ok_or_else(|| Kind::Unauthenticated.because("the token is unknown or revoked"))?;
         match record.expires_ms.filter(|&end| end <= time::now_ms()) {
-            Some(end) => {
-                Err(Kind::Unauthenticated.because(format!("the token \"{name}\" expired at {}", time::to_text(end))))
-            }
+            Some(end) => Err(Kind::Unauthenticated
+                .because(format!("the token \"{name}\" expired at {}", time::to_text(end)))),
             None => Ok((name.clone(), record.clone())),
         }
     }

@@ -1,4 +1,5 @@
-//! What a call has over any protocol: a deadline, an outcome for the log, and protection from a panic.
+//! What a call has over any protocol: a deadline, an outcome for the log, and protection from a
+//! panic.
 
 mod deadline;
 mod outcome;
@@ -13,5 +14,8 @@ use crate::error::{Error, Result};
 
 /// A panic ends only its request.
 pub(crate) async fn contained<T>(answering: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(answering).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("the request panicked")))
+    AssertUnwindSafe(answering)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|_| Err(Error::internal("the request panicked")))
 }

@@ -38,7 +38,11 @@ impl Outcome {
     }
 
     /// For work that is done behind a stream or a page, of which the gate sees only the head.
-    pub(crate) fn of_work(operation: &'static str, caller: &Arc<Caller>, statistics: &Arc<Statistics>) -> Self {
+    pub(crate) fn of_work(
+        operation: &'static str,
+        caller: &Arc<Caller>,
+        statistics: &Arc<Statistics>,
+    ) -> Self {
         let mut outcome = Self::pending(operation, caller.origin());
         outcome.caller = Some(Arc::clone(caller));
         outcome.statistics = Some(Arc::clone(statistics));
@@ -61,7 +65,8 @@ impl Drop for Outcome {
         let caller = self.caller.as_deref().map(Caller::name);
         let peer = self.origin.peer.map(tracing::field::display);
         let ms = took.as_micros() as f64 / 1000.0;
-        // Neither the path nor an error's message is logged, as a caller may have put a secret there.
+        // Neither the path nor an error's message is logged, as a caller may have put a secret
+        // there.
         if self.is_notable || !["ok", "not_found", "cancelled"].contains(code) {
             tracing::info!(parent: span, operation, code, ms, caller, peer, "answered");
         } else {

@@ -1,4 +1,5 @@
-//! Keeps the catalog up with the store. It asks, and relies on no notification, so there is none to lose.
+//! Keeps the catalog up with the store. It asks, and relies on no notification, so there is none to
+//! lose.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -50,28 +51,40 @@ impl Catalog {
 
     async fn look(&self, asked: Instant) -> sqlx::Result<()> {
         let mut follower = self.follower.lock().await;
-        // Callers who waited together share one look, so a store that hangs holds them all up only once.
+        // Callers who waited together share one look, so a store that hangs holds them all up only
+        // once.
         if let Some((_, outcome)) = follower.looked.as_ref().filter(|looked| looked.0 > asked) {
             return outcome.clone().map_err(|cause| std::io::Error::other(cause).into());
         }
         let began = Instant::now();
         let outcome = self.catch_up(&mut follower).await;
         follower.looked =
-            Some(outcome.as_ref().map_or_else(|error| (Instant::now(), Err(error.to_string())), |()| (began, Ok(()))));
+            Some(outcome.as_ref().map_or_else(
+                |error| (Instant::now(), Err(error.to_string())),
+                |()| (began, Ok(())),
+            ));
         outcome
     }
 
     async fn catch_up(&self, follower: &mut Follower) -> sqlx::Result<()> {
-        // The connection goes back only after a success, so one that failed or hung is never used again.
+        // The connection goes back only after a success, so one that failed or hung is never used
+        // again.
         let kept = follower.connection.take();
-        let (mut connection, revision) = timeout(ANSWER_WITHIN, self.ask(kept)).await.map_err(silence)??;
+        let (mut connection, revision) =
+            timeout(ANSWER_WITHIN, self.ask(kept)).await.map_err(silence)??;
         if revision != follower.revision {
             let went_back = revision < follower.revision;
-            let changes = Store::changes_since(&mut connection, if went_back { 0 } else { follower.revision });
+            let changes = Store::changes_since(
+                &mut connection,
+                if went_back { 0 } else { follower.revision },
+            );
             let changes = timeout(CHANGES_WITHIN, changes).await.map_err(silence)??;
             let mut heads = self.heads.write();
             if went_back {
-                tracing::warn!("the store went back from revision {} to {revision}", follower.revision);
+                tracing::warn!(
+                    "the store went back from revision {} to {revision}",
+                    follower.revision
+                );
                 *heads = Default::default();
                 self.tokens.clear();
                 self.compiled.invalidate_all();

@@ -1,4 +1,5 @@
-//! The daemon's read-only copy of the store: the newest version of every name, and the documents in use, compiled.
+//! The daemon's read-only copy of the store: the newest version of every name, and the documents in
+//! use, compiled.
 //!
 //! A look-up of something in use touches neither the database nor the pool.
 
@@ -72,11 +73,15 @@ impl<D: Document> Encoded<D> {
 
     /// An earlier version, to be stored once more.
     pub(crate) fn again(document: Arc<D>, version: u32) -> Self {
-        Self { summary: format!("as version {version}: {}", document.one_line()), ..Self::shared(document) }
+        Self {
+            summary: format!("as version {version}: {}", document.one_line()),
+            ..Self::shared(document)
+        }
     }
 
     fn shared(document: Arc<D>) -> Self {
-        let content = Content { encoding: D::ENCODING.into(), bytes: document.to_stored().encode_to_vec() };
+        let content =
+            Content { encoding: D::ENCODING.into(), bytes: document.to_stored().encode_to_vec() };
         Self { content, summary: document.one_line(), document }
     }
 }
@@ -84,7 +89,9 @@ impl<D: Document> Encoded<D> {
 impl Catalog {
     /// Reads the store, and keeps following it.
     pub(crate) async fn open(store: Store, cache_bytes: u64) -> anyhow::Result<Arc<Self>> {
-        let compiled = Cache::builder().max_capacity(cache_bytes >> 10).weigher(|_, compiled: &Compiled| compiled.kib);
+        let compiled = Cache::builder()
+            .max_capacity(cache_bytes >> 10)
+            .weigher(|_, compiled: &Compiled| compiled.kib);
         let catalog = Arc::new(Self {
             store,
             tokens: Tokens::default(),
@@ -123,7 +130,8 @@ impl Catalog {
             // A version that was skipped may have been a deletion too.
             && (deleted || version > known.version.version + 1)
         {
-            let erased = self.compiled.invalidate_entries_if(move |key, _| key.1 == name && key.2 < version);
+            let erased =
+                self.compiled.invalidate_entries_if(move |key, _| key.1 == name && key.2 < version);
             erased.expect("the cache was built for this");
         }
         heads.note(change);
@@ -133,32 +141,43 @@ impl Catalog {
     /// `None` if the name is unknown or deleted.
     pub(crate) fn newest<D: Document>(&self, name: &str) -> Option<u32> {
         let heads = self.heads.read();
-        heads.of(D::KIND).get(name).filter(|head| !head.version.deleted).map(|head| head.version.version)
+        heads
+            .of(D::KIND)
+            .get(name)
+            .filter(|head| !head.version.deleted)
+            .map(|head| head.version.version)
     }
 
     /// The newest version, if that is the one asked for and it is at hand.
     fn loaded<D: Document>(&self, Reference { name, version }: Reference) -> Option<Found<D>> {
         let heads = self.heads.read();
-        let head =
-            heads.of(D::KIND).get(name).filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
+        let head = heads
+            .of(D::KIND)
+            .get(name)
+            .filter(|head| version.is_none_or(|asked| asked == head.version.version))?;
         let document = Arc::clone(head.document.get()?).downcast().ok()?;
         Some(Found { document, name: name.into(), version: head.version.version })
     }
 
     fn absent<D: Document>(&self, name: &str) -> Error {
         let heads = self.heads.read();
-        let error = match heads.of(D::KIND).get(name).map(|head| &head.version).filter(|head| head.deleted) {
-            Some(head) if !name.contains(OWNER_SIGN) => Kind::NotFound.because(format!(
-                "{}; it was deleted, and {name}@{} is its last version",
-                unknown(D::NOUN, name),
-                head.version - 1
-            )),
-            _ => unknown(D::NOUN, name),
-        };
+        let error =
+            match heads.of(D::KIND).get(name).map(|head| &head.version).filter(|head| head.deleted)
+            {
+                Some(head) if !name.contains(OWNER_SIGN) => Kind::NotFound.because(format!(
+                    "{}; it was deleted, and {name}@{} is its last version",
+                    unknown(D::NOUN, name),
+                    head.version - 1
+                )),
+                _ => unknown(D::NOUN, name),
+            };
         error.with_reason(D::NOT_FOUND)
     }
 
-    pub(crate) async fn get<D: Document>(self: &Arc<Self>, reference: Reference<'_>) -> Result<Found<D>> {
+    pub(crate) async fn get<D: Document>(
+        self: &Arc<Self>,
+        reference: Reference<'_>,
+    ) -> Result<Found<D>> {
         match self.loaded(reference) {
             Some(found) => Ok(found),
             // Boxed, or every call would move this large future about.
@@ -177,12 +196,18 @@ impl Catalog {
         let version = version.ok_or_else(|| self.absent::<D>(name))?;
         let document = self.cached::<D>(name, version).await?.document;
         let heads = self.heads.read();
-        if let Some(head) =
-            heads.of(D::KIND).get(name).filter(|head| D::STAYS_LOADED && head.version.version == version)
+        if let Some(head) = heads
+            .of(D::KIND)
+            .get(name)
+            .filter(|head| D::STAYS_LOADED && head.version.version == version)
         {
             head.document.get_or_init(|| Arc::clone(&document));
         }
-        Ok(Found { document: document.downcast().expect("a kind has one type"), name: name.into(), version })
+        Ok(Found {
+            document: document.downcast().expect("a kind has one type"),
+            name: name.into(),
+            version,
+        })
     }
 
     async fn cached<D: Document>(self: &Arc<Self>, name: &str, version: u32) -> Result<Compiled> {
@@ -191,14 +216,22 @@ impl Catalog {
             return Ok(compiled);
         }
         // Rule sets are small, and a starting job waits for them.
-        let turn = if D::STAYS_LOADED { None } else { Some(Arc::clone(&self.compilers).acquire_owned().await) };
-        // In a task, so that a caller who gives up neither wastes the work nor frees its turn early.
+        let turn = if D::STAYS_LOADED {
+            None
+        } else {
+            Some(Arc::clone(&self.compilers).acquire_owned().await)
+        };
+        // In a task, so that a caller who gives up neither wastes the work nor frees its turn
+        // early.
         let catalog = Arc::clone(self);
         let compiling = async move {
             let _turn = turn;
             catalog.compiled.try_get_with(key.clone(), catalog.compile::<D>(&key.1, version)).await
         };
-        tokio::spawn(compiling.in_current_span()).await.map_err(Error::internal)?.map_err(Arc::unwrap_or_clone)
+        tokio::spawn(compiling.in_current_span())
+            .await
+            .map_err(Error::internal)?
+            .map_err(Arc::unwrap_or_clone)
     }
 
     async fn compile<D: Document>(&self, name: &str, version: u32) -> Result<Compiled> {
@@ -207,12 +240,18 @@ impl Catalog {
                 .because(format!("{} \"{name}\" has no version {version} to read", D::NOUN))
                 .with_reason(D::NOT_FOUND)
         };
-        let Content { encoding, bytes } = self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
-        let decode = move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
-        // Not on the pool, where a look-up would queue behind placements. The cache runs one of these per version.
-        let decoded =
-            tokio::task::spawn_blocking(|| rankwise_api::on_threads(1, decode)?).await.map_err(Error::internal)?;
-        decoded.map_err(|error| Error::internal(format!("cannot read {} {name}@{version}: {error}", D::NOUN)))
+        let Content { encoding, bytes } =
+            self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
+        let decode =
+            move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
+        // Not on the pool, where a look-up would queue behind placements. The cache runs one of
+        // these per version.
+        let decoded = tokio::task::spawn_blocking(|| rankwise_api::on_threads(1, decode)?)
+            .await
+            .map_err(Error::internal)?;
+        decoded.map_err(|error| {
+            Error::internal(format!("cannot read {} {name}@{version}: {error}", D::NOUN))
+        })
     }
 
     pub(crate) async fn put<D: Document>(
@@ -223,9 +262,19 @@ impl Catalog {
         quotas: Option<Quotas>,
     ) -> Result<Found<D>> {
         let Encoded { document, content, summary } = encoded;
-        let write = Write { kind: D::KIND, name, author, summary, content: Some(content), precondition, quotas };
+        let write = Write {
+            kind: D::KIND,
+            name,
+            author,
+            summary,
+            content: Some(content),
+            precondition,
+            quotas,
+        };
         let version = self.append(write, D::NOUN).await?.version;
-        self.compiled.insert((D::KIND, name.into(), version), Compiled::new(Arc::clone(&document))).await;
+        self.compiled
+            .insert((D::KIND, name.into(), version), Compiled::new(Arc::clone(&document)))
+            .await;
         Ok(Found { document, name: name.into(), version })
     }
 
@@ -234,10 +283,19 @@ impl Catalog {
         (name, author): (&str, &Author),
         precondition: &Precondition,
     ) -> Result<v1::Version> {
-        let write =
-            Write { kind: D::KIND, name, author, summary: String::new(), content: None, precondition, quotas: None };
+        let write = Write {
+            kind: D::KIND,
+            name,
+            author,
+            summary: String::new(),
+            content: None,
+            precondition,
+            quotas: None,
+        };
         let deleted = self.append(write, D::NOUN).await;
-        deleted.map_err(|error| if error.is_not_found() { error.with_reason(D::NOT_FOUND) } else { error })
+        deleted.map_err(
+            |error| if error.is_not_found() { error.with_reason(D::NOT_FOUND) } else { error },
+        )
     }
 
     /// `noun` names the kind in messages.
@@ -261,28 +319,52 @@ impl Catalog {
     }
 
     /// The bytes in the profiles of a name's owner, if the author may write that name.
-    pub(crate) async fn usage<D: Document>(&self, name: &str, author: &Author, quotas: Option<Quotas>) -> Result<u64> {
-        self.store.usage((D::KIND, name), author, quotas).await?.map_err(|refusal| explain(refusal, D::NOUN, name))
+    pub(crate) async fn usage<D: Document>(
+        &self,
+        name: &str,
+        author: &Author,
+        quotas: Option<Quotas>,
+    ) -> Result<u64> {
+        self.store
+            .usage((D::KIND, name), author, quotas)
+            .await?
+            .map_err(|refusal| explain(refusal, D::NOUN, name))
     }
 
     /// The newest versions of up to `limit` names that follow `after`.
     pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
         let heads = self.heads.read();
         let later = heads.of(D::KIND).range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        later.map(|(_, head)| &head.version).filter(|head| !head.deleted).take(limit).cloned().collect()
+        later
+            .map(|(_, head)| &head.version)
+            .filter(|head| !head.deleted)
+            .take(limit)
+            .cloned()
+            .collect()
     }
 
     /// The newest version of `name`, or of every name if it is empty, deletions included.
     pub(crate) fn heads(&self, kind: &str, name: &str) -> Vec<v1::Version> {
         let heads = self.heads.read();
         let wanted = if name.is_empty() { Bound::Unbounded } else { Bound::Included(name) };
-        heads.of(kind).range::<str, _>((wanted, wanted)).map(|(_, head)| head.version.clone()).collect()
+        heads
+            .of(kind)
+            .range::<str, _>((wanted, wanted))
+            .map(|(_, head)| head.version.clone())
+            .collect()
     }
 
     /// Up to `limit` versions below `before`, from the newest down.
-    pub(crate) async fn history<D: Document>(&self, name: &str, before: u32, limit: usize) -> Result<Vec<v1::Version>> {
+    pub(crate) async fn history<D: Document>(
+        &self,
+        name: &str,
+        before: u32,
+        limit: usize,
+    ) -> Result<Vec<v1::Version>> {
         match self.store.history((D::KIND, name), before, limit).await? {
-            versions if versions.is_empty() => Err(unknown(D::NOUN, name).with_reason(D::NOT_FOUND)),
+            versions if versions.is_empty() => {
+                Err(unknown(D::NOUN, name).with_reason(D::NOT_FOUND))
+            }
             versions => Ok(versions),
         }
     }
@@ -293,30 +375,40 @@ pub(crate) fn unknown(noun: &str, name: &str) -> Error {
 }
 
 fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
-    let over_quota = |cause: String| Kind::TooLarge.because(cause).with_reason(reason::QUOTA_EXCEEDED);
+    let over_quota =
+        |cause: String| Kind::TooLarge.because(cause).with_reason(reason::QUOTA_EXCEEDED);
     match refusal {
-        Refusal::Stale(None) => Kind::Stale.because(format!("nothing was written, as {}", unknown(noun, name))),
+        Refusal::Stale(None) => {
+            Kind::Stale.because(format!("nothing was written, as {}", unknown(noun, name)))
+        }
         Refusal::Stale(Some(newest)) => Kind::Stale.because(format!(
-            "nothing was written, as {name} is now at version {newest}, which the request did not expect"
+            "nothing was written, as {name} is now at version {newest}, which the request did not \
+             expect"
         )),
         Refusal::OtherWriter(other) => Kind::Forbidden
             .because(format!(
-                "{other} was written with another key or token, so this key cannot write {name}; an admin can delete it"
+                "{other} was written with another key or token, so this key cannot write {name}; \
+                 an admin can delete it"
             ))
             .with_reason(reason::OTHER_KEY),
         Refusal::UserQuota { used, wanted, limit } => over_quota(format!(
-            "{name} takes {}, and its owner has used {} of a quota of {}; deleting a profile frees all its versions",
+            "{name} takes {}, and its owner has used {} of a quota of {}; deleting a profile frees \
+             all its versions",
             ByteSize(wanted),
             ByteSize(used),
             ByteSize(limit)
         )),
-        Refusal::TotalQuota => over_quota("the room for all users' profiles, --total-quota, is used up".into()),
+        Refusal::TotalQuota => {
+            over_quota("the room for all users' profiles, --total-quota, is used up".into())
+        }
         Refusal::UserNames(limit) => over_quota(format!(
-            "{name} is new, and its owner has used a quota of {}; write one of those again, even a deleted one",
+            "{name} is new, and its owner has used a quota of {}; write one of those again, even a \
+             deleted one",
             rankwise_api::counted(limit as usize, "name")
         )),
-        Refusal::TotalNames => {
-            over_quota(format!("{name} is new, and all users together have used the names that --name-quota allows"))
-        }
+        Refusal::TotalNames => over_quota(format!(
+            "{name} is new, and all users together have used the names that \
+                --name-quota allows"
+        )),
     }
 }

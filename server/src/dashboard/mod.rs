@@ -1,4 +1,5 @@
-//! The dashboard's routes. Each calls the service as the API does, and `rankwise_report` draws the replies.
+//! The dashboard's routes. Each calls the service as the API does, and `rankwise_report` draws the
+//! replies.
 
 mod place;
 mod session;
@@ -23,12 +24,14 @@ use crate::rest::{Shared, Url, Who, plain_file};
 use crate::service::Service;
 
 /// The pages have no script, and take nothing from elsewhere.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action \
+    'self'; base-uri 'none'; frame-ancestors 'none'";
 const RECENT: u32 = 8;
 const PER_PAGE: u32 = 50;
 
 pub(crate) fn router(service: Arc<Service>, has_tls: bool) -> Router {
-    let reference = async |Who(caller)| show(&caller, report::reference(&rankwise_proto::openapi()));
+    let reference =
+        async |Who(caller)| show(&caller, report::reference(&rankwise_proto::openapi()));
     let sign_in = async move |service, request| session::sign_in(service, request, has_tls).await;
     Router::new()
         .route("/", get(overview))
@@ -43,7 +46,10 @@ pub(crate) fn router(service: Arc<Service>, has_tls: bool) -> Router {
         .route("/ui/rule-sets/{name}/file", get(rule_file))
         .route("/ui/place", get(place::form).post(place::submit))
         .route("/ui/api", get(reference))
-        .route("/ui/sign-in", get(async |Who(caller)| show(&caller, report::sign_in(None))).post(sign_in))
+        .route(
+            "/ui/sign-in",
+            get(async |Who(caller)| show(&caller, report::sign_in(None))).post(sign_in),
+        )
         .route("/ui/sign-out", post(session::sign_out))
         .with_state(service)
 }
@@ -59,7 +65,9 @@ pub(crate) fn access(method: &Method, path: &str) -> Option<Access> {
 }
 
 fn framed(caller: Option<&Caller>, page: Page) -> Response {
-    let visitor = caller.and_then(|caller| Some(Visitor { name: caller.name(), role: caller.role().map(Role::name)? }));
+    let visitor = caller.and_then(|caller| {
+        Some(Visitor { name: caller.name(), role: caller.role().map(Role::name)? })
+    });
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::CACHE_CONTROL, "no-store"),
@@ -82,22 +90,27 @@ fn refused(caller: Option<&Caller>, error: &Error, page: Page) -> Response {
 
 /// Turns the reply to a request for a page into one, if it is an error for a program.
 pub(crate) fn as_page(caller: Option<&Caller>, response: Response) -> Response {
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    let is_json =
+        response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
     if !is_json {
         return response;
     }
     let Some(error) = response.extensions().get::<Error>() else { return response };
     if error.kind() != Kind::Unauthenticated {
         let status = error.kind().status();
-        let title =
-            if status == StatusCode::NOT_FOUND { "Not found" } else { status.canonical_reason().unwrap_or("Error") };
+        let title = if status == StatusCode::NOT_FOUND {
+            "Not found"
+        } else {
+            status.canonical_reason().unwrap_or("Error")
+        };
         return refused(caller, error, report::failure(title, &error.to_string()));
     }
     // With no caller, it was a token that failed, and not its absence.
     let cause = caller.is_none().then(|| error.to_string());
     let mut page = refused(None, error, report::sign_in(cause.as_deref()));
     page.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    page.headers_mut().extend(cause.map(|_| (header::SET_COOKIE, HeaderValue::from_static(session::NO_COOKIE))));
+    page.headers_mut()
+        .extend(cause.map(|_| (header::SET_COOKIE, HeaderValue::from_static(session::NO_COOKIE))));
     page
 }
 
@@ -115,13 +128,20 @@ async fn all<D: Document>(service: &Service) -> Result<Vec<v1::Version>> {
     }
 }
 
-async fn overview(State(service): Shared, Who(caller): Who, Url(request): Url<v1::StatsRequest>) -> Result<Response> {
+async fn overview(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(request): Url<v1::StatsRequest>,
+) -> Result<Response> {
     let seconds = request.window_seconds.unwrap_or(if service.is_new() { 600 } else { 3600 });
     let page = match service.stats(v1::StatsRequest { window_seconds: Some(seconds) }).await {
-        Err(error) if error.kind() == Kind::Unavailable => report::overview_without_store(&service.state().await),
+        Err(error) if error.kind() == Kind::Unavailable => {
+            report::overview_without_store(&service.state().await)
+        }
         stats => {
-            let recent =
-                service.list_placements(v1::ListRequest { page_size: Some(RECENT), ..Default::default() }).await?;
+            let recent = service
+                .list_placements(v1::ListRequest { page_size: Some(RECENT), ..Default::default() })
+                .await?;
             report::overview(&stats?, seconds, &recent.placements)
         }
     };
@@ -141,9 +161,17 @@ struct MachineView {
     from: String,
 }
 
-async fn machine(State(service): Shared, Who(caller): Who, Url(view): Url<MachineView>) -> Result<Response> {
+async fn machine(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(view): Url<MachineView>,
+) -> Result<Response> {
     let found = service.machine(&view.name).await?;
-    let request = v1::HistoryRequest { name: found.name.clone(), page_size: Some(PER_PAGE), ..Default::default() };
+    let request = v1::HistoryRequest {
+        name: found.name.clone(),
+        page_size: Some(PER_PAGE),
+        ..Default::default()
+    };
     // A preset has none, and without the store the picture is still worth showing.
     let history = service.history::<DescribedMachine>(request).await.unwrap_or_default().versions;
     let draw = move || {
@@ -153,19 +181,33 @@ async fn machine(State(service): Shared, Who(caller): Who, Url(view): Url<Machin
     Ok(show(&caller, service.drawn(draw).await?))
 }
 
-async fn placements(State(service): Shared, Who(caller): Who, Url(request): Url<v1::ListRequest>) -> Result<Response> {
-    let list = service.list_placements(v1::ListRequest { page_size: Some(PER_PAGE), ..request }).await?;
+async fn placements(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(request): Url<v1::ListRequest>,
+) -> Result<Response> {
+    let list =
+        service.list_placements(v1::ListRequest { page_size: Some(PER_PAGE), ..request }).await?;
     Ok(show(&caller, report::placements(&list)))
 }
 
-async fn placement(State(service): Shared, Who(caller): Who, Url(request): Url<v1::NameRequest>) -> Result<Response> {
+async fn placement(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(request): Url<v1::NameRequest>,
+) -> Result<Response> {
     let record = service.placement_outline(&request.name).await?;
     Ok(show(&caller, report::placement(&record, report::Downloads::Served)))
 }
 
-async fn download(State(service): Shared, Url(request): Url<v1::PlacementFileRequest>) -> Result<Response> {
+async fn download(
+    State(service): Shared,
+    Url(request): Url<v1::PlacementFileRequest>,
+) -> Result<Response> {
     let mut response = plain_file(service.get_placement_file(request).await?);
-    response.headers_mut().insert(header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));
     Ok(response)
 }
 
@@ -183,15 +225,28 @@ struct RuleView {
     from: String,
 }
 
-async fn rule_set(State(service): Shared, Who(caller): Who, Url(view): Url<RuleView>) -> Result<Response> {
+async fn rule_set(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(view): Url<RuleView>,
+) -> Result<Response> {
     let set = service.describe_rule_set(&view.name).await?;
     let name = format!("{}@{}", set.name, set.version);
-    let map = service.map_rule_set(v1::RuleMapRequest { name: name.clone(), collective: view.collective }).await?;
-    let request = v1::HistoryRequest { name: set.name.clone(), page_size: Some(PER_PAGE), ..Default::default() };
+    let map = service
+        .map_rule_set(v1::RuleMapRequest { name: name.clone(), collective: view.collective })
+        .await?;
+    let request = v1::HistoryRequest {
+        name: set.name.clone(),
+        page_size: Some(PER_PAGE),
+        ..Default::default()
+    };
     let history = service.history::<TaggedRules>(request).await.unwrap_or_default().versions;
     let diff = match set.version > 1 || !view.from.is_empty() {
         true => Some(
-            service.diff_rule_sets(v1::DiffRequest { name, from: view.from }).await.map_err(|error| error.to_string()),
+            service
+                .diff_rule_sets(v1::DiffRequest { name, from: view.from })
+                .await
+                .map_err(|error| error.to_string()),
         ),
         false => None,
     };
@@ -205,7 +260,8 @@ async fn rule_file(State(service): Shared, Url(request): Url<v1::NameRequest>) -
 /// The names that the form offers.
 async fn choices(service: &Service) -> Result<report::Choices> {
     let names = |versions: Vec<v1::Version>| versions.into_iter().map(|version| version.name);
-    let presets = rankwise_api::network::list_presets().presets.into_iter().map(|preset| preset.name);
+    let presets =
+        rankwise_api::network::list_presets().presets.into_iter().map(|preset| preset.name);
     let machines = names(all::<DescribedMachine>(service).await?).chain(presets).collect();
     Ok(report::Choices { machines, profiles: names(all::<Traffic>(service).await?).collect() })
 }

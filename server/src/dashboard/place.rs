@@ -27,11 +27,18 @@ pub(super) async fn form(
 }
 
 /// A refusal shows the form again, as it was filled in.
-pub(super) async fn submit(State(service): Shared, Who(caller): Who, request: Request) -> Result<Response> {
+pub(super) async fn submit(
+    State(service): Shared,
+    Who(caller): Who,
+    request: Request,
+) -> Result<Response> {
     let given = fields(request).await?;
     let placing = async {
         let request = place_request(&given)?;
-        service.place(&caller, request.clone(), &Ticket::default()).await.map(|placed| (request, placed))
+        service
+            .place(&caller, request.clone(), &Ticket::default())
+            .await
+            .map(|placed| (request, placed))
     };
     let outcome = Outcome::of_work("Placements/Place", &caller, &service.statistics);
     let placed = placing.await;
@@ -41,8 +48,10 @@ pub(super) async fn submit(State(service): Shared, Who(caller): Who, request: Re
             Redirect::to(&format!("/ui/placements/{}", placed.id)).into_response()
         }
         Ok((request, placed)) => {
-            let record =
-                v1::PlacementRecord { summary: Some(rankwise_api::summarise(&request, &placed)), ..Default::default() };
+            let record = v1::PlacementRecord {
+                summary: Some(rankwise_api::summarise(&request, &placed)),
+                ..Default::default()
+            };
             show(&caller, report::placement(&record, Downloads::Served))
         }
         Err(error) => refused(
@@ -54,10 +63,16 @@ pub(super) async fn submit(State(service): Shared, Who(caller): Who, request: Re
 }
 
 fn place_request(given: &BTreeMap<String, String>) -> Result<v1::PlaceRequest> {
-    let field = |name: &str| given.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    let field = |name: &str| {
+        given.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    };
     let number = |name: &str| {
         let unreadable = |text: &str| {
-            Kind::Invalid.because(format!("{} must be a whole number, not {}", name.replace('_', " "), quoted(text)))
+            Kind::Invalid.because(format!(
+                "{} must be a whole number, not {}",
+                name.replace('_', " "),
+                quoted(text)
+            ))
         };
         field(name).map(|text| text.parse().map_err(|_| unreadable(&text))).transpose()
     };

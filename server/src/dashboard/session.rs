@@ -19,7 +19,8 @@ pub(super) const NO_COOKIE: &str = "rankwise_token=; Path=/; Max-Age=0";
 
 pub(crate) fn secret(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-    let value = lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE))?;
+    let value =
+        lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE))?;
     Some(percent_decode_str(value).decode_utf8_lossy())
 }
 
@@ -43,16 +44,25 @@ pub(super) async fn fields(request: Request) -> Result<BTreeMap<String, String>>
     Ok(form_urlencoded::parse(&body(request, SMALL_BODY_LIMIT).await?).into_owned().collect())
 }
 
-pub(super) async fn sign_in(State(service): Shared, request: Request, has_tls: bool) -> Result<Response> {
+pub(super) async fn sign_in(
+    State(service): Shared,
+    request: Request,
+    has_tls: bool,
+) -> Result<Response> {
     let given = fields(request).await?;
     let token = given.get("token").map_or("", |token| token.trim());
-    if let Err(error) = service.policy.identify(Some(token), &HeaderMap::new(), service.tokens(), Origin::new(None)) {
+    if let Err(error) =
+        service.policy.identify(Some(token), &HeaderMap::new(), service.tokens(), Origin::new(None))
+    {
         return Ok(refused(None, &error, rankwise_report::sign_in(Some(&error.to_string()))));
     }
     let value = utf8_percent_encode(token, NON_ALPHANUMERIC);
     let secure = if has_tls { "; Secure" } else { "" };
     Ok((
-        [(header::SET_COOKIE, format!("{COOKIE}{value}; Path=/; HttpOnly; SameSite=Strict{secure}"))],
+        [(
+            header::SET_COOKIE,
+            format!("{COOKIE}{value}; Path=/; HttpOnly; SameSite=Strict{secure}"),
+        )],
         Redirect::to("/"),
     )
         .into_response())

@@ -20,8 +20,8 @@ use rankwise_proto::v1::statistics_server::StatisticsServer;
 use rankwise_proto::v1::tokens_server::TokensServer;
 use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
 use rankwise_proto::{
-    DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT, RULES_BODY_LIMIT, SMALL_BODY_LIMIT,
-    TRAFFIC_BODY_LIMIT, v1,
+    DESCRIPTORS, MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, RESTORE_BODY_LIMIT, RULES_BODY_LIMIT,
+    SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1,
 };
 use tokio::sync::mpsc;
 use tonic::server::NamedService;
@@ -45,18 +45,27 @@ struct Grpc(Arc<Service>);
 
 pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
     let reflection = || {
-        let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+        let builder = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS);
         builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let (reporter, health) = tonic_health::server::health_reporter();
     let grpc = Grpc(Arc::clone(service));
     tokio::spawn(report_health(Arc::clone(service), reporter));
     let routes = tonic::service::Routes::new(health.max_decoding_message_size(1024))
-        .add_service(MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT))
-        .add_service(TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT))
+        .add_service(
+            MachinesServer::new(grpc.clone()).max_decoding_message_size(MACHINE_BODY_LIMIT),
+        )
+        .add_service(
+            TrafficProfilesServer::new(grpc.clone()).max_decoding_message_size(TRAFFIC_BODY_LIMIT),
+        )
         .add_service(RuleSetsServer::new(grpc.clone()).max_decoding_message_size(RULES_BODY_LIMIT))
-        .add_service(NetworksServer::new(grpc.clone()).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
-        .add_service(StatisticsServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
+        .add_service(
+            NetworksServer::new(grpc.clone()).max_decoding_message_size(PLACEMENT_BODY_LIMIT),
+        )
+        .add_service(
+            StatisticsServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT),
+        )
         .add_service(TokensServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
         .add_service(ArchiveServer::new(grpc.clone()).max_decoding_message_size(RESTORE_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
@@ -80,7 +89,8 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
     ];
     let mut reported = None;
     loop {
-        let status = if service.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let status =
+            if service.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
         if reported.replace(status) != Some(status) {
             for name in names {
                 reporter.set_service_status(name, status).await;
@@ -104,7 +114,10 @@ fn reply<T>(result: crate::error::Result<T>) -> Reply<T> {
 
 #[tonic::async_trait]
 impl Machines for Grpc {
-    async fn put_machine(&self, request: Request<v1::PutMachineRequest>) -> Reply<v1::StoredMachine> {
+    async fn put_machine(
+        &self,
+        request: Request<v1::PutMachineRequest>,
+    ) -> Reply<v1::StoredMachine> {
         reply(self.0.put_machine(&admin(&request)?, request.into_inner()).await)
     }
 
@@ -116,7 +129,10 @@ impl Machines for Grpc {
         reply(self.0.list::<DescribedMachine>(request.into_inner()).await)
     }
 
-    async fn get_machine_history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::VersionList> {
+    async fn get_machine_history(
+        &self,
+        request: Request<v1::HistoryRequest>,
+    ) -> Reply<v1::VersionList> {
         reply(self.0.history::<DescribedMachine>(request.into_inner()).await)
     }
 
@@ -131,7 +147,10 @@ impl Machines for Grpc {
 
 #[tonic::async_trait]
 impl TrafficProfiles for Grpc {
-    async fn put_traffic(&self, request: Request<v1::PutTrafficRequest>) -> Reply<v1::StoredTraffic> {
+    async fn put_traffic(
+        &self,
+        request: Request<v1::PutTrafficRequest>,
+    ) -> Reply<v1::StoredTraffic> {
         reply(self.0.put_traffic(&*caller(&request)?, request.into_inner()).await)
     }
 
@@ -147,7 +166,10 @@ impl TrafficProfiles for Grpc {
         reply(self.0.list::<Traffic>(request.into_inner()).await)
     }
 
-    async fn get_traffic_history(&self, request: Request<v1::HistoryRequest>) -> Reply<v1::VersionList> {
+    async fn get_traffic_history(
+        &self,
+        request: Request<v1::HistoryRequest>,
+    ) -> Reply<v1::VersionList> {
         reply(self.0.traffic_history(&*caller(&request)?, request.into_inner()).await)
     }
 
@@ -168,15 +190,20 @@ impl Placements for Grpc {
         reply(self.0.place(&*caller(&request)?, request.into_inner(), &Ticket::default()).await)
     }
 
-    async fn place_with_progress(&self, request: Request<v1::PlaceRequest>) -> Reply<Self::PlaceWithProgressStream> {
+    async fn place_with_progress(
+        &self,
+        request: Request<v1::PlaceRequest>,
+    ) -> Reply<Self::PlaceWithProgressStream> {
         // The stream outlives this call, so it enforces the deadline itself.
         let deadline = request.extensions().get().copied().unwrap_or(Deadline::NONE);
         let service = Arc::clone(&self.0);
         let caller = caller(&request)?;
         let (sender, mut updates) = mpsc::channel(1);
-        let outcome = Outcome::of_work("Placements/PlaceWithProgress", &caller, &service.statistics);
+        let outcome =
+            Outcome::of_work("Placements/PlaceWithProgress", &caller, &service.statistics);
         let span = outcome.span.clone();
-        // In a task, as a stream that is not read is not polled, and would then sit on its turn in the pool.
+        // In a task, as a stream that is not read is not polled, and would then sit on its turn in
+        // the pool.
         let work = async move {
             let ticket = Ticket::default();
             let reporting = async {
@@ -184,21 +211,28 @@ impl Placements for Grpc {
                     let _ = sender.try_send(Ok(Update::Progress(ticket.progress())));
                 }
             };
-            let placing = deadline.enforce(contained(service.place(&caller, request.into_inner(), &ticket)));
-            let placed = tokio::select! { placed = placing => placed.flatten(), () = reporting => return };
+            let placing =
+                deadline.enforce(contained(service.place(&caller, request.into_inner(), &ticket)));
+            let placed =
+                tokio::select! { placed = placing => placed.flatten(), () = reporting => return };
             outcome.end(&placed);
             let _ = sender.send_timeout(placed.map(Update::Placement), ANSWER_TAKEN_WITHIN).await;
         };
         tokio::spawn(work.instrument(span));
         let updates = stream::poll_fn(move |context| updates.poll_recv(context));
-        Ok(Response::new(updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed()))
+        Ok(Response::new(
+            updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed(),
+        ))
     }
 
     async fn score(&self, request: Request<v1::ScoreRequest>) -> Reply<v1::PlacementScore> {
         reply(self.0.score(&*caller(&request)?, request.into_inner()).await)
     }
 
-    async fn select_nodes(&self, request: Request<v1::NodeSelectionRequest>) -> Reply<v1::NodeSelection> {
+    async fn select_nodes(
+        &self,
+        request: Request<v1::NodeSelectionRequest>,
+    ) -> Reply<v1::NodeSelection> {
         reply(self.0.select_nodes(request.into_inner()).await)
     }
 }

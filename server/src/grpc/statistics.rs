@@ -18,7 +18,10 @@ impl Statistics for Grpc {
         reply(self.0.get_placement(request.into_inner()).await)
     }
 
-    async fn get_placement_file(&self, request: Request<v1::PlacementFileRequest>) -> Reply<v1::File> {
+    async fn get_placement_file(
+        &self,
+        request: Request<v1::PlacementFileRequest>,
+    ) -> Reply<v1::File> {
         reply(self.0.get_placement_file(request.into_inner()).await)
     }
 }

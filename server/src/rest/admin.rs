@@ -13,15 +13,18 @@ use crate::error::Result;
 use crate::service::Service;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    let list =
-        async |State(service): Shared, admin: Admin, Url(request)| service.list_tokens(&admin, request).await.map(Json);
+    let list = async |State(service): Shared, admin: Admin, Url(request)| {
+        service.list_tokens(&admin, request).await.map(Json)
+    };
     let revoke = async |State(service): Shared, admin: Admin, Url(request)| {
         service.revoke_token(&admin, request).await.map(Json)
     };
-    let who =
-        async |State(service): Shared, Who(caller), Url(request)| service.who_am_i(&caller, request).await.map(Json);
-    let audit =
-        async |State(service): Shared, admin: Admin, Url(request)| service.audit_log(&admin, request).await.map(Json);
+    let who = async |State(service): Shared, Who(caller), Url(request)| {
+        service.who_am_i(&caller, request).await.map(Json)
+    };
+    let audit = async |State(service): Shared, admin: Admin, Url(request)| {
+        service.audit_log(&admin, request).await.map(Json)
+    };
     let backup = async |State(service): Shared, admin: Admin, Url(request)| {
         long_reply(service.backup(&admin, request).await?).await
     };
@@ -35,16 +38,36 @@ pub(super) fn routes() -> Router<Arc<Service>> {
         .route("/v1/restores", post(restore))
 }
 
-async fn create(State(service): Shared, admin: Admin, request: Request) -> Result<Json<v1::NewToken>> {
-    service.create_token(&admin, json_body(&service.look_ups, request, SMALL_BODY_LIMIT).await?).await.map(Json)
+async fn create(
+    State(service): Shared,
+    admin: Admin,
+    request: Request,
+) -> Result<Json<v1::NewToken>> {
+    service
+        .create_token(&admin, json_body(&service.look_ups, request, SMALL_BODY_LIMIT).await?)
+        .await
+        .map(Json)
 }
 
-async fn expire(State(service): Shared, admin: Admin, name: PathName, request: Request) -> Result<Json<v1::Token>> {
-    let mut fields: v1::ExpireTokenRequest = json_body(&service.look_ups, request, SMALL_BODY_LIMIT).await?;
+async fn expire(
+    State(service): Shared,
+    admin: Admin,
+    name: PathName,
+    request: Request,
+) -> Result<Json<v1::Token>> {
+    let mut fields: v1::ExpireTokenRequest =
+        json_body(&service.look_ups, request, SMALL_BODY_LIMIT).await?;
     named(name, &mut fields.name)?;
     service.expire_token(&admin, fields).await.map(Json)
 }
 
-async fn restore(State(service): Shared, admin: Admin, request: Request) -> Result<Json<v1::Restored>> {
-    service.restore(&admin, json_body(&service.bodies, request, RESTORE_BODY_LIMIT).await?).await.map(Json)
+async fn restore(
+    State(service): Shared,
+    admin: Admin,
+    request: Request,
+) -> Result<Json<v1::Restored>> {
+    service
+        .restore(&admin, json_body(&service.bodies, request, RESTORE_BODY_LIMIT).await?)
+        .await
+        .map(Json)
 }

@@ -1,4 +1,5 @@
-//! The REST side of each operation: its request message is put together from the path, the query and the body.
+//! The REST side of each operation: its request message is put together from the path, the query
+//! and the body.
 
 mod admin;
 mod networks;
@@ -35,7 +36,9 @@ pub(crate) type Shared = State<Arc<Service>>;
 /// The handler of a method of the service that takes the caller, and its request from the URL.
 macro_rules! for_caller {
     ($method:ident) => {
-        async |State(service): Shared, Who(caller), Url(request)| service.$method(&caller, request).await.map(Json)
+        async |State(service): Shared, Who(caller), Url(request)| {
+            service.$method(&caller, request).await.map(Json)
+        }
     };
 }
 
@@ -50,7 +53,10 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/machines/{name}/history", get(history::<DescribedMachine>))
         .route("/v1/machines/{name}/hosts", get(list_hosts))
         .route("/v1/traffic", get(list::<Traffic>))
-        .route("/v1/traffic/{name}", put(put_traffic).get(for_caller!(get_traffic)).delete(for_caller!(delete_traffic)))
+        .route(
+            "/v1/traffic/{name}",
+            put(put_traffic).get(for_caller!(get_traffic)).delete(for_caller!(delete_traffic)),
+        )
         .route("/v1/traffic/{name}/history", get(for_caller!(traffic_history)))
         .route("/v1/traffic/{name}/file", get(get_traffic_file))
         .route("/v1/traffic/{name}/quota", get(for_caller!(get_quota)))
@@ -62,7 +68,11 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .merge(networks::routes())
         .merge(statistics::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
-            Kind::WrongMethod.because(format!("{} does not take {}", quoted(uri.path()), quoted(method.as_str())))
+            Kind::WrongMethod.because(format!(
+                "{} does not take {}",
+                quoted(uri.path()),
+                quoted(method.as_str())
+            ))
         })
         .with_state(service)
 }
@@ -96,7 +106,10 @@ async fn put_machine(
     service.put_machine(&admin, v1::PutMachineRequest { content, ..fields }).await.map(Json)
 }
 
-async fn get_machine(State(service): Shared, Url(request): Url<v1::NameRequest>) -> Result<Json<v1::StoredMachine>> {
+async fn get_machine(
+    State(service): Shared,
+    Url(request): Url<v1::NameRequest>,
+) -> Result<Json<v1::StoredMachine>> {
     service.get_machine(request).await.map(Json)
 }
 
@@ -108,7 +121,10 @@ async fn delete_machine(
     service.delete_machine(&admin, request).await.map(Json)
 }
 
-async fn list_hosts(State(service): Shared, Url(request): Url<v1::ListHostsRequest>) -> Result<Response> {
+async fn list_hosts(
+    State(service): Shared,
+    Url(request): Url<v1::ListHostsRequest>,
+) -> Result<Response> {
     long_reply(service.list_hosts(request).await?).await
 }
 
@@ -131,7 +147,8 @@ async fn get_traffic_file(
 }
 
 pub(crate) fn plain_file(file: v1::File) -> Response {
-    let headers = [("content-type", file.content_type), ("rankwise-version", file.version.to_string())];
+    let headers =
+        [("content-type", file.content_type), ("rankwise-version", file.version.to_string())];
     (headers, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], file.content).into_response()
 }
 
@@ -141,12 +158,24 @@ async fn place(State(service): Shared, Who(caller): Who, request: Request) -> Re
     long_reply(service.place(&caller, request, &ticket).await?).await
 }
 
-async fn score(State(service): Shared, Who(caller): Who, request: Request) -> Result<Json<v1::PlacementScore>> {
-    service.score(&caller, json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?).await.map(Json)
+async fn score(
+    State(service): Shared,
+    Who(caller): Who,
+    request: Request,
+) -> Result<Json<v1::PlacementScore>> {
+    service
+        .score(&caller, json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?)
+        .await
+        .map(Json)
 }
 
 async fn select_nodes(State(service): Shared, request: Request) -> Result<Response> {
-    long_reply(service.select_nodes(json_body(&service.look_ups, request, PLACEMENT_BODY_LIMIT).await?).await?).await
+    long_reply(
+        service
+            .select_nodes(json_body(&service.look_ups, request, PLACEMENT_BODY_LIMIT).await?)
+            .await?,
+    )
+    .await
 }
 
 impl<S: Sync> FromRequestParts<S> for Admin {
@@ -175,9 +204,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         type Pairs = Vec<(String, String)>;
-        let path =
-            Path::<Pairs>::from_request_parts(parts, state).await.map_err(|e| Kind::Invalid.because(e.body_text()))?;
-        let query = Query::<Pairs>::try_from_uri(&parts.uri).map_err(|e| Kind::Invalid.because(e.body_text()))?;
+        let path = Path::<Pairs>::from_request_parts(parts, state)
+            .await
+            .map_err(|e| Kind::Invalid.because(e.body_text()))?;
+        let query = Query::<Pairs>::try_from_uri(&parts.uri)
+            .map_err(|e| Kind::Invalid.because(e.body_text()))?;
         let mut fields = Map::new();
         for (key, value) in path.0.into_iter().chain(query.0) {
             if key == "content" || fields.contains_key(&key) {
@@ -187,8 +218,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Url<T> {
         }
         let fields = Value::Object(fields);
         // Tracking the path is slow, so it is done only to explain a failure.
-        let message = T::deserialize(&fields).or_else(|_| serde_path_to_error::deserialize(&fields));
-        message.map(Self).map_err(|error| Kind::Invalid.because(rankwise_api::reword_json_error(&error.to_string())))
+        let message =
+            T::deserialize(&fields).or_else(|_| serde_path_to_error::deserialize(&fields));
+        message.map(Self).map_err(|error| {
+            Kind::Invalid.because(rankwise_api::reword_json_error(&error.to_string()))
+        })
     }
 }
 
@@ -206,10 +240,14 @@ type PathName = Result<Path<String>, axum::extract::rejection::PathRejection>;
 
 /// Refuses a body that claims to pass `limit` unread, and one that does pass it as soon as it has.
 pub(crate) async fn body(request: Request, limit: usize) -> Result<Vec<u8>> {
-    let too_large =
-        || Kind::TooLarge.because(format!("the request is larger than the limit of {}", bytes_in_words(limit)));
-    let claimed =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    let too_large = || {
+        Kind::TooLarge
+            .because(format!("the request is larger than the limit of {}", bytes_in_words(limit)))
+    };
+    let claimed = request
+        .headers()
+        .get(header::CONTENT_LENGTH)
+        .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
     if claimed.is_some_and(|length| length > limit as u64) {
         return Err(too_large());
     }
@@ -232,23 +270,36 @@ fn bytes_in_words(bytes: usize) -> String {
     if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { format!("{} MiB", bytes >> 20) }
 }
 
-async fn json_body<T: DeserializeOwned + Send + 'static>(pool: &Pool, request: Request, limit: usize) -> Result<T> {
+async fn json_body<T: DeserializeOwned + Send + 'static>(
+    pool: &Pool,
+    request: Request,
+    limit: usize,
+) -> Result<T> {
     if request.uri().query().is_some_and(|query| !query.is_empty()) {
-        return Err(Kind::Invalid.because("this call takes its fields in the JSON body, not in the query string"));
+        return Err(Kind::Invalid
+            .because("this call takes its fields in the JSON body, not in the query string"));
     }
     match body(request, limit).await? {
         json if json.is_empty() => Ok(rankwise_api::from_json(b"{}")?),
         json if json.len() < LARGE_BODY => Ok(rankwise_api::from_json(&json)?),
-        json => Box::pin(pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?))).await,
+        json => {
+            Box::pin(
+                pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?)),
+            )
+            .await
+        }
     }
 }
 
 /// Encodes a reply that may list a million hosts, off the async threads.
 async fn long_reply(message: impl Serialize + Send + 'static) -> Result<Response> {
-    let json = tokio::task::spawn_blocking(move || serde_json::to_vec(&message)).await.map_err(Error::internal)?;
+    let json = tokio::task::spawn_blocking(move || serde_json::to_vec(&message))
+        .await
+        .map_err(Error::internal)?;
     Ok(json_response(json.map_err(Error::internal)?))
 }
 
 fn json_response(json: impl Into<Body>) -> Response {
-    ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json.into()).into_response()
+    ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], json.into())
+        .into_response()
 }

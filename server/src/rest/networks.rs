@@ -10,19 +10,26 @@ use rankwise_proto::{PLACEMENT_BODY_LIMIT, v1};
 use super::{PathName, Shared, Url, Who, json_body, long_reply, named};
 use crate::service::Service;
 
-/// The handler of a `POST` to a method of the service. With a message type, the machine's name is in the path.
+/// The handler of a `POST` to a method of the service. With a message type, the machine's name is
+/// in the path.
 macro_rules! posted {
     ($method:ident) => {
         post(async |State(service): Shared, Who(caller), request: Request| {
             long_reply(
-                service.$method(&caller, json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?).await?,
+                service
+                    .$method(
+                        &caller,
+                        json_body(&service.bodies, request, PLACEMENT_BODY_LIMIT).await?,
+                    )
+                    .await?,
             )
             .await
         })
     };
     ($method:ident, $message:ty) => {
         post(async |State(service): Shared, name: PathName, request: Request| {
-            let mut fields: $message = json_body(&service.reads, request, PLACEMENT_BODY_LIMIT).await?;
+            let mut fields: $message =
+                json_body(&service.reads, request, PLACEMENT_BODY_LIMIT).await?;
             named(name, &mut fields.name)?;
             long_reply(service.$method(fields).await?).await
         })
@@ -30,7 +37,8 @@ macro_rules! posted {
 }
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    let presets = async |Url(v1::ListPresetsRequest {})| Json(rankwise_api::network::list_presets());
+    let presets =
+        async |Url(v1::ListPresetsRequest {})| Json(rankwise_api::network::list_presets());
     Router::new()
         .route("/v1/presets", get(presets))
         .route("/v1/machines/{name}/routes", posted!(find_routes, v1::RoutesRequest))

@@ -20,9 +20,15 @@ use crate::service::{RuleFile, Service};
 const SHORT_REPLY: usize = 4096;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    let graphs = async |State(service): Shared, Url(request)| long_reply(service.get_rule_set(request).await?).await;
-    let diff = async |State(service): Shared, Url(request)| long_reply(service.diff_rule_sets(request).await?).await;
-    let map = async |State(service): Shared, Url(request)| long_reply(service.map_rule_set(request).await?).await;
+    let graphs = async |State(service): Shared, Url(request)| {
+        long_reply(service.get_rule_set(request).await?).await
+    };
+    let diff = async |State(service): Shared, Url(request)| {
+        long_reply(service.diff_rule_sets(request).await?).await
+    };
+    let map = async |State(service): Shared, Url(request)| {
+        long_reply(service.map_rule_set(request).await?).await
+    };
     Router::new()
         .route("/v1/rule-sets", get(super::list::<TaggedRules>))
         .route("/v1/rule-sets/{name}/history", get(super::history::<TaggedRules>))
@@ -37,7 +43,10 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 
 /// A list header may come on several lines.
 fn tags(headers: &HeaderMap, name: HeaderName) -> Option<String> {
-    let lines = headers.get_all(name).into_iter().map(|line| String::from_utf8_lossy(line.as_bytes()).into_owned());
+    let lines = headers
+        .get_all(name)
+        .into_iter()
+        .map(|line| String::from_utf8_lossy(line.as_bytes()).into_owned());
     lines.reduce(|all, line| all + "," + &line)
 }
 
@@ -77,7 +86,8 @@ async fn get_machine_file(
 
 fn file(RuleFile { content, version, target, etag, .. }: RuleFile) -> Response {
     let mut response = Response::new(content.clone().map_or_else(Body::empty, Body::from));
-    *response.status_mut() = if content.is_some() { StatusCode::OK } else { StatusCode::NOT_MODIFIED };
+    *response.status_mut() =
+        if content.is_some() { StatusCode::OK } else { StatusCode::NOT_MODIFIED };
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(target.format.content_type()));
     headers.insert(header::ETAG, etag.try_into().expect("a tag is plain"));
@@ -95,19 +105,27 @@ async fn delete(
     service.delete_rule_set(&admin, fields).await.map(Json)
 }
 
-async fn roll_back(State(service): Shared, admin: Admin, name: PathName, request: Request) -> Result<Response> {
+async fn roll_back(
+    State(service): Shared,
+    admin: Admin,
+    name: PathName,
+    request: Request,
+) -> Result<Response> {
     let if_match = tags(request.headers(), header::IF_MATCH);
-    let mut fields: v1::RollBackRequest = json_body(&service.bodies, request, RULES_BODY_LIMIT).await?;
+    let mut fields: v1::RollBackRequest =
+        json_body(&service.bodies, request, RULES_BODY_LIMIT).await?;
     named(name, &mut fields.name)?;
     fields.if_match = if_match.or(fields.if_match);
     service.roll_back(&admin, fields).await.map(tagged)
 }
 
 async fn decide(State(service): Shared, name: PathName, request: Request) -> Result<Response> {
-    let mut fields: v1::DecideRequest = json_body(&service.look_ups, request, RULES_BODY_LIMIT).await?;
+    let mut fields: v1::DecideRequest =
+        json_body(&service.look_ups, request, RULES_BODY_LIMIT).await?;
     named(name, &mut fields.name)?;
     let reply = service.decide(fields).await?;
-    if reply.decisions.iter().map(|decision| 16 + decision.path.len()).sum::<usize>() > SHORT_REPLY {
+    if reply.decisions.iter().map(|decision| 16 + decision.path.len()).sum::<usize>() > SHORT_REPLY
+    {
         return Box::pin(long_reply(reply)).await;
     }
     let mut json = Vec::with_capacity(1024);

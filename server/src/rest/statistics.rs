@@ -13,11 +13,21 @@ use crate::service::Service;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    let metrics = async |State(service): Shared| ([(header::CONTENT_TYPE, OPEN_METRICS)], service.metrics().await);
-    let stats = async |State(service): Shared, Url(request)| long_reply(service.stats(request).await?).await;
-    let list = async |State(service): Shared, Url(request)| long_reply(service.list_placements(request).await?).await;
-    let record = async |State(service): Shared, Url(request)| long_reply(service.get_placement(request).await?).await;
-    let file = async |State(service): Shared, Url(request)| service.get_placement_file(request).await.map(plain_file);
+    let metrics = async |State(service): Shared| {
+        ([(header::CONTENT_TYPE, OPEN_METRICS)], service.metrics().await)
+    };
+    let stats = async |State(service): Shared, Url(request)| {
+        long_reply(service.stats(request).await?).await
+    };
+    let list = async |State(service): Shared, Url(request)| {
+        long_reply(service.list_placements(request).await?).await
+    };
+    let record = async |State(service): Shared, Url(request)| {
+        long_reply(service.get_placement(request).await?).await
+    };
+    let file = async |State(service): Shared, Url(request)| {
+        service.get_placement_file(request).await.map(plain_file)
+    };
     Router::new()
         .route("/metrics", get(metrics))
         .route("/v1/stats", get(stats))

@@ -16,62 +16,86 @@ use crate::error::{Kind, Result};
 use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable, TOKEN_KIND};
 use crate::time;
 
-const KINDS: [&str; 5] = [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
+const KINDS: [&str; 5] =
+    [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
 const PAGE_BYTES: i64 = 16 << 20;
-/// A page is held by the database's driver and by the reply, and a record that is checked is compiled.
+/// A page is held by the database's driver and by the reply, and a record that is checked is
+/// compiled.
 const COPIES: u64 = 3;
 
 impl Service {
-    pub(crate) async fn audit_log(&self, _: &Admin, request: v1::AuditRequest) -> Result<v1::AuditLog> {
+    pub(crate) async fn audit_log(
+        &self,
+        _: &Admin,
+        request: v1::AuditRequest,
+    ) -> Result<v1::AuditLog> {
         let size = page_size(request.page_size);
         let before = position(&request.page_token, i64::MAX)?;
-        let entries = self.catalog.store.audit_log(&audit_filter(request)?, before, size + 1).await?;
+        let entries =
+            self.catalog.store.audit_log(&audit_filter(request)?, before, size + 1).await?;
         let (entries, next_page_token) = page(entries, size, |last| last.revision.to_string());
         Ok(v1::AuditLog { entries, next_page_token })
     }
 
-    pub(crate) async fn backup(&self, _: &Admin, request: v1::ListRequest) -> Result<v1::BackupPage> {
+    pub(crate) async fn backup(
+        &self,
+        _: &Admin,
+        request: v1::ListRequest,
+    ) -> Result<v1::BackupPage> {
         let after = position(&request.page_token, 0)?;
         let size = page_size(request.page_size);
         let sizes = self.catalog.store.sizes_after(after, size).await?;
         let mut last = after;
         let mut bytes = 0;
         let mut count = 0;
-        while let Some(&(revision, more)) = sizes.get(count).filter(|next| count == 0 || bytes + next.1 <= PAGE_BYTES) {
+        while let Some(&(revision, more)) =
+            sizes.get(count).filter(|next| count == 0 || bytes + next.1 <= PAGE_BYTES)
+        {
             last = revision;
-            bytes = bytes + more;
-            count = count + 1;
+            bytes += more;
+            count += 1;
         }
         let lease = self.memory.lease();
         lease.claim(COPIES * bytes as u64)?;
         let records = self.catalog.store.records(after, last).await?;
-        // Asked last, as a deletion may have erased some of these meanwhile, and must then follow them.
+        // Asked last, as a deletion may have erased some of these meanwhile, and must then follow
+        // them.
         let is_last = self.catalog.store.sizes_after(last, 1).await?.is_empty();
-        Ok(v1::BackupPage { records, next_page_token: if is_last { String::new() } else { last.to_string() } })
+        Ok(v1::BackupPage {
+            records,
+            next_page_token: if is_last { String::new() } else { last.to_string() },
+        })
     }
 
-    pub(crate) async fn restore(&self, admin: &Admin, request: v1::RestoreRequest) -> Result<v1::Restored> {
+    pub(crate) async fn restore(
+        &self,
+        admin: &Admin,
+        request: v1::RestoreRequest,
+    ) -> Result<v1::Restored> {
         let v1::RestoreRequest { records, check_only } = request;
         if records.is_empty() {
             return Err(Kind::Invalid.because("the request has no records"));
         }
         let check = move |control: &Control| {
-            control.claim(COPIES * records.iter().map(|record| record.stored.len() as u64).max().unwrap_or(0))?;
+            control.claim(
+                COPIES * records.iter().map(|record| record.stored.len() as u64).max().unwrap_or(0),
+            )?;
             let checked = |(at, record)| {
-                restorable(record).map_err(|cause| Kind::Invalid.because(format!("record {at}: {cause:#}")))
+                restorable(record)
+                    .map_err(|cause| Kind::Invalid.because(format!("record {at}: {cause:#}")))
             };
             records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()
         };
         let records = self.pool.run(Arc::default(), check).await?;
         let author = admin.author();
-        let restored = self.catalog.store.restore(records, (!check_only).then_some(&author)).await?;
+        let restored =
+            self.catalog.store.restore(records, (!check_only).then_some(&author)).await?;
         let restored = restored.map_err(|clash| match clash {
-            Clash::OtherWrite(named) => {
-                Kind::Exists.because(format!("the store has another {named}; restore into an empty store"))
-            }
-            Clash::Gap(named) => {
-                Kind::Stale.because(format!("the store lacks the version before {named}; send the records in order"))
-            }
+            Clash::OtherWrite(named) => Kind::Exists
+                .because(format!("the store has another {named}; restore into an empty store")),
+            Clash::Gap(named) => Kind::Stale.because(format!(
+                "the store lacks the version before {named}; send the records in order"
+            )),
         })?;
         // The next poll would do, but the caller may read at once.
         let _ = self.catalog.refresh().await;
@@ -87,7 +111,8 @@ fn audit_filter(request: v1::AuditRequest) -> Result<AuditFilter> {
         return Err(Kind::Invalid.because(format!("the kind must be one of {}", KINDS.join(", "))));
     }
     if !name.is_empty() {
-        let unfit = |_| Kind::Invalid.because("the name must be NAME or USER:NAME, with no version");
+        let unfit =
+            |_| Kind::Invalid.because("the name must be NAME or USER:NAME, with no version");
         owned_name(&name).map_err(unfit)?;
     }
     if !token.is_empty() {
@@ -100,11 +125,16 @@ fn audit_filter(request: v1::AuditRequest) -> Result<AuditFilter> {
 /// Nothing is stored that a later read would fail on.
 fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
     let v1::BackupRecord { entry, encoding, stored, key_hash } = record;
-    let v1::AuditEntry { kind, version, token, peer, request_id, .. } = entry.context("it has no entry")?;
+    let v1::AuditEntry { kind, version, token, peer, request_id, .. } =
+        entry.context("it has no entry")?;
     let version = version.context("it has no version")?;
-    let created_ms = time::from_text(&version.created).context("its time is not in RFC 3339 form")?;
+    let created_ms =
+        time::from_text(&version.created).context("its time is not in RFC 3339 form")?;
     let texts = [&version.author, &token, &peer, &request_id, &key_hash];
-    ensure!(texts.iter().all(|text| !text.contains(char::is_control)), "its author holds a control character");
+    ensure!(
+        texts.iter().all(|text| !text.contains(char::is_control)),
+        "its author holds a control character"
+    );
     ensure!(version.version > 0, "versions count from 1");
     let is_owned = match kind == Traffic::KIND {
         true => owned_name(&version.name)?.0.map(|owner| !owner.is_empty()),
@@ -113,7 +143,9 @@ fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
     ensure!(is_owned != Some(false), "its name has an empty owner");
     match (kind.as_str(), encoding.as_str()) {
         (_, "") if !stored.is_empty() => bail!("it has content and no encoding"),
-        (_, encoding) if version.deleted && !encoding.is_empty() => bail!("it is a deletion with content"),
+        (_, encoding) if version.deleted && !encoding.is_empty() => {
+            bail!("it is a deletion with content")
+        }
         (RESTORE_KIND, "") => {}
         (DescribedMachine::KIND | Traffic::KIND | TaggedRules::KIND | TOKEN_KIND, "") => {
             ensure!(version.deleted || is_owned.is_some(), "it has no content");
@@ -125,5 +157,11 @@ fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
         _ => bail!("its kind, {}, or its encoding is from a later release", quoted(&kind)),
     }
     let author = Author { name: version.author.clone(), token, peer, request_id, key_hash };
-    Ok(Restorable { kind, version, created_ms, author, content: Content { encoding, bytes: stored } })
+    Ok(Restorable {
+        kind,
+        version,
+        created_ms,
+        author,
+        content: Content { encoding, bytes: stored },
+    })
 }

@@ -46,11 +46,13 @@ pub(crate) struct Service {
     pool: Arc<Pool>,
     /// For what a starting job waits on, which must not queue behind placements.
     pub(crate) look_ups: Pool,
-    /// For the large JSON bodies of work, which must be read before it can join its twin on the pool.
+    /// For the large JSON bodies of work, which must be read before it can join its twin on the
+    /// pool.
     pub(crate) bodies: Pool,
     files: RuleFiles,
     placing: Flights<Arc<Finished>>,
-    /// For the long work of readers, who have no rate, so that it holds up neither look-ups nor placements.
+    /// For the long work of readers, who have no rate, so that it holds up neither look-ups nor
+    /// placements.
     pub(crate) reads: Pool,
     pub(crate) statistics: Arc<Statistics>,
     recorder: Recorder,
@@ -62,7 +64,12 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub(crate) fn new(catalog: Arc<Catalog>, policy: Policy, options: &Options, address: SocketAddr) -> Self {
+    pub(crate) fn new(
+        catalog: Arc<Catalog>,
+        policy: Policy,
+        options: &Options,
+        address: SocketAddr,
+    ) -> Self {
         let load = &options.load;
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let jobs = load.jobs.map_or(cores.clamp(2, 8), NonZeroUsize::get);
@@ -70,7 +77,9 @@ impl Service {
         let memory = Budget::new(load.memory());
         let statistics = Arc::new(Statistics::new());
         Self {
-            pool: Arc::new(Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background()),
+            pool: Arc::new(
+                Pool::new(jobs, load.queue, threads, Arc::clone(&memory)).in_background(),
+            ),
             look_ups: Pool::new(2, None, 1, Arc::clone(&memory)),
             bodies: Pool::new(2, None, 1, Arc::clone(&memory)).in_background(),
             files: RuleFiles::new(),
@@ -84,7 +93,11 @@ impl Service {
             ),
             statistics,
             identity: v1::DaemonState {
-                name: format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), address.port()),
+                name: format!(
+                    "{}:{}",
+                    rustix::system::uname().nodename().to_string_lossy(),
+                    address.port()
+                ),
                 release: env!("CARGO_PKG_VERSION").into(),
                 started: time::to_text(time::now_ms()),
                 ..Default::default()
@@ -137,7 +150,9 @@ impl Service {
         match api::network::preset(reference) {
             Some(preset) => Ok(Found {
                 document: Arc::new(preset.map_err(|cause| {
-                    Kind::NotFound.because(cause.to_string()).with_reason(DescribedMachine::NOT_FOUND)
+                    Kind::NotFound
+                        .because(cause.to_string())
+                        .with_reason(DescribedMachine::NOT_FOUND)
                 })?),
                 name: reference.into(),
                 version: 0,
@@ -146,12 +161,17 @@ impl Service {
         }
     }
 
-    pub(crate) async fn put_machine(&self, admin: &Admin, request: v1::PutMachineRequest) -> Result<v1::StoredMachine> {
+    pub(crate) async fn put_machine(
+        &self,
+        admin: &Admin,
+        request: v1::PutMachineRequest,
+    ) -> Result<v1::StoredMachine> {
         let v1::PutMachineRequest { name, content, format, topology } = request;
         plain_name(&name, DescribedMachine::NOUN)?;
         let read = move |control: &Control| {
             control.claim(PARSED_FILE * content.len() as u64)?;
-            let (machine, warnings) = DescribedMachine::read(content.as_slice(), &format, &topology)?;
+            let (machine, warnings) =
+                DescribedMachine::read(content.as_slice(), &format, &topology)?;
             let rule_set = machine.description().rule_set.as_deref();
             rule_set
                 .map(|name| Reference::parse(name, TaggedRules::NOUN))
@@ -160,7 +180,10 @@ impl Service {
             Ok((Encoded::new(machine), warnings))
         };
         let (encoded, warnings) = self.pool.run(Arc::default(), read).await?;
-        let stored = self.catalog.put((&name, &admin.author()), encoded, &Precondition::default(), None).await?;
+        let stored = self
+            .catalog
+            .put((&name, &admin.author()), encoded, &Precondition::default(), None)
+            .await?;
         Ok(v1::StoredMachine { warnings, ..stored.document.to_reply(&name, stored.version) })
     }
 
@@ -173,12 +196,17 @@ impl Service {
         let mut reference = request.name.clone();
         let mut first = 0;
         if !request.page_token.is_empty() {
-            let parts =
-                request.page_token.split_once('-').and_then(|(v, at)| Some((v.parse().ok()?, at.parse().ok()?)));
+            let parts = request
+                .page_token
+                .split_once('-')
+                .and_then(|(v, at)| Some((v.parse().ok()?, at.parse().ok()?)));
             let (version, at): (u32, _) = parts.ok_or_else(|| bad_token(&request.page_token))?;
             // A preset has no versions.
             if !reference.starts_with(api::network::PRESET_PREFIX) {
-                reference = format!("{}@{version}", Reference::parse(&reference, DescribedMachine::NOUN)?.name);
+                reference = format!(
+                    "{}@{version}",
+                    Reference::parse(&reference, DescribedMachine::NOUN)?.name
+                );
             }
             first = at;
         }
@@ -197,33 +225,52 @@ impl Service {
         })
     }
 
-    pub(crate) async fn list<D: Document>(&self, request: v1::ListRequest) -> Result<v1::VersionList> {
+    pub(crate) async fn list<D: Document>(
+        &self,
+        request: v1::ListRequest,
+    ) -> Result<v1::VersionList> {
         let size = page_size(request.page_size);
         let (versions, next_page_token) =
-            page(self.catalog.list::<D>(&request.page_token, size + 1), size, |last| last.name.clone());
+            page(self.catalog.list::<D>(&request.page_token, size + 1), size, |last| {
+                last.name.clone()
+            });
         Ok(v1::VersionList { versions, next_page_token })
     }
 
-    pub(crate) async fn history<D: Document>(&self, request: v1::HistoryRequest) -> Result<v1::VersionList> {
+    pub(crate) async fn history<D: Document>(
+        &self,
+        request: v1::HistoryRequest,
+    ) -> Result<v1::VersionList> {
         plain_name(&request.name, D::NOUN)?;
         self.history_of::<D>(request).await
     }
 
     /// The caller has checked the name.
-    async fn history_of<D: Document>(&self, request: v1::HistoryRequest) -> Result<v1::VersionList> {
+    async fn history_of<D: Document>(
+        &self,
+        request: v1::HistoryRequest,
+    ) -> Result<v1::VersionList> {
         let size = page_size(request.page_size);
         let before = match request.page_token.as_str() {
             "" => u32::MAX,
-            token => token.parse().ok().filter(|&version| version > 1).ok_or_else(|| bad_token(token))?,
+            token => {
+                token.parse().ok().filter(|&version| version > 1).ok_or_else(|| bad_token(token))?
+            }
         };
         let versions = self.catalog.history::<D>(&request.name, before, size + 1).await?;
         let (versions, next_page_token) = page(versions, size, |last| last.version.to_string());
         Ok(v1::VersionList { versions, next_page_token })
     }
 
-    pub(crate) async fn delete_machine(&self, admin: &Admin, request: v1::NameRequest) -> Result<v1::Version> {
+    pub(crate) async fn delete_machine(
+        &self,
+        admin: &Admin,
+        request: v1::NameRequest,
+    ) -> Result<v1::Version> {
         let name = plain_name(&request.name, DescribedMachine::NOUN)?;
-        self.catalog.delete::<DescribedMachine>((name, &admin.author()), &Precondition::default()).await
+        self.catalog
+            .delete::<DescribedMachine>((name, &admin.author()), &Precondition::default())
+            .await
     }
 }
 
@@ -244,5 +291,6 @@ fn position(token: &str, first: i64) -> Result<i64> {
 }
 
 fn bad_token(token: &str) -> Error {
-    Kind::Invalid.because(format!("the page token {} is not one that this list gave", quoted(token)))
+    Kind::Invalid
+        .because(format!("the page token {} is not one that this list gave", quoted(token)))
 }

@@ -56,21 +56,33 @@ impl Service {
     ) -> Result<v1::Placement> {
         let started = Instant::now();
         request.time_limit_seconds = self.time_limit(caller, request.time_limit_seconds);
-        let Found { document, name, version: machine_version } = self.machine(&request.machine).await?;
-        let (stored, traffic_name, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
-        let (key, mut request) =
-            keyed(v1::PlaceRequest { machine: name, traffic_name, ..request }, [machine_version, traffic_version])
-                .await?;
+        let Found { document, name, version: machine_version } =
+            self.machine(&request.machine).await?;
+        let (stored, traffic_name, traffic_version) =
+            self.stored_traffic(caller, &request.traffic_name).await?;
+        let (key, mut request) = keyed(
+            v1::PlaceRequest { machine: name, traffic_name, ..request },
+            [machine_version, traffic_version],
+        )
+        .await?;
         let pool = Arc::clone(&self.pool);
         let (flight, was_shared) = self.placing.join(key, async move |control| {
-            // Time in the queue counts against the limit, so a job that waited long does not also search long.
+            // Time in the queue counts against the limit, so a job that waited long does not also
+            // search long.
             api::start_time_limit(request.time_limit_seconds, &control)?;
             let work = move |control: &Control| {
-                let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
+                let mut traffic =
+                    JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
                 let placement = api::place(document.cluster(), &mut traffic, &request, control)?;
                 let traffic = traffic.build(control)?;
                 let reply = v1::Placement { machine_version, traffic_version, ..placement };
-                Ok(Arc::new(Finished { machine: document, traffic, request, reply, detail: OnceLock::new() }))
+                Ok(Arc::new(Finished {
+                    machine: document,
+                    traffic,
+                    request,
+                    reply,
+                    detail: OnceLock::new(),
+                }))
             };
             pool.run(control, work).await
         });
@@ -96,12 +108,22 @@ impl Service {
         let is_small = summary.rank_count <= SMALL_REPLY;
         let id = self.recorder.record(summary, &finished);
         let copy = move || v1::Placement { id, ..finished.reply.clone() };
-        if is_small { Ok(copy()) } else { tokio::task::spawn_blocking(copy).await.map_err(Error::internal) }
+        if is_small {
+            Ok(copy())
+        } else {
+            tokio::task::spawn_blocking(copy).await.map_err(Error::internal)
+        }
     }
 
-    pub(crate) async fn score(&self, caller: &Caller, mut request: v1::ScoreRequest) -> Result<v1::PlacementScore> {
-        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
-        let (stored, _, traffic_version) = self.stored_traffic(caller, &request.traffic_name).await?;
+    pub(crate) async fn score(
+        &self,
+        caller: &Caller,
+        mut request: v1::ScoreRequest,
+    ) -> Result<v1::PlacementScore> {
+        let Found { document, version: machine_version, .. } =
+            self.machine(&request.machine).await?;
+        let (stored, _, traffic_version) =
+            self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
             let mut traffic = JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
             let score = api::score(document.cluster(), &mut traffic, &request, control)?;
@@ -110,12 +132,20 @@ impl Service {
         self.pool.run(Arc::default(), work).await
     }
 
-    pub(crate) async fn select_nodes(&self, request: v1::NodeSelectionRequest) -> Result<v1::NodeSelection> {
-        let Found { document, version: machine_version, .. } = self.machine(&request.machine).await?;
-        // A scheduler waits for this, so on a machine of a usual size it does not queue behind placements.
+    pub(crate) async fn select_nodes(
+        &self,
+        request: v1::NodeSelectionRequest,
+    ) -> Result<v1::NodeSelection> {
+        let Found { document, version: machine_version, .. } =
+            self.machine(&request.machine).await?;
+        // A scheduler waits for this, so on a machine of a usual size it does not queue behind
+        // placements.
         let pool = if document.is_quick_to_select() { &self.look_ups } else { &*self.pool };
         let work = move |control: &Control| {
-            Ok(v1::NodeSelection { machine_version, ..api::select_nodes(document.cluster(), &request, control)? })
+            Ok(v1::NodeSelection {
+                machine_version,
+                ..api::select_nodes(document.cluster(), &request, control)?
+            })
         };
         pool.run(Arc::default(), work).await
     }
@@ -127,11 +157,19 @@ async fn keyed(request: v1::PlaceRequest, versions: [u32; 2]) -> Result<(Key, v1
     let hash = move || {
         let versions = versions.map(u32::to_le_bytes);
         (
-            Sha256::new().chain_update(versions.as_flattened()).chain_update(request.encode_to_vec()).finalize().into(),
+            Sha256::new()
+                .chain_update(versions.as_flattened())
+                .chain_update(request.encode_to_vec())
+                .finalize()
+                .into(),
             request,
         )
     };
-    if is_small { Ok(hash()) } else { tokio::task::spawn_blocking(hash).await.map_err(Error::internal) }
+    if is_small {
+        Ok(hash())
+    } else {
+        tokio::task::spawn_blocking(hash).await.map_err(Error::internal)
+    }
 }
 
 #[cfg(test)]
@@ -141,8 +179,12 @@ mod tests {
 
     #[tokio::test]
     async fn those_who_share_a_placement_each_need_room_for_its_reply() {
-        let (service, _folder) = crate::open_for_test(&["--memory", "24MiB", "--keep-size", "0"]).await;
-        let caller = service.policy.identify(None, &Default::default(), service.tokens(), Origin::new(None)).unwrap();
+        let (service, _folder) =
+            crate::open_for_test(&["--memory", "24MiB", "--keep-size", "0"]).await;
+        let caller = service
+            .policy
+            .identify(None, &Default::default(), service.tokens(), Origin::new(None))
+            .unwrap();
         let machine = "preset:midplane".into();
         let pattern = "ring:8192".into();
         let request = v1::PlaceRequest { machine, pattern, ..Default::default() };

@@ -41,18 +41,25 @@ impl From<RuleFile> for v1::RuleFile {
 }
 
 impl Found<TaggedRules> {
-    /// The digest tells this version from one of the same number under another name or in another store.
+    /// The digest tells this version from one of the same number under another name or in another
+    /// store.
     fn etag(&self) -> String {
         format!("\"{}-{:016x}\"", self.version, self.document.digest)
     }
 
     fn to_reply(&self) -> v1::StoredRuleSet {
-        v1::StoredRuleSet { etag: self.etag(), ..self.document.rules.to_reply(&self.name, self.version) }
+        v1::StoredRuleSet {
+            etag: self.etag(),
+            ..self.document.rules.to_reply(&self.name, self.version)
+        }
     }
 }
 
 impl Service {
-    async fn look_up<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    async fn look_up<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.look_ups.run(Arc::default(), |_: &Control| work()).await
     }
 
@@ -66,7 +73,9 @@ impl Service {
         let mut versions = Vec::new();
         for (version, digest) in Tags::parse(header) {
             match self.version(name, version).await {
-                Ok(found) if digest.is_none_or(|digest| digest == found.document.digest) => versions.push(version),
+                Ok(found) if digest.is_none_or(|digest| digest == found.document.digest) => {
+                    versions.push(version)
+                }
                 Err(error) if !error.is_not_found() => return Err(error),
                 _ => {}
             }
@@ -92,18 +101,25 @@ impl Service {
         let base = self.base(read.base()).await?;
         let encode = move |_: &Control| {
             let rules = match base {
-                Some(Found { document, name, version }) => read.over(&document.rules, format!("{name}@{version}"))?,
+                Some(Found { document, name, version }) => {
+                    read.over(&document.rules, format!("{name}@{version}"))?
+                }
                 None => read,
             };
             Ok(Encoded::new(TaggedRules::new(rules)))
         };
         let encoded = self.pool.run(Arc::default(), encode).await?;
-        Ok(self.catalog.put((&name, &admin.author()), encoded, &precondition, None).await?.to_reply())
+        Ok(self
+            .catalog
+            .put((&name, &admin.author()), encoded, &precondition, None)
+            .await?
+            .to_reply())
     }
 
     async fn base(&self, reference: Option<&str>) -> Result<Option<Found<TaggedRules>>> {
         let Some(reference) = reference else { return Ok(None) };
-        let base = self.find::<TaggedRules>(reference).await.map_err(|error| error.about("the base"))?;
+        let base =
+            self.find::<TaggedRules>(reference).await.map_err(|error| error.about("the base"))?;
         base.document.rules.check_is_base(reference)?;
         Ok(Some(base))
     }
@@ -128,7 +144,10 @@ impl Service {
         Ok(RuleFile { content: (!is_known).then_some(content), name, version, target, etag })
     }
 
-    pub(crate) async fn get_machine_rule_file(&self, request: v1::RuleFileRequest) -> Result<RuleFile> {
+    pub(crate) async fn get_machine_rule_file(
+        &self,
+        request: v1::RuleFileRequest,
+    ) -> Result<RuleFile> {
         let Found { document, name, .. } = self.machine(&request.name).await?;
         let unnamed = || {
             Kind::NotFound
@@ -141,8 +160,13 @@ impl Service {
 
     pub(crate) async fn get_rule_set(&self, request: v1::NameRequest) -> Result<v1::StoredRuleSet> {
         let found = self.find::<TaggedRules>(&request.name).await?;
-        self.look_up(move || Ok(v1::StoredRuleSet { rules: Some(found.document.rules.to_wire()), ..found.to_reply() }))
-            .await
+        self.look_up(move || {
+            Ok(v1::StoredRuleSet {
+                rules: Some(found.document.rules.to_wire()),
+                ..found.to_reply()
+            })
+        })
+        .await
     }
 
     /// Without its graphs.
@@ -153,14 +177,19 @@ impl Service {
     /// For a person to read, so it counts as no fetch.
     pub(crate) async fn native_rule_file(&self, reference: &str) -> Result<v1::File> {
         let Found { document, version, .. } = self.find::<TaggedRules>(reference).await?;
-        let target = document.rules.target(&v1::RuleFileRequest { format: "native".into(), ..Default::default() })?;
+        let target = document
+            .rules
+            .target(&v1::RuleFileRequest { format: "native".into(), ..Default::default() })?;
         let content = self.files.get(document, None, target, &self.reads).await?.into();
         Ok(v1::File { content, content_type: "text/plain".into(), version })
     }
 
     pub(crate) async fn map_rule_set(&self, request: v1::RuleMapRequest) -> Result<v1::RuleMap> {
         let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
-        self.drawn(move || Ok(v1::RuleMap { version, ..rules::map(document.rules.set(), &request.collective)? })).await
+        self.drawn(move || {
+            Ok(v1::RuleMap { version, ..rules::map(document.rules.set(), &request.collective)? })
+        })
+        .await
     }
 
     pub(crate) async fn delete_rule_set(
@@ -171,19 +200,28 @@ impl Service {
         let name = plain_name(&request.name, TaggedRules::NOUN)?;
         let if_match = self.tagged(name, request.if_match.as_deref()).await?;
         self.catalog
-            .delete::<TaggedRules>((name, &admin.author()), &Precondition { if_match, if_none_match: None })
+            .delete::<TaggedRules>(
+                (name, &admin.author()),
+                &Precondition { if_match, if_none_match: None },
+            )
             .await
     }
 
-    pub(crate) async fn roll_back(&self, admin: &Admin, request: v1::RollBackRequest) -> Result<v1::StoredRuleSet> {
+    pub(crate) async fn roll_back(
+        &self,
+        admin: &Admin,
+        request: v1::RollBackRequest,
+    ) -> Result<v1::StoredRuleSet> {
         let name = plain_name(&request.name, TaggedRules::NOUN)?;
         let mut if_match = self.tagged(name, request.if_match.as_deref()).await?;
         let version = match request.version {
             Some(version) => version,
             None => {
-                let newest = self.catalog.history::<TaggedRules>(name, u32::MAX, 1).await?.remove(0);
+                let newest =
+                    self.catalog.history::<TaggedRules>(name, u32::MAX, 1).await?.remove(0);
                 // "The one before" must not shift under a write that comes between.
-                if_match = if_match.or((!newest.deleted).then(|| Tags::Versions(vec![newest.version])));
+                if_match =
+                    if_match.or((!newest.deleted).then(|| Tags::Versions(vec![newest.version])));
                 self.version_before(name, newest.version).await?
             }
         };
@@ -192,17 +230,29 @@ impl Service {
         let encoded = self.pool.run(Arc::default(), encode).await?;
         Ok(self
             .catalog
-            .put((name, &admin.author()), encoded, &Precondition { if_match, if_none_match: None }, None)
+            .put(
+                (name, &admin.author()),
+                encoded,
+                &Precondition { if_match, if_none_match: None },
+                None,
+            )
             .await?
             .to_reply())
     }
 
     /// Two deletions are never neighbours.
     async fn version_before(&self, name: &str, version: u32) -> Result<u32> {
-        let earlier =
-            if version > 1 { self.catalog.history::<TaggedRules>(name, version, 2).await? } else { Vec::new() };
+        let earlier = if version > 1 {
+            self.catalog.history::<TaggedRules>(name, version, 2).await?
+        } else {
+            Vec::new()
+        };
         let none = || Kind::Invalid.because(format!("{name}@{version} has no version before it"));
-        earlier.iter().find(|earlier| !earlier.deleted).map(|earlier| earlier.version).ok_or_else(none)
+        earlier
+            .iter()
+            .find(|earlier| !earlier.deleted)
+            .map(|earlier| earlier.version)
+            .ok_or_else(none)
     }
 
     pub(crate) async fn decide(&self, request: v1::DecideRequest) -> Result<v1::Decisions> {
@@ -220,14 +270,22 @@ impl Service {
     pub(crate) async fn diff_rule_sets(&self, request: v1::DiffRequest) -> Result<v1::RuleDiff> {
         let after = self.find::<TaggedRules>(&request.name).await?;
         let before = match (request.from.as_str(), request.from.parse()) {
-            ("", _) => self.version(&after.name, self.version_before(&after.name, after.version).await?).await?,
+            ("", _) => {
+                self.version(&after.name, self.version_before(&after.name, after.version).await?)
+                    .await?
+            }
             (_, Ok(version)) => self.version(&after.name, version).await?,
             (other, Err(_)) => self.find(other).await?,
         };
         let compare = move |_: &Control| {
             let differences = rules::diff(before.document.rules.set(), after.document.rules.set())?;
             let warnings = rules::diff_notes(&before.document.rules, &after.document.rules);
-            Ok(v1::RuleDiff { from_version: before.version, version: after.version, differences, warnings })
+            Ok(v1::RuleDiff {
+                from_version: before.version,
+                version: after.version,
+                differences,
+                warnings,
+            })
         };
         self.reads.run(Arc::default(), compare).await
     }

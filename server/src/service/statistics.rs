@@ -56,10 +56,16 @@ impl Service {
             let mut is_sent = false;
             let written = catalog
                 .store
-                .add_counts(&counts, (&state.name, time::now_ms(), state.encode_to_vec()), &mut is_sent)
+                .add_counts(
+                    &counts,
+                    (&state.name, time::now_ms(), state.encode_to_vec()),
+                    &mut is_sent,
+                )
                 .await;
             // After a commit whose outcome is unknown, a second try could count them twice.
-            written.inspect_err(|_| statistics.put_back(if is_sent { Default::default() } else { counts }))
+            written.inspect_err(|_| {
+                statistics.put_back(if is_sent { Default::default() } else { counts })
+            })
         };
         Ok(tokio::spawn(write).await.map_err(Error::internal)??)
     }
@@ -82,7 +88,14 @@ impl Service {
         let cache = self.catalog.cache_bytes().await;
         let is_up = self.is_ready().into();
         let memory = &self.memory;
-        self.statistics.exposition([is_up, running as u64, waiting as u64, memory.used(), memory.limit(), cache])
+        self.statistics.exposition([
+            is_up,
+            running as u64,
+            waiting as u64,
+            memory.used(),
+            memory.limit(),
+            cache,
+        ])
     }
 
     pub(crate) async fn stats(&self, request: v1::StatsRequest) -> Result<v1::Stats> {
@@ -92,11 +105,19 @@ impl Service {
         let _alone = self.reading_counts.lock().await;
         self.report().await?;
         let rows = store.counts(window.span, window.step, window.from).await?;
-        let daemons = store.daemons(time::now_ms()).await?.iter().map(|state| decoded(state)).collect::<Result<_>>()?;
+        let daemons = store
+            .daemons(time::now_ms())
+            .await?
+            .iter()
+            .map(|state| decoded(state))
+            .collect::<Result<_>>()?;
         Ok(v1::Stats { daemons, ..window.stats(&rows) })
     }
 
-    pub(crate) async fn list_placements(&self, request: v1::ListRequest) -> Result<v1::PlacementList> {
+    pub(crate) async fn list_placements(
+        &self,
+        request: v1::ListRequest,
+    ) -> Result<v1::PlacementList> {
         let before = match request.page_token.as_str() {
             "" => "g",
             token => age_of(token).map(|_| token).ok_or_else(|| bad_token(token))?,
@@ -114,7 +135,8 @@ impl Service {
     }
 
     async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {
-        let unknown = || Kind::NotFound.because(format!("no placement with the id {} is kept", quoted(id)));
+        let unknown =
+            || Kind::NotFound.because(format!("no placement with the id {} is kept", quoted(id)));
         age_of(id).ok_or_else(unknown)?;
         let store = &self.catalog.store;
         let written = tokio::time::timeout(RECORD_TIMEOUT, self.recorder.settle(Some(id)));
@@ -136,16 +158,27 @@ impl Service {
     pub(crate) async fn placement_outline(&self, id: &str) -> Result<v1::PlacementRecord> {
         let summary = Some(self.placement_summary(id).await?);
         let picture = self.catalog.store.placement_part(id, Part::Picture).await?;
-        Ok(v1::PlacementRecord { summary, picture: picture.as_deref().map(unzip).transpose()?, ..Default::default() })
+        Ok(v1::PlacementRecord {
+            summary,
+            picture: picture.as_deref().map(unzip).transpose()?,
+            ..Default::default()
+        })
     }
 
-    pub(crate) async fn get_placement(&self, request: v1::NameRequest) -> Result<v1::PlacementRecord> {
+    pub(crate) async fn get_placement(
+        &self,
+        request: v1::NameRequest,
+    ) -> Result<v1::PlacementRecord> {
         let outline = self.placement_outline(&request.name).await?;
-        let Some(mapping) = self.catalog.store.placement_part(&request.name, Part::Mapping).await? else {
+        let Some(mapping) = self.catalog.store.placement_part(&request.name, Part::Mapping).await?
+        else {
             return Ok(outline);
         };
         let read = move |control: &Control| {
-            control.claim(RANK_BYTES * u64::from(outline.summary.as_ref().map_or(0, |summary| summary.rank_count)))?;
+            control.claim(
+                RANK_BYTES
+                    * u64::from(outline.summary.as_ref().map_or(0, |summary| summary.rank_count)),
+            )?;
             let id = request.name;
             let v1::PlacementRecord { placement, request, .. } = unzip(&mapping)?;
             let placement = placement.map(|placement| v1::Placement { id, ..placement });
@@ -154,16 +187,25 @@ impl Service {
         self.reads.run(Arc::default(), read).await
     }
 
-    pub(crate) async fn get_placement_file(&self, asked: v1::PlacementFileRequest) -> Result<v1::File> {
+    pub(crate) async fn get_placement_file(
+        &self,
+        asked: v1::PlacementFileRequest,
+    ) -> Result<v1::File> {
         let record = self.get_placement(v1::NameRequest { name: asked.name.clone() }).await?;
         let (Some(request), Some(reply)) = (record.request, record.placement) else {
-            return Err(Kind::NotFound.because(format!("the mapping of placement {} is not kept", asked.name)));
+            return Err(Kind::NotFound
+                .because(format!("the mapping of placement {} is not kept", asked.name)));
         };
-        let pin = if reply.machine_version > 0 { format!("@{}", reply.machine_version) } else { String::new() };
+        let pin = if reply.machine_version > 0 {
+            format!("@{}", reply.machine_version)
+        } else {
+            String::new()
+        };
         let machine = self.machine(&format!("{}{pin}", request.machine)).await?;
         let write = move |control: &Control| {
             control.claim(RANK_BYTES * reply.hosts.len() as u64)?;
-            let placed = Placed { cluster: machine.document.cluster(), request: &request, reply: &reply };
+            let placed =
+                Placed { cluster: machine.document.cluster(), request: &request, reply: &reply };
             let content = placed.file(&asked.format, &asked.part, control)?;
             Ok(v1::File { content, content_type: "text/plain".into(), version: machine.version })
         };

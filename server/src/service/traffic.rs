@@ -26,7 +26,8 @@ impl Service {
         };
         let exists = |name: &str| self.catalog.newest::<Traffic>(name).is_some();
         if !exists(&own) && !exists(name) {
-            // Another daemon may have written either since the last poll. If the store is away, the look-up will say so.
+            // Another daemon may have written either since the last poll. If the store is away, the
+            // look-up will say so.
             let _ = self.catalog.refresh().await;
         }
         Ok(if exists(&own) { own } else { name.into() })
@@ -46,7 +47,9 @@ impl Service {
         if reference.is_empty() {
             return Ok((None, String::new(), 0));
         }
-        self.profile(caller, reference).await.map(|found| (Some(found.document), found.name, found.version))
+        self.profile(caller, reference)
+            .await
+            .map(|found| (Some(found.document), found.name, found.version))
     }
 
     fn quotas(&self, caller: &Caller) -> Option<Quotas> {
@@ -65,22 +68,41 @@ impl Service {
         let v1::PutTrafficRequest { name, content, format, rank_count, file_name } = request;
         let (name, author) = caller.writes_profile(&name, self.tokens())?;
         let read = move |control: &Control| {
-            let profile = api::read_traffic(std::io::Cursor::new(content), (&format, &file_name), rank_count, control)?;
+            let profile = api::read_traffic(
+                std::io::Cursor::new(content),
+                (&format, &file_name),
+                rank_count,
+                control,
+            )?;
             Ok((Encoded::new(profile.traffic), profile.warnings))
         };
         // Held here, so that the memory counts until the profile is stored.
         let control = Arc::<Control>::default();
         let (encoded, warnings) = self.pool.run(Arc::clone(&control), read).await?;
-        let stored = self.catalog.put((&name, &author), encoded, &Precondition::default(), self.quotas(caller)).await?;
-        Ok(v1::StoredTraffic { warnings, ..api::describe_traffic(&stored.document, &name, stored.version) })
+        let stored = self
+            .catalog
+            .put((&name, &author), encoded, &Precondition::default(), self.quotas(caller))
+            .await?;
+        Ok(v1::StoredTraffic {
+            warnings,
+            ..api::describe_traffic(&stored.document, &name, stored.version)
+        })
     }
 
-    pub(crate) async fn get_traffic(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::StoredTraffic> {
+    pub(crate) async fn get_traffic(
+        &self,
+        caller: &Caller,
+        request: v1::NameRequest,
+    ) -> Result<v1::StoredTraffic> {
         let found = self.profile(caller, &request.name).await?;
         Ok(api::describe_traffic(&found.document, &found.name, found.version))
     }
 
-    pub(crate) async fn get_traffic_file(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::File> {
+    pub(crate) async fn get_traffic_file(
+        &self,
+        caller: &Caller,
+        request: v1::NameRequest,
+    ) -> Result<v1::File> {
         let Found { document, version, .. } = self.profile(caller, &request.name).await?;
         let write = move |control: &Control| {
             control.claim(LINE_BYTES * document.pair_count() as u64)?;
@@ -100,16 +122,31 @@ impl Service {
         self.history_of::<Traffic>(v1::HistoryRequest { name, ..request }).await
     }
 
-    pub(crate) async fn delete_traffic(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Version> {
+    pub(crate) async fn delete_traffic(
+        &self,
+        caller: &Caller,
+        request: v1::NameRequest,
+    ) -> Result<v1::Version> {
         let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
         self.catalog.delete::<Traffic>((&name, &author), &Precondition::default()).await
     }
 
-    pub(crate) async fn get_quota(&self, caller: &Caller, request: v1::NameRequest) -> Result<v1::Quota> {
+    pub(crate) async fn get_quota(
+        &self,
+        caller: &Caller,
+        request: v1::NameRequest,
+    ) -> Result<v1::Quota> {
         let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
         let quotas = self.quotas(caller);
-        let used =
-            if name.contains(OWNER_SIGN) { self.catalog.usage::<Traffic>(&name, &author, quotas).await? } else { 0 };
-        Ok(v1::Quota { name, used_bytes: used as f64, limit_bytes: quotas.map(|quotas| quotas.user as f64) })
+        let used = if name.contains(OWNER_SIGN) {
+            self.catalog.usage::<Traffic>(&name, &author, quotas).await?
+        } else {
+            0
+        };
+        Ok(v1::Quota {
+            name,
+            used_bytes: used as f64,
+            limit_bytes: quotas.map(|quotas| quotas.user as f64),
+        })
     }
 }

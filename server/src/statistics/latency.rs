@@ -8,7 +8,8 @@ use std::time::Duration;
 use rankwise_proto::v1;
 
 const CLASSES: [&str; 4] = ["placement", "decision", "fetch", "other"];
-/// A bucket's middle is then within 9% of all in it. Stored labels count in these buckets, so this cannot change.
+/// A bucket's middle is then within 9% of all in it. Stored labels count in these buckets, so this
+/// cannot change.
 const PER_DOUBLING: f64 = 4.0;
 /// From a microsecond to over an hour.
 const BUCKETS: usize = 128;
@@ -35,7 +36,9 @@ impl Latencies {
     pub(super) fn take(&self) -> impl Iterator<Item = (String, u64)> {
         CLASSES.iter().zip(&self.0).flat_map(|(class, buckets)| {
             let counts = buckets.iter().map(|count| count.swap(0, Relaxed)).enumerate();
-            counts.filter(|&(_, count)| count > 0).map(move |(bucket, count)| (format!("{class} {bucket}"), count))
+            counts
+                .filter(|&(_, count)| count > 0)
+                .map(move |(bucket, count)| (format!("{class} {bucket}"), count))
         })
     }
 }
@@ -61,12 +64,16 @@ mod tests {
     fn percentiles_are_within_a_tenth() {
         let latencies = Latencies::new();
         (1..=1000).for_each(|ms| latencies.add("RuleSets/Decide", Duration::from_millis(ms)));
-        let bucket =
-            |(label, count): (String, u64)| (label.strip_prefix("decision ").unwrap().parse().unwrap(), count as f64);
+        let bucket = |(label, count): (String, u64)| {
+            (label.strip_prefix("decision ").unwrap().parse().unwrap(), count as f64)
+        };
         let found = percentiles(&latencies.take().map(bucket).collect());
-        for (found, exact) in
-            [(found.count, 1000.0), (found.p50_seconds, 0.5), (found.p90_seconds, 0.9), (found.p99_seconds, 0.99)]
-        {
+        for (found, exact) in [
+            (found.count, 1000.0),
+            (found.p50_seconds, 0.5),
+            (found.p90_seconds, 0.9),
+            (found.p99_seconds, 0.99),
+        ] {
             assert!((found / exact - 1.0_f64).abs() < 0.1, "{found} for {exact}");
         }
         assert_eq!(latencies.take().count(), 0);

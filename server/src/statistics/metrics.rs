@@ -64,7 +64,9 @@ impl Values {
             return "other";
         }
         // The encoder escapes nothing.
-        let plain = || &*value.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_").leak();
+        let plain = || {
+            &*value.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_").leak()
+        };
         known.entry(value.into()).or_insert_with(plain)
     }
 }
@@ -79,10 +81,17 @@ impl Metrics {
         let mut registry = Registry::with_prefix("rankwise");
         let to = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0001, 4.0, 11));
-        let mut collectives = vec![""; Collective::all().map(Collective::index).max().unwrap_or(0) + 1];
-        Collective::all().for_each(|collective| collectives[collective.index()] = collective.to_string().leak());
+        let mut collectives =
+            vec![""; Collective::all().map(Collective::index).max().unwrap_or(0) + 1];
+        Collective::all()
+            .for_each(|collective| collectives[collective.index()] = collective.to_string().leak());
         Self {
-            requests: registered(to, "requests", "Calls answered, by operation and code", Family::default()),
+            requests: registered(
+                to,
+                "requests",
+                "Calls answered, by operation and code",
+                Family::default(),
+            ),
             durations: registered(
                 to,
                 "request_duration_seconds",
@@ -102,14 +111,24 @@ impl Metrics {
                 "Placements whose record or detail found no room on its way to the store",
                 Counter::default(),
             ),
-            cost: registered(to, "placement_cost", "Bytes times distance, over the placements", Counter::default()),
+            cost: registered(
+                to,
+                "placement_cost",
+                "Bytes times distance, over the placements",
+                Counter::default(),
+            ),
             default_cost: registered(
                 to,
                 "placement_default_cost",
                 "The same under the default order",
                 Counter::default(),
             ),
-            fetches: registered(to, "rule_fetches", "Rule files fetched or found unchanged", Family::default()),
+            fetches: registered(
+                to,
+                "rule_fetches",
+                "Rule files fetched or found unchanged",
+                Family::default(),
+            ),
             decisions: registered(to, "decisions", "Algorithms chosen", Family::default()),
             gauges: GAUGES.map(|(name, help)| registered(to, name, help, Gauge::default())),
             rule_sets: Values::default(),
@@ -138,8 +157,10 @@ impl Metrics {
     }
 
     pub(super) fn decided(&self, collective: Collective, algorithm: &str, count: u32) {
-        let labels =
-            [("collective", self.collectives[collective.index()]), ("algorithm", self.algorithms.label(algorithm))];
+        let labels = [
+            ("collective", self.collectives[collective.index()]),
+            ("algorithm", self.algorithms.label(algorithm)),
+        ];
         self.decisions.get_or_create(&labels).inc_by(count.into());
     }
 
@@ -148,7 +169,8 @@ impl Metrics {
             gauge.set(value.try_into().unwrap_or(i64::MAX));
         }
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any text");
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("a string takes any text");
         text
     }
 }

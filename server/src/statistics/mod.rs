@@ -1,4 +1,5 @@
-//! What the daemon has done. A request only adds to numbers in memory, which go to Prometheus and to the store.
+//! What the daemon has done. A request only adds to numbers in memory, which go to Prometheus and
+//! to the store.
 
 mod latency;
 mod metrics;
@@ -41,7 +42,11 @@ pub(crate) struct Statistics {
 
 impl Statistics {
     pub(crate) fn new() -> Self {
-        Self { metrics: metrics::Metrics::new(), latencies: latency::Latencies::new(), waiting: Mutex::default() }
+        Self {
+            metrics: metrics::Metrics::new(),
+            latencies: latency::Latencies::new(),
+            waiting: Mutex::default(),
+        }
     }
 
     fn add(&self, metric: &'static str, label: String, amount: f64) {
@@ -85,13 +90,17 @@ impl Statistics {
     pub(crate) fn decided(&self, queries: &[v1::Query], decisions: &[v1::Decision]) {
         let mut counts = BTreeMap::new();
         for (query, decision) in queries.iter().zip(decisions) {
-            *counts.entry((Collective::named(&query.collective), decision.algorithm.as_str())).or_insert(0u32) += 1;
+            *counts
+                .entry((Collective::named(&query.collective), decision.algorithm.as_str()))
+                .or_insert(0u32) += 1;
         }
         for ((collective, algorithm), count) in counts {
             let Some(collective) = collective else { continue };
             self.metrics.decided(collective, algorithm, count);
             let mut label = collective.to_string();
-            label.extend([' '].into_iter().chain(algorithm.chars().filter(|c| !c.is_control()).take(128)));
+            label.extend(
+                [' '].into_iter().chain(algorithm.chars().filter(|c| !c.is_control()).take(128)),
+            );
             self.add(DECISIONS, label, count.into());
         }
     }

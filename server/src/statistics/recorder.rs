@@ -55,21 +55,35 @@ pub(crate) struct Recorder {
     dropped: Counter,
 }
 
-/// The time in microseconds and then random digits, so that ids sort by age and those of two daemons do not meet.
+/// The time in microseconds and then random digits, so that ids sort by age and those of two
+/// daemons do not meet.
 fn id_at(moment: SystemTime, random: u32) -> String {
-    format!("{:014x}{:06x}", moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(), random >> 8)
+    format!(
+        "{:014x}{:06x}",
+        moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(),
+        random >> 8
+    )
 }
 
 /// `None` if it is no id. One from a clock that is ahead has no age yet.
 pub(crate) fn age_of(id: &str) -> Option<Duration> {
     let is_id = id.len() == 20 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     let micros = u64::from_str_radix(is_id.then(|| &id[..14])?, 16).ok()?;
-    Some((UNIX_EPOCH + Duration::from_micros(micros)).elapsed().unwrap_or_else(|ahead| ahead.duration()))
+    Some(
+        (UNIX_EPOCH + Duration::from_micros(micros))
+            .elapsed()
+            .unwrap_or_else(|ahead| ahead.duration()),
+    )
 }
 
 impl Recorder {
     /// Records that wait for the store may hold a sixth as much again as `memory`.
-    pub(crate) fn start(catalog: Arc<Catalog>, keep: KeepOptions, memory: Arc<Budget>, dropped: Counter) -> Self {
+    pub(crate) fn start(
+        catalog: Arc<Catalog>,
+        keep: KeepOptions,
+        memory: Arc<Budget>,
+        dropped: Counter,
+    ) -> Self {
         let (sender, entries) = mpsc::channel(MAX_WAITING);
         let waiting = watch::Sender::default();
         let backlog = Budget::new(memory.limit() / 6);
@@ -97,21 +111,30 @@ impl Recorder {
         let traffic = finished.traffic.size_in_bytes() as u64;
         let held = RANK_BYTES * ranks + traffic + finished.request.encoded_len() as u64;
         // A mapping that could never be kept is not worth drawing.
-        let detail = (ranks <= self.room && lease.claim(held).is_ok()).then(|| (Arc::clone(finished), lease));
+        let detail = (ranks <= self.room && lease.claim(held).is_ok())
+            .then(|| (Arc::clone(finished), lease));
         let summary = v1::PlacementSummary { id: id.clone(), ..summary };
         self.waiting.send_modify(|waiting| drop(waiting.insert(id.clone(), summary.clone())));
         place.send(Entry { summary, detail });
         id
     }
 
-    /// Up to `limit` of the records before an id that may not be in the store yet, from the newest down.
+    /// Up to `limit` of the records before an id that may not be in the store yet, from the newest
+    /// down.
     pub(crate) fn waiting(&self, before: &str, limit: usize) -> Vec<v1::PlacementSummary> {
-        self.waiting.borrow().range(..before.to_owned()).rev().take(limit).map(|(_, summary)| summary.clone()).collect()
+        self.waiting
+            .borrow()
+            .range(..before.to_owned())
+            .rev()
+            .take(limit)
+            .map(|(_, summary)| summary.clone())
+            .collect()
     }
 
     /// Returns once this record, or for `None` every record, is no longer on its way to the store.
     pub(crate) async fn settle(&self, id: Option<&str>) {
-        let is_written = |waiting: &Waiting| id.map_or(waiting.is_empty(), |id| !waiting.contains_key(id));
+        let is_written =
+            |waiting: &Waiting| id.map_or(waiting.is_empty(), |id| !waiting.contains_key(id));
         let _ = self.waiting.subscribe().wait_for(is_written).await;
     }
 }
@@ -130,8 +153,7 @@ async fn write_all(
     let mut unpruned = 0;
     loop {
         let mut batch = Vec::new();
-        let is_due =
-            tokio::select! { 1.. = entries.recv_many(&mut batch, MAX_PER_WRITE) => false, _ = timer.tick() => true };
+        let is_due = tokio::select! { 1.. = entries.recv_many(&mut batch, MAX_PER_WRITE) => false, _ = timer.tick() => true };
         let mut rows = Vec::new();
         for entry in batch {
             rows.push(encode(entry, &pool, room).await);
@@ -142,11 +164,14 @@ async fn write_all(
         }
         unpruned += rows
             .iter()
-            .map(|row| row.summary.len() + row.detail.as_ref().map_or(0, |(a, b)| a.len() + b.len()))
+            .map(|row| {
+                row.summary.len() + row.detail.as_ref().map_or(0, |(a, b)| a.len() + b.len())
+            })
             .sum::<usize>();
         // Pruning reads every row's size, so it waits until a small part of the room is new.
         if is_due || unpruned as u64 > room / 64 {
-            let oldest = id_at(SystemTime::now().checked_sub(keep.keep_for).unwrap_or(UNIX_EPOCH), 0);
+            let oldest =
+                id_at(SystemTime::now().checked_sub(keep.keep_for).unwrap_or(UNIX_EPOCH), 0);
             if store.prune_placements(&oldest, room).await.map_err(Error::from).is_ok() {
                 unpruned = 0;
             }
@@ -156,22 +181,26 @@ async fn write_all(
 }
 
 async fn encode(Entry { summary, detail }: Entry, pool: &Pool, room: u64) -> PlacementRow {
-    let mut row = PlacementRow { id: summary.id.clone(), summary: summary.encode_to_vec(), detail: None };
+    let mut row =
+        PlacementRow { id: summary.id.clone(), summary: summary.encode_to_vec(), detail: None };
     let Some((finished, _lease)) = detail else { return row };
     let draw = move |control: &Control| {
         let Finished { machine, traffic, request, reply, detail } = &*finished;
         if let Some(made) = detail.get() {
             return Ok(made.clone());
         }
-        let picture = Placed { cluster: machine.cluster(), request, reply }.picture(traffic, control)?;
+        let picture =
+            Placed { cluster: machine.cluster(), request, reply }.picture(traffic, control)?;
         let placement = Some(v1::Placement { files: Vec::new(), ..reply.clone() });
-        let mapping = v1::PlacementRecord { placement, request: Some(request.clone()), ..Default::default() };
+        let mapping =
+            v1::PlacementRecord { placement, request: Some(request.clone()), ..Default::default() };
         Ok(detail.get_or_init(|| (zip(&picture), zip(&mapping))).clone())
     };
     match pool.run(Arc::default(), draw).await {
         // One that is larger than the room would push out all the others, and then itself.
         Ok(detail) => {
-            row.detail = Some(detail).filter(|(picture, mapping)| (picture.len() + mapping.len()) as u64 <= room / 2)
+            row.detail = Some(detail)
+                .filter(|(picture, mapping)| (picture.len() + mapping.len()) as u64 <= room / 2)
         }
         Err(error) => tracing::warn!("placement {} is kept without its detail: {error}", row.id),
     }
@@ -180,7 +209,10 @@ async fn encode(Entry { summary, detail }: Entry, pool: &Pool, room: u64) -> Pla
 
 fn zip(message: &impl Message) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(&message.encode_to_vec()).and_then(|()| encoder.finish()).expect("a vector takes any bytes")
+    encoder
+        .write_all(&message.encode_to_vec())
+        .and_then(|()| encoder.finish())
+        .expect("a vector takes any bytes")
 }
 
 pub(crate) fn unzip<M: Message + Default>(zipped: &[u8]) -> Result<M> {

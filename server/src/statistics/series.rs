@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use rankwise_proto::v1;
 
-use super::{COST, DECISIONS, DEFAULT_COST, FETCHES, LATENCY, PLACEMENTS, RANKS, REFUSALS, latency};
+use super::{
+    COST, DECISIONS, DEFAULT_COST, FETCHES, LATENCY, PLACEMENTS, RANKS, REFUSALS, latency,
+};
 use crate::error::{Kind, Result};
 use crate::store::{QUEUE_DEPTH, SPANS, combine};
 use crate::time;
@@ -12,7 +14,8 @@ use crate::time;
 const DEFAULT_SECONDS: u32 = 3600;
 const MAX_SECONDS: u32 = 400 * 86_400;
 const MAX_STEPS: i64 = 60;
-const STEPS: [i64; 15] = [10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800];
+const STEPS: [i64; 15] =
+    [10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800];
 
 /// In seconds.
 pub(crate) struct Window {
@@ -31,13 +34,20 @@ impl Window {
         let seconds = match seconds.unwrap_or(DEFAULT_SECONDS) {
             seconds @ 60..=MAX_SECONDS => i64::from(seconds),
             other => {
-                return Err(
-                    Kind::Invalid.because(format!("window_seconds is {other}; it must be from 60 to {MAX_SECONDS}"))
-                );
+                return Err(Kind::Invalid.because(format!(
+                    "window_seconds is {other}; it must be from 60 to {MAX_SECONDS}"
+                )));
             }
         };
-        let step = STEPS.into_iter().find(|step| step * MAX_STEPS >= seconds).expect("the last is long enough");
-        let span = SPANS.iter().map(|span| span.0).rfind(|span| step % span == 0).expect("the first divides all");
+        let step = STEPS
+            .into_iter()
+            .find(|step| step * MAX_STEPS >= seconds)
+            .expect("the last is long enough");
+        let span = SPANS
+            .iter()
+            .map(|span| span.0)
+            .rfind(|span| step % span == 0)
+            .expect("the first divides all");
         // The period under way comes on top, so the whole window is always covered.
         let steps = (seconds + step - 1) / step + 1;
         Ok(Self { span, step, steps, from: (time::now_ms() / 1000 / step + 1 - steps) * step })
@@ -49,14 +59,18 @@ impl Window {
         let mut series = vec![Sums::new(); self.steps as usize];
         for (start, metric, label, amount) in rows {
             // Another daemon's clock may be ahead.
-            let own = &mut series[((start - self.from) / self.step).clamp(0, self.steps - 1) as usize];
-            [own, &mut totals]
-                .into_iter()
-                .for_each(|sums| combine(metric, sums.entry((metric, label)).or_default(), *amount));
+            let own =
+                &mut series[((start - self.from) / self.step).clamp(0, self.steps - 1) as usize];
+            [own, &mut totals].into_iter().for_each(|sums| {
+                combine(metric, sums.entry((metric, label)).or_default(), *amount)
+            });
         }
         v1::Stats {
             totals: Some(period(self.from, &totals)),
-            series: (0..).zip(&series).map(|(at, sums)| period(self.from + at * self.step, sums)).collect(),
+            series: (0..)
+                .zip(&series)
+                .map(|(at, sums)| period(self.from + at * self.step, sums))
+                .collect(),
             step_seconds: self.step as u32,
             daemons: Vec::new(),
         }
@@ -75,20 +89,32 @@ fn period(start: i64, sums: &Sums) -> v1::StatsPeriod {
             DEFAULT_COST => period.default_cost = count,
             QUEUE_DEPTH => period.queue_depth = count,
             REFUSALS => period.refusals.extend([(label.into(), count)]),
-            LATENCY => buckets.entry(first).or_default().extend(second.parse().map(|bucket| (bucket, count))),
-            FETCHES => {
-                period.fetches.push(v1::FetchCount { name: first.into(), version: second.parse().unwrap_or(0), count })
-            }
-            DECISIONS => {
-                period.decisions.push(v1::DecisionCount { collective: first.into(), algorithm: second.into(), count })
-            }
+            LATENCY => buckets
+                .entry(first)
+                .or_default()
+                .extend(second.parse().map(|bucket| (bucket, count))),
+            FETCHES => period.fetches.push(v1::FetchCount {
+                name: first.into(),
+                version: second.parse().unwrap_or(0),
+                count,
+            }),
+            DECISIONS => period.decisions.push(v1::DecisionCount {
+                collective: first.into(),
+                algorithm: second.into(),
+                count,
+            }),
             _ => {}
         }
     }
     period.fetches.sort_by(|a, b| (&a.name, a.version).cmp(&(&b.name, b.version)));
-    period.latencies = buckets.iter().map(|(&class, buckets)| (class.into(), latency::percentiles(buckets))).collect();
+    period.latencies = buckets
+        .iter()
+        .map(|(&class, buckets)| (class.into(), latency::percentiles(buckets)))
+        .collect();
     let answered = period.latencies.values().map(|latency| latency.count);
-    period.requests = answered.chain(period.refusals.values().copied()).fold(0.0, |sum, count| sum + count);
-    period.saving = if period.default_cost > 0.0 { 1.0 - period.cost / period.default_cost } else { 0.0 };
+    period.requests =
+        answered.chain(period.refusals.values().copied()).fold(0.0, |sum, count| sum + count);
+    period.saving =
+        if period.default_cost > 0.0 { 1.0 - period.cost / period.default_cost } else { 0.0 };
     period
 }

@@ -45,13 +45,19 @@ fn entry(row: &AnyRow) -> sqlx::Result<v1::AuditEntry> {
     })
 }
 
-/// Whether the store has this very write; `None` if it has no such version. The content may since have been erased.
+/// Whether the store has this very write; `None` if it has no such version. The content may since
+/// have been erased.
 async fn has(transaction: &mut AnyConnection, record: &Restorable) -> sqlx::Result<Option<bool>> {
-    let query = "SELECT created_ms, request_id FROM documents WHERE kind = $1 AND name = $2 AND version = $3";
-    let query =
-        sqlx::query_as(query).bind(&record.kind).bind(&record.version.name).bind(i64::from(record.version.version));
+    let query = "SELECT created_ms, request_id FROM documents WHERE kind = $1 AND name = $2 AND \
+        version = $3";
+    let query = sqlx::query_as(query)
+        .bind(&record.kind)
+        .bind(&record.version.name)
+        .bind(i64::from(record.version.version));
     let row: Option<(i64, String)> = query.fetch_optional(transaction).await?;
-    Ok(row.map(|(created_ms, request_id)| created_ms == record.created_ms && request_id == record.author.request_id))
+    Ok(row.map(|(created_ms, request_id)| {
+        created_ms == record.created_ms && request_id == record.author.request_id
+    }))
 }
 
 impl Store {
@@ -68,18 +74,31 @@ impl Store {
              AND $6 IN ('', token) ORDER BY revision DESC LIMIT $2",
         );
         let AuditFilter { kind, name, author, token } = filter;
-        let query = query.bind(before).bind(limit as i64).bind(kind).bind(name).bind(author).bind(token);
+        let query =
+            query.bind(before).bind(limit as i64).bind(kind).bind(name).bind(author).bind(token);
         self.while_reachable(query.fetch_all(&self.pool())).await?.iter().map(entry).collect()
     }
 
     /// The revision and size of up to `limit` writes after a revision.
-    pub(crate) async fn sizes_after(&self, after: i64, limit: usize) -> sqlx::Result<Vec<(i64, i64)>> {
-        let query = "SELECT revision, CAST(LENGTH(content) AS BIGINT) FROM documents WHERE revision > $1 ORDER BY revision LIMIT $2";
-        self.while_reachable(sqlx::query_as(query).bind(after).bind(limit as i64).fetch_all(&self.pool())).await
+    pub(crate) async fn sizes_after(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> sqlx::Result<Vec<(i64, i64)>> {
+        let query = "SELECT revision, CAST(LENGTH(content) AS BIGINT) FROM documents WHERE \
+            revision > $1 ORDER BY revision LIMIT $2";
+        self.while_reachable(
+            sqlx::query_as(query).bind(after).bind(limit as i64).fetch_all(&self.pool()),
+        )
+        .await
     }
 
     /// The writes after one revision, up to and with another.
-    pub(crate) async fn records(&self, after: i64, last: i64) -> sqlx::Result<Vec<v1::BackupRecord>> {
+    pub(crate) async fn records(
+        &self,
+        after: i64,
+        last: i64,
+    ) -> sqlx::Result<Vec<v1::BackupRecord>> {
         let query = sqlx::query(
             "SELECT revision, kind, name, version, created_ms, author, deleted, summary, token, peer, request_id,
                     key_hash, encoding, content FROM documents WHERE revision > $1 AND revision <= $2 ORDER BY revision",
@@ -99,7 +118,8 @@ impl Store {
             .collect()
     }
 
-    /// Adds the records that are missing, all or none. With no `admin` it only looks, and so cannot see a gap.
+    /// Adds the records that are missing, all or none. With no `admin` it only looks, and so cannot
+    /// see a gap.
     pub(crate) async fn restore(
         &self,
         records: Vec<Restorable>,
@@ -110,33 +130,47 @@ impl Store {
             let mut counts = v1::Restored::default();
             let mut revision = tick(&mut transaction).await?;
             for record in records {
-                let named = format!("{} {}@{}", record.kind, record.version.name, record.version.version);
+                let named =
+                    format!("{} {}@{}", record.kind, record.version.name, record.version.version);
                 match has(&mut transaction, &record).await? {
                     Some(true) => counts.present += 1,
                     Some(false) => return Ok(Err(Clash::OtherWrite(named))),
                     None if admin.is_none() => counts.added += 1,
                     None => {
                         let Restorable { kind, version, created_ms, author, content } = record;
-                        if last_version(&mut transaction, &kind, &version.name).await?.0 + 1 != version.version {
+                        if last_version(&mut transaction, &kind, &version.name).await?.0 + 1
+                            != version.version
+                        {
                             return Ok(Err(Clash::Gap(named)));
                         }
                         insert(
                             &mut transaction,
                             revision,
-                            NewRow { kind: &kind, version: &version, created_ms, author: &author, content },
+                            NewRow {
+                                kind: &kind,
+                                version: &version,
+                                created_ms,
+                                author: &author,
+                                content,
+                            },
                         )
                         .await?;
                         revision = tick(&mut transaction).await?;
-                        counts.added = counts.added + 1;
+                        counts.added += 1;
                     }
                 }
             }
             if counts.added > 0
                 && let Some(author) = admin
             {
-                let summary = format!("added {}", rankwise_api::counted(counts.added as usize, "version"));
-                let version =
-                    v1::Version { name: author.request_id.clone(), version: 1, summary, ..Default::default() };
+                let summary =
+                    format!("added {}", rankwise_api::counted(counts.added as usize, "version"));
+                let version = v1::Version {
+                    name: author.request_id.clone(),
+                    version: 1,
+                    summary,
+                    ..Default::default()
+                };
                 let row = NewRow {
                     kind: RESTORE_KIND,
                     version: &version,

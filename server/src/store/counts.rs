@@ -30,7 +30,11 @@ impl Store {
         for (((second, metric, label), &amount), (span, _)) in
             counts.iter().flat_map(|count| SPANS.map(|span| (count, span)))
         {
-            combine(metric, rows.entry((span, second / span * span, *metric, label)).or_default(), amount);
+            combine(
+                metric,
+                rows.entry((span, second / span * span, *metric, label)).or_default(),
+                amount,
+            );
         }
         self.while_reachable(async {
             let mut transaction = self.pool().begin().await?;
@@ -60,7 +64,8 @@ impl Store {
                 .bind(now_ms / 1000 - kept);
             self.while_reachable(prune.execute(&self.pool())).await?;
         }
-        let prune = sqlx::query("DELETE FROM daemons WHERE reported_ms < $1").bind(now_ms - DAEMONS_KEPT_MS);
+        let prune = sqlx::query("DELETE FROM daemons WHERE reported_ms < $1")
+            .bind(now_ms - DAEMONS_KEPT_MS);
         self.while_reachable(prune.execute(&self.pool())).await.map(drop)
     }
 
@@ -75,18 +80,24 @@ impl Store {
             "SELECT start_s / $2 * $2, metric, label, CASE WHEN metric = $4 THEN MAX(amount) ELSE SUM(amount) END
              FROM counts WHERE span_s = $1 AND start_s >= $3 GROUP BY 1, 2, 3",
         );
-        self.while_reachable(query.bind(span).bind(step).bind(from).bind(QUEUE_DEPTH).fetch_all(&self.pool())).await
+        self.while_reachable(
+            query.bind(span).bind(step).bind(from).bind(QUEUE_DEPTH).fetch_all(&self.pool()),
+        )
+        .await
     }
 
     /// The states of those that reported of late.
     pub(crate) async fn daemons(&self, now_ms: i64) -> sqlx::Result<Vec<Vec<u8>>> {
-        let query = sqlx::query_scalar("SELECT state FROM daemons WHERE reported_ms >= $1 ORDER BY name");
+        let query =
+            sqlx::query_scalar("SELECT state FROM daemons WHERE reported_ms >= $1 ORDER BY name");
         self.while_reachable(query.bind(now_ms - DAEMONS_KEPT_MS).fetch_all(&self.pool())).await
     }
 
     pub(crate) async fn forget_daemon(&self, name: &str) -> sqlx::Result<()> {
-        self.while_reachable(sqlx::query("DELETE FROM daemons WHERE name = $1").bind(name).execute(&self.pool()))
-            .await
-            .map(drop)
+        self.while_reachable(
+            sqlx::query("DELETE FROM daemons WHERE name = $1").bind(name).execute(&self.pool()),
+        )
+        .await
+        .map(drop)
     }
 }

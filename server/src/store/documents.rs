@@ -78,36 +78,62 @@ pub(super) fn owner_of(name: &str) -> &str {
     name.split_once(OWNER_SIGN).map_or("", |(owner, _)| owner)
 }
 
-/// Starts a write with the next revision. Writing first takes the lock that orders writers; on SQLite, reading first
-/// would fail under contention.
+/// Starts a write with the next revision. Writing first takes the lock that orders writers; on
+/// SQLite, reading first would fail under contention.
 pub(super) async fn tick(transaction: &mut AnyConnection) -> sqlx::Result<i64> {
-    sqlx::query_scalar("UPDATE clock SET revision = revision + 1 RETURNING revision").fetch_one(transaction).await
+    sqlx::query_scalar("UPDATE clock SET revision = revision + 1 RETURNING revision")
+        .fetch_one(transaction)
+        .await
 }
 
 /// The last version of a name, or 0, and whether the name is there.
-pub(super) async fn last_version(transaction: &mut AnyConnection, kind: &str, name: &str) -> sqlx::Result<(u32, bool)> {
-    let query = "SELECT version, deleted FROM documents WHERE kind = $1 AND name = $2 ORDER BY version DESC LIMIT 1";
-    let row: Option<(i64, i64)> = sqlx::query_as(query).bind(kind).bind(name).fetch_optional(transaction).await?;
+pub(super) async fn last_version(
+    transaction: &mut AnyConnection,
+    kind: &str,
+    name: &str,
+) -> sqlx::Result<(u32, bool)> {
+    let query = "SELECT version, deleted FROM documents WHERE kind = $1 AND name = $2 ORDER BY \
+        version DESC LIMIT 1";
+    let row: Option<(i64, i64)> =
+        sqlx::query_as(query).bind(kind).bind(name).fetch_optional(transaction).await?;
     Ok(row.map_or((0, false), |(version, deleted)| (version as u32, deleted == 0)))
 }
 
-pub(super) async fn insert(transaction: &mut AnyConnection, revision: i64, row: NewRow<'_>) -> sqlx::Result<()> {
+pub(super) async fn insert(
+    transaction: &mut AnyConnection,
+    revision: i64,
+    row: NewRow<'_>,
+) -> sqlx::Result<()> {
     let NewRow { kind, version, created_ms, author, content } = row;
     let owner = owner_of(&version.name);
     if !owner.is_empty() {
         // Nothing else would ever give a user room again.
-        let erased = if version.deleted { erase(transaction, kind, &version.name).await? } else { 0 };
-        count_version(transaction, owner, content.bytes.len() as i64 - erased, version.version == 1).await?;
+        let erased =
+            if version.deleted { erase(transaction, kind, &version.name).await? } else { 0 };
+        count_version(
+            transaction,
+            owner,
+            content.bytes.len() as i64 - erased,
+            version.version == 1,
+        )
+        .await?;
     }
     let query = sqlx::query(
         "INSERT INTO documents (kind, name, version, revision, created_ms, deleted, summary, encoding, content,
                                 author, token, peer, request_id, key_hash, owner)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
     );
-    let query = query.bind(kind).bind(&version.name).bind(i64::from(version.version)).bind(revision).bind(created_ms);
+    let query = query
+        .bind(kind)
+        .bind(&version.name)
+        .bind(i64::from(version.version))
+        .bind(revision)
+        .bind(created_ms);
     // Postgres takes no NUL in text, and a summary may repeat a file's words.
-    let query = query.bind(i64::from(version.deleted)).bind(version.summary.replace('\0', "\u{fffd}"));
-    let query = query.bind(content.encoding).bind(content.bytes).bind(&author.name).bind(&author.token);
+    let query =
+        query.bind(i64::from(version.deleted)).bind(version.summary.replace('\0', "\u{fffd}"));
+    let query =
+        query.bind(content.encoding).bind(content.bytes).bind(&author.name).bind(&author.token);
     query
         .bind(&author.peer)
         .bind(&author.request_id)
@@ -120,21 +146,38 @@ pub(super) async fn insert(transaction: &mut AnyConnection, revision: i64, row: 
 
 /// Empties every version of a name, and returns the bytes that they held.
 async fn erase(transaction: &mut AnyConnection, kind: &str, name: &str) -> sqlx::Result<i64> {
-    let sum = "SELECT CAST(COALESCE(SUM(LENGTH(content)), 0) AS BIGINT) FROM documents WHERE kind = $1 AND name = $2";
+    let sum = "SELECT CAST(COALESCE(SUM(LENGTH(content)), 0) AS BIGINT) FROM documents WHERE kind \
+        = $1 AND name = $2";
     let held = sqlx::query_scalar(sum).bind(kind).bind(name).fetch_one(&mut *transaction).await?;
-    let erase = "UPDATE documents SET encoding = '', content = $1 WHERE kind = $2 AND name = $3 AND encoding <> ''";
-    sqlx::query(erase).bind(Vec::<u8>::new()).bind(kind).bind(name).execute(transaction).await.map(|_| held)
+    let erase = "UPDATE documents SET encoding = '', content = $1 WHERE kind = $2 AND name = $3 \
+        AND encoding <> ''";
+    sqlx::query(erase)
+        .bind(Vec::<u8>::new())
+        .bind(kind)
+        .bind(name)
+        .execute(transaction)
+        .await
+        .map(|_| held)
 }
 
-/// A job token proves no login name. It may write for a user only while all that job tokens wrote for them bears the
-/// same key, and may not replace what was written some other way.
-async fn other_writer(connection: &mut AnyConnection, name: &str, author: &Author) -> sqlx::Result<Option<String>> {
+/// A job token proves no login name. It may write for a user only while all that job tokens wrote
+/// for them bears the same key, and may not replace what was written some other way.
+async fn other_writer(
+    connection: &mut AnyConnection,
+    name: &str,
+    author: &Author,
+) -> sqlx::Result<Option<String>> {
     if author.key_hash.is_empty() {
         return Ok(None);
     }
     let query = "SELECT name FROM documents
                  WHERE owner = $1 AND encoding <> '' AND key_hash <> $2 AND (key_hash <> '' OR name = $3) LIMIT 1";
-    sqlx::query_scalar(query).bind(owner_of(name)).bind(&author.key_hash).bind(name).fetch_optional(connection).await
+    sqlx::query_scalar(query)
+        .bind(owner_of(name))
+        .bind(&author.key_hash)
+        .bind(name)
+        .fetch_optional(connection)
+        .await
 }
 
 /// Why the author cannot add `wanted` bytes to a name whose last version is `last`.
@@ -166,7 +209,10 @@ async fn refusal(
 
 impl Store {
     /// Writes the next version of a name, durably.
-    pub(crate) async fn append(&self, write: Write<'_>) -> sqlx::Result<Result<v1::Version, Refusal>> {
+    pub(crate) async fn append(
+        &self,
+        write: Write<'_>,
+    ) -> sqlx::Result<Result<v1::Version, Refusal>> {
         self.writing(async {
             let mut transaction = self.pool().begin().await?;
             let revision = tick(&mut transaction).await?;
@@ -184,7 +230,13 @@ impl Store {
                 deleted: content.is_none(),
                 summary,
             };
-            let row = NewRow { kind, version: &version, created_ms, author, content: content.unwrap_or_default() };
+            let row = NewRow {
+                kind,
+                version: &version,
+                created_ms,
+                author,
+                content: content.unwrap_or_default(),
+            };
             insert(&mut transaction, revision, row).await?;
             transaction.commit().await.map(|()| Ok(version))
         })
@@ -210,9 +262,13 @@ impl Store {
     }
 
     /// `None` if there is no such version, or it holds nothing.
-    pub(crate) async fn content(&self, (kind, name): (&str, &str), version: u32) -> sqlx::Result<Option<Content>> {
-        let query =
-            "SELECT encoding, content FROM documents WHERE kind = $1 AND name = $2 AND version = $3 AND encoding <> ''";
+    pub(crate) async fn content(
+        &self,
+        (kind, name): (&str, &str),
+        version: u32,
+    ) -> sqlx::Result<Option<Content>> {
+        let query = "SELECT encoding, content FROM documents WHERE kind = $1 AND name = $2 AND \
+            version = $3 AND encoding <> ''";
         let query = sqlx::query_as(query).bind(kind).bind(name).bind(i64::from(version));
         let row = self.while_reachable(query.fetch_optional(&self.pool())).await?;
         Ok(row.map(|(encoding, bytes)| Content { encoding, bytes }))
@@ -238,7 +294,8 @@ impl Store {
         sqlx::query_scalar("SELECT revision FROM clock").fetch_one(connection).await
     }
 
-    /// The newest version of each name that was written after `revision`, with the content if it is a token.
+    /// The newest version of each name that was written after `revision`, with the content if it is
+    /// a token.
     pub(crate) async fn changes_since(
         connection: &mut AnyConnection,
         revision: i64,
@@ -248,9 +305,17 @@ impl Store {
                     CASE WHEN kind = $2 THEN content ELSE $3 END AS token_record FROM documents
              WHERE revision IN (SELECT MAX(revision) FROM documents WHERE revision > $1 GROUP BY kind, name)",
         );
-        let rows = query.bind(revision).bind(TOKEN_KIND).bind(Vec::<u8>::new()).fetch_all(connection).await?;
+        let rows = query
+            .bind(revision)
+            .bind(TOKEN_KIND)
+            .bind(Vec::<u8>::new())
+            .fetch_all(connection)
+            .await?;
         let change = |row: &AnyRow| {
-            Ok((Change { kind: row.try_get("kind")?, version: version(row)? }, row.try_get("token_record")?))
+            Ok((
+                Change { kind: row.try_get("kind")?, version: version(row)? },
+                row.try_get("token_record")?,
+            ))
         };
         rows.iter().map(change).collect()
     }

@@ -19,11 +19,21 @@ impl Store {
         self.while_reachable(async {
             let mut transaction = self.pool().begin().await?;
             for PlacementRow { id, summary, detail } in rows {
-                let add = sqlx::query("INSERT INTO placements (id, bytes, summary) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-                add.bind(id).bind((ROW_BYTES + summary.len()) as i64).bind(summary).execute(&mut *transaction).await?;
+                let add = sqlx::query(
+                    "INSERT INTO placements (id, bytes, summary) VALUES ($1, $2, \
+                    $3) ON CONFLICT DO NOTHING",
+                );
+                add.bind(id)
+                    .bind((ROW_BYTES + summary.len()) as i64)
+                    .bind(summary)
+                    .execute(&mut *transaction)
+                    .await?;
                 let Some((picture, mapping)) = detail else { continue };
-                let add = "INSERT INTO placement_details (id, bytes, picture, mapping) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-                let add = sqlx::query(add).bind(id).bind((ROW_BYTES + picture.len() + mapping.len()) as i64);
+                let add = "INSERT INTO placement_details (id, bytes, picture, mapping) VALUES ($1, \
+                    $2, $3, $4) ON CONFLICT DO NOTHING";
+                let add = sqlx::query(add)
+                    .bind(id)
+                    .bind((ROW_BYTES + picture.len() + mapping.len()) as i64);
                 add.bind(picture).bind(mapping).execute(&mut *transaction).await?;
             }
             transaction.commit().await
@@ -31,8 +41,8 @@ impl Store {
         .await
     }
 
-    /// Removes the records before an id, and then the oldest until the rest fit. Summaries get an eighth of the room,
-    /// in which they far outlast the details.
+    /// Removes the records before an id, and then the oldest until the rest fit. Summaries get an
+    /// eighth of the room, in which they far outlast the details.
     pub(crate) async fn prune_placements(&self, before: &str, room: u64) -> sqlx::Result<()> {
         let summaries = "DELETE FROM placements WHERE id < $1 OR id <= (SELECT MAX(id) FROM
             (SELECT id, SUM(bytes) OVER (ORDER BY id DESC) AS total FROM placements) AS sums WHERE total > $2)";
@@ -46,12 +56,22 @@ impl Store {
     }
 
     /// Up to `limit` summaries before an id, from the newest down.
-    pub(crate) async fn placements(&self, before: &str, limit: usize) -> sqlx::Result<Vec<Vec<u8>>> {
-        let query = sqlx::query_scalar("SELECT summary FROM placements WHERE id < $1 ORDER BY id DESC LIMIT $2");
+    pub(crate) async fn placements(
+        &self,
+        before: &str,
+        limit: usize,
+    ) -> sqlx::Result<Vec<Vec<u8>>> {
+        let query = sqlx::query_scalar(
+            "SELECT summary FROM placements WHERE id < $1 ORDER BY id DESC LIMIT $2",
+        );
         self.while_reachable(query.bind(before).bind(limit as i64).fetch_all(&self.pool())).await
     }
 
-    pub(crate) async fn placement_part(&self, id: &str, part: Part) -> sqlx::Result<Option<Vec<u8>>> {
+    pub(crate) async fn placement_part(
+        &self,
+        id: &str,
+        part: Part,
+    ) -> sqlx::Result<Option<Vec<u8>>> {
         let query = match part {
             Part::Summary => "SELECT summary FROM placements WHERE id = $1",
             Part::Picture => "SELECT picture FROM placement_details WHERE id = $1",

@@ -6,7 +6,8 @@ use super::Refusal;
 
 /// What a version counts against a quota beside its content.
 const ROW_BYTES: i64 = 256;
-/// All users together may have the names of so many. Every daemon keeps each name in memory, deleted or not.
+/// All users together may have the names of so many. Every daemon keeps each name in memory,
+/// deleted or not.
 const FULL_USERS: u64 = 64;
 const ALL_USERS: &str = "";
 
@@ -28,7 +29,9 @@ pub(super) struct Tally {
 pub(super) async fn tally(connection: &mut AnyConnection, owner: &str) -> sqlx::Result<Tally> {
     let query = sqlx::query_as("SELECT bytes, names FROM tallies WHERE owner = $1").bind(owner);
     let row: Option<(i64, i64)> = query.fetch_optional(connection).await?;
-    Ok(row.map(|(bytes, names)| Tally { bytes: bytes as u64, names: names as u64 }).unwrap_or_default())
+    Ok(row
+        .map(|(bytes, names)| Tally { bytes: bytes as u64, names: names as u64 })
+        .unwrap_or_default())
 }
 
 /// `growth` is the version's content less what it erases.

@@ -41,7 +41,11 @@ impl Incoming {
 
     /// Each protocol's reader looks for its own type of error.
     fn refuse(&self, error: Error) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        Poll::Ready(Some(Err(if self.grpc { tonic::Status::from(error).into() } else { error.into() })))
+        Poll::Ready(Some(Err(if self.grpc {
+            tonic::Status::from(error).into()
+        } else {
+            error.into()
+        })))
     }
 }
 
@@ -49,7 +53,10 @@ impl HttpBody for Incoming {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) else {
             let due = self.due;
             let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
@@ -59,7 +66,8 @@ impl HttpBody for Incoming {
         };
         let bytes = bytes_of(&frame);
         self.received += bytes;
-        self.due = (self.due + Duration::from_micros(bytes * 1_000_000 / MIN_PACE)).min(Instant::now() + self.timeout);
+        self.due = (self.due + Duration::from_micros(bytes * 1_000_000 / MIN_PACE))
+            .min(Instant::now() + self.timeout);
         if self.received > FREE_BYTES
             && let Err(shortage) = self.lease.claim(COPIES * bytes)
         {
@@ -73,8 +81,8 @@ impl HttpBody for Incoming {
     }
 }
 
-/// A reply whose pieces count until the caller has taken them, which must be at the least pace too. It keeps
-/// `held` until it ends.
+/// A reply whose pieces count until the caller has taken them, which must be at the least pace too.
+/// It keeps `held` until it ends.
 pub(super) fn outgoing(
     body: Body,
     memory: Arc<Budget>,
@@ -96,7 +104,9 @@ pub(super) fn outgoing(
             let bytes = data.len() as u64;
             let lease = memory.lease();
             lease.add(bytes);
-            let unread = activity.as_ref().map(|activity| activity.unread(Duration::from_secs(bytes / MIN_PACE)));
+            let unread = activity
+                .as_ref()
+                .map(|activity| activity.unread(Duration::from_secs(bytes / MIN_PACE)));
             Bytes::from_owner(Counted { data, _held: (lease, unread) })
         })
     }))

@@ -1,6 +1,7 @@
 //! One caller's connection, which is closed once it has been of no use for a while.
 //!
-//! That one rule ends a stalled handshake, half-sent headers, an idle connection, and a reply that nobody reads.
+//! That one rule ends a stalled handshake, half-sent headers, an idle connection, and a reply that
+//! nobody reads.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -42,7 +43,8 @@ pub(super) struct Activity {
     opened: Instant,
     calls: AtomicU32,
     last_ms: AtomicU64,
-    /// When each piece of a reply should have been taken. Over HTTP/2 one can stall while the connection is busy.
+    /// When each piece of a reply should have been taken. Over HTTP/2 one can stall while the
+    /// connection is busy.
     replies_due: Mutex<Vec<Instant>>,
 }
 
@@ -84,8 +86,15 @@ impl Activity {
 
     async fn idle_for(&self, timeout: Duration) {
         loop {
-            let idle = self.opened.elapsed().saturating_sub(Duration::from_millis(self.last_ms.load(Relaxed)));
-            match timeout.checked_sub(if self.calls.load(Relaxed) > 0 { Duration::ZERO } else { idle }) {
+            let idle = self
+                .opened
+                .elapsed()
+                .saturating_sub(Duration::from_millis(self.last_ms.load(Relaxed)));
+            match timeout.checked_sub(if self.calls.load(Relaxed) > 0 {
+                Duration::ZERO
+            } else {
+                idle
+            }) {
                 Some(rest) => tokio::time::sleep(rest).await,
                 None => return,
             }
@@ -116,7 +125,8 @@ impl Server {
         stopping: watch::Receiver<bool>,
         _place: OwnedSemaphorePermit,
     ) {
-        // Small gRPC frames would otherwise wait on delayed acknowledgements. A failure only costs that time.
+        // Small gRPC frames would otherwise wait on delayed acknowledgements. A failure only costs
+        // that time.
         let _ = socket.set_nodelay(true);
         let activity = Arc::new(Activity {
             peer,
@@ -179,13 +189,21 @@ impl Watched {
 }
 
 impl AsyncRead for Watched {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Watched {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 

@@ -1,4 +1,5 @@
-//! What every request passes first, before any of its body is read: its token, its role, its rate and its deadline.
+//! What every request passes first, before any of its body is read: its token, its role, its rate
+//! and its deadline.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,7 +54,9 @@ impl Call {
         let grpc = is_grpc(request);
         let call = |name, access, is_stream| Self { name, access, grpc, is_stream };
         match path {
-            "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => return call(HEALTH, Access::Probe, false),
+            "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => {
+                return call(HEALTH, Access::Probe, false);
+            }
             "/grpc.health.v1.Health/Watch" => return call(HEALTH, Access::Probe, true),
             "/metrics" => return call(METRICS, Access::Read, false),
             _ => {}
@@ -61,10 +64,20 @@ impl Call {
         if let Some(access) = dashboard::access(request.method(), path) {
             return call(PAGE, access, false);
         }
-        let unary = OPERATIONS.iter().find(|op| rpc == Some(op.rpc) || (route == Some(op.path) && method == op.method));
-        let stream =
-            || STREAMS.iter().find(|stream| rpc == Some(stream.0)).map(|&(name, access)| call(name, access, true));
-        unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call(OTHER, Access::Read, false))
+        let unary = OPERATIONS
+            .iter()
+            .find(|op| rpc == Some(op.rpc) || (route == Some(op.path) && method == op.method));
+        let stream = || {
+            STREAMS
+                .iter()
+                .find(|stream| rpc == Some(stream.0))
+                .map(|&(name, access)| call(name, access, true))
+        };
+        unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call(
+            OTHER,
+            Access::Read,
+            false,
+        ))
     }
 
     fn refuse(self, error: Error) -> Response {
@@ -81,7 +94,10 @@ fn is_grpc(request: &Request) -> bool {
 pub(super) async fn unknown_url(request: Request) -> Response {
     let path = quoted(request.uri().path());
     match is_grpc(&request) {
-        true => tonic::Status::from(Kind::WrongMethod.because(format!("there is no method {path}"))).into_http(),
+        true => {
+            tonic::Status::from(Kind::WrongMethod.because(format!("there is no method {path}")))
+                .into_http()
+        }
         false => Kind::NotFound
             .because(format!("there is nothing at {path}; /openapi.json lists the routes"))
             .into_response(),
@@ -94,16 +110,21 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
     let origin = Origin::new(activity.as_ref().map(|own| own.peer));
     let mut in_use = activity.as_ref().map(Activity::in_use);
     let mut outcome = Outcome::pending(call.name, origin);
-    outcome.statistics = (![HEALTH, PAGE, METRICS].contains(&call.name)).then(|| Arc::clone(&gate.service.statistics));
+    outcome.statistics = (![HEALTH, PAGE, METRICS].contains(&call.name))
+        .then(|| Arc::clone(&gate.service.statistics));
     outcome.is_notable = call.access > Access::Read && call.name != PAGE && !call.is_stream;
     let span = outcome.span.clone();
     let answering = async {
         let caller = gate.identify(&request, call, origin)?;
-        let turn = gate.service.policy.admit(outcome.caller.insert(Arc::clone(&caller)), call.access)?;
+        let turn =
+            gate.service.policy.admit(outcome.caller.insert(Arc::clone(&caller)), call.access)?;
         let deadline = Deadline::of(request.headers())?;
-        let lease = (!request.body().is_end_stream()).then(|| Arc::new(gate.service.memory.lease_for_request()));
+        let lease = (!request.body().is_end_stream())
+            .then(|| Arc::new(gate.service.memory.lease_for_request()));
         let mut request = match lease.clone() {
-            Some(lease) => request.map(|body| Body::new(Incoming::new(body, lease, call.grpc, gate.timeout))),
+            Some(lease) => {
+                request.map(|body| Body::new(Incoming::new(body, lease, call.grpc, gate.timeout)))
+            }
             None => request,
         };
         request.extensions_mut().insert(caller);
@@ -116,11 +137,14 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
         });
         gate.metered(response, call, activity, held).await
     };
-    let mut response = contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
+    let mut response =
+        contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
     if call.name == PAGE {
         response = dashboard::as_page(outcome.caller.as_deref(), response);
     }
-    response.headers_mut().insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
+    response
+        .headers_mut()
+        .insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
     outcome.code = Kind::code_of(&response);
     // A stream that has started has no outcome yet.
     outcome.statistics.take_if(|_| call.is_stream && outcome.code == "ok");
@@ -148,7 +172,8 @@ impl Gate {
         caller.map(Arc::new)
     }
 
-    /// Counts a reply's memory. A stream does its work after its head is sent, so it keeps what the call `held`.
+    /// Counts a reply's memory. A stream does its work after its head is sent, so it keeps what the
+    /// call `held`.
     async fn metered(
         &self,
         mut response: Response,
@@ -159,10 +184,12 @@ impl Gate {
         let memory = &self.service.memory;
         let length = response.body().size_hint().exact();
         let is_shared = !call.grpc && call.name.ends_with("RuleFile");
-        if held.is_none() && (is_shared || length.is_some_and(|length| length <= body::FREE_BYTES)) {
+        if held.is_none() && (is_shared || length.is_some_and(|length| length <= body::FREE_BYTES))
+        {
             return Ok(response);
         }
-        // Claims stop at the limit, so only replies that wait for their callers can take the count this far.
+        // Claims stop at the limit, so only replies that wait for their callers can take the count
+        // this far.
         let is_overdrawn = memory.used() > memory.limit().saturating_add(memory.limit() / 4);
         response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
         let (head, reply) = response.into_parts();
@@ -172,9 +199,13 @@ impl Gate {
             return Ok(Response::from_parts(head, reply));
         }
         match body::measured(reply).await {
-            (_, bytes) if is_overdrawn && bytes > body::FREE_BYTES && call.access == Access::Read => Err(Kind::Busy
-                .because("too many large replies wait for their callers; try again shortly")
-                .retry_after(Duration::ZERO)),
+            (_, bytes)
+                if is_overdrawn && bytes > body::FREE_BYTES && call.access == Access::Read =>
+            {
+                Err(Kind::Busy
+                    .because("too many large replies wait for their callers; try again shortly")
+                    .retry_after(Duration::ZERO))
+            }
             (reply, _) => Ok(Response::from_parts(head, reply)),
         }
     }
@@ -190,12 +221,25 @@ mod tests {
     #[tokio::test]
     async fn a_panic_ends_only_its_request() {
         let (service, _folder) = crate::open_for_test(&[]).await;
-        let gate = axum::middleware::from_fn_with_state(Arc::new(Gate { service, timeout: Duration::MAX }), pass);
+        let gate = axum::middleware::from_fn_with_state(
+            Arc::new(Gate { service, timeout: Duration::MAX }),
+            pass,
+        );
         let fails = async || -> () { panic!("on purpose") };
-        let routes = axum::Router::new().route("/fails", get(fails)).route("/works", get(async || ())).layer(gate);
+        let routes = axum::Router::new()
+            .route("/fails", get(fails))
+            .route("/works", get(async || ()))
+            .layer(gate);
         for (path, status) in [("/fails", 500), ("/works", 200)] {
-            let response = routes.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap();
-            assert_eq!((response.status().as_u16(), response.headers().contains_key(REQUEST_ID)), (status, true));
+            let response = routes
+                .clone()
+                .oneshot(Request::get(path).body(Body::empty()).unwrap())
+                .await
+                .unwrap();
+            assert_eq!(
+                (response.status().as_u16(), response.headers().contains_key(REQUEST_ID)),
+                (status, true)
+            );
         }
     }
 }

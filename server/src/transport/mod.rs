@@ -38,7 +38,9 @@ impl Port {
             _ => bail!("give both --tls-cert and --tls-key"),
         };
         tokio::spawn(tls::reload_on(signal(SignalKind::hangup())?, tls.clone()));
-        let listener = listen(&options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+        let listener = listen(&options.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", options.listen))?;
         Ok(Self { address: listener.local_addr()?, listener, tls })
     }
 
@@ -51,7 +53,8 @@ impl Port {
     }
 }
 
-/// The ranks of a large job connect in the same moment, so the backlog is as long as the kernel allows.
+/// The ranks of a large job connect in the same moment, so the backlog is as long as the kernel
+/// allows.
 async fn listen(address: &str) -> std::io::Result<TcpListener> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -60,7 +63,9 @@ async fn listen(address: &str) -> std::io::Result<TcpListener> {
         socket.listen(MAX_CONNECTIONS as u32)
     };
     let none = Err(std::io::ErrorKind::AddrNotAvailable.into());
-    tokio::net::lookup_host(address).await?.fold(none, |earlier, address| earlier.or_else(|_| bind(address)))
+    tokio::net::lookup_host(address)
+        .await?
+        .fold(none, |earlier, address| earlier.or_else(|_| bind(address)))
 }
 
 /// Resolves on SIGINT or SIGTERM.
@@ -77,8 +82,11 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send +
 fn max_connections() -> u32 {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_FILES).clamp(16, MAX_CONNECTIONS)
-        as u32
+    getrlimit(Resource::Nofile)
+        .current
+        .unwrap_or(u64::MAX)
+        .saturating_sub(SPARE_FILES)
+        .clamp(16, MAX_CONNECTIONS) as u32
 }
 
 pub(crate) async fn serve(
@@ -87,11 +95,15 @@ pub(crate) async fn serve(
     options: &LoadOptions,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    // tonic's own fallback would answer an unknown URL with HTTP 200, so it is replaced after the merge.
+    // tonic's own fallback would answer an unknown URL with HTTP 200, so it is replaced after the
+    // merge.
     let pages = dashboard::router(Arc::clone(&service), port.has_tls());
-    let routes =
-        rest::router(Arc::clone(&service)).merge(pages).merge(grpc::router(&service)?).fallback(gate::unknown_url);
-    let gate = Arc::new(gate::Gate { service: Arc::clone(&service), timeout: options.idle_timeout });
+    let routes = rest::router(Arc::clone(&service))
+        .merge(pages)
+        .merge(grpc::router(&service)?)
+        .fallback(gate::unknown_url);
+    let gate =
+        Arc::new(gate::Gate { service: Arc::clone(&service), timeout: options.idle_timeout });
     let stopping = watch::Sender::new(false);
     let most = max_connections();
     let server = Arc::new(connection::Server::new(
@@ -104,9 +116,12 @@ pub(crate) async fn serve(
         // With every place taken, callers wait in the backlog until a connection ends or times out.
         while let Ok(place) = Arc::clone(&places).acquire_owned().await {
             match port.listener.accept().await {
-                Ok((socket, peer)) => {
-                    drop(tokio::spawn(Arc::clone(&server).attend(socket, peer, stopping.subscribe(), place)))
-                }
+                Ok((socket, peer)) => drop(tokio::spawn(Arc::clone(&server).attend(
+                    socket,
+                    peer,
+                    stopping.subscribe(),
+                    place,
+                ))),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(Duration::from_millis(50)).await;

@@ -20,8 +20,13 @@ impl Chromium {
         let home = Home::new();
         let mut address = String::new();
         let log = std::fs::File::create(home.path("log")).unwrap();
-        let driver =
-            Running(home.command("chromedriver").arg("--port=0").stdout(log).spawn().expect("tests/run installs it"));
+        let driver = Running(
+            home.command("chromedriver")
+                .arg("--port=0")
+                .stdout(log)
+                .spawn()
+                .expect("tests/run installs it"),
+        );
         wait_until("the driver listens", || {
             let port = home
                 .read("log")
@@ -29,15 +34,27 @@ impl Chromium {
                 .and_then(|(_, rest)| Some(rest.split_once('.')?.0.to_owned()));
             port.map(|port| address = format!("127.0.0.1:{port}")).is_some()
         });
-        let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --no-proxy-server";
-        let mut arguments: Vec<_> =
-            quiet.split(' ').chain(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]).collect();
-        arguments.extend((Command::new("id").arg("-u").succeeds().trim() == "0").then_some("--no-sandbox"));
-        let options = json!({"args": arguments, "prefs": {"download.default_directory": home.path("")}});
+        let quiet = "--headless --disable-gpu --disable-quic --no-first-run \
+            --disable-background-networking --disable-component-update --disable-sync \
+            --no-proxy-server";
+        let mut arguments: Vec<_> = quiet
+            .split(' ')
+            .chain(["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+            .collect();
+        arguments.extend(
+            (Command::new("id").arg("-u").succeeds().trim() == "0").then_some("--no-sandbox"),
+        );
+        let options =
+            json!({"args": arguments, "prefs": {"download.default_directory": home.path("")}});
         let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}}}});
-        let started = try_send(&address, "POST /session", &[], wanted.to_string().as_bytes()).unwrap().ok();
-        let browser =
-            Self { session: started["value"]["sessionId"].as_str().unwrap().into(), address, _driver: driver, home };
+        let started =
+            try_send(&address, "POST /session", &[], wanted.to_string().as_bytes()).unwrap().ok();
+        let browser = Self {
+            session: started["value"]["sessionId"].as_str().unwrap().into(),
+            address,
+            _driver: driver,
+            home,
+        };
         browser.resize(1280);
         browser
     }
@@ -45,12 +62,17 @@ impl Chromium {
     #[track_caller]
     fn post(&self, command: &str, body: Value) -> Value {
         let line = format!("POST /session/{}/{command}", self.session);
-        try_send(&self.address, &line, &[], body.to_string().as_bytes()).unwrap().ok()["value"].take()
+        try_send(&self.address, &line, &[], body.to_string().as_bytes()).unwrap().ok()["value"]
+            .take()
     }
 
     pub(crate) fn resize(&self, width: u32) {
-        let screen = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        self.post("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
+        let screen =
+            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.post(
+            "goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}),
+        );
     }
 
     pub(crate) fn open(&self, url: &str) {
@@ -68,7 +90,9 @@ impl Chromium {
     }
 
     pub(crate) fn count(&self, selector: &str) -> u64 {
-        self.value(&format!("document.querySelectorAll({}).length", json!(selector))).as_u64().unwrap()
+        self.value(&format!("document.querySelectorAll({}).length", json!(selector)))
+            .as_u64()
+            .unwrap()
     }
 
     pub(crate) fn wait_for(&self, text: &str) {
@@ -76,7 +100,9 @@ impl Chromium {
     }
 
     pub(crate) fn press(&self, keys: &str) {
-        let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         self.post(
             "actions",
             json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Value>()}]}),

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::{Home, Run, in_project, program};
 
 fn provided(variable: &str, name: &str) -> PathBuf {
-    let folder = PathBuf::from(std::env::var_os(variable).expect("tests/run provides this")).join(name);
+    let folder =
+        PathBuf::from(std::env::var_os(variable).expect("tests/run provides this")).join(name);
     assert!(folder.exists(), "{} is missing; see tests/run", folder.display());
     folder
 }
@@ -52,9 +53,10 @@ impl Mpi {
                 format!("gcc -I{}/include", Self::MPICH_4_0.prefix().display()),
                 format!("{prefix}/lib/libmpi.so.12 -Wl,-rpath,{prefix}/lib"),
             ),
-            Self::Conda(_) => {
-                (format!("OMPI_CC=gcc MPICH_CC=gcc {prefix}/bin/mpicc"), format!("-Wl,-rpath,{prefix}/lib"))
-            }
+            Self::Conda(_) => (
+                format!("OMPI_CC=gcc MPICH_CC=gcc {prefix}/bin/mpicc"),
+                format!("-Wl,-rpath,{prefix}/lib"),
+            ),
         };
         format!("{compiler} -Wall -Wextra -Werror -o {output} {} {libraries}", source.display())
     }
@@ -70,8 +72,8 @@ pub(crate) struct Slurm {
     pub(crate) cores: &'static str,
 }
 
-/// Starts a daemon, whose process is `$daemon`. `job NAME ...` submits a job, and waits for it to succeed: sooner than
-/// `sbatch --wait`, which looks only every few seconds.
+/// Starts a daemon, whose process is `$daemon`. `job NAME ...` submits a job, and waits for it to
+/// succeed: sooner than `sbatch --wait`, which looks only every few seconds.
 const SET_UP: &str = r#"
     rankwised --database-url sqlite://store.db 2>log & daemon=$!
     until grep -q listening log; do sleep 0.1; done
@@ -90,15 +92,34 @@ impl Slurm {
 
     /// Runs a script beside it and a daemon. If that fails, the `.out` files show.
     pub(crate) fn run(self, home: &Home, script: &str) {
-        let path = format!("{}:{}", program("rankwise").parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            program("rankwise").parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let flag = |is_on: bool| if is_on { "yes" } else { "" };
         let mut slurm = home.command("timeout");
-        slurm.arg("600").arg(in_project("tests/slurm")).args(["bash", "-ec", &format!("{SET_UP}\n{script}")]);
-        slurm.env("PATH", path).env("RANKWISE_STAGE", home.path("local")).env("TMPDIR", home.path("local"));
-        slurm.envs([("TEST_CORES", self.cores), ("TEST_CGROUP", flag(self.cgroup)), ("TEST_GPUS", flag(self.gpus))]);
+        slurm.arg("600").arg(in_project("tests/slurm")).args([
+            "bash",
+            "-ec",
+            &format!("{SET_UP}\n{script}"),
+        ]);
+        slurm
+            .env("PATH", path)
+            .env("RANKWISE_STAGE", home.path("local"))
+            .env("TMPDIR", home.path("local"));
+        slurm.envs([
+            ("TEST_CORES", self.cores),
+            ("TEST_CGROUP", flag(self.cgroup)),
+            ("TEST_GPUS", flag(self.gpus)),
+        ]);
         slurm.envs(self.suite.map(|suite| ("TEST_ROOT", provided("RANKWISE_TEST_DEBIAN", suite))));
         let output = slurm.envs(SMALL_CLUSTER).with_input(b"");
-        let said = home.command("sh").args(["-c", "tail -n 30 -- $(ls -t *.out | head -n 4)"]).with_input(b"").stdout;
+        let said = home
+            .command("sh")
+            .args(["-c", "tail -n 30 -- $(ls -t *.out | head -n 4)"])
+            .with_input(b"")
+            .stdout;
         let [errors, said] = [&output.stderr, &said].map(|text| String::from_utf8_lossy(text));
         assert!(output.status.success(), "{errors}{said}");
     }

@@ -32,7 +32,11 @@ impl Daemon {
     }
 
     /// Starts it, and does not wait for it to listen.
-    pub(crate) fn launch(home: Home, url: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+    pub(crate) fn launch(
+        home: Home,
+        url: &str,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
         let mut launch = home.command(program("rankwised"));
         launch.env("RANKWISE_LISTEN", "127.0.0.1:0");
         if !url.is_empty() {
@@ -76,8 +80,11 @@ impl Daemon {
         wait_until("the daemon listens", || {
             let log = self.log();
             assert!(self.process.try_wait().unwrap().is_none(), "the daemon ended: {log}");
-            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once(['\n', '"']));
-            address.map(|(address, _)| self.address = address.replace("0.0.0.0", "127.0.0.1")).is_some()
+            let address =
+                log.split_once("listening on ").and_then(|(_, rest)| rest.split_once(['\n', '"']));
+            address
+                .map(|(address, _)| self.address = address.replace("0.0.0.0", "127.0.0.1"))
+                .is_some()
         });
     }
 
@@ -88,7 +95,8 @@ impl Daemon {
     /// Whether any thread of a job is alive.
     pub(crate) fn is_searching(&self) -> bool {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
-        let mut names = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("comm")).ok());
+        let mut names = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("comm")).ok());
         names.any(|name| name.trim() == "rankwise-job")
     }
 
@@ -102,7 +110,12 @@ impl Daemon {
     }
 
     /// `line` is a method and a path.
-    pub(crate) fn send(&self, line: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+    pub(crate) fn send(
+        &self,
+        line: &str,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> Reply {
         try_send(&self.address, line, headers, body.as_ref()).unwrap()
     }
 
@@ -117,13 +130,24 @@ impl Daemon {
 
     /// Runs a statement on its Postgres.
     pub(crate) fn sql(&self, statement: &str) -> String {
-        Command::new("psql").args(["-XAt", "-v", "ON_ERROR_STOP=1", "-c", statement, &self.database_url]).succeeds()
+        Command::new("psql")
+            .args(["-XAt", "-v", "ON_ERROR_STOP=1", "-c", statement, &self.database_url])
+            .succeeds()
     }
 
     /// The most memory that it has had, in bytes.
     pub(crate) fn peak_memory(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        1024 * status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        1024 * status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
     }
 
     /// One with no labels.
@@ -153,18 +177,30 @@ impl Daemon {
     }
 }
 
-pub(crate) fn try_send(address: &str, line: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Reply, ureq::Error> {
+pub(crate) fn try_send(
+    address: &str,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: &[u8],
+) -> Result<Reply, ureq::Error> {
     let (method, path) = line.split_once(' ').unwrap();
-    let mut request = ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
+    let mut request =
+        ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
     for &(name, value) in headers {
         request = request.header(name, value);
     }
-    let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
+    let config =
+        ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
     let mut response = config.build().new_agent().run(request.body(body).unwrap())?;
     let text = response.body_mut().with_config().limit(1 << 28).read_to_string()?;
     let status = response.status().as_u16();
     let headers = response.headers().clone();
-    Ok(Reply { status, text, etag: headers.get("etag").map_or("", |value| value.to_str().unwrap()).into(), headers })
+    Ok(Reply {
+        status,
+        text,
+        etag: headers.get("etag").map_or("", |value| value.to_str().unwrap()).into(),
+        headers,
+    })
 }
 
 fn spawn(home: &Home, launch: &mut Command) -> Child {
@@ -199,9 +235,14 @@ impl Reply {
     /// Returns the error's code.
     #[track_caller]
     pub(crate) fn refused(self, status: u16, cause: &str) -> String {
-        let error =
-            serde_json::from_str::<Value>(&self.text).unwrap_or_else(|_| panic!("{}", self.text))["error"].take();
-        assert!(self.status == status && error["message"].as_str().unwrap().contains(cause), "{} {error}", self.status);
+        let error = serde_json::from_str::<Value>(&self.text)
+            .unwrap_or_else(|_| panic!("{}", self.text))["error"]
+            .take();
+        assert!(
+            self.status == status && error["message"].as_str().unwrap().contains(cause),
+            "{} {error}",
+            self.status
+        );
         error["code"].as_str().unwrap().into()
     }
 }

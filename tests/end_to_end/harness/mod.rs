@@ -28,10 +28,15 @@ pub(crate) enum Store {
 impl Store {
     /// The URL of an empty one.
     pub(crate) fn create(self, home: &Home) -> String {
-        let Self::Postgres = self else { return format!("sqlite://{}", home.path("a store%?.db").display()) };
-        let socket = std::env::var("RANKWISE_TEST_POSTGRES").expect("tests/run starts Postgres for this test");
+        let Self::Postgres = self else {
+            return format!("sqlite://{}", home.path("a store%?.db").display());
+        };
+        let socket = std::env::var("RANKWISE_TEST_POSTGRES")
+            .expect("tests/run starts Postgres for this test");
         let name = home.0.path().file_name().unwrap().to_str().unwrap().replace('.', "");
-        Command::new("createdb").args(["-h", &socket, "-p", "5432", "-U", "postgres", &name]).succeeds();
+        Command::new("createdb")
+            .args(["-h", &socket, "-p", "5432", "-U", "postgres", &name])
+            .succeeds();
         format!("postgres:///{name}?host={socket}&port=5432&user=postgres")
     }
 }
@@ -78,7 +83,12 @@ pub(crate) trait Run {
     /// Its standard output.
     fn succeeds(&mut self) -> String {
         let output = self.with_input(b"");
-        assert!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}: {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -86,15 +96,21 @@ pub(crate) trait Run {
     fn fails_with(&mut self, cause: &str) {
         let output = self.with_input(b"");
         let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(matches!(output.status.code(), Some(1 | 2)) && errors.contains(cause), "{}: {errors}", output.status);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)) && errors.contains(cause),
+            "{}: {errors}",
+            output.status
+        );
         assert_eq!(output.stdout, b"");
     }
 }
 
 impl Run for Command {
     fn with_input(&mut self, input: &[u8]) -> Output {
-        let spawned = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {self:?}: {error}; see tests/run"));
+        let spawned =
+            self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child =
+            spawned.unwrap_or_else(|error| panic!("cannot start {self:?}: {error}; see tests/run"));
         child.stdin.take().unwrap().write_all(input).unwrap();
         child.wait_with_output().unwrap()
     }
@@ -128,7 +144,9 @@ impl Home {
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RANKWISE_") || name == "RUST_LOG") {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("RANKWISE_") || name == "RUST_LOG")
+        {
             command.env_remove(name);
         }
         command

@@ -18,7 +18,9 @@ impl Postgres {
         if is_root() {
             Command::new("chown").arg("postgres").arg(server.0.path()).succeeds();
         }
-        server.command("initdb -D data -A trust -U postgres -E UTF8 --locale=C --no-sync").succeeds();
+        server
+            .command("initdb -D data -A trust -U postgres -E UTF8 --locale=C --no-sync")
+            .succeeds();
         server.start();
         server
     }
@@ -30,7 +32,9 @@ impl Postgres {
     /// Postgres refuses to run as root.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new("setpriv");
-        command.args(["--reuid=postgres", "--regid=postgres", "--clear-groups"].iter().filter(|_| is_root()));
+        command.args(
+            ["--reuid=postgres", "--regid=postgres", "--clear-groups"].iter().filter(|_| is_root()),
+        );
         command.args(line.split(' ')).current_dir(self.0.path());
         command
     }
@@ -38,7 +42,8 @@ impl Postgres {
     /// Its commits are asynchronous, and late, unless a client asks otherwise.
     pub(crate) fn start(&self) {
         let careless = "-c synchronous_commit=off -c wal_writer_delay=10s";
-        let options = format!("-c listen_addresses='' {careless} -p 5432 -k {}", self.0.path().display());
+        let options =
+            format!("-c listen_addresses='' {careless} -p 5432 -k {}", self.0.path().display());
         self.command("pg_ctl -D data -s -w -l log start -o").arg(options).succeeds();
     }
 
@@ -50,7 +55,8 @@ impl Postgres {
     /// To the server and all its processes. `STOP` looks to a client like a partition.
     pub(crate) fn signal(&self, name: &str) {
         let script = format!(
-            "main=$(head -n 1 data/postmaster.pid); kill -{name} $main; kill -{name} $(cat /proc/$main/task/*/children); true"
+            "main=$(head -n 1 data/postmaster.pid); kill -{name} $main; kill -{name} $(cat \
+             /proc/$main/task/*/children); true"
         );
         Command::new("sh").args(["-c", &script]).current_dir(self.0.path()).succeeds();
     }
@@ -70,10 +76,20 @@ pub(crate) struct TableLock(Child);
 
 impl TableLock {
     pub(crate) fn on(url: &str, tables: &str) -> Self {
-        let mut lock =
-            Self(Command::new("psql").arg(url).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut lock = Self(
+            Command::new("psql")
+                .arg(url)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         writeln!(lock.0.stdin.as_ref().unwrap(), "BEGIN; LOCK TABLE {tables};").unwrap();
-        assert!(BufReader::new(lock.0.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "LOCK TABLE"));
+        assert!(
+            BufReader::new(lock.0.stdout.as_mut().unwrap())
+                .lines()
+                .any(|line| line.unwrap() == "LOCK TABLE")
+        );
         lock
     }
 }

@@ -20,17 +20,20 @@ pub(crate) fn torus(dims: &[u32]) -> Value {
 
 /// Each of 16 ranks sends 5 bytes to the one 7 above it, which makes one ring.
 pub(crate) fn ring_file() -> String {
-    let entries: String = (0..16).map(|rank| format!("{} {} 5\n", rank + 1, (rank + 7) % 16 + 1)).collect();
+    let entries: String =
+        (0..16).map(|rank| format!("{} {} 5\n", rank + 1, (rank + 7) % 16 + 1)).collect();
     format!("%%MatrixMarket matrix coordinate integer general\n16 16 16\n{entries}")
 }
 
-/// What the ring costs at best on [`small_tree`]: two edges cross switches, two nodes and four sockets.
+/// What the ring costs at best on [`small_tree`]: two edges cross switches, two nodes and four
+/// sockets.
 pub(crate) const RING_OPTIMUM: f64 = 5.0 * (2.0 * 100.0 + 2.0 * 10.0 + 4.0 * 3.0 + 8.0);
 
 /// Traffic with no structure, on which no search ends early.
 pub(crate) fn tangled_pairs(ranks: u64) -> impl Iterator<Item = (u64, u64, u64)> {
-    (0..4 * ranks)
-        .map(move |entry| (entry / 4, entry * entry % 999_983 * 2_654_435_761 % 1_000_003 % ranks, 1 + entry % 9))
+    (0..4 * ranks).map(move |entry| {
+        (entry / 4, entry * entry % 999_983 * 2_654_435_761 % 1_000_003 % ranks, 1 + entry % 9)
+    })
 }
 
 /// The same for a request.

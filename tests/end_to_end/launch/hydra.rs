@@ -1,4 +1,5 @@
-//! The limits of Hydra's map of ranks to nodes, against the real Hydra. All its hosts are this computer.
+//! The limits of Hydra's map of ranks to nodes, against the real Hydra. All its hosts are this
+//! computer.
 
 use rand_mt::Mt;
 use rankwise_api::process_mapping::{self, MappingFault};
@@ -11,14 +12,19 @@ fn mpiexec(home: &Home, options: &str, rankmap: &str, program: &str) -> std::pro
     let ranks = rankmap.split(',').count().to_string();
     let mut command = home.command(Mpi::MPICH_5.mpirun());
     command.args(["-launcher", "fork", "-f", "machines", "-n", &ranks, "-rankmap", rankmap.trim()]);
-    command.args(options.split_whitespace()).arg(program).env("MPIEXEC_TIMEOUT", "120").envs(SMALL_CLUSTER);
+    command
+        .args(options.split_whitespace())
+        .arg(program)
+        .env("MPIEXEC_TIMEOUT", "120")
+        .envs(SMALL_CLUSTER);
     command.with_input(b"")
 }
 
 fn start(home: &Home, nodes: &[usize], options: &str, program: &str) -> String {
     let count = |node| nodes.iter().filter(|&&own| own == node).count();
-    let lines: String =
-        (0..=*nodes.iter().max().unwrap()).map(|node| format!("127.0.1.{}:{}\n", node + 2, count(node))).collect();
+    let lines: String = (0..=*nodes.iter().max().unwrap())
+        .map(|node| format!("127.0.1.{}:{}\n", node + 2, count(node)))
+        .collect();
     home.write("machines", lines);
     let rankmap: Vec<String> = nodes.iter().map(usize::to_string).collect();
     String::from_utf8(mpiexec(home, options, &rankmap.join(","), program).stdout).unwrap()
@@ -43,7 +49,10 @@ fn the_map_is_worked_out_as_mpich_5_writes_and_reads_it() {
         (1..nodes.len()).for_each(|last| nodes.swap(last, random.next_u32() as usize % (last + 1)));
         let Ok(mapping) = process_mapping::of_hydra(&nodes) else { continue };
         let said = start(&home, &nodes, "-verbose", "true");
-        assert!(said.contains(&format!("--pmi-process-mapping {mapping} ")), "{nodes:?} is not {mapping}: {said}");
+        assert!(
+            said.contains(&format!("--pmi-process-mapping {mapping} ")),
+            "{nodes:?} is not {mapping}: {said}"
+        );
         if mapping.contains('[') {
             with_repeats += 1;
             assert!(with_repeats > 4 || is_read_rightly(&home, &nodes), "{mapping}");
@@ -63,7 +72,10 @@ fn irregular_job(home: &Home) {
     home.write("irregular.csv", rows.collect::<String>());
     let network = json!({"tree": levels(&[("switch", 2, 40), ("node", 4, 20)])});
     let node = levels(&[("socket", 2, 2), ("core", 24, 1)]);
-    home.write("machine.json", json!({"network": network, "node": node, "hosts": "127.0.1.[2-9]"}).to_string());
+    home.write(
+        "machine.json",
+        json!({"network": network, "node": node, "hosts": "127.0.1.[2-9]"}).to_string(),
+    );
     write_script(home, "where", "#!/bin/sh\necho rank $PMI_RANK $PMI_HOSTNAME\n");
 }
 
@@ -73,9 +85,13 @@ fn an_irregular_job_of_384_ranks_starts_from_the_files_of_place_under_mpich_5() 
     let home = Home::new();
     irregular_job(&home);
     let place = "place --machine-file machine.json --traffic irregular.csv --effort fast";
-    let output = home.rankwise(&format!("{place} --format hydra --output machines")).with_input(b"");
+    let output =
+        home.rankwise(&format!("{place} --format hydra --output machines")).with_input(b"");
     let said = String::from_utf8_lossy(&output.stderr);
-    assert!(said.contains("Hydra cannot start the full placement") && said.contains("whole nodes"), "{said}");
+    assert!(
+        said.contains("Hydra cannot start the full placement") && said.contains("whole nodes"),
+        "{said}"
+    );
     // This computer lacks the CPUs that the file binds to.
     let unbound = |line: &str| format!("{}\n", line.split_once(" binding=user:").unwrap().0);
     home.write("machines", home.read("machines").lines().map(unbound).collect::<String>());
@@ -93,12 +109,23 @@ fn an_irregular_job_of_384_ranks_runs_as_root_under_mpich_5() {
     let home = Home::new();
     irregular_job(&home);
     write_script(&home, "ssh", SSH);
-    home.write("hosts", (2..=9).map(|host| format!("127.0.1.{host} slots=48\n")).collect::<String>());
-    let run = "rankwise run --machine-file machine.json --traffic irregular.csv --effort fast --hostfile hosts";
+    home.write(
+        "hosts",
+        (2..=9).map(|host| format!("127.0.1.{host} slots=48\n")).collect::<String>(),
+    );
+    let run = "rankwise run --machine-file machine.json --traffic irregular.csv --effort fast \
+        --hostfile hosts";
     let mpirun = Mpi::MPICH_5.mpirun();
-    Slurm::V22_05.run(&home, &format!("{run} -- {mpirun} -launcher ssh -launcher-exec $PWD/ssh ./where >job.out 2>&1"));
+    Slurm::V22_05.run(
+        &home,
+        &format!("{run} -- {mpirun} -launcher ssh -launcher-exec $PWD/ssh ./where >job.out 2>&1"),
+    );
     let said = home.read("job.out");
-    assert!(said.contains("whole nodes are reordered") && said.contains("rankwise: 384 ranks on 8 nodes"), "{said}");
+    assert!(
+        said.contains("whole nodes are reordered")
+            && said.contains("rankwise: 384 ranks on 8 nodes"),
+        "{said}"
+    );
     let ranks = ranks_in(&said);
     let hosts: Vec<&[Vec<String>]> = ranks.chunk_by(|a, b| a[0] == b[0]).collect();
     assert_eq!(hosts.iter().map(|block| block.len()).collect::<Vec<_>>(), [48; 8]);

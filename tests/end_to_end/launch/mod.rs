@@ -33,15 +33,23 @@ fn write_script(home: &Home, name: &str, script: &str) {
 
 /// Traffic in which each rank talks to the one half the job away.
 fn halves(ranks: usize) -> String {
-    (0..ranks / 2).fold("src,dst,bytes\n".into(), |rows, rank| format!("{rows}{rank},{},100\n", rank + ranks / 2))
+    (0..ranks / 2).fold("src,dst,bytes\n".into(), |rows, rank| {
+        format!("{rows}{rank},{},100\n", rank + ranks / 2)
+    })
 }
 
 /// By rank, the words that it printed after its number.
 fn ranks_in(said: &str) -> Vec<Vec<String>> {
-    let words = |line: &str| Some(line.strip_prefix("rank ")?.split(' ').map(String::from).collect::<Vec<_>>());
+    let words = |line: &str| {
+        Some(line.strip_prefix("rank ")?.split(' ').map(String::from).collect::<Vec<_>>())
+    };
     let mut lines: Vec<_> = said.lines().filter_map(words).collect();
     lines.sort_by_key(|words| words[0].parse::<usize>().unwrap());
-    assert!(!lines.is_empty() && lines.iter().enumerate().all(|(rank, words)| words[0] == rank.to_string()), "{said}");
+    assert!(
+        !lines.is_empty()
+            && lines.iter().enumerate().all(|(rank, words)| words[0] == rank.to_string()),
+        "{said}"
+    );
     lines.into_iter().map(|words| words[1..].to_vec()).collect()
 }
 
@@ -63,7 +71,9 @@ fn hosts(home: &Home, name: &str) -> String {
 fn planned(home: &Home, name: &str) -> Vec<String> {
     let plan: Value = serde_json::from_str(&home.read(name)).unwrap();
     let by_rank = plan["hosts"].as_array().unwrap().iter().zip(plan["cpus"].as_array().unwrap());
-    by_rank.map(|(host, cpus)| format!("{} {}", host.as_str().unwrap(), cpus.as_str().unwrap())).collect()
+    by_rank
+        .map(|(host, cpus)| format!("{} {}", host.as_str().unwrap(), cpus.as_str().unwrap()))
+        .collect()
 }
 
 /// Whether each rank shares its host with the one half the job away.

@@ -1,7 +1,8 @@
 //! Real MPI jobs on each version of Slurm and MPI, started without rankwise and then with it.
 //!
-//! The two must agree in their exit status, their ranks, and on each host the ranks' GPUs and node-local communicator.
-//! The placed job must keep all the CPUs, and be placed as far as its launcher allows.
+//! The two must agree in their exit status, their ranks, and on each host the ranks' GPUs and
+//! node-local communicator. The placed job must keep all the CPUs, and be placed as far as its
+//! launcher allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +53,8 @@ const USUAL: Case = Case {
 const PMIX: Case = Case { launcher: "srun --mpi=pmix", mpi: Mpi::OPEN_MPI_5, ..USUAL };
 const PMI2: Case = Case { launcher: "srun --mpi=pmi2", mpi: Mpi::MPICH_4_3, ..USUAL };
 
-/// Options of sbatch and srun that work against a host file or against binding, each with the launcher of `base`.
+/// Options of sbatch and srun that work against a host file or against binding, each with the
+/// launcher of `base`.
 fn slurm_options(base: Case) -> [Case; 7] {
     let one_each = Case { ranks: 4, gets: Gets::WholeNodes, ..base };
     let with = |options: &str| &*format!("{} {options}", base.launcher).leak();
@@ -68,7 +70,12 @@ fn slurm_options(base: Case) -> [Case; 7] {
         },
         Case { sbatch: "-n 8 --gpus=8", ..base },
         Case { sbatch: "-n 8 --gpus-per-task=1", gets: Gets::Nodes, ..base },
-        Case { sbatch: "-n 8 --gpus-per-node=2", launcher: with("--gpu-bind=closest"), gets: Gets::Nodes, ..base },
+        Case {
+            sbatch: "-n 8 --gpus-per-node=2",
+            launcher: with("--gpu-bind=closest"),
+            gets: Gets::Nodes,
+            ..base
+        },
     ]
 }
 
@@ -84,7 +91,11 @@ fn compare(slurm: Slurm, cases: &[Case]) {
             home.command("sh").args(["-c", &build]).succeeds();
         }
         home.write(&format!("{number}.csv"), halves(case.ranks));
-        let line = format!("{} ./report{number} {}", case.launcher.replace("mpirun", &case.mpi.mpirun()), case.status);
+        let line = format!(
+            "{} ./report{number} {}",
+            case.launcher.replace("mpirun", &case.mpi.mpirun()),
+            case.status
+        );
         let run = format!("rankwise run --strict --traffic {number}.csv");
         let prefix = case.mpi.prefix().display().to_string();
         let job = format!(
@@ -99,13 +110,26 @@ fn compare(slurm: Slurm, cases: &[Case]) {
     }
     slurm.run(&home, &script);
     for (number, case) in cases.iter().enumerate() {
-        let [plain, placed] = ["plain", "placed"].map(|which| home.read(&format!("{which}{number}.out")));
-        let context = format!("sbatch {}, {} of {:?}\n{plain}\n{placed}", case.sbatch, case.launcher, case.mpi);
+        let [plain, placed] =
+            ["plain", "placed"].map(|which| home.read(&format!("{which}{number}.out")));
+        let context = format!(
+            "sbatch {}, {} of {:?}\n{plain}\n{placed}",
+            case.sbatch, case.launcher, case.mpi
+        );
         for said in [&plain, &placed] {
-            assert!(said.lines().any(|line| line == format!("status {}", case.status)), "{context}");
+            assert!(
+                said.lines().any(|line| line == format!("status {}", case.status)),
+                "{context}"
+            );
         }
         check_unharmed(case, &ranks_in(&plain), &ranks_in(&placed), &context);
-        check_placed(case, &ranks_in(&placed), &planned(&home, &format!("plan{number}.json")), &placed, &context);
+        check_placed(
+            case,
+            &ranks_in(&placed),
+            &planned(&home, &format!("plan{number}.json")),
+            &placed,
+            &context,
+        );
     }
 }
 
@@ -113,7 +137,8 @@ fn compare(slurm: Slurm, cases: &[Case]) {
 #[derive(Debug, Default)]
 struct Host {
     cpus: BTreeSet<u32>,
-    /// For each rank, its GPUs, the size of its node-local communicator, and the sum that it took part in.
+    /// For each rank, its GPUs, the size of its node-local communicator, and the sum that it took
+    /// part in.
     ranks: Vec<Vec<String>>,
 }
 
@@ -133,19 +158,29 @@ fn check_unharmed(case: &Case, plain: &[Vec<String>], placed: &[Vec<String>], co
     let after = by_host(placed);
     for (name, before) in by_host(plain) {
         assert_eq!(before.ranks, after[name].ranks, "{name}: {context}");
-        assert!(before.ranks.iter().all(|rank| rank[1] == before.ranks.len().to_string()), "{context}");
+        assert!(
+            before.ranks.iter().all(|rank| rank[1] == before.ranks.len().to_string()),
+            "{context}"
+        );
         match case.cpus_each {
-            Some(each) => assert_eq!(after[name].cpus.len(), each * before.ranks.len(), "{name}: {context}"),
+            Some(each) => {
+                assert_eq!(after[name].cpus.len(), each * before.ranks.len(), "{name}: {context}")
+            }
             None => assert!(after[name].cpus.is_superset(&before.cpus), "{name}: {context}"),
         }
     }
     if case.gets == Gets::Nodes {
-        assert!(placed.iter().all(|words| words[1] == words[2]), "each GPU must be beside its rank's CPU: {context}");
+        assert!(
+            placed.iter().all(|words| words[1] == words[2]),
+            "each GPU must be beside its rank's CPU: {context}"
+        );
     }
 }
 
 fn check_placed(case: &Case, ranks: &[Vec<String>], plan: &[String], said: &str, context: &str) {
-    let place = |words: &Vec<String>| format!("{} {}", words[0], cpu_list::write(&cpu_list::parse(&words[1]).unwrap()));
+    let place = |words: &Vec<String>| {
+        format!("{} {}", words[0], cpu_list::write(&cpu_list::parse(&words[1]).unwrap()))
+    };
     if case.gets == Gets::Nodes {
         assert!(plan.is_empty() && said.contains("the launcher binds them"), "{context}");
     } else {
@@ -158,10 +193,16 @@ fn check_placed(case: &Case, ranks: &[Vec<String>], plan: &[String], said: &str,
         Gets::Everything => halves_are_together(ranks) && !said.contains("warning: "),
         Gets::Nodes => halves_are_together(ranks),
         Gets::WholeNodes => {
-            first.iter().zip(second).all(|(own, partner)| is_on_first_switch(own) == is_on_first_switch(partner))
-                && (ranks.len() == 4 || (has_consecutive_pairs() && said.contains("whole nodes are reordered")))
+            first
+                .iter()
+                .zip(second)
+                .all(|(own, partner)| is_on_first_switch(own) == is_on_first_switch(partner))
+                && (ranks.len() == 4
+                    || (has_consecutive_pairs() && said.contains("whole nodes are reordered")))
         }
-        Gets::Cores => ranks.is_sorted_by_key(|words| words[0].clone()) && said.contains("only within each"),
+        Gets::Cores => {
+            ranks.is_sorted_by_key(|words| words[0].clone()) && said.contains("only within each")
+        }
     };
     assert!(is_as_expected, "{:?}: {context}", case.gets);
 }
@@ -173,7 +214,10 @@ fn on_slurm_22_05() {
     let [own_nodes, whole_node, _, _, gpus, _, closest] = slurm_options(pmix);
     let pmi2 = Case { gets: Gets::Cores, ..PMI2 };
     let mpich = Case { mpi: Mpi::MPICH_4_0, gets: Gets::WholeNodes, ..USUAL };
-    compare(Slurm { gpus: true, ..Slurm::V22_05 }, &[USUAL, own_nodes, whole_node, gpus, closest, pmi2, mpich]);
+    compare(
+        Slurm { gpus: true, ..Slurm::V22_05 },
+        &[USUAL, own_nodes, whole_node, gpus, closest, pmi2, mpich],
+    );
 }
 
 #[test]
@@ -182,10 +226,20 @@ fn on_slurm_24_11_with_task_affinity() {
     let cases = [
         PMIX,
         PMI2,
-        Case { sbatch: "--exclusive --ntasks-per-node=1", ranks: 4, gets: Gets::WholeNodes, ..PMI2 },
+        Case {
+            sbatch: "--exclusive --ntasks-per-node=1",
+            ranks: 4,
+            gets: Gets::WholeNodes,
+            ..PMI2
+        },
         Case { mpi: Mpi::OPEN_MPI_5, ..USUAL },
         Case { mpi: Mpi::MPICH_4_1, gets: Gets::WholeNodes, ..USUAL },
-        Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, launcher: "mpirun -ppn 2 -np 8", ..USUAL },
+        Case {
+            mpi: Mpi::MPICH_4_3,
+            gets: Gets::WholeNodes,
+            launcher: "mpirun -ppn 2 -np 8",
+            ..USUAL
+        },
         Case { mpi: Mpi::MPICH_5, ..USUAL },
     ];
     compare(Slurm::V24_11, &cases);
@@ -197,7 +251,14 @@ fn on_slurm_24_11_with_task_cgroup() {
     let mpiruns = [
         Case { sbatch: "-n 8 --gpus=8", mpi: Mpi::OPEN_MPI_5, ..USUAL },
         Case { sbatch: "-n 8 --gpus-per-node=2", mpi: Mpi::MPICH_5, ..USUAL },
-        Case { sbatch: "-n 4 -c 2", mpi: Mpi::MPICH_5, ranks: 4, gets: Gets::WholeNodes, cpus_each: Some(2), ..USUAL },
+        Case {
+            sbatch: "-n 4 -c 2",
+            mpi: Mpi::MPICH_5,
+            ranks: 4,
+            gets: Gets::WholeNodes,
+            cpus_each: Some(2),
+            ..USUAL
+        },
     ];
     compare(CGROUP, &[&slurm_options(PMIX)[..], &mpiruns].concat());
 }
@@ -207,19 +268,24 @@ fn on_slurm_24_11_with_task_cgroup() {
 #[ignore = "runs under tests/run --more"]
 fn on_request_slurm_26_05_and_open_mpi_6() {
     // Its TCP transport finds no way between nodes that share one address.
-    let open_mpi_6 = Case { launcher: "mpirun --mca pml cm --mca mtl_ofi_provider_include tcp", ..USUAL };
+    let open_mpi_6 =
+        Case { launcher: "mpirun --mca pml cm --mca mtl_ofi_provider_include tcp", ..USUAL };
     let mpiruns = [
         open_mpi_6,
         Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, ..USUAL },
         Case { mpi: Mpi::MPICH_5, ..USUAL },
     ];
-    compare(Slurm { cgroup: true, gpus: true, ..Slurm::V26_05 }, &[&slurm_options(PMI2)[..], &mpiruns].concat());
+    compare(
+        Slurm { cgroup: true, gpus: true, ..Slurm::V26_05 },
+        &[&slurm_options(PMI2)[..], &mpiruns].concat(),
+    );
 }
 
 #[test]
 #[ignore = "runs under tests/run --more"]
 fn on_request_open_mpi_4_0_and_intel_mpi() {
-    // With or without rankwise, Intel's mpirun ends a failed job with the rank's status or with 255, by chance.
+    // With or without rankwise, Intel's mpirun ends a failed job with the rank's status or with
+    // 255, by chance.
     let intel = Case { mpi: Mpi::INTEL, status: 0, ..USUAL };
     compare(Slurm::V24_11, &[Case { mpi: Mpi::Conda("openmpi-4.0"), ..USUAL }, intel]);
 }

@@ -1,4 +1,5 @@
-//! `run` on several hosts outside Slurm. The test cluster gives only its network and its hosts' names.
+//! `run` on several hosts outside Slurm. The test cluster gives only its network and its hosts'
+//! names.
 
 use super::*;
 
@@ -36,7 +37,10 @@ fn the_job_is_placed_on_its_hosts(mpi: Mpi, own_file: &str) {
         if mpi != Mpi::MPICH_4_3 {
             assert!(halves_are_together(&ranks), "{said}");
         } else if name != "found" {
-            assert!((0..4).all(|rank| (&*ranks[rank][0] < "n5") == (&*ranks[rank + 4][0] < "n5")), "{said}");
+            assert!(
+                (0..4).all(|rank| (&*ranks[rank][0] < "n5") == (&*ranks[rank + 4][0] < "n5")),
+                "{said}"
+            );
         }
     }
     assert!(home.read("one-core.out").contains("2 tasks"), "{}", home.read("one-core.out"));

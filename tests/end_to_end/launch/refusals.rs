@@ -1,4 +1,5 @@
-//! Launchers of a version that rankwise has never seen: real ones, behind a script that refuses or drops an option.
+//! Launchers of a version that rankwise has never seen: real ones, behind a script that refuses or
+//! drops an option.
 
 use super::*;
 
@@ -32,12 +33,18 @@ fn each_added_option_is_refused(real: &str, name: &str, expected: &str) {
         $run -- ./{name} ./where >taken.out 2>&1"#
     );
     home.write("job", job);
-    Slurm::V24_11.run(&home, "rankwise machine import test slurm/topology.conf; job all -w n2,n3,n5 -n 6 job");
+    Slurm::V24_11.run(
+        &home,
+        "rankwise machine import test slurm/topology.conf; job all -w n2,n3,n5 -n 6 job",
+    );
     let added = home.read("added");
     assert_eq!(added.split_whitespace().collect::<Vec<_>>().join(" "), expected);
     for option in added.lines() {
         let said = home.read(&format!("refused{option}.out"));
-        assert!(said.contains(&format!("unknown option {option}")) && !said.contains("less cost"), "{said}");
+        assert!(
+            said.contains(&format!("unknown option {option}")) && !said.contains("less cost"),
+            "{said}"
+        );
         // Each rank is there once, so the program ran once.
         assert_eq!(hosts(&home, &format!("refused{option}")), "n2 n2 n3 n3 n5 n5", "{said}");
     }
@@ -48,13 +55,21 @@ fn each_added_option_is_refused(real: &str, name: &str, expected: &str) {
 #[test]
 #[ignore = "needs root and Debian"]
 fn by_srun() {
-    each_added_option_is_refused("/usr/bin/srun", "srun", "-n --distribution=arbitrary --cpu-bind=none --whole");
+    each_added_option_is_refused(
+        "/usr/bin/srun",
+        "srun",
+        "-n --distribution=arbitrary --cpu-bind=none --whole",
+    );
 }
 
 #[test]
 #[ignore = "needs root, micromamba and Debian"]
 fn by_open_mpi() {
-    each_added_option_is_refused(&Mpi::OPEN_MPI_5.mpirun(), "mpirun", "-n --map-by --hostfile --bind-to");
+    each_added_option_is_refused(
+        &Mpi::OPEN_MPI_5.mpirun(),
+        "mpirun",
+        "-n --map-by --hostfile --bind-to",
+    );
 }
 
 #[test]
@@ -81,6 +96,8 @@ fn a_launcher_that_ignores_the_placement_or_a_program_that_fails_starts_once() {
     assert!(said.contains("did not follow the placement in a trial: it started rank"), "{said}");
     assert_eq!(hosts(&home, "ignored"), "n2 n2 n3 n3 n5 n5");
     assert_eq!(home.read("count"), format!("prolog\n{}", "rank\n".repeat(6)));
-    assert!(halves_are_together(&ranks(&home, "ranks")) && home.read("ranks.out").lines().count() == 6);
+    assert!(
+        halves_are_together(&ranks(&home, "ranks")) && home.read("ranks.out").lines().count() == 6
+    );
     assert_eq!(home.read("times").matches("elapsed").count(), 1);
 }

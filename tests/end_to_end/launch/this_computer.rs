@@ -22,9 +22,13 @@ fn the_ranks_share_its_cpus() {
     let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
     let allowed = rankwise_api::cpu_list::parse(allowed.trim()).unwrap();
     for line in ["./where", "mpirun -np 2 ./where", "mpirun -H localhost:2 ./where"] {
-        let mut both = cpus(&run(&home, &format!("--strict --pattern ring:2 -- {line}")).succeeds());
+        let mut both =
+            cpus(&run(&home, &format!("--strict --pattern ring:2 -- {line}")).succeeds());
         both.sort();
-        assert!(both.len() == 2 && both[0].len().abs_diff(both[1].len()) <= both[0].len(), "{both:?}");
+        assert!(
+            both.len() == 2 && both[0].len().abs_diff(both[1].len()) <= both[0].len(),
+            "{both:?}"
+        );
         let mut all = both.concat();
         all.sort_unstable();
         assert_eq!(all, allowed, "{line}");
@@ -36,7 +40,10 @@ fn the_ranks_share_its_cpus() {
 fn a_job_that_cannot_be_placed_starts_and_is_told_why() {
     let home = Home::new();
     for (arguments, cause) in [
-        ("--pattern ring:2 -- mpirun --bind-to none -np 2", "the launcher's option --bind-to lays out"),
+        (
+            "--pattern ring:2 -- mpirun --bind-to none -np 2",
+            "the launcher's option --bind-to lays out",
+        ),
         (
             "--pattern ring:2 -- mpirun --mca rmaps_base_mapping_policy node -np 2",
             "option --mca rmaps_base_mapping_policy",
@@ -47,7 +54,10 @@ fn a_job_that_cannot_be_placed_starts_and_is_told_why() {
     ] {
         let output = run(&home, &format!("{arguments} ./where")).with_input(b"");
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(said.contains(cause) && said.contains("starting the job in the default order"), "{said}");
+        assert!(
+            said.contains(cause) && said.contains("starting the job in the default order"),
+            "{said}"
+        );
         assert_eq!(ranks_in(&String::from_utf8_lossy(&output.stdout)).len(), 2);
     }
 }
@@ -65,13 +75,15 @@ fn an_mpi_whose_rules_are_unknown_loses_only_its_rules() {
     let daemon = Daemon::start(Store::Sqlite);
     daemon.put("/v1/rule-sets/site", always_bcast(3));
     write_script(&daemon.home, "where", WHERE);
-    let old = "#!/bin/sh\n[ $1 != --version ] || exec echo 'mpirun (Open MPI) 4.0.7'\nexec mpirun \"$@\"\n";
+    let old = "#!/bin/sh\n[ $1 != --version ] || exec echo 'mpirun (Open MPI) 4.0.7'\nexec mpirun \
+        \"$@\"\n";
     write_script(&daemon.home, "mpirun", old);
     let mut run = daemon.rankwise("run --rules site --pattern ring:2 -- ./mpirun -np 2 ./where");
     let output = run.envs(SMALL_CLUSTER).env("TMPDIR", daemon.home.path("")).with_input(b"");
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(
-        said.contains("ompi-4.0.7, a version whose rules") && said.contains("rankwise: 2 ranks on 1 node"),
+        said.contains("ompi-4.0.7, a version whose rules")
+            && said.contains("rankwise: 2 ranks on 1 node"),
         "{said}"
     );
 }
@@ -83,6 +95,8 @@ fn hosts_that_cannot_be_honoured_start_nothing() {
     home.write("bad", "localhost slots=two\n");
     run(&home, "--pattern ring:2 --hostfile bad -- ./where")
         .fails_with("bad: line 1: \"two\" is not a number of slots");
-    run(&home, "--pattern ring:2 --hostfile hosts -- srun ./where").fails_with("leave out --hostfile");
-    run(&home, "--pattern ring:2 --hostfile hosts -- mpirun -H a ./where").fails_with("launcher's -H both give");
+    run(&home, "--pattern ring:2 --hostfile hosts -- srun ./where")
+        .fails_with("leave out --hostfile");
+    run(&home, "--pattern ring:2 --hostfile hosts -- mpirun -H a ./where")
+        .fails_with("launcher's -H both give");
 }

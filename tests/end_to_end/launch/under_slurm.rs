@@ -1,4 +1,5 @@
-//! The job's allocation, the fall-backs and the launchers' own files, under a real Slurm of eight two-core nodes.
+//! The job's allocation, the fall-backs and the launchers' own files, under a real Slurm of eight
+//! two-core nodes.
 
 use super::*;
 
@@ -38,14 +39,24 @@ fn each_rank_runs_where_it_was_placed_and_the_job_starts_without_the_daemon() {
     assert_eq!(planned(&home, "dry.json"), planned(&home, "placed.json"));
     let placed = ranks(&home, "placed");
     let default_order = "n2 n2 n3 n3 n5 n5";
-    assert!((0..3).all(|rank| placed[rank][0] == placed[rank + 3][0]) && hosts(&home, "placed") != default_order);
     assert!(
-        placed.iter().all(|words| words[2] != NO_RULES && words[2..] == [&placed[0][2][..], "$(touch${IFS}run)", ";"])
+        (0..3).all(|rank| placed[rank][0] == placed[rank + 3][0])
+            && hosts(&home, "placed") != default_order
     );
-    for (name, cause) in [("refused", "the traffic has 5 ranks"), ("slow", "did not answer"), ("down", "cannot reach")]
-    {
+    assert!(
+        placed.iter().all(|words| words[2] != NO_RULES
+            && words[2..] == [&placed[0][2][..], "$(touch${IFS}run)", ";"])
+    );
+    for (name, cause) in [
+        ("refused", "the traffic has 5 ranks"),
+        ("slow", "did not answer"),
+        ("down", "cannot reach"),
+    ] {
         let said = home.read(&format!("{name}.out"));
-        assert!(said.contains(cause) && said.contains("starting the job in the default order"), "{said}");
+        assert!(
+            said.contains(cause) && said.contains("starting the job in the default order"),
+            "{said}"
+        );
         assert_eq!(hosts(&home, name), default_order);
         assert!(ranks(&home, name).iter().all(|words| words[2] == placed[0][2]), "{said}");
     }
@@ -143,9 +154,13 @@ fn ranks_get_the_threads_that_slurm_would_give_them() {
     );
     Slurm { cores: "CoresPerSocket=1 ThreadsPerCore=2", ..Slurm::V22_05 }.run(&home, &script);
     let [threads, cores, single] = ["threads", "cores", "single"].map(|name| ranks(&home, name));
-    let is_paired = |rank: usize| threads[rank][0] == threads[rank + 3][0] && threads[rank][1] != threads[rank + 3][1];
+    let is_paired = |rank: usize| {
+        threads[rank][0] == threads[rank + 3][0] && threads[rank][1] != threads[rank + 3][1]
+    };
     assert!((0..3).all(is_paired), "{threads:?}");
-    assert!(cores.iter().all(|words| words[1] == "0-1") && single.iter().all(|words| words[1] == "0"));
+    assert!(
+        cores.iter().all(|words| words[1] == "0-1") && single.iter().all(|words| words[1] == "0")
+    );
 }
 
 #[test]
@@ -153,10 +168,17 @@ fn ranks_get_the_threads_that_slurm_would_give_them() {
 fn steps_side_by_side_do_not_wait_for_each_other_on_slurm_24_11() {
     let home = site();
     // Each rank ends only once those of both steps have started.
-    write_script(&home, "meet", "#!/bin/sh\n./where; touch $1; until [ -e $2 ]; do sleep 0.1; done\n");
+    write_script(
+        &home,
+        "meet",
+        "#!/bin/sh\n./where; touch $1; until [ -e $2 ]; do sleep 0.1; done\n",
+    );
     let both = |step: &str, name: &str| {
         let run = format!("timeout 60 rankwise run --pattern ring:2 -- srun {step} ./meet");
-        format!("{run} {name}0 {name}1 >{name}0.out 2>&1 & {run} {name}1 {name}0 >{name}1.out 2>&1 && wait $!")
+        format!(
+            "{run} {name}0 {name}1 >{name}0.out 2>&1 & {run} {name}1 {name}0 >{name}1.out 2>&1 && \
+             wait $!"
+        )
     };
     let script = format!(
         "{SET_UP}
@@ -166,11 +188,17 @@ fn steps_side_by_side_do_not_wait_for_each_other_on_slurm_24_11() {
         both("-N 2 -n 2 -c 1", "cpus")
     );
     Slurm::V24_11.run(&home, &script);
-    for (name, cause) in [("nodes", "takes 1 of the job's 2 nodes"), ("cpus", "leaves some of the job's CPUs")] {
+    for (name, cause) in
+        [("nodes", "takes 1 of the job's 2 nodes"), ("cpus", "leaves some of the job's CPUs")]
+    {
         let mut all = [0, 1].map(|step| places(&home, &format!("{name}{step}"))).concat();
         all.sort();
         assert_eq!(all, ["n2 0", "n2 1", "n3 0", "n3 1"]);
-        assert!(home.read(&format!("{name}0.out")).contains(cause), "{}", home.read(&format!("{name}0.out")));
+        assert!(
+            home.read(&format!("{name}0.out")).contains(cause),
+            "{}",
+            home.read(&format!("{name}0.out"))
+        );
     }
 }
 
@@ -187,11 +215,19 @@ fn ranks_keep_their_variables_and_their_nodes_on_slurm_24_11() {
         job cray {THREE_NODES} --wrap "CRAY_MPICH_VERSION=8.1 $run sh -c './where \$(sed -n \$((SLURM_PROCID + 1))p \$MPICH_RANK_REORDER_FILE)'""#
     );
     Slurm::V24_11.run(&home, &script);
-    assert!(ranks(&home, "width").iter().all(|words| words[3..] == ["1", "cpu=1"]), "{}", home.read("width.out"));
+    assert!(
+        ranks(&home, "width").iter().all(|words| words[3..] == ["1", "cpu=1"]),
+        "{}",
+        home.read("width.out")
+    );
     let mut fewer = places(&home, "fewer");
     fewer.sort();
     assert_eq!(fewer, ["n2 0", "n2 1", "n3 0-1", "n5 0-1"]);
-    assert!(home.read("typed.out").contains("option --cpu-bind lays out"), "{}", home.read("typed.out"));
+    assert!(
+        home.read("typed.out").contains("option --cpu-bind lays out"),
+        "{}",
+        home.read("typed.out")
+    );
     // Cray MPICH would give each process the rank on its line of the file.
     let mut by_mpi_rank = ranks(&home, "cray");
     assert_eq!(hosts(&home, "cray"), "n2 n2 n3 n3 n5 n5");
@@ -199,7 +235,8 @@ fn ranks_keep_their_variables_and_their_nodes_on_slurm_24_11() {
     assert!(halves_are_together(&by_mpi_rank), "{by_mpi_rank:?}");
 }
 
-/// Starts a real MPI program through `run`, and a script through the launcher's own files. `by_hand` uses the file `f`.
+/// Starts a real MPI program through `run`, and a script through the launcher's own files.
+/// `by_hand` uses the file `f`.
 fn a_launcher_follows_the_placement(mpi: Mpi, launcher: &str, format: &str, by_hand: &str) {
     let home = site();
     let mpirun = home.build("partners", mpi);
@@ -223,26 +260,42 @@ fn a_launcher_follows_the_placement(mpi: Mpi, launcher: &str, format: &str, by_h
 #[test]
 #[ignore = "needs root"]
 fn srun_follows_the_placement() {
-    let by_hand = "SLURM_HOSTFILE=f srun --distribution=arbitrary --cpu-bind=none rankwise bind --cpus f.cpus --";
+    let by_hand = "SLURM_HOSTFILE=f srun --distribution=arbitrary --cpu-bind=none rankwise bind \
+        --cpus f.cpus --";
     a_launcher_follows_the_placement(Mpi::System, "srun --mpi=pmix -n 6", "slurm", by_hand);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn open_mpi_4_follows_the_placement() {
-    a_launcher_follows_the_placement(Mpi::System, "mpirun -np 6 -x PATH", "rankfile", "mpirun --rankfile f");
+    a_launcher_follows_the_placement(
+        Mpi::System,
+        "mpirun -np 6 -x PATH",
+        "rankfile",
+        "mpirun --rankfile f",
+    );
 }
 
 #[test]
 #[ignore = "needs root and Open MPI 5"]
 fn open_mpi_5_follows_the_placement() {
-    a_launcher_follows_the_placement(Mpi::OPEN_MPI_5, "mpirun", "rankfile", "mpirun --map-by rankfile:file=f");
+    a_launcher_follows_the_placement(
+        Mpi::OPEN_MPI_5,
+        "mpirun",
+        "rankfile",
+        "mpirun --map-by rankfile:file=f",
+    );
 }
 
 #[test]
 #[ignore = "needs root and MPICH 5"]
 fn mpich_5_follows_the_placement() {
-    a_launcher_follows_the_placement(Mpi::MPICH_5, "mpirun", "hydra", "mpirun -f f -n 6 -rankmap $(cat f.rankmap)");
+    a_launcher_follows_the_placement(
+        Mpi::MPICH_5,
+        "mpirun",
+        "hydra",
+        "mpirun -f f -n 6 -rankmap $(cat f.rankmap)",
+    );
 }
 
 #[test]
@@ -264,7 +317,13 @@ fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
         kill -KILL $daemon
         submit down -N 2"#
     ));
-    assert!(home.read("selected.said").contains("Selected 3 nodes") && hosts(&home, "selected") == "n6 n7 n8");
+    assert!(
+        home.read("selected.said").contains("Selected 3 nodes")
+            && hosts(&home, "selected") == "n6 n7 n8"
+    );
     assert_eq!(hosts(&home, "own"), "n4 n6");
-    assert!(home.read("down.said").contains("leaving the choice of nodes to Slurm") && ranks(&home, "down").len() == 2);
+    assert!(
+        home.read("down.said").contains("leaving the choice of nodes to Slurm")
+            && ranks(&home, "down").len() == 2
+    );
 }

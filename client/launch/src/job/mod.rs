@@ -26,7 +26,8 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the user asks for, beside the command.
 #[derive(Default)]
 pub struct Settings {
-    /// A launcher with any options, for a command that has none. Empty for srun in a Slurm job, and mpirun elsewhere.
+    /// A launcher with any options, for a command that has none. Empty for srun in a Slurm job, and
+    /// mpirun elsewhere.
     pub launcher: String,
     /// The hosts to run on.
     pub hosts: Option<Vec<Host>>,
@@ -45,7 +46,8 @@ pub struct Job {
     environment: Environment,
     /// What starts the job if it is not placed.
     unplaced: Unplaced,
-    /// The launcher, and the line that a placement changes. The error says why the job cannot be placed.
+    /// The launcher, and the line that a placement changes. The error says why the job cannot be
+    /// placed.
     launch: Result<(Launcher, LaunchLine)>,
     /// The hosts that the line may use, as far as it or a file names them.
     listed_hosts: Vec<String>,
@@ -63,15 +65,22 @@ enum Unplaced {
 impl Job {
     /// Fails only if nothing should be started at all.
     ///
-    /// Outside Slurm, a command with no launcher gets as many ranks as `traffic_ranks` says, if it does.
-    pub fn new(words: &[OsString], settings: Settings, traffic_ranks: impl FnOnce() -> Option<u32>) -> Result<Self> {
+    /// Outside Slurm, a command with no launcher gets as many ranks as `traffic_ranks` says, if it
+    /// does.
+    pub fn new(
+        words: &[OsString],
+        settings: Settings,
+        traffic_ranks: impl FnOnce() -> Option<u32>,
+    ) -> Result<Self> {
         let environment = Environment::current();
         slurm::check_not_repeated(&environment)?;
         let mut job = Self {
             settings,
             environment,
             unplaced: Unplaced::AsGiven(words.into(), None),
-            launch: Err(anyhow!("cannot tell the launcher's options from the program; give them with --launcher")),
+            launch: Err(anyhow!(
+                "cannot tell the launcher's options from the program; give them with --launcher"
+            )),
             listed_hosts: Vec::new(),
             listed_hosts_file: InheritedFile::new()?,
             placed_hosts_file: InheritedFile::new()?,
@@ -80,7 +89,10 @@ impl Job {
             Found::Line(line) => (line, true),
             Found::NoLauncher => (job.usual_line(words)?, false),
             Found::Unclear => {
-                ensure!(job.settings.hosts.is_none(), "--hostfile needs a command whose launcher can be told apart");
+                ensure!(
+                    job.settings.hosts.is_none(),
+                    "--hostfile needs a command whose launcher can be told apart"
+                );
                 return Ok(job);
             }
         };
@@ -91,7 +103,9 @@ impl Job {
         let launcher = identify(&line);
         let hosts = match &launcher {
             Ok(launcher) => job.add_hosts(*launcher, &mut line)?,
-            Err(error) if job.settings.hosts.is_some() => bail!("{error:#}, so it cannot be given --hostfile"),
+            Err(error) if job.settings.hosts.is_some() => {
+                bail!("{error:#}, so it cannot be given --hostfile")
+            }
             Err(_) => Vec::new(),
         };
         if !is_given {
@@ -113,7 +127,9 @@ impl Job {
     /// What the job may do with or without a placement.
     pub fn outline(&self) -> Outline {
         match &self.launch {
-            Ok((_, line)) => Outline::of(&LaunchLine { program: Vec::new(), ..line.clone() }.words()),
+            Ok((_, line)) => {
+                Outline::of(&LaunchLine { program: Vec::new(), ..line.clone() }.words())
+            }
             Err(_) => Outline::of(&self.unplaced(&Vec::new()).command),
         }
     }
@@ -122,10 +138,15 @@ impl Job {
     pub fn unplaced(&self, variables: &Variables) -> Start {
         let as_given = |words: &[OsString]| {
             let variables = exports::exported(variables.clone()).into_iter();
-            Start { command: words.into(), variables: variables.map(|(name, value)| (name, Some(value))).collect() }
+            Start {
+                command: words.into(),
+                variables: variables.map(|(name, value)| (name, Some(value))).collect(),
+            }
         };
         match &self.unplaced {
-            Unplaced::AsGiven(_, Some(line)) if line.is_srun() && line.option("export").is_some() => {
+            Unplaced::AsGiven(_, Some(line))
+                if line.is_srun() && line.option("export").is_some() =>
+            {
                 self.exporting(line, variables)
             }
             Unplaced::AsGiven(words, _) => as_given(words),
@@ -145,30 +166,49 @@ impl Job {
             "" => "mpirun",
             launcher => launcher,
         };
-        let words: Vec<OsString> = shlex::split(launcher).unwrap_or_default().into_iter().map(Into::into).collect();
+        let words: Vec<OsString> =
+            shlex::split(launcher).unwrap_or_default().into_iter().map(Into::into).collect();
         LaunchLine::joined(&words, program).with_context(|| {
-            format!("--launcher is {}; it must be srun, mpirun or mpiexec, with any options", quoted(launcher))
+            format!(
+                "--launcher is {}; it must be srun, mpirun or mpiexec, with any options",
+                quoted(launcher)
+            )
         })
     }
 
-    /// Gives the launcher the hosts of `--hostfile` or of a PBS job. Returns those, or the ones that the line names.
+    /// Gives the launcher the hosts of `--hostfile` or of a PBS job. Returns those, or the ones
+    /// that the line names.
     fn add_hosts(&self, launcher: Launcher, line: &mut LaunchLine) -> Result<Vec<Host>> {
         let traits = launcher.traits();
         let own = line.option(traits.host_file).or(line.option(traits.host_list));
         let hosts = match (&self.settings.hosts, own) {
-            (Some(_), _) if line.is_srun() => bail!("srun takes its hosts from Slurm; leave out --hostfile"),
-            (Some(_), Some(own)) => bail!("--hostfile and the launcher's {} both give the hosts", own.typed),
+            (Some(_), _) if line.is_srun() => {
+                bail!("srun takes its hosts from Slurm; leave out --hostfile")
+            }
+            (Some(_), Some(own)) => {
+                bail!("--hostfile and the launcher's {} both give the hosts", own.typed)
+            }
             (Some(hosts), None) => hosts.clone(),
-            (None, Some(own)) if own.is(traits.host_file) => return Ok(hosts_in(Path::new(own.value()))),
+            (None, Some(own)) if own.is(traits.host_file) => {
+                return Ok(hosts_in(Path::new(own.value())));
+            }
             (None, Some(own)) => {
                 let lines = own.value().replace(',', "\n");
-                return Ok(Text::open(lines.as_bytes()).and_then(hostfile::read).unwrap_or_default());
+                return Ok(Text::open(lines.as_bytes())
+                    .and_then(hostfile::read)
+                    .unwrap_or_default());
             }
-            (None, None) if self.environment.is_slurm_job() || line.is_srun() => return Ok(Vec::new()),
-            (None, None) => self.environment.get("PBS_NODEFILE").map_or(Vec::new(), |path| hosts_in(path.as_ref())),
+            (None, None) if self.environment.is_slurm_job() || line.is_srun() => {
+                return Ok(Vec::new());
+            }
+            (None, None) => self
+                .environment
+                .get("PBS_NODEFILE")
+                .map_or(Vec::new(), |path| hosts_in(path.as_ref())),
         };
         // PALS reads PBS's file itself. Open MPI does only if it was built for PBS.
-        let needs_file = self.settings.hosts.is_some() || (!hosts.is_empty() && launcher != Launcher::Pals);
+        let needs_file =
+            self.settings.hosts.is_some() || (!hosts.is_empty() && launcher != Launcher::Pals);
         if needs_file {
             let lines = hosts.iter().map(|host| launcher.host_file_line(&host.name, host.slots));
             self.listed_hosts_file.fill(&lines.collect::<String>())?;
@@ -177,7 +217,8 @@ impl Job {
         Ok(hosts)
     }
 
-    /// A command that names no launcher is to fill the job, which srun and Hydra would not do of their own accord.
+    /// A command that names no launcher is to fill the job, which srun and Hydra would not do of
+    /// their own accord.
     fn add_rank_count(
         &self,
         launcher: Option<Launcher>,
@@ -191,7 +232,11 @@ impl Job {
         }
         let ranks = if self.environment.is_slurm_job() && hosts.is_empty() {
             let is_known = line.is_srun() && self.environment.has("SLURM_NTASKS");
-            if is_known { None } else { SlurmJob::new(&self.environment).ok().map(|job| job.task_count()) }
+            if is_known {
+                None
+            } else {
+                SlurmJob::new(&self.environment).ok().map(|job| job.task_count())
+            }
         } else if hosts.is_empty() {
             traffic_ranks().or_else(usable_cores)
         } else {
@@ -207,10 +252,13 @@ impl Job {
 fn identify(line: &LaunchLine) -> Result<Launcher> {
     if !line.is_srun() {
         let launcher = Launcher::ask(&line.launcher, VERSION_TIMEOUT)?;
-        return launcher.with_context(|| format!("{} does not say which MPI it belongs to", line.launcher.display()));
+        return launcher.with_context(|| {
+            format!("{} does not say which MPI it belongs to", line.launcher.display())
+        });
     }
     let answer = slurm::ask(Command::new(&line.launcher).arg("--version")).unwrap_or_default();
-    let known = Launcher::from_version_text(&answer).filter(|launcher| matches!(launcher, Launcher::Srun(_)));
+    let known = Launcher::from_version_text(&answer)
+        .filter(|launcher| matches!(launcher, Launcher::Srun(_)));
     Ok(known.unwrap_or(Launcher::Srun(None)))
 }
 
@@ -225,5 +273,6 @@ fn hosts_in(path: &Path) -> Vec<Host> {
 fn usable_cores() -> Option<u32> {
     let affinity = cpus::affinity().ok()?;
     let cores = cpus::cores().ok()?;
-    Some(cores.iter().filter(|core| core.cpus.iter().any(|cpu| affinity.contains(cpu))).count() as u32)
+    Some(cores.iter().filter(|core| core.cpus.iter().any(|cpu| affinity.contains(cpu))).count()
+        as u32)
 }

@@ -44,10 +44,15 @@ pub struct Placed {
 }
 
 impl Job {
-    /// The ranks get `variables`. On any error the job can still start unplaced, since the program has not run.
+    /// The ranks get `variables`. On any error the job can still start unplaced, since the program
+    /// has not run.
     pub fn place(&self, mapper: &mut dyn Mapper, variables: &Variables) -> Result<Placed> {
         let mut step = self.step()?;
-        let slurm = self.environment.is_slurm_job().then(|| SlurmJob::new(&self.environment)).transpose()?;
+        let slurm = self
+            .environment
+            .is_slurm_job()
+            .then(|| SlurmJob::new(&self.environment))
+            .transpose()?;
         let survey = self.survey(&mut step, slurm.as_ref());
         if let Err(error) = &survey {
             step.default_hosts = self.hosts_without_survey(&step, slurm.as_ref(), error)?;
@@ -71,15 +76,23 @@ impl Job {
         if plan.rank_order.is_some() && (tried.is_err() || self.settings.dry_run) {
             let _ = std::fs::remove_file(&step.paths.rank_order);
         }
-        tried.with_context(|| format!("{} did not follow the placement in a trial", step.line.launcher.display()))?;
+        tried.with_context(|| {
+            format!("{} did not follow the placement in a trial", step.line.launcher.display())
+        })?;
         placement.warnings.iter().chain(&compromise).for_each(|warning| mapper.warn(warning));
-        Ok(Placed { start: Start::from(&plan), placement: v1::Placement { cpus: ranks.cpus, ..placement } })
+        Ok(Placed {
+            start: Start::from(&plan),
+            placement: v1::Placement { cpus: ranks.cpus, ..placement },
+        })
     }
 
     /// Fails if the user's command lays out the job itself.
     fn step(&self) -> Result<Step> {
         let (launcher, line) = self.launch.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        ensure!(!line.program.iter().any(|word| word == ":"), "the command starts several programs");
+        ensure!(
+            !line.program.iter().any(|word| word == ":"),
+            "the command starts several programs"
+        );
         ensure!(
             !line.is_srun() || self.environment.is_slurm_job(),
             "srun has no nodes yet, as this is not in a job script or under salloc"
@@ -91,7 +104,9 @@ impl Job {
         let paths = Paths {
             rankwise: std::env::current_exe()?,
             host_file: self.placed_hosts_file.path(),
-            rank_order: std::path::absolute(self.settings.shared_folder.join(format!("{unique:016x}.order")))?,
+            rank_order: std::path::absolute(
+                self.settings.shared_folder.join(format!("{unique:016x}.order")),
+            )?,
         };
         Ok(Step {
             launcher: *launcher,
@@ -106,8 +121,9 @@ impl Job {
 
     /// Tries the user's own command, and adds to `step` what that shows.
     fn survey(&self, step: &mut Step, slurm: Option<&SlurmJob>) -> Result<Survey> {
-        let reports = trial::survey(step)
-            .with_context(|| format!("cannot try {} with a probe for the program", step.line.launcher.display()))?;
+        let reports = trial::survey(step).with_context(|| {
+            format!("cannot try {} with a probe for the program", step.line.launcher.display())
+        })?;
         let listed = slurm.map_or(&self.listed_hosts, |job| &job.hosts);
         let survey = Survey::new(reports, step.line.is_srun(), listed, &step.this_host);
         step.default_hosts = survey.hosts();
@@ -115,7 +131,8 @@ impl Job {
         Ok(survey)
     }
 
-    /// Most of the gain lies between nodes. Where a step fills a Slurm job, that much can be had from Slurm's variables.
+    /// Most of the gain lies between nodes. Where a step fills a Slurm job, that much can be had
+    /// from Slurm's variables.
     fn hosts_without_survey(
         &self,
         step: &Step,
@@ -131,8 +148,11 @@ impl Job {
             slurm?.hosts_when_filled(ranks)
         };
         // A launcher that hangs would hang again in the rehearsal.
-        let is_slow = cause.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::TimedOut);
-        let is_unknown = self.settings.strict || is_slow || step.line.option(traits.hosts).is_some();
+        let is_slow = cause
+            .downcast_ref()
+            .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::TimedOut);
+        let is_unknown =
+            self.settings.strict || is_slow || step.line.option(traits.hosts).is_some();
         if is_unknown { None } else { hosts() }.ok_or_else(|| anyhow!("{cause:#}"))
     }
 
@@ -144,15 +164,17 @@ impl Job {
         mapper: &dyn Mapper,
     ) -> Result<Allocation> {
         let cpus_per_task = slurm.and(srun::cpus_per_task(&step.line, &self.environment));
-        let width = self.settings.cores_per_rank.map(Width::Cores).or(cpus_per_task.map(Width::Cpus));
-        let mut allocation = Allocation::new(&step.default_hosts, width.unwrap_or(Width::EvenShare));
+        let width =
+            self.settings.cores_per_rank.map(Width::Cores).or(cpus_per_task.map(Width::Cpus));
+        let mut allocation =
+            Allocation::new(&step.default_hosts, width.unwrap_or(Width::EvenShare));
         if step.line.is_srun()
             && let Some(job) = slurm
         {
             ensure!(
                 allocation.host_count() == job.hosts.len() || self.settings.strict,
-                "the step takes {} of the job's {}, and steps beside it could wait for nodes that were fixed \
-                 (--strict places it all the same)",
+                "the step takes {} of the job's {}, and steps beside it could wait for nodes that \
+                 were fixed (--strict places it all the same)",
                 allocation.host_count(),
                 counted(job.hosts.len(), "node")
             );
@@ -178,9 +200,10 @@ impl Job {
         let cpus_per_task = srun::cpus_per_task(&step.line, &self.environment);
         let takes_only_its_own = cpus_per_task.is_some() || self.environment.has("SLURM_EXACT");
         let step_cpus = step.default_hosts.len() as u64 * u64::from(cpus_per_task.unwrap_or(1));
-        let job_cpus =
-            u64::from(job.task_count()) * u64::from(self.environment.number("SLURM_CPUS_PER_TASK").unwrap_or(1));
-        (takes_only_its_own && step_cpus < job_cpus).then(|| "the step leaves some of the job's CPUs to others".into())
+        let job_cpus = u64::from(job.task_count())
+            * u64::from(self.environment.number("SLURM_CPUS_PER_TASK").unwrap_or(1));
+        (takes_only_its_own && step_cpus < job_cpus)
+            .then(|| "the step leaves some of the job's CPUs to others".into())
     }
 
     fn held_cpus(
@@ -201,7 +224,8 @@ impl Job {
             });
             return Ok(held.collect());
         };
-        let mut held = job.held_cpus(&nodes.iter().map(|(&host, &(_, node))| (host, node)).collect())?;
+        let mut held =
+            job.held_cpus(&nodes.iter().map(|(&host, &(_, node))| (host, node)).collect())?;
         // The survey's cgroup was then narrower than the job's, which the placed step will have.
         if !has_cpus_per_task && !self.environment.has("SLURM_EXACT") {
             for (host, cpus) in &mut held {
@@ -216,7 +240,8 @@ impl Job {
         let Some(order) = &plan.rank_order else { return Ok(()) };
         let lines: String = order.iter().map(|rank| format!("{rank}\n")).collect();
         let path = &step.paths.rank_order;
-        let written = std::fs::create_dir_all(&self.settings.shared_folder).and_then(|()| std::fs::write(path, lines));
+        let written = std::fs::create_dir_all(&self.settings.shared_folder)
+            .and_then(|()| std::fs::write(path, lines));
         written.with_context(|| format!("cannot write {}", path.display()))
     }
 }
@@ -231,16 +256,20 @@ fn best_plan(
     let limit = if allocation.host_count() > 1 { step.limit() } else { None };
     let freest = limit.as_ref().map_or(Distribution::Arbitrary, |limit| limit.distribution);
     let mut reason = limit.map(|limit| limit.reason);
-    for distribution in Distribution::ALL.into_iter().filter(|&distribution| distribution >= freest) {
+    for distribution in Distribution::ALL.into_iter().filter(|&distribution| distribution >= freest)
+    {
         if distribution == Distribution::SortedBlock && !allocation.binds() {
             break;
         }
-        let placement =
-            mapper.place(v1::PlaceRequest { distribution: distribution.name().into(), ..allocation.request() })?;
+        let placement = mapper.place(v1::PlaceRequest {
+            distribution: distribution.name().into(),
+            ..allocation.request()
+        })?;
         let ranks = allocation.ranks_of(&placement)?;
         match plan(step, &ranks) {
             Ok(plan) => {
-                let compromise = reason.map(|reason| format!("{reason}; {}", distribution.consequence()));
+                let compromise =
+                    reason.map(|reason| format!("{reason}; {}", distribution.consequence()));
                 return Ok((plan, ranks, placement, compromise));
             }
             Err(refusal) => drop(reason.get_or_insert(format!("{refusal:#}"))),
@@ -249,7 +278,8 @@ fn best_plan(
     bail!(reason.expect("a distribution is passed over only for a reason"))
 }
 
-/// The launcher would have looked for the program here, where the `PATH` is the user's. `rankwise bind` looks on a node.
+/// The launcher would have looked for the program here, where the `PATH` is the user's.
+/// `rankwise bind` looks on a node.
 fn find_program(plan: &mut Plan) {
     let is_bare = !plan.line.program[0].as_encoded_bytes().contains(&b'/');
     if is_bare

@@ -1,7 +1,8 @@
-//! Cray's systems, with srun or with PALS's `mpiexec`. This follows Cray's manuals, and has not been run on one.
+//! Cray's systems, with srun or with PALS's `mpiexec`. This follows Cray's manuals, and has not
+//! been run on one.
 //!
-//! The launcher starts its processes in the default order. Cray MPICH then numbers them by a file, in which entry `k`
-//! is the rank of process `k`.
+//! The launcher starts its processes in the default order. Cray MPICH then numbers them by a file,
+//! in which entry `k` is the rank of process `k`.
 
 use std::collections::HashMap;
 
@@ -40,13 +41,18 @@ pub(super) fn has_cray_mpich(environment: &Environment) -> bool {
 pub(super) fn limit(environment: &Environment) -> Option<Limit> {
     (!has_cray_mpich(environment)).then(|| Limit {
         distribution: Distribution::SortedBlock,
-        reason: "under Cray's launchers only Cray MPICH reorders ranks, and its module is not loaded".into(),
+        reason:
+            "under Cray's launchers only Cray MPICH reorders ranks, and its module is not loaded"
+                .into(),
     })
 }
 
 pub(super) fn set_hosts(step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<()> {
     let method = step.environment.get(RANK_ORDER_METHOD);
-    ensure!(method.is_none_or(|method| method == "1"), "{RANK_ORDER_METHOD} orders the ranks already");
+    ensure!(
+        method.is_none_or(|method| method == "1"),
+        "{RANK_ORDER_METHOD} orders the ranks already"
+    );
     let mut ranks_of: HashMap<&str, Vec<usize>> = HashMap::new();
     for rank in ranks.slots().ranks().collect::<Vec<_>>().into_iter().rev() {
         ranks_of.entry(&ranks.hosts[rank]).or_default().push(rank);

@@ -1,7 +1,7 @@
 //! Hydra, the `mpiexec` of MPICH and MVAPICH.
 //!
-//! It fills the lines of a machine file in turn, and takes a host's second line for another node. So ranks that are not
-//! consecutive on their nodes need `-rankmap`.
+//! It fills the lines of a machine file in turn, and takes a host's second line for another node.
+//! So ranks that are not consecutive on their nodes need `-rankmap`.
 
 use anyhow::{Result, anyhow};
 use rankwise_api::hostlist;
@@ -10,13 +10,16 @@ use rankwise_api::launchers::Slots;
 use super::{Distribution, Limit, Syntax, Traits, Version};
 use crate::plan::{Plan, Ranks, Step};
 
-/// 4.0 has no `-rankmap`. 4.1 to 4.3 pass it on to MPICH, but start the ranks as if there were none.
+/// 4.0 has no `-rankmap`. 4.1 to 4.3 pass it on to MPICH, but start the ranks as if there were
+/// none.
 const FOLLOWS_RANKMAP: Version = Version::series(5, 0);
 
 pub(crate) const SYNTAX: Syntax = Syntax {
-    flags: "disable-auto-cleanup envall envnone genvall genvnone l prepend-rank print-all-exitcodes verbose",
-    valued: "f hosts hostlist hostfile machinefile bootstrap bootstrap-exec launcher launcher-exec rmk iface wdir \
-        genvlist envlist rankmap outfile-pattern errfile-pattern prepend-pattern configfile membind",
+    flags: "disable-auto-cleanup envall envnone genvall genvnone l prepend-rank \
+        print-all-exitcodes verbose",
+    valued: "f hosts hostlist hostfile machinefile bootstrap bootstrap-exec launcher launcher-exec \
+        rmk iface wdir genvlist envlist rankmap outfile-pattern errfile-pattern prepend-pattern \
+        configfile membind",
     pairs: "env genv",
 };
 
@@ -72,18 +75,30 @@ pub(super) fn set_hosts(step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<(
     Ok(())
 }
 
-/// Under Slurm, srun starts a proxy on each node, which takes its number from Slurm's order of nodes and not from the
-/// machine file's. Where the two differ, `rankwise hydra-proxy` goes before it and gives it the other number.
-pub(super) fn keep_order_under_srun(settings: &SrunSettings, step: &Step, plan: &mut Plan, slots: &Slots) {
+/// Under Slurm, srun starts a proxy on each node, which takes its number from Slurm's order of
+/// nodes and not from the machine file's. Where the two differ, `rankwise hydra-proxy` goes before
+/// it and gives it the other number.
+pub(super) fn keep_order_under_srun(
+    settings: &SrunSettings,
+    step: &Step,
+    plan: &mut Plan,
+    slots: &Slots,
+) {
     let environment = &step.environment;
     let from_variables = settings.variables.iter().find_map(|name| environment.get(name));
-    let uses_srun = plan.line.value(settings.options).or(from_variables).is_none_or(|way| way == "slurm");
+    let uses_srun =
+        plan.line.value(settings.options).or(from_variables).is_none_or(|way| way == "slurm");
     let mut sorted = slots.hosts();
     hostlist::sort(&mut sorted);
     if !environment.is_slurm_job() || !uses_srun || sorted == slots.hosts() {
         return;
     }
-    let own = environment.get(settings.extra_arguments).map_or(String::new(), |own| format!("{own} "));
-    let extra = format!("{own}--input=none {} hydra-proxy {}", step.paths.rankwise.display(), slots.hostlist());
+    let own =
+        environment.get(settings.extra_arguments).map_or(String::new(), |own| format!("{own} "));
+    let extra = format!(
+        "{own}--input=none {} hydra-proxy {}",
+        step.paths.rankwise.display(),
+        slots.hostlist()
+    );
     plan.change_for_launcher(environment, settings.extra_arguments, Some(extra));
 }

@@ -1,4 +1,5 @@
-//! Intel MPI's `mpirun`, which descends from Hydra. Its machine file may name a host again on any line.
+//! Intel MPI's `mpirun`, which descends from Hydra. Its machine file may name a host again on any
+//! line.
 
 use anyhow::Result;
 use rankwise_api::launchers::host_file;
@@ -7,8 +8,11 @@ use super::hydra::{SrunSettings, keep_order_under_srun};
 use super::{Syntax, Traits};
 use crate::plan::{Plan, Ranks, Step};
 
-pub(crate) const SYNTAX: Syntax =
-    Syntax { flags: "aps check-mpi print-rank-map rr trace", valued: "machine gtool gwdir", pairs: "" };
+pub(crate) const SYNTAX: Syntax = Syntax {
+    flags: "aps check-mpi print-rank-map rr trace",
+    valued: "machine gtool gwdir",
+    pairs: "",
+};
 
 pub(crate) const TRAITS: Traits = Traits {
     rank_variable: "PMI_RANK",

@@ -51,18 +51,21 @@ pub struct Limit {
     pub reason: String,
 }
 
-/// How many values a launcher's options take. Every list of options here has names without their leading dashes.
+/// How many values a launcher's options take. Every list of options here has names without their
+/// leading dashes.
 pub(crate) struct Syntax {
     /// Options with no value, or with one only after `=`.
     pub(crate) flags: &'static str,
-    /// Options with one value. Others are taken to have one too, with a check that it is not the program.
+    /// Options with one value. Others are taken to have one too, with a check that it is not the
+    /// program.
     pub(crate) valued: &'static str,
     /// Options with a name and a value.
     pub(crate) pairs: &'static str,
 }
 
 /// A line is read before it is known whose `mpirun` it calls.
-pub(crate) const MPIRUN_SYNTAXES: [&Syntax; 4] = [&open_mpi::SYNTAX, &hydra::SYNTAX, &intel_mpi::SYNTAX, &cray::SYNTAX];
+pub(crate) const MPIRUN_SYNTAXES: [&Syntax; 4] =
+    [&open_mpi::SYNTAX, &hydra::SYNTAX, &intel_mpi::SYNTAX, &cray::SYNTAX];
 
 /// What a launcher's options and variables mean for a placement.
 pub(crate) struct Traits {
@@ -90,7 +93,8 @@ impl Launcher {
     /// Asks a `mpirun` whose it is. `None` if it does not say.
     pub fn ask(mpirun: &OsStr, timeout: Duration) -> Result<Option<Self>> {
         let asked = process::run(Command::new(mpirun).arg("--version"), timeout);
-        let answer = asked.with_context(|| format!("cannot ask {} for its version", mpirun.display()))?;
+        let answer =
+            asked.with_context(|| format!("cannot ask {} for its version", mpirun.display()))?;
         Ok(Self::from_version_text(&String::from_utf8_lossy(&answer.output)))
     }
 
@@ -110,7 +114,8 @@ impl Launcher {
         }
     }
 
-    /// The library whose rule files the ranks read. `None` for a launcher that starts any library's programs.
+    /// The library whose rule files the ranks read. `None` for a launcher that starts any library's
+    /// programs.
     pub fn library(self) -> Result<Option<Library>> {
         let name = match self {
             Self::Srun(_) | Self::Pals => return Ok(None),
@@ -119,7 +124,9 @@ impl Launcher {
             Self::Hydra(version) => format!("mpich-{version}"),
         };
         let known = Library::parse(&name).ok();
-        known.map(Some).with_context(|| format!("the launcher is {name}, a version whose rules rankwise does not know"))
+        known.map(Some).with_context(|| {
+            format!("the launcher is {name}, a version whose rules rankwise does not know")
+        })
     }
 
     pub(crate) fn traits(self) -> &'static Traits {
@@ -221,7 +228,9 @@ impl Distribution {
         match self {
             Self::Arbitrary => "any rank may move",
             Self::Block => "whole nodes are reordered, and each keeps consecutive ranks",
-            Self::SortedBlock => "the ranks keep the default order of nodes, and are placed only within each",
+            Self::SortedBlock => {
+                "the ranks keep the default order of nodes, and are placed only within each"
+            }
         }
     }
 }

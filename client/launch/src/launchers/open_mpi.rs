@@ -22,11 +22,12 @@ const MAPPERS: [(Version, Mapper); 3] = [
 ];
 
 pub(crate) const SYNTAX: Syntax = Syntax {
-    flags: "allow-run-as-root bycore bynode byslot bind-to-core bind-to-socket display-allocation display-map \
-        do-not-launch enable-recovery merge-stderr-to-stdout nolocal nooversubscribe noprefix oversubscribe pernode \
-        q quiet report-bindings tag-output timestamp-output use-hwthread-cpus v verbose xml",
-    valued: "H host hostfile machinefile default-hostfile rankfile rf map-by rank-by bind-to wdir wd x prefix path \
-        output output-filename display stdin launch-agent",
+    flags: "allow-run-as-root bycore bynode byslot bind-to-core bind-to-socket display-allocation \
+        display-map do-not-launch enable-recovery merge-stderr-to-stdout nolocal nooversubscribe \
+        noprefix oversubscribe pernode q quiet report-bindings tag-output timestamp-output \
+        use-hwthread-cpus v verbose xml",
+    valued: "H host hostfile machinefile default-hostfile rankfile rf map-by rank-by bind-to wdir \
+        wd x prefix path output output-filename display stdin launch-agent",
     pairs: "mca gmca omca prtemca pmixmca",
 };
 
@@ -37,16 +38,25 @@ pub(crate) const TRAITS: Traits = Traits {
     ranks_per_host: "N npernode pernode",
     host_file: "hostfile machinefile default-hostfile",
     host_list: "H host",
-    layout: "rf rankfile map-by rank-by bind-to bind-to-core bind-to-socket bynode byslot bycore npersocket ppr \
-        cpu-set cpu-list cpus-per-proc cpus-per-rank nolocal app do-not-launch",
-    side_effects: "output output-filename xml xml-file xterm report-pid report-uri preload-binary preload-files",
+    layout: "rf rankfile map-by rank-by bind-to bind-to-core bind-to-socket bynode byslot bycore \
+        npersocket ppr cpu-set cpu-list cpus-per-proc cpus-per-rank nolocal app do-not-launch",
+    side_effects: "output output-filename xml xml-file xterm report-pid report-uri preload-binary \
+        preload-files",
     side_effect_variables: "OMPI_MCA_orte_output_filename",
 };
 
-pub(super) fn set_hosts(version: Version, step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<()> {
-    let (_, mapper) = MAPPERS.iter().rfind(|(since, _)| *since <= version).expect("the first is from 0.0");
+pub(super) fn set_hosts(
+    version: Version,
+    step: &Step,
+    plan: &mut Plan,
+    ranks: &Ranks,
+) -> Result<()> {
+    let (_, mapper) =
+        MAPPERS.iter().rfind(|(since, _)| *since <= version).expect("the first is from 0.0");
     // The mappers know this host only by its name.
-    let named = |host: &String| if LOOPBACK_NAMES.contains(&&host[..]) { &step.this_host } else { host }.clone();
+    let named = |host: &String| {
+        if LOOPBACK_NAMES.contains(&&host[..]) { &step.this_host } else { host }.clone()
+    };
     let hosts: Vec<String> = ranks.hosts.iter().map(named).collect();
     match mapper {
         Mapper::Sequential(options) => {
@@ -55,7 +65,8 @@ pub(super) fn set_hosts(version: Version, step: &Step, plan: &mut Plan, ranks: &
             plan.line.add(&["--hostfile", &step.paths.host_file]);
         }
         Mapper::Rankfile => {
-            let lines = hosts.iter().enumerate().map(|(rank, host)| format!("rank {rank}={host}\n"));
+            let lines =
+                hosts.iter().enumerate().map(|(rank, host)| format!("rank {rank}={host}\n"));
             plan.replace_hosts(&TRAITS, lines.collect(), ranks);
             plan.line.add(&["--map-by", &format!("rankfile:file={}", step.paths.host_file)]);
         }

@@ -9,7 +9,8 @@ use crate::Environment;
 use crate::line::LaunchLine;
 use crate::plan::{Plan, Ranks, Step};
 
-/// Before this, the pmi2 plugin tells the ranks of an arbitrary distribution that each is alone on its node.
+/// Before this, the pmi2 plugin tells the ranks of an arbitrary distribution that each is alone on
+/// its node.
 const PMI2_MAPS_ANY_LAYOUT: Version = Version::series(24, 5);
 
 pub(crate) const FLAG_LETTERS: &[u8] = b"EHhlOQsuVvXZ";
@@ -19,13 +20,13 @@ pub(crate) const OPTIONAL_VALUE_LETTERS: &[u8] = b"IKk";
 pub(crate) const WHOLE_NAMES: &str = "container gpus gres mem ntasks time";
 
 pub(crate) const SYNTAX: Syntax = Syntax {
-    flags: "bcast compress contiguous disable-status exact exclusive external-launcher hold immediate \
-        kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap oversubscribe preserve-env \
-        propagate pty quiet quit-on-interrupt reboot spread-job test-only unbuffered use-min-nodes verbose \
-        wait-for-children whole x11",
-    valued: "account chdir comment constraint cpu-bind cpu-freq distribution epilog error exclude export gpu-bind \
-        gpus gres hint input job-name mem mem-bind mem-per-cpu mpi nodefile nodelist nodes output partition prolog \
-        qos task-epilog task-prolog time",
+    flags: "bcast compress contiguous disable-status exact exclusive external-launcher hold \
+        immediate kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap \
+        oversubscribe preserve-env propagate pty quiet quit-on-interrupt reboot spread-job \
+        test-only unbuffered use-min-nodes verbose wait-for-children whole x11",
+    valued: "account chdir comment constraint cpu-bind cpu-freq distribution epilog error exclude \
+        export gpu-bind gpus gres hint input job-name mem mem-bind mem-per-cpu mpi nodefile \
+        nodelist nodes output partition prolog qos task-epilog task-prolog time",
     pairs: "",
 };
 
@@ -37,13 +38,13 @@ pub(crate) const TRAITS: Traits = Traits {
     ranks_per_host: "N nodes ntasks-per-node tasks-per-node",
     host_file: "",
     host_list: "",
-    layout: "w x m r F nodelist nodefile exclude distribution relative cpu-bind hint ntasks-per-socket \
-        ntasks-per-core ntasks-per-gpu threads-per-core exact exclusive multi-prog bcast pty container \
-        container-image het-group test-only",
+    layout: "w x m r F nodelist nodefile exclude distribution relative cpu-bind hint \
+        ntasks-per-socket ntasks-per-core ntasks-per-gpu threads-per-core exact exclusive \
+        multi-prog bcast pty container container-image het-group test-only",
     side_effects: "o e i J output error input job-name prolog epilog task-prolog task-epilog profile",
-    side_effect_variables: "SLURM_STDOUTMODE SLURM_STDERRMODE SLURM_STDINMODE SRUN_OUTPUT SRUN_ERROR SRUN_INPUT \
-        SLURM_PROLOG SLURM_EPILOG SLURM_TASK_PROLOG SLURM_TASK_EPILOG SRUN_PROLOG SRUN_EPILOG SRUN_TASK_PROLOG \
-        SRUN_TASK_EPILOG",
+    side_effect_variables: "SLURM_STDOUTMODE SLURM_STDERRMODE SLURM_STDINMODE SRUN_OUTPUT \
+        SRUN_ERROR SRUN_INPUT SLURM_PROLOG SLURM_EPILOG SLURM_TASK_PROLOG SLURM_TASK_EPILOG \
+        SRUN_PROLOG SRUN_EPILOG SRUN_TASK_PROLOG SRUN_TASK_EPILOG",
 };
 
 const CPUS_PER_TASK: &str = "c cpus-per-task";
@@ -79,7 +80,8 @@ pub(super) fn limit(version: Option<Version>, step: &Step) -> Option<Limit> {
         Pmi::Pmi2 if version.is_none_or(|version| version < PMI2_MAPS_ANY_LAYOUT) => Some(Limit {
             distribution: Distribution::SortedBlock,
             reason: format!(
-                "with pmi2, Slurm {} would take shared memory from ranks that change nodes, which --mpi=pmix does not",
+                "with pmi2, Slurm {} would take shared memory from ranks that change nodes, which \
+                 --mpi=pmix does not",
                 version.map_or("before 24.05".into(), Version::of_slurm)
             ),
         }),
@@ -110,7 +112,10 @@ pub(super) fn unbind(plan: &mut Plan) {
 
 /// From 23.11, srun inherits `--cpus-per-task` through these. The ranks get them back.
 pub(super) fn hide_cpus_per_task(environment: &Environment, plan: &mut Plan) {
-    for name in ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"].into_iter().filter(|name| environment.has(name)) {
+    for name in ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"]
+        .into_iter()
+        .filter(|name| environment.has(name))
+    {
         plan.change_for_launcher(environment, name, None);
     }
     let Some(resources) = environment.get("SLURM_TRES_PER_TASK") else { return };
@@ -128,16 +133,20 @@ fn is_cpu(resource: &str) -> bool {
 /// The CPUs that each task of a Slurm job is to have, if the line or the job says.
 pub(crate) fn cpus_per_task(line: &LaunchLine, environment: &Environment) -> Option<u32> {
     let on_line = if line.is_srun() { line.value(CPUS_PER_TASK) } else { None };
-    let cpus = on_line.or(environment.get("SRUN_CPUS_PER_TASK")).or(environment.get("SLURM_CPUS_PER_TASK"));
+    let cpus = on_line
+        .or(environment.get("SRUN_CPUS_PER_TASK"))
+        .or(environment.get("SLURM_CPUS_PER_TASK"));
     cpus?.parse().ok()
 }
 
-/// The option or variable by which Slurm gives each task GPUs or CPUs of its own choosing, if there is one.
+/// The option or variable by which Slurm gives each task GPUs or CPUs of its own choosing, if there
+/// is one.
 pub(crate) fn gpu_binding(line: &LaunchLine, environment: &Environment) -> Option<String> {
     if line.value("gpu-bind") == Some("none") {
         return None;
     }
-    if let Some(option) = line.option("gpu-bind gpus-per-task tres-bind tres-per-task cpus-per-gpu") {
+    if let Some(option) = line.option("gpu-bind gpus-per-task tres-bind tres-per-task cpus-per-gpu")
+    {
         return Some(option.typed.clone());
     }
     let variables = [
@@ -149,7 +158,9 @@ pub(crate) fn gpu_binding(line: &LaunchLine, environment: &Environment) -> Optio
     let is_set = |name| environment.get(name).is_some_and(|value| !value.ends_with("none"));
     let option = match variables.into_iter().find(|(name, _)| is_set(name)) {
         Some((_, option)) => option,
-        None if environment.get("SLURM_TRES_PER_TASK").is_some_and(|own| own.contains("gpu")) => "--gpus-per-task",
+        None if environment.get("SLURM_TRES_PER_TASK").is_some_and(|own| own.contains("gpu")) => {
+            "--gpus-per-task"
+        }
         None if is_set("SLURM_TRES_BIND") => "--gpu-bind",
         None => return None,
     };

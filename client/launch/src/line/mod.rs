@@ -1,7 +1,7 @@
 //! Takes apart a command that starts a job.
 //!
-//! A [`LaunchLine`] is exact, so that it can be changed and put together again. An [`Outline`] can be had of any
-//! command, and only tells what the command may do.
+//! A [`LaunchLine`] is exact, so that it can be changed and put together again. An [`Outline`] can
+//! be had of any command, and only tells what the command may do.
 
 mod options;
 mod outline;
@@ -15,7 +15,8 @@ pub use self::options::LauncherOption;
 pub use self::outline::Outline;
 
 /// Programs that run the rest of their command line.
-const WRAPPERS: [&str; 9] = ["time", "env", "nice", "nohup", "timeout", "stdbuf", "setsid", "ionice", "command"];
+const WRAPPERS: [&str; 9] =
+    ["time", "env", "nice", "nohup", "timeout", "stdbuf", "setsid", "ionice", "command"];
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 
 /// A launcher with its options and its program.
@@ -44,7 +45,8 @@ fn file_name(word: &OsStr) -> &str {
 /// Distributions tell their launchers apart by a suffix.
 fn is_mpirun(word: &OsStr) -> bool {
     let (name, suffix) = file_name(word).split_once('.').unwrap_or((file_name(word), ""));
-    matches!(name, "mpirun" | "mpiexec" | "orterun") && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
+    matches!(name, "mpirun" | "mpiexec" | "orterun")
+        && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
 }
 
 fn is_srun(word: &OsStr) -> bool {
@@ -59,13 +61,18 @@ fn is_wrapper(word: &OsStr) -> bool {
     WRAPPERS.contains(&file_name(word))
 }
 
-/// The file that a launcher would run for this word: one on the `PATH`, or else in the working folder.
+/// The file that a launcher would run for this word: one on the `PATH`, or else in the working
+/// folder.
 pub(crate) fn executable(word: &OsStr) -> Option<PathBuf> {
     let has_folder = word.as_encoded_bytes().contains(&b'/');
-    let path = if has_folder { OsString::new() } else { std::env::var_os("PATH").unwrap_or_default() };
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([".".into()]);
-    let can_run =
-        |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
+    let path =
+        if has_folder { OsString::new() } else { std::env::var_os("PATH").unwrap_or_default() };
+    let folders =
+        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([".".into()]);
+    let can_run = |file: &PathBuf| {
+        file.metadata()
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
     folders.map(|folder| folder.join(word)).find(can_run)
 }
 
@@ -76,7 +83,8 @@ impl LaunchLine {
         let commands = if is_wrapped { words } else { &words[..words.len().min(1)] };
         let Some(at) = commands.iter().position(|word| is_launcher(word)) else {
             let is_script = commands.iter().any(|word| SHELLS.contains(&file_name(word)));
-            let hides_launcher = is_script && outline::split(words).iter().any(|word| is_launcher(word));
+            let hides_launcher =
+                is_script && outline::split(words).iter().any(|word| is_launcher(word));
             return if hides_launcher { Found::Unclear } else { Found::NoLauncher };
         };
         let options = options::read(is_srun(&words[at]), &words[at + 1..]);
@@ -91,7 +99,12 @@ impl LaunchLine {
             return Found::Unclear;
         }
         let before = words[..at].into();
-        Found::Line(Self { before, launcher: words[at].clone(), options: options.list, program: program.into() })
+        Found::Line(Self {
+            before,
+            launcher: words[at].clone(),
+            options: options.list,
+            program: program.into(),
+        })
     }
 
     /// From words that are a launcher and its options alone. `None` if they are anything else.
@@ -99,7 +112,12 @@ impl LaunchLine {
         let (launcher, own) = words.split_first().filter(|(first, _)| is_launcher(first))?;
         let own = own.strip_suffix(&["--".into()]).unwrap_or(own);
         let options = options::read(is_srun(launcher), own);
-        let line = Self { before: vec![], launcher: launcher.clone(), options: options.list, program: program.into() };
+        let line = Self {
+            before: vec![],
+            launcher: launcher.clone(),
+            options: options.list,
+            program: program.into(),
+        };
         (options.length == own.len()).then_some(line)
     }
 
@@ -143,7 +161,8 @@ impl LaunchLine {
     /// The whole command.
     pub fn words(&self) -> Vec<OsString> {
         let options = self.options.iter().flat_map(|option| &option.words);
-        let mut words: Vec<OsString> = self.before.iter().chain([&self.launcher]).chain(options).cloned().collect();
+        let mut words: Vec<OsString> =
+            self.before.iter().chain([&self.launcher]).chain(options).cloned().collect();
         if self.program.first().is_some_and(|first| first.as_encoded_bytes().starts_with(b"-")) {
             words.push("--".into());
         }

@@ -22,8 +22,12 @@ impl LauncherOption {
     /// Whether it is one of these, which have blanks between them and no leading dashes.
     pub fn is(&self, names: &str) -> bool {
         let own = bare(&self.typed);
-        let is_shortened = self.may_be_shortened && own.len() > 2 && !is_among(&own, srun::WHOLE_NAMES);
-        names.split_whitespace().map(bare).any(|name| name == own || (is_shortened && name.starts_with(&own)))
+        let is_shortened =
+            self.may_be_shortened && own.len() > 2 && !is_among(&own, srun::WHOLE_NAMES);
+        names
+            .split_whitespace()
+            .map(bare)
+            .any(|name| name == own || (is_shortened && name.starts_with(&own)))
     }
 
     /// Its first value, or an empty one.
@@ -78,16 +82,19 @@ fn is_option(word: &OsStr) -> bool {
 }
 
 impl Options {
-    /// Reads srun's `-ln4`, where each letter is an option. Returns how many of the `following` words it took.
+    /// Reads srun's `-ln4`, where each letter is an option. Returns how many of the `following`
+    /// words it took.
     fn read_letters(&mut self, word: &OsStr, following: &[OsString]) -> usize {
         let letters = &word.as_bytes()[1..];
         for (at, &letter) in letters.iter().enumerate() {
             let is_flag = srun::FLAG_LETTERS.contains(&letter);
             let attached = if is_flag { &[] } else { &letters[at + 1..] };
-            let takes_next = !is_flag && attached.is_empty() && !srun::OPTIONAL_VALUE_LETTERS.contains(&letter);
+            let takes_next =
+                !is_flag && attached.is_empty() && !srun::OPTIONAL_VALUE_LETTERS.contains(&letter);
             let separate = &following[..following.len().min(takes_next.into())];
             let own = OsStr::from_bytes(&[&[b'-', letter], attached].concat()).to_owned();
-            let attached = (!attached.is_empty()).then(|| String::from_utf8_lossy(attached).into_owned());
+            let attached =
+                (!attached.is_empty()).then(|| String::from_utf8_lossy(attached).into_owned());
             self.push(format!("-{}", char::from(letter)), attached, &own, separate, false);
             if !is_flag {
                 return separate.len();
@@ -96,7 +103,8 @@ impl Options {
         0
     }
 
-    /// Reads `--name`, `--name=VALUE` or `--name VALUE`. Returns how many of the `following` words it took.
+    /// Reads `--name`, `--name=VALUE` or `--name VALUE`. Returns how many of the `following` words
+    /// it took.
     fn read_name(&mut self, is_srun: bool, word: &OsStr, following: &[OsString]) -> usize {
         let text = word.to_string_lossy();
         if let Some((typed, value)) = text.split_once('=') {
@@ -105,12 +113,15 @@ impl Options {
         }
         let syntaxes: &[&Syntax] = if is_srun { &[&srun::SYNTAX] } else { &MPIRUN_SYNTAXES };
         let name = bare(&text);
-        let is_listed = |list: fn(&Syntax) -> &str| syntaxes.iter().any(|syntax| is_among(&name, list(syntax)));
+        let is_listed =
+            |list: fn(&Syntax) -> &str| syntaxes.iter().any(|syntax| is_among(&name, list(syntax)));
         let count = match following.first() {
             None => 0,
             Some(_) if is_listed(|syntax| syntax.flags) => 0,
             // Hydra takes both `-genv NAME VALUE` and `-genv NAME=VALUE`.
-            Some(next) if is_listed(|syntax| syntax.pairs) => 2 - usize::from(next.as_bytes().contains(&b'=')),
+            Some(next) if is_listed(|syntax| syntax.pairs) => {
+                2 - usize::from(next.as_bytes().contains(&b'='))
+            }
             Some(_) if is_listed(|syntax| syntax.valued) => 1,
             Some(next) if next.as_bytes().starts_with(b"-") => 0,
             Some(next) => {
@@ -136,8 +147,18 @@ impl Options {
         }
     }
 
-    fn push(&mut self, typed: String, attached: Option<String>, own: &OsStr, separate: &[OsString], is_long: bool) {
-        let values = attached.into_iter().chain(separate.iter().map(|word| word.to_string_lossy().into())).collect();
+    fn push(
+        &mut self,
+        typed: String,
+        attached: Option<String>,
+        own: &OsStr,
+        separate: &[OsString],
+        is_long: bool,
+    ) {
+        let values = attached
+            .into_iter()
+            .chain(separate.iter().map(|word| word.to_string_lossy().into()))
+            .collect();
         let words = std::iter::once(own.to_owned()).chain(separate.iter().cloned()).collect();
         self.list.push(LauncherOption { typed, values, words, may_be_shortened: is_long });
     }

@@ -5,7 +5,8 @@ use std::ffi::{OsStr, OsString};
 use super::{LauncherOption, executable, file_name, is_mpirun, is_srun, options};
 
 /// Programs that start a job on hosts of their own choosing.
-const SCHEDULERS: [&str; 9] = ["srun", "salloc", "sbatch", "qsub", "bsub", "aprun", "jsrun", "flux", "prun"];
+const SCHEDULERS: [&str; 9] =
+    ["srun", "salloc", "sbatch", "qsub", "bsub", "aprun", "jsrun", "flux", "prun"];
 
 /// A command's first launcher, and every option that may be meant for a launcher.
 #[derive(Default)]
@@ -37,7 +38,8 @@ impl Outline {
         let mut is_in_program = false;
         let mut at = 0;
         while let Some(word) = words.get(at) {
-            let is_first_scheduler = outline.launcher.is_none() && SCHEDULERS.contains(&file_name(word));
+            let is_first_scheduler =
+                outline.launcher.is_none() && SCHEDULERS.contains(&file_name(word));
             if is_mpirun(word) || is_first_scheduler {
                 outline.is_argument |= outline.launcher.is_none() && command.contains(word);
                 outline.launcher.get_or_insert_with(|| word.clone());
@@ -47,7 +49,8 @@ impl Outline {
                 is_in_program = false;
             } else if outline.launcher.is_some() && is_surely_a_program(word) {
                 is_in_program = true;
-            } else if !is_in_program && let Some((name, _)) = word.to_string_lossy().split_once('=') {
+            } else if !is_in_program && let Some((name, _)) = word.to_string_lossy().split_once('=')
+            {
                 outline.assigned.push(name.into());
             }
             at += 1;
@@ -76,7 +79,9 @@ impl Outline {
     pub(crate) fn sets(&self, variable: &str) -> bool {
         let parameter = variable.strip_prefix("OMPI_MCA_").unwrap_or(variable);
         let in_options = self.options.iter().filter_map(|option| option.value().split('=').next());
-        in_options.chain(self.assigned.iter().map(String::as_str)).any(|name| name == variable || name == parameter)
+        in_options
+            .chain(self.assigned.iter().map(String::as_str))
+            .any(|name| name == variable || name == parameter)
     }
 }
 

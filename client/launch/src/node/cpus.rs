@@ -35,12 +35,17 @@ pub(crate) fn cores() -> Result<Vec<Core>> {
     cores_below(Path::new("/sys/devices/system/cpu"))
 }
 
-/// As hwloc, and so Slurm, orders them: the parts of each socket, NUMA node and cache by their lowest CPU.
+/// As hwloc, and so Slurm, orders them: the parts of each socket, NUMA node and cache by their
+/// lowest CPU.
 fn cores_below(root: &Path) -> Result<Vec<Core>> {
-    let online = read_list(&root.join("online")).with_context(|| format!("cannot read {}/online", root.display()))?;
+    let online = read_list(&root.join("online"))
+        .with_context(|| format!("cannot read {}/online", root.display()))?;
     let mut places: Vec<Place> = online.into_iter().map(|cpu| Place::of(root, cpu)).collect();
     places.sort();
-    let core = |threads: &[Place]| Core { cpus: threads.iter().map(|own| own.cpu).collect(), parts: threads[0].parts };
+    let core = |threads: &[Place]| Core {
+        cpus: threads.iter().map(|own| own.cpu).collect(),
+        parts: threads[0].parts,
+    };
     Ok(places.chunk_by(|a, b| a.path == b.path).map(core).collect())
 }
 
@@ -61,7 +66,8 @@ impl Place {
         let l3 = read_list(&own.join("cache/index3/shared_cpu_list"));
         let parts = [&socket, &numa, &l3].map(|part| part.as_ref().map_or(0, |cpus| cpus[0]));
 
-        let caches = entries(&own.join("cache")).map(|cache| read_list(&cache.join("shared_cpu_list")));
+        let caches =
+            entries(&own.join("cache")).map(|cache| read_list(&cache.join("shared_cpu_list")));
         let others = [socket, topology("die_cpus_list"), topology("cluster_cpus_list"), numa];
         let mut holders: Vec<Vec<u32>> = others.into_iter().chain(caches).flatten().collect();
         holders.sort_by_key(|holder| std::cmp::Reverse(holder.len()));
@@ -88,8 +94,13 @@ mod tests {
         for cpu in 0..8 {
             let folder = root.path().join(format!("cpu{cpu}/topology"));
             std::fs::create_dir_all(&folder).unwrap();
-            std::fs::write(folder.join("core_siblings_list"), ["0,2,4,6\n", "1,3,5,7\n"][cpu % 2]).unwrap();
-            std::fs::write(folder.join("thread_siblings_list"), format!("{},{}\n", cpu % 4, cpu % 4 + 4)).unwrap();
+            std::fs::write(folder.join("core_siblings_list"), ["0,2,4,6\n", "1,3,5,7\n"][cpu % 2])
+                .unwrap();
+            std::fs::write(
+                folder.join("thread_siblings_list"),
+                format!("{},{}\n", cpu % 4, cpu % 4 + 4),
+            )
+            .unwrap();
         }
         let cores = super::cores_below(root.path()).unwrap();
         let found: Vec<_> = cores.iter().map(|core| (core.parts[0], &core.cpus[..])).collect();

@@ -1,4 +1,5 @@
-//! Gives Hydra's proxy on this node its place in the machine file, where srun would give it Slurm's number of the node.
+//! Gives Hydra's proxy on this node its place in the machine file, where srun would give it Slurm's
+//! number of the node.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -18,9 +19,11 @@ pub fn command(hosts: &str, words: &[OsString]) -> Result<Command> {
     let is_first_group = words.windows(2).any(|pair| pair[0] == "--pgid" && pair[1] == "0");
     if is_first_group {
         let environment = Environment::current();
-        let node = environment.get("SLURMD_NODENAME").context("this is for a step of a Slurm job")?;
+        let node =
+            environment.get("SLURMD_NODENAME").context("this is for a step of a Slurm job")?;
         let place = Hostlist::parse(hosts)?.hosts().position(|host| host == node);
-        let place = place.with_context(|| format!("{node} is not among the job's hosts"))?.to_string();
+        let place =
+            place.with_context(|| format!("{node} is not among the job's hosts"))?.to_string();
         proxy.env("SLURM_NODEID", &place).env("SLURM_PROCID", &place);
     }
     Ok(proxy)

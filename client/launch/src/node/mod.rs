@@ -14,9 +14,11 @@ use crate::Environment;
 pub(crate) const LOOPBACK_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];
 
 /// An MPI launcher's comes first, as under one Slurm's is that of the launcher's own helper.
-const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID"];
+const RANK_VARIABLES: [&str; 5] =
+    ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID"];
 
-/// The launcher's number for this process, from `variable` or else from the first of the usual ones.
+/// The launcher's number for this process, from `variable` or else from the first of the usual
+/// ones.
 fn own_rank(environment: &Environment, variable: Option<&str>) -> Result<usize> {
     let names = variable.map_or(RANK_VARIABLES.into(), |name| vec![name]);
     let rank = names.iter().find_map(|name| environment.number(name));

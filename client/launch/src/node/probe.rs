@@ -11,7 +11,8 @@ use crate::Environment;
 use crate::launchers::{Pmi, cray};
 
 /// Where Slurm and the launchers name a rank's GPUs.
-const GPU_VARIABLES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
+const GPU_VARIABLES: [&str; 3] =
+    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
 
 /// By the variable with a rank's number, that with its number on its node.
 const LOCAL_RANK_VARIABLES: [(&str, &str); 4] = [
@@ -21,9 +22,11 @@ const LOCAL_RANK_VARIABLES: [(&str, &str); 4] = [
     ("PALS_RANKID", "PALS_LOCAL_RANKID"),
 ];
 
-/// The words that start it. With `describes_node`, one rank on each node also reports the node's CPUs.
+/// The words that start it. With `describes_node`, one rank on each node also reports the node's
+/// CPUs.
 pub(crate) fn command(rankwise: &Path, rank_variable: &str, describes_node: bool) -> Vec<OsString> {
-    let mut words = vec![rankwise.into(), "probe".into(), format!("--rank-variable={rank_variable}").into()];
+    let mut words =
+        vec![rankwise.into(), "probe".into(), format!("--rank-variable={rank_variable}").into()];
     words.extend(describes_node.then(|| "--node".into()));
     words
 }
@@ -43,7 +46,8 @@ pub fn lines(rank_variable: Option<&str>, describes_node: bool) -> Result<Vec<St
         cpus: cpus::affinity()?,
         node: None,
     };
-    let local_variable = LOCAL_RANK_VARIABLES.iter().find(|(global, _)| Some(*global) == rank_variable);
+    let local_variable =
+        LOCAL_RANK_VARIABLES.iter().find(|(global, _)| Some(*global) == rank_variable);
     let local_rank = local_variable.and_then(|(_, local)| environment.number(local));
     if describes_node && local_rank.is_none_or(|local| local == 0) {
         report.node = Some(NodeCpus { cores: cpus::cores()?, allowed: cpus::widen_affinity()? });

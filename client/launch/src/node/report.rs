@@ -1,7 +1,7 @@
 //! The lines in which a rank of a trial reports.
 //!
-//! They are short, since launchers mix the parts of long lines from different ranks. Any text may stand before one, as
-//! `srun --label` puts it there.
+//! They are short, since launchers mix the parts of long lines from different ranks. Any text may
+//! stand before one, as `srun --label` puts it there.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,8 @@ use crate::launchers::Pmi;
 
 pub(crate) const MARK: &str = "rankwise-probe ";
 const CORES_PER_LINE: usize = 16;
-const PMI_NAMES: [(&str, Pmi); 3] = [("pmi2", Pmi::Pmi2), ("cray", Pmi::Cray), ("other", Pmi::Other)];
+const PMI_NAMES: [(&str, Pmi); 3] =
+    [("pmi2", Pmi::Pmi2), ("cray", Pmi::Cray), ("other", Pmi::Other)];
 /// More hardware threads than any core has.
 const MAX_THREADS: usize = 64;
 
@@ -39,20 +40,36 @@ pub struct NodeCpus {
 
 impl Report {
     pub fn lines(&self, rank: usize) -> Vec<String> {
-        let word = |text: Option<&String>| text.map_or("-".into(), |text| text.replace(char::is_whitespace, "_"));
+        let word = |text: Option<&String>| {
+            text.map_or("-".into(), |text| text.replace(char::is_whitespace, "_"))
+        };
         let (pmi, _) = PMI_NAMES.iter().find(|(_, pmi)| *pmi == self.pmi).expect("each has a name");
-        let [hostname, node, gpus] = [Some(&self.hostname), self.slurm_node.as_ref(), self.gpus.as_ref()].map(word);
-        let mut lines = vec![format!("{MARK}{rank} at {hostname} {node} {gpus} {pmi} {}", cpu_list::write(&self.cpus))];
+        let [hostname, node, gpus] =
+            [Some(&self.hostname), self.slurm_node.as_ref(), self.gpus.as_ref()].map(word);
+        let mut lines = vec![format!(
+            "{MARK}{rank} at {hostname} {node} {gpus} {pmi} {}",
+            cpu_list::write(&self.cpus)
+        )];
         let Some(node) = &self.node else { return lines };
         for cores in node.cores.chunks(CORES_PER_LINE) {
-            let core = |Core { cpus, parts: [a, b, c] }: &Core| format!("{}/{a}/{b}/{c}", cpu_list::write(cpus));
-            lines.push(format!("{MARK}{rank} cores {}", cores.iter().map(core).collect::<Vec<_>>().join(" ")));
+            let core = |Core { cpus, parts: [a, b, c] }: &Core| {
+                format!("{}/{a}/{b}/{c}", cpu_list::write(cpus))
+            };
+            lines.push(format!(
+                "{MARK}{rank} cores {}",
+                cores.iter().map(core).collect::<Vec<_>>().join(" ")
+            ));
         }
-        lines.push(format!("{MARK}{rank} allowed {} {}", node.cores.len(), cpu_list::write(&node.allowed)));
+        lines.push(format!(
+            "{MARK}{rank} allowed {} {}",
+            node.cores.len(),
+            cpu_list::write(&node.allowed)
+        ));
         lines
     }
 
-    /// The reports in a trial's output, by rank. Other lines, such as a site's prolog prints, are passed over.
+    /// The reports in a trial's output, by rank. Other lines, such as a site's prolog prints, are
+    /// passed over.
     pub fn read_all(output: &str) -> BTreeMap<usize, Self> {
         let mut reports = BTreeMap::new();
         let mut cores = BTreeMap::new();
@@ -64,7 +81,11 @@ impl Report {
 }
 
 /// `cores` holds those of each rank until its last line has shown that none is missing.
-fn read_line(line: &str, reports: &mut BTreeMap<usize, Report>, cores: &mut BTreeMap<usize, Vec<Core>>) -> Option<()> {
+fn read_line(
+    line: &str,
+    reports: &mut BTreeMap<usize, Report>,
+    cores: &mut BTreeMap<usize, Vec<Core>>,
+) -> Option<()> {
     let words: Vec<&str> = line.split_whitespace().collect();
     let rank = words.first()?.parse().ok()?;
     let optional = |word: &str| (word != "-").then(|| word.to_owned());
@@ -81,11 +102,14 @@ fn read_line(line: &str, reports: &mut BTreeMap<usize, Report>, cores: &mut BTre
             reports.insert(rank, report);
         }
         ["cores", ref listed @ ..] => {
-            let listed: Vec<Core> = listed.iter().map(|core| read_core(core)).collect::<Option<_>>()?;
+            let listed: Vec<Core> =
+                listed.iter().map(|core| read_core(core)).collect::<Option<_>>()?;
             cores.entry(rank).or_default().extend(listed);
         }
         ["allowed", count, allowed] => {
-            let cores = cores.remove(&rank).filter(|cores| !cores.is_empty() && count.parse() == Ok(cores.len()))?;
+            let cores = cores
+                .remove(&rank)
+                .filter(|cores| !cores.is_empty() && count.parse() == Ok(cores.len()))?;
             reports.get_mut(&rank)?.node = Some(NodeCpus { cores, allowed: read_cpus(allowed)? });
         }
         _ => {}
@@ -101,7 +125,9 @@ fn read_core(text: &str) -> Option<Core> {
 
 /// No process can be bound to more CPUs than a CPU set holds.
 fn read_cpus(text: &str) -> Option<Vec<u32>> {
-    cpu_list::parse(text).ok().filter(|cpus| (1..=rustix::thread::CpuSet::MAX_CPU).contains(&cpus.len()))
+    cpu_list::parse(text)
+        .ok()
+        .filter(|cpus| (1..=rustix::thread::CpuSet::MAX_CPU).contains(&cpus.len()))
 }
 
 #[cfg(test)]
@@ -110,10 +136,13 @@ mod tests {
 
     #[test]
     fn a_node_is_read_whole_or_not_at_all() {
-        let cores = (0..40).map(|core| Core { cpus: vec![core, core + 40], parts: [core / 20 * 20, 0, 0] }).collect();
+        let cores = (0..40)
+            .map(|core| Core { cpus: vec![core, core + 40], parts: [core / 20 * 20, 0, 0] })
+            .collect();
         let node = Some(NodeCpus { cores, allowed: vec![1, 2, 3] });
         let report = Report { hostname: "n1".into(), cpus: vec![2], node, ..Default::default() };
-        let labelled: Vec<String> = report.lines(3).iter().map(|line| format!(" 3: {line}")).collect();
+        let labelled: Vec<String> =
+            report.lines(3).iter().map(|line| format!(" 3: {line}")).collect();
         assert_eq!(Report::read_all(&format!("prolog\n{}", labelled.join("\n")))[&3], report);
         for lost in 1..labelled.len() {
             let output = [&labelled[..lost], &labelled[lost + 1..]].concat().join("\n");
@@ -124,7 +153,10 @@ mod tests {
     #[test]
     fn a_report_of_no_cpus_or_too_many_is_none() {
         for cpus in [",", "0-200000"] {
-            assert!(Report::read_all(&format!("{MARK}0 at n1 - - other {cpus}")).is_empty(), "{cpus}");
+            assert!(
+                Report::read_all(&format!("{MARK}0 at n1 - - other {cpus}")).is_empty(),
+                "{cpus}"
+            );
         }
     }
 }

@@ -33,7 +33,10 @@ impl Cache {
     /// Each of `asked` holds one daemon, and all that decides which file it gives.
     pub fn new(folder: &Path, asked: impl Iterator<Item = String>) -> Result<Self> {
         let folder = std::path::absolute(folder).context("cannot use the cache folder")?;
-        Ok(Self { notes: asked.map(|asked| folder.join(format!("{}.last", digest(&asked)))).collect(), folder })
+        Ok(Self {
+            notes: asked.map(|asked| folder.join(format!("{}.last", digest(&asked)))).collect(),
+            folder,
+        })
     }
 
     /// `None` if there is none, or it is damaged.
@@ -43,9 +46,13 @@ impl Cache {
 
     fn noted_in(&self, note: &Path) -> Option<Cached> {
         let note = std::fs::read_to_string(note).ok()?;
-        let [name, library, reference, etag] = note.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let [name, library, reference, etag] = note.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
         let path = self.path(name);
-        let content = std::fs::read_to_string(&path).ok().filter(|content| digest(content) == name)?;
+        let content =
+            std::fs::read_to_string(&path).ok().filter(|content| digest(content) == name)?;
         Some(Cached {
             path,
             content,
@@ -62,12 +69,19 @@ impl Cache {
         let path = self.path(&name);
         // Ranks of another job may be opening it, and on NFS a replaced file goes stale under them.
         if std::fs::read(&path).ok().is_none_or(|held| held != content.as_bytes()) {
-            self.write(&path, &content).with_context(|| format!("cannot write to {}", self.folder.display()))?;
+            self.write(&path, &content)
+                .with_context(|| format!("cannot write to {}", self.folder.display()))?;
         }
         // Without the note, only a later start with no daemon loses out.
         let note = format!("{name} {} {reference} {}\n", file.library, file.etag);
         self.notes.iter().for_each(|path| drop(self.write(path, &note)));
-        Ok(Cached { path, content, library: Library::parse(&file.library)?, reference, etag: file.etag })
+        Ok(Cached {
+            path,
+            content,
+            library: Library::parse(&file.library)?,
+            reference,
+            etag: file.etag,
+        })
     }
 
     pub fn forget(&self) {
@@ -81,8 +95,9 @@ impl Cache {
     /// The file appears whole, and is on the server of a shared folder by then.
     fn write(&self, path: &Path, content: &str) -> std::io::Result<()> {
         std::fs::create_dir_all(&self.folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o644)).tempfile_in(&self.folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(std::fs::Permissions::from_mode(0o644))
+            .tempfile_in(&self.folder)?;
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|failed| failed.error)

@@ -9,9 +9,16 @@ use crate::line::Outline;
 use crate::{Environment, Variables};
 
 /// Warnings about settings of the user's that work against the rule file's `variables`.
-pub fn clashes(library: Library, variables: &Variables, command: &Outline, environment: &Environment) -> Vec<String> {
-    let overriding = rules::overriding_variables(library).filter(|name| environment.has(name) || command.sets(name));
-    let mut warnings: Vec<String> = overriding.map(|name| format!("{name} is set, and overrides the rules")).collect();
+pub fn clashes(
+    library: Library,
+    variables: &Variables,
+    command: &Outline,
+    environment: &Environment,
+) -> Vec<String> {
+    let overriding = rules::overriding_variables(library)
+        .filter(|name| environment.has(name) || command.sets(name));
+    let mut warnings: Vec<String> =
+        overriding.map(|name| format!("{name} is set, and overrides the rules")).collect();
     for (name, value) in variables {
         if command.sets(name) {
             warnings.push(format!("the command line sets {name}, and overrides the rules"));
@@ -25,7 +32,10 @@ pub fn clashes(library: Library, variables: &Variables, command: &Outline, envir
     });
     let components = on_line.or(environment.get("OMPI_MCA_coll")).unwrap_or_default();
     let is_listed = components.trim_start_matches('^').split(',').any(|name| name == "tuned");
-    if library.family() == Family::OpenMpi && !components.is_empty() && is_listed == components.starts_with('^') {
+    if library.family() == Family::OpenMpi
+        && !components.is_empty()
+        && is_listed == components.starts_with('^')
+    {
         warnings.push(format!("coll is {components:?}, which leaves out tuned, and so the rules"));
     }
     warnings

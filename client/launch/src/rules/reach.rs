@@ -1,4 +1,5 @@
-//! Sees to it that every rank can open the rule file. One that cannot runs without it, and ranks that disagree hang.
+//! Sees to it that every rank can open the rule file. One that cannot runs without it, and ranks
+//! that disagree hang.
 
 use std::env::var;
 use std::path::{Path, PathBuf};
@@ -44,16 +45,23 @@ const HOST_FILE_VARIABLES: [&str; 9] = [
 ];
 
 /// The path at which every rank of the command will find the same bytes as in `file`.
-pub fn every_rank(file: &Path, library: Library, launch: &Outline, stage: &Path) -> Result<PathBuf> {
-    if rustix::fs::statfs(file).is_ok_and(|found| SHARED_FILE_SYSTEMS.contains(&(found.f_type as u32))) {
+pub fn every_rank(
+    file: &Path,
+    library: Library,
+    launch: &Outline,
+    stage: &Path,
+) -> Result<PathBuf> {
+    if rustix::fs::statfs(file)
+        .is_ok_and(|found| SHARED_FILE_SYSTEMS.contains(&(found.f_type as u32)))
+    {
         return Ok(file.into());
     }
     let in_slurm_job = var("SLURM_JOB_ID").is_ok();
     let reason = match launch.scheduler().filter(|&name| name != "srun" || !in_slurm_job) {
         Some(launcher) => format!("{launcher} chooses the hosts"),
         None if in_slurm_job => {
-            let is_only_node =
-                var("SLURM_JOB_NUM_NODES").is_ok_and(|count| count == "1") && var("SLURM_HET_SIZE").is_err();
+            let is_only_node = var("SLURM_JOB_NUM_NODES").is_ok_and(|count| count == "1")
+                && var("SLURM_HET_SIZE").is_err();
             return if is_only_node && var("SLURMD_NODENAME").is_ok() {
                 Ok(file.into())
             } else {
@@ -66,17 +74,20 @@ pub fn every_rank(file: &Path, library: Library, launch: &Outline, stage: &Path)
         },
     };
     bail!(
-        "{reason}, and {} may not be there; give --cache a folder on shared storage, or --shared if this is one",
+        "{reason}, and {} may not be there; give --cache a folder on shared storage, or --shared \
+         if this is one",
         file.parent().unwrap_or(file).display()
     )
 }
 
-/// `sbcast` rewrites a file in place, so each start gets a name of its own, which no other user can have taken.
+/// `sbcast` rewrites a file in place, so each start gets a name of its own, which no other user can
+/// have taken.
 fn broadcast(file: &Path, stage: &Path) -> Result<PathBuf> {
     let unique = getrandom::u64().map_err(|error| anyhow::anyhow!("no random bytes: {error}"))?;
     let name = format!("rankwise-{unique:016x}-{}", file.file_name().unwrap_or_default().display());
     let staged = std::path::absolute(stage.join(name))?;
-    let copied = process::run(Command::new("sbcast").arg("--force").arg(file).arg(&staged), STAGING_TIMEOUT);
+    let copied =
+        process::run(Command::new("sbcast").arg("--force").arg(file).arg(&staged), STAGING_TIMEOUT);
     let copied = copied.context("cannot run sbcast to copy the rules to every node")?;
     ensure!(copied.succeeded, "sbcast did not copy the rules to every node: {}", copied.gist());
     Ok(staged)
@@ -84,36 +95,50 @@ fn broadcast(file: &Path, stage: &Path) -> Result<PathBuf> {
 
 /// Why ranks may run on another host, if anything says that they may.
 fn other_hosts(options: &[LauncherOption], library: Library) -> Option<String> {
-    let in_environment = HOST_FILE_VARIABLES.iter().find(|name| var(name).is_ok_and(|path| !lists_this_host(&path)));
+    let in_environment =
+        HOST_FILE_VARIABLES.iter().find(|name| var(name).is_ok_and(|path| !lists_this_host(&path)));
     if let Some(name) = in_environment {
         return Some(format!("{name} lists other hosts"));
     }
     let is_local = |option: &&LauncherOption| match &option.values[..] {
         _ if option.is("app configfile dvm hnp") => false,
-        [hosts] if option.is("H host hosts hostlist add-host") => hosts.split(',').all(is_this_host),
+        [hosts] if option.is("H host hosts hostlist add-host") => {
+            hosts.split(',').all(is_this_host)
+        }
         [path] if option.is("f") && library.family() == Family::Mpich => lists_this_host(path),
-        [path] if option.is("hostfile default-hostfile add-hostfile machinefile rankfile rf") => lists_this_host(path),
+        [path] if option.is("hostfile default-hostfile add-hostfile machinefile rankfile rf") => {
+            lists_this_host(path)
+        }
         [parameter, path] if parameter.ends_with("hostfile") => lists_this_host(path),
         // As in `--map-by rankfile:file=PATH`.
         [value] => match value.split_once('=') {
-            Some((key, path)) if key.to_ascii_lowercase().ends_with(":file") => lists_this_host(path),
+            Some((key, path)) if key.to_ascii_lowercase().ends_with(":file") => {
+                lists_this_host(path)
+            }
             Some((key, path)) if key.ends_with("hostfile") => lists_this_host(path),
             _ => true,
         },
         _ => true,
     };
-    options.iter().find(|option| !is_local(option)).map(|option| format!("{} may name other hosts", option.typed))
+    options
+        .iter()
+        .find(|option| !is_local(option))
+        .map(|option| format!("{} may name other hosts", option.typed))
 }
 
 /// Whether a host file or a rankfile names no other host.
 fn lists_this_host(path: &str) -> bool {
     let is_local = |line: &str| {
         let line = line.split('#').next().unwrap_or_default().trim();
-        let rest = line.strip_prefix("rank ").and_then(|rest| rest.split_once('=')).map_or(line, |(_, rest)| rest);
+        let rest = line
+            .strip_prefix("rank ")
+            .and_then(|rest| rest.split_once('='))
+            .map_or(line, |(_, rest)| rest);
         rest.split_whitespace().next().is_none_or(is_this_host)
     };
     // Reading a pipe would take the list from the launcher.
-    Path::new(path).is_file() && std::fs::read_to_string(path).is_ok_and(|text| text.lines().all(is_local))
+    Path::new(path).is_file()
+        && std::fs::read_to_string(path).is_ok_and(|text| text.lines().all(is_local))
 }
 
 /// A host may be followed by `:SLOTS`.

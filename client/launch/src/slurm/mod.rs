@@ -30,9 +30,12 @@ pub(crate) struct SlurmJob {
 /// Fails where nothing should be started at all.
 pub(crate) fn check_not_repeated(environment: &Environment) -> Result<()> {
     // Under `srun --pty` only the first task has the user's shell.
-    let is_repeated =
-        environment.get("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks != "1") && !environment.has("SLURM_PTY_PORT");
-    ensure!(!is_repeated, "srun has started this several times; leave srun out, as `rankwise run` calls it");
+    let is_repeated = environment.get("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks != "1")
+        && !environment.has("SLURM_PTY_PORT");
+    ensure!(
+        !is_repeated,
+        "srun has started this several times; leave srun out, as `rankwise run` calls it"
+    );
     Ok(())
 }
 
@@ -40,39 +43,56 @@ impl SlurmJob {
     pub(crate) fn new(environment: &Environment) -> Result<Self> {
         ensure!(!environment.has("SLURM_HET_SIZE"), "the job is heterogeneous");
         let get = |name| environment.get(name).with_context(|| format!("{name} is not set"));
-        let hosts: Vec<_> =
-            Hostlist::parse(get("SLURM_JOB_NODELIST")?).context("SLURM_JOB_NODELIST")?.hosts().collect();
-        let tasks = slurm_job::counts(get("SLURM_TASKS_PER_NODE")?).context("SLURM_TASKS_PER_NODE")?;
+        let hosts: Vec<_> = Hostlist::parse(get("SLURM_JOB_NODELIST")?)
+            .context("SLURM_JOB_NODELIST")?
+            .hosts()
+            .collect();
+        let tasks =
+            slurm_job::counts(get("SLURM_TASKS_PER_NODE")?).context("SLURM_TASKS_PER_NODE")?;
         ensure!(
             tasks.len() == hosts.len(),
             "SLURM_TASKS_PER_NODE is for {} nodes, but the job has {}",
             tasks.len(),
             hosts.len()
         );
-        let has_one_thread = environment.get("SLURM_HINT").is_some_and(|hint| hint.contains("nomultithread"));
+        let has_one_thread =
+            environment.get("SLURM_HINT").is_some_and(|hint| hint.contains("nomultithread"));
         let threads_per_core = match environment.number("SLURM_THREADS_PER_CORE") {
             Some(threads) => threads as usize,
             None if has_one_thread => 1,
             None => usize::MAX,
         };
         let id = get("SLURM_JOB_ID")?.into();
-        Ok(Self { id, hosts, tasks, asked_tasks: environment.number("SLURM_NTASKS"), threads_per_core })
+        Ok(Self {
+            id,
+            hosts,
+            tasks,
+            asked_tasks: environment.number("SLURM_NTASKS"),
+            threads_per_core,
+        })
     }
 
     /// As many as it asked for, or else as many as its nodes take.
     pub(crate) fn task_count(&self) -> u32 {
-        self.asked_tasks.unwrap_or_else(|| self.tasks.iter().fold(0, |sum, &tasks| sum.saturating_add(tasks)))
+        self.asked_tasks
+            .unwrap_or_else(|| self.tasks.iter().fold(0, |sum, &tasks| sum.saturating_add(tasks)))
     }
 
     /// By rank, the hosts of a step that fills the job. `None` if so many ranks would not.
     pub(crate) fn hosts_when_filled(&self, ranks: u32) -> Option<Vec<String>> {
         let slots: u64 = self.tasks.iter().map(|&tasks| u64::from(tasks)).sum();
-        let on_host = |(host, &tasks): (&String, &u32)| std::iter::repeat_n(host.clone(), tasks as usize);
-        (slots == u64::from(ranks)).then(|| self.hosts.iter().zip(&self.tasks).flat_map(on_host).collect())
+        let on_host =
+            |(host, &tasks): (&String, &u32)| std::iter::repeat_n(host.clone(), tasks as usize);
+        (slots == u64::from(ranks))
+            .then(|| self.hosts.iter().zip(&self.tasks).flat_map(on_host).collect())
     }
 
-    /// Slurm says which CPUs the job holds in numbers of its own, and only the nodes know the OS's for them.
-    pub(crate) fn held_cpus(&self, nodes: &BTreeMap<&str, &NodeCpus>) -> Result<BTreeMap<String, HeldCpus>> {
+    /// Slurm says which CPUs the job holds in numbers of its own, and only the nodes know the OS's
+    /// for them.
+    pub(crate) fn held_cpus(
+        &self,
+        nodes: &BTreeMap<&str, &NodeCpus>,
+    ) -> Result<BTreeMap<String, HeldCpus>> {
         let details = ask(Command::new("scontrol").args(["--details", "show", "job", &self.id]))?;
         let mut numbers = HashMap::new();
         for (hosts, cpus) in slurm_job::held_cpus(&details, &self.id) {
@@ -80,14 +100,22 @@ impl SlurmJob {
         }
         let mut sinfo = Command::new("sinfo");
         sinfo.args(["--all", "--noheader", "--Node", "--format=%N %z"]);
-        sinfo.arg(format!("--nodes={}", hostlist::write(&self.hosts))).env_remove("SINFO_PARTITION");
+        sinfo
+            .arg(format!("--nodes={}", hostlist::write(&self.hosts)))
+            .env_remove("SINFO_PARTITION");
         let shapes = ask(&mut sinfo)?;
-        let shapes: HashMap<&str, &str> = shapes.lines().filter_map(|line| line.trim().split_once(' ')).collect();
+        let shapes: HashMap<&str, &str> =
+            shapes.lines().filter_map(|line| line.trim().split_once(' ')).collect();
 
         let mut all = BTreeMap::new();
         for (&host, node) in nodes {
-            let held = || in_os_numbers(node, shapes.get(host)?, numbers.get(host)?, self.threads_per_core);
-            all.insert(host.into(), held().with_context(|| format!("Slurm does not give the job's CPUs on {host}"))?);
+            let held = || {
+                in_os_numbers(node, shapes.get(host)?, numbers.get(host)?, self.threads_per_core)
+            };
+            all.insert(
+                host.into(),
+                held().with_context(|| format!("Slurm does not give the job's CPUs on {host}"))?,
+            );
         }
         Ok(all)
     }
@@ -96,22 +124,32 @@ impl SlurmJob {
 /// What a Slurm command prints.
 pub(crate) fn ask(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
-    let finished = process::run(command, QUERY_TIMEOUT).with_context(|| format!("cannot run {name}"))?;
+    let finished =
+        process::run(command, QUERY_TIMEOUT).with_context(|| format!("cannot run {name}"))?;
     ensure!(finished.succeeded, "{name} failed: {}", finished.gist());
     Ok(String::from_utf8_lossy(&finished.output).into_owned())
 }
 
-/// `shape` is the node as Slurm has it, `SOCKETS:CORES:THREADS`, which may leave out threads, or count them as cores.
-fn in_os_numbers(node: &NodeCpus, shape: &str, slurm_numbers: &str, threads_per_core: usize) -> Option<HeldCpus> {
-    let counts: Vec<usize> = shape.trim().split(':').map(|count| count.parse().ok()).collect::<Option<_>>()?;
+/// `shape` is the node as Slurm has it, `SOCKETS:CORES:THREADS`, which may leave out threads, or
+/// count them as cores.
+fn in_os_numbers(
+    node: &NodeCpus,
+    shape: &str,
+    slurm_numbers: &str,
+    threads_per_core: usize,
+) -> Option<HeldCpus> {
+    let counts: Vec<usize> =
+        shape.trim().split(':').map(|count| count.parse().ok()).collect::<Option<_>>()?;
     let [sockets, cores, threads] = counts[..] else { return None };
     let threads = threads.max(1);
-    let is_by_core = sockets * cores <= node.cores.len() && node.cores.iter().all(|core| core.cpus.len() >= threads);
+    let is_by_core = sockets * cores <= node.cores.len()
+        && node.cores.iter().all(|core| core.cpus.len() >= threads);
     let counted = if is_by_core { threads } else { usize::MAX };
     let real_cores: Vec<Vec<u32>> =
         node.cores.iter().map(|core| core.cpus.iter().take(counted).copied().collect()).collect();
     let order = real_cores.concat();
-    let cores = if threads > 1 { order.chunks(threads).map(Vec::from).collect() } else { real_cores };
+    let cores =
+        if threads > 1 { order.chunks(threads).map(Vec::from).collect() } else { real_cores };
 
     let numbers = cpu_list::parse(slurm_numbers).ok()?.into_iter().map(|number| number as usize);
     let usable = numbers.filter(|number| number % threads < threads_per_core);
@@ -128,7 +166,8 @@ mod tests {
 
     #[test]
     fn slurm_numbers_follow_its_own_view_of_a_node() {
-        let cores = [[0, 4], [2, 6], [1, 5], [3, 7]].map(|cpus| Core { cpus: cpus.into(), parts: [0; 3] });
+        let cores =
+            [[0, 4], [2, 6], [1, 5], [3, 7]].map(|cpus| Core { cpus: cpus.into(), parts: [0; 3] });
         let node = NodeCpus { cores: cores.into(), allowed: Vec::new() };
         for (shape, numbers, threads, expected) in [
             ("2:2:2", "2-5", 2, "[[2, 6], [1, 5]] of [0, 4, 2, 6, 1, 5, 3, 7]"),

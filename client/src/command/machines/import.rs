@@ -31,7 +31,8 @@ pub(crate) struct Import {
     /// Take the nodes' cores from this file's NodeName lines [default: a slurm.conf beside FILE]
     #[arg(long, value_name = "FILE")]
     slurm_conf: Option<PathBuf>,
-    /// The output of `lstopo node.xml` on one of these hosts, or with no hostlist on any; may be repeated
+    /// The output of `lstopo node.xml` on one of these hosts, or with no hostlist on any; may be
+    /// repeated
     #[arg(long, value_name = "[HOSTLIST=]FILE")]
     node_type: Vec<String>,
     #[command(flatten)]
@@ -48,7 +49,8 @@ impl Import {
     pub(super) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         let (machine, warnings) = self.read()?;
         output::warn(&warnings);
-        let mut description = v1::Machine { name: self.name.clone(), ..machine.description().clone() };
+        let mut description =
+            v1::Machine { name: self.name.clone(), ..machine.description().clone() };
         description.rule_set = self.rule_set.or(description.rule_set);
         if let Some(path) = &self.output {
             output::write(Some(path), |out| writeln!(out, "{}", super::as_file(&description)))?;
@@ -57,44 +59,65 @@ impl Import {
         }
         if description.rule_set.is_none() {
             // A change to the network should not take the rules from its jobs.
-            let newest = daemon.read(async |client| match client.get_machine(&self.name).await {
-                Err(error) if error.kind() == rankwise::ErrorKind::NotFound => Ok(None),
-                found => found.map(|found| found.machine),
-            })?;
+            let newest =
+                daemon.read(async |client| match client.get_machine(&self.name).await {
+                    Err(error) if error.kind() == rankwise::ErrorKind::NotFound => Ok(None),
+                    found => found.map(|found| found.machine),
+                })?;
             description.rule_set = newest.and_then(|newest| newest.rule_set);
         }
         description.rule_set.take_if(|name| name.is_empty());
         if let Some(name) = &description.rule_set
             && let Err(error) = daemon.read(async |client| client.get_rule_set(name).await)
         {
-            output::warn(&[format!("{error:#}; until that is mended, the machine's jobs start with no rules")]);
+            output::warn(&[format!(
+                "{error:#}; until that is mended, the machine's jobs start with no rules"
+            )]);
         }
         let content = serde_json::to_vec(&description)?;
-        store(daemon, v1::PutMachineRequest { name: self.name, content, ..Default::default() }, json)
+        store(
+            daemon,
+            v1::PutMachineRequest { name: self.name, content, ..Default::default() },
+            json,
+        )
     }
 
     fn read(&self) -> Result<(DescribedMachine, Vec<String>)> {
-        let folder = if self.file.is_dir() { &self.file } else { self.file.parent().unwrap_or(Path::new("")) };
-        let beside = |name: &str| Some(folder.join(name)).filter(|path| self.file != Path::new("-") && path.is_file());
+        let folder = if self.file.is_dir() {
+            &self.file
+        } else {
+            self.file.parent().unwrap_or(Path::new(""))
+        };
+        let beside = |name: &str| {
+            Some(folder.join(name)).filter(|path| self.file != Path::new("-") && path.is_file())
+        };
         let included = Cell::new(0);
         let include = |first: &Path, from: Option<&str>, name: &str| {
             let path = from.map_or(first, Path::new).with_file_name("").join(name);
             let read = File::open(&path).map_err(|error| error.to_string());
-            let text = read.and_then(|file| rankwise_api::read_included(file).map_err(|error| error.to_string()));
-            let text = text.map_err(|cause| format!("cannot include {}: {cause}", path.display()))?;
+            let text = read.and_then(|file| {
+                rankwise_api::read_included(file).map_err(|error| error.to_string())
+            });
+            let text =
+                text.map_err(|cause| format!("cannot include {}: {cause}", path.display()))?;
             included.set(included.get() + text.len());
             match included.get() {
                 ..=MAX_INCLUDED => Ok((path.display().to_string(), text)),
-                _ => Err(format!("the included files pass the limit of {} MiB", MAX_INCLUDED >> 20)),
+                _ => {
+                    Err(format!("the included files pass the limit of {} MiB", MAX_INCLUDED >> 20))
+                }
             }
         };
         let slurm_conf = self.slurm_conf.clone().or_else(|| beside("slurm.conf"));
         let read_nodes = |path: &PathBuf| {
-            with_file(path, |file| Ok(SlurmNodes::read(file, &|from, name| include(path, from, name))?))
+            with_file(path, |file| {
+                Ok(SlurmNodes::read(file, &|from, name| include(path, from, name))?)
+            })
         };
         let slurm_nodes = slurm_conf.as_ref().map(read_nodes).transpose()?;
 
-        // As in Slurm, topology.yaml comes first, and topology.conf counts only for a plugin that reads it.
+        // As in Slurm, topology.yaml comes first, and topology.conf counts only for a plugin that
+        // reads it.
         let mut file = self.file.clone();
         if file.is_dir() || file.ends_with("slurm.conf") {
             let has_plugin = slurm_nodes.as_ref().is_some_and(SlurmNodes::has_topology_plugin);
@@ -118,8 +141,9 @@ impl Import {
             None => format!("Reading {}.", file.display()),
         });
         let node_file = |option: &String| {
-            let (hosts, path) =
-                option.split_once('=').map_or((None, &option[..]), |(hosts, path)| (Some(hosts.into()), path));
+            let (hosts, path) = option
+                .split_once('=')
+                .map_or((None, &option[..]), |(hosts, path)| (Some(hosts.into()), path));
             with_file(Path::new(path), |file| Ok((hosts, NodeFile::read(file)?)))
         };
         let import = rankwise_api::Import {

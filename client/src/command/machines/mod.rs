@@ -74,13 +74,19 @@ impl MachineCommand {
             }
             Self::Show { name } => {
                 let path = Path::new(&name);
-                let is_file = name == "-" || name.contains('/') || (path.extension().is_some() && path.is_file());
-                let stored = if is_file { input::machine(path)?.to_reply(&name, 0) } else { fetch(daemon, &name)? };
+                let is_file = name == "-"
+                    || name.contains('/')
+                    || (path.extension().is_some() && path.is_file());
+                let stored = if is_file {
+                    input::machine(path)?.to_reply(&name, 0)
+                } else {
+                    fetch(daemon, &name)?
+                };
                 print(&stored, json, show::machine)
             }
-            Self::Get { name } => {
-                print(&fetch(daemon, &name)?, json, |stored| stored.machine.as_ref().map(as_file).unwrap_or_default())
-            }
+            Self::Get { name } => print(&fetch(daemon, &name)?, json, |stored| {
+                stored.machine.as_ref().map(as_file).unwrap_or_default()
+            }),
             Self::Hosts { name } => {
                 let hosts = daemon.read(async |client| client.hosts(&name).await)?;
                 print(&json!({"hosts": hosts}), json, |_| hosts.join("\n"))
@@ -94,9 +100,15 @@ impl MachineCommand {
                         .collect::<Vec<_>>(),
                 )
             }),
-            Self::List => versions(&daemon.read(async |client| client.list_machines().await)?, json),
-            Self::History { name } => versions(&daemon.read(async |client| client.machine_history(&name).await)?, json),
-            Self::Delete { name } => deletion(&daemon.write(async |client| client.delete_machine(&name).await)?, json),
+            Self::List => {
+                versions(&daemon.read(async |client| client.list_machines().await)?, json)
+            }
+            Self::History { name } => {
+                versions(&daemon.read(async |client| client.machine_history(&name).await)?, json)
+            }
+            Self::Delete { name } => {
+                deletion(&daemon.write(async |client| client.delete_machine(&name).await)?, json)
+            }
         }
     }
 }
@@ -107,7 +119,8 @@ pub(crate) struct Reading {
     /// native, slurm, slurm-yaml, slurm-nodes, scotch or hwloc [default: by content]
     #[arg(long, value_name = "FORMAT", default_value = "", hide_default_value = true)]
     format: String,
-    /// Which of a Slurm file's topologies to read: its name in YAML, or tree, block or ring [default: Slurm's]
+    /// Which of a Slurm file's topologies to read: its name in YAML, or tree, block or ring
+    /// [default: Slurm's]
     #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
     topology: String,
 }
@@ -132,7 +145,8 @@ fn as_file(machine: &v1::Machine) -> String {
             Value::Array(items) => items.iter_mut().for_each(prune),
             Value::Object(fields) => {
                 fields.retain(|name, field| {
-                    ![json!([]), json!(""), json!(false)].contains(field) && (name != "count" || *field != 0)
+                    ![json!([]), json!(""), json!(false)].contains(field)
+                        && (name != "count" || *field != 0)
                 });
                 fields.values_mut().for_each(prune);
             }

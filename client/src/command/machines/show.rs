@@ -25,7 +25,10 @@ pub(super) fn machine(stored: &v1::StoredMachine) -> String {
 }
 
 fn levels(levels: impl Iterator<Item = [String; 3]>) -> String {
-    headed_table(["  LEVEL", "COUNT", "DISTANCE"], levels.map(|[name, count, cost]| [format!("  {name}"), count, cost]))
+    headed_table(
+        ["  LEVEL", "COUNT", "DISTANCE"],
+        levels.map(|[name, count, cost]| [format!("  {name}"), count, cost]),
+    )
 }
 
 fn torus(torus: &v1::Torus) -> String {
@@ -53,10 +56,17 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
             )
         }
         Kind::SwitchGraph(graph) => {
-            let (leaf, all) = if graph.blocks { ("block", "Blocks and their groups") } else { ("leaf", "Switches") };
+            let (leaf, all) = if graph.blocks {
+                ("block", "Blocks and their groups")
+            } else {
+                ("leaf", "Switches")
+            };
             let row = |(level, own): (usize, &v1::SwitchLevel)| {
-                let most =
-                    if own.most_cost > own.least_cost { format!(" to {}", own.most_cost) } else { String::new() };
+                let most = if own.most_cost > own.least_cost {
+                    format!(" to {}", own.most_cost)
+                } else {
+                    String::new()
+                };
                 let name = if level == 0 { leaf.into() } else { level.to_string() };
                 [name, own.count.to_string(), format!("{}{most}", own.least_cost)]
             };
@@ -65,7 +75,12 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
         }
         Kind::Tori(tori) => {
             let row = |island: &v1::TorusIsland| {
-                let hosts = island.regions.iter().map(|region| region.hosts.as_str()).collect::<Vec<_>>().join(",");
+                let hosts = island
+                    .regions
+                    .iter()
+                    .map(|region| region.hosts.as_str())
+                    .collect::<Vec<_>>()
+                    .join(",");
                 [
                     format!("  {}", island.name.escape_debug()),
                     island.torus.as_ref().map(torus).unwrap_or_default(),
@@ -73,7 +88,10 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
                 ]
             };
             let more = tori.islands.len().checked_sub(MAX_TORI).filter(|&more| more > 0);
-            let table = headed_table(["  NAME", "SHAPE", "HOSTS"], tori.islands.iter().take(MAX_TORI).map(row));
+            let table = headed_table(
+                ["  NAME", "SHAPE", "HOSTS"],
+                tori.islands.iter().take(MAX_TORI).map(row),
+            );
             format!(
                 "Tori, with the dimension that varies fastest last. A job uses one:\n{table}{}",
                 more.map_or(String::new(), |more| format!("\n  and {more} more"))
@@ -84,7 +102,11 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
 
 fn short(hosts: &str) -> String {
     let hosts = hosts.split_whitespace().collect::<Vec<_>>().join(",");
-    if hosts.len() > MAX_HOSTLIST_LENGTH { format!("{}...", &hosts[..MAX_HOSTLIST_LENGTH]) } else { hosts }
+    if hosts.len() > MAX_HOSTLIST_LENGTH {
+        format!("{}...", &hosts[..MAX_HOSTLIST_LENGTH])
+    } else {
+        hosts
+    }
 }
 
 fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
@@ -93,10 +115,13 @@ fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
         ("", true) => " (all not named below)".into(),
         (hosts, _) => format!(" ({})", short(hosts)),
     };
-    let known = [(kind.packages, "package"), (kind.numa_nodes, "NUMA node"), (kind.l3_caches, "L3 cache")];
+    let known =
+        [(kind.packages, "package"), (kind.numa_nodes, "NUMA node"), (kind.l3_caches, "L3 cache")];
     let parts = known.into_iter().chain([(Some(kind.cores), "core"), (Some(kind.cpus), "CPU")]);
-    let mut text =
-        parts.filter_map(|(count, what)| Some(counted(count? as usize, what))).collect::<Vec<_>>().join(", ");
+    let mut text = parts
+        .filter_map(|(count, what)| Some(counted(count? as usize, what)))
+        .collect::<Vec<_>>()
+        .join(", ");
     if kind.reserved_cores > 0 {
         text += &format!("; {} reserved", counted(kind.reserved_cores as usize, "core"));
     }
@@ -104,7 +129,9 @@ fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
         text += "; OS numbers not known";
     }
     if kind.cores > 1 {
-        let row = |level: &v1::Level| [level.name.clone(), level.count.to_string(), level.cost().to_string()];
+        let row = |level: &v1::Level| {
+            [level.name.clone(), level.count.to_string(), level.cost().to_string()]
+        };
         text += &format!("\n{}", levels(kind.levels.iter().map(row)));
     }
     format!("{}{hosts}: {text}", counted(kind.node_count as usize, "node"))

@@ -23,7 +23,8 @@ Examples:
   rankwise bgq fifos --machine preset:midplane 0,0,0,0,0,0 3,0,0,0,0,0
   rankwise bgq fifo-map --machine preset:midplane --processes-per-node 16 42")]
 pub(crate) enum BgqCommand {
-    /// Print each rank with its A,B,C,D,E,T, its folded X,Y,Z,T and its node; with none given, every rank
+    /// Print each rank with its A,B,C,D,E,T, its folded X,Y,Z,T and its node; with none given,
+    /// every rank
     Coordinates {
         #[command(flatten)]
         batch: Batch,
@@ -72,13 +73,15 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// All the numbers in turn. A file has the columns `names`, and an argument has `width` numbers.
+    /// All the numbers in turn. A file has the columns `names`, and an argument has `width`
+    /// numbers.
     fn numbers(&self, names: &[&str], width: usize) -> Result<Vec<u32>> {
         if let Some(path) = &self.file {
             return input::with_file(path, |file| Ok(network::read_numbers(file, names)?));
         }
         let item = |item: &String| {
-            let numbers: Option<Vec<u32>> = item.split(',').map(|number| number.trim().parse().ok()).collect();
+            let numbers: Option<Vec<u32>> =
+                item.split(',').map(|number| number.trim().parse().ok()).collect();
             let expected = || format!("expected {}, found {item:?}", names[..width].join(","));
             numbers.filter(|numbers| numbers.len() == width).with_context(expected)
         };
@@ -116,7 +119,10 @@ impl Layout {
             processes_per_node: self.processes_per_node,
             threads_per_process: self.threads_per_process,
             charm_compatible: self.charm_compatible,
-            map: self.map_file.as_ref().map_or(Ok(Vec::new()), |path| input::with_file(path, read))?,
+            map: self
+                .map_file
+                .as_ref()
+                .map_or(Ok(Vec::new()), |path| input::with_file(path, read))?,
         }))
     }
 }
@@ -146,17 +152,26 @@ impl BgqCommand {
                 let layout = layout.to_wire()?;
                 let machine = batch.machine.load()?;
                 let locate = |ranks| {
-                    let request = v1::CoordinatesRequest { name: name.clone(), layout: layout.clone(), ranks };
+                    let request = v1::CoordinatesRequest {
+                        name: name.clone(),
+                        layout: layout.clone(),
+                        ranks,
+                    };
                     machine.ask(daemon, request, network::locate_ranks, Client::locate_ranks)
                 };
                 let ranks = match batch.items.is_empty() && batch.file.is_none() {
                     true => (0..locate(Vec::new())?.rank_count).take(MAX_ITEMS + 1).collect(),
                     false => batch.numbers(&["rank"], 1)?,
                 };
-                ensure!(ranks.len() <= MAX_ITEMS, "that is more than the limit of {MAX_ITEMS} ranks at a time");
+                ensure!(
+                    ranks.len() <= MAX_ITEMS,
+                    "that is more than the limit of {MAX_ITEMS} ranks at a time"
+                );
                 let reply = locate(ranks.clone())?;
                 output::warn(&reply.warnings);
-                let list = |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+                let list = |numbers: &[u32]| {
+                    numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+                };
                 let line = |(rank, at): (&u32, &v1::Location)| {
                     format!("{rank}\t{}\t{}\t{}", list(&at.coords), list(&at.folded), at.node())
                 };
@@ -168,30 +183,66 @@ impl BgqCommand {
                     true => v1::Location { folded: place.into(), ..Default::default() },
                     false => v1::Location { coords: place.into(), ..Default::default() },
                 };
-                let locations = batch.numbers(names, names.len())?.chunks(names.len()).map(location).collect();
-                let request = v1::RanksRequest { name: batch.machine.name(), layout: layout.to_wire()?, locations };
-                let reply = batch.machine.load()?.ask(daemon, request, network::find_ranks, Client::find_ranks)?;
+                let locations =
+                    batch.numbers(names, names.len())?.chunks(names.len()).map(location).collect();
+                let request = v1::RanksRequest {
+                    name: batch.machine.name(),
+                    layout: layout.to_wire()?,
+                    locations,
+                };
+                let reply = batch.machine.load()?.ask(
+                    daemon,
+                    request,
+                    network::find_ranks,
+                    Client::find_ranks,
+                )?;
                 output::warn(&reply.warnings);
                 print_lines(&reply, json, reply.ranks.iter().map(u32::to_string))
             }
             Self::Fifos { batch, cutoffs } => {
                 let names = [COORDS, ["A2", "B2", "C2", "D2", "E2", "T2"]].concat();
-                let pair = |both: &[u32]| v1::FifoPair { local: both[..6].into(), remote: both[6..].into() };
+                let pair = |both: &[u32]| v1::FifoPair {
+                    local: both[..6].into(),
+                    remote: both[6..].into(),
+                };
                 let pairs = batch.numbers(&names, 6)?.chunks(12).map(pair).collect();
                 let cutoffs = cutoffs.into_wire();
-                let request = v1::FifoRequest { name: batch.machine.name(), pairs, cutoffs, ..Default::default() };
-                let reply = batch.machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
+                let request = v1::FifoRequest {
+                    name: batch.machine.name(),
+                    pairs,
+                    cutoffs,
+                    ..Default::default()
+                };
+                let reply = batch.machine.load()?.ask(
+                    daemon,
+                    request,
+                    network::map_fifos,
+                    Client::map_fifos,
+                )?;
                 print_lines(&reply, json, reply.fifos.iter().map(fifo))
             }
             Self::FifoMap { rank, machine, layout, cutoffs } => {
                 let layout = layout.to_wire()?;
                 let cutoffs = cutoffs.into_wire();
-                let request =
-                    v1::FifoRequest { name: machine.name(), rank: Some(rank), layout, cutoffs, pairs: Vec::new() };
-                let reply = machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
+                let request = v1::FifoRequest {
+                    name: machine.name(),
+                    rank: Some(rank),
+                    layout,
+                    cutoffs,
+                    pairs: Vec::new(),
+                };
+                let reply =
+                    machine.load()?.ask(daemon, request, network::map_fifos, Client::map_fifos)?;
                 output::warn(&reply.warnings);
-                let fifos = reply.map.chars().filter_map(|digit| reply.legend.get(digit.to_digit(16)? as usize));
-                print_lines(&reply, json, fifos.enumerate().map(|(other, own)| format!("{other}\t{}", fifo(own))))
+                let fifos = reply
+                    .map
+                    .chars()
+                    .filter_map(|digit| reply.legend.get(digit.to_digit(16)? as usize));
+                print_lines(
+                    &reply,
+                    json,
+                    fifos.enumerate().map(|(other, own)| format!("{other}\t{}", fifo(own))),
+                )
             }
         }
     }

@@ -15,7 +15,8 @@ use crate::output::{headed_table, print, tell};
 
 #[derive(clap::Args)]
 struct Placed {
-    /// The placement as tsv, json, an Open MPI rankfile or a Scotch mapping (- for standard input) [default: place the job first]
+    /// The placement as tsv, json, an Open MPI rankfile or a Scotch mapping (- for standard input)
+    /// [default: place the job first]
     #[arg(long, value_name = "FILE")]
     placement: Option<PathBuf>,
     #[command(flatten)]
@@ -30,7 +31,8 @@ impl Placed {
         let given = match &self.placement {
             Some(path) => self.format.read(path)?.for_job(&loaded, daemon)?,
             None => {
-                let v1::Placement { hosts, cores, .. } = loaded.place(daemon, v1::PlaceRequest::default())?;
+                let v1::Placement { hosts, cores, .. } =
+                    loaded.place(daemon, v1::PlaceRequest::default())?;
                 v1::ScoreRequest { hosts, cores, ..Default::default() }
             }
         };
@@ -76,8 +78,12 @@ impl Links {
         self.placed.job.set_threads()?;
         let (mut loaded, score) = self.placed.load(daemon)?;
         let limit = self.limit.or(self.all.then_some(MAX_ITEMS as u32));
-        let reply =
-            loaded.ask(daemon, extended!(score, LinkLoadRequest { limit }), network::load_links, Client::load_links)?;
+        let reply = loaded.ask(
+            daemon,
+            extended!(score, LinkLoadRequest { limit }),
+            network::load_links,
+            Client::load_links,
+        )?;
         if self.all
             && [&reply.placed, &reply.default_order]
                 .into_iter()
@@ -88,7 +94,11 @@ impl Links {
         }
         print(&reply, json, |reply| {
             let sides = [("here", &reply.placed), ("default order", &reply.default_order)];
-            sides.map(|(name, load)| load.as_ref().map_or(String::new(), |load| describe(name, load))).join("\n\n")
+            sides
+                .map(|(name, load)| {
+                    load.as_ref().map_or(String::new(), |load| describe(name, load))
+                })
+                .join("\n\n")
         })
     }
 }
@@ -96,13 +106,19 @@ impl Links {
 fn describe(name: &str, load: &v1::NetworkLoad) -> String {
     let v1::NetworkLoad { busiest_bytes, mean_bytes, links_used, links, .. } = load;
     let row = |link: &v1::LinkLoad| {
-        [format!("  {}", link.src), link.dst.clone(), link.direction.clone(), format!("{:.0}", link.bytes)]
+        [
+            format!("  {}", link.src),
+            link.dst.clone(),
+            link.direction.clone(),
+            format!("{:.0}", link.bytes),
+        ]
     };
     let header = ["  FROM", "TO", "WAY", "BYTES"];
     match links_used {
         0 => format!("{name}: no bytes leave a node"),
         _ => format!(
-            "{name}: {busiest_bytes:.4e} bytes on the busiest link, and a mean of {mean_bytes:.4e} on the {links_used} in use\n{}",
+            "{name}: {busiest_bytes:.4e} bytes on the busiest link, and a mean of {mean_bytes:.4e} \
+             on the {links_used} in use\n{}",
             headed_table(header, links.iter().map(row))
         ),
     }
@@ -117,7 +133,8 @@ Examples:
 pub(crate) struct WhatIf {
     #[command(flatten)]
     placed: Placed,
-    /// Scale the volumes down until the larger run has about this many chunk-hops [default: 8388608]
+    /// Scale the volumes down until the larger run has about this many chunk-hops [default:
+    /// 8388608]
     #[arg(long, value_name = "N")]
     budget: Option<u32>,
     #[command(flatten)]
@@ -129,10 +146,16 @@ impl WhatIf {
         self.placed.job.set_threads()?;
         let (mut loaded, score) = self.placed.load(daemon)?;
         let budget_chunk_hops = self.budget;
-        let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } = self.model.request();
-        let request = extended!(score, WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops });
-        let reply = loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;
-        let [placed, default] = [&reply.placed, &reply.default_order].map(|run| run.clone().unwrap_or_default());
+        let v1::SimulationRequest { link, jitter, seed, time_limit_seconds, .. } =
+            self.model.request();
+        let request = extended!(
+            score,
+            WhatIfRequest { link, jitter, seed, time_limit_seconds, budget_chunk_hops }
+        );
+        let reply =
+            loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;
+        let [placed, default] =
+            [&reply.placed, &reply.default_order].map(|run| run.clone().unwrap_or_default());
         print(&reply, json, |_| side_by_side([("here", &placed), ("default order", &default)]))?;
         warn_if_cut_short([&placed, &default]);
         if reply.scale < 1.0 {

@@ -36,9 +36,12 @@ impl Routes {
             None => given.iter().cloned().map(|[src, dst]| v1::HostPair { src, dst }).collect(),
         };
         let request = v1::RoutesRequest { name: self.machine.name(), pairs: pairs.clone() };
-        let reply = self.machine.load()?.ask(daemon, request, network::find_routes, Client::find_routes)?;
+        let reply =
+            self.machine.load()?.ask(daemon, request, network::find_routes, Client::find_routes)?;
         let line = |(v1::HostPair { src, dst }, route): (&_, &v1::Route)| {
-            format!("{src}\t{dst}\t{}\t{}\t{}", route.hops, route.distance, route.hosts.join(" ")).trim_end().into()
+            format!("{src}\t{dst}\t{}\t{}\t{}", route.hops, route.distance, route.hosts.join(" "))
+                .trim_end()
+                .into()
         };
         super::print_lines(&reply, json, pairs.iter().zip(&reply.routes).map(line))
     }

@@ -11,7 +11,8 @@ use crate::machine::WhichMachine;
 use crate::output::{self, headed_table, print, table, tell};
 
 const SWEEP: [f64; 11] = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0];
-pub(super) const CAVEAT: &str = "These are times in a model, which has not been validated against hardware.";
+pub(super) const CAVEAT: &str =
+    "These are times in a model, which has not been validated against hardware.";
 
 /// The simulated network.
 #[derive(clap::Args)]
@@ -46,9 +47,17 @@ pub(super) struct Model {
 impl Model {
     /// With no machine and no traffic.
     pub(super) fn request(&self) -> v1::SimulationRequest {
-        let Self { bytes_per_ns, chunk_bytes, packet_bytes, buffer_chunks, router_ns, seed, .. } = *self;
+        let Self {
+            bytes_per_ns, chunk_bytes, packet_bytes, buffer_chunks, router_ns, seed, ..
+        } = *self;
         v1::SimulationRequest {
-            link: Some(v1::LinkModel { bytes_per_ns, chunk_bytes, packet_bytes, buffer_chunks, router_ns }),
+            link: Some(v1::LinkModel {
+                bytes_per_ns,
+                chunk_bytes,
+                packet_bytes,
+                buffer_chunks,
+                router_ns,
+            }),
             jitter: Some(!self.no_jitter),
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             seed,
@@ -79,7 +88,8 @@ pub(crate) struct Simulate {
     /// The size of each [default: one packet]
     #[arg(long)]
     bytes: Option<u64>,
-    /// The rate, as a share of that which keeps the busiest link full; several make a sweep [default: 0.5]
+    /// The rate, as a share of that which keeps the busiest link full; several make a sweep
+    /// [default: 0.5]
     #[arg(long, value_name = "SHARE,...", value_delimiter = ',', group = "rate")]
     load: Vec<f64>,
     /// The rate, as the mean time between a node's messages; several make a sweep
@@ -105,8 +115,12 @@ impl Simulate {
         let run = |request| machine.ask(daemon, request, here, Client::simulate);
         let runs = requests.into_iter().map(run).collect::<Result<Vec<_>>>()?;
         if let Some(path) = &self.plot {
-            let place = self.machine.machine.as_ref().map_or(String::new(), |name| format!(" on {name}"));
-            let title = format!("{} traffic{place}, {} messages a node", self.pattern, self.messages_per_node);
+            let place =
+                self.machine.machine.as_ref().map_or(String::new(), |name| format!(" on {name}"));
+            let title = format!(
+                "{} traffic{place}, {} messages a node",
+                self.pattern, self.messages_per_node
+            );
             let svg = rankwise_report::latency_against_load(&title, &runs)
                 .context("no run has a rate and a latency to draw")?;
             output::write(Some(path), |out| out.write_all(svg.as_bytes()))?;
@@ -121,7 +135,8 @@ impl Simulate {
     }
 
     fn requests(&self) -> Result<Vec<v1::SimulationRequest>> {
-        let request = v1::SimulationRequest { machine: self.machine.name(), ..self.model.request() };
+        let request =
+            v1::SimulationRequest { machine: self.machine.name(), ..self.model.request() };
         if let Some(path) = &self.messages {
             let messages = input::with_file(path, |file| Ok(network::read_messages(file)?))?;
             return Ok(vec![v1::SimulationRequest { messages, ..request }]);
@@ -131,13 +146,20 @@ impl Simulate {
             ([], []) => &[0.5][..],
             (loads, _) => loads,
         };
-        let rates =
-            loads.iter().map(|&load| (None, Some(load))).chain(self.mean_gap_ns.iter().map(|&gap| (Some(gap), None)));
+        let rates = loads
+            .iter()
+            .map(|&load| (None, Some(load)))
+            .chain(self.mean_gap_ns.iter().map(|&gap| (Some(gap), None)));
         let at_rate = |(mean_gap_ns, load)| {
             let pattern = self.pattern.clone();
             let bytes = self.bytes.map(|bytes| bytes as f64);
-            let synthetic =
-                v1::Synthetic { pattern, messages_per_node: self.messages_per_node, mean_gap_ns, bytes, load };
+            let synthetic = v1::Synthetic {
+                pattern,
+                messages_per_node: self.messages_per_node,
+                mean_gap_ns,
+                bytes,
+                load,
+            };
             v1::SimulationRequest { synthetic: Some(synthetic), ..request.clone() }
         };
         Ok(rates.map(at_rate).collect())
@@ -146,7 +168,10 @@ impl Simulate {
 
 pub(super) fn warn_if_cut_short<'a>(runs: impl IntoIterator<Item = &'a v1::Simulation>) {
     if runs.into_iter().any(|run| run.time_limit_reached) {
-        tell("warning: the time limit ended a run, so its figures cover only what was delivered by then");
+        tell(
+            "warning: the time limit ended a run, so its figures cover only what was delivered by \
+             then",
+        );
     }
 }
 
@@ -158,7 +183,10 @@ pub(super) fn side_by_side<const N: usize>(runs: [(&str, &v1::Simulation); N]) -
         let peak = run.throughput_bytes_per_ns.iter().copied().fold(0.0, f64::max);
         [
             ("", name.to_owned()),
-            ("completion", if run.time_limit_reached { "not finished".into() } else { ns(run.completion_ns) }),
+            (
+                "completion",
+                if run.time_limit_reached { "not finished".into() } else { ns(run.completion_ns) },
+            ),
             ("mean latency", ns(run.mean_latency_ns)),
             ("median latency", ns(run.median_latency_ns)),
             ("99th percentile", ns(run.p99_latency_ns)),
@@ -185,9 +213,11 @@ pub(super) fn side_by_side<const N: usize>(runs: [(&str, &v1::Simulation); N]) -
 
 fn sweep(runs: &[v1::Simulation]) -> String {
     let row = |run: &v1::Simulation| {
-        let rate = |unit: f64| run.offered_bytes_per_ns.map_or("-".into(), |offered| format!("{:.3}", offered / unit));
-        let [mean, p99, completion] =
-            [run.mean_latency_ns, run.p99_latency_ns, run.completion_ns].map(|ns| format!("{ns:.1}"));
+        let rate = |unit: f64| {
+            run.offered_bytes_per_ns.map_or("-".into(), |offered| format!("{:.3}", offered / unit))
+        };
+        let [mean, p99, completion] = [run.mean_latency_ns, run.p99_latency_ns, run.completion_ns]
+            .map(|ns| format!("{ns:.1}"));
         let completion = if run.time_limit_reached { "not finished".into() } else { completion };
         [
             rate(run.saturation_bytes_per_ns()),

@@ -27,7 +27,8 @@ pub(crate) struct Check {
 impl Check {
     pub(super) fn run(self, as_json: bool) -> Result<ExitCode> {
         let rules::Checked { rules, findings } = rules::check(&self.reading.request(&self.file)?)?;
-        let count = |severity: &str| findings.iter().filter(|finding| finding.severity == severity).count();
+        let count =
+            |severity: &str| findings.iter().filter(|finding| finding.severity == severity).count();
         let file = self.file.display();
         let summary = rules.as_ref().map(Rules::summary);
         let report = json!({"valid": rules.is_some(), "summary": summary, "findings": findings});
@@ -81,14 +82,15 @@ fn bytes(text: &str) -> Result<u64, &'static str> {
 impl Explain {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<()> {
         let Self { collective, comm_size, data_size, size_key, .. } = &self;
-        let mut query =
-            json!({"collective": collective, "comm_size": comm_size, "data_size": data_size, "size_key": size_key});
+        let mut query = json!({"collective": collective, "comm_size": comm_size, "data_size": data_size, "size_key": size_key});
         for fact in &self.fact {
-            let (name, value) =
-                fact.split_once('=').with_context(|| format!("--fact takes NAME=VALUE, not {fact:?}"))?;
+            let (name, value) = fact
+                .split_once('=')
+                .with_context(|| format!("--fact takes NAME=VALUE, not {fact:?}"))?;
             query[name] = value.parse().unwrap_or_else(|_| Value::from(value));
         }
-        let query = serde_json::from_value(query).map_err(|error| anyhow::anyhow!("--fact: {error}"))?;
+        let query =
+            serde_json::from_value(query).map_err(|error| anyhow::anyhow!("--fact: {error}"))?;
         let rules = Source::new(&self.set).load(daemon, &self.reading)?;
         ensure!(
             data_size.or(*size_key).is_some() || collective.to_lowercase().ends_with("barrier"),
@@ -97,13 +99,17 @@ impl Explain {
         rules::query(rules.set(), &query)?;
         if let Some(largest) = rules.max_comm_size().filter(|largest| comm_size > largest) {
             tell(&format!(
-                "warning: above {largest} ranks, a file that needs an entry for each size leaves the choice to the library"
+                "warning: above {largest} ranks, a file that needs an entry for each size leaves \
+                 the choice to the library"
             ));
         }
-        let request = v1::DecideRequest { queries: vec![query], explain: true, ..Default::default() };
+        let request =
+            v1::DecideRequest { queries: vec![query], explain: true, ..Default::default() };
         print(&rules::decide(rules.set(), &request)?[0], as_json, |decision| {
             let place = match (decision.line, rules.base()) {
-                (_, Some(base)) if decision.algorithm == "default" => format!(", which the base {base} makes"),
+                (_, Some(base)) if decision.algorithm == "default" => {
+                    format!(", which the base {base} makes")
+                }
                 (0, _) => String::new(),
                 (line, _) => format!(", from line {line}"),
             };
@@ -114,10 +120,16 @@ impl Explain {
 
 fn shown(decision: &v1::Decision) -> String {
     let id = decision.algorithm_id;
-    let given =
-        decision.parameters.iter().map(|(name, value)| (name, json!(value))).filter(|(_, value)| id == 0 || value != 0);
-    let named = given.map(|(name, value)| format!(" {name}={}", value.as_str().map_or(value.to_string(), Into::into)));
-    let arguments: String = decision.extra_args.iter().map(|argument| format!(" {argument}")).chain(named).collect();
+    let given = decision
+        .parameters
+        .iter()
+        .map(|(name, value)| (name, json!(value)))
+        .filter(|(_, value)| id == 0 || value != 0);
+    let named = given.map(|(name, value)| {
+        format!(" {name}={}", value.as_str().map_or(value.to_string(), Into::into))
+    });
+    let arguments: String =
+        decision.extra_args.iter().map(|argument| format!(" {argument}")).chain(named).collect();
     match decision.algorithm.as_str() {
         "default" | "ignore" if id == 0 => "the library's choice".into(),
         name if id == 0 => format!("{name}{arguments}"),
@@ -158,15 +170,19 @@ impl Diff {
                 let reply = daemon.read(async |client| client.diff_rule_sets(request).await)?;
                 (reply.differences, reply.warnings)
             }
-            (Source::File(_), None) => bail!("name a second file or set to compare {} with", self.first),
+            (Source::File(_), None) => {
+                bail!("name a second file or set to compare {} with", self.first)
+            }
         };
         warn(&warnings);
         let row = |difference: &v1::RuleDifference| {
-            let (ranks, others) = difference.ranges.split_first().expect("comm_size is always there");
-            let others: Vec<_> = others.iter().map(|range| format!("{} {}", range.param, range.text)).collect();
+            let (ranks, others) =
+                difference.ranges.split_first().expect("comm_size is always there");
+            let others: Vec<_> =
+                others.iter().map(|range| format!("{} {}", range.param, range.text)).collect();
             let others = if others.is_empty() { "any size".into() } else { others.join(", ") };
-            let [before, after] =
-                [&difference.before, &difference.after].map(|side| side.as_ref().map_or(String::new(), shown));
+            let [before, after] = [&difference.before, &difference.after]
+                .map(|side| side.as_ref().map_or(String::new(), shown));
             [difference.collective.clone(), ranks.text.clone(), others, before, after]
         };
         let header = ["COLLECTIVE", "RANKS", "WHERE", "BEFORE", "AFTER"];

@@ -42,7 +42,8 @@ pub(crate) enum RulesCommand {
     /// Print NAME or NAME@VERSION as a file for its library
     Get {
         name: String,
-        /// native, ompi-classic, ompi-json or mpich-json [default: the library's, or else that of the upload]
+        /// native, ompi-classic, ompi-json or mpich-json [default: the library's, or else that of
+        /// the upload]
         #[arg(long)]
         format: Option<String>,
         /// The version that will read it, such as ompi-4.1 [default: the set's own]
@@ -51,7 +52,8 @@ pub(crate) enum RulesCommand {
         /// For MPICH: the stored tree to lay the set over [default: the set's own]
         #[arg(long, value_name = "NAME")]
         base: Option<String>,
-        /// The largest communicator, where the file needs an entry for each size [default: the set's own]
+        /// The largest communicator, where the file needs an entry for each size [default: the
+        /// set's own]
         #[arg(long, value_name = "N")]
         max_comm_size: Option<u32>,
         /// Write to this file
@@ -107,7 +109,8 @@ pub(crate) struct Convert {
     /// The format to write [default: the one that the library of --for reads]
     #[arg(long, value_name = "FORMAT", required_unless_present = "target")]
     to: Option<String>,
-    /// The version that will read it [default: the file's own, or the nearest that reads the format]
+    /// The version that will read it [default: the file's own, or the nearest that reads the
+    /// format]
     #[arg(long = "for", value_name = "LIBRARY")]
     target: Option<String>,
     /// Write to this file
@@ -140,17 +143,29 @@ impl RulesCommand {
             Self::Get { name, format, library, base, max_comm_size, output } => {
                 let format = format.unwrap_or_default();
                 let library = library.unwrap_or_default();
-                let request = v1::RuleFileRequest { name, format, library, base, max_comm_size, if_none_match: None };
+                let request = v1::RuleFileRequest {
+                    name,
+                    format,
+                    library,
+                    base,
+                    max_comm_size,
+                    if_none_match: None,
+                };
                 let file = daemon.read(async |client| client.get_rule_file(request).await)?;
                 output::write(output.as_deref(), |out| out.write_all(&file.content))
             }
-            Self::List => versions(&daemon.read(async |client| client.list_rule_sets().await)?, json),
+            Self::List => {
+                versions(&daemon.read(async |client| client.list_rule_sets().await)?, json)
+            }
             Self::History { name } => {
                 versions(&daemon.read(async |client| client.rule_set_history(&name).await)?, json)
             }
             Self::Rollback { name, version, expected: Expected { if_match } } => {
                 let request = v1::RollBackRequest { name, version, if_match };
-                announce(&daemon.write(async |client| client.roll_back_rule_set(request).await)?, json)
+                announce(
+                    &daemon.write(async |client| client.roll_back_rule_set(request).await)?,
+                    json,
+                )
             }
             Self::Watch { name } => watch(daemon, name.unwrap_or_default(), json),
             Self::Delete { name, expected: Expected { if_match } } => {
@@ -162,12 +177,16 @@ impl RulesCommand {
     }
 }
 
-/// It is easy to forget --library on a later upload. The write has happened, so a failure here is none of the command's.
+/// It is easy to forget --library on a later upload. The write has happened, so a failure here is
+/// none of the command's.
 fn warn_of_new_library(daemon: &Daemon, stored: &v1::StoredRuleSet) {
     let before = format!("{}@{}", stored.name, stored.version - 1);
     let earlier = daemon.read(async |client| client.get_rule_set(&before).await);
     if let Some(earlier) = earlier.ok().filter(|earlier| earlier.library != stored.library) {
-        output::tell(&format!("warning: {before} is for {}, and this version for {}", earlier.library, stored.library));
+        output::tell(&format!(
+            "warning: {before} is for {}, and this version for {}",
+            earlier.library, stored.library
+        ));
     }
 }
 
@@ -178,7 +197,8 @@ fn announce(stored: &v1::StoredRuleSet, json: bool) -> Result<()> {
 fn watch(daemon: &Daemon, name: String, json: bool) -> Result<()> {
     use std::io::Write;
     daemon.read(async |client| {
-        let mut watch = client.watch_rule_sets(v1::WatchRequest { name, after_version: None }).await?;
+        let mut watch =
+            client.watch_rule_sets(v1::WatchRequest { name, after_version: None }).await?;
         loop {
             let next = watch.next().await?;
             let out = &mut std::io::stdout();
@@ -203,8 +223,13 @@ impl Convert {
         output::warn(&rules.to_reply("", 0).warnings);
         let format = self.to.unwrap_or_default();
         let library = self.target.unwrap_or_default();
-        let target = rules.target(&v1::RuleFileRequest { format, library, ..Default::default() })?;
-        let base = if target.format == rankwise_api::rules::Format::MpichJson { rules.base() } else { None };
+        let target =
+            rules.target(&v1::RuleFileRequest { format, library, ..Default::default() })?;
+        let base = if target.format == rankwise_api::rules::Format::MpichJson {
+            rules.base()
+        } else {
+            None
+        };
         let load = |base: &str| {
             let found = Source::new(base).load(daemon, &self.reading.for_base())?;
             found.check_is_base(base)?;
@@ -214,10 +239,19 @@ impl Convert {
         if target.library != rules.set().library() {
             let content = file.clone().into();
             let format = target.format.name().into();
-            let request =
-                v1::PutRuleSetRequest { content, format, library: target.library.to_string(), ..Default::default() };
-            let warnings = rankwise_api::rules::check(&request)?.rules.map(|written| written.to_reply("", 0).warnings);
-            warnings.iter().flatten().for_each(|warning| output::tell(&format!("warning: in the result, {warning}")));
+            let request = v1::PutRuleSetRequest {
+                content,
+                format,
+                library: target.library.to_string(),
+                ..Default::default()
+            };
+            let warnings = rankwise_api::rules::check(&request)?
+                .rules
+                .map(|written| written.to_reply("", 0).warnings);
+            warnings
+                .iter()
+                .flatten()
+                .for_each(|warning| output::tell(&format!("warning: in the result, {warning}")));
         }
         output::write(self.output.as_deref(), |out| out.write_all(file.as_bytes()))
     }

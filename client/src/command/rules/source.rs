@@ -17,7 +17,8 @@ pub(crate) struct ReadOptions {
     /// The file's format: native, ompi-classic, ompi-json or mpich-json [default: by content]
     #[arg(long)]
     format: Option<String>,
-    /// The version that the file is for, such as ompi-4.1 [default: ompi-5.0, ompi-6.0 or mpich-5.0, by format]
+    /// The version that the file is for, such as ompi-4.1 [default: ompi-5.0, ompi-6.0 or
+    /// mpich-5.0, by format]
     #[arg(long)]
     library: Option<String>,
     /// For MPICH: the complete tree that decides whatever the file does not
@@ -69,12 +70,19 @@ impl<'a> Source<'a> {
         match *self {
             Self::File(path) => reading.read(path),
             Self::Stored(name) => {
-                let stored = daemon.read(async |client| client.get_rule_set(name).await).map_err(|error| {
-                    let kind = error.downcast_ref().map(rankwise::Error::kind);
-                    let is_unknown =
-                        matches!(kind, Some(ErrorKind::NotFound | ErrorKind::Unavailable)) && !name.contains('@');
-                    if is_unknown { anyhow::anyhow!("there is no file {name}, and {error}") } else { error }
-                })?;
+                let stored = daemon.read(async |client| client.get_rule_set(name).await).map_err(
+                    |error| {
+                        let kind = error.downcast_ref().map(rankwise::Error::kind);
+                        let is_unknown =
+                            matches!(kind, Some(ErrorKind::NotFound | ErrorKind::Unavailable))
+                                && !name.contains('@');
+                        if is_unknown {
+                            anyhow::anyhow!("there is no file {name}, and {error}")
+                        } else {
+                            error
+                        }
+                    },
+                )?;
                 Ok(Rules::from_record(RuleSetRecord { rules: stored.rules, ..Default::default() })?)
             }
         }

@@ -20,7 +20,8 @@ use crate::output::{self, tell};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running the benchmarks")]
 pub(super) struct Sweep {
-    /// Starts a job, with {ranks} where the number goes. It is split as a shell would, and no shell runs it
+    /// Starts a job, with {ranks} where the number goes. It is split as a shell would, and no shell
+    /// runs it
     #[arg(long, value_name = "COMMAND", requires_all = ["benchmark", "ranks"])]
     launch: Option<String>,
     /// An OSU or IMB benchmark with its arguments; may be repeated
@@ -47,8 +48,8 @@ struct Job {
 #[derive(Default)]
 pub(super) struct Swept {
     pub(super) timings: Vec<Timing>,
-    /// Rules turn off a library's other components. By collective and ranks: the logarithms of the time without them
-    /// over that with them.
+    /// Rules turn off a library's other components. By collective and ranks: the logarithms of the
+    /// time without them over that with them.
     pub(super) handicaps: BTreeMap<(Collective, i64), Vec<f64>>,
 }
 
@@ -60,21 +61,41 @@ fn words(command: &str) -> Result<Vec<String>> {
 
 impl Sweep {
     pub(super) fn library(&self) -> Result<Library> {
-        let line: Vec<OsString> =
-            words(self.launch.as_deref().unwrap_or_default())?.into_iter().map(Into::into).collect();
+        let line: Vec<OsString> = words(self.launch.as_deref().unwrap_or_default())?
+            .into_iter()
+            .map(Into::into)
+            .collect();
         delivery::library_of(&Outline::of(&line), Duration::from_secs(30))?
             .context("--launch does not tell the library; give --library")
     }
 
     /// Gives nothing without `--launch`.
-    pub(super) fn run(&self, library: Library, ranks: &[u32], commutative_only: bool) -> Result<Swept> {
+    pub(super) fn run(
+        &self,
+        library: Library,
+        ranks: &[u32],
+        commutative_only: bool,
+    ) -> Result<Swept> {
         let mut swept = Swept::default();
         let Some(launch) = &self.launch else { return Ok(swept) };
-        ensure!(library.family() != Family::Generic, "only Open MPI and MPICH can be made to run an algorithm");
-        ensure!(launch.contains("{ranks}"), "--launch needs {{ranks}} where the number of ranks goes");
-        for (&ranks, benchmark) in ranks.iter().flat_map(|ranks| self.benchmark.iter().map(move |one| (ranks, one))) {
-            let line = words(&format!("{launch} {benchmark}").replace("{ranks}", &ranks.to_string()))?;
-            self.compare(&Job { line, library, ranks: ranks.into() }, commutative_only, &mut swept)?;
+        ensure!(
+            library.family() != Family::Generic,
+            "only Open MPI and MPICH can be made to run an algorithm"
+        );
+        ensure!(
+            launch.contains("{ranks}"),
+            "--launch needs {{ranks}} where the number of ranks goes"
+        );
+        for (&ranks, benchmark) in
+            ranks.iter().flat_map(|ranks| self.benchmark.iter().map(move |one| (ranks, one)))
+        {
+            let line =
+                words(&format!("{launch} {benchmark}").replace("{ranks}", &ranks.to_string()))?;
+            self.compare(
+                &Job { line, library, ranks: ranks.into() },
+                commutative_only,
+                &mut swept,
+            )?;
         }
         Ok(swept)
     }
@@ -84,17 +105,23 @@ impl Sweep {
         let Swept { timings, handicaps } = swept;
         let mut contenders = Vec::new();
         for round in 1..=self.repeats {
-            let announce =
-                |what: &str| tell(&format!("{} ranks, round {round} of {}: {what}", job.ranks, self.repeats));
+            let announce = |what: &str| {
+                tell(&format!("{} ranks, round {round} of {}: {what}", job.ranks, self.repeats))
+            };
             announce("the library's choice");
-            let variables = [rules::forcing_variables(job.library, None), rules::plain_variables(job.library)];
+            let variables =
+                [rules::forcing_variables(job.library, None), rules::plain_variables(job.library)];
             let plain = self.time(job, None, &variables[0]).with_context(|| job.line.join(" "))?;
             if variables[0] != variables[1] {
                 announce("no rules at all");
-                for (ruled, free) in
-                    plain.iter().zip(self.time(job, None, &variables[1]).with_context(|| job.line.join(" "))?)
+                for (ruled, free) in plain
+                    .iter()
+                    .zip(self.time(job, None, &variables[1]).with_context(|| job.line.join(" "))?)
                 {
-                    let ratio = ruled.microseconds.zip(free.microseconds).map(|(ruled, free)| (ruled / free).ln());
+                    let ratio = ruled
+                        .microseconds
+                        .zip(free.microseconds)
+                        .map(|(ruled, free)| (ruled / free).ln());
                     handicaps
                         .entry((ruled.collective, ruled.comm_size))
                         .or_default()
@@ -102,8 +129,11 @@ impl Sweep {
                 }
             }
             if round == 1 {
-                for collective in plain.iter().map(|timing| timing.collective).collect::<BTreeSet<_>>() {
-                    let choices = tune::candidates(job.library, collective, job.ranks, commutative_only);
+                for collective in
+                    plain.iter().map(|timing| timing.collective).collect::<BTreeSet<_>>()
+                {
+                    let choices =
+                        tune::candidates(job.library, collective, job.ranks, commutative_only);
                     contenders.extend(choices.into_iter().map(|choice| (collective, choice)));
                 }
             }
@@ -111,8 +141,9 @@ impl Sweep {
             for (collective, choice) in std::mem::take(&mut contenders) {
                 announce(&format!("{collective} {choice}"));
                 let forced = Some((collective, &choice));
-                let timed =
-                    self.time(job, forced, &rules::forcing_variables(job.library, forced)).unwrap_or_else(|error| {
+                let timed = self
+                    .time(job, forced, &rules::forcing_variables(job.library, forced))
+                    .unwrap_or_else(|error| {
                         tell(&format!("warning: {error:#}"));
                         vec![Timing {
                             collective,
@@ -122,8 +153,12 @@ impl Sweep {
                             microseconds: None,
                         }]
                     });
-                contenders
-                    .extend(timed.iter().all(|timing| timing.microseconds.is_some()).then_some((collective, choice)));
+                contenders.extend(
+                    timed
+                        .iter()
+                        .all(|timing| timing.microseconds.is_some())
+                        .then_some((collective, choice)),
+                );
                 self.record(timed, timings)?;
             }
         }
@@ -132,7 +167,9 @@ impl Sweep {
 
     fn record(&self, timed: Vec<Timing>, timings: &mut Vec<Timing>) -> Result<()> {
         timings.extend(timed);
-        self.save.as_deref().map_or(Ok(()), |path| output::write(Some(path), |out| timings::table::write(timings, out)))
+        self.save.as_deref().map_or(Ok(()), |path| {
+            output::write(Some(path), |out| timings::table::write(timings, out))
+        })
     }
 
     fn time(
@@ -150,9 +187,11 @@ impl Sweep {
         if !run.succeeded {
             bail!("the run failed: {}", run.gist());
         }
-        let choice = forced.map_or_else(|| job.library.default_choice(), |(_, choice)| choice.clone());
+        let choice =
+            forced.map_or_else(|| job.library.default_choice(), |(_, choice)| choice.clone());
         let timing = |row: timings::Row| {
-            let collective = row.collective.filter(|&own| forced.is_none_or(|(forced, _)| own == forced))?;
+            let collective =
+                row.collective.filter(|&own| forced.is_none_or(|(forced, _)| own == forced))?;
             let comm_size = row.comm_size.unwrap_or(job.ranks);
             let size = row.size;
             let microseconds = row.microseconds;

@@ -22,7 +22,8 @@ Examples:
 
 The set is written in the native form, ready for `rankwise rules put`.")]
 pub(crate) struct Tune {
-    /// OSU, IMB or CSV results. The label gives what the file does not: the algorithm, and for OSU the ranks
+    /// OSU, IMB or CSV results. The label gives what the file does not: the algorithm, and for OSU
+    /// the ranks
     #[arg(value_name = "[ALGORITHM[@RANKS]=]FILE", required_unless_present = "launch")]
     results: Vec<String>,
     /// The library that was timed, such as ompi-5.0 [default: what the mpirun of --launch says]
@@ -43,10 +44,12 @@ pub(crate) struct Tune {
     /// The algorithm to keep unless another wins, if the library's own choice was not timed
     #[arg(long, value_name = "ALGORITHM")]
     baseline: Option<String>,
-    /// Admit the Open MPI algorithms that give wrong values for an operation that is not commutative
+    /// Admit the Open MPI algorithms that give wrong values for an operation that is not
+    /// commutative
     #[arg(long)]
     commutative_only: bool,
-    /// Keep the last winners below the smallest size that was timed, and beyond twice the largest size and ranks
+    /// Keep the last winners below the smallest size that was timed, and beyond twice the largest
+    /// size and ranks
     #[arg(long)]
     extrapolate: bool,
     /// For MPICH: the stored complete tree that the set will name as its base
@@ -67,19 +70,26 @@ impl Tune {
         for argument in &self.results {
             timings.extend(self.read(argument, library)?);
         }
-        let Swept { timings: swept, handicaps } = self.sweep.run(library, &self.ranks, self.commutative_only)?;
+        let Swept { timings: swept, handicaps } =
+            self.sweep.run(library, &self.ranks, self.commutative_only)?;
         timings.extend(swept);
         let Self { baseline, commutative_only, extrapolate, .. } = self;
-        let options =
-            tune::Options { library, least_gain: self.min_gain / 100.0, baseline, commutative_only, extrapolate };
+        let options = tune::Options {
+            library,
+            least_gain: self.min_gain / 100.0,
+            baseline,
+            commutative_only,
+            extrapolate,
+        };
         let tune::Tuning { rules, gains, mut warnings } = tune::tune(&timings, &options)?;
         for Gain { collective, comm_size, mean_speedup, .. } in &gains {
             let Some(logs) = handicaps.get(&(*collective, *comm_size)) else { continue };
             let slowdown = (logs.iter().sum::<f64>() / logs.len() as f64).exp() / mean_speedup;
             if slowdown > 1.0 + options.least_gain {
                 warnings.push(format!(
-                    "{collective} on {comm_size} ranks takes {slowdown:.2} times as long under these rules as with none, \
-                     since rules turn off han or MPICH's device collectives"
+                    "{collective} on {comm_size} ranks takes {slowdown:.2} times as long under \
+                     these rules as with none, since rules turn off han or MPICH's device \
+                     collectives"
                 ));
             }
         }
@@ -92,42 +102,72 @@ impl Tune {
             tell(&report(&gains));
             return Ok(());
         }
-        let gain = |Gain { collective, comm_size, sizes, changed, mean_speedup, best_speedup, .. }: &_| {
+        let gain = |Gain {
+                        collective,
+                        comm_size,
+                        sizes,
+                        changed,
+                        mean_speedup,
+                        best_speedup,
+                        ..
+                    }: &_| {
             json!({"collective": collective.to_string(), "comm_size": comm_size, "sizes": sizes, "changed": changed,
                 "mean_speedup": mean_speedup, "best_speedup": best_speedup})
         };
         let rules: serde_json::Value = file.parse()?;
         let gains: Vec<_> = gains.iter().map(gain).collect();
-        output::write(None, |out| output::json(&json!({"rules": rules, "gains": gains, "warnings": warnings}), out))
+        output::write(None, |out| {
+            output::json(&json!({"rules": rules, "gains": gains, "warnings": warnings}), out)
+        })
     }
 
     fn read(&self, argument: &str, library: Library) -> Result<Vec<Timing>> {
         // Labels and paths may both hold an equals sign.
-        let mut splits = argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
+        let mut splits =
+            argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
         let whole = Path::new(argument).exists().then_some(("", argument));
         let found = whole.or_else(|| splits.find(|(_, path)| Path::new(path).exists()));
         let (label, path) = found.or(argument.rsplit_once('=')).unwrap_or(("", argument));
         let (label, ranks) = match label.split_once('@') {
-            Some((label, ranks)) => {
-                (label, Some(ranks.parse::<u32>().with_context(|| format!("the ranks in {argument}"))?))
+            Some((label, ranks)) => (
+                label,
+                Some(ranks.parse::<u32>().with_context(|| format!("the ranks in {argument}"))?),
+            ),
+            None => {
+                (label, Some(&self.ranks).filter(|ranks| ranks.len() == 1).map(|ranks| ranks[0]))
             }
-            None => (label, Some(&self.ranks).filter(|ranks| ranks.len() == 1).map(|ranks| ranks[0])),
         };
-        let named = |name: &String| Collective::named(name).with_context(|| format!("there is no collective {name:?}"));
+        let named = |name: &String| {
+            Collective::named(name).with_context(|| format!("there is no collective {name:?}"))
+        };
         let collective = self.collective.as_ref().map(named).transpose()?;
         let timing = |row: Row| {
-            let collective =
-                row.collective.or(collective).context("the file does not say which collective; give --collective")?;
-            let Some(label) = Some(label).filter(|label| !label.is_empty()).or(row.algorithm.as_deref()) else {
-                bail!("the file does not say which algorithm ran; write ALGORITHM={path}, or default={path}");
+            let collective = row
+                .collective
+                .or(collective)
+                .context("the file does not say which collective; give --collective")?;
+            let Some(label) =
+                Some(label).filter(|label| !label.is_empty()).or(row.algorithm.as_deref())
+            else {
+                bail!(
+                    "the file does not say which algorithm ran; write ALGORITHM={path}, or \
+                     default={path}"
+                );
             };
             let comm_size = row.comm_size.or(ranks.map(i64::from));
-            let comm_size =
-                comm_size.with_context(|| format!("the file does not give the ranks; write {label}@RANKS={path}"))?;
+            let comm_size = comm_size.with_context(|| {
+                format!("the file does not give the ranks; write {label}@RANKS={path}")
+            })?;
             ensure!(comm_size <= i32::MAX.into(), "{comm_size} is more ranks than MPI can have");
             let size = row.size;
             let microseconds = row.microseconds;
-            Ok(Timing { collective, choice: library.labelled(collective, label)?, comm_size, size, microseconds })
+            Ok(Timing {
+                collective,
+                choice: library.labelled(collective, label)?,
+                comm_size,
+                size,
+                microseconds,
+            })
         };
         input::with_file(Path::new(path), |file| {
             let located = |row: Row| {
@@ -136,18 +176,25 @@ impl Tune {
             };
             let mut rows = timings::read(Text::open(file)?)?;
             rows.retain(|row| {
-                collective.zip(row.collective).is_none_or(|(wanted, own)| wanted == own) && self.is_wanted(row)
+                collective.zip(row.collective).is_none_or(|(wanted, own)| wanted == own)
+                    && self.is_wanted(row)
             });
             ensure!(!rows.is_empty(), "--collective and --where leave none of its rows");
             let is_mixed = rows.iter().any(|row| row.algorithm != rows[0].algorithm);
-            ensure!(label.is_empty() || !is_mixed, "the file names several algorithms, so it takes no label");
+            ensure!(
+                label.is_empty() || !is_mixed,
+                "the file names several algorithms, so it takes no label"
+            );
             let differs = |first: &&(String, String)| {
-                rows.iter().flat_map(|row| &row.others).any(|other| other.0 == first.0 && other.1 != first.1)
+                rows.iter()
+                    .flat_map(|row| &row.others)
+                    .any(|other| other.0 == first.0 && other.1 != first.1)
             };
             for (column, word) in rows[0].others.iter().filter(differs) {
                 let fix = format!("--where {:?} takes one kind", format!("{column}={word}"));
                 tell(&format!(
-                    "warning: {path}: rows that differ in {column:?} count as repeats, and so as noise; {fix}"
+                    "warning: {path}: rows that differ in {column:?} count as repeats, and so as \
+                     noise; {fix}"
                 ));
             }
             rows.into_iter().map(located).collect()
@@ -156,9 +203,13 @@ impl Tune {
 
     /// A file without a filter's column passes it.
     fn is_wanted(&self, row: &Row) -> bool {
-        self.filters.iter().map(|filter| filter.split_once('=').unwrap_or((filter, ""))).all(|(column, word)| {
-            row.others.iter().all(|other| !other.0.eq_ignore_ascii_case(column) || other.1.eq_ignore_ascii_case(word))
-        })
+        self.filters.iter().map(|filter| filter.split_once('=').unwrap_or((filter, ""))).all(
+            |(column, word)| {
+                row.others.iter().all(|other| {
+                    !other.0.eq_ignore_ascii_case(column) || other.1.eq_ignore_ascii_case(word)
+                })
+            },
+        )
     }
 }
 
@@ -167,9 +218,14 @@ fn report(gains: &[Gain]) -> String {
         let step = |(from, choice): &(i64, rules::Choice)| format!("{from}: {choice}");
         let steps = match &gain.steps[..] {
             [(_, only)] => only.to_string(),
-            steps => format!("from {} {}", gain.param.name(), steps.iter().map(step).collect::<Vec<_>>().join(", ")),
+            steps => format!(
+                "from {} {}",
+                gain.param.name(),
+                steps.iter().map(step).collect::<Vec<_>>().join(", ")
+            ),
         };
-        let [mean, best] = [gain.mean_speedup, gain.best_speedup].map(|speedup| format!("{speedup:.2}x"));
+        let [mean, best] =
+            [gain.mean_speedup, gain.best_speedup].map(|speedup| format!("{speedup:.2}x"));
         [
             gain.collective.to_string(),
             gain.comm_size.to_string(),
@@ -181,7 +237,8 @@ fn report(gains: &[Gain]) -> String {
     };
     let header = ["COLLECTIVE", "RANKS", "SIZES CHANGED", "MEAN", "BEST", "CHOICE"];
     format!(
-        "{}\nMEAN and BEST are speed-ups on the timings that chose the rules, so a fresh run may show less.",
+        "{}\nMEAN and BEST are speed-ups on the timings that chose the rules, so a fresh run may \
+         show less.",
         headed_table(header, gains.iter().map(row))
     )
 }

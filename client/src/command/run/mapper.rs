@@ -32,7 +32,8 @@ pub(super) enum Machine {
 
 impl Machine {
     pub(super) fn fetch(daemon: &Daemon, name: &str) -> Result<Self> {
-        let stored = daemon.read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)?;
+        let stored = daemon
+            .read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)?;
         Ok(Self::Stored(stored.into()))
     }
 
@@ -52,9 +53,14 @@ impl<'a> RunTraffic<'a> {
         Self { given, loaded: OnceCell::new() }
     }
 
-    /// `None` for a stored profile, so that the size of a job does not depend on whether the daemon is up.
+    /// `None` for a stored profile, so that the size of a job does not depend on whether the daemon
+    /// is up.
     pub(super) fn rank_count(&self) -> Option<u32> {
-        if self.given.stored().is_some() { None } else { self.of_file_or_pattern().ok().map(|own| own.rank_count()) }
+        if self.given.stored().is_some() {
+            None
+        } else {
+            self.of_file_or_pattern().ok().map(|own| own.rank_count())
+        }
     }
 
     fn of_file_or_pattern(&self) -> Result<Arc<Traffic>> {
@@ -67,7 +73,8 @@ impl<'a> RunTraffic<'a> {
     fn in_this_process(&self, daemon: &Daemon) -> Result<Arc<Traffic>> {
         let Some(name) = self.given.stored() else { return self.of_file_or_pattern() };
         self.load(|| {
-            let file = daemon.read_within(GRACE, async |client| client.get_traffic_file(name).await);
+            let file =
+                daemon.read_within(GRACE, async |client| client.get_traffic_file(name).await);
             traffic::from_stored_file(&file.map_err(|error| self.given.explain(error))?)
         })
     }
@@ -81,7 +88,8 @@ impl<'a> RunTraffic<'a> {
         match self.given.stored() {
             Some(name) => request.traffic_name = name.into(),
             None if request.pattern.is_empty() => {
-                request.traffic = Some(rankwise_api::traffic_to_wire(self.of_file_or_pattern()?.as_ref()));
+                request.traffic =
+                    Some(rankwise_api::traffic_to_wire(self.of_file_or_pattern()?.as_ref()));
             }
             None => {}
         }
@@ -109,7 +117,9 @@ impl Mapper for RunMapper<'_> {
     fn counts_threads(&self) -> bool {
         match &self.machine {
             Machine::Stored(stored) => stored.node_types.iter().any(|kind| kind.cpus > kind.cores),
-            Machine::Local(local) => local.cluster().node_types().iter().any(|own| own.cpu_count() > own.core_count()),
+            Machine::Local(local) => {
+                local.cluster().node_types().iter().any(|own| own.cpu_count() > own.core_count())
+            }
             Machine::Unknown => false,
         }
     }
@@ -122,11 +132,14 @@ impl Mapper for RunMapper<'_> {
             time_limit_seconds: Some(self.options.time_limit.as_secs_f64()),
             ..request
         };
-        // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has cores.
+        // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has
+        // cores.
         let by_thread = (request.cores_per_rank.is_none() && self.counts_threads())
             .then(|| v1::PlaceRequest { by_thread: true, ..request.clone() });
         let placement = match (self.place_once(request), by_thread) {
-            (Err(error), Some(again)) if does_not_fit(&error) => self.place_once(again).or(Err(error))?,
+            (Err(error), Some(again)) if does_not_fit(&error) => {
+                self.place_once(again).or(Err(error))?
+            }
             (placed, _) => placed?,
         };
         self.traffic.given.check_rank_count(placement.hosts.len() as u32)?;
@@ -144,13 +157,24 @@ impl RunMapper<'_> {
             Machine::Stored(stored) => self.ask_daemon(stored, request),
             Machine::Local(local) => {
                 let mut traffic = JobTraffic::Built(self.traffic.in_this_process(self.daemon)?);
-                Ok(rankwise_api::place(local.cluster(), &mut traffic, &request, &Control::default())?)
+                Ok(rankwise_api::place(
+                    local.cluster(),
+                    &mut traffic,
+                    &request,
+                    &Control::default(),
+                )?)
             }
-            Machine::Unknown => unreachable!("a mapper with no machine is given one before it places"),
+            Machine::Unknown => {
+                unreachable!("a mapper with no machine is given one before it places")
+            }
         }
     }
 
-    fn ask_daemon(&self, machine: &v1::StoredMachine, mut request: v1::PlaceRequest) -> Result<v1::Placement> {
+    fn ask_daemon(
+        &self,
+        machine: &v1::StoredMachine,
+        mut request: v1::PlaceRequest,
+    ) -> Result<v1::Placement> {
         request.machine = match machine.version {
             0 => machine.name.clone(),
             version => format!("{}@{version}", machine.name),
@@ -159,7 +183,8 @@ impl RunMapper<'_> {
         let allowance = self.options.time_limit.saturating_add(GRACE);
         let started = Instant::now();
         let placed = self.daemon.read_within(allowance, async |client| {
-            let left = allowance.saturating_sub(started.elapsed() + TIME_FOR_REPLY).max(MIN_TIME_LIMIT);
+            let left =
+                allowance.saturating_sub(started.elapsed() + TIME_FOR_REPLY).max(MIN_TIME_LIMIT);
             let time_limit_seconds = Some(self.options.time_limit.min(left).as_secs_f64());
             client.place(v1::PlaceRequest { time_limit_seconds, ..request.clone() }).await
         });

@@ -1,4 +1,5 @@
-//! `run`: starts a job's program with each rank where it was placed, or with a warning in the default order.
+//! `run`: starts a job's program with each rank where it was placed, or with a warning in the
+//! default order.
 
 mod mapper;
 
@@ -33,7 +34,8 @@ Examples:
 The job runs on the nodes of a Slurm or PBS job, on those of --hostfile, or else on this computer.
 If the daemon is down, slow or refuses, the job starts in the default order.")]
 pub(crate) struct Run {
-    /// A machine stored in the daemon [default: the name of the Slurm cluster, or else the hosts as they are found]
+    /// A machine stored in the daemon [default: the name of the Slurm cluster, or else the hosts as
+    /// they are found]
     #[arg(long, value_name = "NAME", env = "RANKWISE_MACHINE")]
     machine: Option<String>,
     /// A machine file; the placement is then made here, with no daemon
@@ -44,14 +46,16 @@ pub(crate) struct Run {
     hostfile: Option<PathBuf>,
     #[command(flatten)]
     traffic: WhichTraffic,
-    /// srun, mpirun or mpiexec, with any options of its own, unless COMMAND starts with one [default: srun in a Slurm job, or else mpirun]
+    /// srun, mpirun or mpiexec, with any options of its own, unless COMMAND starts with one
+    /// [default: srun in a Slurm job, or else mpirun]
     #[arg(long, value_name = "COMMAND", env = "RANKWISE_LAUNCHER")]
     launcher: Option<String>,
-    /// Adjacent cores for each rank's threads [default: from Slurm's --cpus-per-task, or else an even share of the job's]
+    /// Adjacent cores for each rank's threads [default: from Slurm's --cpus-per-task, or else an
+    /// even share of the job's]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
-    /// Where ranks of a given width leave cores of a node unused: spread gives each socket, NUMA node and cache its part
-    /// of the ranks, and pack takes the cores that cost least
+    /// Where ranks of a given width leave cores of a node unused: spread gives each socket, NUMA
+    /// node and cache its part of the ranks, and pack takes the cores that cost least
     #[arg(long, value_parser = ["spread", "pack"], default_value = "spread", ignore_case = true)]
     fill: String,
     /// How much to search
@@ -140,11 +144,17 @@ impl Run {
     }
 
     /// A machine that has no rules is still asked for them, which drops any that are cached.
-    fn rule_variables(&self, daemon: &Daemon, machine: Option<&Machine>, job: &Job) -> Result<Variables> {
+    fn rule_variables(
+        &self,
+        daemon: &Daemon,
+        machine: Option<&Machine>,
+        job: &Job,
+    ) -> Result<Variables> {
         if self.no_rules {
             return Ok(Vec::new());
         }
-        let source = self.rules.clone().map(Source::RuleSet).or(self.machine_name().map(Source::Machine));
+        let source =
+            self.rules.clone().map(Source::RuleSet).or(self.machine_name().map(Source::Machine));
         let Some(source) = source else { return Ok(Vec::new()) };
         // With the daemon away, only the cache knows whether there are rules.
         let expects_rules = self.rules.is_some() || machine.is_none_or(Machine::has_rules);
@@ -163,10 +173,16 @@ impl Run {
 fn summary(placement: &v1::Placement) -> String {
     let ranks = counted(placement.hosts.len(), "rank");
     let nodes = counted(placement.node_count as usize, "node");
-    let saving =
-        if placement.default_cost > 0.0 { 100.0 * (1.0 - placement.cost / placement.default_cost) } else { 0.0 };
+    let saving = if placement.default_cost > 0.0 {
+        100.0 * (1.0 - placement.cost / placement.default_cost)
+    } else {
+        0.0
+    };
     let less = if saving < 0.0 { "more" } else { "less" };
-    format!("rankwise: {ranks} on {nodes}, at {:.1}% {less} cost than the default order", saving.abs())
+    format!(
+        "rankwise: {ranks} on {nodes}, at {:.1}% {less} cost than the default order",
+        saving.abs()
+    )
 }
 
 fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<()> {
@@ -196,7 +212,8 @@ fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<(
             let cpus = cpus.get(rank).map_or("-".into(), String::clone);
             [rank.to_string(), hosts[rank].clone(), cores[rank].to_string(), cpus]
         };
-        let table = output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row));
+        let table =
+            output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row));
         text += &format!("\nThe ranks would run here:\n{table}\n");
     }
     output::write(None, |out| out.write_all(text.as_bytes()))

@@ -7,20 +7,34 @@ use rankwise_topology::{BoxRule, Level, NodeLevel, Region, Switch, Threads, cpu_
 
 /// A flat fabric has no switch, and so is refused when it is built.
 pub(super) fn network(fabric: Fabric) -> v1::Network {
-    let level = |Level { name, count, cost }| v1::Level { name, count, cost: Some(cost), counts: Vec::new() };
-    let switch = |Switch { name, nodes, switches, cost }| v1::Switch { name, nodes, switches, cost };
+    let level = |Level { name, count, cost }| v1::Level {
+        name,
+        count,
+        cost: Some(cost),
+        counts: Vec::new(),
+    };
+    let switch =
+        |Switch { name, nodes, switches, cost }| v1::Switch { name, nodes, switches, cost };
     let graph = |all: Vec<Switch>, blocks| {
-        Kind::SwitchGraph(v1::SwitchGraph { switches: all.into_iter().map(switch).collect(), blocks })
+        Kind::SwitchGraph(v1::SwitchGraph {
+            switches: all.into_iter().map(switch).collect(),
+            blocks,
+        })
     };
     let kind = match fabric {
-        Fabric::Tree(levels) => Kind::Tree(v1::Tree { levels: levels.into_iter().map(level).collect() }),
+        Fabric::Tree(levels) => {
+            Kind::Tree(v1::Tree { levels: levels.into_iter().map(level).collect() })
+        }
         Fabric::Torus(dimensions, hop_cost) => {
-            let (dims, wrap) = dimensions.iter().map(|dimension| (dimension.extent, dimension.wraps)).unzip();
+            let (dims, wrap) =
+                dimensions.iter().map(|dimension| (dimension.extent, dimension.wraps)).unzip();
             Kind::Torus(v1::Torus { dims, wrap, hop_cost: Some(hop_cost) })
         }
         Fabric::Switches(all) => graph(all, false),
         Fabric::Blocks(all) => graph(all, true),
-        Fabric::Tori(tori) => Kind::Tori(v1::Tori { islands: tori.into_iter().map(island).collect() }),
+        Fabric::Tori(tori) => {
+            Kind::Tori(v1::Tori { islands: tori.into_iter().map(island).collect() })
+        }
         Fabric::Flat => graph(Vec::new(), false),
     };
     v1::Network { kind: Some(kind) }
@@ -31,7 +45,11 @@ fn island(NamedTorus { name, extents, regions, boxes }: NamedTorus) -> v1::Torus
     let shape = |BoxRule { extents, seed, spacing }| v1::BoxShape { dims: extents, seed, spacing };
     v1::TorusIsland {
         name,
-        torus: Some(v1::Torus { wrap: vec![true; extents.len()], dims: extents, hop_cost: Some(HOP_COST) }),
+        torus: Some(v1::Torus {
+            wrap: vec![true; extents.len()],
+            dims: extents,
+            hop_cost: Some(HOP_COST),
+        }),
         regions: regions.into_iter().map(region).collect(),
         boxes: boxes.into_iter().map(shape).collect(),
     }
@@ -39,11 +57,14 @@ fn island(NamedTorus { name, extents, regions, boxes }: NamedTorus) -> v1::Torus
 
 pub(super) fn node(Hardware { node, packages, numa_nodes, l3_caches }: &Hardware) -> v1::Node {
     let level = |NodeLevel { name, counts, cost }: &NodeLevel| {
-        let (count, counts) = if let &[count] = &counts[..] { (count, Vec::new()) } else { (0, counts.clone()) };
+        let (count, counts) =
+            if let &[count] = &counts[..] { (count, Vec::new()) } else { (0, counts.clone()) };
         v1::Level { name: name.clone(), count, cost: Some(*cost), counts }
     };
     let (cpus, threads_per_core) = match node.threads() {
-        Threads::Numbered(by_core) => (by_core.iter().map(|cpus| cpu_list::write(cpus)).collect(), None),
+        Threads::Numbered(by_core) => {
+            (by_core.iter().map(|cpus| cpu_list::write(cpus)).collect(), None)
+        }
         &Threads::Each(each) => (Vec::new(), Some(each)),
     };
     let reserved: Vec<u32> = node.reserved().iter().map(|core| core.0).collect();

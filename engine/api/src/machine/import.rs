@@ -43,7 +43,8 @@ pub struct Import<'a> {
     /// Without it, an `Include` line is refused.
     pub include: Option<Include<'a>>,
     pub slurm_nodes: Option<SlurmNodes>,
-    /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all override `slurm_nodes`.
+    /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all
+    /// override `slurm_nodes`.
     pub node_files: Vec<(Option<String>, NodeFile)>,
 }
 
@@ -61,7 +62,10 @@ impl SlurmNodes {
     }
 
     fn plugin(&self) -> Option<&str> {
-        self.0.topology_plugin.as_deref().filter(|plugin| ["tree", "block", "ring"].contains(plugin))
+        self.0
+            .topology_plugin
+            .as_deref()
+            .filter(|plugin| ["tree", "block", "ring"].contains(plugin))
     }
 }
 
@@ -95,8 +99,8 @@ fn recognise(text: &Text) -> Result<Format, Error> {
         _ if scotch_target::recognises(text) => Format::Scotch,
         _ => {
             return Err(invalid(format!(
-                "cannot tell the file's format: it starts with no JSON object, Slurm topology, Scotch target or hwloc XML; \
-                 name the format, one of: {}",
+                "cannot tell the file's format: it starts with no JSON object, Slurm topology, \
+                 Scotch target or hwloc XML; name the format, one of: {}",
                 FORMATS.map(|(name, _)| name).join(", ")
             )));
         }
@@ -113,12 +117,17 @@ impl Import<'_> {
             return Err(invalid("only a Slurm topology file has topologies to choose from"));
         }
         let refuse = |_: Option<&str>, name: &str| {
-            Err(format!("Include {} names another file; `rankwise machine import` reads those", quoted(name)))
+            Err(format!(
+                "Include {} names another file; `rankwise machine import` reads those",
+                quoted(name)
+            ))
         };
         let include = self.include.unwrap_or(&refuse);
         let plain = |fabric| Topology { fabric, warnings: Vec::new() };
         let Topology { fabric, mut warnings } = match format {
-            Format::Native => return self.with_node_types(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new()),
+            Format::Native => {
+                return self.with_node_types(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new());
+            }
             Format::Slurm => {
                 let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
                 topology_conf::read(&whole(text)?, self.topology, plugin, include)?
@@ -143,13 +152,17 @@ impl Import<'_> {
             && self.node_files.is_empty()
         {
             warnings.push(
-                "a Slurm topology holds no cores, so each node has one; give `rankwise machine import` slurm.conf or \
-                 --node-type HOSTLIST=node.xml"
+                "a Slurm topology holds no cores, so each node has one; give `rankwise machine \
+                 import` slurm.conf or --node-type HOSTLIST=node.xml"
                     .into(),
             );
         }
         let fabric = if fabric == Fabric::Flat { self.flat(&mut warnings)? } else { fabric };
-        let name = self.slurm_nodes.as_ref().and_then(|site| site.0.cluster_name.clone()).unwrap_or_default();
+        let name = self
+            .slurm_nodes
+            .as_ref()
+            .and_then(|site| site.0.cluster_name.clone())
+            .unwrap_or_default();
         self.with_node_types(
             v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() },
             warnings,
@@ -158,18 +171,31 @@ impl Import<'_> {
 
     /// One switch over every node that the other files name.
     fn flat(&self, warnings: &mut Vec<String>) -> Result<Fabric, Error> {
-        let mut hosts: Vec<&String> =
-            self.slurm_nodes.iter().flat_map(|site| &site.0.nodes).flat_map(|kind| &kind.1).collect();
+        let mut hosts: Vec<&String> = self
+            .slurm_nodes
+            .iter()
+            .flat_map(|site| &site.0.nodes)
+            .flat_map(|kind| &kind.1)
+            .collect();
         hostlist::sort(&mut hosts);
         let listed = self.node_files.iter().filter_map(|(hosts, _)| hosts.clone());
-        let nodes =
-            std::iter::once(hostlist::write(&hosts)).chain(listed).collect::<Vec<_>>().join(" ").trim().to_owned();
+        let nodes = std::iter::once(hostlist::write(&hosts))
+            .chain(listed)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .trim()
+            .to_owned();
         if nodes.is_empty() {
             return Err(invalid(
-                "a flat topology names no nodes; give `rankwise machine import` a slurm.conf with NodeName lines",
+                "a flat topology names no nodes; give `rankwise machine import` a slurm.conf with \
+                 NodeName lines",
             ));
         }
         warnings.push("there is no topology, so all nodes are on one switch".into());
-        Ok(Fabric::Switches(vec![rankwise_topology::Switch { name: "all".into(), nodes, ..Default::default() }]))
+        Ok(Fabric::Switches(vec![rankwise_topology::Switch {
+            name: "all".into(),
+            nodes,
+            ..Default::default()
+        }]))
     }
 }

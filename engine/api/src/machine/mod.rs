@@ -25,8 +25,13 @@ pub struct DescribedMachine {
 }
 
 impl DescribedMachine {
-    /// Reads a machine file that stands alone, and gives any doubts about it. An empty `format` lets the content decide.
-    pub fn read(file: impl Read, format: &str, topology: &str) -> Result<(Self, Vec<String>), Error> {
+    /// Reads a machine file that stands alone, and gives any doubts about it. An empty `format`
+    /// lets the content decide.
+    pub fn read(
+        file: impl Read,
+        format: &str,
+        topology: &str,
+    ) -> Result<(Self, Vec<String>), Error> {
         Import { format, topology, ..Default::default() }.read(file)
     }
 
@@ -36,7 +41,8 @@ impl DescribedMachine {
         for part in cluster.parts() {
             match part.only_type() {
                 Some(only) => node_counts[only] += part.node_count(),
-                None => (0..part.node_count()).for_each(|at| node_counts[part.type_of(part.hosts().node(at))] += 1),
+                None => (0..part.node_count())
+                    .for_each(|at| node_counts[part.type_of(part.hosts().node(at))] += 1),
             }
         }
         Ok(Self { cluster, description, node_counts })
@@ -59,7 +65,9 @@ impl DescribedMachine {
     /// At least the hosts on any route that is listed, or the switches passed in finding one.
     pub fn longest_path(&self) -> usize {
         let longest = |network: &Network| match network {
-            Network::Torus(torus) => torus.dimensions().iter().map(|dimension| dimension.extent as usize).sum(),
+            Network::Torus(torus) => {
+                torus.dimensions().iter().map(|dimension| dimension.extent as usize).sum()
+            }
             Network::Switches(graph) => graph.logical_switches().len() / 64,
             Network::Tree(_) => 0,
         };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::Budget;
 use rankwise_topology::{
-    BoxRule, Cluster, CoreId, Dimension, Hierarchy, Hosts, Level, MAX_TYPE_CORES, Network, Node, NodeLevel, Region,
-    Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
+    BoxRule, Cluster, CoreId, Dimension, Hierarchy, Hosts, Level, MAX_TYPE_CORES, Network, Node,
+    NodeLevel, Region, Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
 };
 
 use crate::{Error, invalid};
@@ -19,30 +19,35 @@ pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
         cores += node.core_count();
         match cores {
             ..=MAX_TYPE_CORES => Ok(node),
-            _ => Err(invalid(format!("the node types together have more than the limit of {MAX_TYPE_CORES} cores"))),
+            _ => Err(invalid(format!(
+                "the node types together have more than the limit of {MAX_TYPE_CORES} cores"
+            ))),
         }
     };
     let networks = networks(described)?;
     let usual = inside(&described.node, "node")?;
-    let others =
-        described.node_types.iter().enumerate().map(|(index, other)| {
-            Ok((other.hosts.as_str(), inside(&other.node, &format!("node_types[{index}].node"))?))
-        });
+    let others = described.node_types.iter().enumerate().map(|(index, other)| {
+        Ok((other.hosts.as_str(), inside(&other.node, &format!("node_types[{index}].node"))?))
+    });
     Ok(Cluster::new(networks, usual, others.collect::<Result<_, Error>>()?)?)
 }
 
 fn networks(described: &v1::Machine) -> Result<Vec<(Network, Hosts)>, Error> {
     use v1::network::Kind;
-    let named =
-        |network: Network| Ok(vec![(network.clone(), Hosts::new(described.hosts.as_deref(), network.node_count())?)]);
+    let named = |network: Network| {
+        Ok(vec![(network.clone(), Hosts::new(described.hosts.as_deref(), network.node_count())?)])
+    };
     match described.network.as_ref().and_then(|network| network.kind.as_ref()) {
-        Some(Kind::Tree(tree)) => named(Network::Tree(Hierarchy::network(tree_levels(&tree.levels)?)?)),
+        Some(Kind::Tree(tree)) => {
+            named(Network::Tree(Hierarchy::network(tree_levels(&tree.levels)?)?))
+        }
         Some(Kind::Torus(given)) => named(Network::Torus(torus(given)?)),
         Some(_) if described.hosts.is_some() => {
             Err(invalid("switches and tori name their own hosts; leave out `hosts`"))
         }
         Some(Kind::SwitchGraph(graph)) => {
-            let switch = |v1::Switch { name, nodes, switches, cost }| Switch { name, nodes, switches, cost };
+            let switch =
+                |v1::Switch { name, nodes, switches, cost }| Switch { name, nodes, switches, cost };
             let switches: Vec<Switch> = graph.switches.iter().cloned().map(switch).collect();
             let (graph, hosts) = SwitchGraph::new(&switches).map_err(invalid)?;
             Ok(vec![(Network::Switches(Arc::new(graph)), Hosts::named(hosts)?)])
@@ -50,13 +55,15 @@ fn networks(described: &v1::Machine) -> Result<Vec<(Network, Hosts)>, Error> {
         Some(Kind::Tori(tori)) => {
             let mut budget = Budget::default();
             let about = |given: &v1::TorusIsland| {
-                island(given, &mut budget).map_err(|cause| invalid(format!("torus {}: {cause}", quoted(&given.name))))
+                island(given, &mut budget)
+                    .map_err(|cause| invalid(format!("torus {}: {cause}", quoted(&given.name))))
             };
             tori.islands.iter().map(about).collect()
         }
-        None => {
-            Err(invalid("a machine needs a `network` that holds a `torus` or a `tree`, or a `switch_graph` or `tori`"))
-        }
+        None => Err(invalid(
+            "a machine needs a `network` that holds a `torus` or a `tree`, or a `switch_graph` or \
+             `tori`",
+        )),
     }
 }
 
@@ -66,8 +73,14 @@ fn cost(level: &v1::Level, path: &str, index: usize) -> Result<f64, Error> {
 
 fn tree_levels(described: &[v1::Level]) -> Result<Vec<Level>, Error> {
     let level = |(index, level): (usize, &v1::Level)| match level.counts[..] {
-        [] => Ok(Level { name: level.name.clone(), count: level.count, cost: cost(level, "network.tree", index)? }),
-        _ => Err(invalid("a tree's level has one `count`; for an uneven network, use a `switch_graph`")),
+        [] => Ok(Level {
+            name: level.name.clone(),
+            count: level.count,
+            cost: cost(level, "network.tree", index)?,
+        }),
+        _ => Err(invalid(
+            "a tree's level has one `count`; for an uneven network, use a `switch_graph`",
+        )),
     };
     described.iter().enumerate().map(level).collect()
 }
@@ -76,18 +89,27 @@ fn torus(described: &v1::Torus) -> Result<Torus, Error> {
     let dims = &described.dims;
     let wrap = &described.wrap;
     if !wrap.is_empty() && wrap.len() != dims.len() {
-        return Err(invalid(format!("the torus has {} `dims` but {} `wrap` flags", dims.len(), wrap.len())));
+        return Err(invalid(format!(
+            "the torus has {} `dims` but {} `wrap` flags",
+            dims.len(),
+            wrap.len()
+        )));
     }
     let wraps = wrap.iter().copied().chain(std::iter::repeat(true));
-    let dimensions = dims.iter().zip(wraps).map(|(&extent, wraps)| Dimension { extent, wraps }).collect();
-    Ok(Torus::new(dimensions, described.hop_cost.ok_or_else(|| invalid("network.torus needs a `hop_cost`"))?)?)
+    let dimensions =
+        dims.iter().zip(wraps).map(|(&extent, wraps)| Dimension { extent, wraps }).collect();
+    Ok(Torus::new(
+        dimensions,
+        described.hop_cost.ok_or_else(|| invalid("network.torus needs a `hop_cost`"))?,
+    )?)
 }
 
 fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<(Network, Hosts), Error> {
     let whole = described.torus.as_ref().ok_or_else(|| invalid("it needs a `torus`"))?;
     let shape = torus(whole)?;
     let origin = vec![0; whole.dims.len()];
-    let or = |given: &Vec<u32>, usual: &Vec<u32>| if given.is_empty() { usual } else { given }.clone();
+    let or =
+        |given: &Vec<u32>, usual: &Vec<u32>| if given.is_empty() { usual } else { given }.clone();
     let region = |v1::Region { anchor, dims, hosts }: &_| Region {
         anchor: or(anchor, &origin),
         extents: or(dims, &whole.dims),
@@ -98,7 +120,11 @@ fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<(Network, 
         seed: or(seed, &origin),
         spacing: or(spacing, dims),
     };
-    let hosts = Hosts::in_regions(&shape, &described.regions.iter().map(region).collect::<Vec<_>>(), budget)?;
+    let hosts = Hosts::in_regions(
+        &shape,
+        &described.regions.iter().map(region).collect::<Vec<_>>(),
+        budget,
+    )?;
     Ok((Network::Torus(shape.with_boxes(described.boxes.iter().map(rule).collect())?), hosts))
 }
 
@@ -108,7 +134,11 @@ fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Er
         let counts = match (level.count, &level.counts[..]) {
             (count, []) => vec![count],
             (0, counts) => counts.to_vec(),
-            _ => return Err(invalid(format!("{path}.levels[{index}] has both a `count` and `counts`"))),
+            _ => {
+                return Err(invalid(format!(
+                    "{path}.levels[{index}] has both a `count` and `counts`"
+                )));
+            }
         };
         Ok(NodeLevel { name: level.name.clone(), counts, cost: cost(level, path, index)? })
     };
@@ -130,7 +160,15 @@ fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Er
         (None, by_core) => Threads::Numbered(by_core.iter().map(cpus).collect::<Result<_, _>>()?),
         _ => return Err(invalid(format!("{path} has both `cpus` and `threads_per_core`"))),
     };
-    let reserved = cpu_list::parse(described.reserved_cores()).map_err(about)?.into_iter().map(CoreId).collect();
-    Node::new(described.levels.iter().enumerate().map(level).collect::<Result<_, _>>()?, threads, reserved)
-        .map_err(about)
+    let reserved = cpu_list::parse(described.reserved_cores())
+        .map_err(about)?
+        .into_iter()
+        .map(CoreId)
+        .collect();
+    Node::new(
+        described.levels.iter().enumerate().map(level).collect::<Result<_, _>>()?,
+        threads,
+        reserved,
+    )
+    .map_err(about)
 }

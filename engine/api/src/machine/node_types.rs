@@ -20,7 +20,9 @@ impl Import<'_> {
             return Ok((bare, warnings));
         }
         if bare.cluster.node_count() > MAX_HOSTS {
-            return Err(invalid(format!("with node types, a machine has at most {MAX_HOSTS} hosts")));
+            return Err(invalid(format!(
+                "with node types, a machine has at most {MAX_HOSTS} hosts"
+            )));
         }
         let mut sources = Sources::new(self, &bare, &mut warnings)?;
         let mut types = Vec::<(Option<v1::Node>, Vec<String>)>::new();
@@ -37,13 +39,18 @@ impl Import<'_> {
             types[number].1.push(host);
         }
         if let Some((_, hosts)) = types.iter().find(|(node, _)| node.is_none()) {
-            warnings.push(format!("no file gives the cores of {}, so each has one", some_of(hosts)));
+            warnings
+                .push(format!("no file gives the cores of {}, so each has one", some_of(hosts)));
         }
         types.sort_by_key(|(_, hosts)| std::cmp::Reverse(hosts.len()));
         let (node, _) = types.remove(0);
-        let other = |(node, hosts): (_, Vec<String>)| v1::NodeType { hosts: hostlist::write(&hosts), node };
+        let other =
+            |(node, hosts): (_, Vec<String>)| v1::NodeType { hosts: hostlist::write(&hosts), node };
         let node_types = types.into_iter().map(other).collect();
-        Ok((DescribedMachine::new(v1::Machine { node, node_types, ..bare.description.clone() })?, warnings))
+        Ok((
+            DescribedMachine::new(v1::Machine { node, node_types, ..bare.description.clone() })?,
+            warnings,
+        ))
     }
 }
 
@@ -62,20 +69,29 @@ struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    fn new(import: &'a Import, bare: &'a DescribedMachine, warnings: &mut Vec<String>) -> Result<Self, Error> {
+    fn new(
+        import: &'a Import,
+        bare: &'a DescribedMachine,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
         let own = |part: &'a rankwise_topology::Machine| {
             let source = |at| Source(part.type_of(part.hosts().node(at)), None, None);
             (0..part.node_count()).map(move |at| (part.hosts().name(at), source(at)))
         };
         let mut of: HashMap<String, Source> = bare.cluster.parts().iter().flat_map(own).collect();
         let mut strays = Vec::new();
-        for (kind, (_, hosts)) in import.slurm_nodes.iter().flat_map(|site| &site.0.nodes).enumerate() {
-            hosts
-                .iter()
-                .for_each(|host| of.get_mut(host).map_or_else(|| strays.push(host), |source| source.1 = Some(kind)));
+        for (kind, (_, hosts)) in
+            import.slurm_nodes.iter().flat_map(|site| &site.0.nodes).enumerate()
+        {
+            hosts.iter().for_each(|host| {
+                of.get_mut(host).map_or_else(|| strays.push(host), |source| source.1 = Some(kind))
+            });
         }
         if !strays.is_empty() {
-            warnings.push(format!("slurm.conf has {} that the topology lacks; they are left out", some_of(&strays)));
+            warnings.push(format!(
+                "slurm.conf has {} that the topology lacks; they are left out",
+                some_of(&strays)
+            ));
         }
         for (file, (hosts, _)) in import.node_files.iter().enumerate() {
             let Some(hosts) = hosts else {
@@ -83,32 +99,48 @@ impl<'a> Sources<'a> {
                 continue;
             };
             for host in Hostlist::parse(hosts)?.hosts() {
-                bare.cluster.locate(&host).map_err(|cause| invalid(format!("node type {}: {cause}", quoted(hosts))))?;
+                bare.cluster
+                    .locate(&host)
+                    .map_err(|cause| invalid(format!("node type {}: {cause}", quoted(hosts))))?;
                 of.entry(host).and_modify(|source| source.2 = Some(file));
             }
         }
         Ok(Self { import, described: &bare.description, of })
     }
 
-    /// A node file knows nothing of the cores that Slurm sets aside, so it takes those from `slurm.conf`.
-    fn node(&self, Source(own, slurm, file): Source, host: &str, warnings: &mut Vec<String>) -> Option<v1::Node> {
-        let slurm = slurm.zip(self.import.slurm_nodes.as_ref()).map(|(kind, site)| &site.0.nodes[kind].0);
+    /// A node file knows nothing of the cores that Slurm sets aside, so it takes those from
+    /// `slurm.conf`.
+    fn node(
+        &self,
+        Source(own, slurm, file): Source,
+        host: &str,
+        warnings: &mut Vec<String>,
+    ) -> Option<v1::Node> {
+        let slurm =
+            slurm.zip(self.import.slurm_nodes.as_ref()).map(|(kind, site)| &site.0.nodes[kind].0);
         match (file.map(|file| &self.import.node_files[file].1.0), slurm) {
             (Some(file), Some(slurm)) if file.node.core_count() == slurm.node.core_count() => {
-                Some(v1::Node { reserved_cores: describe::node(slurm).reserved_cores, ..describe::node(file) })
+                Some(v1::Node {
+                    reserved_cores: describe::node(slurm).reserved_cores,
+                    ..describe::node(file)
+                })
             }
             (Some(file), slurm) => {
                 warnings.extend(slurm.map(|slurm| {
                     let here = file.node.core_count();
                     let there = slurm.node.core_count();
-                    format!("{host} has {here} cores in its node file and {there} in slurm.conf; the node file counts")
+                    format!(
+                        "{host} has {here} cores in its node file and {there} in slurm.conf; \
+                        the node file counts"
+                    )
                 }));
                 Some(describe::node(file))
             }
             (None, Some(slurm)) => Some(describe::node(slurm)),
-            (None, None) => {
-                own.checked_sub(1).map_or(&self.described.node, |at| &self.described.node_types[at].node).clone()
-            }
+            (None, None) => own
+                .checked_sub(1)
+                .map_or(&self.described.node, |at| &self.described.node_types[at].node)
+                .clone(),
         }
     }
 }

@@ -11,7 +11,8 @@ fn shape(counts: impl Iterator<Item = u32>) -> String {
 }
 
 fn torus_words(torus: &Torus) -> String {
-    let kind = if torus.dimensions().iter().any(|dimension| dimension.wraps) { " torus" } else { " mesh" };
+    let kind =
+        if torus.dimensions().iter().any(|dimension| dimension.wraps) { " torus" } else { " mesh" };
     shape(torus.dimensions().iter().map(|dimension| dimension.extent)) + kind
 }
 
@@ -37,14 +38,21 @@ impl DescribedMachine {
             Network::Tree(tree) => shape(tree.levels().iter().map(|level| level.count)) + " tree",
             Network::Torus(torus) if parts.len() == 1 => torus_words(torus),
             Network::Torus(torus) => {
-                format!("{} {}", parts.len(), if torus.dimensions().len() == 1 { "rings" } else { "tori" })
+                format!(
+                    "{} {}",
+                    parts.len(),
+                    if torus.dimensions().len() == 1 { "rings" } else { "tori" }
+                )
             }
-            Network::Switches(graph) if self.has_blocks() => counted(graph.switch_counts()[0] as usize, "block"),
+            Network::Switches(graph) if self.has_blocks() => {
+                counted(graph.switch_counts()[0] as usize, "block")
+            }
             Network::Switches(graph) => {
                 let switches = graph.switch_counts().iter().sum::<u32>();
                 let levels = graph.switch_counts().len();
                 let islands = Some(graph.islands().len()).filter(|&islands| islands > 1);
-                let islands = islands.map_or(String::new(), |islands| format!(" in {islands} islands"));
+                let islands =
+                    islands.map_or(String::new(), |islands| format!(" in {islands} islands"));
                 format!(
                     "{switches} switch{} on {}{islands}",
                     if switches == 1 { "" } else { "es" },
@@ -67,7 +75,12 @@ impl DescribedMachine {
     }
 
     fn cores_per_node(&self) -> (u32, u32) {
-        let used = self.cluster.node_types().iter().zip(&self.node_counts).filter(|(_, count)| **count > 0);
+        let used = self
+            .cluster
+            .node_types()
+            .iter()
+            .zip(&self.node_counts)
+            .filter(|(_, count)| **count > 0);
         used.map(|(node, _)| node.core_count())
             .fold((u32::MAX, 0), |(fewest, most), own| (fewest.min(own), most.max(own)))
     }
@@ -81,7 +94,10 @@ impl DescribedMachine {
         };
         let types = std::iter::once(("", &described.node))
             .chain(described.node_types.iter().map(|own| (&own.hosts[..], &own.node)));
-        let counted = types.zip(self.cluster.node_types()).zip(&self.node_counts).filter(|(_, count)| **count > 0);
+        let counted = types
+            .zip(self.cluster.node_types())
+            .zip(&self.node_counts)
+            .filter(|(_, count)| **count > 0);
         v1::StoredMachine {
             name: name.into(),
             version,
@@ -93,13 +109,20 @@ impl DescribedMachine {
             island_count: parts.iter().map(|part| part.network().islands().len() as u32).sum(),
             switch_levels,
             node_types: counted
-                .map(|(((hosts, given), node), &count)| node_summary(hosts, given.as_ref(), node, count))
+                .map(|(((hosts, given), node), &count)| {
+                    node_summary(hosts, given.as_ref(), node, count)
+                })
                 .collect(),
         }
     }
 }
 
-fn node_summary(hosts: &str, given: Option<&v1::Node>, node: &Node, node_count: u32) -> v1::NodeSummary {
+fn node_summary(
+    hosts: &str,
+    given: Option<&v1::Node>,
+    node: &Node,
+    node_count: u32,
+) -> v1::NodeSummary {
     let level = |(index, level): (usize, &rankwise_topology::NodeLevel)| v1::Level {
         name: level.name.clone(),
         count: node.member(index, CoreId(node.core_count() - 1)) + 1,

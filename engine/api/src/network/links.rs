@@ -32,13 +32,15 @@ pub(crate) fn loads_of(
     control: &Control,
 ) -> Result<v1::LinkLoads, Error> {
     let links = Links::bounded(machine.network())?;
-    let load =
-        |flows: &[Flow]| Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit));
+    let load = |flows: &[Flow]| {
+        Loads::new(&links, flows, control).map(|loads| describe(machine, &links, &loads, limit))
+    };
     let (placed, default) = rayon::join(|| load(placed), || load(default));
     Ok(v1::LinkLoads { placed: Some(placed?), default_order: Some(default?), ..Default::default() })
 }
 
-/// A placement's part of the machine, and what crosses its network under the placement and under the default order.
+/// A placement's part of the machine, and what crosses its network under the placement and under
+/// the default order.
 pub(super) fn both_flows<'a>(
     cluster: &'a Cluster,
     traffic: &mut JobTraffic,
@@ -58,8 +60,14 @@ pub(super) fn both_flows<'a>(
     Ok((&cluster.parts()[resolved.part], both.into()))
 }
 
-pub(super) fn describe(machine: &Machine, links: &Links, loads: &Loads, limit: usize) -> v1::NetworkLoad {
-    let (links_used, total_bytes) = loads.used().fold((0, 0.0), |(count, sum), (_, bytes)| (count + 1, sum + bytes));
+pub(super) fn describe(
+    machine: &Machine,
+    links: &Links,
+    loads: &Loads,
+    limit: usize,
+) -> v1::NetworkLoad {
+    let (links_used, total_bytes) =
+        loads.used().fold((0, 0.0), |(count, sum), (_, bytes)| (count + 1, sum + bytes));
     v1::NetworkLoad {
         busiest_bytes: loads.highest(),
         mean_bytes: total_bytes / f64::from(links_used.max(1)),
@@ -75,15 +83,22 @@ pub(super) fn describe(machine: &Machine, links: &Links, loads: &Loads, limit: u
 
 fn named(machine: &Machine, links: &Links, link: LinkId) -> v1::LinkLoad {
     let (src, dst, direction) = match (links.ends(link), machine.network()) {
-        (LinkEnds::Torus { from, to, dimension, plus }, _) => {
-            (machine.host_name(from), machine.host_name(to), format!("{dimension}{}", if plus { '+' } else { '-' }))
-        }
+        (LinkEnds::Torus { from, to, dimension, plus }, _) => (
+            machine.host_name(from),
+            machine.host_name(to),
+            format!("{dimension}{}", if plus { '+' } else { '-' }),
+        ),
         (LinkEnds::Tree { level, member, up }, Network::Tree(tree)) => {
             let levels = tree.levels();
             let switch = |level: usize, member| format!("{} {member}", levels[level].name);
-            let own = if level + 1 == levels.len() { machine.host_name(NodeId(member)) } else { switch(level, member) };
-            let parent =
-                level.checked_sub(1).map_or("root".into(), |above| switch(above, member / levels[level].count));
+            let own = if level + 1 == levels.len() {
+                machine.host_name(NodeId(member))
+            } else {
+                switch(level, member)
+            };
+            let parent = level
+                .checked_sub(1)
+                .map_or("root".into(), |above| switch(above, member / levels[level].count));
             vertical(own, parent, up)
         }
         (LinkEnds::Node { node, up }, Network::Switches(graph)) => {

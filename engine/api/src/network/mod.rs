@@ -1,4 +1,5 @@
-//! Questions about a machine's network: routes, Blue Gene/Q coordinates and FIFOs, link loads and simulations.
+//! Questions about a machine's network: routes, Blue Gene/Q coordinates and FIFOs, link loads and
+//! simulations.
 
 mod bgq;
 mod files;
@@ -30,7 +31,10 @@ fn each<Item, Answer>(
     mut answer: impl FnMut(&Item) -> Result<Answer, Error>,
 ) -> Result<Vec<Answer>, Error> {
     if items.len() > MAX_ITEMS {
-        return Err(invalid(format!("the batch has {} items, and the limit is {MAX_ITEMS}", items.len())));
+        return Err(invalid(format!(
+            "the batch has {} items, and the limit is {MAX_ITEMS}",
+            items.len()
+        )));
     }
     control.claim(ITEM_BYTES * items.len() as u64)?;
     let mut answers = Vec::with_capacity(items.len());

@@ -6,7 +6,11 @@ use crate::{Cluster, Control, Error, invalid};
 /// The most hosts on all the paths of a reply.
 const MAX_HOSTS: u64 = 1 << 23;
 
-pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Control) -> Result<v1::Routes, Error> {
+pub fn find_routes(
+    cluster: &Cluster,
+    request: &v1::RoutesRequest,
+    control: &Control,
+) -> Result<v1::Routes, Error> {
     let mut links_of = vec![None; cluster.parts().len()];
     let mut listed = 0;
     let route = |pair: &v1::HostPair| {
@@ -14,7 +18,8 @@ pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Con
         let (other_part, to) = cluster.locate(&pair.dst)?;
         let machine = &cluster.parts()[part];
         let address = |node| machine.metric().address(Location { node, core: CoreId(0) });
-        let distance = (part == other_part).then(|| machine.metric().distance(address(from), address(to)));
+        let distance =
+            (part == other_part).then(|| machine.metric().distance(address(from), address(to)));
         let Some(distance) = distance.filter(|distance| distance.is_finite()) else {
             return Ok(v1::Route { unreachable: true, ..Default::default() });
         };
@@ -39,5 +44,8 @@ pub fn find_routes(cluster: &Cluster, request: &v1::RoutesRequest, control: &Con
         }
         Ok(route)
     };
-    Ok(v1::Routes { routes: super::each("pair", &request.pairs, control, route)?, ..Default::default() })
+    Ok(v1::Routes {
+        routes: super::each("pair", &request.pairs, control, route)?,
+        ..Default::default()
+    })
 }

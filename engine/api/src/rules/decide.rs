@@ -1,5 +1,7 @@
 use rankwise_proto::{MAX_QUERIES, v1};
-use rankwise_rules::{Choice, Collective, Distribution, Family, Hierarchy, Link, MAX_RANKS, Query, Rule, RuleSet};
+use rankwise_rules::{
+    Choice, Collective, Distribution, Family, Hierarchy, Link, MAX_RANKS, Query, Rule, RuleSet,
+};
 
 use super::native;
 use crate::choice::choose;
@@ -26,7 +28,9 @@ pub fn decide(set: &RuleSet, request: &v1::DecideRequest) -> Result<Vec<v1::Deci
         let leaf = set.decide(&query, |rule| path.push(rule));
         steps += path.len();
         if steps > limit {
-            return Err(invalid(format!("the paths pass more than the limit of {limit} rules; send fewer queries")));
+            return Err(invalid(format!(
+                "the paths pass more than the limit of {limit} rules; send fewer queries"
+            )));
         }
         let reasons = if request.explain { reasons(set, &query, &path) } else { Vec::new() };
         Ok(v1::Decision { path, line: leaf.line, reasons, ..to_wire(&leaf.choice) })
@@ -46,8 +50,8 @@ pub(super) fn to_wire(choice: &Choice) -> v1::Decision {
 
 /// Allocates only for an error.
 pub fn query(set: &RuleSet, given: &v1::Query) -> Result<Query, Error> {
-    let collective =
-        Collective::named(&given.collective).ok_or_else(|| invalid(native::unknown_collective(&given.collective)))?;
+    let collective = Collective::named(&given.collective)
+        .ok_or_else(|| invalid(native::unknown_collective(&given.collective)))?;
     let within = |name: &str, value: Option<u64>, low: i64, high: i64| match value {
         Some(value) if !(low as u64..=high as u64).contains(&value) => {
             Err(invalid(format!("{name} is {value}; it must be from {low} to {high}")))
@@ -60,8 +64,12 @@ pub fn query(set: &RuleSet, given: &v1::Query) -> Result<Query, Error> {
     let ranks = ranks.ok_or_else(|| invalid("comm_size is missing"))?;
     let size_key = within("size_key", given.size_key, 0, i64::MAX)?;
     let data_size = match (within("data_size", given.data_size, 0, i64::MAX)?, size_key) {
-        (Some(bytes), Some(key)) if collective.has_sized_key() && bytes != collective.data_size(ranks, key) => {
-            return Err(invalid(format!("size_key {key} does not go with data_size {bytes}; give one of them")));
+        (Some(bytes), Some(key))
+            if collective.has_sized_key() && bytes != collective.data_size(ranks, key) =>
+        {
+            return Err(invalid(format!(
+                "size_key {key} does not go with data_size {bytes}; give one of them"
+            )));
         }
         (Some(bytes), _) => bytes,
         (None, Some(key)) => collective.data_size(ranks, key),
@@ -85,7 +93,13 @@ pub fn query(set: &RuleSet, given: &v1::Query) -> Result<Query, Error> {
         comm_size: ranks,
         data_size,
         size_key,
-        element_size: within("element_size", given.element_size.map(u64::from), 1, u32::MAX.into())?.unwrap_or(1),
+        element_size: within(
+            "element_size",
+            given.element_size.map(u64::from),
+            1,
+            u32::MAX.into(),
+        )?
+        .unwrap_or(1),
         node_count: within("node_count", given.node_count.map(u64::from), 1, ranks)?,
         distribution: choose("distribution", &given.distribution, &distributions)?,
         hierarchy: choose("hierarchy", &given.hierarchy, &hierarchies)?,
@@ -113,11 +127,17 @@ fn reasons(set: &RuleSet, query: &Query, path: &[u32]) -> Vec<String> {
         let told = |condition: &rankwise_rules::Condition, verb: &str| {
             format!("{condition} {verb}, as it is {}", condition.param.show(fact(condition)))
         };
-        let failed = rule.conditions.iter().find(|condition| !condition.span().contains(fact(condition)));
+        let failed =
+            rule.conditions.iter().find(|condition| !condition.span().contains(fact(condition)));
         let why = match failed {
             Some(condition) => told(condition, "fails"),
             None if rule.conditions.is_empty() => "it has no conditions".into(),
-            None => rule.conditions.iter().map(|condition| told(condition, "holds")).collect::<Vec<_>>().join(", and "),
+            None => rule
+                .conditions
+                .iter()
+                .map(|condition| told(condition, "holds"))
+                .collect::<Vec<_>>()
+                .join(", and "),
         };
         let next = match rule.link(failed.is_none()) {
             Link::Rule(next) => format!("go to rule {next}"),

@@ -8,7 +8,10 @@ use crate::Error;
 /// The changes that reach jobs and that no region shows.
 pub fn diff_notes(before: &Rules, after: &Rules) -> Vec<String> {
     let settings = |rules: &Rules| {
-        [("base", rules.base.clone()), ("max_comm_size", rules.max_comm_size.map(|size| size.to_string()))]
+        [
+            ("base", rules.base.clone()),
+            ("max_comm_size", rules.max_comm_size.map(|size| size.to_string())),
+        ]
     };
     let changed = settings(before).into_iter().zip(settings(after)).filter(|(old, new)| old != new);
     let shown = |value: Option<String>| value.unwrap_or("none".into());
@@ -33,13 +36,24 @@ fn range((param, Span { low, high }): (Param, Span)) -> v1::FactRange {
     let is_open = high == if param == Param::CommSize { MAX_RANKS } else { i64::MAX };
     let text = match param.words() {
         [] if param == Param::RanksPerNode => {
-            let upper = format!(" and {} {}", ["<=", "<"][high as usize % 2], (high as u64).div_ceil(2));
-            format!("{} {}{}", [">=", ">"][low as usize % 2], low / 2, if is_open { "" } else { &upper })
+            let upper =
+                format!(" and {} {}", ["<=", "<"][high as usize % 2], (high as u64).div_ceil(2));
+            format!(
+                "{} {}{}",
+                [">=", ">"][low as usize % 2],
+                low / 2,
+                if is_open { "" } else { &upper }
+            )
         }
         [] if is_open => format!("{low} and up"),
         [] if low == high => low.to_string(),
         [] => format!("{low} to {high}"),
         words => words[low as usize..=high as usize].join(" or "),
     };
-    v1::FactRange { param: param.name().into(), low: low as u64, high: (!is_open).then_some(high as u64), text }
+    v1::FactRange {
+        param: param.name().into(),
+        low: low as u64,
+        high: (!is_open).then_some(high as u64),
+        text,
+    }
 }

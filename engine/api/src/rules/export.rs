@@ -26,7 +26,11 @@ impl Rules {
             name => Some(Library::parse(name)?),
         };
         let format = Format::named(&request.format)?.or(library.map(Format::read_by));
-        let format = format.unwrap_or(if self.format == Format::Native { self.format } else { Format::read_by(own) });
+        let format = format.unwrap_or(if self.format == Format::Native {
+            self.format
+        } else {
+            Format::read_by(own)
+        });
         let reads_it = format == Format::Native || format == Format::read_by(own);
         let library = library.unwrap_or(if reads_it { own } else { format.usual_library() });
         format.check_family(library)?;
@@ -37,7 +41,8 @@ impl Rules {
         Ok(Target { format, library, max_comm_size: request.max_comm_size.or(self.max_comm_size) })
     }
 
-    /// A file for which the library chooses just what the set does, or a query for which none would.
+    /// A file for which the library chooses just what the set does, or a query for which none
+    /// would.
     pub fn export(&self, target: &Target, base: Option<&Self>) -> Result<String, Error> {
         let set = self.set.for_library(target.library)?;
         let largest = target.max_comm_size.map(i64::from);
@@ -46,11 +51,14 @@ impl Rules {
             Format::OmpiClassic => ompi_classic::write(&set, largest)?,
             Format::OmpiJson => ompi_json::write(&set, largest)?,
             Format::MpichJson => {
-                // An uploaded tree may keep the gaps that it had. Elsewhere they stand for the base.
+                // An uploaded tree may keep the gaps that it had. Elsewhere they stand for the
+                // base.
                 let is_alone = base.is_none() && self.format != Format::MpichJson;
                 if let Some(query) = is_alone.then(|| rankwise_rules::first_gap(&set)).flatten() {
                     let fix = "upload a complete tree for this version and name it as the base";
-                    return Err(invalid(format!("the set has no algorithm for the query {query}; {fix}")));
+                    return Err(invalid(format!(
+                        "the set has no algorithm for the query {query}; {fix}"
+                    )));
                 }
                 let base = base.map(|base| base.set.for_library(target.library)).transpose();
                 mpich_json::write(
@@ -66,7 +74,10 @@ impl Rules {
         if self.set.library().family() == Family::Mpich && self.base.is_none() {
             return Ok(());
         }
-        Err(invalid(format!("a base must be a complete tree for MPICH, and {name} is: {}", self.summary())))
+        Err(invalid(format!(
+            "a base must be a complete tree for MPICH, and {name} is: {}",
+            self.summary()
+        )))
     }
 }
 
@@ -81,8 +92,12 @@ pub fn write_native(set: &RuleSet, base: Option<&str>, max_comm_size: Option<u32
         let rules: Vec<_> = graph.rules.iter().map(rule).collect();
         let comma = if at > 0 { "," } else { "" };
         let root = graph.root;
-        write!(text, "{comma}\n  \"{name}\": {{\"root\": {root}, \"rules\": [\n{}]}}", rules.join(",\n"))
-            .expect("it is a string");
+        write!(
+            text,
+            "{comma}\n  \"{name}\": {{\"root\": {root}, \"rules\": [\n{}]}}",
+            rules.join(",\n")
+        )
+        .expect("it is a string");
     }
     text + "\n}}\n"
 }
@@ -92,16 +107,21 @@ fn rule(rule: &v1::Rule) -> String {
         format!(r#"{{"param": "{param}", "op": "{op}", "value": {}}}"#, json!(value))
     };
     let conditions = rule.conditions.iter().map(condition).collect::<Vec<_>>().join(", ");
-    let [if_true, if_false] = [&rule.if_true, &rule.if_false].map(|given| given.as_ref().map_or(String::new(), link));
-    format!(r#"    {{"conditions": [{conditions}], "if_true": {{{if_true}}}, "if_false": {{{if_false}}}}}"#)
+    let [if_true, if_false] =
+        [&rule.if_true, &rule.if_false].map(|given| given.as_ref().map_or(String::new(), link));
+    format!(
+        r#"    {{"conditions": [{conditions}], "if_true": {{{if_true}}}, "if_false": {{{if_false}}}}}"#
+    )
 }
 
 fn link(link: &v1::Link) -> String {
     let fields = [
         link.rule.map(|rule| format!("\"rule\": {rule}")),
         link.algorithm.as_ref().map(|name| format!("\"algorithm\": {}", json!(name))),
-        (!link.extra_args.is_empty()).then(|| format!("\"extra_args\": {}", json!(link.extra_args))),
-        (!link.parameters.is_empty()).then(|| format!("\"parameters\": {}", json!(link.parameters))),
+        (!link.extra_args.is_empty())
+            .then(|| format!("\"extra_args\": {}", json!(link.extra_args))),
+        (!link.parameters.is_empty())
+            .then(|| format!("\"parameters\": {}", json!(link.parameters))),
     ];
     fields.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

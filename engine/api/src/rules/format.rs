@@ -62,7 +62,9 @@ impl Format {
     pub(super) fn of(text: &[u8]) -> Result<Self, (u32, String)> {
         // JSON with something before it is still no classic file.
         let opens_object = |line: &[u8]| line.trim_ascii_start().starts_with(b"{");
-        if !text.split(|&byte| byte == b'\n').take(20).any(opens_object) && !text.trim_ascii_start().starts_with(b"/") {
+        if !text.split(|&byte| byte == b'\n').take(20).any(opens_object)
+            && !text.trim_ascii_start().starts_with(b"/")
+        {
             return Ok(Self::OmpiClassic);
         }
         let json = Json::parse(text, true)?;
@@ -72,7 +74,12 @@ impl Format {
             Some(false) if !has("rule_file_version") => Ok(Self::Native),
             _ if has("library") => Ok(Self::Native),
             _ if has("rule_file_version") || has("module") => Ok(Self::OmpiJson),
-            _ if json.root.properties.iter().any(|member| member.name.as_str().contains(['=', '<'])) => {
+            _ if json
+                .root
+                .properties
+                .iter()
+                .any(|member| member.name.as_str().contains(['=', '<'])) =>
+            {
                 Ok(Self::MpichJson)
             }
             _ => {

@@ -18,13 +18,25 @@ impl Checked {
     /// The rules, or the errors as one.
     pub fn accepted(self) -> Result<Rules, Error> {
         self.rules.ok_or_else(|| {
-            let errors: Vec<_> =
-                self.findings.iter().filter(|finding| finding.severity == "error").map(located).collect();
-            let more = if errors.len() > ERRORS_IN_A_REFUSAL { "\n`rankwise rules check` lists the rest" } else { "" };
+            let errors: Vec<_> = self
+                .findings
+                .iter()
+                .filter(|finding| finding.severity == "error")
+                .map(located)
+                .collect();
+            let more = if errors.len() > ERRORS_IN_A_REFUSAL {
+                "\n`rankwise rules check` lists the rest"
+            } else {
+                ""
+            };
             // A warning often names the cause of an error further down.
             let first_warning = self.findings.iter().find(|finding| finding.severity == "warning");
-            let hint = first_warning.map_or(String::new(), |warning| format!("\nwarning: {}", located(warning)));
-            invalid(format!("{}{more}{hint}", errors[..errors.len().min(ERRORS_IN_A_REFUSAL)].join("\n")))
+            let hint = first_warning
+                .map_or(String::new(), |warning| format!("\nwarning: {}", located(warning)));
+            invalid(format!(
+                "{}{more}{hint}",
+                errors[..errors.len().min(ERRORS_IN_A_REFUSAL)].join("\n")
+            ))
         })
     }
 }
@@ -32,12 +44,16 @@ impl Checked {
 /// Fails only for a fault of the request. The faults of its file are findings.
 pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
     let format = Format::named(&request.format)?;
-    let library = Some(request.library.as_str()).filter(|name| !name.is_empty()).map(Library::parse).transpose()?;
+    let library = Some(request.library.as_str())
+        .filter(|name| !name.is_empty())
+        .map(Library::parse)
+        .transpose()?;
     let mut findings = Findings::default();
-    let mut rules = read(request, format, library, &mut findings).unwrap_or_else(|(line, cause)| {
-        findings.error(line, cause);
-        None
-    });
+    let mut rules =
+        read(request, format, library, &mut findings).unwrap_or_else(|(line, cause)| {
+            findings.error(line, cause);
+            None
+        });
     if let Some(rules) = &rules {
         rankwise_rules::check(&rules.set, &mut findings);
         if rules.base.is_none() && !findings.has_errors() {
@@ -46,7 +62,10 @@ pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
     }
     rules.take_if(|_| findings.has_errors());
     let findings = to_wire(&findings);
-    Ok(Checked { rules: rules.map(|rules| Rules { findings: findings.clone(), ..rules }), findings })
+    Ok(Checked {
+        rules: rules.map(|rules| Rules { findings: findings.clone(), ..rules }),
+        findings,
+    })
 }
 
 /// A call on which the library would crash under an exported file.
@@ -93,7 +112,10 @@ fn read(
             Some(native::from_wire(&wire)?)
         }
         _ if bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes) != text => {
-            return Err((0, format!("{named} reads only plain text; unzip the file, or save it as UTF-8")));
+            return Err((
+                0,
+                format!("{named} reads only plain text; unzip the file, or save it as UTF-8"),
+            ));
         }
         Format::OmpiClassic if text.trim_ascii_start().starts_with(b"{") => {
             return Err((1, "this is JSON, and not a classic file".into()));
@@ -136,12 +158,18 @@ impl Rules {
     /// The admin should hear now, and not from a job, that the library cannot be given this set.
     fn try_export(&self, base: Option<&Self>, findings: &mut Findings) {
         let library = self.set.library();
-        let target = Target { format: Format::read_by(library), library, max_comm_size: self.max_comm_size };
+        let target =
+            Target { format: Format::read_by(library), library, max_comm_size: self.max_comm_size };
         match (library.family(), base) {
             (Family::Generic, _) => {}
             (family, base) => match self.export(&target, base) {
-                Err(cause) => findings.warn(0, format!("as it stands, the set cannot be given to {library}: {cause}")),
-                Ok(_) if family == Family::Mpich && base.is_none() => rankwise_rules::check_alone(&self.set, findings),
+                Err(cause) => findings.warn(
+                    0,
+                    format!("as it stands, the set cannot be given to {library}: {cause}"),
+                ),
+                Ok(_) if family == Family::Mpich && base.is_none() => {
+                    rankwise_rules::check_alone(&self.set, findings)
+                }
                 Ok(_) => {}
             },
         }

@@ -18,9 +18,13 @@ pub use map::map;
 use prost::Message;
 pub use rankwise_formats::timings;
 use rankwise_proto::v1;
-pub use rankwise_rules::{Choice, Collective, CollectiveRules, Family, Library, RuleSet, Value, tune};
+pub use rankwise_rules::{
+    Choice, Collective, CollectiveRules, Family, Library, RuleSet, Value, tune,
+};
 use sha2::{Digest, Sha256};
-pub use variables::{algorithm_variables, forcing_variables, overriding_variables, plain_variables, rule_variables};
+pub use variables::{
+    algorithm_variables, forcing_variables, overriding_variables, plain_variables, rule_variables,
+};
 
 use crate::{Error, counted, invalid};
 
@@ -35,12 +39,19 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Checks only the structure, so that a stricter release still opens what an earlier one stored.
+    /// Checks only the structure, so that a stricter release still opens what an earlier one
+    /// stored.
     pub fn from_record(record: v1::RuleSetRecord) -> Result<Self, Error> {
         let wire = record.rules.unwrap_or_default();
         let set = native::from_wire(&wire).map_err(|(_, cause)| invalid(cause))?;
         let format = Format::named(&record.format)?.unwrap_or(Format::Native);
-        Ok(Self { set, format, base: wire.base, max_comm_size: wire.max_comm_size, findings: record.findings })
+        Ok(Self {
+            set,
+            format,
+            base: wire.base,
+            max_comm_size: wire.max_comm_size,
+            findings: record.findings,
+        })
     }
 
     pub fn to_record(&self) -> v1::RuleSetRecord {
@@ -52,7 +63,11 @@ impl Rules {
     }
 
     pub fn to_wire(&self) -> v1::RuleSet {
-        v1::RuleSet { base: self.base.clone(), max_comm_size: self.max_comm_size, ..native::to_wire(&self.set) }
+        v1::RuleSet {
+            base: self.base.clone(),
+            max_comm_size: self.max_comm_size,
+            ..native::to_wire(&self.set)
+        }
     }
 
     pub fn set(&self) -> &RuleSet {
@@ -75,17 +90,31 @@ impl Rules {
 
     /// One line, such as "ompi-5.0, 12 rules for allreduce, bcast".
     pub fn summary(&self) -> String {
-        let names: Vec<_> = self.set.graphs().map(|(collective, _)| collective.to_string()).collect();
-        let tuned = if (1..=5).contains(&names.len()) { names.join(", ") } else { counted(names.len(), "collective") };
+        let names: Vec<_> =
+            self.set.graphs().map(|(collective, _)| collective.to_string()).collect();
+        let tuned = if (1..=5).contains(&names.len()) {
+            names.join(", ")
+        } else {
+            counted(names.len(), "collective")
+        };
         let base = self.base.as_ref().map_or(String::new(), |base| format!(", over {base}"));
-        format!("{}, {} for {tuned}{base}", self.set.library(), counted(self.set.rule_count(), "rule"))
+        format!(
+            "{}, {} for {tuned}{base}",
+            self.set.library(),
+            counted(self.set.rule_count(), "rule")
+        )
     }
 
     pub fn size_in_bytes(&self) -> usize {
         let text = |leaf: &rankwise_rules::Leaf| {
-            let parameters =
-                leaf.choice.parameters.iter().map(|(name, value)| 96 + name.len() + value.to_string().len());
-            leaf.choice.algorithm.len() + 8 * leaf.choice.extra_args.len() + parameters.sum::<usize>()
+            let parameters = leaf
+                .choice
+                .parameters
+                .iter()
+                .map(|(name, value)| 96 + name.len() + value.to_string().len());
+            leaf.choice.algorithm.len()
+                + 8 * leaf.choice.extra_args.len()
+                + parameters.sum::<usize>()
         };
         let rules = self.set.graphs().flat_map(|(_, graph)| graph.rules());
         4096 + rules.map(|rule| 512 + 16 * rule.conditions.len()).sum::<usize>()

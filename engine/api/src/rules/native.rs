@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use rankwise_formats::rules::Fault;
 use rankwise_formats::rules::json::Json;
 use rankwise_proto::v1::{self, scalar::Kind};
-use rankwise_rules::{Choice, Collective, Condition, Family, Graph, Library, Link, Op, Param, Rule, RuleSet, Value};
+use rankwise_rules::{
+    Choice, Collective, Condition, Family, Graph, Library, Link, Op, Param, Rule, RuleSet, Value,
+};
 use rankwise_rules::{MAX_RULES, open_mpi};
 
 use crate::choice::choose;
@@ -18,8 +20,10 @@ const MAX_LABEL_LENGTH: usize = 200;
 /// Reads a file, and notes the line of each rule and link.
 pub(super) fn read(text: &[u8]) -> Result<v1::RuleSet, Fault> {
     let json = Json::parse(text, false)?;
-    let rules: usize =
-        json.collectives().filter_map(|(.., graph)| Some(graph.as_object()?.get_array("rules")?.elements.len())).sum();
+    let rules: usize = json
+        .collectives()
+        .filter_map(|(.., graph)| Some(graph.as_object()?.get_array("rules")?.elements.len()))
+        .sum();
     if rules > MAX_RULES {
         return Err((0, format!("there are more than the limit of {MAX_RULES} rules")));
     }
@@ -30,14 +34,23 @@ pub(super) fn read(text: &[u8]) -> Result<v1::RuleSet, Fault> {
         if !seen.insert(collective) {
             return Err((line, format!("{collective} has two graphs")));
         }
-        let written = graph.as_object().and_then(|graph| graph.get_array("rules")).map_or(&[][..], |all| &all.elements);
-        for (rule, written) in
-            wire.collectives.get_mut(name).into_iter().flat_map(|graph| &mut graph.rules).zip(written)
+        let written = graph
+            .as_object()
+            .and_then(|graph| graph.get_array("rules"))
+            .map_or(&[][..], |all| &all.elements);
+        for (rule, written) in wire
+            .collectives
+            .get_mut(name)
+            .into_iter()
+            .flat_map(|graph| &mut graph.rules)
+            .zip(written)
         {
             rule.line = Some(json.line(written));
             for (link, key) in [(&mut rule.if_true, "if_true"), (&mut rule.if_false, "if_false")] {
                 let member = written.as_object().and_then(|rule| rule.get(key));
-                link.iter_mut().for_each(|link| link.line = member.map(|member| json.line(member)).or(rule.line));
+                link.iter_mut().for_each(|link| {
+                    link.line = member.map(|member| json.line(member)).or(rule.line)
+                });
             }
         }
     }
@@ -45,7 +58,8 @@ pub(super) fn read(text: &[u8]) -> Result<v1::RuleSet, Fault> {
 }
 
 pub(super) fn unknown_collective(name: &str) -> String {
-    let names: Vec<_> = Collective::all().filter(|one| one.is_blocking()).map(Collective::stem).collect();
+    let names: Vec<_> =
+        Collective::all().filter(|one| one.is_blocking()).map(Collective::stem).collect();
     format!(
         "the collective is {}; it must be one of: {}, with an i in front if non-blocking",
         quoted(name),
@@ -55,23 +69,32 @@ pub(super) fn unknown_collective(name: &str) -> String {
 
 pub(super) fn from_wire(wire: &v1::RuleSet) -> Result<RuleSet, Fault> {
     let whole_file = |error: rankwise_rules::Error| (0, error.0);
-    let library =
-        if wire.library.is_empty() { Library::GENERIC } else { Library::parse(&wire.library).map_err(whole_file)? };
+    let library = if wire.library.is_empty() {
+        Library::GENERIC
+    } else {
+        Library::parse(&wire.library).map_err(whole_file)?
+    };
     let mut graphs = BTreeMap::new();
     for (name, graph) in &wire.collectives {
         let line = graph.rules.first().and_then(|rule| rule.line).unwrap_or(0);
         let collective = Collective::named(name).ok_or_else(|| (line, unknown_collective(name)))?;
-        if library.family() == Family::OpenMpi && open_mpi::algorithms(library, collective).is_empty() {
-            return Err((line, format!("Open MPI's tuned component has no algorithms for {collective}")));
+        if library.family() == Family::OpenMpi
+            && open_mpi::algorithms(library, collective).is_empty()
+        {
+            return Err((
+                line,
+                format!("Open MPI's tuned component has no algorithms for {collective}"),
+            ));
         }
         let located = |(at, given): (usize, &v1::Rule)| {
-            rule(given, library, collective)
-                .map_err(|cause| (given.line.unwrap_or(0), format!("{collective} rule {at}: {cause}")))
+            rule(given, library, collective).map_err(|cause| {
+                (given.line.unwrap_or(0), format!("{collective} rule {at}: {cause}"))
+            })
         };
         let rules = graph.rules.iter().enumerate().map(located).collect::<Result<_, _>>()?;
         let line_of = |at: Option<usize>| at.and_then(|at| graph.rules[at].line).unwrap_or(line);
-        let built =
-            Graph::new(graph.root, rules).map_err(|(at, cause)| (line_of(at), format!("{collective}: {cause}")));
+        let built = Graph::new(graph.root, rules)
+            .map_err(|(at, cause)| (line_of(at), format!("{collective}: {cause}")));
         graphs.insert(collective, built?);
     }
     RuleSet::new(library, graphs).map_err(whole_file)
@@ -84,11 +107,14 @@ fn rule(given: &v1::Rule, library: Library, collective: Collective) -> Result<Ru
     let links = [("if_true", &given.if_true), ("if_false", &given.if_false)];
     let none = v1::Link::default();
     let links = links.map(|(side, link)| (side, link.as_ref().unwrap_or(&none)));
-    if let Some((side, _)) = links.iter().find(|(_, link)| link.rule.is_some() && link.algorithm.is_some()) {
+    if let Some((side, _)) =
+        links.iter().find(|(_, link)| link.rule.is_some() && link.algorithm.is_some())
+    {
         return Err(format!("{side} has both a rule and an algorithm"));
     }
-    let [if_true, if_false] =
-        links.map(|(side, given)| link(given, library, collective).map_err(|cause| format!("{side} {cause}")));
+    let [if_true, if_false] = links.map(|(side, given)| {
+        link(given, library, collective).map_err(|cause| format!("{side} {cause}"))
+    });
     Ok(Rule {
         if_true: if_true?,
         if_false: if_false?,
@@ -99,20 +125,30 @@ fn rule(given: &v1::Rule, library: Library, collective: Collective) -> Result<Ru
 
 fn condition(given: &v1::Condition) -> Result<Condition, String> {
     let missing = || "a condition needs a param, an op and a value".to_owned();
-    let param = choose("param", &given.param, &Param::ALL).map_err(|error| error.to_string())?.ok_or_else(missing)?;
-    let op = choose("op", &given.op, &Op::ALL).map_err(|error| error.to_string())?.ok_or_else(missing)?;
+    let param = choose("param", &given.param, &Param::ALL)
+        .map_err(|error| error.to_string())?
+        .ok_or_else(missing)?;
+    let op = choose("op", &given.op, &Op::ALL)
+        .map_err(|error| error.to_string())?
+        .ok_or_else(missing)?;
     let words = param.words();
     let is_worded = !words.is_empty() && !param.is_flag();
-    let value = match given.value.as_ref().and_then(|value| value.kind.as_ref()).ok_or_else(missing)? {
-        Kind::Number(number) => (!is_worded).then_some(*number),
-        Kind::Text(text) => {
-            let word = words.iter().position(|word| word.eq_ignore_ascii_case(text)).map(|at| at as i64);
-            if is_worded { word } else { word.or(text.parse().ok()) }
-        }
-    };
+    let value =
+        match given.value.as_ref().and_then(|value| value.kind.as_ref()).ok_or_else(missing)? {
+            Kind::Number(number) => (!is_worded).then_some(*number),
+            Kind::Text(text) => {
+                let word = words
+                    .iter()
+                    .position(|word| word.eq_ignore_ascii_case(text))
+                    .map(|at| at as i64);
+                if is_worded { word } else { word.or(text.parse().ok()) }
+            }
+        };
     match value {
         Some(value) if !is_worded || op == Op::Equal => Ok(Condition::new(param, op, value)),
-        _ if is_worded => Err(format!("{} takes == and one of: {}", param.name(), words.join(", "))),
+        _ if is_worded => {
+            Err(format!("{} takes == and one of: {}", param.name(), words.join(", ")))
+        }
         _ => Err(format!("the value for {} must be a whole number, with no unit", param.name())),
     }
 }
@@ -123,7 +159,9 @@ fn link(given: &v1::Link, library: Library, collective: Collective) -> Result<Li
         (Some(rule), _) if arguments == 0 => return Ok(Link::Rule(rule)),
         (Some(_), _) => return Err("links to a rule, which takes no arguments".into()),
         (None, None) => return Err("needs a rule or an algorithm".into()),
-        _ if arguments > MAX_ITEMS => return Err(format!("has more than the limit of {MAX_ITEMS} arguments")),
+        _ if arguments > MAX_ITEMS => {
+            return Err(format!("has more than the limit of {MAX_ITEMS} arguments"));
+        }
         (None, Some(algorithm)) => label(algorithm)?,
     };
     let parameter = |(name, value): (&String, &v1::Scalar)| match &value.kind {
@@ -132,8 +170,10 @@ fn link(given: &v1::Link, library: Library, collective: Collective) -> Result<Li
         None => Err(format!("gives no value for {}", quoted(name))),
     };
     let parameters = given.parameters.iter().map(parameter).collect::<Result<_, _>>()?;
-    let choice = Choice { extra_args: given.extra_args.clone(), parameters, ..Choice::named(algorithm) };
-    let choice = library.resolve(collective, choice).map_err(|cause| format!("is wrong: {cause}"))?;
+    let choice =
+        Choice { extra_args: given.extra_args.clone(), parameters, ..Choice::named(algorithm) };
+    let choice =
+        library.resolve(collective, choice).map_err(|cause| format!("is wrong: {cause}"))?;
     Ok(Link::to(choice, given.line.unwrap_or(0)))
 }
 
@@ -141,7 +181,10 @@ fn label(text: &str) -> Result<String, String> {
     if (1..=MAX_LABEL_LENGTH).contains(&text.len()) && !text.contains(char::is_control) {
         return Ok(text.into());
     }
-    Err(format!("has the name {}; use 1 to {MAX_LABEL_LENGTH} bytes with no control character", quoted(text)))
+    Err(format!(
+        "has the name {}; use 1 to {MAX_LABEL_LENGTH} bytes with no control character",
+        quoted(text)
+    ))
 }
 
 pub(super) fn to_wire(set: &RuleSet) -> v1::RuleSet {
@@ -171,12 +214,18 @@ pub(super) fn to_wire(set: &RuleSet) -> v1::RuleSet {
         if_false: Some(link(&rule.if_false)),
         line: line(rule.line),
     };
-    let graph = |graph: &Graph| v1::RuleGraph { root: graph.root(), rules: graph.rules().iter().map(rule).collect() };
-    let collectives = set.graphs().map(|(collective, own)| (collective.to_string(), graph(own))).collect();
+    let graph = |graph: &Graph| v1::RuleGraph {
+        root: graph.root(),
+        rules: graph.rules().iter().map(rule).collect(),
+    };
+    let collectives =
+        set.graphs().map(|(collective, own)| (collective.to_string(), graph(own))).collect();
     v1::RuleSet { library: set.library().to_string(), collectives, ..Default::default() }
 }
 
-pub(super) fn parameters<'a>(given: impl Iterator<Item = &'a (String, Value)>) -> BTreeMap<String, v1::Scalar> {
+pub(super) fn parameters<'a>(
+    given: impl Iterator<Item = &'a (String, Value)>,
+) -> BTreeMap<String, v1::Scalar> {
     let kind = |value: &Value| match value {
         Value::Number(number) => Kind::Number(*number),
         Value::Text(text) => Kind::Text(text.clone()),

@@ -11,8 +11,11 @@ const RULE_FILE: &str = "OMPI_MCA_coll_tuned_dynamic_rules_filename";
 /// Without these, another component decides before the one that has the rules.
 fn precedence(library: Library) -> Option<(String, OsString)> {
     match library.family() {
-        // Excluding han by name would replace a list of exclusions that the site has in a parameter file.
-        Family::OpenMpi if library.major() >= 5 => Some(("OMPI_MCA_coll_han_priority".into(), "0".into())),
+        // Excluding han by name would replace a list of exclusions that the site has in a parameter
+        // file.
+        Family::OpenMpi if library.major() >= 5 => {
+            Some(("OMPI_MCA_coll_han_priority".into(), "0".into()))
+        }
         Family::Mpich => Some(("MPIR_CVAR_DEVICE_COLLECTIVES".into(), "none".into())),
         _ => None,
     }
@@ -39,12 +42,15 @@ pub fn algorithm_variables(library: Library) -> impl Iterator<Item = String> {
 
 /// Those of them that beat a rule file. Under Open MPI 4 the file wins.
 pub fn overriding_variables(library: Library) -> impl Iterator<Item = String> {
-    algorithm_variables(library).filter(move |_| library.family() == Family::Mpich || library.major() >= 5)
+    algorithm_variables(library)
+        .filter(move |_| library.family() == Family::Mpich || library.major() >= 5)
 }
 
 fn algorithm_variable(library: Library, collective: Collective) -> String {
     match library.family() {
-        Family::Mpich => format!("MPIR_CVAR_{}_INTRA_ALGORITHM", collective.to_string().to_uppercase()),
+        Family::Mpich => {
+            format!("MPIR_CVAR_{}_INTRA_ALGORITHM", collective.to_string().to_uppercase())
+        }
         _ => format!("OMPI_MCA_coll_tuned_{collective}_algorithm"),
     }
 }
@@ -57,8 +63,12 @@ pub fn plain_variables(library: Library) -> Vec<(String, OsString)> {
     }
 }
 
-/// Makes `library` run as it would under a rule: with one algorithm and its usual parameters, or with its own choice.
-pub fn forcing_variables(library: Library, forced: Option<(Collective, &Choice)>) -> Vec<(String, OsString)> {
+/// Makes `library` run as it would under a rule: with one algorithm and its usual parameters, or
+/// with its own choice.
+pub fn forcing_variables(
+    library: Library,
+    forced: Option<(Collective, &Choice)>,
+) -> Vec<(String, OsString)> {
     let mut variables = plain_variables(library);
     variables.extend(precedence(library));
     let Some((collective, choice)) = forced else { return variables };
@@ -66,7 +76,10 @@ pub fn forcing_variables(library: Library, forced: Option<(Collective, &Choice)>
     if library.family() == Family::OpenMpi {
         // A forced chain has a fanout of its own, which a rule would not give it.
         let fanout = open_mpi::values(choice)[0].to_string();
-        variables.extend([(USE_RULES.into(), "1".into()), (format!("{name}_chain_fanout"), fanout.into())]);
+        variables.extend([
+            (USE_RULES.into(), "1".into()),
+            (format!("{name}_chain_fanout"), fanout.into()),
+        ]);
         variables.push((name, choice.id.to_string().into()));
     } else {
         variables.push((name, mpich::short_name(choice).unwrap_or_default().into()));

@@ -24,17 +24,21 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
     for (index, core) in cores.iter().enumerate() {
         for (at, &(kind, object)) in core.path.iter().enumerate() {
             let nesting = core.path[..at].iter().filter(|outer| outer.0 == kind).count();
-            holders.entry((kind, nesting)).or_insert_with(|| vec![None; cores.len()])[index] = Some(object);
+            holders.entry((kind, nesting)).or_insert_with(|| vec![None; cores.len()])[index] =
+                Some(object);
         }
         if holders.len() > MAX_KINDS {
-            return Err(Error(format!("the cores lie in more than the limit of {MAX_KINDS} kinds of nested object")));
+            return Err(Error(format!(
+                "the cores lie in more than the limit of {MAX_KINDS} kinds of nested object"
+            )));
         }
     }
     // A core may have several memories or none. Those with the same ones are one domain.
     let mut domains = BTreeMap::new();
     let domain = |core: &Core| {
-        let own: Vec<usize> =
-            (0..memories.len()).filter(|&at| core.cpus.iter().any(|&cpu| memories[at].has(cpu))).collect();
+        let own: Vec<usize> = (0..memories.len())
+            .filter(|&at| core.cpus.iter().any(|&cpu| memories[at].has(cpu)))
+            .collect();
         let next = domains.len();
         (!own.is_empty()).then(|| *domains.entry(own).or_insert(next))
     };
@@ -46,7 +50,12 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
     let levels = node_levels(levels(&holders, cores.len()));
     let threads = Threads::Numbered(cores.into_iter().map(|core| core.cpus).collect());
     let node = Node::new(levels, threads, Vec::new()).map_err(|error| Error(error.to_string()))?;
-    Ok(Hardware { node, packages: Some(packages), numa_nodes: Some(numa_nodes), l3_caches: Some(l3_caches) })
+    Ok(Hardware {
+        node,
+        packages: Some(packages),
+        numa_nodes: Some(numa_nodes),
+        l3_caches: Some(l3_caches),
+    })
 }
 
 fn distinct(holder: &[Option<usize>]) -> usize {
@@ -54,8 +63,13 @@ fn distinct(holder: &[Option<usize>]) -> usize {
 }
 
 /// Names and counts, from the largest objects down. A kind that parts no further cores is left out.
-fn levels(holders: &BTreeMap<(Kind, usize), Vec<Option<usize>>>, cores: usize) -> Vec<(String, Vec<u32>)> {
-    let size = |holder: &[Option<usize>]| holder.iter().flatten().count() as f64 / distinct(holder).max(1) as f64;
+fn levels(
+    holders: &BTreeMap<(Kind, usize), Vec<Option<usize>>>,
+    cores: usize,
+) -> Vec<(String, Vec<u32>)> {
+    let size = |holder: &[Option<usize>]| {
+        holder.iter().flatten().count() as f64 / distinct(holder).max(1) as f64
+    };
     let mut kinds: Vec<(f64, Kind, &[Option<usize>])> =
         holders.iter().map(|(&(kind, _), h)| (size(h), kind, &h[..])).collect();
     kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -71,7 +85,8 @@ fn levels(holders: &BTreeMap<(Kind, usize), Vec<Option<usize>>>, cores: usize) -
         counts
     };
     for (_, kind, holder) in kinds {
-        let finer: Vec<bool> = (0..cores).map(|core| starts[core] || holder[core] != holder[core - 1]).collect();
+        let finer: Vec<bool> =
+            (0..cores).map(|core| starts[core] || holder[core] != holder[core - 1]).collect();
         if finer != starts && finer.contains(&false) {
             levels.push((kind.name(), counts(&starts, &finer)));
             starts = finer;

@@ -45,12 +45,18 @@ pub(super) struct Bitmap(Vec<u32>, bool);
 
 impl Bitmap {
     fn parse(text: &str) -> Result<Self, String> {
-        let (words, is_endless) = text.strip_prefix("0xf...f").map_or((text, false), |rest| (rest, true));
+        let (words, is_endless) =
+            text.strip_prefix("0xf...f").map_or((text, false), |rest| (rest, true));
         let word = |word: &str| match word.trim().trim_start_matches("0x") {
             "" => Ok(0),
-            digits => u32::from_str_radix(digits, 16).map_err(|_| format!("{} is not a set of CPUs", quoted(text))),
+            digits => u32::from_str_radix(digits, 16)
+                .map_err(|_| format!("{} is not a set of CPUs", quoted(text))),
         };
-        let words = words.split(',').skip(usize::from(is_endless)).map(word).collect::<Result<Vec<_>, _>>()?;
+        let words = words
+            .split(',')
+            .skip(usize::from(is_endless))
+            .map(word)
+            .collect::<Result<Vec<_>, _>>()?;
         Ok(Self(words.into_iter().rev().collect(), is_endless))
     }
 
@@ -90,20 +96,25 @@ impl Objects {
     pub(super) fn read(text: &str) -> Result<Self, Error> {
         let mut reader = Reader::from_str(text);
         let mut walk = Walk::default();
-        let line =
-            |at: u64| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(at as usize)]).count() as u64;
+        let line = |at: u64| {
+            1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..text.len().min(at as usize)]).count()
+                as u64
+        };
         loop {
-            let event = reader
-                .read_event()
-                .map_err(|error| Error::at(line(reader.error_position()), format!("not valid XML: {error}")))?;
+            let event = reader.read_event().map_err(|error| {
+                Error::at(line(reader.error_position()), format!("not valid XML: {error}"))
+            })?;
             match &event {
                 Event::Start(element) | Event::Empty(element) => {
-                    let opened =
-                        walk.enter(element).map_err(|cause| Error::at(line(reader.buffer_position()), cause))?;
+                    let opened = walk
+                        .enter(element)
+                        .map_err(|cause| Error::at(line(reader.buffer_position()), cause))?;
                     walk.open.extend(matches!(event, Event::Start(_)).then_some(opened));
                 }
                 Event::End(_) => drop(walk.open.pop()),
-                Event::Eof if !walk.open.is_empty() => return Err(Error("the XML is cut short".into())),
+                Event::Eof if !walk.open.is_empty() => {
+                    return Err(Error("the XML is cut short".into()));
+                }
                 Event::Eof if walk.found.cores.is_empty() => {
                     return Err(Error("the file has no allowed CPU (PU)".into()));
                 }
@@ -121,11 +132,19 @@ impl Walk {
             Err(error) => Err(format!("not valid XML: {error}")),
         };
         let bitmap = |name: &str| attribute(name)?.map(|text| Bitmap::parse(&text)).transpose();
-        let os_index = || Ok::<_, String>(attribute("os_index")?.and_then(|index| index.parse::<u32>().ok()));
+        let os_index =
+            || Ok::<_, String>(attribute("os_index")?.and_then(|index| index.parse::<u32>().ok()));
         match (self.open.len(), element.name().as_ref().to_lowercase().as_str()) {
-            (0, "topology") if self.objects > 0 => return Err("a second topology starts here; a file holds one".into()),
+            (0, "topology") if self.objects > 0 => {
+                return Err("a second topology starts here; a file holds one".into());
+            }
             (0, "topology") => return Ok(Open::Other),
-            (0, other) => return Err(format!("expected the <topology> that lstopo writes, found {}", quoted(other))),
+            (0, other) => {
+                return Err(format!(
+                    "expected the <topology> that lstopo writes, found {}",
+                    quoted(other)
+                ));
+            }
             (MAX_DEPTH.., _) => return Err(format!("nested deeper than the limit of {MAX_DEPTH}")),
             (_, "object") => self.objects += 1,
             _ => return Ok(Open::Other),
@@ -139,18 +158,22 @@ impl Walk {
             "die" => Kind::Die,
             "group" => Kind::Group,
             "cache" if attribute("cache_type")?.as_deref() != Some("2") => {
-                let depth =
-                    attribute("depth")?.and_then(|depth| depth.parse().ok()).filter(|depth| (1..=5).contains(depth));
+                let depth = attribute("depth")?
+                    .and_then(|depth| depth.parse().ok())
+                    .filter(|depth| (1..=5).contains(depth));
                 Kind::Cache(Reverse(depth.ok_or("a cache needs a depth from 1 to 5")?))
             }
-            cache @ ("l1cache" | "l2cache" | "l3cache" | "l4cache") => Kind::Cache(Reverse(cache.as_bytes()[1] - b'0')),
+            cache @ ("l1cache" | "l2cache" | "l3cache" | "l4cache") => {
+                Kind::Cache(Reverse(cache.as_bytes()[1] - b'0'))
+            }
             "core" => return Ok(Open::Core(None)),
             "numanode" if self.found.memories.len() == MAX_MEMORIES => {
                 return Err(format!("more than the limit of {MAX_MEMORIES} NUMA nodes"));
             }
             "numanode" => {
                 let allowed = self.allowed_memories.as_ref().zip(os_index()?);
-                self.found.numa_nodes += u32::from(allowed.is_none_or(|(allowed, index)| allowed.has(index)));
+                self.found.numa_nodes +=
+                    u32::from(allowed.is_none_or(|(allowed, index)| allowed.has(index)));
                 self.found.memories.extend(bitmap("cpuset")?);
                 return Ok(Open::Other);
             }
@@ -172,15 +195,27 @@ impl Walk {
         }
         let cores = &mut self.found.cores;
         let mut alone = None;
-        let at = self.open.iter().position(|open| matches!(open, Open::Core(_))).unwrap_or(self.open.len());
+        let at = self
+            .open
+            .iter()
+            .position(|open| matches!(open, Open::Core(_)))
+            .unwrap_or(self.open.len());
         let (outside, inside) = self.open.split_at_mut(at);
-        let place = if let Some(Open::Core(place)) = inside.first_mut() { place } else { &mut alone };
+        let place =
+            if let Some(Open::Core(place)) = inside.first_mut() { place } else { &mut alone };
         let core = *place.get_or_insert_with(|| {
-            let holder = |open: &Open| if let &Open::Holder(kind, number) = open { Some((kind, number)) } else { None };
-            cores.push(Core { path: outside.iter().filter_map(holder).collect(), cpus: Vec::new() });
+            let holder = |open: &Open| {
+                if let &Open::Holder(kind, number) = open { Some((kind, number)) } else { None }
+            };
+            cores
+                .push(Core { path: outside.iter().filter_map(holder).collect(), cpus: Vec::new() });
             cores.len() - 1
         });
         cores[core].cpus.push(cpu);
-        if cores.len() > MAX_CORES as usize { Err(format!("more than the limit of {MAX_CORES} cores")) } else { Ok(()) }
+        if cores.len() > MAX_CORES as usize {
+            Err(format!("more than the limit of {MAX_CORES} cores"))
+        } else {
+            Ok(())
+        }
     }
 }

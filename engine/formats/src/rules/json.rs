@@ -7,7 +7,8 @@ use rankwise_rules::{MAX_RULES, quoted};
 
 use super::Fault;
 
-/// A value takes two bytes to write and a hundred to hold. This is room for the largest set in any format.
+/// A value takes two bytes to write and a hundred to hold. This is room for the largest set in any
+/// format.
 const MAX_VALUES: usize = 24 * MAX_RULES;
 
 pub struct Json<'a> {
@@ -21,10 +22,13 @@ impl<'a> Json<'a> {
     pub fn parse(bytes: &'a [u8], allow_comments: bool) -> Result<Self, Fault> {
         let breaks: Vec<u32> = memchr::memchr_iter(b'\n', bytes).map(|at| at as u32).collect();
         if memchr::memchr3_iter(b',', b'[', b'{', bytes).count() > MAX_VALUES {
-            return Err((0, format!("the file holds more than the limit of {MAX_VALUES} JSON values")));
+            return Err((
+                0,
+                format!("the file holds more than the limit of {MAX_VALUES} JSON values"),
+            ));
         }
-        let text =
-            str::from_utf8(bytes).map_err(|error| (line_at(&breaks, error.valid_up_to()), "not UTF-8 text".into()))?;
+        let text = str::from_utf8(bytes)
+            .map_err(|error| (line_at(&breaks, error.valid_up_to()), "not UTF-8 text".into()))?;
         let options = ParseOptions {
             allow_comments,
             allow_trailing_commas: true,
@@ -37,10 +41,14 @@ impl<'a> Json<'a> {
             allow_non_finite_numbers: false,
             allow_extended_string_escapes: false,
         };
-        match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map(|parsed| parsed.value) {
+        match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options)
+            .map(|parsed| parsed.value)
+        {
             Ok(Some(Value::Object(root))) => Ok(Self { root, breaks }),
             Ok(_) => Err((1, "expected a JSON object".into())),
-            Err(error) => Err((error.line_display() as u32, format!("not valid JSON: {}", error.kind()))),
+            Err(error) => {
+                Err((error.line_display() as u32, format!("not valid JSON: {}", error.kind())))
+            }
         }
     }
 
@@ -50,16 +58,22 @@ impl<'a> Json<'a> {
 
     /// The collectives of a native or an Open MPI file, by their keys.
     pub fn collectives(&self) -> impl Iterator<Item = (&str, u32, &Value<'a>)> {
-        let members = self.root.get_object("collectives").into_iter().flat_map(|all| &all.properties);
+        let members =
+            self.root.get_object("collectives").into_iter().flat_map(|all| &all.properties);
         members.map(|member| (member.name.as_str(), self.line(member), &member.value))
     }
 
-    pub(super) fn object<'b>(&self, value: &'b Value<'a>, what: &str) -> Result<&'b Object<'a>, Fault> {
+    pub(super) fn object<'b>(
+        &self,
+        value: &'b Value<'a>,
+        what: &str,
+    ) -> Result<&'b Object<'a>, Fault> {
         value.as_object().ok_or_else(|| (self.line(value), format!("{what} must be a JSON object")))
     }
 
     pub(super) fn array<'b>(&self, member: &'b ObjectProp<'a>) -> Result<&'b [Value<'a>], Fault> {
-        let not_one = || (self.line(member), format!("{} must be a JSON list", quoted(member.name.as_str())));
+        let not_one =
+            || (self.line(member), format!("{} must be a JSON list", quoted(member.name.as_str())));
         member.value.as_array().map(|array| &array.elements[..]).ok_or_else(not_one)
     }
 }

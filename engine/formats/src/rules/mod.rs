@@ -1,6 +1,7 @@
 //! The rule files of MPI libraries.
 //!
-//! A reader takes the bytes as its library does, and reports every doubt with its line. It gives no set after an error.
+//! A reader takes the bytes as its library does, and reports every doubt with its line. It gives no
+//! set after an error.
 
 pub mod json;
 pub mod mpich_json;
@@ -28,5 +29,7 @@ fn whole_file(error: rankwise_rules::Error) -> Fault {
 }
 
 fn has_no_algorithms(collective: Collective) -> String {
-    format!("Open MPI's tuned component has no algorithms for {collective}, so these rules do nothing")
+    format!(
+        "Open MPI's tuned component has no algorithms for {collective}, so these rules do nothing"
+    )
 }

@@ -28,29 +28,49 @@ pub(super) fn tree(switches: Vec<Switch>, warnings: &mut Vec<String>) -> Result<
 
 fn check(switches: &[Switch], noun: &str, warnings: &mut Vec<String>) -> Result<(), Fault> {
     let leaves = || switches.iter().enumerate().filter(|(_, switch)| !switch.nodes.is_empty());
-    let lists = leaves().map(|(at, leaf)| hostlist(&leaf.nodes).map_err(|cause| Fault(Culprit::Entry(at), cause)));
+    let lists = leaves()
+        .map(|(at, leaf)| hostlist(&leaf.nodes).map_err(|cause| Fault(Culprit::Entry(at), cause)));
     let lists = lists.collect::<Result<Vec<_>, _>>()?;
     let (graph, _) = SwitchGraph::new(switches).map_err(|error| {
         let culprit = error.switch.as_ref().map_or(Culprit::Whole, |&(at, _)| Culprit::Entry(at));
         Fault(culprit, error.describe(noun))
     })?;
     if graph.islands().len() > 1 {
-        warnings.push(format!("no switch reaches all nodes; a job cannot span the {} islands", graph.islands().len()));
+        warnings.push(format!(
+            "no switch reaches all nodes; a job cannot span the {} islands",
+            graph.islands().len()
+        ));
     }
-    let empty = switches.iter().find(|switch| switch.nodes.is_empty() && switch.switches.is_empty());
-    warnings.extend(empty.map(|switch| format!("{} holds no nodes and no switches", quoted(&switch.name))));
+    let empty =
+        switches.iter().find(|switch| switch.nodes.is_empty() && switch.switches.is_empty());
+    warnings.extend(
+        empty.map(|switch| format!("{} holds no nodes and no switches", quoted(&switch.name))),
+    );
     let mut leaf_of = HashMap::new();
-    let is_again = |(leaf, host): &(usize, String)| *leaf_of.entry(host.clone()).or_insert(*leaf) != *leaf;
-    let twice =
-        lists.iter().enumerate().flat_map(|(leaf, list)| list.hosts().map(move |host| (leaf, host))).find(is_again);
-    warnings.extend(twice.map(|(_, host)| format!("some nodes, such as {host}, are on several leaves")));
+    let is_again =
+        |(leaf, host): &(usize, String)| *leaf_of.entry(host.clone()).or_insert(*leaf) != *leaf;
+    let twice = lists
+        .iter()
+        .enumerate()
+        .flat_map(|(leaf, list)| list.hosts().map(move |host| (leaf, host)))
+        .find(is_again);
+    warnings.extend(
+        twice.map(|(_, host)| format!("some nodes, such as {host}, are on several leaves")),
+    );
     Ok(())
 }
 
-/// A block is a leaf. Each larger size puts a switch over so many blocks in a row, and one more joins them all.
-pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+/// A block is a leaf. Each larger size puts a switch over so many blocks in a row, and one more
+/// joins them all.
+pub(super) fn blocks(
+    mut switches: Vec<Switch>,
+    sizes: &[u32],
+    warnings: &mut Vec<String>,
+) -> Result<Fabric, Fault> {
     let multiple = |&size: &u32| match size.checked_div(sizes[0]) {
-        Some(blocks) if blocks * sizes[0] == size && blocks.is_power_of_two() => Ok(blocks as usize),
+        Some(blocks) if blocks * sizes[0] == size && blocks.is_power_of_two() => {
+            Ok(blocks as usize)
+        }
         _ => Err(Fault(
             Culprit::BlockSizes,
             format!("the block size {size} is not the first, {}, times a power of two", sizes[0]),
@@ -70,10 +90,15 @@ pub(super) fn blocks(mut switches: Vec<Switch>, sizes: &[u32], warnings: &mut Ve
     for span in spans {
         let over = |(index, children): (usize, &[Switch])| Switch {
             name: format!("blocks:{}-{}/{span}", index * span + 1, count.min((index + 1) * span)),
-            switches: children.iter().map(|child| child.name.as_str()).collect::<Vec<_>>().join(","),
+            switches: children
+                .iter()
+                .map(|child| child.name.as_str())
+                .collect::<Vec<_>>()
+                .join(","),
             ..Default::default()
         };
-        let level: Vec<Switch> = switches[first..].chunks(span / below).enumerate().map(over).collect();
+        let level: Vec<Switch> =
+            switches[first..].chunks(span / below).enumerate().map(over).collect();
         first = switches.len();
         below = span;
         switches.extend(level);

@@ -9,18 +9,21 @@ use crate::Error;
 pub fn counts(text: &str) -> Result<Vec<u32>, Error> {
     let mut counts = Vec::new();
     for item in text.split(',') {
-        let (count, times) = item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
-        let fits = |&(_, times): &(u32, u32)| counts.len() as u64 + u64::from(times) <= MAX_HOSTS.into();
-        let parsed = count.trim().parse().ok().zip(times.parse().ok()).filter(fits);
         let (count, times) =
-            parsed.ok_or_else(|| Error(format!("expected counts such as 2(x3),1, found {}", quoted(item))))?;
+            item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
+        let fits =
+            |&(_, times): &(u32, u32)| counts.len() as u64 + u64::from(times) <= MAX_HOSTS.into();
+        let parsed = count.trim().parse().ok().zip(times.parse().ok()).filter(fits);
+        let (count, times) = parsed.ok_or_else(|| {
+            Error(format!("expected counts such as 2(x3),1, found {}", quoted(item)))
+        })?;
         counts.resize(counts.len() + times as usize, count);
     }
     Ok(counts)
 }
 
-/// From `scontrol --details show job`: hostlists, each with the CPUs that the job holds there. Slurm numbers a node's
-/// CPUs socket by socket and core by core, not as the OS does.
+/// From `scontrol --details show job`: hostlists, each with the CPUs that the job holds there.
+/// Slurm numbers a node's CPUs socket by socket and core by core, not as the OS does.
 pub fn held_cpus<'a>(details: &'a str, id: &str) -> Vec<(&'a str, &'a str)> {
     let held = |line| {
         let mut words = str::split_whitespace(line);

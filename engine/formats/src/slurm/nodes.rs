@@ -9,8 +9,16 @@ use super::records::{self, Include, Pairs, first_key, hostlist};
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
 
-const KEYS: [&str; 8] =
-    ["Boards", "SocketsPerBoard", "Sockets", "CoresPerSocket", "ThreadsPerCore", "CPUs", "Procs", "CoreSpecCount"];
+const KEYS: [&str; 8] = [
+    "Boards",
+    "SocketsPerBoard",
+    "Sockets",
+    "CoresPerSocket",
+    "ThreadsPerCore",
+    "CPUs",
+    "Procs",
+    "CoreSpecCount",
+];
 
 /// What `slurm.conf` says of the machine.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,8 +31,9 @@ pub struct Site {
 }
 
 pub fn recognises(text: &Text) -> bool {
-    text.head_lines()
-        .any(|line| ["nodename", "clustername"].contains(&first_key(&String::from_utf8_lossy(line)).as_str()))
+    text.head_lines().any(|line| {
+        ["nodename", "clustername"].contains(&first_key(&String::from_utf8_lossy(line)).as_str())
+    })
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,21 +54,28 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
         Some(record.pairs().ok()?.get(key)?.to_lowercase())
     };
     site.cluster_name = setting("clustername");
-    site.topology_plugin = setting("topologyplugin").map(|plugin| plugin.trim_start_matches("topology/").into());
-    let from_first = setting("schedulerparameters").is_some_and(|options| options.contains("spec_cores_first"));
+    site.topology_plugin =
+        setting("topologyplugin").map(|plugin| plugin.trim_start_matches("topology/").into());
+    let from_first =
+        setting("schedulerparameters").is_some_and(|options| options.contains("spec_cores_first"));
     if let Some(state) = records.iter().find(|record| record.key() == "cpualloc") {
-        return Err(
-            state.error("this is what `scontrol show nodes` prints; give slurm.conf, or what `slurmd -C` prints")
-        );
+        return Err(state.error(
+            "this is what `scontrol show nodes` prints; give slurm.conf, or what \
+                `slurmd -C` prints",
+        ));
     }
     let mut defaults = Vec::new();
     let mut kinds = HashMap::new();
     for record in records.iter().filter(|record| record.key() == "nodename") {
         let Pairs(mut own) = record.pairs()?;
         let hosts = own[0].1;
-        own.retain(|(key, _)| key == "cpuspeclist" || KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)));
+        own.retain(|(key, _)| {
+            key == "cpuspeclist" || KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
+        });
         let mut pairs = defaults.clone();
-        pairs.retain(|(key, _): &(String, &str)| own.iter().all(|given| alias(&given.0) != alias(key)));
+        pairs.retain(|(key, _): &(String, &str)| {
+            own.iter().all(|given| alias(&given.0) != alias(key))
+        });
         pairs.append(&mut own);
         if hosts.eq_ignore_ascii_case("DEFAULT") {
             defaults = pairs;
@@ -71,10 +87,15 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
                 if kinds.len() == MAX_NODE_TYPES {
                     return Err(format!("more than the limit of {MAX_NODE_TYPES} kinds of node"));
                 }
-                site.nodes.push((shape.hardware(from_first).map_err(|error| error.to_string())?, Vec::new()));
+                site.nodes.push((
+                    shape.hardware(from_first).map_err(|error| error.to_string())?,
+                    Vec::new(),
+                ));
             }
             let kind = *kinds.entry(shape).or_insert(site.nodes.len() - 1);
-            site.nodes[kind].1.extend(budget.spend(hostlist(hosts)?).map_err(|error| error.to_string())?.hosts());
+            site.nodes[kind]
+                .1
+                .extend(budget.spend(hostlist(hosts)?).map_err(|error| error.to_string())?.hosts());
             Ok(())
         };
         add().map_err(|cause| record.error(cause))?;
@@ -94,14 +115,19 @@ fn alias(key: &str) -> &str {
 
 impl Shape {
     fn new(pairs: &Pairs) -> Result<Self, String> {
-        let [boards, per_board, sockets, cores, threads, cpus, procs, spare] = KEYS.map(|key| pairs.number(key));
+        let [boards, per_board, sockets, cores, threads, cpus, procs, spare] =
+            KEYS.map(|key| pairs.number(key));
         let boards = boards?.unwrap_or(1).max(1);
         let cores = cores?.unwrap_or(1).max(1);
         let threads = threads?.unwrap_or(1).max(1);
-        // Beside `Boards`, Slurm 22.05 takes `Sockets` for the whole node, whatever its manual says.
+        // Beside `Boards`, Slurm 22.05 takes `Sockets` for the whole node, whatever its manual
+        // says.
         let inferred = cpus?.or(procs?).unwrap_or(1) / cores / threads;
-        let sockets =
-            per_board?.map(|each| each.saturating_mul(boards)).or(sockets?).unwrap_or(inferred.max(boards)).max(1);
+        let sockets = per_board?
+            .map(|each| each.saturating_mul(boards))
+            .or(sockets?)
+            .unwrap_or(inferred.max(boards))
+            .max(1);
         if sockets.saturating_mul(cores) > MAX_CORES {
             return Err(format!("the node has more than the limit of {MAX_CORES} cores"));
         }
@@ -109,11 +135,14 @@ impl Shape {
         Ok(Self { sockets, cores, threads, spare_cores: spare?.unwrap_or(0), spare_cpus })
     }
 
-    /// Slurm takes specialised cores from each socket in turn, from the last core of the last unless `from_first`.
+    /// Slurm takes specialised cores from each socket in turn, from the last core of the last
+    /// unless `from_first`.
     fn hardware(&self, from_first: bool) -> Result<Hardware, rankwise_topology::Error> {
         let &Self { sockets, cores, threads, .. } = self;
-        let in_turn = (0..self.spare_cores.min(sockets * cores)).map(|turn| turn % sockets * cores + turn / sockets);
-        let counted = in_turn.map(|core| if from_first { core } else { sockets * cores - 1 - core });
+        let in_turn = (0..self.spare_cores.min(sockets * cores))
+            .map(|turn| turn % sockets * cores + turn / sockets);
+        let counted =
+            in_turn.map(|core| if from_first { core } else { sockets * cores - 1 - core });
         let listed = cpu_list::parse(&self.spare_cpus)?.into_iter().map(|cpu| cpu / threads);
         // A line with only CPUs gives a socket to each, which says nothing of the real ones.
         let levels = if sockets > 1 && cores > 1 {
@@ -121,8 +150,16 @@ impl Shape {
         } else {
             vec![("core", sockets * cores)]
         };
-        let levels = node_levels(levels.into_iter().map(|(name, count)| (name.into(), vec![count])).collect());
-        let node = Node::new(levels, Threads::Each(threads), counted.chain(listed).map(CoreId).collect())?;
-        Ok(Hardware { node, packages: (cores > 1).then_some(sockets), numa_nodes: None, l3_caches: None })
+        let levels = node_levels(
+            levels.into_iter().map(|(name, count)| (name.into(), vec![count])).collect(),
+        );
+        let node =
+            Node::new(levels, Threads::Each(threads), counted.chain(listed).map(CoreId).collect())?;
+        Ok(Hardware {
+            node,
+            packages: (cores > 1).then_some(sockets),
+            numa_nodes: None,
+            l3_caches: None,
+        })
     }
 }

@@ -14,8 +14,8 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_RECORDS: usize = 1 << 20;
 const MAX_PAIRS: usize = 256;
 
-/// Opens the file that an `Include` line names. It gets the name of the included file that has the line, if it is one,
-/// and gives the new file's name and text.
+/// Opens the file that an `Include` line names. It gets the name of the included file that has the
+/// line, if it is one, and gives the new file's name and text.
 pub type Include<'a> = &'a dyn Fn(Option<&str>, &str) -> Result<(String, String), String>;
 
 /// One line, without its comment and with those that continue it.
@@ -49,7 +49,11 @@ impl Reader<'_> {
         for (line, content) in (1..).zip(all_lines(text.as_bytes())) {
             let content = String::from_utf8_lossy(content);
             let code = content.split('#').next().unwrap_or_default().trim_end();
-            let record = open.get_or_insert_with(|| Record { file: file.clone(), line, text: String::new() });
+            let record = open.get_or_insert_with(|| Record {
+                file: file.clone(),
+                line,
+                text: String::new(),
+            });
             record.text += code.strip_suffix('\\').unwrap_or(code);
             if let Some(whole) = open.take_if(|_| !code.ends_with('\\')) {
                 self.record(whole, depth)?;
@@ -64,12 +68,16 @@ impl Reader<'_> {
                 self.included += 1;
                 if depth == MAX_INCLUDE_DEPTH || self.included > MAX_INCLUDES {
                     return Err(record.error(format!(
-                        "Include passes the limit of {MAX_INCLUDES} files, or {MAX_INCLUDE_DEPTH} deep"
+                        "Include passes the limit of {MAX_INCLUDES} files, or {MAX_INCLUDE_DEPTH} \
+                         deep"
                     )));
                 }
-                let name = record.text.trim()["include".len()..].trim().trim_matches('"').replace("%c", &self.cluster);
-                let (file, text) =
-                    (self.include)(record.file.as_deref(), &name).map_err(|cause| record.error(cause))?;
+                let name = record.text.trim()["include".len()..]
+                    .trim()
+                    .trim_matches('"')
+                    .replace("%c", &self.cluster);
+                let (file, text) = (self.include)(record.file.as_deref(), &name)
+                    .map_err(|cause| record.error(cause))?;
                 return self.file(Some(file.into()), &text, depth + 1);
             }
             "clustername" => self.cluster = record.pairs()?.0[0].1.to_lowercase(),
@@ -86,7 +94,11 @@ impl Reader<'_> {
 
 /// The word at the start of a line, in lower case.
 pub(super) fn first_key(line: &str) -> String {
-    line.trim_start().split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default().to_ascii_lowercase()
+    line.trim_start()
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
 }
 
 impl Record {
@@ -104,15 +116,23 @@ impl Record {
         let mut pairs = Vec::new();
         let mut rest = self.text.trim();
         while !rest.is_empty() {
-            let is_key =
-                |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
-            let Some((key, after)) = rest.split_once('=').filter(|(key, _)| is_key(key.trim_end())) else {
-                let advice = if pairs.is_empty() { "" } else { "; a value with a blank in it needs quotes" };
-                return Err(self.error(format!("expected Key=value, found {}{advice}", quoted(rest))));
+            let is_key = |key: &str| {
+                !key.is_empty()
+                    && key.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+            };
+            let Some((key, after)) = rest.split_once('=').filter(|(key, _)| is_key(key.trim_end()))
+            else {
+                let advice =
+                    if pairs.is_empty() { "" } else { "; a value with a blank in it needs quotes" };
+                return Err(
+                    self.error(format!("expected Key=value, found {}{advice}", quoted(rest)))
+                );
             };
             let after = after.trim_start();
             let (value, next) = match after.strip_prefix('"') {
-                Some(inside) => inside.split_once('"').ok_or_else(|| self.error("a quote is not closed"))?,
+                Some(inside) => {
+                    inside.split_once('"').ok_or_else(|| self.error("a quote is not closed"))?
+                }
                 None => after.split_once(char::is_whitespace).unwrap_or((after, "")),
             };
             if pairs.len() == MAX_PAIRS {
@@ -133,7 +153,9 @@ impl<'a> Pairs<'a> {
     }
 
     pub(super) fn number(&self, key: &str) -> Result<Option<u32>, String> {
-        let parse = |value: &str| value.parse().map_err(|_| format!("{key} is {}, not a whole number", quoted(value)));
+        let parse = |value: &str| {
+            value.parse().map_err(|_| format!("{key} is {}, not a whole number", quoted(value)))
+        };
         self.get(key).map(parse).transpose()
     }
 }
@@ -142,6 +164,9 @@ impl<'a> Pairs<'a> {
 pub(super) fn hostlist(text: &str) -> Result<Hostlist<'_>, String> {
     match Hostlist::parse(text).map_err(|error| error.to_string())? {
         list if list.longest_range() <= SLURM_RANGE => Ok(list),
-        _ => Err(format!("hostlist {}: Slurm takes at most {SLURM_RANGE} hosts in one range", quoted(text))),
+        _ => Err(format!(
+            "hostlist {}: Slurm takes at most {SLURM_RANGE} hosts in one range",
+            quoted(text)
+        )),
     }
 }

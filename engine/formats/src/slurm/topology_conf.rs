@@ -7,8 +7,8 @@ use super::records::{self, Include, Pairs, Record, first_key};
 use crate::machine::{Fabric, Topology};
 use crate::{Error, Text};
 
-/// The key that starts a line, the plugin that reads it, and the other keys that it may have. Those of an index, a level
-/// or a size are `scontrol`'s.
+/// The key that starts a line, the plugin that reads it, and the other keys that it may have. Those
+/// of an index, a level or a size are `scontrol`'s.
 const LINES: [(&str, &str, &[&str]); 5] = [
     ("SwitchName", "tree", &["Nodes", "Switches", "LinkSpeed", "Level"]),
     ("BlockName", "block", &["Nodes", "BlockIndex", "BlockSize"]),
@@ -32,30 +32,47 @@ struct Line<'a> {
     pairs: Pairs<'a>,
 }
 
-/// `plugin` is `tree`, `block` or `ring`, or empty to let the lines decide. If they are of several, `usual` does.
-pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> Result<Topology, Error> {
+/// `plugin` is `tree`, `block` or `ring`, or empty to let the lines decide. If they are of several,
+/// `usual` does.
+pub fn read(
+    text: &str,
+    plugin: &str,
+    usual: Option<&str>,
+    include: Include,
+) -> Result<Topology, Error> {
     let records = records::read(text, include)?;
     let mut warnings = Vec::new();
-    let mut lines = records.iter().map(|record| Line::new(record, &mut warnings)).collect::<Result<Vec<_>, _>>()?;
-    let usual = usual.filter(|&usual| plugin.is_empty() && lines.iter().any(|line| line.plugin == usual));
+    let mut lines = records
+        .iter()
+        .map(|record| Line::new(record, &mut warnings))
+        .collect::<Result<Vec<_>, _>>()?;
+    let usual =
+        usual.filter(|&usual| plugin.is_empty() && lines.iter().any(|line| line.plugin == usual));
     let plugin = usual.unwrap_or(plugin);
     lines.retain(|line| plugin.is_empty() || line.plugin.eq_ignore_ascii_case(plugin));
     let Some(first) = lines.first() else {
-        let what =
-            if plugin.is_empty() { "switch, block or ring".into() } else { format!("topology {}", quoted(plugin)) };
+        let what = if plugin.is_empty() {
+            "switch, block or ring".into()
+        } else {
+            format!("topology {}", quoted(plugin))
+        };
         return Err(Error(format!("the file defines no {what}")));
     };
     if let Some(other) = lines.iter().find(|line| line.plugin != first.plugin) {
         let one = first.plugin;
         let another = other.plugin;
-        return Err(other
-            .record
-            .error(format!("the file has both a {one} and a {another}; name the topology to read")));
+        return Err(other.record.error(format!(
+            "the file has both a {one} and a {another}; name the topology to read"
+        )));
     }
     let named: Vec<&Line> = lines.iter().filter(|line| line.key.ends_with("Name")).collect();
     let fabric: Result<Fabric, Fault> = match first.plugin {
         "tree" => fabrics::tree(named.iter().map(|line| line.switch()).collect(), &mut warnings),
-        "block" => fabrics::blocks(named.iter().map(|line| line.switch()).collect(), &sizes(&lines)?, &mut warnings),
+        "block" => fabrics::blocks(
+            named.iter().map(|line| line.switch()).collect(),
+            &sizes(&lines)?,
+            &mut warnings,
+        ),
         _ => fabrics::rings(named.iter().map(|line| line.switch()).collect()),
     };
     let explain = |Fault(culprit, cause): Fault| {
@@ -72,7 +89,8 @@ pub fn read(text: &str, plugin: &str, usual: Option<&str>, include: Include) -> 
 impl<'a> Line<'a> {
     fn new(record: &'a Record, warnings: &mut Vec<String>) -> Result<Self, Error> {
         let pairs = record.pairs()?;
-        let Some(&(key, plugin, others)) = LINES.iter().find(|known| known.0.eq_ignore_ascii_case(&pairs.0[0].0))
+        let Some(&(key, plugin, others)) =
+            LINES.iter().find(|known| known.0.eq_ignore_ascii_case(&pairs.0[0].0))
         else {
             return Err(record.error(format!(
                 "a line starts with SwitchName, BlockName, BlockSizes or RingName, not {}",
@@ -88,7 +106,8 @@ impl<'a> Line<'a> {
                 )));
             }
             if warnings.is_empty() && pairs.0[..at].iter().any(|earlier| earlier.0 == *given) {
-                warnings.push(record.error(format!("{given} is given twice, and the last counts")).0);
+                warnings
+                    .push(record.error(format!("{given} is given twice, and the last counts")).0);
             }
         }
         pairs.number("LinkSpeed").map_err(|cause| record.error(cause))?;
@@ -107,13 +126,18 @@ impl<'a> Line<'a> {
 /// From the last `BlockSizes`, or else from the sizes that `scontrol` prints.
 fn sizes(lines: &[Line]) -> Result<Vec<u32>, Error> {
     let Some(line) = lines.iter().rfind(|line| line.key == "BlockSizes") else {
-        let size = |line: &Line| line.pairs.number("BlockSize").map_err(|cause| line.record.error(cause)).transpose();
+        let size = |line: &Line| {
+            line.pairs.number("BlockSize").map_err(|cause| line.record.error(cause)).transpose()
+        };
         let mut sizes = lines.iter().filter_map(size).collect::<Result<Vec<_>, _>>()?;
         sizes.sort_unstable();
         sizes.dedup();
         return Ok(sizes);
     };
-    let size =
-        |size: &str| size.trim().parse().map_err(|_| line.record.error(format!("{} is no block size", quoted(size))));
+    let size = |size: &str| {
+        size.trim()
+            .parse()
+            .map_err(|_| line.record.error(format!("{} is no block size", quoted(size))))
+    };
     line.pairs.0[0].1.split(',').map(size).collect()
 }

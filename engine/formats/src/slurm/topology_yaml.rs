@@ -13,7 +13,9 @@ use crate::{Error, Text};
 
 pub fn recognises(text: &Text) -> bool {
     let names_view = |line: &[u8]| {
-        let code = String::from_utf8_lossy(line.split(|&byte| byte == b'#').next().unwrap_or_default()).to_lowercase();
+        let code =
+            String::from_utf8_lossy(line.split(|&byte| byte == b'#').next().unwrap_or_default())
+                .to_lowercase();
         code.replace(['"', '\'', ' '], "").contains("topology:")
     };
     text.head_lines().any(names_view)
@@ -100,30 +102,40 @@ pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
     let mut views = views.unwrap_or_default();
     let mut warnings = Vec::new();
     let names: Vec<String> = views.iter().take(20).map(|view| quoted(&view.topology)).collect();
-    let is_meant =
-        |view: &View| if name.is_empty() { view.cluster_default == Some(true) } else { view.topology == name };
+    let is_meant = |view: &View| {
+        if name.is_empty() { view.cluster_default == Some(true) } else { view.topology == name }
+    };
     let chosen = match views.iter().position(is_meant) {
         Some(chosen) => chosen,
         None if views.is_empty() => return Err(Error("the file defines no topology".into())),
         None if !name.is_empty() => {
-            return Err(Error(format!("the file has no topology {}, only: {}", quoted(name), names.join(", "))));
+            return Err(Error(format!(
+                "the file has no topology {}, only: {}",
+                quoted(name),
+                names.join(", ")
+            )));
         }
         None => {
-            warnings
-                .extend((views.len() > 1).then(|| format!("no topology is the cluster_default; reading {}", names[0])));
+            warnings.extend(
+                (views.len() > 1)
+                    .then(|| format!("no topology is the cluster_default; reading {}", names[0])),
+            );
             0
         }
     };
     // Slurm would not start with such a view, whichever is meant.
     if let Some(unclear) = views.iter().find(|view| view.kinds() != 1) {
         return Err(Error(format!(
-            "topology {}: it needs exactly one of tree, block, ring, torus3d and flat, with its members",
+            "topology {}: it needs exactly one of tree, block, ring, torus3d and flat, with its \
+             members",
             quoted(&unclear.topology)
         )));
     }
     let view = views.swap_remove(chosen);
     let name = quoted(&view.topology);
-    let fabric = view.fabric(&mut warnings).map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
+    let fabric = view
+        .fabric(&mut warnings)
+        .map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
     Ok(Topology { fabric, warnings })
 }
 
@@ -149,15 +161,21 @@ impl View {
         let mut switches = |members: Option<Vec<Member>>| {
             members.into_iter().flatten().map(|member| member.switch(warnings)).collect()
         };
-        match [self.tree, self.block, self.ring, self.torus3d].map(|kind| kind.filter(|parts| !parts.is_empty())) {
+        match [self.tree, self.block, self.ring, self.torus3d]
+            .map(|kind| kind.filter(|parts| !parts.is_empty()))
+        {
             [Some(tree), ..] => fabrics::tree(switches(tree.switches), warnings),
-            [_, Some(block), ..] => {
-                fabrics::blocks(switches(block.blocks), &block.block_sizes.unwrap_or_default(), warnings)
-            }
+            [_, Some(block), ..] => fabrics::blocks(
+                switches(block.blocks),
+                &block.block_sizes.unwrap_or_default(),
+                warnings,
+            ),
             [_, _, Some(ring), _] => fabrics::rings(switches(ring.rings)),
             [.., Some(torus)] => {
                 let tori = torus.toruses.into_iter().flatten().map(Torus::named);
-                tori.collect::<Result<_, _>>().map(Fabric::Tori).map_err(|cause| Fault(Culprit::Whole, cause))
+                tori.collect::<Result<_, _>>()
+                    .map(Fabric::Tori)
+                    .map_err(|cause| Fault(Culprit::Whole, cause))
             }
             _ => Ok(Fabric::Flat),
         }
@@ -169,7 +187,10 @@ impl Member {
         let nodes = self.nodes.unwrap_or_default();
         let mut switches = self.children.unwrap_or_default();
         if !nodes.is_empty() && !std::mem::take(&mut switches).is_empty() && warnings.is_empty() {
-            warnings.push(format!("switch {} has nodes, so its children are dropped, as in Slurm", quoted(&self.name)));
+            warnings.push(format!(
+                "switch {} has nodes, so its children are dropped, as in Slurm",
+                quoted(&self.name)
+            ));
         }
         Switch { name: self.name, nodes, switches, cost: None }
     }
@@ -185,10 +206,17 @@ impl Torus {
         };
         let region = |Area { anchor, dims, nodes }| {
             hostlist(&nodes)?;
-            Ok(Region { anchor: anchor.unwrap_or_default().turned(), extents: dims.turned(), hosts: nodes })
+            Ok(Region {
+                anchor: anchor.unwrap_or_default().turned(),
+                extents: dims.turned(),
+                hosts: nodes,
+            })
         };
         let rule = |placement: Placement| {
-            let spacing = placement.anchor_spacing.filter(|&given| given != Xyz::default()).unwrap_or(placement.dims);
+            let spacing = placement
+                .anchor_spacing
+                .filter(|&given| given != Xyz::default())
+                .unwrap_or(placement.dims);
             // Slurm steps round each ring until it is back at the seed.
             let steps = spacing
                 .turned()

@@ -26,12 +26,16 @@ impl Reader {
             }
             return Ok(None);
         }
-        let Self { collective: collective @ Some(_), comm_size: comm_size @ Some(_), columns: Some(ref columns) } =
-            *self
+        let Self {
+            collective: collective @ Some(_),
+            comm_size: comm_size @ Some(_),
+            columns: Some(ref columns),
+        } = *self
         else {
             return Ok(None);
         };
-        // A size that timed out or ran out of memory has words in place of its times, and does not fit.
+        // A size that timed out or ran out of memory has words in place of its times, and does not
+        // fit.
         Ok(columns.read(line)?.map(|(bytes, time, defects)| Row {
             collective,
             comm_size,

@@ -47,8 +47,8 @@ impl Row {
     };
 }
 
-/// Reads whichever of the three a file holds. Launchers print around and inside the benchmarks' tables, so the lines
-/// that fit no table are passed over.
+/// Reads whichever of the three a file holds. Launchers print around and inside the benchmarks'
+/// tables, so the lines that fit no table are passed over.
 pub fn read(text: Text) -> Result<Vec<Row>, Error> {
     let mut osu = osu::Reader::default();
     let mut imb = imb::Reader::default();
@@ -69,7 +69,8 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
     })?;
     if rows.is_empty() {
         return Err(Error(format!(
-            "found no timing of a blocking collective: expected the output of an OSU or IMB-MPI1 benchmark, or {}",
+            "found no timing of a blocking collective: expected the output of an OSU or IMB-MPI1 \
+             benchmark, or {}",
             table::EXPECTED
         )));
     }
@@ -80,7 +81,10 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
 fn untagged(line: &str) -> &str {
     let tagged = line.split_once("<stdout>:").map(|(_, rest)| rest);
     tagged
-        .or(line.split_once(": ").filter(|(tag, _)| tag.parse::<u32>().is_ok()).map(|(_, rest)| rest))
+        .or(line
+            .split_once(": ")
+            .filter(|(tag, _)| tag.parse::<u32>().is_ok())
+            .map(|(_, rest)| rest))
         .unwrap_or(line)
         .trim()
 }
@@ -95,7 +99,11 @@ fn collective(name: &str) -> Option<Collective> {
 
 /// OSU's size for a reduce-scatter is the whole vector. Every other size is one rank's block.
 fn osu_size(collective: Collective, bytes: i64) -> Size {
-    if collective.stem().starts_with("reduce_scatter") { Size::Key(bytes) } else { Size::Block(bytes) }
+    if collective.stem().starts_with("reduce_scatter") {
+        Size::Key(bytes)
+    } else {
+        Size::Block(bytes)
+    }
 }
 
 fn time(field: &str) -> Option<f64> {
@@ -116,18 +124,27 @@ struct Columns {
 impl Columns {
     /// `names` are those of the size, time and verdict, in lower case. Barrier has no size.
     fn find(header: &[&str], [size, time, verdict]: [&str; 3]) -> Option<Self> {
-        let at = |name: &str| header.iter().position(|column| column.to_ascii_lowercase().starts_with(name));
+        let at = |name: &str| {
+            header.iter().position(|column| column.to_ascii_lowercase().starts_with(name))
+        };
         Some(Self { count: header.len(), size: at(size), time: at(time)?, verdict: at(verdict) })
     }
 
     /// `None` for a line that does not fit.
     fn read<'a>(&self, line: &'a str) -> Result<Option<Cells<'a>>, String> {
         let fields: Vec<&str> = line.split_whitespace().take(self.count + 1).collect();
-        let size = || self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0));
-        let fits = fields.len() == self.count && fields[self.time].starts_with(|c: char| c.is_ascii_digit());
+        let size =
+            || self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0));
+        let fits = fields.len() == self.count
+            && fields[self.time].starts_with(|c: char| c.is_ascii_digit());
         let Some(size) = fits.then(size).flatten() else { return Ok(None) };
         // The benchmarks always print decimals, so a time without them was cut short.
-        let damaged = || format!("expected a time such as 12.34, found {}", rankwise_rules::quoted(fields[self.time]));
+        let damaged = || {
+            format!(
+                "expected a time such as 12.34, found {}",
+                rankwise_rules::quoted(fields[self.time])
+            )
+        };
         if !fields[self.time].contains('.') {
             return Err(damaged());
         }

@@ -8,7 +8,8 @@ use rankwise_rules::tune::{Size, Timing};
 use super::Row;
 use crate::text::cells;
 
-pub(super) const EXPECTED: &str = "a CSV file with the columns algorithm, ranks, bytes and latency_us";
+pub(super) const EXPECTED: &str =
+    "a CSV file with the columns algorithm, ranks, bytes and latency_us";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Column {
@@ -25,19 +26,34 @@ enum Column {
 
 impl Column {
     fn named(name: &str) -> Option<Self> {
-        let name = name.to_lowercase().replace(['µ', 'μ'], "u").replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        let name = name
+            .to_lowercase()
+            .replace(['µ', 'μ'], "u")
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "");
         Some(match name.as_str() {
             "collective" | "benchmark" | "operation" => Self::Collective,
             "algorithm" | "alg" | "algo" | "algorithmid" => Self::Algorithm,
-            "ranks" | "commsize" | "processes" | "procs" | "nprocs" | "np" | "ntasks" => Self::Ranks,
-            "bytes" | "size" | "datasize" | "messagesize" | "msgsize" | "sizebytes" | "messagesizebytes" => Self::Bytes,
+            "ranks" | "commsize" | "processes" | "procs" | "nprocs" | "np" | "ntasks" => {
+                Self::Ranks
+            }
+            "bytes" | "size" | "datasize" | "messagesize" | "msgsize" | "sizebytes"
+            | "messagesizebytes" => Self::Bytes,
             "sizekey" => Self::SizeKey,
             "validation" | "valid" => Self::Verdict,
             "fanout" => Self::Parameter("fanout"),
             "segsize" => Self::Parameter("segsize"),
             "maxrequests" => Self::Parameter("max_requests"),
             name => {
-                let times = ["avglatency", "averagelatency", "latency", "avgtime", "time", "tavg", "avg", "mean"];
+                let times = [
+                    "avglatency",
+                    "averagelatency",
+                    "latency",
+                    "avgtime",
+                    "time",
+                    "tavg",
+                    "avg",
+                    "mean",
+                ];
                 Self::Time(match times.iter().find_map(|time| name.strip_prefix(time))? {
                     "" | "us" | "usec" | "microseconds" => 1.0,
                     "ns" => 1e-3,
@@ -72,24 +88,38 @@ impl Reader {
         let Some((separator, columns, names)) = &self.header else { return Ok(None) };
         let cells = cells(line, *separator);
         if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
-            return Err(format!("there are {} cells under a header of {}", cells.len(), columns.len()));
+            return Err(format!(
+                "there are {} cells under a header of {}",
+                cells.len(),
+                columns.len()
+            ));
         }
         let filled = columns.iter().zip(&cells).filter(|(_, cell)| !cell.is_empty());
-        let row = row(filled.filter_map(|(column, cell)| Some(((*column)?, cell))), columns, *separator)?;
-        let unknown = columns.iter().zip(names.iter().zip(&cells)).filter(|(column, _)| column.is_none());
-        let words = unknown.map(|(_, pair)| pair).filter(|(_, cell)| cell.starts_with(char::is_alphabetic));
-        Ok(row.map(|row| Row { others: words.map(|(name, cell)| (name.into(), cell.into())).collect(), ..row }))
+        let row =
+            row(filled.filter_map(|(column, cell)| Some(((*column)?, cell))), columns, *separator)?;
+        let unknown =
+            columns.iter().zip(names.iter().zip(&cells)).filter(|(column, _)| column.is_none());
+        let words =
+            unknown.map(|(_, pair)| pair).filter(|(_, cell)| cell.starts_with(char::is_alphabetic));
+        Ok(row.map(|row| Row {
+            others: words.map(|(name, cell)| (name.into(), cell.into())).collect(),
+            ..row
+        }))
     }
 
     /// Takes the line as the header if it is one. Joined files repeat it.
     fn header(&mut self, line: &str) -> Result<bool, String> {
-        for separator in [b',', b';', b'\t', b'|'].into_iter().filter(|separator| line.as_bytes().contains(separator)) {
+        for separator in [b',', b';', b'\t', b'|']
+            .into_iter()
+            .filter(|separator| line.as_bytes().contains(separator))
+        {
             let names = cells(line, separator);
             let columns: Vec<_> = names.iter().take(1000).map(Column::named).collect();
             let known: Vec<Column> = columns.iter().flatten().copied().collect();
             if known.len() >= 2 && known.iter().any(|column| matches!(column, Column::Time(_))) {
                 let is_repeat = |at: &usize| {
-                    columns[*at].is_some_and(|own| columns[..*at].iter().flatten().any(|c| c.is_like(own)))
+                    columns[*at]
+                        .is_some_and(|own| columns[..*at].iter().flatten().any(|c| c.is_like(own)))
                 };
                 if let Some(at) = (0..columns.len()).find(is_repeat) {
                     return Err(format!(
@@ -126,14 +156,16 @@ fn row<'a>(
         };
         match column {
             Column::Collective => {
-                row.collective = Some(super::collective(cell).ok_or_else(|| expected("a collective"))?)
+                row.collective =
+                    Some(super::collective(cell).ok_or_else(|| expected("a collective"))?)
             }
             Column::Algorithm => row.algorithm = Some(cell.into()),
             Column::Ranks => row.comm_size = Some(whole()?),
             Column::Bytes => size = size.or(Some(Size::Block(whole()?))),
             Column::SizeKey => size = Some(Size::Key(whole()?)),
             Column::Parameter(name) => parameters += &format!(",{name}={}", whole()?),
-            Column::Time(_) if ["na", "n/a", "nan", "-"].contains(&&*cell.to_ascii_lowercase()) => {}
+            Column::Time(_) if ["na", "n/a", "nan", "-"].contains(&&*cell.to_ascii_lowercase()) => {
+            }
             Column::Time(unit) => {
                 // Where commas do not part the cells, they are decimal commas.
                 let number = if separator == b',' { cell.into() } else { cell.replace(',', ".") };
@@ -150,8 +182,13 @@ fn row<'a>(
     if row.microseconds.is_none() && !has_failed {
         return Ok(None);
     }
-    let has_sizes = columns.contains(&Some(Column::Bytes)) || columns.contains(&Some(Column::SizeKey));
-    if size.is_none() && has_sizes && !has_failed && row.collective.is_some_and(|known| known.stem() != "barrier") {
+    let has_sizes =
+        columns.contains(&Some(Column::Bytes)) || columns.contains(&Some(Column::SizeKey));
+    if size.is_none()
+        && has_sizes
+        && !has_failed
+        && row.collective.is_some_and(|known| known.stem() != "barrier")
+    {
         return Err("the size is missing".into());
     }
     if !parameters.is_empty()
@@ -166,22 +203,44 @@ fn row<'a>(
 /// Writes timings so that they read back the same.
 pub fn write(timings: &[Timing], out: impl Write) -> io::Result<()> {
     let mut out = csv::Writer::from_writer(out);
-    out.write_record(["collective", "algorithm", "ranks", "bytes", "size_key", "latency_us", "validation"])?;
+    out.write_record([
+        "collective",
+        "algorithm",
+        "ranks",
+        "bytes",
+        "size_key",
+        "latency_us",
+        "validation",
+    ])?;
     for Timing { collective, choice, comm_size, size, microseconds } in timings {
-        let parameters: Vec<_> = choice.given().map(|(name, value)| format!("{name}={value}")).collect();
+        let parameters: Vec<_> =
+            choice.given().map(|(name, value)| format!("{name}={value}")).collect();
         let name = match choice.id {
             _ if choice.is_default() => "default",
             // Open MPI's first allgatherv algorithm is itself named "default".
             1 if choice.algorithm == "default" => "1",
             _ => rankwise_rules::mpich::short_name(choice).unwrap_or(&choice.algorithm),
         };
-        let algorithm = if parameters.is_empty() { name.into() } else { format!("{name}:{}", parameters.join(",")) };
+        let algorithm = if parameters.is_empty() {
+            name.into()
+        } else {
+            format!("{name}:{}", parameters.join(","))
+        };
         let (bytes, key) = match size {
             Size::Block(bytes) => (bytes.to_string(), String::new()),
             Size::Key(key) => (String::new(), key.to_string()),
         };
-        let (time, verdict) = microseconds.map_or((String::new(), "fail"), |time| (time.to_string(), "pass"));
-        out.write_record([collective.to_string(), algorithm, comm_size.to_string(), bytes, key, time, verdict.into()])?;
+        let (time, verdict) =
+            microseconds.map_or((String::new(), "fail"), |time| (time.to_string(), "pass"));
+        out.write_record([
+            collective.to_string(),
+            algorithm,
+            comm_size.to_string(),
+            bytes,
+            key,
+            time,
+            verdict.into(),
+        ])?;
     }
     out.flush()
 }

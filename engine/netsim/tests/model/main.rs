@@ -11,7 +11,11 @@ use rankwise_topology::{Dimension, Links, Network, NodeId, Torus};
 
 fn network(dimensions: impl IntoIterator<Item = (u32, bool)>) -> Network {
     Network::Torus(
-        Torus::new(dimensions.into_iter().map(|(extent, wraps)| Dimension { extent, wraps }).collect(), 1.0).unwrap(),
+        Torus::new(
+            dimensions.into_iter().map(|(extent, wraps)| Dimension { extent, wraps }).collect(),
+            1.0,
+        )
+        .unwrap(),
     )
 }
 
@@ -43,10 +47,18 @@ fn any_network() -> impl Strategy<Value = Network> {
 fn overload() -> impl Strategy<Value = (Network, Vec<Message>)> {
     any_network().prop_flat_map(|network| {
         let node = 0..network.node_count();
-        let one = (node.clone(), node, 0u64..1500, prop_oneof![Just(0.0), Just(16.0), 0.0..200.0, Just(1e9)]);
+        let one = (
+            node.clone(),
+            node,
+            0u64..1500,
+            prop_oneof![Just(0.0), Just(16.0), 0.0..200.0, Just(1e9)],
+        );
         (
             Just(network),
-            prop::collection::vec(one.prop_map(|(from, to, bytes, start)| message(from, to, bytes, start)), 1..120),
+            prop::collection::vec(
+                one.prop_map(|(from, to, bytes, start)| message(from, to, bytes, start)),
+                1..120,
+            ),
         )
     })
 }
@@ -57,9 +69,15 @@ fn any_model() -> impl Strategy<Value = Model> {
         prop::sample::select(&[32, 4, 100]),
         prop::sample::select(&[0.1, 0.0, 4.0, 24.0]),
     );
-    (parameters, prop::sample::select(&[2, 2, 3, 2048])).prop_map(|((bytes_per_ns, chunk_bytes, router_ns), slots)| {
-        Model { bytes_per_ns, chunk_bytes, router_ns, slots, ..exact() }
-    })
+    (parameters, prop::sample::select(&[2, 2, 3, 2048])).prop_map(
+        |((bytes_per_ns, chunk_bytes, router_ns), slots)| Model {
+            bytes_per_ns,
+            chunk_bytes,
+            router_ns,
+            slots,
+            ..exact()
+        },
+    )
 }
 
 proptest! {
@@ -107,16 +125,26 @@ let chunks = bytes.div_ceil(32).max(1) as f64;
 fn a_full_ring_keeps_moving() {
     let messages = (0..8).map(|node| message(node, (node + 3) % 8, 512, 0.0)).collect();
     let report = run(&torus(&[8]), Model { slots: 2, ..exact() }, Workload::Messages(messages));
-    assert!((report.completion_ns - 831.4).abs() < 1e-6 && report.latencies.count() == 8, "{report:?}");
+    assert!(
+        (report.completion_ns - 831.4).abs() < 1e-6 && report.latencies.count() == 8,
+        "{report:?}"
+    );
 }
 
 #[test]
 fn uniform_traffic_has_the_latencies_of_ross_and_the_hops_of_theory() {
     for (gap, count, latency) in [(100_000.0, 20, 356.0), (1280.0, 50, 526.0), (640.0, 50, 775.8)] {
-        let report = run(&torus(&[8, 8, 8]), Model::default(), synthetic(Pattern::Uniform, count, gap));
-        assert!((report.latencies.mean_ns() / latency - 1.0).abs() < 0.03, "{gap}: {}", report.latencies.mean_ns());
+        let report =
+            run(&torus(&[8, 8, 8]), Model::default(), synthetic(Pattern::Uniform, count, gap));
+        assert!(
+            (report.latencies.mean_ns() / latency - 1.0).abs() < 0.03,
+            "{gap}: {}",
+            report.latencies.mean_ns()
+        );
         assert!((report.mean_hops() / 6.01174 - 1.0).abs() < 0.01);
-        assert!([0.5, 0.9, 0.99, 1.0].map(|share| report.latencies.percentile_ns(share)).is_sorted());
+        assert!(
+            [0.5, 0.9, 0.99, 1.0].map(|share| report.latencies.percentile_ns(share)).is_sorted()
+        );
     }
 }
 
@@ -127,13 +155,14 @@ fn no_pattern_is_sustained_above_its_saturation() {
     };
     assert!((512.0 / gap(Pattern::Uniform, &torus(&[8, 8, 8])) - 1.597).abs() < 1e-3);
     assert_eq!(
-        [torus(&[8, 8, 8]), torus(&[4, 4, 2])].map(|network| 512.0 / gap(Pattern::Neighbour, &network)),
+        [torus(&[8, 8, 8]), torus(&[4, 4, 2])]
+            .map(|network| 512.0 / gap(Pattern::Neighbour, &network)),
         [12.0, 6.0]
     );
     for pattern in [Pattern::Uniform, Pattern::Neighbour, Pattern::Diagonal] {
         let network = torus(&[6, 4]);
-        let slowness =
-            run(&network, exact(), synthetic(pattern, 400, 0.0)).completion_ns / (400.0 * gap(pattern, &network));
+        let slowness = run(&network, exact(), synthetic(pattern, 400, 0.0)).completion_ns
+            / (400.0 * gap(pattern, &network));
         assert!((1.0..1.5).contains(&slowness), "{pattern:?}: {slowness}");
     }
 }
@@ -150,7 +179,11 @@ fn percentiles_are_those_of_the_latencies() {
 #[test]
 fn the_seed_decides_the_run_and_jitter_leaves_the_traffic_alone() {
     let with = |seed, jitter| {
-        run(&torus(&[4, 5]), Model { seed, jitter, ..Model::default() }, synthetic(Pattern::Uniform, 20, 300.0))
+        run(
+            &torus(&[4, 5]),
+            Model { seed, jitter, ..Model::default() },
+            synthetic(Pattern::Uniform, 20, 300.0),
+        )
     };
     assert_eq!(with(7, true), with(7, true));
     assert_ne!(with(7, true).link_chunks, with(7 + (1 << 32), true).link_chunks);
@@ -160,16 +193,30 @@ fn the_seed_decides_the_run_and_jitter_leaves_the_traffic_alone() {
 #[test]
 fn a_what_if_scales_both_sides_alike_to_its_budget() {
     let flows = |hops: u32, bytes: f64| {
-        (0..8).map(|node| Flow { from: NodeId(node), to: NodeId((node + hops) % 8), bytes }).collect::<Vec<_>>()
+        (0..8)
+            .map(|node| Flow { from: NodeId(node), to: NodeId((node + hops) % 8), bytes })
+            .collect::<Vec<_>>()
     };
     let compared = |bytes| {
-        compare(&torus(&[8]), exact(), [&flows(1, bytes), &flows(3, bytes)], 48_000, &Control::default()).unwrap()
+        compare(
+            &torus(&[8]),
+            exact(),
+            [&flows(1, bytes), &flows(3, bytes)],
+            48_000,
+            &Control::default(),
+        )
+        .unwrap()
     };
     let small = compared(100.0);
     let huge = compared(1e30);
     assert_eq!((small.scale, small.reports.map(|report| report.chunk_hops())), (1.0, [32, 96]));
-    let one_sided = compare(&torus(&[8]), exact(), [&[], &flows(3, 100.0)], 48_000, &Control::default()).unwrap();
-    assert_eq!((one_sided.scale, one_sided.reports.map(|report| report.chunk_hops())), (1.0, [0, 96]));
+    let one_sided =
+        compare(&torus(&[8]), exact(), [&[], &flows(3, 100.0)], 48_000, &Control::default())
+            .unwrap();
+    assert_eq!(
+        (one_sided.scale, one_sided.reports.map(|report| report.chunk_hops())),
+        (1.0, [0, 96])
+    );
     let [near, far] = huge.reports;
     assert!(huge.scale < 1e-20 && far.chunk_hops().abs_diff(48_000) <= 24, "{}", far.chunk_hops());
     assert!((2.9..3.3).contains(&(far.completion_ns / near.completion_ns)));
@@ -190,7 +237,12 @@ fn a_slow_router_adds_its_delay_to_each_hop() {
 
 #[test]
 fn a_run_ends_before_it_holds_too_many_chunks() {
-    let flood = Synthetic { pattern: Pattern::Neighbour, messages_per_node: 2, mean_gap_ns: 0.0, bytes: 1 << 20 };
+    let flood = Synthetic {
+        pattern: Pattern::Neighbour,
+        messages_per_node: 2,
+        mean_gap_ns: 0.0,
+        bytes: 1 << 20,
+    };
     let model = Model { chunk_bytes: 1, packet_bytes: 4096, slots: 1 << 20, ..exact() };
     let refusal = Simulation::new(&torus(&[64]), model, Workload::Synthetic(flood))
         .unwrap()

@@ -1,4 +1,5 @@
-//! The model with no jitter, written as plainly as it can be: one queue, and an event for everything that happens.
+//! The model with no jitter, written as plainly as it can be: one queue, and an event for
+//! everything that happens.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -47,9 +48,13 @@ pub(crate) fn simulate(numbering: &Links, model: Model, messages: &[Message]) ->
     };
     let routes = messages.iter().map(route).collect();
     let links = vec![Link::default(); numbering.count()];
-    let mut run = Plain { model, numbering, routes, links, events: BinaryHeap::new(), scheduled: 0 };
+    let mut run =
+        Plain { model, numbering, routes, links, events: BinaryHeap::new(), scheduled: 0 };
     let mut results = vec![(model.router_ns, 0); messages.len()];
-    messages.iter().enumerate().for_each(|(at, message)| run.schedule(message.start_ns, Event::Start(at)));
+    messages
+        .iter()
+        .enumerate()
+        .for_each(|(at, message)| run.schedule(message.start_ns, Event::Start(at)));
     while let Some(Reverse((time, _, event))) = run.events.pop() {
         let now = f64::from_bits(time);
         match event {
@@ -62,10 +67,13 @@ pub(crate) fn simulate(numbering: &Links, model: Model, messages: &[Message]) ->
                     run.schedule(now + model.router_ns, Event::Inject(message, chunks as u32));
                 }
             }
-            Event::Inject(message, chunks) => (0..chunks).for_each(|_| run.ask(Chunk { message, hops: 0 }, now)),
+            Event::Inject(message, chunks) => {
+                (0..chunks).for_each(|_| run.ask(Chunk { message, hops: 0 }, now))
+            }
             Event::Arrive(Chunk { message, hops }) if hops == run.routes[message].len() => {
                 run.credit(Chunk { message, hops }, now);
-                results[message] = (now + model.router_ns - messages[message].start_ns, results[message].1 + 1);
+                results[message] =
+                    (now + model.router_ns - messages[message].start_ns, results[message].1 + 1);
             }
             Event::Arrive(chunk) => run.schedule(now + model.router_ns, Event::Ask(chunk)),
             Event::Ask(chunk) => run.ask(chunk, now),
@@ -99,7 +107,8 @@ impl Plain<'_> {
             LinkEnds::Torus { dimension, plus, .. } => (dimension, plus),
             _ => unreachable!(),
         };
-        let class = if chunk.hops == 0 { 2 } else { usize::from(way(chunk.hops - 1) != way(chunk.hops)) };
+        let class =
+            if chunk.hops == 0 { 2 } else { usize::from(way(chunk.hops - 1) != way(chunk.hops)) };
         let link = route[chunk.hops];
         self.links[link.0 as usize].waiting[class].push_back(chunk);
         self.serve(link, now);
@@ -110,7 +119,7 @@ impl Plain<'_> {
             while self.model.slots - self.links[id.0 as usize].held >= needed {
                 let link = &mut self.links[id.0 as usize];
                 let Some(chunk) = link.waiting[class].pop_front() else { break };
-                link.held = link.held + 1;
+                link.held += 1;
                 link.idle_from = link.idle_from.max(now) + self.model.chunk_ns();
                 let arrival = link.idle_from;
                 self.schedule(arrival, Event::Arrive(Chunk { hops: chunk.hops + 1, ..chunk }));

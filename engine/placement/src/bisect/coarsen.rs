@@ -9,7 +9,8 @@ const BLOCK: usize = 512;
 
 /// An edge is merged over only if it weighs this share of its vertex's heaviest.
 const MIN_SHARE: f32 = 0.2;
-/// With fewer pairs than one for so many vertices, as around a hub, vertices that share a neighbour are paired too.
+/// With fewer pairs than one for so many vertices, as around a hub, vertices that share a neighbour
+/// are paired too.
 const SPARSE_MATCHING: usize = 4;
 /// With fewer still, another level is not worth its time.
 const USELESS_MATCHING: usize = 16;
@@ -23,7 +24,8 @@ pub(super) struct Coarse {
 }
 
 impl Coarse {
-    /// Merges along heavy edges, into vertices of at most `largest` ranks. `None` if that shrinks too little.
+    /// Merges along heavy edges, into vertices of at most `largest` ranks. `None` if that shrinks
+    /// too little.
     pub(super) fn of(fine: &Level, largest: u32, random: &mut Random) -> Option<Self> {
         let count = fine.graph.len();
         let (mut mate, mut pairs) = match_heavy_edges(fine, largest, random);
@@ -61,7 +63,8 @@ fn match_heavy_edges(level: &Level, largest: u32, random: &mut Random) -> (Vec<u
     let mut mate = vec![NONE; count];
     let mut pairs = 0;
     // Favours small partners, so that sizes stay even; zero once a vertex is taken.
-    let mut preference: Vec<f32> = level.sizes.iter().map(|&size| 1.0 / (size as f32).sqrt()).collect();
+    let mut preference: Vec<f32> =
+        level.sizes.iter().map(|&size| 1.0 / (size as f32).sqrt()).collect();
     let mut order: Vec<u32> = (0..count as u32).collect();
     order.chunks_mut(BLOCK).for_each(|block| random.shuffle(block));
     for vertex in order {
@@ -77,7 +80,8 @@ fn match_heavy_edges(level: &Level, largest: u32, random: &mut Random) -> (Vec<u
         }
         let rating = f32::from_bits((best >> 32) as u32);
         let other = best as u32 as usize;
-        // Merging over a light edge, because the heavy ones are taken, would tie together what should part.
+        // Merging over a light edge, because the heavy ones are taken, would tie together what
+        // should part.
         let is_heavy = rating > 0.0 && rating >= heaviest * preference[other] * MIN_SHARE;
         if is_heavy && level.sizes[vertex as usize] + level.sizes[other] <= largest {
             mate[vertex as usize] = other as u32;
@@ -98,7 +102,8 @@ fn match_leftovers(level: &Level, largest: u32, mate: &mut [u32]) -> usize {
         if mate[vertex] != NONE || 2 * level.sizes[vertex] > largest {
             continue;
         }
-        let heaviest = level.graph.edges(vertex).iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+        let heaviest =
+            level.graph.edges(vertex).iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
         let queue = &mut waiting[heaviest.map_or(mate.len(), |edge| edge.to as usize)];
         match std::mem::replace(queue, NONE) {
             NONE => *queue = vertex as u32,

@@ -1,5 +1,5 @@
-//! Improves a cut by the method of Fiduccia and Mattheyses (DAC 1982): move the best vertex even at a loss, then go
-//! back to the best state seen.
+//! Improves a cut by the method of Fiduccia and Mattheyses (DAC 1982): move the best vertex even at
+//! a loss, then go back to the best state seen.
 
 use super::Level;
 use super::heap::Heaps;
@@ -49,7 +49,8 @@ impl<'a> Cut<'a> {
                 across += edge.weight * (side[edge.to as usize] ^ own) as i32 as f32;
                 all += edge.weight;
             }
-            let external = if own == 0 { -level.external_gain[vertex] } else { level.external_gain[vertex] };
+            let external =
+                if own == 0 { -level.external_gain[vertex] } else { level.external_gain[vertex] };
             gain.push(2.0 * across - all + external);
             is_boundary.push(across > 0.0 || external > 0.0);
             cost += f64::from(across / 2.0 + level.external_gain[vertex] * own as f32);
@@ -65,9 +66,15 @@ impl<'a> Cut<'a> {
         (size_range.miss(self.first_size), self.cost)
     }
 
-    /// Runs passes until one finds nothing. A pass gives up after `max_idle_moves` moves with no new best, and on the way
-    /// may miss the range of sizes by `slack`.
-    pub(super) fn improve(&mut self, size_range: SizeRange, slack: u32, max_idle_moves: usize, passes: usize) {
+    /// Runs passes until one finds nothing. A pass gives up after `max_idle_moves` moves with no
+    /// new best, and on the way may miss the range of sizes by `slack`.
+    pub(super) fn improve(
+        &mut self,
+        size_range: SizeRange,
+        slack: u32,
+        max_idle_moves: usize,
+        passes: usize,
+    ) {
         for _ in 0..passes {
             if !self.pass(size_range, size_range.widened(slack), max_idle_moves) {
                 break;
@@ -84,9 +91,11 @@ impl<'a> Cut<'a> {
         let mut best = self.objective(size_range);
         let mut kept = 0;
         while self.moves.len() - kept < max_idle_moves {
-            let Some(vertex) =
-                self.choose(size_range, allowed, best.0 > 0 || self.moves.len() - kept > max_idle_moves / 2)
-            else {
+            let Some(vertex) = self.choose(
+                size_range,
+                allowed,
+                best.0 > 0 || self.moves.len() - kept > max_idle_moves / 2,
+            ) else {
                 break;
             };
             self.heaps.pop(self.side[vertex] as usize);
@@ -109,12 +118,19 @@ impl<'a> Cut<'a> {
     }
 
     /// The next vertex to move. If `must_balance`, a missed range of sizes decides its side.
-    fn choose(&mut self, size_range: SizeRange, allowed: SizeRange, must_balance: bool) -> Option<usize> {
+    fn choose(
+        &mut self,
+        size_range: SizeRange,
+        allowed: SizeRange,
+        must_balance: bool,
+    ) -> Option<usize> {
         if must_balance && size_range.miss(self.first_size) > 0 {
             let heavy = u32::from(self.first_size < size_range.least);
             if self.heaps.top(heavy as usize).is_none() {
                 // Nothing on the heavy side touches the other, so all of it must be considered.
-                for vertex in (0..self.side.len()).filter(|&v| self.side[v] == heavy && !self.locked[v]) {
+                for vertex in
+                    (0..self.side.len()).filter(|&v| self.side[v] == heavy && !self.locked[v])
+                {
                     self.heaps.set(heavy as usize, vertex as u32, self.gain[vertex]);
                 }
             }
@@ -124,7 +140,11 @@ impl<'a> Cut<'a> {
             let (gain, vertex) = self.heaps.top(side)?;
             let size = self.level.sizes[vertex as usize];
             let after = if side == 0 { self.first_size - size } else { self.first_size + size };
-            (allowed.miss(after) == 0).then_some((gain, std::cmp::Reverse(size_range.miss(after)), vertex as usize))
+            (allowed.miss(after) == 0).then_some((
+                gain,
+                std::cmp::Reverse(size_range.miss(after)),
+                vertex as usize,
+            ))
         };
         let first = offer(0);
         let second = offer(1);
@@ -149,7 +169,11 @@ impl<'a> Cut<'a> {
         }
         if QUEUE {
             self.is_boundary[vertex] = true;
-            self.level.graph.edges(vertex).iter().for_each(|edge| self.is_boundary[edge.to as usize] = true);
+            self.level
+                .graph
+                .edges(vertex)
+                .iter()
+                .for_each(|edge| self.is_boundary[edge.to as usize] = true);
         }
     }
 }

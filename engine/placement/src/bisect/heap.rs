@@ -1,4 +1,5 @@
-//! The priority queues of the Fiduccia-Mattheyses refinement. They are heaps and not buckets, because gains are not integers.
+//! The priority queues of the Fiduccia-Mattheyses refinement. They are heaps and not buckets,
+//! because gains are not integers.
 
 use crate::graph::NONE;
 
@@ -44,7 +45,8 @@ impl Heaps {
         } else if gain < heap[at].0 {
             return self.sink(side, at, (gain, vertex));
         }
-        // Rising past equals puts the latest first, which makes a run of moves follow one another along the cut.
+        // Rising past equals puts the latest first, which makes a run of moves follow one another
+        // along the cut.
         while at > 0 && heap[(at - 1) / 2].0 <= gain {
             heap[at] = heap[(at - 1) / 2];
             self.position[heap[at].1 as usize] = at as u32;

@@ -1,6 +1,8 @@
-//! Multilevel graph bisection (Hendrickson and Leland, Supercomputing 1995): coarsen the graph, cut the small one in several ways, and refine the cut on the way back.
+//! Multilevel graph bisection (Hendrickson and Leland, Supercomputing 1995): coarsen the graph, cut
+//! the small one in several ways, and refine the cut on the way back.
 //!
-//! The sides' sizes are held loosely until the last step, because exact balance on coarse vertices forces bad cuts.
+//! The sides' sizes are held loosely until the last step, because exact balance on coarse vertices
+//! forces bad cuts.
 
 mod coarsen;
 mod cut;
@@ -22,7 +24,8 @@ pub(crate) const PARALLEL_FROM: usize = 256;
 const COARSEST: usize = 32;
 /// One run is enough for a graph of up to so many vertices.
 const ONE_RUN_UP_TO: usize = 16;
-/// On the way, a side may be off by one part in so many of the ranks. The last level repairs that at little cost.
+/// On the way, a side may be off by one part in so many of the ranks. The last level repairs that
+/// at little cost.
 const IMBALANCE_PARTS: u32 = 80;
 
 /// How hard to look for a good cut.
@@ -56,11 +59,15 @@ struct Level<'a> {
 impl SizeRange {
     /// For `count` vertices on sides with this much capacity.
     pub(crate) fn to_fit(count: usize, capacity: [usize; 2]) -> Self {
-        Self { least: count.saturating_sub(capacity[1]) as u32, most: count.min(capacity[0]) as u32 }
+        Self {
+            least: count.saturating_sub(capacity[1]) as u32,
+            most: count.min(capacity[0]) as u32,
+        }
     }
 }
 
-/// Each vertex's side, 0 or 1, within the range of sizes. `external_gain` is as in [`Level`]. `None` if told to stop.
+/// Each vertex's side, 0 or 1, within the range of sizes. `external_gain` is as in [`Level`].
+/// `None` if told to stop.
 pub(crate) fn bisect(
     graph: &Graph,
     external_gain: &[f32],
@@ -72,9 +79,20 @@ pub(crate) fn bisect(
     let sizes = vec![1; graph.len()];
     let level = Level { graph, sizes: &sizes, external_gain };
     let run = |index| {
-        let mut run = Run { size_range, effort, total: graph.len() as u32, random: random.fork(index), control };
+        let mut run = Run {
+            size_range,
+            effort,
+            total: graph.len() as u32,
+            random: random.fork(index),
+            control,
+        };
         let mut cut = run.cut(level)?;
-        cut.improve(size_range, run.tolerance(&level).max(1), run.max_idle_moves(&level), effort.passes);
+        cut.improve(
+            size_range,
+            run.tolerance(&level).max(1),
+            run.max_idle_moves(&level),
+            effort.passes,
+        );
         debug_assert_eq!(cut.objective(size_range).0, 0);
         Some((cut.cost, cut.side))
     };
@@ -103,7 +121,8 @@ impl Run<'_> {
         }
 
         let largest = (2 * self.total / COARSEST as u32).max(2);
-        let coarse = if count > COARSEST { Coarse::of(&level, largest, &mut self.random) } else { None };
+        let coarse =
+            if count > COARSEST { Coarse::of(&level, largest, &mut self.random) } else { None };
         let tolerance = self.tolerance(&level);
         let size_range = self.size_range.widened(tolerance);
         let slack = 2 * tolerance + 1;
@@ -117,26 +136,34 @@ impl Run<'_> {
             let seeds = self.effort.initial_cuts.min(count.div_ceil(4));
             let mut random = self.random.split();
             let cuts = (0..seeds).map(|seed| improved(self.first_sides(&level, seed, &mut random)));
-            return cuts
-                .reduce(|best, cut| if cut.objective(size_range) < best.objective(size_range) { cut } else { best });
+            return cuts.reduce(|best, cut| {
+                if cut.objective(size_range) < best.objective(size_range) { cut } else { best }
+            });
         };
         let side = self.cut(coarse.level())?.side;
-        let mut cut = Cut::new(level, coarse.coarse_of.iter().map(|&vertex| side[vertex as usize]).collect());
+        let mut cut =
+            Cut::new(level, coarse.coarse_of.iter().map(|&vertex| side[vertex as usize]).collect());
         drop(coarse);
         cut.improve(size_range, slack, max_idle_moves, self.effort.passes);
         Some(cut)
     }
 
-    /// A start from which restoring the range of sizes grows a side: along the external gains, or around a random vertex.
+    /// A start from which restoring the range of sizes grows a side: along the external gains, or
+    /// around a random vertex.
     fn first_sides(&self, level: &Level, seed: usize, random: &mut Random) -> Vec<u32> {
         if seed == 0 && level.external_gain.iter().any(|&external_gain| external_gain != 0.0) {
-            return level.external_gain.iter().map(|&external_gain| u32::from(external_gain < 0.0)).collect();
+            return level
+                .external_gain
+                .iter()
+                .map(|&external_gain| u32::from(external_gain < 0.0))
+                .collect();
         }
-        let rest = match (2 * self.size_range.least > self.total, 2 * self.size_range.most < self.total) {
-            (true, _) => 0,
-            (_, true) => 1,
-            _ => random.below(2) as u32,
-        };
+        let rest =
+            match (2 * self.size_range.least > self.total, 2 * self.size_range.most < self.total) {
+                (true, _) => 0,
+                (_, true) => 1,
+                _ => random.below(2) as u32,
+            };
         let mut side = vec![rest; level.graph.len()];
         side[random.below(level.graph.len())] = 1 - rest;
         side

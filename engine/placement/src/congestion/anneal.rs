@@ -10,14 +10,17 @@ use crate::random::Random;
 const MAX_ROUNDS: u64 = 200;
 /// A link counts as busy from this share of the highest load.
 const BUSY: f64 = 0.9;
-/// A rise of 1% in the sum of the loads weighs as much as this many per cent in the highest. Without it, the links that
-/// are not busy would fill up for nothing.
+/// A rise of 1% in the sum of the loads weighs as much as this many per cent in the highest.
+/// Without it, the links that are not busy would fill up for nothing.
 const TOTAL_WEIGHT: f64 = 0.2;
-/// The norm that stands in for the highest load. The eighth power follows it closely, and takes three multiplications.
+/// The norm that stands in for the highest load. The eighth power follows it closely, and takes
+/// three multiplications.
 const POWER: i32 = 8;
-/// The first temperature at a start temperature of 1. It lets a move fill one more link to about two thirds of the highest load.
+/// The first temperature at a start temperature of 1. It lets a move fill one more link to about
+/// two thirds of the highest load.
 const START_TEMPERATURE: f64 = 0.05;
-/// Off a torus, a move aims at a node up to so many places away in machine order, which is mostly on the same leaf.
+/// Off a torus, a move aims at a node up to so many places away in machine order, which is mostly
+/// on the same leaf.
 const NEARBY_NODES: usize = 16;
 
 /// A node, and one of its slots.
@@ -39,7 +42,10 @@ impl Items {
     /// `pairs` come in order of their item, and each is there from both its ends.
     pub(super) fn new(count: usize, pairs: impl Iterator<Item = (u32, Partner)>) -> Self {
         let mut starts = vec![0; count + 1];
-        let partners = pairs.inspect(|&(item, _)| starts[item as usize + 1] += 1).map(|(_, partner)| partner).collect();
+        let partners = pairs
+            .inspect(|&(item, _)| starts[item as usize + 1] += 1)
+            .map(|(_, partner)| partner)
+            .collect();
         (0..count).for_each(|item| starts[item + 1] += starts[item]);
         Self { starts, partners }
     }
@@ -89,7 +95,8 @@ impl Trial<'_> {
         }
     }
 
-    /// Moves the bytes between `item` and its partners, but for `other`, which trades places with it.
+    /// Moves the bytes between `item` and its partners, but for `other`, which trades places with
+    /// it.
     fn shift(&mut self, items: &Items, sites: &Sites, item: u32, to: NodeId, other: Option<u32>) {
         let from = sites.node(item);
         for &Partner { item: partner, sent, received } in items.of(item) {
@@ -105,8 +112,8 @@ impl Trial<'_> {
         }
     }
 
-    /// Keeps the change if it raises the sum of the loads' eighth powers, in units of `top`, and their plain sum at
-    /// `penalty`, by less than `allowed`.
+    /// Keeps the change if it raises the sum of the loads' eighth powers, in units of `top`, and
+    /// their plain sum at `penalty`, by less than `allowed`.
     fn settle(&mut self, top: f64, penalty: f64, allowed: f64, kept: &mut Vec<(u32, f64)>) -> bool {
         let scale = top.recip();
         let mut rise = 0.0;
@@ -115,7 +122,8 @@ impl Trial<'_> {
             let load = self.loads[link as usize];
             let change = std::mem::take(&mut self.changes[link as usize]);
             if change != 0.0 {
-                rise += ((load + change) * scale).powi(POWER) - (load * scale).powi(POWER) + penalty * change;
+                rise += ((load + change) * scale).powi(POWER) - (load * scale).powi(POWER)
+                    + penalty * change;
                 kept.push((link, load + change));
             }
         }
@@ -131,9 +139,21 @@ impl Trial<'_> {
 
 impl Search<'_> {
     /// The sites at which the busiest link carried least.
-    pub(super) fn anneal(&self, items: &Items, mut sites: Sites, steps: u64, random: &mut Random) -> Vec<Site> {
+    pub(super) fn anneal(
+        &self,
+        items: &Items,
+        mut sites: Sites,
+        steps: u64,
+        random: &mut Random,
+    ) -> Vec<Site> {
         let zeros = || vec![0.0; self.links.count()];
-        let mut trial = Trial { links: self.links, loads: zeros(), changes: zeros(), changed: Vec::new(), steps: 0 };
+        let mut trial = Trial {
+            links: self.links,
+            loads: zeros(),
+            changes: zeros(),
+            changed: Vec::new(),
+            steps: 0,
+        };
         let mut survey = self.links.count() as u64 / 4 + items.partners.len() as u64;
         for (item, partner) in self.pairs(items) {
             self.links.route(sites.node(item), sites.node(partner.item), |link| {
@@ -157,13 +177,17 @@ impl Search<'_> {
             }
             let busy = self.busy_pairs(items, &sites, &trial.loads, BUSY * top);
             let powers: f64 = trial.loads.iter().map(|load| (load / top).powi(POWER)).sum();
-            let penalty = TOTAL_WEIGHT * f64::from(POWER) * powers / trial.loads.iter().sum::<f64>();
-            let temperature =
-                START_TEMPERATURE * self.start_temperature * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
+            let penalty =
+                TOTAL_WEIGHT * f64::from(POWER) * powers / trial.loads.iter().sum::<f64>();
+            let temperature = START_TEMPERATURE
+                * self.start_temperature
+                * (1.0 - (round + 1) as f64 / rounds as f64).powi(2);
             let end = trial.steps + steps / rounds;
             while trial.steps < end && !busy.is_empty() && !self.control.should_stop() {
                 trial.steps += 8;
-                let Some((item, site)) = self.propose(items, &sites, busy[random.below(busy.len())], random) else {
+                let Some((item, site)) =
+                    self.propose(items, &sites, busy[random.below(busy.len())], random)
+                else {
                     continue;
                 };
                 let home = sites.of[item as usize];
@@ -174,7 +198,9 @@ impl Search<'_> {
                 }
                 if trial.settle(top, penalty, -temperature * random.unit().ln(), &mut kept) {
                     sites.holders.remove(&home);
-                    for (moved, site) in other.map(|other| (other, home)).into_iter().chain([(item, site)]) {
+                    for (moved, site) in
+                        other.map(|other| (other, home)).into_iter().chain([(item, site)])
+                    {
                         sites.of[moved as usize] = site;
                         sites.holders.insert(site, moved);
                     }
@@ -194,28 +220,39 @@ impl Search<'_> {
     fn busy_pairs(&self, items: &Items, sites: &Sites, loads: &[f64], level: f64) -> Vec<[u32; 2]> {
         let is_busy = |&(item, partner): &(u32, &Partner)| {
             let mut is_busy = false;
-            self.links
-                .route(sites.node(item), sites.node(partner.item), |link| is_busy |= loads[link.0 as usize] >= level);
+            self.links.route(sites.node(item), sites.node(partner.item), |link| {
+                is_busy |= loads[link.0 as usize] >= level
+            });
             is_busy && partner.sent > 0.0
         };
         self.pairs(items).filter(is_busy).map(|(item, partner)| [item, partner.item]).collect()
     }
 
     /// One end of a busy pair, and a site on or beside the node of one of its partners.
-    fn propose(&self, items: &Items, sites: &Sites, pair: [u32; 2], random: &mut Random) -> Option<(u32, Site)> {
+    fn propose(
+        &self,
+        items: &Items,
+        sites: &Sites,
+        pair: [u32; 2],
+        random: &mut Random,
+    ) -> Option<(u32, Site)> {
         let end = random.below(2);
         let item = pair[end];
         let partners = items.of(pair[end]);
-        let near = [pair[1 - end], partners[random.below(partners.len())].item, item][random.below(3)];
+        let near =
+            [pair[1 - end], partners[random.below(partners.len())].item, item][random.below(3)];
         let home = sites.node(item);
         let mut node = sites.node(near).0;
         if near == item || (sites.slots)(home, home) == 1 || random.below(4) == 0 {
             node = match self.links.axes() {
-                [] => node.checked_add_signed(random.below(2 * NEARBY_NODES + 1) as i32 - NEARBY_NODES as i32)?,
+                [] => node.checked_add_signed(
+                    random.below(2 * NEARBY_NODES + 1) as i32 - NEARBY_NODES as i32,
+                )?,
                 axes => {
                     let axis = &axes[random.below(axes.len())];
                     let at = node / axis.stride % axis.dimension.extent;
-                    node - at * axis.stride + axis.dimension.step(at, random.below(2) == 0) * axis.stride
+                    node - at * axis.stride
+                        + axis.dimension.step(at, random.below(2) == 0) * axis.stride
                 }
             };
         }

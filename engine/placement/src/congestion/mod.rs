@@ -1,6 +1,9 @@
-//! Lowers the worst-case congestion (Hoefler and Snir, ICS 2011), which is the load on the busiest link. It starts from a placement of low cost.
+//! Lowers the worst-case congestion (Hoefler and Snir, ICS 2011), which is the load on the busiest
+//! link. It starts from a placement of low cost.
 //!
-//! The highest load alone gives a search nothing to follow. So simulated annealing lowers the sum of the loads' eighth powers, and keeps the state whose highest load was least. Whole nodes move first, and then single ranks.
+//! The highest load alone gives a search nothing to follow. So simulated annealing lowers the sum
+//! of the loads' eighth powers, and keeps the state whose highest load was least. Whole nodes move
+//! first, and then single ranks.
 
 mod anneal;
 
@@ -16,7 +19,8 @@ use crate::{Control, Effort, Error, Job, Options, Placement};
 const STEPS_PER_RANK: f64 = 30_000.0;
 /// Smaller jobs get the budget of so many ranks, which is still over in an instant.
 const MIN_RANKS: f64 = 500.0;
-/// Beyond so many ranks the budget grows with the square root only, which bounds the time of a large job.
+/// Beyond so many ranks the budget grows with the square root only, which bounds the time of a
+/// large job.
 const LINEAR_UP_TO: f64 = 4_000.0;
 /// The first chain stays near its start, and the second may go far from it.
 const TEMPERATURE_OF_CHAIN: [f64; 2] = [0.1, 1.0];
@@ -48,8 +52,8 @@ pub struct Congestion {
     pub default_bytes: f64,
 }
 
-/// A placement whose busiest link carries no more than that of `cheap` or of the default order, and whether it
-/// descends from the default order.
+/// A placement whose busiest link carries no more than that of `cheap` or of the default order, and
+/// whether it descends from the default order.
 pub(crate) fn lower_congestion(
     job: &Job,
     links: &Links,
@@ -57,8 +61,9 @@ pub(crate) fn lower_congestion(
     options: Options,
     control: &Control,
 ) -> Result<(Placement, bool, Congestion), Error> {
-    let measured =
-        |placement: Placement| Ok((Loads::new(links, &flows(job, &placement), control)?.highest(), placement));
+    let measured = |placement: Placement| {
+        Ok((Loads::new(links, &flows(job, &placement), control)?.highest(), placement))
+    };
     let (cheap, default) = rayon::join(|| measured(cheap), || measured(job.default_order()));
     let cheap: (f64, Placement) = cheap?;
     let default: (f64, Placement) = default?;
@@ -77,9 +82,14 @@ pub(crate) fn lower_congestion(
         let chain = |chain: usize| {
             let mut random = random.fork(2 * number + chain);
             let steps = (unit * multiple) as u64;
-            let search = Search { job, links, control, start_temperature: TEMPERATURE_OF_CHAIN[chain] };
+            let search =
+                Search { job, links, control, start_temperature: TEMPERATURE_OF_CHAIN[chain] };
             let moved = search.move_nodes(&best.1, steps / 2, &mut random);
-            measured(if control.should_stop() { moved } else { search.move_ranks(moved, steps / 2, &mut random) })
+            measured(if control.should_stop() {
+                moved
+            } else {
+                search.move_ranks(moved, steps / 2, &mut random)
+            })
         };
         let found: Vec<_> = (0..chains).into_par_iter().map(chain).collect::<Result<_, Error>>()?;
         for other in found {
@@ -111,19 +121,23 @@ impl Search<'_> {
                 (to, Partner { item: from, sent: 0.0, received: bytes }),
             ]
         };
-        let mut pairs: Vec<_> = flows(self.job, placement).into_iter().flat_map(both_ways).collect();
+        let mut pairs: Vec<_> =
+            flows(self.job, placement).into_iter().flat_map(both_ways).collect();
         pairs.sort_by_key(|(own, partner)| (*own, partner.item));
         pairs.dedup_by(|(own, partner), (earlier, kept)| {
             let is_same = (*own, partner.item) == (*earlier, kept.item);
             if is_same {
-                kept.sent = kept.sent + partner.sent;
-                kept.received = kept.received + partner.received;
+                kept.sent += partner.sent;
+                kept.received += partner.received;
             }
             is_same
         });
         let job = self.job;
-        let slots =
-            |from, to| usize::from(job.allocation.contains(to) && job.layout_number(from) == job.layout_number(to));
+        let slots = |from, to| {
+            usize::from(
+                job.allocation.contains(to) && job.layout_number(from) == job.layout_number(to),
+            )
+        };
         let sites = Sites::new(used.iter().map(|&node| (node, 0)).collect(), &slots);
         let moved = self.anneal(&Items::new(used.len(), pairs.into_iter()), sites, steps, random);
         let mut placement = placement.clone();
@@ -138,14 +152,15 @@ impl Search<'_> {
         let cores = |node| self.job.layout(node).first_cores();
         let partners = |rank: usize| {
             let exchanges = self.job.traffic.exchanges(rank);
-            exchanges.map(move |(item, sent, received)| (rank as u32, Partner { item, sent, received }))
+            exchanges
+                .map(move |(item, sent, received)| (rank as u32, Partner { item, sent, received }))
         };
         let items = Items::new(self.job.ranks(), (0..self.job.ranks()).flat_map(partners));
-        let slots = placement
-            .0
-            .iter()
-            .map(|at| (at.node, cores(at.node).binary_search(&at.core).expect("it is on a slot") as u32));
-        let capacity = |_, to| if used.binary_search(&to).is_ok() { self.job.capacity(to) } else { 0 };
+        let slots = placement.0.iter().map(|at| {
+            (at.node, cores(at.node).binary_search(&at.core).expect("it is on a slot") as u32)
+        });
+        let capacity =
+            |_, to| if used.binary_search(&to).is_ok() { self.job.capacity(to) } else { 0 };
         let moved = self.anneal(&items, Sites::new(slots.collect(), &capacity), steps, random);
         for (at, (node, slot)) in placement.0.iter_mut().zip(moved) {
             at.node = node;

@@ -1,4 +1,5 @@
-//! Embeds a lattice in a machine: a block of it goes in each node, and the lattice of blocks is folded over the network. `fold.rs` has the method and its source.
+//! Embeds a lattice in a machine: a block of it goes in each node, and the lattice of blocks is
+//! folded over the network. `fold.rs` has the method and its source.
 
 use rankwise_topology::Location;
 use rayon::prelude::*;
@@ -16,7 +17,8 @@ const FOLDED_BLOCKS: usize = 6;
 pub(crate) enum Embedding {
     /// With what the edges of the axes cost in it.
     Placed(Placement, f64),
-    /// The allocation has no shape that the blocks fit. This is each rank's block, for another mapper to place.
+    /// The allocation has no shape that the blocks fit. This is each rank's block, for another
+    /// mapper to place.
     Blocks(Vec<u32>),
 }
 
@@ -28,12 +30,16 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
     let shape = Shape::of_allocation(job);
     let mut best = None::<(f64, _, _, u32)>;
     let mut tried = 0;
-    for (block, shape) in blocks.iter().filter_map(|block| Some((block, shape.as_ref()?))).take(4 * FOLDED_BLOCKS) {
+    for (block, shape) in
+        blocks.iter().filter_map(|block| Some((block, shape.as_ref()?))).take(4 * FOLDED_BLOCKS)
+    {
         let (within, between): (Vec<_>, Vec<_>) =
             axes.iter().zip(block).map(|(axis, &size)| axis.grid_axes(size)).unzip();
         // No step between blocks costs less than the cheapest side.
         let cheapest = shape.sides.iter().map(|side| side.cost).reduce(f64::min).unwrap_or(0.0);
-        if tried == FOLDED_BLOCKS || best.as_ref().is_some_and(|best| best.0 <= cheapest * crossing(axes, block)) {
+        if tried == FOLDED_BLOCKS
+            || best.as_ref().is_some_and(|best| best.0 <= cheapest * crossing(axes, block))
+        {
             break;
         }
         let Some((inner, slots)) = fold(&within, &inside) else { continue };
@@ -46,9 +52,14 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
     let (Some((cost, slots, nodes, block_size)), Some(shape)) = (best, shape) else {
         let block = blocks.first().filter(|block| block.iter().any(|&size| size > 1))?;
         let number = |&point| {
-            axes.iter().zip(block).fold(0, |sum, (axis, size)| sum * (axis.length / size) + axis.position(point) / size)
+            axes.iter().zip(block).fold(0, |sum, (axis, size)| {
+                sum * (axis.length / size) + axis.position(point) / size
+            })
         };
-        return Some((Embedding::Blocks(lattice.points.iter().map(number).collect()), block.iter().product()));
+        return Some((
+            Embedding::Blocks(lattice.points.iter().map(number).collect()),
+            block.iter().product(),
+        ));
     };
     let walk = |(slots, nodes): (&Serpentine, &Serpentine)| {
         let slots = slots.offsets();
@@ -63,7 +74,10 @@ pub(crate) fn embed(lattice: &Lattice, job: &Job) -> Option<(Embedding, u32)> {
         Location { node, core: job.layout(node).first_cores()[slot as usize] }
     };
     Some((
-        Embedding::Placed(Placement(lattice.points.par_iter().with_min_len(CHUNK).map(locate).collect()), cost),
+        Embedding::Placed(
+            Placement(lattice.points.par_iter().with_min_len(CHUNK).map(locate).collect()),
+            cost,
+        ),
         block_size,
     ))
 }
@@ -74,7 +88,11 @@ impl Axis {
         let kind = self.kind;
         let blocks = self.length / size;
         let closing = self.load.closing;
-        let pairs = if kind == Kind::Dense { self.most_edges(self.length) } else { f64::from(self.length - 1) };
+        let pairs = if kind == Kind::Dense {
+            self.most_edges(self.length)
+        } else {
+            f64::from(self.length - 1)
+        };
         let step = (self.load.bytes - closing) / pairs;
         let across = if kind == Kind::Dense { step * f64::from(size).powi(2) } else { step };
         let within = GridAxis {
@@ -92,7 +110,8 @@ fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
     axes.iter().zip(block).map(|(axis, &size)| axis.grid_axes(size).1.bytes()).sum()
 }
 
-/// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The least cut comes first.
+/// The sizes, by axis, of the blocks that fit a node and need no more nodes than there are. The
+/// least cut comes first.
 fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
     let most = job.min_capacity() as u32;
     let least = (job.ranks() as u32).div_ceil(job.allocation.node_count());
@@ -107,9 +126,16 @@ fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
         let mut longer = Vec::new();
         for (block, volume) in &blocks {
             let fits = |&&size: &&u32| {
-                (least.div_ceil(rest)..=most).contains(&(volume * size)) && twin.is_none_or(|twin| size <= block[twin])
+                (least.div_ceil(rest)..=most).contains(&(volume * size))
+                    && twin.is_none_or(|twin| size <= block[twin])
             };
-            longer.extend(sizes.iter().rev().filter(fits).map(|&size| ([&block[..], &[size]].concat(), volume * size)));
+            longer.extend(
+                sizes
+                    .iter()
+                    .rev()
+                    .filter(fits)
+                    .map(|&size| ([&block[..], &[size]].concat(), volume * size)),
+            );
         }
         longer.sort_by_cached_key(|(block, _)| crossing(axes, block).to_bits());
         longer.truncate(MAX_BLOCKS);

@@ -1,7 +1,9 @@
-//! Recovers coordinates from a graph that is a Cartesian product, after Imrich and Peterin (Discrete Math. 307, 2007).
+//! Recovers coordinates from a graph that is a Cartesian product, after Imrich and Peterin
+//! (Discrete Math. 307, 2007).
 //!
-//! Two edges at a rank lie on different axes when they span exactly one square. That sorts the edges of one root into
-//! axes, and a breadth-first search carries the coordinates outwards from there.
+//! Two edges at a rank lie on different axes when they span exactly one square. That sorts the
+//! edges of one root into axes, and a breadth-first search carries the coordinates outwards from
+//! there.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -30,7 +32,8 @@ pub(super) struct Product {
 #[derive(Default)]
 struct Finding {
     coordinates: Vec<u32>,
-    /// The turns of those that lie on a line through the root, with its axis. Their place on it is not yet known.
+    /// The turns of those that lie on a line through the root, with its axis. Their place on it is
+    /// not yet known.
     on_lines: Vec<(usize, usize)>,
     /// Their neighbours that are not yet reached, with repeats.
     further: Vec<u32>,
@@ -82,7 +85,8 @@ impl Search<'_> {
         let Product { lines, turns, coordinates } = &self.found;
         let mut around = Vec::new();
         let axes = lines.len();
-        let mut finding = Finding { coordinates: vec![0; own_turns.len() * axes], ..Default::default() };
+        let mut finding =
+            Finding { coordinates: vec![0; own_turns.len() * axes], ..Default::default() };
         for (turn, own) in own_turns.clone().zip(finding.coordinates.chunks_mut(axes)) {
             if (turn - own_turns.start).is_multiple_of(AHEAD) && own_turns.len() > 2 {
                 self.warm(&self.queue[turn..own_turns.end.min(turn + AHEAD)]);
@@ -97,9 +101,12 @@ impl Search<'_> {
                 match turns[other as usize] {
                     NONE => finding.further.push(other),
                     earlier if (earlier as usize) < nearer_end => {
-                        // Each nearer neighbour is one step back on one axis, so together they show every coordinate.
+                        // Each nearer neighbour is one step back on one axis, so together they show
+                        // every coordinate.
                         let theirs = &coordinates[earlier as usize * axes..][..axes];
-                        own.iter_mut().zip(theirs).for_each(|(own, &theirs)| *own = theirs.max(*own));
+                        own.iter_mut()
+                            .zip(theirs)
+                            .for_each(|(own, &theirs)| *own = theirs.max(*own));
                         nearer += 1;
                     }
                     _ => {}
@@ -116,12 +123,18 @@ impl Search<'_> {
         Some(finding)
     }
 
-    /// Reads what the search is about to need for these ranks. In loops this short, the cache misses overlap.
+    /// Reads what the search is about to need for these ranks. In loops this short, the cache
+    /// misses overlap.
     fn warm(&self, ranks: &[u32]) {
-        let rows = || ranks.iter().map(|&rank| self.traffic.row(rank as usize)).filter(|row| !row.0.is_empty());
-        black_box(
-            rows().fold(0, |sum, (partners, bytes)| sum ^ u64::from(partners[0]) ^ bytes[bytes.len() / 2].to_bits()),
-        );
+        let rows = || {
+            ranks
+                .iter()
+                .map(|&rank| self.traffic.row(rank as usize))
+                .filter(|row| !row.0.is_empty())
+        };
+        black_box(rows().fold(0, |sum, (partners, bytes)| {
+            sum ^ u64::from(partners[0]) ^ bytes[bytes.len() / 2].to_bits()
+        }));
         black_box(
             rows()
                 .flat_map(|row| row.0.iter().take(32))
@@ -183,15 +196,22 @@ fn sort_into_axes(grid_edges: &GridEdges, root: u32, first: &[u32]) -> Option<Ve
             return None;
         }
     }
-    corners.values().filter(|corner| corner.2 == 2).for_each(|&(a, b, _)| squares[a * count + b] += 1);
-    let crosses = |a: usize, b: usize| squares[a.min(b) * count + a.max(b)] == 1 && !joined[a * count + b];
+    corners
+        .values()
+        .filter(|corner| corner.2 == 2)
+        .for_each(|&(a, b, _)| squares[a * count + b] += 1);
+    let crosses =
+        |a: usize, b: usize| squares[a.min(b) * count + a.max(b)] == 1 && !joined[a * count + b];
     let mut axis_of = vec![usize::MAX; count];
     let mut axes = 0;
     while let Some(seed) = axis_of.iter().position(|&axis| axis == usize::MAX) {
         let mut pending = vec![seed];
         axis_of[seed] = axes;
         while let Some(a) = pending.pop() {
-            for (b, axis) in axis_of.iter_mut().enumerate().filter(|(b, axis)| **axis == usize::MAX && !crosses(a, *b))
+            for (b, axis) in axis_of
+                .iter_mut()
+                .enumerate()
+                .filter(|(b, axis)| **axis == usize::MAX && !crosses(a, *b))
             {
                 *axis = axes;
                 pending.push(b);

@@ -1,6 +1,9 @@
-//! Folds the axes of a grid over the sides of a box, in the manner of Yu, Chung and Moreira (Supercomputing 2006).
+//! Folds the axes of a grid over the sides of a box, in the manner of Yu, Chung and Moreira
+//! (Supercomputing 2006).
 //!
-//! An axis's length is split into factors, one for each side that it uses. It runs through them in serpentine order, so that each step changes one. Cost is then a sum over axes, and dynamic programming over the used part of the box chooses the splits.
+//! An axis's length is split into factors, one for each side that it uses. It runs through them in
+//! serpentine order, so that each step changes one. Cost is then a sum over axes, and dynamic
+//! programming over the used part of the box chooses the splits.
 
 use rustc_hash::FxHashMap;
 
@@ -32,7 +35,8 @@ struct Digit {
 impl Digit {
     /// The distance between places `steps` apart.
     fn span(&self, steps: u32) -> f64 {
-        self.side.cost * self.side.dimension.map_or(1.0, |d| f64::from(d.hops(0, steps * self.stride)))
+        self.side.cost
+            * self.side.dimension.map_or(1.0, |d| f64::from(d.hops(0, steps * self.stride)))
     }
 }
 
@@ -40,7 +44,8 @@ impl Digit {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Serpentine {
     digits: Vec<Digit>,
-    /// Whether it keeps the first digit's first place free for a way back, which closes a ring where no side wraps.
+    /// Whether it keeps the first digit's first place free for a way back, which closes a ring
+    /// where no side wraps.
     returns: bool,
 }
 
@@ -48,7 +53,8 @@ impl Serpentine {
     /// What each position adds to the number of its slot or node.
     pub(super) fn offsets(&self) -> Vec<u32> {
         let Some((first, others)) = self.digits.split_first() else { return vec![0] };
-        let mut walk: Vec<(u32, u32)> = (u32::from(self.returns)..first.count).map(|place| (place, 0)).collect();
+        let mut walk: Vec<(u32, u32)> =
+            (u32::from(self.returns)..first.count).map(|place| (place, 0)).collect();
         let across = walk.len();
         for digit in others {
             let inner = std::mem::take(&mut walk);
@@ -68,7 +74,9 @@ impl Serpentine {
 
 /// Forwards on even turns and backwards on odd ones.
 pub(super) fn reflected<T: Copy>(items: &[T], turn: u32) -> impl Iterator<Item = T> + '_ {
-    (0..items.len()).map(move |index| items[if turn.is_multiple_of(2) { index } else { items.len() - 1 - index }])
+    (0..items.len()).map(move |index| {
+        items[if turn.is_multiple_of(2) { index } else { items.len() - 1 - index }]
+    })
 }
 
 impl GridAxis {
@@ -76,7 +84,8 @@ impl GridAxis {
     pub(super) fn bytes(&self) -> f64 {
         let length = f64::from(self.length);
         let steps = f64::from(self.length - 1);
-        self.step * if self.kind == Kind::Dense { length * steps / 2.0 } else { steps } + self.closing
+        self.step * if self.kind == Kind::Dense { length * steps / 2.0 } else { steps }
+            + self.closing
     }
 
     fn cost(&self, digits: &[Digit], returns: bool) -> f64 {
@@ -89,7 +98,8 @@ impl GridAxis {
             cost += match (self.kind, digit.side.dimension) {
                 (Kind::Dense, None) => length * inner * (count - 1.0) / 2.0 * digit.side.cost,
                 (Kind::Dense, Some(_)) => {
-                    let pairs = (1..digit.count).map(|gap| f64::from(digit.count - gap) * digit.span(gap));
+                    let pairs =
+                        (1..digit.count).map(|gap| f64::from(digit.count - gap) * digit.span(gap));
                     (length / count).powi(2) * pairs.sum::<f64>()
                 }
                 _ => length / (inner * count) * (count - 1.0) * digit.span(1),
@@ -99,7 +109,8 @@ impl GridAxis {
         if returns {
             return self.step * (cost + digits[0].span(1)) + self.closing * digits[0].span(1);
         }
-        // The last position differs from the first in the outer digits, down to the first of even count.
+        // The last position differs from the first in the outer digits, down to the first of even
+        // count.
         let mut closing = 0.0;
         for digit in digits.iter().rev() {
             closing += digit.span(digit.count - 1);
@@ -153,12 +164,18 @@ struct State {
 /// The cheapest cost found and each axis's serpentine, or `None` if they do not fit.
 pub(super) fn fold(grid_axes: &[GridAxis], sides: &[Side]) -> Option<(f64, Vec<Serpentine>)> {
     // Axes laid first get the short strides, so the heavy ones go first.
-    let mut order: Vec<usize> = (0..grid_axes.len()).filter(|&index| grid_axes[index].length > 1).collect();
-    let bytes = |s: &GridAxis| s.step * f64::from(s.length).powi(if s.kind == Kind::Dense { 2 } else { 1 });
+    let mut order: Vec<usize> =
+        (0..grid_axes.len()).filter(|&index| grid_axes[index].length > 1).collect();
+    let bytes =
+        |s: &GridAxis| s.step * f64::from(s.length).powi(if s.kind == Kind::Dense { 2 } else { 1 });
     order.sort_by(|&a, &b| bytes(&grid_axes[b]).total_cmp(&bytes(&grid_axes[a])));
     let mut volume: u32 = grid_axes.iter().map(|grid_axis| grid_axis.length).product();
-    let mut layers =
-        vec![vec![State { used: vec![1; sides.len()], cost: 0.0, parent: 0, serpentine: Serpentine::default() }]];
+    let mut layers = vec![vec![State {
+        used: vec![1; sides.len()],
+        cost: 0.0,
+        parent: 0,
+        serpentine: Serpentine::default(),
+    }]];
     for &index in &order {
         volume /= grid_axes[index].length;
         layers.push(extend(&layers[layers.len() - 1], &grid_axes[index], sides, volume));
@@ -181,18 +198,23 @@ fn extend(states: &[State], grid_axis: &GridAxis, sides: &[Side], volume: u32) -
     let mut digits = Vec::new();
     let mut used = Vec::new();
     for (parent, state) in states.iter().enumerate() {
-        let capacity: Vec<u32> = sides.iter().zip(&state.used).map(|(side, used)| side.extent / used).collect();
-        let mut splits = Splits { factors: &factors, capacity: &capacity, counts: Vec::new(), allowance: MAX_STEPS };
+        let capacity: Vec<u32> =
+            sides.iter().zip(&state.used).map(|(side, used)| side.extent / used).collect();
+        let mut splits = Splits {
+            factors: &factors,
+            capacity: &capacity,
+            counts: Vec::new(),
+            allowance: MAX_STEPS,
+        };
         splits.each(grid_axis.length, capacity.iter().product(), volume, &mut |counts| {
             let uses = sides.iter().zip(counts).zip(&state.used);
             used.clear();
             used.extend(uses.clone().map(|((_, count), stride)| count * stride));
             digits.clear();
-            digits.extend(uses.filter(|((_, count), _)| **count > 1).map(|((&side, &count), &stride)| Digit {
-                side,
-                count,
-                stride,
-            }));
+            digits.extend(
+                uses.filter(|((_, count), _)| **count > 1)
+                    .map(|((&side, &count), &stride)| Digit { side, count, stride }),
+            );
             let (cost, returns) = grid_axis.arrange(&mut digits);
             let cost = state.cost + cost;
             let known = index_of.get(&used).copied();
@@ -215,7 +237,12 @@ fn extend(states: &[State], grid_axis: &GridAxis, sides: &[Side], volume: u32) -
     }
     // Of equal states, the better leaves more space on untouched sides.
     let untouched = |state: &State| {
-        sides.iter().zip(&state.used).filter(|(_, used)| **used == 1).map(|(s, _)| s.extent).product::<u32>()
+        sides
+            .iter()
+            .zip(&state.used)
+            .filter(|(_, used)| **used == 1)
+            .map(|(s, _)| s.extent)
+            .product::<u32>()
     };
     next.sort_by(|a, b| a.cost.total_cmp(&b.cost).then_with(|| untouched(b).cmp(&untouched(a))));
     next.truncate(BEAM);
@@ -231,7 +258,8 @@ struct Splits<'a> {
 }
 
 impl Splits<'_> {
-    /// `ahead` is the capacity on the sides not yet chosen for, which must also keep a factor of `spare`.
+    /// `ahead` is the capacity on the sides not yet chosen for, which must also keep a factor of
+    /// `spare`.
     fn each(&mut self, length: u32, ahead: u32, spare: u32, visit: &mut impl FnMut(&[u32])) {
         if u64::from(length) * u64::from(spare) > u64::from(ahead) || self.allowance == 0 {
             return;
@@ -240,7 +268,12 @@ impl Splits<'_> {
         let Some(&capacity) = self.capacity.get(self.counts.len()) else {
             return visit(&self.counts);
         };
-        for &count in self.factors.iter().rev().filter(|&&count| count <= capacity && length.is_multiple_of(count)) {
+        for &count in self
+            .factors
+            .iter()
+            .rev()
+            .filter(|&&count| count <= capacity && length.is_multiple_of(count))
+        {
             self.counts.push(count);
             self.each(length / count, ahead / capacity, spare.div_ceil(capacity / count), visit);
             self.counts.pop();
@@ -250,9 +283,15 @@ impl Splits<'_> {
 
 /// In rising order.
 pub(crate) fn divisors(number: u32) -> Vec<u32> {
-    let low: Vec<u32> = (1..=number.isqrt()).filter(|&factor| number.is_multiple_of(factor)).collect();
+    let low: Vec<u32> =
+        (1..=number.isqrt()).filter(|&factor| number.is_multiple_of(factor)).collect();
     low.iter()
         .copied()
-        .chain(low.iter().rev().filter(|&&factor| factor * factor < number).map(|factor| number / factor))
+        .chain(
+            low.iter()
+                .rev()
+                .filter(|&&factor| factor * factor < number)
+                .map(|factor| number / factor),
+        )
         .collect()
 }

@@ -15,8 +15,8 @@ const MAX_NEIGHBOURS: usize = 1024;
 /// A rank and its partners must fit the bits of a mask.
 const MAX_WITH_DIAGONALS: usize = 81;
 
-/// The edges above a weight, perhaps without diagonals. They are picked out on demand, so a wrong guess costs only the
-/// few ranks that show it to be wrong.
+/// The edges above a weight, perhaps without diagonals. They are picked out on demand, so a wrong
+/// guess costs only the few ranks that show it to be wrong.
 pub(super) struct GridEdges<'a> {
     traffic: &'a Traffic,
     floor: f64,
@@ -29,12 +29,14 @@ impl<'a> GridEdges<'a> {
     pub(super) fn guesses(traffic: &'a Traffic) -> impl Iterator<Item = Self> {
         let floors = floors(traffic);
         let scratch = || (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
-        let kinds =
-            [false, true].into_iter().flat_map(move |thin| floors.clone().into_iter().map(move |floor| (floor, thin)));
+        let kinds = [false, true]
+            .into_iter()
+            .flat_map(move |thin| floors.clone().into_iter().map(move |floor| (floor, thin)));
         kinds.map(move |(floor, thin)| Self { traffic, floor, bit_of: thin.then(scratch) })
     }
 
-    /// The most neighbours that a rank of a grid worth looking for has. Only rings and paths have diagonals.
+    /// The most neighbours that a rank of a grid worth looking for has. Only rings and paths have
+    /// diagonals.
     pub(super) fn most_neighbours(&self) -> usize {
         if self.bit_of.is_some() { 2 * MAX_WITH_DIAGONALS.ilog(3) as usize } else { MAX_NEIGHBOURS }
     }
@@ -42,7 +44,11 @@ impl<'a> GridEdges<'a> {
     fn heavy(&self, rank: u32) -> impl Iterator<Item = u32> + use<'a> {
         let (partners, bytes) = self.traffic.row(rank as usize);
         let floor = self.floor;
-        partners.iter().zip(bytes).filter(move |&(_, &bytes)| bytes > floor).map(|(&partner, _)| partner)
+        partners
+            .iter()
+            .zip(bytes)
+            .filter(move |&(_, &bytes)| bytes > floor)
+            .map(|(&partner, _)| partner)
     }
 
     #[inline]
@@ -57,14 +63,18 @@ impl<'a> GridEdges<'a> {
         }
     }
 
-    /// A diagonal neighbour shares with the rank just those partners that two closer neighbours both share.
+    /// A diagonal neighbour shares with the rank just those partners that two closer neighbours
+    /// both share.
     fn drop_diagonals(&self, rank: u32, found: &mut Vec<u32>, bit_of: &mut Vec<u8>) {
         bit_of.resize(self.traffic.rank_count() as usize, 0);
         (1..).zip(found.iter()).for_each(|(bit, &other)| bit_of[other as usize] = bit);
         let shared = |&other: &u32| {
             let (mask, degree) = (self.heavy(other).filter(|&third| third != rank).chain([other]))
-                .fold((0u128, 1u32), |(mask, degree), third| (mask | 1 << bit_of[third as usize], degree + 1));
-            // Bit 0 stands for the rank itself. Ranks outside the neighbourhood set it too, which is harmless.
+                .fold((0u128, 1u32), |(mask, degree), third| {
+                    (mask | 1 << bit_of[third as usize], degree + 1)
+                });
+            // Bit 0 stands for the rank itself. Ranks outside the neighbourhood set it too, which
+            // is harmless.
             (mask | 1, f64::from((mask | 1).count_ones().pow(2)) / f64::from(degree))
         };
         let views: Vec<(u128, f64)> = found.iter().map(shared).collect();
@@ -74,8 +84,16 @@ impl<'a> GridEdges<'a> {
         found.retain(|_| {
             let &(mask, closeness) = own.next().expect("each neighbour has a view");
             closer.clear();
-            closer.extend(views.iter().filter(|view| view.1 > closeness && view.0 & mask == mask).map(|view| view.0));
-            !closer.iter().enumerate().any(|(index, a)| closer[..index].iter().any(|b| a & b == mask))
+            closer.extend(
+                views
+                    .iter()
+                    .filter(|view| view.1 > closeness && view.0 & mask == mask)
+                    .map(|view| view.0),
+            );
+            !closer
+                .iter()
+                .enumerate()
+                .any(|(index, a)| closer[..index].iter().any(|b| a & b == mask))
         });
     }
 }
@@ -84,13 +102,20 @@ impl<'a> GridEdges<'a> {
 fn floors(traffic: &Traffic) -> Vec<f64> {
     let ranks = traffic.rank_count() as usize;
     let rows = (0..ranks).step_by(ranks.div_ceil(SAMPLED_RANKS)).map(|rank| traffic.row(rank).1);
-    let mut weights: Vec<f64> =
-        rows.flat_map(|row| row.iter().step_by(row.len() / SAMPLED_PARTNERS + 1)).copied().collect();
+    let mut weights: Vec<f64> = rows
+        .flat_map(|row| row.iter().step_by(row.len() / SAMPLED_PARTNERS + 1))
+        .copied()
+        .collect();
     weights.sort_unstable_by(f64::total_cmp);
-    let mut gaps: Vec<&[f64]> = weights.windows(2).filter(|pair| pair[1] >= MIN_GAP * pair[0]).collect();
+    let mut gaps: Vec<&[f64]> =
+        weights.windows(2).filter(|pair| pair[1] >= MIN_GAP * pair[0]).collect();
     gaps.sort_by(|a, b| (b[1] / b[0]).total_cmp(&(a[1] / a[0])));
-    let mut floors: Vec<f64> =
-        gaps.iter().take(MAX_GAPS).map(|pair| pair[0].sqrt() * pair[1].sqrt()).chain([0.0]).collect();
+    let mut floors: Vec<f64> = gaps
+        .iter()
+        .take(MAX_GAPS)
+        .map(|pair| pair[0].sqrt() * pair[1].sqrt())
+        .chain([0.0])
+        .collect();
     floors.sort_unstable_by(f64::total_cmp);
     floors
 }

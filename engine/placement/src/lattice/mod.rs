@@ -1,6 +1,9 @@
-//! Recognises traffic that is a grid, in any rank order: stencils, rings, and all-to-all along rows and columns.
+//! Recognises traffic that is a grid, in any rank order: stencils, rings, and all-to-all along rows
+//! and columns.
 //!
-//! The grid is found from the graph alone, as a Cartesian product (Imrich and Peterin, Discrete Math. 307, 2007). It then serves twice. Its axes are laid over the machine's, and it limits how much traffic any set of ranks can keep to itself, which tightens the lower bound.
+//! The grid is found from the graph alone, as a Cartesian product (Imrich and Peterin, Discrete
+//! Math. 307, 2007). It then serves twice. Its axes are laid over the machine's, and it limits how
+//! much traffic any set of ranks can keep to itself, which tightens the lower bound.
 
 mod embed;
 mod factor;
@@ -53,8 +56,8 @@ struct Load {
 
 impl Load {
     fn add(&mut self, other: Self) {
-        self.bytes = self.bytes + other.bytes;
-        self.closing = self.closing + other.closing;
+        self.bytes += other.bytes;
+        self.closing += other.closing;
         self.heaviest = self.heaviest.max(other.heaviest);
     }
 }
@@ -83,7 +86,8 @@ impl Axis {
 impl Lattice {
     pub(crate) fn find(traffic: &Traffic) -> Option<Self> {
         // The rank with the fewest partners is no hub.
-        let root = (0..traffic.rank_count()).min_by_key(|&rank| traffic.row(rank as usize).0.len())?;
+        let root =
+            (0..traffic.rank_count()).min_by_key(|&rank| traffic.row(rank as usize).0.len())?;
         GridEdges::guesses(traffic).find_map(|grid_edges| {
             let product = factor(traffic, &grid_edges, root)?;
             Self::new(traffic, &grid_edges, &product)
@@ -110,14 +114,21 @@ impl Lattice {
             }
             (!std::mem::replace(&mut taken[number as usize], true)).then_some(point)
         };
-        let by_turn: Vec<u32> = product.coordinates.chunks(axes.len()).map(point).collect::<Option<_>>()?;
-        let points = product.turns.par_iter().with_min_len(CHUNK).map(|&turn| by_turn[turn as usize]).collect();
+        let by_turn: Vec<u32> =
+            product.coordinates.chunks(axes.len()).map(point).collect::<Option<_>>()?;
+        let points = product
+            .turns
+            .par_iter()
+            .with_min_len(CHUNK)
+            .map(|&turn| by_turn[turn as usize])
+            .collect();
         let mut lattice = Self { axes, points };
         lattice.weigh(traffic);
         Some(lattice)
     }
 
-    /// Finds each axis's load from the points alone, so that the bound does not rest on how they were found.
+    /// Finds each axis's load from the points alone, so that the bound does not rest on how they
+    /// were found.
     fn weigh(&mut self, traffic: &Traffic) {
         let mut axis_of_bit = [0; 32];
         for (index, axis) in self.axes.iter().enumerate() {
@@ -125,18 +136,30 @@ impl Lattice {
         }
         let chunk = |first: usize| {
             let mut loads = vec![Load::default(); self.axes.len()];
-            traffic.visit_pairs(first..self.points.len().min(first + CHUNK), &self.points, |bytes, a, b| {
-                let index = axis_of_bit[(a ^ b).trailing_zeros() as usize];
-                let axis = &self.axes[index];
-                let gap = axis.position(a).abs_diff(axis.position(b));
-                let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
-                if (a ^ b) & !axis.mask() == 0 && (gap == 1 || closes || axis.kind == Kind::Dense) {
-                    loads[index].add(Load { bytes, closing: if closes { bytes } else { 0.0 }, heaviest: bytes });
-                }
-            });
+            traffic.visit_pairs(
+                first..self.points.len().min(first + CHUNK),
+                &self.points,
+                |bytes, a, b| {
+                    let index = axis_of_bit[(a ^ b).trailing_zeros() as usize];
+                    let axis = &self.axes[index];
+                    let gap = axis.position(a).abs_diff(axis.position(b));
+                    let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
+                    if (a ^ b) & !axis.mask() == 0
+                        && (gap == 1 || closes || axis.kind == Kind::Dense)
+                    {
+                        loads[index].add(Load {
+                            bytes,
+                            closing: if closes { bytes } else { 0.0 },
+                            heaviest: bytes,
+                        });
+                    }
+                },
+            );
             loads
         };
-        for loads in (0..self.points.len()).into_par_iter().step_by(CHUNK).map(chunk).collect::<Vec<_>>() {
+        for loads in
+            (0..self.points.len()).into_par_iter().step_by(CHUNK).map(chunk).collect::<Vec<_>>()
+        {
             self.axes.iter_mut().zip(loads).for_each(|(axis, load)| axis.load.add(load));
         }
     }
@@ -157,9 +180,10 @@ impl Lattice {
         self.cut(size, |axis| axis.load.bytes / (lines(axis) * axis.most_edges(axis.length)))
     }
 
-    /// Take a random rank of a set, and the size of its line in the set along each axis. By Han's inequality the mean
-    /// logarithms of those sizes add up to no more than that of the set's size. Each axis turns its share into kept
-    /// bytes per rank at a falling rate, so the best rates are simply taken first.
+    /// Take a random rank of a set, and the size of its line in the set along each axis. By Han's
+    /// inequality the mean logarithms of those sizes add up to no more than that of the set's size.
+    /// Each axis turns its share into kept bytes per rank at a falling rate, so the best rates are
+    /// simply taken first.
     fn cut(&self, size: u64, weight: impl Fn(&Axis) -> f64) -> f64 {
         if size >= self.points.len() as u64 {
             return 0.0;
@@ -170,12 +194,14 @@ impl Lattice {
             for count in 2..=axis.length.min(size as u32) {
                 let x = f64::from(count).ln();
                 let y = weight(axis) * axis.most_edges(count) / f64::from(count);
-                while matches!(hull[..], [.., (ax, ay), (bx, by)] if (by - ay) * (x - ax) <= (y - ay) * (bx - ax)) {
+                while matches!(hull[..], [.., (ax, ay), (bx, by)] if (by - ay) * (x - ax) <= (y - ay) * (bx - ax))
+                {
                     hull.pop();
                 }
                 hull.push((x, y));
             }
-            segments.extend(hull.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)));
+            segments
+                .extend(hull.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)));
         }
         segments.sort_by(|a, b| (b.1 / b.0).total_cmp(&(a.1 / a.0)));
         let mut left = (size as f64).ln();
@@ -188,8 +214,8 @@ impl Lattice {
     }
 }
 
-/// What a line is, and each of its ranks' position along it. A ring is opened at its lightest edge. `None` if
-/// it is neither a chain nor nearly a clique.
+/// What a line is, and each of its ranks' position along it. A ring is opened at its lightest edge.
+/// `None` if it is neither a chain nor nearly a clique.
 fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
     let index_of: FxHashMap<u32, u32> = line.iter().copied().zip(0..).collect();
     let mut links = Vec::with_capacity(line.len());
@@ -197,7 +223,9 @@ fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option
     for &rank in line {
         grid_edges.neighbours(rank, &mut around);
         let (partners, bytes) = traffic.row(rank as usize);
-        let link = |other: &u32| Some((*index_of.get(other)? as usize, bytes[partners.binary_search(other).ok()?]));
+        let link = |other: &u32| {
+            Some((*index_of.get(other)? as usize, bytes[partners.binary_search(other).ok()?]))
+        };
         let mut own: Vec<(usize, f64)> = around.iter().filter_map(link).collect();
         own.sort_by(|a, b| b.1.total_cmp(&a.1));
         links.push(own);
@@ -208,12 +236,15 @@ fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option
         (Some(2), _) => Kind::Ring,
         _ => Kind::Path,
     };
-    let loosest = |index: usize| (links[index].len(), links[index].last().map(|link| link.1.to_bits()));
+    let loosest =
+        |index: usize| (links[index].len(), links[index].last().map(|link| link.1.to_bits()));
     let mut next = (0..line.len()).min_by_key(|&index| loosest(index));
     let mut unplaced = 0..line.len();
     let mut position_of = vec![u32::MAX; line.len()];
     for position in 0..line.len() as u32 {
-        let index = next.or_else(|| unplaced.find(|&index| position_of[index] == u32::MAX)).expect("one is left");
+        let index = next
+            .or_else(|| unplaced.find(|&index| position_of[index] == u32::MAX))
+            .expect("one is left");
         position_of[index] = position;
         next = links[index].iter().map(|link| link.0).find(|&other| position_of[other] == u32::MAX);
     }

@@ -1,4 +1,5 @@
-//! A node's slots, and an allocation's nodes where they are regular, as a box whose sides can take a grid's axes.
+//! A node's slots, and an allocation's nodes where they are regular, as a box whose sides can take
+//! a grid's axes.
 
 use rankwise_topology::{Ancestor, Dimension, Geometry, Network, NodeId, Torus};
 
@@ -18,7 +19,9 @@ pub(super) struct Side {
 }
 
 /// Innermost first.
-fn sides(outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dimension>)>) -> Vec<Side> {
+fn sides(
+    outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dimension>)>,
+) -> Vec<Side> {
     let mut volume = 1;
     let side = |(extent, cost, dimension)| {
         volume *= extent;
@@ -30,11 +33,20 @@ fn sides(outermost_first: impl DoubleEndedIterator<Item = (u32, f64, Option<Dime
 /// Nodes that differ count as one flat level, with the capacity of the smallest.
 pub(super) fn of_node(job: &Job) -> Vec<Side> {
     let Some(layout) = job.only_layout() else {
-        let costs = job.layouts().iter().flat_map(|layout| job.node_of(layout).levels()).map(|level| level.cost);
+        let costs = job
+            .layouts()
+            .iter()
+            .flat_map(|layout| job.node_of(layout).levels())
+            .map(|level| level.cost);
         return sides([(job.min_capacity() as u32, costs.fold(0.0, f64::max), None)].into_iter());
     };
     let node = job.node_of(layout);
-    sides(layout.branching(node).into_iter().map(|(level, count)| (count, node.levels()[level].cost, None)))
+    sides(
+        layout
+            .branching(node)
+            .into_iter()
+            .map(|(level, count)| (count, node.levels()[level].cost, None)),
+    )
 }
 
 pub(super) struct Shape {
@@ -49,9 +61,10 @@ impl Shape {
         let network = job.machine.network();
         match (network.geometry(), network.regular_levels()) {
             (Geometry::Coordinates(torus), _) => Self::of_torus(torus, listed),
-            (Geometry::Subtrees, Some(levels)) if listed.is_none() => {
-                Some(Self { sides: sides(levels.iter().map(|level| (level.count, level.cost, None))), nodes: None })
-            }
+            (Geometry::Subtrees, Some(levels)) if listed.is_none() => Some(Self {
+                sides: sides(levels.iter().map(|level| (level.count, level.cost, None))),
+                nodes: None,
+            }),
             (Geometry::Subtrees, _) => Self::of_branches(network, job.allocation.nodes().collect()),
         }
     }
@@ -66,9 +79,12 @@ impl Shape {
             nodes.windows(2).map(|pair| network.common_ancestor(pair[0], pair[1])).collect();
         let mut levels = Vec::new();
         while let Some(&deepest) = ancestors.iter().max_by_key(|ancestor| ancestor.depth) {
-            let mut sizes =
-                ancestors.split(|ancestor| ancestor.depth < deepest.depth).map(|inside| inside.len() as u32 + 1);
-            let each = sizes.next().filter(|&first| deepest.cost.is_finite() && sizes.all(|size| size == first))?;
+            let mut sizes = ancestors
+                .split(|ancestor| ancestor.depth < deepest.depth)
+                .map(|inside| inside.len() as u32 + 1);
+            let each = sizes
+                .next()
+                .filter(|&first| deepest.cost.is_finite() && sizes.all(|size| size == first))?;
             levels.push((each, deepest.cost, None));
             ancestors.retain(|ancestor| ancestor.depth < deepest.depth);
         }
@@ -79,17 +95,29 @@ impl Shape {
     fn of_torus(torus: &Torus, listed: Option<Vec<NodeId>>) -> Option<Self> {
         let side = |extent, dimension| (extent, torus.hop_cost(), Some(dimension));
         let Some(listed) = listed else {
-            return Some(Self { sides: sides(torus.dimensions().iter().map(|&d| side(d.extent, d))), nodes: None });
+            return Some(Self {
+                sides: sides(torus.dimensions().iter().map(|&d| side(d.extent, d))),
+                nodes: None,
+            });
         };
         let grid = Grid::new(torus, &listed);
         let mut points: Vec<u32> = (0..listed.len() as u32).collect();
-        let extent = |index| points.iter().map(|&point| grid.point(point)[index] + 1).max().unwrap_or(1);
+        let extent =
+            |index| points.iter().map(|&point| grid.point(point)[index] + 1).max().unwrap_or(1);
         let extents: Vec<u32> = (0..grid.dimensions().len()).map(extent).collect();
         if extents.iter().product::<u32>() != listed.len() as u32 {
             return None;
         }
         points.sort_by_key(|&point| grid.point(point));
-        let sides = sides(extents.iter().zip(grid.dimensions()).map(|(&extent, &dimension)| side(extent, dimension)));
-        Some(Self { sides, nodes: Some(points.iter().map(|&point| listed[point as usize]).collect()) })
+        let sides = sides(
+            extents
+                .iter()
+                .zip(grid.dimensions())
+                .map(|(&extent, &dimension)| side(extent, dimension)),
+        );
+        Some(Self {
+            sides,
+            nodes: Some(points.iter().map(|&point| listed[point as usize]).collect()),
+        })
     }
 }

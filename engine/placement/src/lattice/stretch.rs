@@ -1,6 +1,10 @@
-//! Stretches a lattice over a torus when no block of it suits the nodes, as with 16x16x16 ranks on 24-core nodes. It is a multi-jagged partition (Deveci, Rajamanickam, Devine and Çatalyürek, IEEE TPDS 27, 2016).
+//! Stretches a lattice over a torus when no block of it suits the nodes, as with 16x16x16 ranks on
+//! 24-core nodes. It is a multi-jagged partition (Deveci, Rajamanickam, Devine and Çatalyürek, IEEE
+//! TPDS 27, 2016).
 //!
-//! The ranks are cut into slabs of equal count along one axis, each slab into bars along the next, and so on. The cells come out ragged, but they form a grid that can be folded whole, and annealing then smooths their edges.
+//! The ranks are cut into slabs of equal count along one axis, each slab into bars along the next,
+//! and so on. The cells come out ragged, but they form a grid that can be folded whole, and
+//! annealing then smooths their edges.
 
 use rankwise_topology::Location;
 
@@ -18,24 +22,30 @@ const FOLDED_GRIDS: usize = 16;
 /// `None` unless the allocation is a box of a torus, and some grid of cells fits it.
 pub(crate) fn stretch(lattice: &Lattice, job: &Job) -> Option<Placement> {
     let axes = &lattice.axes;
-    let shape = Shape::of_allocation(job).filter(|shape| shape.sides.iter().any(|side| side.dimension.is_some()))?;
+    let shape = Shape::of_allocation(job)
+        .filter(|shape| shape.sides.iter().any(|side| side.dimension.is_some()))?;
     if axes.iter().any(|axis| axis.kind == Kind::Dense) {
         return None;
     }
     let folded = |counts: Vec<u32>| {
-        let grid_axes: Vec<GridAxis> = axes.iter().zip(&counts).map(|(axis, &count)| axis.stretched(count)).collect();
+        let grid_axes: Vec<GridAxis> =
+            axes.iter().zip(&counts).map(|(axis, &count)| axis.stretched(count)).collect();
         fold(&grid_axes, &shape.sides).map(|(cost, serpentines)| (cost, serpentines, counts))
     };
-    let fitting = grids(axes, job).into_iter().take(TRIED_GRIDS).filter_map(folded).take(FOLDED_GRIDS);
+    let fitting =
+        grids(axes, job).into_iter().take(TRIED_GRIDS).filter_map(folded).take(FOLDED_GRIDS);
     let (_, serpentines, counts) = fitting.min_by(|a, b| a.0.total_cmp(&b.0))?;
 
     let mut ranks: Vec<u32> = (0..job.ranks() as u32).collect();
     let mut cells = vec![(0, ranks.as_mut_slice())];
     for (index, (serpentine, count)) in serpentines.iter().zip(counts).enumerate() {
-        // Ties go by the later axes, so that a cut through a layer leaves its two parts in one piece each.
+        // Ties go by the later axes, so that a cut through a layer leaves its two parts in one
+        // piece each.
         let place = |&rank: &u32| {
             let order = axes[index..].iter().chain(&axes[..index]);
-            order.fold(0, |sum, axis| sum * axis.length + axis.position(lattice.points[rank as usize]))
+            order.fold(0, |sum, axis| {
+                sum * axis.length + axis.position(lattice.points[rank as usize])
+            })
         };
         let offsets = serpentine.offsets();
         for (node, mut ranks) in std::mem::take(&mut cells) {
@@ -58,11 +68,16 @@ pub(crate) fn stretch(lattice: &Lattice, job: &Job) -> Option<Placement> {
 impl Axis {
     /// The axis from cell to cell, if it is cut into `count` of them.
     fn stretched(&self, count: u32) -> GridAxis {
-        GridAxis { length: count, closing: if count > 1 { self.load.closing } else { 0.0 }, ..self.grid_axes(1).1 }
+        GridAxis {
+            length: count,
+            closing: if count > 1 { self.load.closing } else { 0.0 },
+            ..self.grid_axes(1).1
+        }
     }
 }
 
-/// The cells along each axis, for grids that hold the job on up to half as many nodes again. The least cut comes first.
+/// The cells along each axis, for grids that hold the job on up to half as many nodes again. The
+/// least cut comes first.
 fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
     let least = job.ranks().div_ceil(job.min_capacity()) as u32;
     let most = job.allocation.node_count().min(least + least / 2);
@@ -71,7 +86,11 @@ fn grids(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
     for (index, axis) in axes.iter().enumerate() {
         let even = f64::from(axis.length) / side;
         let longer = |(grid, cells): (Vec<u32>, u32)| {
-            let fewest = if index + 1 == axes.len() { least.div_ceil(cells) } else { (even / 2.0).ceil() as u32 };
+            let fewest = if index + 1 == axes.len() {
+                least.div_ceil(cells)
+            } else {
+                (even / 2.0).ceil() as u32
+            };
             let counts = fewest..=(most / cells).min((2.0 * even).ceil() as u32);
             counts.map(move |count| ([&grid[..], &[count]].concat(), cells * count))
         };

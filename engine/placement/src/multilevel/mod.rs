@@ -1,6 +1,8 @@
-//! The multilevel mapper. It assigns ranks to nodes by recursive bisection, refines that by annealing, and then divides each node among its sockets.
+//! The multilevel mapper. It assigns ranks to nodes by recursive bisection, refines that by
+//! annealing, and then divides each node among its sockets.
 //!
-//! It follows Scotch (Pellegrini and Roman, HPCN 1996), with annealing in place of Scotch's last refinement.
+//! It follows Scotch (Pellegrini and Roman, HPCN 1996), with annealing in place of Scotch's last
+//! refinement.
 
 mod torus;
 mod tree;
@@ -14,11 +16,13 @@ use crate::Control;
 use crate::effort::Plan;
 use crate::graph::{Graph, NONE, Parts};
 use crate::random::Random;
-use crate::refine::{Cooling, Schedule, Sites, StartTemperature, SwapAnnealer, WHOLE_UP_TO, anneal_moves, swap_pairs};
+use crate::refine::{
+    Cooling, Schedule, Sites, StartTemperature, SwapAnnealer, WHOLE_UP_TO, anneal_moves, swap_pairs,
+};
 use crate::target::Target;
 
-/// On a torus of nodes with several slots, the share of the annealing that moves whole nodes. There are far fewer nodes
-/// than ranks, so they settle sooner.
+/// On a torus of nodes with several slots, the share of the annealing that moves whole nodes. There
+/// are far fewer nodes than ranks, so they settle sooner.
 const NODE_SHARE: f64 = 0.25;
 
 pub(crate) struct Mapper<'a> {
@@ -47,9 +51,12 @@ struct Branches<'a> {
 
 impl<'a> Branches<'a> {
     fn new(target: &'a Target, ranges: Vec<Range<u32>>) -> Self {
-        // Ranks that talk mostly end up in the same or the next cell, so the nearest distance counts double.
+        // Ranks that talk mostly end up in the same or the next cell, so the nearest distance
+        // counts double.
         let inner = |r: &Range<u32>| {
-            (2.0 * target.distance(r.start, (r.start + 1).min(r.end - 1)) + target.distance(r.start, r.end - 1)) / 3.0
+            (2.0 * target.distance(r.start, (r.start + 1).min(r.end - 1))
+                + target.distance(r.start, r.end - 1))
+                / 3.0
         };
         let capacity = ranges.iter().map(|range| range.len() as u32).collect();
         Self { target, capacity, inner: ranges.iter().map(inner).collect(), ranges }
@@ -59,13 +66,17 @@ impl<'a> Branches<'a> {
     fn distance(&self, a: u32, b: u32) -> f32 {
         let a = a as usize;
         let b = b as usize;
-        if a == b { self.inner[a] } else { self.target.distance(self.ranges[a].start, self.ranges[b].start) }
+        if a == b {
+            self.inner[a]
+        } else {
+            self.target.distance(self.ranges[a].start, self.ranges[b].start)
+        }
     }
 
     /// The least that parting two ranks adds to their distance.
     fn smallest_step(&self) -> f64 {
-        let steps =
-            (1..self.ranges.len() as u32).map(|site| (self.distance(site - 1, site) - self.distance(site, site)).abs());
+        let steps = (1..self.ranges.len() as u32)
+            .map(|site| (self.distance(site - 1, site) - self.distance(site, site)).abs());
         steps.filter(|&step| step > 0.0).min_by(f32::total_cmp).unwrap_or(0.0).into()
     }
 
@@ -77,7 +88,8 @@ impl<'a> Branches<'a> {
 impl<'a> Mapper<'a> {
     pub(crate) fn new(graph: &'a Graph, target: &'a Target<'a>, control: &'a Control) -> Self {
         let sites = Branches::new(target, target.sites());
-        let swap_annealer = target.grid.as_ref().map(|grid| SwapAnnealer::new(grid, sites.capacity.clone()));
+        let swap_annealer =
+            target.grid.as_ref().map(|grid| SwapAnnealer::new(grid, sites.capacity.clone()));
         Self { graph, target, sites, swap_annealer, control }
     }
 
@@ -86,8 +98,15 @@ impl<'a> Mapper<'a> {
         let graph = self.graph;
         let all = 0..self.target.len() as u32;
         Some(self.assignment(match &self.target.grid {
-            Some(grid) => torus::map(graph, grid, &self.sites.capacity, plan.bisection, random, self.control)?,
-            None => self.partitioner(plan, plan.partition_steps).descend(graph, all, &self.sites.ranges, random)?,
+            Some(grid) => {
+                torus::map(graph, grid, &self.sites.capacity, plan.bisection, random, self.control)?
+            }
+            None => self.partitioner(plan, plan.partition_steps).descend(
+                graph,
+                all,
+                &self.sites.ranges,
+                random,
+            )?,
         }))
     }
 
@@ -98,7 +117,9 @@ impl<'a> Mapper<'a> {
 
     fn assignment(&self, site_of: Vec<u32>) -> Assignment {
         Assignment {
-            cost: self.graph.cost(&site_of, self.sites.capacity.len(), |a, b| self.sites.distance(a, b)),
+            cost: self
+                .graph
+                .cost(&site_of, self.sites.capacity.len(), |a, b| self.sites.distance(a, b)),
             site_of,
         }
     }
@@ -118,15 +139,28 @@ impl<'a> Mapper<'a> {
             && going(steps)
         {
             let share = if shared { NODE_SHARE } else { 1.0 };
-            let moved =
-                self.move_nodes(swap_annealer, &best.site_of, share * steps, start_temperature, &random.fork(0));
+            let moved = self.move_nodes(
+                swap_annealer,
+                &best.site_of,
+                share * steps,
+                start_temperature,
+                &random.fork(0),
+            );
             best = moved.into_iter().fold(best, better);
-            steps = (1.0 - share) * steps;
+            steps *= 1.0 - share;
         }
         if shared && going(steps) {
-            let schedule =
-                Schedule::relative(self.graph, Cooling::MOVES, start_temperature, self.sites.smallest_step(), steps);
-            let sites = Sites { capacity: &self.sites.capacity, distance: &|a, b| self.sites.distance(a, b) };
+            let schedule = Schedule::relative(
+                self.graph,
+                Cooling::MOVES,
+                start_temperature,
+                self.sites.smallest_step(),
+                steps,
+            );
+            let sites = Sites {
+                capacity: &self.sites.capacity,
+                distance: &|a, b| self.sites.distance(a, b),
+            };
             let mut moved = best.site_of.clone();
             anneal_moves(self.graph, &sites, &mut moved, schedule, &random.fork(1), self.control);
             best = better(best, self.assignment(moved));
@@ -156,12 +190,19 @@ impl<'a> Mapper<'a> {
         let merged = (node_of.len() < group_of.len())
             .then(|| self.graph.quotient(&Parts::new(&group_of, node_of.len()), &group_of));
         let groups = merged.as_ref().unwrap_or(self.graph);
-        // The nodes of a large job can be too few to share among threads, so they get two attempts instead.
-        let attempts = if self.sites.capacity.len() <= WHOLE_UP_TO && self.graph.len() > WHOLE_UP_TO { 2 } else { 1 };
+        // The nodes of a large job can be too few to share among threads, so they get two attempts
+        // instead.
+        let attempts = if self.sites.capacity.len() <= WHOLE_UP_TO && self.graph.len() > WHOLE_UP_TO
+        {
+            2
+        } else {
+            1
+        };
         let attempt = |index| {
             let mut node_of = node_of.clone();
             let steps = steps / attempts as f64;
-            let schedule = Schedule::relative(groups, Cooling::SWAPS, start_temperature, 1.0, steps);
+            let schedule =
+                Schedule::relative(groups, Cooling::SWAPS, start_temperature, 1.0, steps);
             swap_annealer.anneal(groups, &mut node_of, schedule, &random.fork(index), self.control);
             self.assignment(group_of.iter().map(|&group| node_of[group as usize]).collect())
         };
@@ -169,7 +210,12 @@ impl<'a> Mapper<'a> {
     }
 
     /// Each vertex's slot: shares out every site, then swaps ranks on the exact distances.
-    pub(crate) fn finish(&self, Assignment { site_of, .. }: &Assignment, plan: &Plan, random: &Random) -> Vec<u32> {
+    pub(crate) fn finish(
+        &self,
+        Assignment { site_of, .. }: &Assignment,
+        plan: &Plan,
+        random: &Random,
+    ) -> Vec<u32> {
         let cells = Branches::new(self.target, self.target.cells());
         let mut cell_of = site_of.to_vec();
         if cells.capacity.len() > self.sites.capacity.len() {
@@ -179,16 +225,24 @@ impl<'a> Mapper<'a> {
             let share_out = |site: usize| {
                 let graph = self.graph.subgraph(&parts, site_of, site);
                 let slots = self.sites.ranges[site].clone();
-                let in_order = || slots.clone().take(graph.len()).map(|slot| cells.held_part(slot)).collect();
-                let split = || partitioner.descend(&graph, slots.clone(), &cells.ranges, &random.fork(site));
+                let in_order =
+                    || slots.clone().take(graph.len()).map(|slot| cells.held_part(slot)).collect();
+                let split = || {
+                    partitioner.descend(&graph, slots.clone(), &cells.ranges, &random.fork(site))
+                };
                 Some((!self.control.should_stop()).then(split).flatten().unwrap_or_else(in_order))
             };
-            cell_of = parts.gather(&each(parts.len(), site_of.len(), share_out).expect("every site is shared out"));
+            cell_of = parts.gather(
+                &each(parts.len(), site_of.len(), share_out).expect("every site is shared out"),
+            );
             let sites = Sites { capacity: &cells.capacity, distance: &|a, b| cells.distance(a, b) };
             swap_pairs(self.graph, &sites, &mut cell_of, plan.swap_rounds, random, self.control);
         }
         let mut free = cells.ranges;
-        cell_of.iter().map(|&cell| free[cell as usize].next().expect("no cell is overfull")).collect()
+        cell_of
+            .iter()
+            .map(|&cell| free[cell as usize].next().expect("no cell is overfull"))
+            .collect()
     }
 
     fn partitioner(&self, plan: &Plan, steps: f64) -> TreePartitioner<'_> {

@@ -1,6 +1,9 @@
-//! Maps a graph onto a tree by hierarchical multisection, from the root down (Schulz and Träff, SEA 2017).
+//! Maps a graph onto a tree by hierarchical multisection, from the root down (Schulz and Träff, SEA
+//! 2017).
 //!
-//! All the children of a subtree are equally far from anything outside it. So each subtree is a partitioning problem of its own: share its vertices among its children with the least weight between them.
+//! All the children of a subtree are equally far from anything outside it. So each subtree is a
+//! partitioning problem of its own: share its vertices among its children with the least weight
+//! between them.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -26,7 +29,8 @@ pub(super) struct TreePartitioner<'a> {
 }
 
 impl TreePartitioner<'_> {
-    /// Each vertex's index in `leaves`, which are branches that make up `branch`. `None` if told to stop.
+    /// Each vertex's index in `leaves`, which are branches that make up `branch`. `None` if told to
+    /// stop.
     pub(super) fn descend(
         &self,
         graph: &Graph,
@@ -48,7 +52,12 @@ impl TreePartitioner<'_> {
                 return Some(vec![first as u32; parts.members(child).len()]);
             }
             let subgraph = graph.subgraph(&parts, &child_of, child);
-            self.descend(&subgraph, children[child].clone(), leaves, &random.fork(self.tries + child))
+            self.descend(
+                &subgraph,
+                children[child].clone(),
+                leaves,
+                &random.fork(self.tries + child),
+            )
         };
         Some(parts.gather(&each(children.len(), graph.len(), within)?))
     }
@@ -70,11 +79,23 @@ impl TreePartitioner<'_> {
         let attempt = |index| {
             let random = random.fork(index);
             let start_temperature = StartTemperature::in_turn(index);
-            let schedule =
-                Schedule::relative(graph, Cooling::MOVES, start_temperature, 1.0, self.steps * graph.len() as f64);
+            let schedule = Schedule::relative(
+                graph,
+                Cooling::MOVES,
+                start_temperature,
+                1.0,
+                self.steps * graph.len() as f64,
+            );
             let cut = self.bisect_among(graph, &used, capacity, &random)?;
             let mut annealed = cut.clone();
-            anneal_moves(graph, &Sites { capacity, distance: &apart }, &mut annealed, schedule, &random, self.control);
+            anneal_moves(
+                graph,
+                &Sites { capacity, distance: &apart },
+                &mut annealed,
+                schedule,
+                &random,
+                self.control,
+            );
             Some([cut, annealed])
         };
         let attempts = each(self.tries, graph.len(), attempt)?.into_iter().flatten();
@@ -84,7 +105,13 @@ impl TreePartitioner<'_> {
             .map(|best| best.1)
     }
 
-    fn bisect_among(&self, graph: &Graph, children: &[u32], capacity: &[u32], random: &Random) -> Option<Vec<u32>> {
+    fn bisect_among(
+        &self,
+        graph: &Graph,
+        children: &[u32],
+        capacity: &[u32],
+        random: &Random,
+    ) -> Option<Vec<u32>> {
         if graph.len() <= capacity[children[0] as usize] as usize {
             return Some(vec![children[0]; graph.len()]);
         }
@@ -97,18 +124,34 @@ impl TreePartitioner<'_> {
             sizes[half] += capacity[child as usize] as usize;
         }
         let size_range = SizeRange::to_fit(graph.len(), sizes);
-        let side = bisect(graph, &vec![0.0; graph.len()], size_range, self.effort, &random.fork(2), self.control)?;
+        let side = bisect(
+            graph,
+            &vec![0.0; graph.len()],
+            size_range,
+            self.effort,
+            &random.fork(2),
+            self.control,
+        )?;
         let parts = Parts::new(&side, 2);
         let within = |half: usize| match halves[half][..] {
             [only] => Some(vec![only; parts.members(half).len()]),
-            _ => self.bisect_among(&graph.subgraph(&parts, &side, half), &halves[half], capacity, &random.fork(half)),
+            _ => self.bisect_among(
+                &graph.subgraph(&parts, &side, half),
+                &halves[half],
+                capacity,
+                &random.fork(half),
+            ),
         };
         Some(parts.gather(&each(2, graph.len(), within)?))
     }
 }
 
 /// Runs `count` tasks, side by side if the `vertices` that they work on make that worthwhile.
-pub(super) fn each<T: Send>(count: usize, vertices: usize, task: impl Fn(usize) -> Option<T> + Sync) -> Option<Vec<T>> {
+pub(super) fn each<T: Send>(
+    count: usize,
+    vertices: usize,
+    task: impl Fn(usize) -> Option<T> + Sync,
+) -> Option<Vec<T>> {
     if vertices < PARALLEL_FROM {
         (0..count).map(task).collect()
     } else {

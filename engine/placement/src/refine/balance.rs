@@ -1,4 +1,5 @@
-//! Restores the sites' capacities by moves along shortest paths (after Sanders and Schulz, SEA 2013), and then lowers the cost by moves and swaps that keep to them.
+//! Restores the sites' capacities by moves along shortest paths (after Sanders and Schulz, SEA
+//! 2013), and then lowers the cost by moves and swaps that keep to them.
 
 use super::table::Table;
 use crate::Control;
@@ -37,12 +38,15 @@ impl Members {
     }
 }
 
-/// Empties overfull sites along the cheapest chains of moves that end at a site that is not full. The `multipliers` even out
-/// the moves' costs, so that few are negative and a shortest-path search applies.
+/// Empties overfull sites along the cheapest chains of moves that end at a site that is not full.
+/// The `multipliers` even out the moves' costs, so that few are negative and a shortest-path search
+/// applies.
 pub(super) fn restore_capacities(table: &mut Table, capacity: &[u32], multipliers: &[f32]) {
     let sites = capacity.len();
     let mut members = Members::new(table, sites);
-    while let Some(full) = (0..sites).find(|&site| members.of_site[site].len() > capacity[site] as usize) {
+    while let Some(full) =
+        (0..sites).find(|&site| members.of_site[site].len() > capacity[site] as usize)
+    {
         let mut reach = vec![f32::INFINITY; sites];
         let mut before = vec![full; sites];
         let mut settled = vec![false; sites];
@@ -59,18 +63,23 @@ pub(super) fn restore_capacities(table: &mut Table, capacity: &[u32], multiplier
                 }
             }
             for next in (0..sites).filter(|&next| !settled[next]) {
-                let through = reach[site] + (cheapest[next] + multipliers[next] - multipliers[site]).max(0.0);
+                let through =
+                    reach[site] + (cheapest[next] + multipliers[next] - multipliers[site]).max(0.0);
                 if through < reach[next] {
                     reach[next] = through;
                     before[next] = site;
                 }
             }
             let open = (0..sites).filter(|&next| !settled[next]);
-            site = open.min_by(|&a, &b| reach[a].total_cmp(&reach[b])).expect("the region has room for its vertices");
+            site = open
+                .min_by(|&a, &b| reach[a].total_cmp(&reach[b]))
+                .expect("the region has room for its vertices");
         }
         while site != full {
             let from = before[site];
-            let loss = |&vertex: &u32| table.costs.row(vertex as usize)[site] - table.costs.row(vertex as usize)[from];
+            let loss = |&vertex: &u32| {
+                table.costs.row(vertex as usize)[site] - table.costs.row(vertex as usize)[from]
+            };
             let vertex = members.of_site[from].iter().min_by(|a, b| loss(a).total_cmp(&loss(b)));
             let vertex = *vertex.expect("a full site has a vertex") as usize;
             members.relocate(table, vertex, site);
@@ -93,12 +102,21 @@ pub(super) fn descend(table: &mut Table, capacity: &[u32], control: &Control) {
             let costs = table.costs.row(vertex);
             // Gains within the table's rounding error would undo each other for ever.
             let least_gain = costs[here].abs() * 1e-5;
-            if !costs[..capacity.len()].iter().fold(false, |any, &cost| any | (cost < costs[here] - least_gain)) {
+            if !costs[..capacity.len()]
+                .iter()
+                .fold(false, |any, &cost| any | (cost < costs[here] - least_gain))
+            {
                 continue;
             }
             let mut best = (least_gain, None);
-            table.graph.edges(vertex).iter().for_each(|edge| weight_to[edge.to as usize] = edge.weight);
-            for there in (0..capacity.len()).filter(|&there| costs[there] < costs[here] - least_gain) {
+            table
+                .graph
+                .edges(vertex)
+                .iter()
+                .for_each(|edge| weight_to[edge.to as usize] = edge.weight);
+            for there in
+                (0..capacity.len()).filter(|&there| costs[there] < costs[here] - least_gain)
+            {
                 let gain = costs[here] - costs[there];
                 let others = &members.of_site[there];
                 if others.len() < capacity[there] as usize && gain > best.0 {
@@ -108,7 +126,11 @@ pub(super) fn descend(table: &mut Table, capacity: &[u32], control: &Control) {
                 let from = table.distances.row(here);
                 let to = table.distances.row(there);
                 let parted = 2.0 * from[there] - from[here] - to[there];
-                for &other in others.iter().cycle().skip(vertex % others.len().max(1)).take(others.len().min(PARTNERS))
+                for &other in others
+                    .iter()
+                    .cycle()
+                    .skip(vertex % others.len().max(1))
+                    .take(others.len().min(PARTNERS))
                 {
                     let other = other as usize;
                     let theirs = table.costs.row(other);

@@ -1,6 +1,9 @@
-//! Improves an assignment of vertices to sites by simulated annealing (Kirkpatrick, Gelatt and Vecchi, Science 220, 1983).
+//! Improves an assignment of vertices to sites by simulated annealing (Kirkpatrick, Gelatt and
+//! Vecchi, Science 220, 1983).
 //!
-//! A large problem is cut into regions that fit in cache. Each round anneals all of them at once, on any number of threads, and the next round cuts elsewhere. Work is counted in steps of roughly a nanosecond, never in time.
+//! A large problem is cut into regions that fit in cache. Each round anneals all of them at once,
+//! on any number of threads, and the next round cuts elsewhere. Work is counted in steps of roughly
+//! a nanosecond, never in time.
 
 mod balance;
 mod moves;
@@ -17,7 +20,8 @@ use crate::graph::Graph;
 const STEPS_BETWEEN_CHECKS: f64 = 200_000.0;
 /// The temperature falls in at least so many steps, which is as good as a smooth fall.
 const TEMPERATURE_STEPS: f64 = 64.0;
-/// From this share of a schedule on, the temperature is zero, so that the result is a local minimum.
+/// From this share of a schedule on, the temperature is zero, so that the result is a local
+/// minimum.
 const QUENCH_FROM: f32 = 0.97;
 /// Roughly the steps that building the tables takes, for each vertex and for each edge.
 const TABLE_STEPS_PER_VERTEX: f64 = 150.0;
@@ -25,8 +29,9 @@ const TABLE_STEPS_PER_EDGE: f64 = 12.0;
 /// A round anneals for this many times as long as its tables take to build.
 const ROUND_OVER_TABLES: f64 = 12.0;
 
-/// How much annealing disturbs the assignment that it starts from. A hot start finds a better overall shape on even traffic; a mild one keeps the
-/// shape, which uneven traffic would not find again.
+/// How much annealing disturbs the assignment that it starts from. A hot start finds a better
+/// overall shape on even traffic; a mild one keeps the shape, which uneven traffic would not find
+/// again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StartTemperature {
     Hot,
@@ -40,8 +45,8 @@ impl StartTemperature {
     }
 }
 
-/// First and last temperatures, relative to what moving a typical vertex by one step costs. `bench/run peers` shows the effect of
-/// a change.
+/// First and last temperatures, relative to what moving a typical vertex by one step costs.
+/// `bench/run peers` shows the effect of a change.
 #[derive(Clone, Copy)]
 pub(crate) struct Cooling {
     hot: f64,
@@ -71,11 +76,15 @@ impl Schedule {
         step: f64,
         steps: f64,
     ) -> Self {
-        let hot = if start_temperature == StartTemperature::Hot { cooling.hot } else { cooling.mild };
+        let hot =
+            if start_temperature == StartTemperature::Hot { cooling.hot } else { cooling.mild };
         let cold = cooling.cold;
-        let strength = |vertex| f64::from(graph.edges(vertex).iter().map(|a| a.weight * a.weight).sum::<f32>().sqrt());
-        let (sum, count) =
-            (0..graph.len()).map(strength).fold((0.0, 0), |(sum, n), s| (sum + s, n + u32::from(s > 0.0)));
+        let strength = |vertex| {
+            f64::from(graph.edges(vertex).iter().map(|a| a.weight * a.weight).sum::<f32>().sqrt())
+        };
+        let (sum, count) = (0..graph.len())
+            .map(strength)
+            .fold((0.0, 0), |(sum, n), s| (sum + s, n + u32::from(s > 0.0)));
         let unit = step * sum / f64::from(count.max(1));
         Self { hot: (hot * unit) as f32, cold: (cold * unit) as f32, steps }
     }
@@ -101,8 +110,8 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    /// Calls `sweep` with how far the whole schedule has come, from 0 to 1, and the temperature there, until the steps
-    /// that it returns use up the stage's.
+    /// Calls `sweep` with how far the whole schedule has come, from 0 to 1, and the temperature
+    /// there, until the steps that it returns use up the stage's.
     fn run(self, mut sweep: impl FnMut(f32, f32) -> u64) {
         let steps = self.schedule.steps * self.share / self.rounds as f64;
         let mut spent = 0.0;
@@ -111,7 +120,8 @@ impl Stage<'_> {
             let is_quenching = self.is_last() && done as f32 > QUENCH_FROM;
             let temperature = if is_quenching { 0.0 } else { self.schedule.temperature(done) };
             let before = spent;
-            let until = spent + (steps * self.rounds as f64 / TEMPERATURE_STEPS).min(STEPS_BETWEEN_CHECKS);
+            let until =
+                spent + (steps * self.rounds as f64 / TEMPERATURE_STEPS).min(STEPS_BETWEEN_CHECKS);
             while spent < until.min(steps) {
                 spent += sweep(done as f32, temperature) as f64;
             }
@@ -126,8 +136,10 @@ impl Stage<'_> {
 
 /// As many rounds as keep the rebuilding of tables a small part of the work.
 fn rounds(graph: &Graph, steps: f64, regions: usize) -> usize {
-    let rebuild = TABLE_STEPS_PER_VERTEX * graph.len() as f64 + TABLE_STEPS_PER_EDGE * graph.edge_count() as f64;
-    // Several regions need enough rounds for vertices to cross their borders. One needs few, to restore its capacities.
+    let rebuild = TABLE_STEPS_PER_VERTEX * graph.len() as f64
+        + TABLE_STEPS_PER_EDGE * graph.edge_count() as f64;
+    // Several regions need enough rounds for vertices to cross their borders. One needs few, to
+    // restore its capacities.
     let (fewest, most) = if regions == 1 { (1.0, 4.0) } else { (3.0, 200.0) };
     (steps / (ROUND_OVER_TABLES * rebuild)).clamp(fewest, most) as usize
 }

@@ -1,6 +1,9 @@
-//! Annealing by single moves, among sites that hold several vertices each. Capacities are soft constraints, as in Johnson, Aragon, McGeoch and Schevon (Operations Research 37, 1989).
+//! Annealing by single moves, among sites that hold several vertices each. Capacities are soft
+//! constraints, as in Johnson, Aragon, McGeoch and Schevon (Operations Research 37, 1989).
 //!
-//! A full site may take a few too many vertices, at a quadratic penalty and a Lagrange multiplier that follows its load. That lets vertices move in chains and cycles that no swap can make. Each round ends with every site within its capacity again.
+//! A full site may take a few too many vertices, at a quadratic penalty and a Lagrange multiplier
+//! that follows its load. That lets vertices move in chains and cycles that no swap can make. Each
+//! round ends with every site within its capacity again.
 
 use std::collections::BinaryHeap;
 use std::sync::LazyLock;
@@ -21,17 +24,20 @@ const REGION: usize = MAX_SITES;
 const REGION_VERTICES: usize = 8192;
 /// A penalty that rules a move out. It is finite, so that it stays a number when tagged.
 const FORBIDDEN: f32 = 1e36;
-/// The penalty of a site's first vertex too many, at the start and at the end, over the first temperature.
+/// The penalty of a site's first vertex too many, at the start and at the end, over the first
+/// temperature.
 const PENALTY_WEIGHTS: [f32; 2] = [0.35, 0.6];
-/// The share of that penalty by which a multiplier moves in a sweep, for each vertex too many or too few.
+/// The share of that penalty by which a multiplier moves in a sweep, for each vertex too many or
+/// too few.
 const MULTIPLIER_RATE: f32 = 0.05;
-/// A site may hold a quarter more or fewer than its capacity, but never be further off than this. More would leave too much
-/// to repair at the end of a round.
+/// A site may hold a quarter more or fewer than its capacity, but never be further off than this.
+/// More would leave too much to repair at the end of a round.
 const MAX_IMBALANCE: i32 = 6;
 /// The windows of noise that vertices draw from. So few stay in the first-level cache.
 const NOISE_SPAN: usize = 2048;
 
-/// Gumbel noise. Adding it to the costs and taking the least draws a site from the Boltzmann distribution.
+/// Gumbel noise. Adding it to the costs and taking the least draws a site from the Boltzmann
+/// distribution.
 static NOISE: LazyLock<Vec<f32>> = LazyLock::new(|| {
     let mut random = Random::new(0);
     (0..NOISE_SPAN + REGION).map(|_| (-(random.unit() as f32).min(0.999_999).ln()).ln()).collect()
@@ -64,9 +70,18 @@ pub(crate) fn anneal_moves(
         let anneal = |region| {
             let share = partition.vertices.members(region).len() as f64 / graph.len() as f64;
             let stage = Stage { schedule, round, rounds, share, control };
-            anneal_region(graph, sites, site_of, &multipliers, (&partition, region), stage, random.fork(region))
+            anneal_region(
+                graph,
+                sites,
+                site_of,
+                &multipliers,
+                (&partition, region),
+                stage,
+                random.fork(region),
+            )
         };
-        let (moved, updated): (Vec<_>, Vec<_>) = (0..regions.count).into_par_iter().with_max_len(1).map(anneal).unzip();
+        let (moved, updated): (Vec<_>, Vec<_>) =
+            (0..regions.count).into_par_iter().with_max_len(1).map(anneal).unzip();
         *site_of = partition.vertices.gather(&moved);
         for (region, updated) in updated.into_iter().enumerate() {
             for (&site, multiplier) in partition.sites.members(region).iter().zip(updated) {
@@ -120,24 +135,33 @@ fn anneal_region(
         })
         .collect();
     table.site_of.iter().for_each(|&site| loads[site as usize].load += 1);
-    // Left alone, full sites would empty into their neighbours, for each of which one too many costs little.
+    // Left alone, full sites would empty into their neighbours, for each of which one too many
+    // costs little.
     loads
         .iter_mut()
         .filter(|site_load| site_load.load == site_load.most)
         .for_each(|site_load| site_load.least = site_load.most);
-    let mut annealer = MoveAnnealer { table, loads, entry: [FORBIDDEN; REGION], stay: [0.0; REGION], random };
+    let mut annealer =
+        MoveAnnealer { table, loads, entry: [FORBIDDEN; REGION], stay: [0.0; REGION], random };
     let [soft, firm] = PENALTY_WEIGHTS;
     stage.run(|done, temperature| {
         let penalty_weight = stage.schedule.hot * (soft + (firm - soft) * done);
         annealer.sweep(temperature, penalty_weight)
     });
-    let multipliers: Vec<f32> = annealer.loads.iter().map(|site_load| site_load.multiplier).collect();
+    let multipliers: Vec<f32> =
+        annealer.loads.iter().map(|site_load| site_load.multiplier).collect();
     restore_capacities(&mut annealer.table, &capacity, &multipliers);
     if stage.is_last() {
         descend(&mut annealer.table, &capacity, stage.control);
     }
     let own = partition.sites.members(index);
-    debug_assert!(annealer.table.is_consistent(graph, site_of, (partition, index), own.len(), sites.measure(own)));
+    debug_assert!(annealer.table.is_consistent(
+        graph,
+        site_of,
+        (partition, index),
+        own.len(),
+        sites.measure(own)
+    ));
     (annealer.table.sites(partition, index), multipliers)
 }
 
@@ -156,7 +180,11 @@ impl Sites<'_> {
 
     /// Writes a site's distance to each of `columns`.
     fn measure(&self, columns: &[u32]) -> impl Fn(u32, &mut [f32]) {
-        move |site, row| row.iter_mut().zip(columns).for_each(|(distance, &to)| *distance = (self.distance)(site, to))
+        move |site, row| {
+            row.iter_mut()
+                .zip(columns)
+                .for_each(|(distance, &to)| *distance = (self.distance)(site, to))
+        }
     }
 }
 
@@ -207,7 +235,9 @@ impl MoveAnnealer {
             // A site that may stay part empty never rewards a vertex for coming.
             let excess = site_load.load - site_load.most;
             let floor = if site_load.least < site_load.most { 0.0 } else { f32::MIN };
-            site_load.multiplier = (site_load.multiplier + MULTIPLIER_RATE * penalty_weight * excess as f32).max(floor);
+            site_load.multiplier = (site_load.multiplier
+                + MULTIPLIER_RATE * penalty_weight * excess as f32)
+                .max(floor);
             self.update_penalties(site, penalty_weight);
         }
         let width = self.table.width;
@@ -246,9 +276,15 @@ struct Regions {
 
 impl Regions {
     fn new(graph: &Graph, site_of: &[u32], sites: usize) -> Self {
-        // A table has a column per site for each vertex, so a region takes fewer sites when they are large.
-        let count = sites.div_ceil((REGION_VERTICES * sites / graph.len().max(1)).clamp(LANES, REGION));
-        Self { between: (count > 1).then(|| graph.quotient(&Parts::new(site_of, sites), site_of)), sites, count }
+        // A table has a column per site for each vertex, so a region takes fewer sites when they
+        // are large.
+        let count =
+            sites.div_ceil((REGION_VERTICES * sites / graph.len().max(1)).clamp(LANES, REGION));
+        Self {
+            between: (count > 1).then(|| graph.quotient(&Parts::new(site_of, sites), site_of)),
+            sites,
+            count,
+        }
     }
 
     fn grow(&self, random: &mut Random) -> (Vec<u32>, usize) {
@@ -264,7 +300,9 @@ impl Regions {
             if taken > 0 && region != ((taken - 1) * self.count / self.sites) as u32 {
                 edge.extend(frontier.drain().map(|(_, site)| site));
             }
-            let mut offers = std::iter::from_fn(|| frontier.pop().map(|(_, site)| site).or_else(|| edge.pop_front()));
+            let mut offers = std::iter::from_fn(|| {
+                frontier.pop().map(|(_, site)| site).or_else(|| edge.pop_front())
+            });
             let site = offers.find(|&site: &usize| region_of[site] == NONE).unwrap_or_else(|| {
                 while region_of[next_seed] != NONE {
                     next_seed = (next_seed + 1) % self.sites;
@@ -272,9 +310,15 @@ impl Regions {
                 next_seed
             });
             region_of[site] = region;
-            for edge in between.edges(site).iter().filter(|edge| region_of[edge.to as usize] == NONE) {
+            for edge in
+                between.edges(site).iter().filter(|edge| region_of[edge.to as usize] == NONE)
+            {
                 let tie = &mut connectivity[edge.to as usize];
-                *tie = (region, edge.weight * (0.5 + random.unit() as f32) + if tie.0 == region { tie.1 } else { 0.0 });
+                *tie = (
+                    region,
+                    edge.weight * (0.5 + random.unit() as f32)
+                        + if tie.0 == region { tie.1 } else { 0.0 },
+                );
                 frontier.push((tie.1.to_bits(), edge.to as usize));
             }
         }

@@ -1,6 +1,8 @@
-//! Annealing by pair swaps, as for the quadratic assignment problem (Connolly, Eur. J. Oper. Res. 46, 1990), on a torus whose nodes hold one vertex each.
+//! Annealing by pair swaps, as for the quadratic assignment problem (Connolly, Eur. J. Oper. Res.
+//! 46, 1990), on a torus whose nodes hold one vertex each.
 //!
-//! Distance on a torus is a sum over dimensions, so a vertex's table needs a column per coordinate, not per node.
+//! Distance on a torus is a sum over dimensions, so a vertex's table needs a column per coordinate,
+//! not per node.
 
 use std::sync::LazyLock;
 
@@ -14,7 +16,8 @@ use crate::graph::{Graph, NONE};
 use crate::grid::{Grid, NEAR};
 use crate::random::Random;
 
-/// A problem of up to this many nodes is one region; a larger one is cut into regions of half as many.
+/// A problem of up to this many nodes is one region; a larger one is cut into regions of half as
+/// many.
 pub(crate) const WHOLE_UP_TO: usize = 4096;
 /// The most columns in a region's table, unless its nodes are scattered.
 const MAX_COLUMNS: u32 = 128;
@@ -22,15 +25,19 @@ const MAX_COLUMNS: u32 = 128;
 const AXES: usize = 4;
 /// A vertex's moves aim next to one of this many vertices: itself, or a neighbour.
 const ANCHORS: usize = 16;
-/// So many of them are neighbours. The rest are the vertex itself, whose short moves are accepted most often.
+/// So many of them are neighbours. The rest are the vertex itself, whose short moves are accepted
+/// most often.
 const NEIGHBOUR_ANCHORS: usize = 10;
-/// Swaps offered to a vertex in a row, while its costs are in cache. One random number serves them all.
+/// Swaps offered to a vertex in a row, while its costs are in cache. One random number serves them
+/// all.
 const OFFERS: usize = 3;
 /// Up to this many nodes, weights are also kept as a full matrix.
 const DENSE_UP_TO: usize = 512;
 
-/// Draws from the exponential distribution: a move is taken if it costs less than the temperature times one.
-static TOLERANCES: LazyLock<[f32; 1024]> = LazyLock::new(|| std::array::from_fn(|i| -((i as f32 + 0.5) / 1024.0).ln()));
+/// Draws from the exponential distribution: a move is taken if it costs less than the temperature
+/// times one.
+static TOLERANCES: LazyLock<[f32; 1024]> =
+    LazyLock::new(|| std::array::from_fn(|i| -((i as f32 + 0.5) / 1024.0).ln()));
 
 pub(crate) struct SwapAnnealer<'a> {
     grid: &'a Grid,
@@ -65,9 +72,17 @@ impl<'a> SwapAnnealer<'a> {
             let anneal = |region| {
                 let share = partition.vertices.members(region).len() as f64 / graph.len() as f64;
                 let stage = Stage { schedule, round, rounds, share, control };
-                anneal_region(self, graph, node_of, (&partition, region), stage, random.fork(region))
+                anneal_region(
+                    self,
+                    graph,
+                    node_of,
+                    (&partition, region),
+                    stage,
+                    random.fork(region),
+                )
             };
-            let moved: Vec<_> = (0..partition.sites.len()).into_par_iter().with_max_len(1).map(anneal).collect();
+            let moved: Vec<_> =
+                (0..partition.sites.len()).into_par_iter().with_max_len(1).map(anneal).collect();
             *node_of = partition.vertices.gather(&moved);
         }
     }
@@ -90,7 +105,10 @@ fn anneal_region(
     let keys = std::mem::take(&mut axes.keys);
     let columns = axes.columns;
     let axis_count = axes.axes.len();
-    let mut table = Table::new(graph, node_of, (partition, index), columns, nodes.len(), |n, row| axes.measure(n, row));
+    let mut table =
+        Table::new(graph, node_of, (partition, index), columns, nodes.len(), |n, row| {
+            axes.measure(n, row)
+        });
 
     // Free nodes hold the silent vertices, so that a move to one is a swap like any other.
     let mut occupant = vec![NONE; nodes.len()];
@@ -118,9 +136,13 @@ fn anneal_region(
         3 => region.anneal::<3>(stage),
         _ => region.anneal::<4>(stage),
     }
-    debug_assert!(
-        region.table.is_consistent(graph, node_of, (partition, index), columns, |n, row| axes.measure(n, row))
-    );
+    debug_assert!(region.table.is_consistent(
+        graph,
+        node_of,
+        (partition, index),
+        columns,
+        |n, row| axes.measure(n, row)
+    ));
     region.table.sites(partition, index)
 }
 
@@ -135,8 +157,8 @@ fn anchors(graph: &Graph, vertex: usize, random: &mut Random) -> [u16; ANCHORS] 
         ahead -= edge.weight;
         while ahead < 0.0 && filled < drawn {
             anchors[filled] = edge.to as u16;
-            ahead = ahead + gap;
-            filled = filled + 1;
+            ahead += gap;
+            filled += 1;
         }
     }
     anchors
@@ -191,7 +213,8 @@ impl Region {
                 }
                 let anchor = site_of[anchors[bits % ANCHORS] as usize];
                 let there = self.nearest[anchor as usize][bits / ANCHORS % NEAR] as usize;
-                let tolerance = temperature * tolerances[bits / (ANCHORS * NEAR) % tolerances.len()];
+                let tolerance =
+                    temperature * tolerances[bits / (ANCHORS * NEAR) % tolerances.len()];
                 bits /= ANCHORS * NEAR * tolerances.len();
                 let b = self.occupant[there] as usize;
                 let to = keys[there].map(usize::from);
@@ -203,7 +226,8 @@ impl Region {
                 if (change >= tolerance) | (a == b) {
                     continue;
                 }
-                // The table has each of the two arrive where the other still stands, so it leaves out their own edge.
+                // The table has each of the two arrive where the other still stands, so it leaves
+                // out their own edge.
                 let (weight, looked_up) = match self.matrix.get(a * keys.len() + b) {
                     Some(&weight) => (weight, 20),
                     None => (
@@ -211,9 +235,12 @@ impl Region {
                         20 + self.table.graph.edges(a).len().min(self.table.graph.edges(b).len()),
                     ),
                 };
-                let hops: f32 = (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis]]).sum();
+                let hops: f32 =
+                    (0..K).map(|axis| self.table.distances.row(here as usize)[to[axis]]).sum();
                 steps += looked_up as u64;
-                if change + 2.0 * weight * hops < tolerance && self.capacity[here as usize] == self.capacity[there] {
+                if change + 2.0 * weight * hops < tolerance
+                    && self.capacity[here as usize] == self.capacity[there]
+                {
                     break Some((b, there));
                 }
             };
@@ -226,7 +253,8 @@ impl Region {
     }
 }
 
-/// The columns of a region's table. An axis is one or more dimensions, with a column for each point of them in use.
+/// The columns of a region's table. An axis is one or more dimensions, with a column for each point
+/// of them in use.
 struct Axes<'a> {
     grid: &'a Grid,
     axes: Vec<Axis>,
@@ -245,10 +273,12 @@ struct Axis {
 impl<'a> Axes<'a> {
     fn new(grid: &'a Grid, nodes: &[u32]) -> Self {
         let in_use = |dimension: usize| {
-            let values: rustc_hash::FxHashSet<u32> = nodes.iter().map(|&node| grid.point(node)[dimension]).collect();
+            let values: rustc_hash::FxHashSet<u32> =
+                nodes.iter().map(|&node| grid.point(node)[dimension]).collect();
             (values.len(), vec![dimension])
         };
-        let mut groups: Vec<(usize, Vec<usize>)> = (0..grid.dimensions().len()).map(in_use).collect();
+        let mut groups: Vec<(usize, Vec<usize>)> =
+            (0..grid.dimensions().len()).map(in_use).collect();
         loop {
             groups.sort();
             match &mut groups[..] {
@@ -287,17 +317,26 @@ impl<'a> Axes<'a> {
         for axis in &mut self.axes {
             let position = axis.position(grid, node);
             let hops = |&sample: &u32| {
-                let along = |&d: &usize| grid.dimensions()[d].hops(grid.point(node)[d], grid.point(sample)[d]);
+                let along = |&d: &usize| {
+                    grid.dimensions()[d].hops(grid.point(node)[d], grid.point(sample)[d])
+                };
                 axis.dimensions.iter().map(along).sum::<u32>() as f32
             };
-            let known = axis.known.entry(position).or_insert_with(|| axis.samples.iter().map(hops).collect());
-            row.split_off_mut(..known.len()).expect("the row has every column").copy_from_slice(known);
+            let known = axis
+                .known
+                .entry(position)
+                .or_insert_with(|| axis.samples.iter().map(hops).collect());
+            row.split_off_mut(..known.len())
+                .expect("the row has every column")
+                .copy_from_slice(known);
         }
     }
 }
 
 impl Axis {
     fn position(&self, grid: &Grid, node: u32) -> u32 {
-        self.dimensions.iter().fold(0, |position, &d| position * grid.dimensions()[d].extent + grid.point(node)[d])
+        self.dimensions
+            .iter()
+            .fold(0, |position, &d| position * grid.dimensions()[d].extent + grid.point(node)[d])
     }
 }

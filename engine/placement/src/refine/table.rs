@@ -1,7 +1,8 @@
 //! A region of the problem, with a table of what each of its vertices would cost in each place.
 //!
-//! The table makes the gain of a move a few look-ups, whatever the vertex's degree. Making the move then costs one
-//! vector addition per neighbour. Vertices outside the region are taken to stand still.
+//! The table makes the gain of a move a few look-ups, whatever the vertex's degree. Making the move
+//! then costs one vector addition per neighbour. Vertices outside the region are taken to stand
+//! still.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +11,8 @@ use crate::graph::{Graph, Parts};
 
 /// A debug build checks about this many rows of each table.
 const CHECKED_ROWS: usize = 32;
-/// How far rounding may take an entry over a million updates, as a share of the largest that its row could hold.
+/// How far rounding may take an entry over a million updates, as a share of the largest that its
+/// row could hold.
 const MAX_DRIFT: f32 = 2e-3;
 
 /// The sites and vertices of a problem, shared out among regions.
@@ -22,8 +24,13 @@ pub(super) struct RegionPartition {
 
 impl RegionPartition {
     pub(super) fn new((region_of_site, regions): (Vec<u32>, usize), site_of: &[u32]) -> Self {
-        let region_of: Vec<u32> = site_of.iter().map(|&site| region_of_site[site as usize]).collect();
-        Self { sites: Parts::new(&region_of_site, regions), vertices: Parts::new(&region_of, regions), region_of_site }
+        let region_of: Vec<u32> =
+            site_of.iter().map(|&site| region_of_site[site as usize]).collect();
+        Self {
+            sites: Parts::new(&region_of_site, regions),
+            vertices: Parts::new(&region_of, regions),
+            region_of_site,
+        }
     }
 
     /// A site's number within `region`, if it is there.
@@ -75,8 +82,8 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// `measure` writes any site's distance to each of the `columns`. Silent vertices fill the region up to `at_least`,
-    /// and are left for the caller to give sites.
+    /// `measure` writes any site's distance to each of the `columns`. Silent vertices fill the
+    /// region up to `at_least`, and are left for the caller to give sites.
     pub(super) fn new(
         whole: &Graph,
         site_of: &[u32],
@@ -89,9 +96,13 @@ impl Table {
         let vertices = partition.vertices.members(region);
         let sites = partition.sites.members(region);
         let count = vertices.len().max(at_least);
-        // The rows of the region's own sites come first, and those of others follow as they are met.
+        // The rows of the region's own sites come first, and those of others follow as they are
+        // met.
         let mut rows = vec![0.0; sites.len() * width];
-        sites.iter().zip(rows.chunks_mut(width)).for_each(|(&site, row)| measure(site, &mut row[..columns]));
+        sites
+            .iter()
+            .zip(rows.chunks_mut(width))
+            .for_each(|(&site, row)| measure(site, &mut row[..columns]));
         let mut distances = Rows::zeros(sites.len(), width);
         distances.all_mut()[..rows.len()].copy_from_slice(&rows);
         let max_edges = vertices.iter().map(|&vertex| whole.edges(vertex as usize).len()).sum();
@@ -120,7 +131,10 @@ impl Table {
             graph.end_vertex();
         }
         (vertices.len()..count).for_each(|_| graph.end_vertex());
-        let site_of = vertices.iter().map(|&vertex| partition.sites.index_of(site_of[vertex as usize])).collect();
+        let site_of = vertices
+            .iter()
+            .map(|&vertex| partition.sites.index_of(site_of[vertex as usize]))
+            .collect();
         Self { graph, site_of, costs, distances, width }
     }
 
@@ -133,8 +147,8 @@ impl Table {
         25 + edges.len() as u64 * (16 + self.width as u64) / 20
     }
 
-    /// Whether the costs that the moves have updated are still what a recomputation gives. The arguments are those that
-    /// the table was made from.
+    /// Whether the costs that the moves have updated are still what a recomputation gives. The
+    /// arguments are those that the table was made from.
     pub(super) fn is_consistent(
         &self,
         whole: &Graph,
@@ -145,10 +159,11 @@ impl Table {
     ) -> bool {
         let vertices = partition.vertices.members(region);
         let moved_to = self.sites(partition, region);
-        let current_site = |vertex: u32| match partition.local_site(site_of[vertex as usize], region) {
-            Some(_) => moved_to[partition.vertices.index_of(vertex) as usize],
-            None => site_of[vertex as usize],
-        };
+        let current_site =
+            |vertex: u32| match partition.local_site(site_of[vertex as usize], region) {
+                Some(_) => moved_to[partition.vertices.index_of(vertex) as usize],
+                None => site_of[vertex as usize],
+            };
         let longest_inside = self.distances.all().iter().copied().fold(0.0, f32::max);
         let mut distances = vec![0.0; columns];
         (0..vertices.len()).step_by(vertices.len() / CHECKED_ROWS + 1).all(|row| {
@@ -156,10 +171,16 @@ impl Table {
             let mut largest = 0.0;
             for edge in whole.edges(vertices[row] as usize) {
                 measure(current_site(edge.to), &mut distances);
-                expected.iter_mut().zip(&distances).for_each(|(sum, distance)| *sum += edge.weight * distance);
+                expected
+                    .iter_mut()
+                    .zip(&distances)
+                    .for_each(|(sum, distance)| *sum += edge.weight * distance);
                 largest += edge.weight * distances.iter().copied().fold(longest_inside, f32::max);
             }
-            expected.iter().zip(self.costs.row(row)).all(|(cost, kept)| (cost - kept).abs() <= MAX_DRIFT * largest)
+            expected
+                .iter()
+                .zip(self.costs.row(row))
+                .all(|(cost, kept)| (cost - kept).abs() <= MAX_DRIFT * largest)
         })
     }
 
@@ -168,8 +189,13 @@ impl Table {
     pub(super) fn weight(&self, a: usize, b: usize) -> f32 {
         let own = self.graph.edges(a);
         let other = self.graph.edges(b);
-        let (edges, end) = if own.len() <= other.len() { (own, b as u32) } else { (other, a as u32) };
-        f32::from_bits(edges.iter().fold(0, |bits, edge| bits | if edge.to == end { edge.weight.to_bits() } else { 0 }))
+        let (edges, end) =
+            if own.len() <= other.len() { (own, b as u32) } else { (other, a as u32) };
+        f32::from_bits(
+            edges.iter().fold(0, |bits, edge| {
+                bits | if edge.to == end { edge.weight.to_bits() } else { 0 }
+            }),
+        )
     }
 
     /// The sites of the region's real vertices, as the whole problem numbers them.

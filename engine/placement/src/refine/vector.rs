@@ -12,7 +12,8 @@ pub(super) const LANES: usize = 8;
 /// The most columns that [`Draw`] can tell apart.
 pub(super) const MAX_SITES: usize = 64;
 
-/// Updates the costs of a vertex's neighbours as it moves between sites with these rows of distances.
+/// Updates the costs of a vertex's neighbours as it moves between sites with these rows of
+/// distances.
 pub(super) struct Shift<'a> {
     pub(super) costs: &'a mut [f32],
     pub(super) edges: &'a [Edge],
@@ -41,7 +42,8 @@ impl WithSimd for Shift<'_> {
 }
 
 impl Shift<'_> {
-    /// Does `N` vectors of each row, few enough for their change to stay in registers, and returns `N`.
+    /// Does `N` vectors of each row, few enough for their change to stay in registers, and returns
+    /// `N`.
     #[inline(always)]
     fn columns<S: Simd, const N: usize>(&mut self, simd: S, first: usize) -> usize {
         let from = S::as_simd_f32s(self.from).0;
@@ -64,7 +66,8 @@ impl Shift<'_> {
     }
 }
 
-/// Lets vertices from `first` on draw a site each, until one draws another than its own. Gives that vertex and site.
+/// Lets vertices from `first` on draw a site each, until one draws another than its own. Gives that
+/// vertex and site.
 ///
 /// The draw is the site with the least cost plus penalty plus noise.
 pub(super) struct Draw<'a> {
@@ -116,11 +119,14 @@ impl WithSimd for Draw<'_> {
                     simd.add_f32s(cost_vectors[at], entry[at]),
                     simd.mul_f32s(start_temperature, noise_vectors[at]),
                 );
-                least = simd.min_f32s(least, simd.or_f32s(simd.and_f32s(offer, untagged), tags[at]));
+                least =
+                    simd.min_f32s(least, simd.or_f32s(simd.and_f32s(offer, untagged), tags[at]));
             }
             let least = simd.reduce_min_f32s(least);
             let there = least.to_bits() as usize % MAX_SITES;
-            if (least < costs[here] + self.stay[here] + self.temperature * noise[here]) & (there != here) {
+            if (least < costs[here] + self.stay[here] + self.temperature * noise[here])
+                & (there != here)
+            {
                 found = Some((vertex, there));
                 break;
             }

@@ -26,7 +26,8 @@ pub struct Selection {
     pub optimal: bool,
     /// On a torus: the extents, if the nodes are a box.
     pub extents: Option<Vec<u32>>,
-    /// Whether the torus lists the boxes that its scheduler gives out, and these nodes are none of them.
+    /// Whether the torus lists the boxes that its scheduler gives out, and these nodes are none of
+    /// them.
     pub is_irregular: bool,
     /// How much this breaks up the free nodes, to settle ties.
     fragmentation: f64,
@@ -35,7 +36,14 @@ pub struct Selection {
 impl Selection {
     fn new(mut nodes: Vec<NodeId>, distance_sum: f64, fragmentation: f64) -> Self {
         nodes.sort_unstable();
-        Self { nodes, distance_sum, optimal: false, extents: None, is_irregular: false, fragmentation }
+        Self {
+            nodes,
+            distance_sum,
+            optimal: false,
+            extents: None,
+            is_irregular: false,
+            fragmentation,
+        }
     }
 
     /// Whether to prefer it to an earlier choice.
@@ -58,7 +66,9 @@ pub fn select(
         Geometry::Coordinates(torus) => torus.node_count(),
     };
     if size > MAX_NODES {
-        return Err(Error::Invalid(format!("there are {size} nodes to select among, and the limit is {MAX_NODES}")));
+        return Err(Error::Invalid(format!(
+            "there are {size} nodes to select among, and the limit is {MAX_NODES}"
+        )));
     }
     if count > free.node_count() as usize {
         return Ok(None);
@@ -66,7 +76,9 @@ pub fn select(
     work.spend(64 * size as usize)?;
     match network.geometry() {
         Geometry::Subtrees => subtrees::best(network, free, count, work),
-        Geometry::Coordinates(torus) => boxes::best(torus, &free.nodes().collect::<Vec<_>>(), count, work).map(Some),
+        Geometry::Coordinates(torus) => {
+            boxes::best(torus, &free.nodes().collect::<Vec<_>>(), count, work).map(Some)
+        }
     }
 }
 
@@ -84,11 +96,9 @@ impl<'a> StepBudget<'a> {
     /// Asks for steps that are about to be taken.
     fn spend(&self, steps: usize) -> Result<(), Error> {
         let left = self.left.get().checked_sub(steps as u64);
-        self.left.set(
-            left.ok_or_else(|| {
-                Error::Invalid("the selection is past the limit of work; give fewer free nodes".into())
-            })?,
-        );
+        self.left.set(left.ok_or_else(|| {
+            Error::Invalid("the selection is past the limit of work; give fewer free nodes".into())
+        })?);
         if self.control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 }

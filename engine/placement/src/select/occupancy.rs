@@ -9,7 +9,9 @@ pub(super) const TAKEN: u64 = 1 << 32;
 pub(super) fn weights(torus: &Torus, free: &[NodeId]) -> Vec<u64> {
     let mut weights = vec![TAKEN; torus.node_count() as usize];
     free.iter().for_each(|node| weights[node.0 as usize] = 0);
-    for (index, dimension) in torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1) {
+    for (index, dimension) in
+        torus.dimensions().iter().enumerate().filter(|(_, dimension)| dimension.extent > 1)
+    {
         let stride = torus.stride(index);
         for &NodeId(node) in free {
             let at = node / stride % dimension.extent;
@@ -28,11 +30,14 @@ pub(super) fn is_ring(dimension: Dimension) -> bool {
     dimension.wraps && dimension.extent > 2
 }
 
-/// The sum of `values` over the box of these extents at each corner. One that leaves a mesh gets at least [`TAKEN`].
+/// The sum of `values` over the box of these extents at each corner. One that leaves a mesh gets at
+/// least [`TAKEN`].
 pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u64> {
     let mut sums = values.to_vec();
     let mut line = Vec::new();
-    for (index, (dimension, &side)) in torus.dimensions().iter().zip(extents).enumerate().filter(|(_, d)| *d.1 > 1) {
+    for (index, (dimension, &side)) in
+        torus.dimensions().iter().zip(extents).enumerate().filter(|(_, d)| *d.1 > 1)
+    {
         let stride = torus.stride(index) as usize;
         let extent = dimension.extent as usize;
         let side = side as usize;
@@ -44,7 +49,8 @@ pub(super) fn box_sums(torus: &Torus, values: &[u64], extents: &[u32]) -> Vec<u6
                 let mut sum: u64 = line[..side].iter().sum();
                 for at in 0..extent {
                     slab[first + at * stride] = sum;
-                    sum = sum + line[at + side] - line[at];
+                    sum += line[at + side];
+                    sum -= line[at];
                 }
             }
         }
@@ -57,22 +63,28 @@ pub(super) fn free_around(torus: &Torus, weights: &[u64], count: usize) -> impl 
     let dimensions = torus.dimensions();
     let mut extents = vec![1u32; dimensions.len()];
     let mut volume = 1;
-    while let Some(d) =
-        (0..extents.len()).filter(|&d| volume < count && extents[d] < dimensions[d].extent).min_by_key(|&d| extents[d])
+    while let Some(d) = (0..extents.len())
+        .filter(|&d| volume < count && extents[d] < dimensions[d].extent)
+        .min_by_key(|&d| extents[d])
     {
         volume = volume / extents[d] as usize * (extents[d] as usize + 1);
         extents[d] += 1;
     }
-    let sums = box_sums(torus, &weights.iter().map(|&weight| u64::from(weight < TAKEN)).collect::<Vec<_>>(), &extents);
+    let sums = box_sums(
+        torus,
+        &weights.iter().map(|&weight| u64::from(weight < TAKEN)).collect::<Vec<_>>(),
+        &extents,
+    );
     move |node| {
-        let corner = dimensions.iter().zip(&extents).enumerate().fold(0, |corner, (d, (whole, &side))| {
-            let at = torus.coordinate(node, d);
-            let first = match whole.wraps {
-                true => (at + whole.extent - side / 2) % whole.extent,
-                false => at.saturating_sub(side / 2).min(whole.extent - side),
-            };
-            corner * whole.extent + first
-        });
+        let corner =
+            dimensions.iter().zip(&extents).enumerate().fold(0, |corner, (d, (whole, &side))| {
+                let at = torus.coordinate(node, d);
+                let first = match whole.wraps {
+                    true => (at + whole.extent - side / 2) % whole.extent,
+                    false => at.saturating_sub(side / 2).min(whole.extent - side),
+                };
+                corner * whole.extent + first
+            });
         sums[corner as usize]
     }
 }

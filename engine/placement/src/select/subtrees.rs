@@ -1,12 +1,13 @@
-//! Selection in a tree of switches. It is exact on the tree of first parents, and local search follows where second
-//! parents give shorter ways.
+//! Selection in a tree of switches. It is exact on the tree of first parents, and local search
+//! follows where second parents give shorter ways.
 
 use rankwise_topology::{Allocation, Ancestor, Network, NodeId};
 
 use super::{Selection, StepBudget, tree_dp};
 use crate::Error;
 
-/// Roughly the most switches that the local searches of all islands look at, which takes a few hundredths of a second.
+/// Roughly the most switches that the local searches of all islands look at, which takes a few
+/// hundredths of a second.
 const LOCAL_SEARCH_STEPS: i64 = 10_000_000;
 
 pub(super) fn best(
@@ -29,7 +30,8 @@ pub(super) fn best(
             let Ancestor { depth, cost } = network.common_ancestor(a, b);
             Ancestor { depth, cost: cost.min(island.max_distance) }
         };
-        let mut found = Selection { optimal: !has_shortcuts, ..tree_dp::best(&nodes, count, ancestor, work)? };
+        let mut found =
+            Selection { optimal: !has_shortcuts, ..tree_dp::best(&nodes, count, ancestor, work)? };
         if has_shortcuts {
             found = improve(network, &nodes, &found, &mut steps, work)?;
         }
@@ -40,7 +42,8 @@ pub(super) fn best(
     Ok(best)
 }
 
-/// The free nodes of one group, and the sum of the distances from one of them to all that are taken.
+/// The free nodes of one group, and the sum of the distances from one of them to all that are
+/// taken.
 struct NodeClass<'a> {
     nodes: &'a [NodeId],
     taken: usize,
@@ -57,11 +60,14 @@ fn improve(
 ) -> Result<Selection, Error> {
     let distance = |a: &NodeClass, b: &NodeClass| network.distance(a.nodes[0], b.nodes[0]);
     let class = |nodes| {
-        let taken = <[NodeId]>::iter(nodes).filter(|node| start.nodes.binary_search(node).is_ok()).count();
+        let taken =
+            <[NodeId]>::iter(nodes).filter(|node| start.nodes.binary_search(node).is_ok()).count();
         NodeClass { nodes, taken, distance_sum: 0.0 }
     };
-    let mut classes: Vec<NodeClass> =
-        free.chunk_by(|&a, &b| network.distance_class(a) == network.distance_class(b)).map(class).collect();
+    let mut classes: Vec<NodeClass> = free
+        .chunk_by(|&a, &b| network.distance_class(a) == network.distance_class(b))
+        .map(class)
+        .collect();
     let spread = |classes: &mut [NodeClass], from: usize, nodes: f64| {
         for to in 0..classes.len() {
             classes[to].distance_sum += nodes * distance(&classes[from], &classes[to]);
@@ -87,14 +93,14 @@ fn improve(
             let n = moved as f64;
             let own = distance(source, source);
             let theirs = distance(destination, destination);
-            let among =
-                n * (n + 1.0) / 2.0 * own + n * (n - 1.0) / 2.0 * theirs - n * n * distance(source, destination);
+            let among = n * (n + 1.0) / 2.0 * own + n * (n - 1.0) / 2.0 * theirs
+                - n * n * distance(source, destination);
             (n * (destination.distance_sum - source.distance_sum) + among, to, moved)
         };
         let destinations = (0..classes.len()).filter(|&to| to != from && source.taken > 0);
         let best = destinations.map(change).min_by(|a, b| a.0.total_cmp(&b.0));
-        idle = idle + 1;
-        *steps = *steps - if source.taken > 0 { ways as i64 } else { 1 };
+        idle += 1;
+        *steps -= if source.taken > 0 { ways as i64 } else { 1 };
         if let Some((_, to, moved)) = best.filter(|best| best.0 < -1e-12 * source.distance_sum) {
             classes[from].taken -= moved;
             classes[to].taken += moved;
@@ -104,7 +110,10 @@ fn improve(
         }
         from = (from + 1) % classes.len();
     }
-    let sum: f64 = classes.iter().map(|class| class.taken as f64 * (class.distance_sum - distance(class, class))).sum();
+    let sum: f64 = classes
+        .iter()
+        .map(|class| class.taken as f64 * (class.distance_sum - distance(class, class)))
+        .sum();
     let nodes = classes.iter().flat_map(|class| &class.nodes[..class.taken]).copied().collect();
     Ok(Selection::new(nodes, (sum / 2.0).abs(), start.fragmentation))
 }

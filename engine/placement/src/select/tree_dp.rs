@@ -1,6 +1,9 @@
-//! Selects the best nodes of a tree exactly, by dynamic programming as for a tree knapsack (Johnson and Niemi, Math. Oper. Res. 8, 1983).
+//! Selects the best nodes of a tree exactly, by dynamic programming as for a tree knapsack (Johnson
+//! and Niemi, Math. Oper. Res. 8, 1983).
 //!
-//! The distance of two nodes is the cost of their common ancestor. So the sum over all pairs is a sum over subtrees, of a term in the number of nodes taken from each. Every subtree gets a table of its least objective for each number, made from those of its children.
+//! The distance of two nodes is the cost of their common ancestor. So the sum over all pairs is a
+//! sum over subtrees, of a term in the number of nodes taken from each. Every subtree gets a table
+//! of its least objective for each number, made from those of its children.
 
 use std::ops::{Add, Range, Sub};
 
@@ -9,8 +12,8 @@ use rankwise_topology::{Ancestor, NodeId};
 use super::{Selection, StepBudget};
 use crate::Error;
 
-/// Compared by the distances first. The fragmentation is how far the squares of the branches' free nodes fall, which is least
-/// when the nodes come from where few are free.
+/// Compared by the distances first. The fragmentation is how far the squares of the branches' free
+/// nodes fall, which is least when the nodes come from where few are free.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 struct Objective(f64, f64);
 
@@ -36,7 +39,8 @@ struct Table {
     /// The number that the first objective is for. Fewer would leave too many to take elsewhere.
     least: usize,
     objectives: Vec<Objective>,
-    /// For two runs in one: how many come from the first, by number. Otherwise any of the nodes are as good as others.
+    /// For two runs in one: how many come from the first, by number. Otherwise any of the nodes are
+    /// as good as others.
     halves: Option<Box<([Table; 2], Vec<u32>)>>,
 }
 
@@ -62,7 +66,8 @@ pub(super) fn best(
     let ancestors: Vec<Ancestor> = free.windows(2).map(|pair| ancestor(pair[0], pair[1])).collect();
     let node_depth = ancestors.iter().map(|ancestor| ancestor.depth + 1).max().unwrap_or(0);
     let above = Ancestor { depth: 0, cost: 0.0 };
-    let table = Problem { ancestors, count, spare, node_depth, work }.branch(0..free.len(), above)?;
+    let table =
+        Problem { ancestors, count, spare, node_depth, work }.branch(0..free.len(), above)?;
     let mut nodes = Vec::new();
     let Objective(distance_sum, _) = table.objectives[0];
     table.take(count, &mut |taken| nodes.extend(&free[taken]));
@@ -82,7 +87,8 @@ impl Problem<'_> {
         let mut table = if inside.iter().all(|ancestor| ancestor.depth == own.depth) {
             let numbers = self.numbers(nodes.len());
             let each = f64::from(self.node_depth - own.depth);
-            let objectives = numbers.clone().map(|taken| Objective(0.0, each * taken as f64)).collect();
+            let objectives =
+                numbers.clone().map(|taken| Objective(0.0, each * taken as f64)).collect();
             Table { nodes, least: numbers.start, objectives, halves: None }
         } else {
             let mut start = nodes.start;
@@ -90,13 +96,21 @@ impl Problem<'_> {
                 start += ancestors.len() + 1;
                 self.branch(start - ancestors.len() - 1..start, own)
             };
-            self.join_all(inside.split(|ancestor| ancestor.depth == own.depth).map(child).collect::<Result<_, _>>()?)?
+            self.join_all(
+                inside
+                    .split(|ancestor| ancestor.depth == own.depth)
+                    .map(child)
+                    .collect::<Result<_, _>>()?,
+            )?
         };
         let levels = f64::from(own.depth - above.depth);
         let free = table.nodes.len() as f64;
-        for (taken, objective) in (table.least..).map(|taken| taken as f64).zip(&mut table.objectives) {
+        for (taken, objective) in
+            (table.least..).map(|taken| taken as f64).zip(&mut table.objectives)
+        {
             let pairs = taken * (taken - 1.0) / 2.0;
-            *objective = *objective + Objective((own.cost - above.cost) * pairs, levels * taken * (2.0 * free - taken));
+            *objective = *objective
+                + Objective((own.cost - above.cost) * pairs, levels * taken * (2.0 * free - taken));
         }
         Ok(table)
     }
@@ -115,8 +129,8 @@ impl Problem<'_> {
         self.join(self.join_all(tables)?, self.join_all(second)?)
     }
 
-    /// Where both tables bend downwards, shifting nodes one way or the other costs no more. So it is enough to try the
-    /// splits at which one of them does not.
+    /// Where both tables bend downwards, shifting nodes one way or the other costs no more. So it
+    /// is enough to try the splits at which one of them does not.
     fn join(&self, first: Table, second: Table) -> Result<Table, Error> {
         let nodes = first.nodes.start..second.nodes.end;
         let numbers = self.numbers(nodes.len());
@@ -138,7 +152,12 @@ impl Problem<'_> {
             }
         }
         let halves = [first, second].map(|half| Table { objectives: Vec::new(), ..half });
-        Ok(Table { nodes, least: numbers.start, objectives, halves: Some(Box::new((halves, splits))) })
+        Ok(Table {
+            nodes,
+            least: numbers.start,
+            objectives,
+            halves: Some(Box::new((halves, splits))),
+        })
     }
 }
 

@@ -10,8 +10,8 @@ use crate::bound::lower_bound;
 use crate::lattice::Lattice;
 use crate::{Control, Error, Hybrid, Job, Traffic};
 
-/// The job on the island of a `given` placement, or else on the first island where its lower bound is least. Also gives
-/// its part of the cluster.
+/// The job on the island of a `given` placement, or else on the first island where its lower bound
+/// is least. Also gives its part of the cluster.
 pub(super) fn choose<'a>(
     cluster: &'a Cluster,
     nodes: &Nodes,
@@ -37,11 +37,13 @@ pub(super) fn choose<'a>(
     }
     if candidates.is_empty() {
         return Err(Error::DoesNotFit(format!(
-            "the job has {ranks} ranks, but no island has room for more than {largest}, and a job cannot span islands"
+            "the job has {ranks} ranks, but no island has room for more than {largest}, and a job \
+             cannot span islands"
         )));
     }
 
-    let job_on = |part: usize, allocation| Job::on(&cluster.parts()[part], traffic, allocation, hybrid);
+    let job_on =
+        |part: usize, allocation| Job::on(&cluster.parts()[part], traffic, allocation, hybrid);
     let lattice = LazyCell::new(|| Lattice::find(traffic));
     let mut bounds = Vec::new();
     if candidates.len() > 1 {

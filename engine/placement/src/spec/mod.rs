@@ -1,4 +1,5 @@
-//! A job as a request describes it, and the one function that turns that into the [`Job`] that the mappers take.
+//! A job as a request describes it, and the one function that turns that into the [`Job`] that the
+//! mappers take.
 
 mod given;
 mod islands;
@@ -49,14 +50,16 @@ pub enum NodeChoice {
 #[derive(Clone, Copy, Debug)]
 pub enum Width {
     Cores(u32),
-    /// As Slurm counts: so many cores if the job then fits, and otherwise cores with so many threads between them.
+    /// As Slurm counts: so many cores if the job then fits, and otherwise cores with so many
+    /// threads between them.
     Cpus(u32),
 }
 
 /// A job on one island, with what was decided on the way there.
 pub struct ResolvedJob<'a> {
     pub job: Job<'a>,
-    /// All the nodes that the job holds in its part of the cluster, whether or not they can take a rank.
+    /// All the nodes that the job holds in its part of the cluster, whether or not they can take a
+    /// rank.
     pub held_nodes: Allocation,
     /// Only if the nodes were to be selected.
     pub selection: Option<Selection>,
@@ -95,7 +98,11 @@ impl<'a> JobSpec<'a> {
     }
 
     /// Decides the width of a rank, the nodes and the island.
-    pub fn resolve<'s>(&'s self, traffic: &'s Traffic, control: &Control) -> Result<ResolvedJob<'s>, Error> {
+    pub fn resolve<'s>(
+        &'s self,
+        traffic: &'s Traffic,
+        control: &Control,
+    ) -> Result<ResolvedJob<'s>, Error> {
         self.resolve_on(traffic, None, control)
     }
 
@@ -160,10 +167,13 @@ impl<'a> JobSpec<'a> {
     fn holds(&self, ranks: usize, hybrid: Hybrid) -> bool {
         let Ok(parts) = self.candidates().capacities(&self.cluster, hybrid) else { return false };
         match self.nodes {
-            NodeChoice::Listed(_) => {
-                parts.values().flat_map(Capacities::islands).any(|(_, capacity)| capacity >= ranks as u64)
+            NodeChoice::Listed(_) => parts
+                .values()
+                .flat_map(Capacities::islands)
+                .any(|(_, capacity)| capacity >= ranks as u64),
+            NodeChoice::Selected { count, .. } => {
+                selection::largest_nodes(&parts, count, ranks).is_some()
             }
-            NodeChoice::Selected { count, .. } => selection::largest_nodes(&parts, count, ranks).is_some(),
         }
     }
 }
@@ -180,8 +190,9 @@ impl ResolvedJob<'_> {
 
     /// Whether every rank's CPUs are simply the numbers of its cores.
     pub fn has_plain_cpus(&self) -> bool {
-        let is_plain =
-            |node: &rankwise_topology::Node| *node.threads() == Threads::Each(1) && node.reserved().is_empty();
+        let is_plain = |node: &rankwise_topology::Node| {
+            *node.threads() == Threads::Each(1) && node.reserved().is_empty()
+        };
         self.spec.shares.is_empty() && self.spec.cluster.node_types().iter().all(is_plain)
     }
 

@@ -18,7 +18,8 @@ impl Nodes {
         Self(cluster.parts().iter().map(Allocation::whole).enumerate().collect())
     }
 
-    /// The nodes of the shares and the `listed` ones, which are by part. With neither, it is the whole cluster.
+    /// The nodes of the shares and the `listed` ones, which are by part. With neither, it is the
+    /// whole cluster.
     pub fn listed(cluster: &Cluster, shares: &Shares, listed: Option<Vec<Vec<NodeId>>>) -> Self {
         if listed.is_none() && shares.is_empty() {
             return Self::whole(cluster);
@@ -28,13 +29,24 @@ impl Nodes {
             by_part[part].push(node);
         }
         let held = |(part, nodes): (usize, Vec<NodeId>)| {
-            (part, Allocation::of(&cluster.parts()[part], nodes).with_held_parts(shares.held_parts(part)))
+            (
+                part,
+                Allocation::of(&cluster.parts()[part], nodes)
+                    .with_held_parts(shares.held_parts(part)),
+            )
         };
-        Self(by_part.into_iter().enumerate().filter(|(_, nodes)| !nodes.is_empty()).map(held).collect())
+        Self(
+            by_part
+                .into_iter()
+                .enumerate()
+                .filter(|(_, nodes)| !nodes.is_empty())
+                .map(held)
+                .collect(),
+        )
     }
 
-    /// The nodes that are `free` and not `busy`, and that have a share if there are any. The lists are by part, and in
-    /// machine order.
+    /// The nodes that are `free` and not `busy`, and that have a share if there are any. The lists
+    /// are by part, and in machine order.
     pub fn free(
         cluster: &Cluster,
         shares: &Shares,
@@ -46,11 +58,13 @@ impl Nodes {
                 "the machine has more than the limit of {MAX_HOSTS} nodes to select among"
             )));
         }
-        let Self(mut parts) = Self::listed(cluster, shares, if shares.is_empty() { free.clone() } else { None });
+        let Self(mut parts) =
+            Self::listed(cluster, shares, if shares.is_empty() { free.clone() } else { None });
         parts.retain(|&part, nodes| {
             let has = |list: &Vec<Vec<NodeId>>, node| list[part].binary_search(&node).is_ok();
             nodes.retain(|node| {
-                free.as_ref().is_none_or(|free| has(free, node)) && !busy.as_ref().is_some_and(|busy| has(busy, node))
+                free.as_ref().is_none_or(|free| has(free, node))
+                    && !busy.as_ref().is_some_and(|busy| has(busy, node))
             });
             nodes.node_count() > 0
         });
@@ -65,7 +79,8 @@ impl Nodes {
         &self.0[&part]
     }
 
-    /// By part. A part whose nodes cannot take such ranks is left out, and its fault is the error if no other is left.
+    /// By part. A part whose nodes cannot take such ranks is left out, and its fault is the error
+    /// if no other is left.
     pub(super) fn capacities<'a>(
         &'a self,
         cluster: &'a Cluster,

@@ -35,7 +35,9 @@ pub fn select_in_cluster(
     let wanted = counted(count, "node");
     let total: u32 = free.0.values().map(Allocation::node_count).sum();
     Err(Error::DoesNotFit(if total as usize >= count {
-        format!("no island has {wanted} free, and a job cannot span islands; {total} are free in all")
+        format!(
+            "no island has {wanted} free, and a job cannot span islands; {total} are free in all"
+        )
     } else {
         format!("cannot select {wanted} of the {total} that are free")
     }))
@@ -66,19 +68,28 @@ pub(super) fn for_job(
         (None, Some(count)) => count as usize,
         (None, None) => {
             let ranks = counted(ranks, "rank");
-            return Err(Error::DoesNotFit(format!("no island has room for {ranks} on its free nodes")));
+            return Err(Error::DoesNotFit(format!(
+                "no island has room for {ranks} on its free nodes"
+            )));
         }
     };
     let (mut part, mut selection) = select_in_cluster(cluster, &holding_at_least(1), count, &work)?;
 
-    // The nearest nodes may be too small. Any of the mean size will do, and failing those the largest, wherever they lie.
+    // The nearest nodes may be too small. Any of the mean size will do, and failing those the
+    // largest, wherever they lie.
     let capacity: usize = selection.nodes.iter().map(|&node| parts[&part].of(node)).sum();
     if let Some((largest_part, largest)) = largest
         && capacity < ranks
     {
         let nearest = selection;
-        let largest = Nodes::in_one_part(largest_part, free.of_part(largest_part).narrowed(largest));
-        (part, selection) = match select_in_cluster(cluster, &holding_at_least(ranks.div_ceil(count)), count, &work) {
+        let largest =
+            Nodes::in_one_part(largest_part, free.of_part(largest_part).narrowed(largest));
+        (part, selection) = match select_in_cluster(
+            cluster,
+            &holding_at_least(ranks.div_ceil(count)),
+            count,
+            &work,
+        ) {
             Err(Error::DoesNotFit(_)) => select_in_cluster(cluster, &largest, count, &work)?,
             of_mean_size => of_mean_size?,
         };
@@ -87,8 +98,8 @@ pub(super) fn for_job(
     Ok((Nodes::in_one_part(part, free.of_part(part).narrowed(selection.nodes.clone())), selection))
 }
 
-/// The largest nodes of the island that holds the ranks on the fewest, and their part. With a `count`, it is so many nodes
-/// of the first island where they hold the ranks.
+/// The largest nodes of the island that holds the ranks on the fewest, and their part. With a
+/// `count`, it is so many nodes of the first island where they hold the ranks.
 pub(super) fn largest_nodes(
     parts: &BTreeMap<usize, Capacities>,
     count: Option<u32>,
@@ -112,7 +123,9 @@ pub(super) fn largest_nodes(
         Some(nodes)
     };
     let choices = parts.iter().flat_map(|(&part, capacities)| {
-        capacities.islands().filter_map(move |(island, _)| Some((part, of_island(capacities, island)?)))
+        capacities
+            .islands()
+            .filter_map(move |(island, _)| Some((part, of_island(capacities, island)?)))
     });
     choices.min_by_key(|(_, nodes)| nodes.len())
 }

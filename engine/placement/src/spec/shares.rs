@@ -40,21 +40,34 @@ pub struct Shares {
 }
 
 impl Shares {
-    pub fn add(&mut self, cluster: &Cluster, hosts: Hostlist, share: HostShare) -> Result<(), Error> {
+    pub fn add(
+        &mut self,
+        cluster: &Cluster,
+        hosts: Hostlist,
+        share: HostShare,
+    ) -> Result<(), Error> {
         if share.cpus.is_some() && share.cores.is_some() {
             return Err(Error::Invalid("give `cpus` or `cores`, not both".into()));
         }
-        if share.cpu_order.as_ref().is_some_and(|order| order.iter().collect::<HashSet<_>>().len() < order.len()) {
+        if share
+            .cpu_order
+            .as_ref()
+            .is_some_and(|order| order.iter().collect::<HashSet<_>>().len() < order.len())
+        {
             return Err(Error::Invalid("`cpu_order` has a CPU twice".into()));
         }
-        self.count([&share.cpus, &share.cores, &share.cpu_order].into_iter().flatten().map(Vec::len).sum())?;
+        self.count(
+            [&share.cpus, &share.cores, &share.cpu_order].into_iter().flatten().map(Vec::len).sum(),
+        )?;
 
         // Hosts of one part and node type have the same cores.
         let mut alike: BTreeMap<(usize, usize), Vec<NodeId>> = BTreeMap::new();
         for host in self.hosts_named.spend(hosts)?.hosts() {
             let (part, node) = cluster.locate(&host)?;
             match self.share_of.insert((part, node), self.shares.len()) {
-                None => alike.entry((part, cluster.parts()[part].type_of(node))).or_default().push(node),
+                None => {
+                    alike.entry((part, cluster.parts()[part].type_of(node))).or_default().push(node)
+                }
                 Some(earlier) if earlier < self.shares.len() => {
                     return Err(Error::Invalid(format!("{host} has an earlier share")));
                 }
@@ -65,13 +78,22 @@ impl Shares {
             let inside = &cluster.node_types()[node_type];
             let host = || cluster.parts()[part].host_name(nodes[0]);
             self.count(inside.cpu_count() as usize)?;
-            let cores = share.cores_in(inside).map_err(|cause| Error::Invalid(format!("{} {cause}", host())))?;
-            let known: usize = cores.iter().flatten().map(|&core| share.cpus_of(inside, core).len()).sum();
-            if self.warning.is_none() && share.cpus.as_ref().is_some_and(|cpus| known < cpus.len()) {
-                self.warning =
-                    Some(format!("the machine's description of {} lacks some of the job's CPUs there", host()));
+            let cores = share
+                .cores_in(inside)
+                .map_err(|cause| Error::Invalid(format!("{} {cause}", host())))?;
+            let known: usize =
+                cores.iter().flatten().map(|&core| share.cpus_of(inside, core).len()).sum();
+            if self.warning.is_none() && share.cpus.as_ref().is_some_and(|cpus| known < cpus.len())
+            {
+                self.warning = Some(format!(
+                    "the machine's description of {} lacks some of the job's CPUs there",
+                    host()
+                ));
             }
-            self.held_parts.entry(part).or_default().push((nodes, HeldPart { cores, tasks: share.tasks }));
+            self.held_parts
+                .entry(part)
+                .or_default()
+                .push((nodes, HeldPart { cores, tasks: share.tasks }));
         }
         self.shares.push(share);
         Ok(())
@@ -80,7 +102,9 @@ impl Shares {
     fn count(&mut self, numbers: usize) -> Result<(), Error> {
         self.numbers += numbers;
         if self.numbers > MAX_NUMBERS {
-            return Err(Error::Invalid(format!("the shares list more than the limit of {MAX_NUMBERS} CPUs and cores")));
+            return Err(Error::Invalid(format!(
+                "the shares list more than the limit of {MAX_NUMBERS} CPUs and cores"
+            )));
         }
         Ok(())
     }
@@ -125,7 +149,10 @@ impl HostShare {
     /// The cores that the job holds on a node of this type, or `None` for all.
     fn cores_in(&self, inside: &Node) -> Result<Option<Vec<CoreId>>, String> {
         if let Some(core) = self.cores.iter().flatten().find(|&&core| core >= inside.core_count()) {
-            return Err(format!("has no core {core}; its cores are 0 to {}", inside.core_count() - 1));
+            return Err(format!(
+                "has no core {core}; its cores are 0 to {}",
+                inside.core_count() - 1
+            ));
         }
         let is_held = |core: &CoreId| {
             self.cores.as_ref().is_none_or(|cores| cores.binary_search(&core.0).is_ok())

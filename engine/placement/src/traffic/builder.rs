@@ -42,10 +42,14 @@ impl TrafficBuilder {
     #[inline]
     pub fn check_size(ranks: u64, entries: u64) -> Result<u32, Error> {
         if !(1..=u64::from(MAX_RANKS)).contains(&ranks) {
-            return Err(Error::Invalid(format!("the job has {ranks} ranks; it must have from 1 to {MAX_RANKS}")));
+            return Err(Error::Invalid(format!(
+                "the job has {ranks} ranks; it must have from 1 to {MAX_RANKS}"
+            )));
         }
         if entries > MAX_ENTRIES as u64 {
-            return Err(Error::Invalid(format!("the traffic has more than the limit of {MAX_ENTRIES} entries")));
+            return Err(Error::Invalid(format!(
+                "the traffic has more than the limit of {MAX_ENTRIES} entries"
+            )));
         }
         Ok(ranks as u32)
     }
@@ -54,7 +58,9 @@ impl TrafficBuilder {
     #[inline]
     pub fn check_bytes(bytes: f64) -> Result<(), Error> {
         if !(0.0..=MAX_BYTES).contains(&bytes) {
-            return Err(Error::Invalid(format!("{bytes:?} is not a number of bytes from 0 to {MAX_BYTES:e}")));
+            return Err(Error::Invalid(format!(
+                "{bytes:?} is not a number of bytes from 0 to {MAX_BYTES:e}"
+            )));
         }
         Ok(())
     }
@@ -81,20 +87,30 @@ impl TrafficBuilder {
         let ranks = Self::check_size(rank_count.into(), 0)? as usize;
         if self.ranks_seen > rank_count {
             let highest = self.ranks_seen - 1;
-            return Err(Error::Invalid(format!("rank {highest} is out of range for a job of {rank_count} ranks")));
+            return Err(Error::Invalid(format!(
+                "rank {highest} is out of range for a job of {rank_count} ranks"
+            )));
         }
-        // Each thread makes the rows of a range of ranks. A row comes out the same whichever thread makes it.
-        let each = ranks.div_ceil(rayon::current_num_threads().min(self.entries.len() / MIN_PER_THREAD + 1));
+        // Each thread makes the rows of a range of ranks. A row comes out the same whichever thread
+        // makes it.
+        let each = ranks
+            .div_ceil(rayon::current_num_threads().min(self.entries.len() / MIN_PER_THREAD + 1));
         let count = |first: usize| self.starts(first..ranks.min(first + each));
         let starts: Vec<Vec<u32>> = (0..ranks).into_par_iter().step_by(each).map(count).collect();
         let places = |starts: &[u32]| starts[starts.len() - 1] as usize + 1;
         let total = starts.iter().map(|own| places(own)).sum();
         let mut partners = vec![0; total];
         let mut exchanged = vec![0.0; total];
-        let mut all =
-            Rows { first_rank: 0, offset: 0, starts: &[], partners: &mut partners, exchanged: &mut exchanged };
+        let mut all = Rows {
+            first_rank: 0,
+            offset: 0,
+            starts: &[],
+            partners: &mut partners,
+            exchanged: &mut exchanged,
+        };
         let pieces: Vec<Rows> = starts.iter().map(|own| all.split_off(places(own), own)).collect();
-        let runs: Vec<Rows> = pieces.into_par_iter().flat_map_iter(|piece| self.fill(piece)).collect();
+        let runs: Vec<Rows> =
+            pieces.into_par_iter().flat_map_iter(|piece| self.fill(piece)).collect();
         drop(self.entries);
         let merged: Vec<_> = runs.into_par_iter().map(|run| run.merge(self.symmetric)).collect();
 
@@ -117,9 +133,17 @@ impl TrafficBuilder {
         partners.shrink_to_fit();
         exchanged.truncate(end);
         exchanged.shrink_to_fit();
-        let sums: Vec<f64> = exchanged.par_chunks(MIN_PER_THREAD).map(|part| part.iter().sum()).collect();
-        let sent = Some(sent).filter(|sent| sent.iter().zip(&exchanged).any(|(sent, both)| *sent != both - sent));
-        Ok(Traffic { starts: row_starts, partners, exchanged, sent, total_bytes: sums.iter().sum::<f64>().abs() / 2.0 })
+        let sums: Vec<f64> =
+            exchanged.par_chunks(MIN_PER_THREAD).map(|part| part.iter().sum()).collect();
+        let sent = Some(sent)
+            .filter(|sent| sent.iter().zip(&exchanged).any(|(sent, both)| *sent != both - sent));
+        Ok(Traffic {
+            starts: row_starts,
+            partners,
+            exchanged,
+            sent,
+            total_bytes: sums.iter().sum::<f64>().abs() / 2.0,
+        })
     }
 
     /// Where the row of each of these ranks starts, and where the last ends.
@@ -134,13 +158,15 @@ impl TrafficBuilder {
         starts
     }
 
-    /// Puts each entry in both its rows, and cuts the rows into runs. Until they are merged, received bytes are told
-    /// from sent ones by sign.
+    /// Puts each entry in both its rows, and cuts the rows into runs. Until they are merged,
+    /// received bytes are told from sent ones by sign.
     fn fill<'a>(&self, mut rows: Rows<'a>) -> Vec<Rows<'a>> {
         let ranks = rows.first_rank..rows.first_rank + rows.starts.len() - 1;
         let mut next = rows.starts.to_vec();
         for &Entry { src, dst, bytes } in &self.entries {
-            for (row, partner, signed) in [(row_of(&ranks, src), dst, bytes), (row_of(&ranks, dst), src, -bytes)] {
+            for (row, partner, signed) in
+                [(row_of(&ranks, src), dst, bytes), (row_of(&ranks, dst), src, -bytes)]
+            {
                 rows.partners[next[row] as usize] = partner;
                 rows.exchanged[next[row] as usize] = signed;
                 next[row] += u32::from(row < ranks.len());
@@ -185,10 +211,11 @@ impl<'a> Rows<'a> {
     fn split_off(&mut self, places: usize, starts: &'a [u32]) -> Self {
         let partners = self.partners.split_off_mut(..places);
         let exchanged = self.exchanged.split_off_mut(..places);
-        let (partners, exchanged) = partners.zip(exchanged).expect("there is a place for each entry");
+        let (partners, exchanged) =
+            partners.zip(exchanged).expect("there is a place for each entry");
         let first = Self { starts, partners, exchanged, ..*self };
-        self.first_rank = self.first_rank + starts.len() - 1;
-        self.offset = self.offset + places;
+        self.first_rank += starts.len() - 1;
+        self.offset += places;
         first
     }
 
@@ -202,13 +229,15 @@ impl<'a> Rows<'a> {
             let places = (ends[0] - self.starts[0]) as usize..(ends[1] - self.starts[0]) as usize;
             row.clear();
             row.extend(places.map(|at| (self.partners[at], self.exchanged[at])));
-            // A stable sort makes both rows of a pair add its entries in the same order, so they round alike.
+            // A stable sort makes both rows of a pair add its entries in the same order, so they
+            // round alike.
             row.sort_by_key(|&(partner, _)| partner);
             starts.push(kept as u32);
             for pair in row.chunk_by(|a, b| a.0 == b.0) {
-                let (mut out, mut back) = pair.iter().fold((0.0, 0.0), |(out, back), &(_, signed)| {
-                    (out + f64::max(signed, 0.0), back + f64::max(-signed, 0.0))
-                });
+                let (mut out, mut back) =
+                    pair.iter().fold((0.0, 0.0), |(out, back), &(_, signed)| {
+                        (out + f64::max(signed, 0.0), back + f64::max(-signed, 0.0))
+                    });
                 match symmetric {
                     true => (out, back) = (out + back, out + back),
                     false => sent.push(out),

@@ -13,7 +13,8 @@ pub struct Rank(pub u32);
 
 /// The bytes that each rank sends to each other, in compressed sparse rows.
 ///
-/// A row lists a rank's partners in rising order, whichever way the bytes go, so each pair is in two rows.
+/// A row lists a rank's partners in rising order, whichever way the bytes go, so each pair is in
+/// two rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Traffic {
     starts: Vec<u32>,
@@ -43,7 +44,8 @@ impl Traffic {
         self.sent.is_none()
     }
 
-    /// Sender, receiver and bytes. Symmetric traffic gives each pair once, with the higher rank first.
+    /// Sender, receiver and bytes. Symmetric traffic gives each pair once, with the higher rank
+    /// first.
     pub fn entries(&self) -> impl Iterator<Item = (Rank, Rank, f64)> + '_ {
         (0..self.rank_count()).flat_map(move |rank| {
             self.span(rank as usize).filter_map(move |at| {
@@ -74,7 +76,10 @@ impl Traffic {
         for rank in ranks {
             let Some(group) = group_of(rank) else { continue };
             let (partners, exchanged) = self.row(rank);
-            let lower = partners.iter().zip(exchanged).take_while(|&(&partner, _)| (partner as usize) < rank);
+            let lower = partners
+                .iter()
+                .zip(exchanged)
+                .take_while(|&(&partner, _)| (partner as usize) < rank);
             for (&partner, &bytes) in lower {
                 if let Some(other) = group_of(partner as usize) {
                     builder.add(group, other, bytes / 2.0)?;
@@ -98,19 +103,33 @@ impl Traffic {
         })
     }
 
-    /// Visits each pair whose higher rank is one of `ranks`, with its bytes and the `values` of its two ranks.
+    /// Visits each pair whose higher rank is one of `ranks`, with its bytes and the `values` of its
+    /// two ranks.
     #[inline]
-    pub(crate) fn visit_pairs<T: Copy>(&self, ranks: Range<usize>, values: &[T], mut visit: impl FnMut(f64, T, T)) {
+    pub(crate) fn visit_pairs<T: Copy>(
+        &self,
+        ranks: Range<usize>,
+        values: &[T],
+        mut visit: impl FnMut(f64, T, T),
+    ) {
         // Fetching a batch in a loop of its own lets the cache misses overlap.
         let mut batch = Vec::new();
         let mut fetched = Vec::new();
         for rank in ranks.clone() {
             let (partners, bytes) = self.row(rank);
             let lower = partners.partition_point(|&partner| (partner as usize) < rank);
-            batch.extend(partners[..lower].iter().zip(bytes).map(|(&partner, &bytes)| (bytes, values[rank], partner)));
+            batch.extend(
+                partners[..lower]
+                    .iter()
+                    .zip(bytes)
+                    .map(|(&partner, &bytes)| (bytes, values[rank], partner)),
+            );
             if batch.len() >= 512 || rank + 1 == ranks.end {
                 fetched.extend(batch.iter().map(|pair| values[pair.2 as usize]));
-                batch.drain(..).zip(fetched.drain(..)).for_each(|((bytes, own, _), other)| visit(bytes, own, other));
+                batch
+                    .drain(..)
+                    .zip(fetched.drain(..))
+                    .for_each(|((bytes, own, _), other)| visit(bytes, own, other));
             }
         }
     }

@@ -1,7 +1,9 @@
-//! TreeMatch's bucket grouping (Jeannot, Mercier and Tessier, IEEE TPDS 25(4), 2014), on sparse input.
+//! TreeMatch's bucket grouping (Jeannot, Mercier and Tessier, IEEE TPDS 25(4), 2014), on sparse
+//! input.
 //!
-//! Pairs are taken from the heaviest down, ties from the highest ranks down. A pair of free ranks opens a group while
-//! more are wanted, and a pair with one free rank adds it to the other's group while that is not full.
+//! Pairs are taken from the heaviest down, ties from the highest ranks down. A pair of free ranks
+//! opens a group while more are wanted, and a pair with one free rank adds it to the other's group
+//! while that is not full.
 
 use std::collections::BinaryHeap;
 
@@ -11,8 +13,9 @@ use super::matrix::Matrix;
 
 const FREE: u32 = u32::MAX;
 
-/// Cuts the matrix's ranks, padded with silent ones to a multiple of `arity`, into groups. They come in the order of
-/// their opening, with members in the order of joining. Only the upper triangle counts.
+/// Cuts the matrix's ranks, padded with silent ones to a multiple of `arity`, into groups. They
+/// come in the order of their opening, with members in the order of joining. Only the upper
+/// triangle counts.
 ///
 /// The generator picks the pivots between buckets, which changes the speed and never the result.
 pub(super) fn group(matrix: &Matrix, arity: usize, generator: &mut Mt) -> Vec<u32> {
@@ -24,11 +27,16 @@ pub(super) fn group(matrix: &Matrix, arity: usize, generator: &mut Mt) -> Vec<u3
         if floor >= ceiling {
             continue;
         }
-        // A bucket is gathered and sorted only when it is reached, and by then most ranks' groups are full.
+        // A bucket is gathered and sorted only when it is reached, and by then most ranks' groups
+        // are full.
         bucket.clear();
         for i in (0..matrix.order() as u32).filter(|&i| !groups.is_full(i)) {
-            let wanted = |&(j, weight): &(u32, f64)| weight > floor && weight <= ceiling && !groups.is_full(j);
-            bucket.extend(matrix.upper_row(i).filter(wanted).map(|(j, weight)| (weight.to_bits(), i, j)));
+            let wanted = |&(j, weight): &(u32, f64)| {
+                weight > floor && weight <= ceiling && !groups.is_full(j)
+            };
+            bucket.extend(
+                matrix.upper_row(i).filter(wanted).map(|(j, weight)| (weight.to_bits(), i, j)),
+            );
         }
         bucket.sort_unstable();
         bucket.iter().rev().for_each(|&(_, i, j)| groups.offer(i, j));
@@ -101,8 +109,9 @@ impl Groups {
         self.group_of[rank as usize] = group;
     }
 
-    /// Goes through the pairs of weight zero without listing them: for each `i` from the top, only the highest free
-    /// rank and the highest member of a group that is not full can act. Pairs already seen cannot, so need no exclusion.
+    /// Goes through the pairs of weight zero without listing them: for each `i` from the top, only
+    /// the highest free rank and the highest member of a group that is not full can act. Pairs
+    /// already seen cannot, so need no exclusion.
     fn offer_silent_pairs(&mut self) {
         let mut free = Vec::new();
         let mut not_full = BinaryHeap::new();

@@ -1,4 +1,5 @@
-//! The sparse communication matrix that TreeMatch groups, and its aggregation into the next level's.
+//! The sparse communication matrix that TreeMatch groups, and its aggregation into the next
+//! level's.
 
 use std::borrow::Cow;
 
@@ -17,7 +18,9 @@ impl<'a> Matrix<'a> {
         Self { starts: starts.into(), columns: columns.into(), weights: weights.into() }
     }
 
-    pub(super) fn from_rows<Row: IntoIterator<Item = (u32, f64)>>(rows: impl Iterator<Item = Row>) -> Self {
+    pub(super) fn from_rows<Row: IntoIterator<Item = (u32, f64)>>(
+        rows: impl Iterator<Item = Row>,
+    ) -> Self {
         let mut starts = vec![0];
         let mut entries = (Vec::new(), Vec::new());
         for row in rows {
@@ -33,7 +36,10 @@ impl<'a> Matrix<'a> {
 
     pub(super) fn row(&self, i: u32) -> (&[u32], &[f64]) {
         match self.starts.get(i as usize..i as usize + 2) {
-            Some(&[from, to]) => (&self.columns[from as usize..to as usize], &self.weights[from as usize..to as usize]),
+            Some(&[from, to]) => (
+                &self.columns[from as usize..to as usize],
+                &self.weights[from as usize..to as usize],
+            ),
             _ => (&[], &[]),
         }
     }
@@ -69,7 +75,10 @@ impl<'a> Matrix<'a> {
                 }
             }
             touched.sort_unstable();
-            touched.into_iter().map(|other| (other, std::mem::take(&mut sums[other as usize]))).collect::<Vec<_>>()
+            touched
+                .into_iter()
+                .map(|other| (other, std::mem::take(&mut sums[other as usize])))
+                .collect::<Vec<_>>()
         }))
     }
 }

@@ -1,4 +1,5 @@
-//! TreeMatch (Jeannot, Mercier and Tessier, IEEE TPDS 25, 2014): ranks are grouped level by level, from the cores up.
+//! TreeMatch (Jeannot, Mercier and Tessier, IEEE TPDS 25, 2014): ranks are grouped level by level,
+//! from the cores up.
 
 mod bucket;
 mod matrix;
@@ -13,16 +14,22 @@ use crate::{Control, Job, Placement, Rank, Traffic};
 /// MT19937's standard seed.
 const SEED: u32 = 5489;
 
-/// One level of grouping alone: each `arity` ranks in turn are a group. Silent ranks fill up the last places.
+/// One level of grouping alone: each `arity` ranks in turn are a group. Silent ranks fill up the
+/// last places.
 pub fn bucket_groups(traffic: &Traffic, arity: usize) -> Vec<Rank> {
-    bucket::group(&Matrix::of(traffic), arity.max(2), &mut Mt::new(SEED)).into_iter().map(Rank).collect()
+    bucket::group(&Matrix::of(traffic), arity.max(2), &mut Mt::new(SEED))
+        .into_iter()
+        .map(Rank)
+        .collect()
 }
 
 /// `None` if told to stop.
 pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
     let network = Nesting::new(job);
-    let layout = job.layouts().iter().max_by_key(|layout| layout.slot_count()).expect("the job has a node");
-    let inside = layout.branching(job.node_of(layout)).into_iter().flat_map(|(_, arity)| split_arity(arity));
+    let layout =
+        job.layouts().iter().max_by_key(|layout| layout.slot_count()).expect("the job has a node");
+    let inside =
+        layout.branching(job.node_of(layout)).into_iter().flat_map(|(_, arity)| split_arity(arity));
     let arities: Vec<u32> = network.digits.iter().map(|digit| digit.arity).chain(inside).collect();
     let leaves = leaves(job, &arities, control)?;
     let nested = |count| {
@@ -42,11 +49,17 @@ pub(crate) fn map(job: &Job, control: &Control) -> Option<Placement> {
 
     let cores = layout.first_cores();
     let node_key = |leaf: u64| (leaf / cores.len() as u64) as u32;
-    let locate = |node: NodeId, leaf: u64| Location { node, core: cores[(leaf % cores.len() as u64) as usize] };
+    let locate = |node: NodeId, leaf: u64| Location {
+        node,
+        core: cores[(leaf % cores.len() as u64) as usize],
+    };
     if job.allocation.is_whole() && network.is_exact {
-        return Some(Placement(leaves.iter().map(|&leaf| locate(network.node(node_key(leaf)), leaf)).collect()));
+        return Some(Placement(
+            leaves.iter().map(|&leaf| locate(network.node(node_key(leaf)), leaf)).collect(),
+        ));
     }
-    // A hostlist is an uneven tree. The nodes' worth of ranks keep their nested order and close up over its gaps.
+    // A hostlist is an uneven tree. The nodes' worth of ranks keep their nested order and close up
+    // over its gaps.
     let mut used: Vec<u32> = leaves.iter().map(|&leaf| node_key(leaf)).collect();
     used.sort_unstable();
     used.dedup();
@@ -78,7 +91,9 @@ fn leaves(job: &Job, arities: &[u32], control: &Control) -> Option<Vec<u64>> {
     for (arity, size, real, members) in levels.into_iter().rev() {
         let mut below = vec![0; real];
         for (group, position) in members.chunks(size).zip(positions) {
-            for (branch, &member) in (0..).zip(group.iter().filter(|&&member| (member as usize) < real)) {
+            for (branch, &member) in
+                (0..).zip(group.iter().filter(|&&member| (member as usize) < real))
+            {
                 below[member as usize] = position * u64::from(arity) + branch;
             }
         }
@@ -100,11 +115,14 @@ fn split_arity(mut arity: u32) -> Vec<u32> {
     levels
 }
 
-/// A regular tree that holds the job, root first: at each level, as wide as the median branch that the job will use.
+/// A regular tree that holds the job, root first: at each level, as wide as the median branch that
+/// the job will use.
 fn usual_widths(job: &Job) -> Vec<u32> {
     let nodes = working_set(job, job.nodes_needed());
-    let mut depths: Vec<u8> =
-        nodes.windows(2).map(|pair| job.machine.network().common_ancestor(pair[0], pair[1]).depth).collect();
+    let mut depths: Vec<u8> = nodes
+        .windows(2)
+        .map(|pair| job.machine.network().common_ancestor(pair[0], pair[1]).depth)
+        .collect();
     let mut widths = Vec::new();
     let mut left = nodes.len() as u32;
     while let Some(&deepest) = depths.iter().max() {
@@ -158,8 +176,11 @@ impl Nesting {
 
     /// A node's place among the tree's leaves.
     fn key(&self, node: NodeId) -> u32 {
-        let nested =
-            || self.digits.iter().fold(0, |key, digit| key * digit.arity + node.0 / digit.stride % digit.arity);
+        let nested = || {
+            self.digits
+                .iter()
+                .fold(0, |key, digit| key * digit.arity + node.0 / digit.stride % digit.arity)
+        };
         if self.is_exact { nested() } else { node.0 }
     }
 

@@ -8,7 +8,8 @@ use crate::treematch::{SEED, split_arity};
 
 fn vectors() -> Value {
     let file = include_bytes!("../../tests/data/bucket-grouping.json.gz");
-    serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(&file[..]))).unwrap()
+    serde_json::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(&file[..])))
+        .unwrap()
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -26,11 +27,15 @@ fn whole(value: &Value) -> usize {
 }
 
 fn sparse(dense: Vec<Vec<f64>>) -> Matrix<'static> {
-    Matrix::from_rows(dense.into_iter().map(|row| (0..).zip(row).filter(|&(_, weight)| weight != 0.0)))
+    Matrix::from_rows(
+        dense.into_iter().map(|row| (0..).zip(row).filter(|&(_, weight)| weight != 0.0)),
+    )
 }
 
 fn matrix(case: &Value) -> Matrix<'static> {
-    let Some(edges) = case.get("edges") else { return sparse(list(&case["matrix"]).iter().map(numbers).collect()) };
+    let Some(edges) = case.get("edges") else {
+        return sparse(list(&case["matrix"]).iter().map(numbers).collect());
+    };
     let mut dense = vec![vec![0.0; whole(&case["n"])]; whole(&case["n"])];
     for edge in list(edges) {
         let i = whole(&edge[0]);
@@ -48,7 +53,8 @@ fn check(matrix: &Matrix, expected: &Value, generator: &mut Mt) -> Matrix<'stati
     let members = group(matrix, arity, generator);
     assert_eq!(json!(members.chunks(arity).collect::<Vec<_>>()), expected["groups"]);
     let grouped = matrix.aggregate(&members, arity);
-    let leaving: Vec<f64> = (0..grouped.order() as u32).map(|group| grouped.row(group).1.iter().sum()).collect();
+    let leaving: Vec<f64> =
+        (0..grouped.order() as u32).map(|group| grouped.row(group).1.iter().sum()).collect();
     if let Some(values) = expected.get("group_values") {
         assert_eq!(leaving, numbers(values));
     }
@@ -61,7 +67,9 @@ fn groups_match_whatever_the_seed() {
     let vectors = vectors();
     for case in list(&vectors["cases"]).iter().chain(list(&vectors["sparse_cases"])) {
         let matrix = matrix(case);
-        for (result, seed) in list(&case["results"]).iter().flat_map(|result| [(result, SEED), (result, 7)]) {
+        for (result, seed) in
+            list(&case["results"]).iter().flat_map(|result| [(result, SEED), (result, 7)])
+        {
             check(&matrix, result, &mut Mt::new(seed));
         }
     }
@@ -111,9 +119,14 @@ fn generator_and_pivots_match() {
 fn sizes_and_arities_that_upstream_fails_on_are_grouped() {
     let mut random = Random::new(1);
     for (ranks, arity) in [(1u32, 2), (2, 2), (23, 5), (100, 7), (40_000, 2), (50_000, 3)] {
-        let row = |i| (i + 1 < ranks && random.below(2) == 0).then(|| (i + 1, 1.0 + random.below(9) as f64));
+        let row = |i| {
+            (i + 1 < ranks && random.below(2) == 0).then(|| (i + 1, 1.0 + random.below(9) as f64))
+        };
         let mut members = group(&Matrix::from_rows((0..ranks).map(row)), arity, &mut Mt::new(SEED));
         members.sort_unstable();
-        assert!(members.into_iter().eq(0..ranks.next_multiple_of(arity as u32)), "{ranks} ranks by {arity}");
+        assert!(
+            members.into_iter().eq(0..ranks.next_multiple_of(arity as u32)),
+            "{ranks} ranks by {arity}"
+        );
     }
 }

@@ -33,17 +33,28 @@ pub fn machines(stored: &[v1::Version], presets: &[v1::StoredMachine]) -> Page {
 }
 
 /// On a torus, hops are counted `from` a host, or from the first.
-pub fn machine(stored: &v1::StoredMachine, cluster: &Cluster, from: &str, versions: &[v1::Version]) -> Page {
+pub fn machine(
+    stored: &v1::StoredMachine,
+    cluster: &Cluster,
+    from: &str,
+    versions: &[v1::Version],
+) -> Page {
     let description = stored.machine.as_ref();
-    let cores: f64 = stored.node_types.iter().map(|kind| f64::from(kind.node_count) * f64::from(kind.cores)).sum();
-    let network =
-        match (cluster.parts()[0].network(), description.and_then(|machine| machine.network.as_ref()?.kind.as_ref())) {
-            (_, Some(v1::network::Kind::SwitchGraph(graph))) => tree::switches(graph),
-            (Network::Tree(levels), _) if levels.leaves() == 1 => html! {},
-            (Network::Tree(levels), _) => tree::regular(&cluster.parts()[0], levels),
-            (Network::Switches(_), _) => html! {},
-            (Network::Torus(_), _) => tori(cluster, from),
-        };
+    let cores: f64 = stored
+        .node_types
+        .iter()
+        .map(|kind| f64::from(kind.node_count) * f64::from(kind.cores))
+        .sum();
+    let network = match (
+        cluster.parts()[0].network(),
+        description.and_then(|machine| machine.network.as_ref()?.kind.as_ref()),
+    ) {
+        (_, Some(v1::network::Kind::SwitchGraph(graph))) => tree::switches(graph),
+        (Network::Tree(levels), _) if levels.leaves() == 1 => html! {},
+        (Network::Tree(levels), _) => tree::regular(&cluster.parts()[0], levels),
+        (Network::Switches(_), _) => html! {},
+        (Network::Torus(_), _) => tori(cluster, from),
+    };
     let body = html! {
         p.lead {
             @if stored.version > 0 { "Version " (stored.version) ": " } (stored.summary) ". "
@@ -71,8 +82,10 @@ fn tori(cluster: &Cluster, from: &str) -> Markup {
     let origin = (!from.is_empty()).then(|| cluster.locate(from));
     let chosen = origin.as_ref().and_then(|found| found.as_ref().ok());
     // The part with the chosen host comes first, so that it is always among those shown.
-    let others = (0..cluster.parts().len()).filter(|&at| chosen.is_none_or(|chosen| chosen.0 != at));
-    let parts = chosen.map(|&(at, node)| (at, Some(node))).into_iter().chain(others.map(|at| (at, None)));
+    let others =
+        (0..cluster.parts().len()).filter(|&at| chosen.is_none_or(|chosen| chosen.0 != at));
+    let parts =
+        chosen.map(|&(at, node)| (at, Some(node))).into_iter().chain(others.map(|at| (at, None)));
     let body = html! {
         form.inline method="get" { label { "Count hops from the host" input name="from" value=(from) placeholder=[cluster.hosts_from(0).next()]; } button { "Show" } }
         @if let Some(Err(error)) = &origin { p.alert role="alert" { (error) } }
@@ -83,7 +96,8 @@ fn tori(cluster: &Cluster, from: &str) -> Markup {
 }
 
 fn inside(kind: &v1::NodeSummary) -> Markup {
-    let levels: Vec<_> = kind.levels.iter().map(|level| counted(level.count, &level.name)).collect();
+    let levels: Vec<_> =
+        kind.levels.iter().map(|level| counted(level.count, &level.name)).collect();
     let outer = if kind.levels.len() > 1 { kind.levels[0].count.max(1) } else { 1 };
     // Uneven levels are not drawn as if they were even.
     let groups = if kind.cores.is_multiple_of(outer) { outer } else { 1 };

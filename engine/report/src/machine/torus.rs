@@ -11,9 +11,17 @@ const MAX_CELLS: u32 = 4096;
 const MAX_SLICES: u32 = 64;
 
 pub(super) fn heading(parts: &[Machine]) -> &'static str {
-    let dimensions =
-        || parts.iter().filter_map(|part| part.network().geometry().torus()).flat_map(|torus| torus.dimensions());
-    match (dimensions().any(|dimension| dimension.wraps), dimensions().count() == parts.len(), parts.len()) {
+    let dimensions = || {
+        parts
+            .iter()
+            .filter_map(|part| part.network().geometry().torus())
+            .flat_map(|torus| torus.dimensions())
+    };
+    match (
+        dimensions().any(|dimension| dimension.wraps),
+        dimensions().count() == parts.len(),
+        parts.len(),
+    ) {
         (true, true, 1) => "The ring",
         (true, true, _) => "The rings",
         (true, false, 1) => "The torus, slice by slice",
@@ -49,7 +57,9 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
         .saturating_sub(shown / 2)
         .min(all - shown);
     let corner = |mut slice: u32| {
-        let mut step = |&d: &usize| (slice % dimensions[d].extent * torus.stride(d), slice /= dimensions[d].extent).0;
+        let mut step = |&d: &usize| {
+            (slice % dimensions[d].extent * torus.stride(d), slice /= dimensions[d].extent).0
+        };
         order.iter().rev().map(&mut step).sum::<u32>()
     };
     let hops = |node| {
@@ -63,10 +73,17 @@ pub(super) fn slices(machine: &Machine, origin: Option<NodeId>) -> Markup {
         .map(|(own, at)| if own.wraps { own.extent / 2 } else { at.max(own.extent - 1 - at) })
         .sum::<u32>()
         .max(1);
-    let shade = |hops: u32| SCALE[((SCALE.len() - 1) as f64 * f64::from(hops) / f64::from(farthest)).round() as usize];
-    let shades: Vec<_> = if farthest < 12 { (0..=farthest).map(shade).collect() } else { SCALE.into() };
+    let shade = |hops: u32| {
+        SCALE[((SCALE.len() - 1) as f64 * f64::from(hops) / f64::from(farthest)).round() as usize]
+    };
+    let shades: Vec<_> =
+        if farthest < 12 { (0..=farthest).map(shade).collect() } else { SCALE.into() };
     let axis = |d: usize| {
-        format!("dimension {d} ({}{})", dimensions[d].extent, if dimensions[d].wraps { ", wraps" } else { "" })
+        format!(
+            "dimension {d} ({}{})",
+            dimensions[d].extent,
+            if dimensions[d].wraps { ", wraps" } else { "" }
+        )
     };
     html! {
         p.note {

@@ -33,7 +33,11 @@ struct Row {
 }
 
 pub(super) fn clipped(text: &str, most: usize) -> String {
-    if text.chars().count() <= most { text.into() } else { text.chars().take(most - 1).chain(['…']).collect() }
+    if text.chars().count() <= most {
+        text.into()
+    } else {
+        text.chars().take(most - 1).chain(['…']).collect()
+    }
 }
 
 fn middle(at: usize, of: usize) -> f64 {
@@ -43,7 +47,12 @@ fn middle(at: usize, of: usize) -> f64 {
 /// Where a level has too many members, only those below the first few of the level above are drawn.
 pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
     let top = Vertex { x: 0.5, name: String::new(), remark: "the top".into(), below: Vec::new() };
-    let mut rows = vec![Row { name: "top".into(), remark: String::new(), vertices: vec![top], are_nodes: false }];
+    let mut rows = vec![Row {
+        name: "top".into(),
+        remark: String::new(),
+        vertices: vec![top],
+        are_nodes: false,
+    }];
     let mut is_cut = false;
     for (depth, level) in tree.levels().iter().enumerate() {
         let each = level.count as usize;
@@ -59,8 +68,8 @@ pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
         is_cut |= shown < all;
         (0..shown).for_each(|at| above[at / each].below.push((depth + 1, at)));
         let vertex = |at: usize| {
-            let [first, last] =
-                [at as u32 * span, (at as u32 + 1) * span - 1].map(|node| machine.host_name(NodeId(node)));
+            let [first, last] = [at as u32 * span, (at as u32 + 1) * span - 1]
+                .map(|node| machine.host_name(NodeId(node)));
             let (name, remark) = if are_nodes {
                 (first, String::new())
             } else {
@@ -68,7 +77,11 @@ pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
             };
             Vertex { x: middle(at, shown), name, remark, below: Vec::new() }
         };
-        let number = if shown < all { format!("{shown} of {}", count(all as u32)) } else { count(all as u32) };
+        let number = if shown < all {
+            format!("{shown} of {}", count(all as u32))
+        } else {
+            count(all as u32)
+        };
         rows.push(Row {
             name: level.name.clone(),
             remark: format!("{number}, cost {}", level.cost),
@@ -89,8 +102,9 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
     let index: HashMap<&str, usize> =
         graph.switches.iter().zip(0..).map(|(switch, at)| (switch.name.as_str(), at)).collect();
     let children = |switch: &v1::Switch| {
-        Hostlist::of_labels(&switch.switches)
-            .map_or(Vec::new(), |list| list.hosts().filter_map(|name| index.get(&*name).copied()).collect())
+        Hostlist::of_labels(&switch.switches).map_or(Vec::new(), |list| {
+            list.hosts().filter_map(|name| index.get(&*name).copied()).collect()
+        })
     };
     let children: Vec<Vec<usize>> = graph.switches.iter().map(children).collect();
     let mut place = vec![None::<(usize, usize)>; children.len()];
@@ -98,12 +112,16 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
     let mut height = vec![usize::MAX; children.len()];
     let mut is_cut = false;
     for row in 0..MAX_ROWS {
-        let is_next = |&at: &usize| height[at] == usize::MAX && children[at].iter().all(|&child| height[child] < row);
+        let is_next = |&at: &usize| {
+            height[at] == usize::MAX && children[at].iter().all(|&child| height[child] < row)
+        };
         let members: Vec<usize> = (0..children.len()).filter(is_next).collect();
         members.iter().for_each(|&at| height[at] = row);
-        let drawn = |at: usize| children[at].iter().filter_map(|&child| place[child]).collect::<Vec<_>>();
+        let drawn =
+            |at: usize| children[at].iter().filter_map(|&child| place[child]).collect::<Vec<_>>();
         let mean = |below: &[(usize, usize)]| {
-            below.iter().map(|&(row, at)| rows[row].vertices[at].x).sum::<f64>() / below.len().max(1) as f64
+            below.iter().map(|&(row, at)| rows[row].vertices[at].x).sum::<f64>()
+                / below.len().max(1) as f64
         };
         let mut shown: Vec<_> = members
             .iter()
@@ -113,8 +131,10 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
             .collect();
         shown.sort_by(|a, b| mean(&a.1).total_cmp(&mean(&b.1)));
         // Switches with the same children would lie on each other.
-        let is_spread =
-            shown.windows(2).all(|pair| mean(&pair[1].1) - mean(&pair[0].1) > 0.5 / shown.len() as f64) && row > 0;
+        let is_spread = shown
+            .windows(2)
+            .all(|pair| mean(&pair[1].1) - mean(&pair[0].1) > 0.5 / shown.len() as f64)
+            && row > 0;
         let vertex = |(nth, (at, below)): (usize, &(usize, Vec<_>))| {
             let v1::Switch { name, nodes, .. } = &graph.switches[*at];
             let held = Hostlist::parse(nodes)
@@ -155,9 +175,14 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
         .flat_map(|row| &mut row.vertices)
         .flat_map(|vertex| &mut vertex.below)
         .for_each(|(row, _)| *row = last - *row);
-    let cut = if is_cut || height.contains(&usize::MAX) { " Only a part of the network is drawn." } else { "" };
+    let cut = if is_cut || height.contains(&usize::MAX) {
+        " Only a part of the network is drawn."
+    } else {
+        ""
+    };
     let leaves = graph.switches.iter().filter(|switch| !switch.nodes.is_empty()).take(MAX_IN_A_ROW);
-    let row = |switch: &v1::Switch| [html! { (switch.name) }, html! { (clipped(&switch.nodes, 400)) }];
+    let row =
+        |switch: &v1::Switch| [html! { (switch.name) }, html! { (clipped(&switch.nodes, 400)) }];
     let body = html! { (diagram(&rows)) details { summary { "The nodes under each" } (crate::page::table("The nodes under each", [if graph.blocks { "Block" } else { "Switch" }, "Nodes"], leaves.map(row))) } };
     section(
         if graph.blocks { "The blocks" } else { "The switches" },
@@ -168,12 +193,22 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
 
 fn diagram(rows: &[Row]) -> Markup {
     let y = |row: usize| 22 + row * ROW_HEIGHT;
-    let vertices =
-        || rows.iter().enumerate().flat_map(|(at, row)| row.vertices.iter().map(move |vertex| (at, row, vertex)));
+    let vertices = || {
+        rows.iter()
+            .enumerate()
+            .flat_map(|(at, row)| row.vertices.iter().map(move |vertex| (at, row, vertex)))
+    };
     let edges = vertices().flat_map(|(at, _, vertex)| {
-        vertex.below.iter().map(move |&(row, nth)| ((vertex.x, at), (rows[row].vertices[nth].x, row)))
+        vertex
+            .below
+            .iter()
+            .map(move |&(row, nth)| ((vertex.x, at), (rows[row].vertices[nth].x, row)))
     });
-    let label = rows.iter().map(|row| format!("{}: {}", row.name, row.remark)).collect::<Vec<_>>().join("; ");
+    let label = rows
+        .iter()
+        .map(|row| format!("{}: {}", row.name, row.remark))
+        .collect::<Vec<_>>()
+        .join("; ");
     html! { div.scroll role="region" aria-label="The network" tabindex="0" { figure.wide style="padding:0 1rem 0 9.5rem" {
         svg width="100%" height=(y(rows.len()) - 44) role="img" aria-label=(label) {
             @for ((x1, from), (x2, to)) in edges.take(MAX_EDGES) { line x1=(share(x1)) y1=(y(from)) x2=(share(x2)) y2=(y(to)) stroke=(GREY) stroke-opacity="0.7" {} }

@@ -6,7 +6,8 @@ use rankwise_proto::v1;
 
 use crate::page::{empty, in_url, section, table};
 
-const IN_DATA: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'=').remove(b',').remove(b':');
+const IN_DATA: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'=').remove(b',').remove(b':');
 
 /// Each with its format and part, a name for the file, and its use.
 const FILES: [(&str, &str, &str); 10] = [
@@ -38,17 +39,24 @@ impl Downloads<'_> {
         let address = |file: &str| match self {
             Self::Served => {
                 let (format, part) = file.split_once('/')?;
-                Some(format!("/ui/placements/{}/file?format={format}&part={part}", in_url(&placement.id)))
+                Some(format!(
+                    "/ui/placements/{}/file?format={format}&part={part}",
+                    in_url(&placement.id)
+                ))
             }
-            Self::Embedded(files) => {
-                Some(format!("data:text/plain,{}", percent_encode(&files.iter().find(|own| own.0 == file)?.1, IN_DATA)))
-            }
+            Self::Embedded(files) => Some(format!(
+                "data:text/plain,{}",
+                percent_encode(&files.iter().find(|own| own.0 == file)?.1, IN_DATA)
+            )),
         };
         let row = |(file, name, what): (&str, &str, &str)| {
             Some([html! { a href=(address(file)?) download=(name) { (name) } }, what.render()])
         };
-        let rows: Vec<_> =
-            FILES.into_iter().filter(|file| offered.iter().any(|own| own == file.0)).filter_map(row).collect();
+        let rows: Vec<_> = FILES
+            .into_iter()
+            .filter(|file| offered.iter().any(|own| own == file.0))
+            .filter_map(row)
+            .collect();
         let body = match rows.is_empty() {
             true => empty(
                 html! { "The job is too large to carry its files in this page. " code { "rankwise place --format" } " writes each." },

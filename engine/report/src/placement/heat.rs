@@ -16,20 +16,39 @@ const WIDEST_RANGE: f64 = 1e3;
 pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Markup {
     let title = "Traffic before and after";
     let groups = picture.groups as usize;
-    let cells = || picture.default_bytes.iter().chain(&picture.placed_bytes).copied().filter(|&bytes| bytes > 0.0);
-    let Some(most) = cells().reduce(f64::max) else { return section(title, "", empty("The job sends nothing.")) };
+    let cells = || {
+        picture
+            .default_bytes
+            .iter()
+            .chain(&picture.placed_bytes)
+            .copied()
+            .filter(|&bytes| bytes > 0.0)
+    };
+    let Some(most) = cells().reduce(f64::max) else {
+        return section(title, "", empty("The job sends nothing."));
+    };
     let least = cells().fold(most / 2.0, f64::min).max(most / WIDEST_RANGE);
-    let shade =
-        |bytes: f64| (((bytes / least).ln() / (most / least).ln() * SCALE.len() as f64) as usize).min(SCALE.len() - 1);
+    let shade = |bytes: f64| {
+        (((bytes / least).ln() / (most / least).ln() * SCALE.len() as f64) as usize)
+            .min(SCALE.len() - 1)
+    };
     let map = |name: &str, cells: &[f64], nodes: &[u32]| {
         let unit = groups as f64 / f64::from(ranks.max(1));
         let boxes = nodes.iter().scan(0.0, |start, &ranks| {
-            Some((std::mem::replace(start, *start + unit * f64::from(ranks)), unit * f64::from(ranks)))
+            Some((
+                std::mem::replace(start, *start + unit * f64::from(ranks)),
+                unit * f64::from(ranks),
+            ))
         });
         // One path for each colour keeps the page small.
         let mut paths = SCALE.map(|_| String::new());
         for (at, &bytes) in cells.iter().enumerate().filter(|&(_, &bytes)| bytes > 0.0) {
-            let _ = write!(paths[shade(bytes)], "M{} {}h1v1h-1z", at % groups.max(1), at / groups.max(1));
+            let _ = write!(
+                paths[shade(bytes)],
+                "M{} {}h1v1h-1z",
+                at % groups.max(1),
+                at / groups.max(1)
+            );
         }
         html! { figure {
             h3 { (name) }
@@ -43,7 +62,10 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
         } }
     };
     let grouping = if ranks > picture.groups {
-        format!(" Each cell sums about {0} by {0} ranks.", count(ranks.div_ceil(picture.groups.max(1))))
+        format!(
+            " Each cell sums about {0} by {0} ranks.",
+            count(ranks.div_ceil(picture.groups.max(1)))
+        )
     } else {
         String::new()
     };
@@ -52,7 +74,8 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
         false => "What lies in an outlined square stays within a node.",
     };
     let note = format!(
-        "Ranks stand in the order of the cores that they run on, and the two orders may use different nodes. {reading}{grouping}"
+        "Ranks stand in the order of the cores that they run on, and the two orders may use \
+         different nodes. {reading}{grouping}"
     );
     let body = html! {
         div.pair { (map("Default order", &picture.default_bytes, &picture.default_node_ranks)) (map("This placement", &picture.placed_bytes, &picture.placed_node_ranks)) }

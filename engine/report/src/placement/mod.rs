@@ -25,10 +25,12 @@ fn machine_of(summary: &v1::PlacementSummary) -> String {
     }
 }
 
-/// A wider gap is mostly the bound's own weakness: on irregular traffic, the best known placements lie several times above it.
+/// A wider gap is mostly the bound's own weakness: on irregular traffic, the best known placements
+/// lie several times above it.
 const MAX_TELLING_GAP: f64 = 0.25;
 
-/// How far a cost lies above its lower bound, as a share of the bound, if that says anything about the placement.
+/// How far a cost lies above its lower bound, as a share of the bound, if that says anything about
+/// the placement.
 pub fn telling_gap(cost: f64, lower_bound: f64) -> Option<f64> {
     let gap = cost / lower_bound - 1.0;
     (gap <= MAX_TELLING_GAP).then_some(gap)
@@ -67,7 +69,8 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
 
 pub fn placements(list: &v1::PlacementList) -> Page {
     let body = html! {
-        p.lead { "From the newest down. Saved is the share of the default order's cost, which is bytes times distance." }
+        p.lead { "From the newest down. Saved is the share of the default order's cost, which is \
+            bytes times distance." }
         section { (listed(&list.placements)) }
         @if !list.next_page_token.is_empty() { nav.choices aria-label="Pages" { a href={ "/ui/placements?page_token=" (in_url(&list.next_page_token)) } { "Older" } } }
     };
@@ -80,7 +83,8 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let costs = match gap {
         Some(_) => section(
             "Cost and the bound",
-            "Cost is bytes times distance, and no measured speed-up. No placement costs less than the bound.",
+            "Cost is bytes times distance, and no measured speed-up. No placement costs less than \
+             the bound.",
             bars(
                 [ORDERS[0], ORDERS[1], ("lower bound", GREEN)],
                 &[("cost".into(), [own.default_cost, own.cost, own.lower_bound])],
@@ -94,7 +98,11 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
         ),
     };
     let mut figures = vec![
-        ("Communication saved", percent(saving(own.cost, own.default_cost)), "of the default order's cost".into()),
+        (
+            "Communication saved",
+            percent(saving(own.cost, own.default_cost)),
+            "of the default order's cost".into(),
+        ),
         ("Cost", amount(own.cost), format!("against {} by default", amount(own.default_cost))),
         (
             "Mapper",
@@ -107,7 +115,8 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
         ),
     ];
     if let Some(gap) = gap {
-        let remark = if own.optimal { "no placement costs less" } else { "the bound may be out of reach" };
+        let remark =
+            if own.optimal { "no placement costs less" } else { "the bound may be out of reach" };
         figures.insert(1, ("Gap to the bound", gap, remark.into()));
     }
     let body = html! {
@@ -125,7 +134,8 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
             (downloads.section(own, &picture.files))
         } @else {
             (costs)
-            section { (empty("The mapping and traffic of this placement are not kept. Newer placements have taken their room, or the daemon had no memory to spare for them.")) }
+            section { (empty("The mapping and traffic of this placement are not kept. Newer \
+                placements have taken their room, or the daemon had no memory to spare for them.")) }
         }
     };
     Page::new("/ui/placements", format!("{} on {}", traffic_of(own), own.machine), body)
@@ -133,8 +143,13 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
 
 fn by_distance(shares: &[v1::LevelShare]) -> Markup {
     let used = shares.iter().filter(|level| level.share + level.default_share > 0.0);
-    let rows: Vec<_> = used.map(|level| (level.within.clone(), [level.default_share, level.share])).collect();
-    let chart = if rows.is_empty() { empty("The job sends nothing.") } else { bars(ORDERS, &rows, percent) };
+    let rows: Vec<_> =
+        used.map(|level| (level.within.clone(), [level.default_share, level.share])).collect();
+    let chart = if rows.is_empty() {
+        empty("The job sends nothing.")
+    } else {
+        bars(ORDERS, &rows, percent)
+    };
     section(
         "Bytes by distance",
         "The share of all bytes that goes just this far, from the nearest level outwards.",
@@ -143,11 +158,19 @@ fn by_distance(shares: &[v1::LevelShare]) -> Markup {
 }
 
 fn busiest_links(picture: &v1::TrafficPicture) -> Markup {
-    let Some(v1::LinkLoads { placed: Some(placed), default_order: Some(default), .. }) = &picture.links else {
-        return section("Busiest links", "", empty(format!("Not worked out: {}.", picture.links_note)));
+    let Some(v1::LinkLoads { placed: Some(placed), default_order: Some(default), .. }) =
+        &picture.links
+    else {
+        return section(
+            "Busiest links",
+            "",
+            empty(format!("Not worked out: {}.", picture.links_note)),
+        );
     };
     let side = |load: &v1::NetworkLoad, (order, _): Kind| {
-        let row = |link: &v1::LinkLoad| [&link.src, &link.dst, &link.direction, &bytes(link.bytes)].map(Render::render);
+        let row = |link: &v1::LinkLoad| {
+            [&link.src, &link.dst, &link.direction, &bytes(link.bytes)].map(Render::render)
+        };
         html! { div {
             h3 { "Under " @if order == ORDERS[0].0 { "the " } (order) ": " (counted(load.links_used, "link")) " in use" }
             @if load.links.is_empty() { (empty("Nothing leaves its node.")) } @else { (table(order, ["From", "To", "Direction", "#Bytes"], load.links.iter().map(row))) }
@@ -160,7 +183,8 @@ fn busiest_links(picture: &v1::TrafficPicture) -> Markup {
     let body = html! { (bars(ORDERS, &rows, bytes)) div.pair { (side(default, ORDERS[0])) (side(placed, ORDERS[1])) } };
     section(
         "Busiest links",
-        "The bytes on each directed link, under the network's fixed routes. On a torus, 1+ is upwards along dimension 1.",
+        "The bytes on each directed link, under the network's fixed routes. On a torus, 1+ is \
+         upwards along dimension 1.",
         body,
     )
 }

@@ -8,7 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use row::{Point, Row};
 
 use crate::collective::Key;
-use crate::{Choice, Collective, Condition, Error, Family, GraphBuilder, Library, Link, MAX_RANKS, Op, Param, RuleSet};
+use crate::{
+    Choice, Collective, Condition, Error, Family, GraphBuilder, Library, Link, MAX_RANKS, Op,
+    Param, RuleSet,
+};
 use crate::{mpich, open_mpi};
 
 /// The size of a timed call, as a benchmark gives it.
@@ -67,31 +70,54 @@ pub struct Gain {
 }
 
 /// The algorithms worth timing for a collective, the library's own choice aside.
-pub fn candidates(library: Library, collective: Collective, comm_size: i64, commutative_only: bool) -> Vec<Choice> {
+pub fn candidates(
+    library: Library,
+    collective: Collective,
+    comm_size: i64,
+    commutative_only: bool,
+) -> Vec<Choice> {
     let names = match library.family() {
         Family::OpenMpi => open_mpi::algorithms(library, collective),
         Family::Mpich => mpich::algorithms(library, collective),
         Family::Generic => Vec::new(),
     };
-    let choices = names.into_iter().filter_map(|name| library.resolve(collective, Choice::named(name)).ok());
-    choices.filter(|choice| unfit(library, collective, choice, comm_size, commutative_only).is_none()).collect()
+    let choices =
+        names.into_iter().filter_map(|name| library.resolve(collective, Choice::named(name)).ok());
+    choices
+        .filter(|choice| unfit(library, collective, choice, comm_size, commutative_only).is_none())
+        .collect()
 }
 
 /// Why an algorithm must not be chosen on a communicator of this size, whatever its time.
-fn unfit(library: Library, collective: Collective, choice: &Choice, ranks: i64, commutative: bool) -> Option<String> {
+fn unfit(
+    library: Library,
+    collective: Collective,
+    choice: &Choice,
+    ranks: i64,
+    commutative: bool,
+) -> Option<String> {
     let usual = crate::Query::new(collective, ranks, i64::from(i32::MAX));
     let why = match library.family() {
         Family::OpenMpi if choice.id as usize > open_mpi::algorithms(library, collective).len() => {
             format!("{library} does not have it")
         }
-        Family::OpenMpi if choice.algorithm == "two_proc" && ranks > 2 => "it runs only on 2 ranks".into(),
-        Family::OpenMpi if open_mpi::needs_commutative_op(collective, choice.id) && !commutative => {
-            "it is wrong for operations that are not commutative; --commutative-only admits it".into()
+        Family::OpenMpi if choice.algorithm == "two_proc" && ranks > 2 => {
+            "it runs only on 2 ranks".into()
         }
-        Family::Mpich if mpich::short_name(choice) == Some("ccl") => "it is for buffers on a GPU".into(),
+        Family::OpenMpi
+            if open_mpi::needs_commutative_op(collective, choice.id) && !commutative =>
+        {
+            "it is wrong for operations that are not commutative; --commutative-only admits it"
+                .into()
+        }
+        Family::Mpich if mpich::short_name(choice) == Some("ccl") => {
+            "it is for buffers on a GPU".into()
+        }
         Family::Mpich => mpich::unknown(library, collective, choice).or_else(|| {
             let mut needs = mpich::needs(collective, choice).into_iter();
-            needs.find(|need| !need.span().contains(usual.fact(need.param))).map(|need| format!("it needs {need}"))
+            needs
+                .find(|need| !need.span().contains(usual.fact(need.param)))
+                .map(|need| format!("it needs {need}"))
         })?,
         _ => return None,
     };
@@ -100,23 +126,30 @@ fn unfit(library: Library, collective: Collective, choice: &Choice, ranks: i64, 
 
 pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
     let library = options.library;
-    let failed: BTreeSet<_> =
-        timings.iter().filter(|t| t.microseconds.is_none()).map(|t| (t.collective, &t.choice)).collect();
+    let failed: BTreeSet<_> = timings
+        .iter()
+        .filter(|t| t.microseconds.is_none())
+        .map(|t| (t.collective, &t.choice))
+        .collect();
     let mut warnings: BTreeSet<String> = failed
         .iter()
-        .map(|(collective, choice)| format!("{collective} with {choice} failed or gave wrong data, so it never wins"))
+        .map(|(collective, choice)| {
+            format!("{collective} with {choice} failed or gave wrong data, so it never wins")
+        })
         .collect();
     let mut rows: BTreeMap<Collective, BTreeMap<i64, BTreeMap<i64, Point>>> = BTreeMap::new();
     for &Timing { collective, ref choice, comm_size, size, microseconds } in timings {
         // A benchmark's call of no bytes returns at once.
-        let is_empty = matches!(size, Size::Block(0) | Size::Key(0)) && collective.stem() != "barrier";
+        let is_empty =
+            matches!(size, Size::Block(0) | Size::Key(0)) && collective.stem() != "barrier";
         let is_excluded = failed.contains(&(collective, choice)) && !choice.is_default();
         if comm_size < 2 || is_empty || is_excluded {
             continue;
         }
         let Some(time) = microseconds else { continue };
         if time == 0.0 {
-            warnings.insert(format!("{collective} with {choice} has a time of 0, which is left out"));
+            warnings
+                .insert(format!("{collective} with {choice} has a time of 0, which is left out"));
             continue;
         }
         if let Some(why) = unfit(library, collective, choice, comm_size, options.commutative_only) {
@@ -124,14 +157,21 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
             continue;
         }
         let size = size_in(axis(library, collective), collective, comm_size, size);
-        let point = rows.entry(collective).or_default().entry(comm_size).or_default().entry(size).or_default();
+        let point = rows
+            .entry(collective)
+            .or_default()
+            .entry(comm_size)
+            .or_default()
+            .entry(size)
+            .or_default();
         point.entry(choice).or_default().0.push(time);
     }
 
     let mut graphs = BTreeMap::new();
     let mut gains = Vec::new();
     for (collective, by_ranks) in &rows {
-        let baseline = library.labelled(*collective, options.baseline.as_deref().unwrap_or("default"))?;
+        let baseline =
+            library.labelled(*collective, options.baseline.as_deref().unwrap_or("default"))?;
         let first = gains.len();
         let mut uncompared = Vec::new();
         for (&ranks, points) in by_ranks {
@@ -139,29 +179,44 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
                 uncompared.push(ranks.to_string());
                 continue;
             };
-            let lacks =
-                |choice| format!("{collective} with {choice} lacks a timing at some sizes, and cannot win those");
+            let lacks = |choice| {
+                format!(
+                    "{collective} with {choice} lacks a timing at some sizes, and cannot win those"
+                )
+            };
             warnings.extend(row.patchy().into_iter().map(lacks));
             gains.push(row.plan(*collective, ranks, axis(library, *collective), options));
         }
         if !uncompared.is_empty() {
-            warnings.insert(format!("{collective} has no timing of {baseline} on {} ranks", uncompared.join(", ")));
+            warnings.insert(format!(
+                "{collective} has no timing of {baseline} on {} ranks",
+                uncompared.join(", ")
+            ));
         }
-        if gains[first..].iter().flat_map(|gain| &gain.steps).any(|(_, choice)| !choice.is_default()) {
+        if gains[first..]
+            .iter()
+            .flat_map(|gain| &gain.steps)
+            .any(|(_, choice)| !choice.is_default())
+        {
             graphs.insert(*collective, graph(&gains[first..], options)?);
         }
     }
     if gains.is_empty() {
         let causes: String = warnings.iter().map(|warning| format!("; {warning}")).collect();
         return Err(Error(format!(
-            "there is nothing to compare with: label a run of the library's own choice \"default\", or name another \
-             with --baseline{causes}"
+            "there is nothing to compare with: label a run of the library's own choice \
+             \"default\", or name another with --baseline{causes}"
         )));
     }
-    Ok(Tuning { rules: RuleSet::new(library, graphs)?, gains, warnings: warnings.into_iter().collect() })
+    Ok(Tuning {
+        rules: RuleSet::new(library, graphs)?,
+        gains,
+        warnings: warnings.into_iter().collect(),
+    })
 }
 
-/// The size that the library's rules can test, or `None` where they must not or cannot follow the size.
+/// The size that the library's rules can test, or `None` where they must not or cannot follow the
+/// size.
 fn axis(library: Library, collective: Collective) -> Option<Param> {
     match library.family() {
         Family::Generic => Some(Param::DataSize),
@@ -169,9 +224,9 @@ fn axis(library: Library, collective: Collective) -> Option<Param> {
         Family::OpenMpi => collective.has_sized_key().then_some(Param::SizeKey),
         // The ranks of one such call have different totals, and must not part ways over them.
         Family::Mpich if matches!(collective.stem(), "alltoallv" | "alltoallw") => None,
-        Family::Mpich => {
-            [Param::DataSize, Param::TotalSize].into_iter().find(|&size| mpich::can_test(collective, size))
-        }
+        Family::Mpich => [Param::DataSize, Param::TotalSize]
+            .into_iter()
+            .find(|&size| mpich::can_test(collective, size)),
     }
 }
 
@@ -180,12 +235,19 @@ fn size_in(axis: Option<Param>, collective: Collective, ranks: i64, size: Size) 
     match size {
         Size::Block(bytes) => query.data_size = bytes,
         Size::Key(key) if axis.is_none() => return key,
-        Size::Key(key) => (query.data_size, query.size_key) = (collective.data_size(ranks, key), Some(key)),
+        Size::Key(key) => {
+            (query.data_size, query.size_key) = (collective.data_size(ranks, key), Some(key))
+        }
     }
-    query.fact(axis.unwrap_or(if collective.key() == Key::AllBlocks { Param::SizeKey } else { Param::DataSize }))
+    query.fact(axis.unwrap_or(if collective.key() == Key::AllBlocks {
+        Param::SizeKey
+    } else {
+        Param::DataSize
+    }))
 }
 
-/// Each measured communicator size stands for those up to the next. Smaller ones keep the library's choice.
+/// Each measured communicator size stands for those up to the next. Smaller ones keep the library's
+/// choice.
 fn graph(gains: &[Gain], options: &Options) -> Result<crate::Graph, Error> {
     let library = options.library;
     let collective = gains[0].collective;
@@ -207,16 +269,25 @@ fn graph(gains: &[Gain], options: &Options) -> Result<crate::Graph, Error> {
     let mut links = Vec::new();
     for &(ranks, steps) in bands.iter().rev() {
         let mut guarded = |(from, choice): &(i64, Choice)| {
-            let needs = if library.family() == Family::Mpich { mpich::needs(collective, choice) } else { Vec::new() };
+            let needs = if library.family() == Family::Mpich {
+                mpich::needs(collective, choice)
+            } else {
+                Vec::new()
+            };
             let link = Link::to(choice.clone(), 0);
-            (*from, if needs.is_empty() { link } else { builder.test(needs, link, default.clone(), 0) }, 0)
+            (
+                *from,
+                if needs.is_empty() { link } else { builder.test(needs, link, default.clone(), 0) },
+                0,
+            )
         };
         let steps: Vec<_> = steps.iter().map(&mut guarded).collect();
         links.insert(0, (ranks, builder.steps(gains[0].param, &steps), 0));
     }
     let mut root = builder.steps(Param::CommSize, &links);
     if library.family() != Family::OpenMpi && bands[0].1 != &untouched {
-        root = builder.test(vec![Condition::new(Param::CommSize, Op::AtLeast, 2)], root, default, 0);
+        root =
+            builder.test(vec![Condition::new(Param::CommSize, Op::AtLeast, 2)], root, default, 0);
     }
     builder.finish(root)
 }

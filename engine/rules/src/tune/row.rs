@@ -21,7 +21,11 @@ pub(super) struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// `None` if the baseline was not timed.
-    pub(super) fn new(points: &'a BTreeMap<i64, Point>, baseline: &'a Choice, least_gain: f64) -> Option<Self> {
+    pub(super) fn new(
+        points: &'a BTreeMap<i64, Point>,
+        baseline: &'a Choice,
+        least_gain: f64,
+    ) -> Option<Self> {
         let compared = points.iter().filter(|(_, point)| point.contains_key(baseline));
         let points: Vec<_> = compared.map(|(&size, point)| (size, point)).collect();
         (!points.is_empty()).then_some(Self { points, baseline, least_gain })
@@ -29,18 +33,37 @@ impl<'a> Row<'a> {
 
     /// The algorithms that were timed at some of the baseline's sizes and not at others.
     pub(super) fn patchy(&self) -> BTreeSet<&'a Choice> {
-        let all: BTreeSet<_> = self.points.iter().flat_map(|(_, point)| point.keys().copied()).collect();
-        all.into_iter().filter(|choice| self.points.iter().any(|(_, point)| !point.contains_key(choice))).collect()
+        let all: BTreeSet<_> =
+            self.points.iter().flat_map(|(_, point)| point.keys().copied()).collect();
+        all.into_iter()
+            .filter(|choice| self.points.iter().any(|(_, point)| !point.contains_key(choice)))
+            .collect()
     }
 
     /// With no `axis`, one algorithm serves every size.
-    pub(super) fn plan(&self, collective: Collective, comm_size: i64, axis: Option<Param>, options: &Options) -> Gain {
-        let chosen = if axis.is_some() { self.by_size() } else { vec![self.for_all_sizes(); self.points.len()] };
+    pub(super) fn plan(
+        &self,
+        collective: Collective,
+        comm_size: i64,
+        axis: Option<Param>,
+        options: &Options,
+    ) -> Gain {
+        let chosen = if axis.is_some() {
+            self.by_size()
+        } else {
+            vec![self.for_all_sizes(); self.points.len()]
+        };
         let pairs = || self.points.iter().zip(&chosen);
-        let speedups = pairs().map(|((_, point), choice)| point[self.baseline].mean() / point[choice].mean());
-        let mut steps: Vec<_> = pairs().map(|(&(size, _), &choice)| (size, choice.clone())).collect();
+        let speedups =
+            pairs().map(|((_, point), choice)| point[self.baseline].mean() / point[choice].mean());
+        let mut steps: Vec<_> =
+            pairs().map(|(&(size, _), &choice)| (size, choice.clone())).collect();
         let first_block = steps[0].0
-            / if axis.is_some_and(|axis| collective.canonical(axis) == Param::DataSize) { 1 } else { comm_size };
+            / if axis.is_some_and(|axis| collective.canonical(axis) == Param::DataSize) {
+                1
+            } else {
+                comm_size
+            };
         if axis.is_some() && !options.extrapolate && first_block > ONE_ELEMENT {
             steps.insert(0, (0, options.library.default_choice()));
         }
@@ -70,25 +93,41 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Those that clearly beat the baseline and do not clearly lose to the quickest of them, or else the baseline.
+    /// Those that clearly beat the baseline and do not clearly lose to the quickest of them, or
+    /// else the baseline.
     fn acceptable(&self, point: &'a Point) -> Vec<&'a Choice> {
-        let winners = || point.iter().filter(|(_, times)| times.beats(&point[self.baseline], self.least_gain));
-        let Some((_, best)) = winners().min_by(|one, other| one.1.mean().total_cmp(&other.1.mean())) else {
+        let winners = || {
+            point.iter().filter(|(_, times)| times.beats(&point[self.baseline], self.least_gain))
+        };
+        let Some((_, best)) =
+            winners().min_by(|one, other| one.1.mean().total_cmp(&other.1.mean()))
+        else {
             return vec![self.baseline];
         };
-        winners().filter(|(_, times)| !best.beats(times, self.least_gain)).map(|(&choice, _)| choice).collect()
+        winners()
+            .filter(|(_, times)| !best.beats(times, self.least_gain))
+            .map(|(&choice, _)| choice)
+            .collect()
     }
 
-    /// Each step runs on for as long as one algorithm stays acceptable, which gives the fewest steps.
+    /// Each step runs on for as long as one algorithm stays acceptable, which gives the fewest
+    /// steps.
     fn by_size(&self) -> Vec<&'a Choice> {
-        let acceptable: Vec<_> = self.points.iter().map(|(_, point)| self.acceptable(point)).collect();
+        let acceptable: Vec<_> =
+            self.points.iter().map(|(_, point)| self.acceptable(point)).collect();
         let mut chosen = Vec::new();
         while let Some(first) = acceptable.get(chosen.len()) {
             let start = chosen.len();
-            let reach = |choice: &Choice| acceptable[start..].iter().take_while(|all| all.contains(&choice)).count();
-            let length = first.iter().map(|choice| reach(choice)).max().expect("something is acceptable");
+            let reach = |choice: &Choice| {
+                acceptable[start..].iter().take_while(|all| all.contains(&choice)).count()
+            };
+            let length =
+                first.iter().map(|choice| reach(choice)).max().expect("something is acceptable");
             let lasting = first.iter().copied().filter(|choice| reach(choice) == length);
-            chosen.resize(start + length, quickest(lasting, &self.points[start..start + length]).expect("one lasts"));
+            chosen.resize(
+                start + length,
+                quickest(lasting, &self.points[start..start + length]).expect("one lasts"),
+            );
         }
         chosen
     }
@@ -96,13 +135,16 @@ impl<'a> Row<'a> {
     /// One that clearly wins overall and at some size, and clearly loses at none.
     fn for_all_sizes(&self) -> &'a Choice {
         let points = || self.points.iter().map(|(_, point)| (point, &point[self.baseline]));
-        let enough = log_time(self.baseline, &self.points) + self.points.len() as f64 * (1.0 - self.least_gain).ln();
+        let enough = log_time(self.baseline, &self.points)
+            + self.points.len() as f64 * (1.0 - self.least_gain).ln();
         let is_better = |choice: &&Choice| {
-            points().all(|(point, base)| point.get(choice).is_some_and(|times| !base.beats(times, self.least_gain)))
-                && points().any(|(point, base)| point[choice].beats(base, self.least_gain))
+            points().all(|(point, base)| {
+                point.get(choice).is_some_and(|times| !base.beats(times, self.least_gain))
+            }) && points().any(|(point, base)| point[choice].beats(base, self.least_gain))
                 && log_time(choice, &self.points) < enough
         };
-        quickest(self.points[0].1.keys().copied().filter(is_better), &self.points).unwrap_or(self.baseline)
+        quickest(self.points[0].1.keys().copied().filter(is_better), &self.points)
+            .unwrap_or(self.baseline)
     }
 }
 
@@ -111,6 +153,9 @@ fn log_time(choice: &Choice, points: &[(i64, &Point)]) -> f64 {
     points.iter().map(|(_, point)| point[choice].mean().ln()).sum()
 }
 
-fn quickest<'a>(choices: impl Iterator<Item = &'a Choice>, points: &[(i64, &Point)]) -> Option<&'a Choice> {
+fn quickest<'a>(
+    choices: impl Iterator<Item = &'a Choice>,
+    points: &[(i64, &Point)],
+) -> Option<&'a Choice> {
     choices.min_by(|one, other| log_time(one, points).total_cmp(&log_time(other, points)))
 }

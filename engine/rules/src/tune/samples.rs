@@ -18,7 +18,8 @@ impl Samples {
         self.0.iter().map(|time| (time - mean).powi(2)).sum()
     }
 
-    /// Whether it is quicker by more than the scatter of both explains, and by more than the share `least_gain`.
+    /// Whether it is quicker by more than the scatter of both explains, and by more than the share
+    /// `least_gain`.
     pub(super) fn beats(&self, other: &Self, least_gain: f64) -> bool {
         let own = self.0.len();
         let others = other.0.len();
@@ -26,7 +27,8 @@ impl Samples {
             0 => 0.0,
             freedom => {
                 let variance = (self.squares() + other.squares()) / freedom as f64;
-                T.get(freedom - 1).unwrap_or(&2.1) * (variance * (1.0 / own as f64 + 1.0 / others as f64)).sqrt()
+                T.get(freedom - 1).unwrap_or(&2.1)
+                    * (variance * (1.0 / own as f64 + 1.0 / others as f64)).sqrt()
             }
         };
         other.mean() - self.mean() > scatter.max(least_gain * other.mean()).max(1.5 * RESOLUTION)

@@ -12,7 +12,8 @@ const E: usize = 4;
 pub struct Fifo(u8);
 
 impl Fifo {
-    const NAMES: [&str; 12] = ["A-", "A+", "B-", "B+", "C-", "C+", "D-", "D+", "E-", "E+", "LOCAL0", "LOCAL1"];
+    const NAMES: [&str; 12] =
+        ["A-", "A+", "B-", "B+", "C-", "C+", "D-", "D+", "E-", "E+", "LOCAL0", "LOCAL1"];
 
     pub fn all() -> impl Iterator<Item = Self> {
         (0..Self::NAMES.len() as u8).map(Self)
@@ -61,7 +62,8 @@ pub struct FifoRouter {
 impl FifoRouter {
     pub fn new(network: &Network, cutoffs: Option<Cutoffs>) -> Result<Self, Error> {
         let dimensions = dimensions(network)?;
-        let extents: [u32; 6] = std::array::from_fn(|at| dimensions.get(at).map_or(WIDEST[at], |one| one.extent));
+        let extents: [u32; 6] =
+            std::array::from_fn(|at| dimensions.get(at).map_or(WIDEST[at], |one| one.extent));
         if let Some(at) = (0..5).find(|&at| extents[at] > WIDEST[at]) {
             let letter = LETTERS[at];
             let extent = extents[at];
@@ -94,8 +96,11 @@ impl FifoRouter {
                 // Half the nodes send each way to the far side of a ring.
                 let far = extent / 2;
                 let near = (extent / 2).saturating_sub(1);
-                let (up, down) =
-                    if local[..5].iter().sum::<u32>().is_multiple_of(2) { (far, near) } else { (near, far) };
+                let (up, down) = if local[..5].iter().sum::<u32>().is_multiple_of(2) {
+                    (far, near)
+                } else {
+                    (near, far)
+                };
                 ((local[at] + up).min(extent - 1), local[at].saturating_sub(down))
             }
         }
@@ -104,7 +109,8 @@ impl FifoRouter {
     /// Both come from [`Self::check`].
     #[inline]
     pub fn fifo(&self, local: &Coords, remote: &Coords) -> Fifo {
-        let differing = (0..5).fold(0u32, |bits, at| bits | u32::from(local[at] != remote[at]) << at);
+        let differing =
+            (0..5).fold(0u32, |bits, at| bits | u32::from(local[at] != remote[at]) << at);
         let at = differing.trailing_zeros() as usize;
         let is_odd = remote[5] % 2 == 1;
         let plus = match at {

@@ -15,7 +15,8 @@ pub struct Layout {
     order: Order,
     /// Under a mapping, the ranks in one step along each coordinate.
     strides: [u32; 6],
-    /// Charm++ derives the folded form and the node from the rank alone, as if the mapping were ABCDET.
+    /// Charm++ derives the folded form and the node from the rank alone, as if the mapping were
+    /// ABCDET.
     charm_compatible: bool,
 }
 
@@ -31,30 +32,47 @@ enum Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     pub coords: Coords,
-    /// X, Y, Z and T. X snakes through A and B, and Y through C and D, so that neighbours are one hop apart.
+    /// X, Y, Z and T. X snakes through A and B, and Y through C and D, so that neighbours are one
+    /// hop apart.
     pub folded: [u32; 4],
     pub node: NodeId,
 }
 
 impl Layout {
     /// `mapping` is a permutation of ABCDET, whose last letter varies fastest.
-    pub fn mapped(network: &Network, mapping: &str, processes: u32, threads: u32) -> Result<Self, Error> {
-        let letter = |given: char| LETTERS.iter().position(|&letter| letter == given.to_ascii_uppercase());
+    pub fn mapped(
+        network: &Network,
+        mapping: &str,
+        processes: u32,
+        threads: u32,
+    ) -> Result<Self, Error> {
+        let letter =
+            |given: char| LETTERS.iter().position(|&letter| letter == given.to_ascii_uppercase());
         let order: Option<Vec<_>> = mapping.chars().take(7).map(letter).collect();
         let order = order.and_then(|order| <[usize; 6]>::try_from(order).ok());
         let order = order.filter(|order| PLAIN.iter().all(|letter| order.contains(letter)));
-        let order =
-            order.ok_or_else(|| Error(format!("the mapping {} must have each of ABCDET once", quoted(mapping))))?;
+        let order = order.ok_or_else(|| {
+            Error(format!("the mapping {} must have each of ABCDET once", quoted(mapping)))
+        })?;
         Self::new(network, order, processes, threads)
     }
 
-    /// `map` has A to E and the slot on the node for each process in turn, as a map file does. Without `processes`, a
-    /// node has as many as the slots need.
-    pub fn listed(network: &Network, map: &[u32], processes: Option<u32>, threads: u32) -> Result<Self, Error> {
+    /// `map` has A to E and the slot on the node for each process in turn, as a map file does.
+    /// Without `processes`, a node has as many as the slots need.
+    pub fn listed(
+        network: &Network,
+        map: &[u32],
+        processes: Option<u32>,
+        threads: u32,
+    ) -> Result<Self, Error> {
         let (places, []) = map.as_chunks::<6>() else {
-            return Err(Error(format!("the map has {} numbers, which is not six for each process", map.len())));
+            return Err(Error(format!(
+                "the map has {} numbers, which is not six for each process",
+                map.len()
+            )));
         };
-        let processes = processes.unwrap_or(places.iter().map(|place| place[5].saturating_add(1)).max().unwrap_or(1));
+        let processes = processes
+            .unwrap_or(places.iter().map(|place| place[5].saturating_add(1)).max().unwrap_or(1));
         let mut layout = Self::new(network, PLAIN, processes, threads)?;
         let mut slots = layout.extents;
         let mut reverse = HashMap::with_capacity(places.len());
@@ -63,28 +81,46 @@ impl Layout {
             checked(place, &slots, &LETTERS)
                 .map_err(|cause| Error(format!("in the map, process {process}: {cause}")))?;
             if let Some(other) = reverse.insert(*place, process) {
-                return Err(Error(format!("in the map, processes {other} and {process} are both at {place:?}")));
+                return Err(Error(format!(
+                    "in the map, processes {other} and {process} are both at {place:?}"
+                )));
             }
         }
         layout.order = Order::Listed(places.to_vec(), reverse);
         Ok(layout)
     }
 
-    fn new(network: &Network, order: [usize; 6], processes: u32, threads: u32) -> Result<Self, Error> {
+    fn new(
+        network: &Network,
+        order: [usize; 6],
+        processes: u32,
+        threads: u32,
+    ) -> Result<Self, Error> {
         let [a, b, c, d, e] = dimensions(network)?.map(|dimension| dimension.extent);
         if processes == 0 || threads == 0 {
-            return Err(Error("a node needs at least one process, and a process one thread".into()));
+            return Err(Error(
+                "a node needs at least one process, and a process one thread".into(),
+            ));
         }
-        let too_many = || Error(format!("the layout has more than the limit of {} ranks", u32::MAX));
-        let each = processes.checked_mul(threads).filter(|each| each.checked_mul(network.node_count()).is_some());
+        let too_many =
+            || Error(format!("the layout has more than the limit of {} ranks", u32::MAX));
+        let each = processes
+            .checked_mul(threads)
+            .filter(|each| each.checked_mul(network.node_count()).is_some());
         let extents = [a, b, c, d, e, each.ok_or_else(too_many)?];
         let mut strides = [0; 6];
         let mut stride = 1;
         for &letter in order.iter().rev() {
             strides[letter] = stride;
-            stride = stride * extents[letter];
+            stride *= extents[letter];
         }
-        Ok(Self { extents, threads, order: Order::Mapping(order), strides, charm_compatible: false })
+        Ok(Self {
+            extents,
+            threads,
+            order: Order::Mapping(order),
+            strides,
+            charm_compatible: false,
+        })
     }
 
     pub fn charm_compatible(self, charm_compatible: bool) -> Self {
@@ -113,13 +149,20 @@ impl Layout {
     pub fn splits_processes(&self) -> bool {
         let Order::Mapping(order) = &self.order else { return false };
         self.threads > 1
-            && order.iter().skip_while(|&&letter| letter != 5).skip(1).any(|&later| self.extents[later] > 1)
+            && order
+                .iter()
+                .skip_while(|&&letter| letter != 5)
+                .skip(1)
+                .any(|&later| self.extents[later] > 1)
     }
 
     #[inline]
     pub fn coords(&self, rank: u32) -> Result<Coords, Error> {
         if rank >= self.rank_count() {
-            return Err(Error(format!("rank {rank} is out of range for a layout of {} ranks", self.rank_count())));
+            return Err(Error(format!(
+                "rank {rank} is out of range for a layout of {} ranks",
+                self.rank_count()
+            )));
         }
         Ok(match &self.order {
             Order::Mapping(order) => self.decode(order, rank),
@@ -133,10 +176,15 @@ impl Layout {
     #[inline]
     pub fn place(&self, rank: u32) -> Result<Place, Error> {
         let coords = self.coords(rank)?;
-        let [a, b, c, d, e, t] = if self.charm_compatible { self.decode(&PLAIN, rank) } else { coords };
+        let [a, b, c, d, e, t] =
+            if self.charm_compatible { self.decode(&PLAIN, rank) } else { coords };
         let [_, bs, _, ds, es, _] = self.extents;
         let folded = [a * bs + snake(a, b, bs), c * ds + snake(c, d, ds), e, t];
-        Ok(Place { coords, folded, node: NodeId((((a * bs + b) * self.extents[2] + c) * ds + d) * es + e) })
+        Ok(Place {
+            coords,
+            folded,
+            node: NodeId((((a * bs + b) * self.extents[2] + c) * ds + d) * es + e),
+        })
     }
 
     #[inline]
@@ -169,7 +217,7 @@ impl Layout {
         let mut coords = [0; 6];
         for &letter in order.iter().rev() {
             coords[letter] = rank % self.extents[letter];
-            rank = rank / self.extents[letter];
+            rank /= self.extents[letter];
         }
         coords
     }

@@ -38,18 +38,26 @@ pub fn usual_wraps(shape: [u32; 5]) -> [bool; 5] {
 }
 
 fn dimensions(network: &Network) -> Result<[Dimension; 5], Error> {
-    let unlike = |what: String| Error(format!("the machine is {what}, and Blue Gene/Q is a torus of five dimensions"));
+    let unlike = |what: String| {
+        Error(format!("the machine is {what}, and Blue Gene/Q is a torus of five dimensions"))
+    };
     match network {
         Network::Tree(_) | Network::Switches(_) => Err(unlike("a tree".into())),
-        Network::Torus(torus) => {
-            torus.dimensions().try_into().map_err(|_| unlike(format!("{}-dimensional", torus.dimensions().len())))
-        }
+        Network::Torus(torus) => torus
+            .dimensions()
+            .try_into()
+            .map_err(|_| unlike(format!("{}-dimensional", torus.dimensions().len()))),
     }
 }
 
-/// `names` are those of the coordinates. It lends them, because a copy through a `Result` stalls a batch's loop.
+/// `names` are those of the coordinates. It lends them, because a copy through a `Result` stalls a
+/// batch's loop.
 #[inline]
-fn checked<'a, const N: usize>(given: &'a [u32], extents: &[u32; N], names: &[char; N]) -> Result<&'a [u32; N], Error> {
+fn checked<'a, const N: usize>(
+    given: &'a [u32],
+    extents: &[u32; N],
+    names: &[char; N],
+) -> Result<&'a [u32; N], Error> {
     // One branch for all the comparisons.
     let fits = |found: &&[u32; N]| (0..N).fold(true, |fits, at| fits & (found[at] < extents[at]));
     given.try_into().ok().filter(fits).ok_or_else(|| misfit(given, extents, names))
@@ -57,13 +65,17 @@ fn checked<'a, const N: usize>(given: &'a [u32], extents: &[u32; N], names: &[ch
 
 #[cold]
 fn misfit(given: &[u32], extents: &[u32], names: &[char]) -> Error {
-    Error(match (0..given.len()).find(|&at| given.len() == names.len() && given[at] >= extents[at]) {
-        Some(at) => format!("{} is {}, but runs from 0 to {}", names[at], given[at], extents[at] - 1),
-        None => format!(
-            "there are {} coordinates in place of the {} of {}",
-            given.len(),
-            names.len(),
-            String::from_iter(names)
-        ),
-    })
+    Error(
+        match (0..given.len()).find(|&at| given.len() == names.len() && given[at] >= extents[at]) {
+            Some(at) => {
+                format!("{} is {}, but runs from 0 to {}", names[at], given[at], extents[at] - 1)
+            }
+            None => format!(
+                "there are {} coordinates in place of the {} of {}",
+                given.len(),
+                names.len(),
+                String::from_iter(names)
+            ),
+        },
+    )
 }

@@ -17,10 +17,14 @@ struct Draft {
     above: Vec<(u32, u8)>,
 }
 
-pub(super) fn graph(switches: &[Switch], mut wiring: Wiring) -> Result<(SwitchGraph, Vec<String>), SwitchError> {
+pub(super) fn graph(
+    switches: &[Switch],
+    mut wiring: Wiring,
+) -> Result<(SwitchGraph, Vec<String>), SwitchError> {
     let mut drafts = drafts(std::mem::take(&mut wiring.hosts), &wiring.parents)?;
     let (mut logical_switches, logical_switch_of) = logical_switches(switches, &wiring, &drafts);
-    let logical_switch = |switch: u32| logical_switch_of[switch as usize].expect("it is above a node");
+    let logical_switch =
+        |switch: u32| logical_switch_of[switch as usize].expect("it is above a node");
     let preference: Vec<_> = logical_switches
         .iter()
         .map(|logical_switch| (logical_switch.cost.to_bits(), Reverse(logical_switch.groups.len())))
@@ -28,20 +32,31 @@ pub(super) fn graph(switches: &[Switch], mut wiring: Wiring) -> Result<(SwitchGr
     let first = |a: u32, b: u32| std::cmp::min_by_key(a, b, |&id| (preference[id as usize], id));
     for (own, parents) in logical_switch_of.iter().zip(&wiring.parents) {
         if let Some(own) = own.map(|own| &mut logical_switches[own as usize]) {
-            own.parent = parents.iter().map(|&parent| logical_switch(parent)).chain(own.parent).reduce(first);
+            own.parent = parents
+                .iter()
+                .map(|&parent| logical_switch(parent))
+                .chain(own.parent)
+                .reduce(first);
         }
     }
 
-    // The drafts come in the order of mention, and each logical switch takes its turn from the first below it.
+    // The drafts come in the order of mention, and each logical switch takes its turn from the
+    // first below it.
     let mut turns = vec![None; logical_switches.len()];
     let mut placed = Vec::new();
     for (mention, mut draft) in drafts.drain(..).enumerate() {
         draft.above.iter_mut().for_each(|above| above.0 = logical_switch(above.0));
         draft.above.sort_unstable();
         draft.above.dedup_by_key(|above| above.0);
-        let parent = draft.leaves.iter().map(|&leaf| logical_switch(leaf)).reduce(first).expect("a node has a leaf");
+        let parent = draft
+            .leaves
+            .iter()
+            .map(|&leaf| logical_switch(leaf))
+            .reduce(first)
+            .expect("a node has a leaf");
         let path = std::iter::successors(Some(parent), |&id| logical_switches[id as usize].parent);
-        let mut key: Vec<usize> = path.map(|id| *turns[id as usize].get_or_insert(mention)).collect();
+        let mut key: Vec<usize> =
+            path.map(|id| *turns[id as usize].get_or_insert(mention)).collect();
         key.reverse();
         key.push(mention);
         placed.push((key, parent, draft));
@@ -54,14 +69,25 @@ pub(super) fn graph(switches: &[Switch], mut wiring: Wiring) -> Result<(SwitchGr
     let mut groups = Vec::new();
     for (number, (_, parent, Draft { hosts: own, above, .. })) in (0..).zip(placed) {
         above.iter().for_each(|above| logical_switches[above.0 as usize].groups.push(number));
-        groups.push(Group { nodes: hosts.len() as u32..(hosts.len() + own.len()) as u32, above, parent });
+        groups.push(Group {
+            nodes: hosts.len() as u32..(hosts.len() + own.len()) as u32,
+            above,
+            parent,
+        });
         hosts.extend(own);
         group_of.resize(hosts.len(), number);
     }
-    let mut switch_counts = vec![0; wiring.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)];
+    let mut switch_counts =
+        vec![0; wiring.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)];
     wiring.levels.iter().for_each(|&level| switch_counts[usize::from(level)] += 1);
     Ok((
-        SwitchGraph { islands: islands(&logical_switches, &groups), group_of, groups, logical_switches, switch_counts },
+        SwitchGraph {
+            islands: islands(&logical_switches, &groups),
+            group_of,
+            groups,
+            logical_switches,
+            switch_counts,
+        },
         hosts,
     ))
 }
@@ -82,14 +108,19 @@ fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Dr
         draft.above.extend(draft.leaves.iter().map(|&leaf| (leaf, 1)));
         let mut next = 0;
         while let Some(&(switch, links)) = draft.above.get(next) {
-            let is_new = |&&parent: &&u32| std::mem::replace(&mut seen_by[parent as usize], number) != number;
-            draft.above.extend(parents[switch as usize].iter().filter(is_new).map(|&parent| (parent, links + 1)));
-            next = next + 1;
-            steps = steps + 2 + parents[switch as usize].len();
+            let is_new = |&&parent: &&u32| {
+                std::mem::replace(&mut seen_by[parent as usize], number) != number
+            };
+            draft.above.extend(
+                parents[switch as usize].iter().filter(is_new).map(|&parent| (parent, links + 1)),
+            );
+            next += 1;
+            steps += 2 + parents[switch as usize].len();
         }
         if steps > MAX_STEPS {
             return Err(overall(format!(
-                "the ways up from the leaves have more than the limit of {MAX_STEPS} links; give the spines as one switch"
+                "the ways up from the leaves have more than the limit of {MAX_STEPS} links; give \
+                 the spines as one switch"
             )));
         }
     }
@@ -97,13 +128,20 @@ fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Dr
 }
 
 /// By rising cost and with no parents yet, and each switch's logical switch if it is above a node.
-fn logical_switches(switches: &[Switch], wiring: &Wiring, drafts: &[Draft]) -> (Vec<LogicalSwitch>, Vec<Option<u32>>) {
+fn logical_switches(
+    switches: &[Switch],
+    wiring: &Wiring,
+    drafts: &[Draft],
+) -> (Vec<LogicalSwitch>, Vec<Option<u32>>) {
     let mut below = vec![Vec::new(); switches.len()];
     for (number, draft) in (0..).zip(drafts) {
         draft.above.iter().for_each(|above| below[above.0 as usize].push(number));
     }
-    let mut order: Vec<usize> = (0..switches.len()).filter(|&switch| !below[switch].is_empty()).collect();
-    order.sort_by(|&a, &b| wiring.costs[a].total_cmp(&wiring.costs[b]).then(wiring.levels[a].cmp(&wiring.levels[b])));
+    let mut order: Vec<usize> =
+        (0..switches.len()).filter(|&switch| !below[switch].is_empty()).collect();
+    order.sort_by(|&a, &b| {
+        wiring.costs[a].total_cmp(&wiring.costs[b]).then(wiring.levels[a].cmp(&wiring.levels[b]))
+    });
     let mut logical_switches = Vec::<LogicalSwitch>::new();
     let mut logical_switch_of = vec![None; switches.len()];
     let mut known = HashMap::new();

@@ -1,8 +1,9 @@
 //! Networks of switches as real sites have them: with several parents, uneven depths and islands.
 //!
-//! Two nodes are as far apart as the cheapest switch above both. Switches of one level over the same nodes, such as the
-//! spines of a fat tree, act as one *logical switch*, and that makes most real networks trees. Nodes on the same leaves form a
-//! *group*. Each group and logical switch has a first parent, and machine order follows the tree that those make.
+//! Two nodes are as far apart as the cheapest switch above both. Switches of one level over the
+//! same nodes, such as the spines of a fat tree, act as one *logical switch*, and that makes most
+//! real networks trees. Nodes on the same leaves form a *group*. Each group and logical switch has
+//! a first parent, and machine order follows the tree that those make.
 
 mod build;
 mod wiring;
@@ -126,9 +127,12 @@ impl SwitchGraph {
         })
     }
 
-    /// Whether first parents are all there are, so that each pair of nodes has one route over logical switches.
+    /// Whether first parents are all there are, so that each pair of nodes has one route over
+    /// logical switches.
     pub fn is_tree(&self) -> bool {
-        self.groups.iter().all(|group| self.path(NodeId(group.nodes.start)).count() == group.above.len())
+        self.groups
+            .iter()
+            .all(|group| self.path(NodeId(group.nodes.start)).count() == group.above.len())
     }
 
     /// The cheapest logical switch above two nodes, and the links on the way over it.
@@ -156,11 +160,20 @@ impl SwitchGraph {
             return Ancestor { depth: MAX_DEPTH as u8 + 1, cost: logical_switch(own).cost };
         }
         while own != other {
-            let lower = if logical_switch(own).level <= logical_switch(other).level { &mut own } else { &mut other };
-            let Some(parent) = logical_switch(*lower).parent else { return Ancestor { depth: 0, cost: f64::INFINITY } };
+            let lower = if logical_switch(own).level <= logical_switch(other).level {
+                &mut own
+            } else {
+                &mut other
+            };
+            let Some(parent) = logical_switch(*lower).parent else {
+                return Ancestor { depth: 0, cost: f64::INFINITY };
+            };
             *lower = parent;
         }
-        Ancestor { depth: MAX_DEPTH as u8 - logical_switch(own).level, cost: logical_switch(own).cost }
+        Ancestor {
+            depth: MAX_DEPTH as u8 - logical_switch(own).level,
+            cost: logical_switch(own).cost,
+        }
     }
 
     /// Nodes of one group are alike in their distance to any other.

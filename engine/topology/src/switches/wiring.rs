@@ -23,13 +23,18 @@ pub(super) fn overall(cause: String) -> SwitchError {
 }
 
 fn at(switches: &[Switch], index: usize, cause: impl std::fmt::Display) -> SwitchError {
-    SwitchError { switch: Some((index, switches[index].name.clone())), cause: Error(cause.to_string()) }
+    SwitchError {
+        switch: Some((index, switches[index].name.clone())),
+        cause: Error(cause.to_string()),
+    }
 }
 
 impl Wiring {
     pub(super) fn new(switches: &[Switch]) -> Result<Self, SwitchError> {
         if switches.len() > MAX_SWITCHES {
-            return Err(overall(format!("the network has more than the limit of {MAX_SWITCHES} switches")));
+            return Err(overall(format!(
+                "the network has more than the limit of {MAX_SWITCHES} switches"
+            )));
         }
         let mut named = HashMap::new();
         let mut budget = Budget::default();
@@ -45,7 +50,9 @@ impl Wiring {
         for (index, list) in lists.iter().enumerate() {
             for name in list.iter().flat_map(Hostlist::hosts) {
                 let above: &mut Vec<u32> = if switches[index].nodes.trim().is_empty() {
-                    let unknown = || at(switches, index, format!("its child {} is not defined", quoted(&name)));
+                    let unknown = || {
+                        at(switches, index, format!("its child {} is not defined", quoted(&name)))
+                    };
                     &mut parents[*named.get(name.as_str()).ok_or_else(unknown)?]
                 } else {
                     let mention = leaves_of.len();
@@ -56,7 +63,10 @@ impl Wiring {
         }
         let (levels, costs) = rise(switches, &parents)?;
         if !(1..=MAX_HOSTS as usize).contains(&leaves_of.len()) {
-            return Err(overall(format!("the switches hold {} nodes, not from 1 to {MAX_HOSTS}", leaves_of.len())));
+            return Err(overall(format!(
+                "the switches hold {} nodes, not from 1 to {MAX_HOSTS}",
+                leaves_of.len()
+            )));
         }
         let mut hosts = vec![Default::default(); leaves_of.len()];
         leaves_of.into_iter().for_each(|(name, (mention, leaves))| hosts[mention] = (name, leaves));
@@ -65,8 +75,11 @@ impl Wiring {
 }
 
 fn members<'a>(switch: &'a Switch, budget: &mut Budget) -> Result<Option<Hostlist<'a>>, Error> {
-    if !(1..=MAX_NAME_BYTES).contains(&switch.name.len()) || switch.name.contains(char::is_control) {
-        return Err(Error(format!("it needs a name of 1 to {MAX_NAME_BYTES} bytes with no control characters")));
+    if !(1..=MAX_NAME_BYTES).contains(&switch.name.len()) || switch.name.contains(char::is_control)
+    {
+        return Err(Error(format!(
+            "it needs a name of 1 to {MAX_NAME_BYTES} bytes with no control characters"
+        )));
     }
     switch.cost.map_or(Ok(()), |cost| check_cost("its cost", cost))?;
     let list = match (switch.nodes.trim(), switch.switches.trim()) {
@@ -88,12 +101,20 @@ fn rise(switches: &[Switch], parents: &[Vec<u32>]) -> Result<(Vec<u8>, Vec<f64>)
     let mut costs = vec![0.0; switches.len()];
     while let Some(index) = ready.pop() {
         if usize::from(levels[index]) == MAX_DEPTH {
-            return Err(at(switches, index, format!("it is above the limit of {MAX_DEPTH} levels")));
+            return Err(at(
+                switches,
+                index,
+                format!("it is above the limit of {MAX_DEPTH} levels"),
+            ));
         }
         let dearest: f64 = costs[index];
         costs[index] = switches[index].cost.unwrap_or(dearest + 2.0 * LINK_COST);
         if costs[index] < dearest {
-            return Err(at(switches, index, format!("it costs less than a switch below it, which costs {dearest}")));
+            return Err(at(
+                switches,
+                index,
+                format!("it costs less than a switch below it, which costs {dearest}"),
+            ));
         }
         for parent in parents[index].iter().map(|&parent| parent as usize) {
             levels[parent] = levels[parent].max(levels[index] + 1);
@@ -102,7 +123,9 @@ fn rise(switches: &[Switch], parents: &[Vec<u32>]) -> Result<(Vec<u8>, Vec<f64>)
             ready.extend((waiting[parent] == 0).then_some(parent));
         }
     }
-    let Some(stuck) = waiting.iter().position(|&children| children > 0) else { return Ok((levels, costs)) };
+    let Some(stuck) = waiting.iter().position(|&children| children > 0) else {
+        return Ok((levels, costs));
+    };
     // A switch that waits has a child that waits, so going down for long enough ends on a cycle.
     let mut child_of = vec![0; switches.len()];
     for child in (0..switches.len()).filter(|&child| waiting[child] > 0) {

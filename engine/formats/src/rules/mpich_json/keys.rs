@@ -37,7 +37,8 @@ pub(super) const VALUES: [(&str, Param, i64); 21] = [
 ];
 
 /// Before 4.2, only these can stand before `=any`, and a bare `any` is unknown.
-const OLD_ANY_SUBJECTS: [&str; 5] = ["avg_msg_size", "total_msg_size", "count", "comm_size", "comm_hierarchy"];
+const OLD_ANY_SUBJECTS: [&str; 5] =
+    ["avg_msg_size", "total_msg_size", "count", "comm_size", "comm_hierarchy"];
 
 /// Whether this version takes the key for one that is always true.
 pub(super) fn is_any(key: &str, library: Library) -> bool {
@@ -49,7 +50,8 @@ pub(super) fn is_any(key: &str, library: Library) -> bool {
 
 /// Whether a chain that ends in a test of this needs a final `any`.
 pub(super) fn needs_any(param: Param) -> bool {
-    SIZES.iter().any(|&(_, size)| size == param) || VALUES[..3].iter().any(|&(_, sized, _)| sized == param)
+    SIZES.iter().any(|&(_, size)| size == param)
+        || VALUES[..3].iter().any(|&(_, sized, _)| sized == param)
 }
 
 /// Whether MPICH tests it at each call, and not once for a communicator.
@@ -57,7 +59,13 @@ pub(super) fn is_per_call(param: Param) -> bool {
     use Param::*;
     !matches!(
         param,
-        CommSize | CommPowerOfTwo | Distribution | RanksPerNode | InterCommunicator | Hierarchy | NodeConsecutive
+        CommSize
+            | CommPowerOfTwo
+            | Distribution
+            | RanksPerNode
+            | InterCommunicator
+            | Hierarchy
+            | NodeConsecutive
     )
 }
 
@@ -80,27 +88,48 @@ pub(super) fn test(key: &str, library: Library, after_call: bool) -> Result<Test
         });
     }
     if key == "any" || key.ends_with("=any") {
-        return Err(format!("{library} knows no condition {} and would hang; write comm_size=any", quoted(key)));
+        return Err(format!(
+            "{library} knows no condition {} and would hang; write comm_size=any",
+            quoted(key)
+        ));
     }
-    if key.starts_with("comm_avg_ppn<") && !key.starts_with("comm_avg_ppn<=") && !library.is_at_least(4, 2) {
-        return Err(format!("{library} compares comm_avg_ppn only by <=, and would hang on {}", quoted(key)));
+    if key.starts_with("comm_avg_ppn<")
+        && !key.starts_with("comm_avg_ppn<=")
+        && !library.is_at_least(4, 2)
+    {
+        return Err(format!(
+            "{library} compares comm_avg_ppn only by <=, and would hang on {}",
+            quoted(key)
+        ));
     }
-    let unknown =
-        || format!("MPICH knows no condition {} and would hang at start-up; it compares only by < and <=", quoted(key));
+    let unknown = || {
+        format!(
+            "MPICH knows no condition {} and would hang at start-up; it compares only by < and <=",
+            quoted(key)
+        )
+    };
     let (name, rest) = key.split_once('<').ok_or_else(unknown)?;
-    let (mut op, number) = rest.strip_prefix('=').map_or((Op::Less, rest), |number| (Op::AtMost, number));
-    let known = SIZES.iter().find(|&&(known, param)| known == name && (param, op) != (Param::Count, Op::Less));
+    let (mut op, number) =
+        rest.strip_prefix('=').map_or((Op::Less, rest), |number| (Op::AtMost, number));
+    let known = SIZES
+        .iter()
+        .find(|&&(known, param)| known == name && (param, op) != (Param::Count, Op::Less));
     let &(_, param) = known.ok_or_else(unknown)?;
     // As C's `atoi` reads it.
     let signed = usize::from(number.starts_with(['+', '-']));
-    let (read, ignored) = number.split_at(signed + number[signed..].bytes().take_while(u8::is_ascii_digit).count());
-    let too_large = |_| format!("MPICH holds a threshold in 32 bits, so {} is beyond {}", quoted(read), i32::MAX);
+    let (read, ignored) =
+        number.split_at(signed + number[signed..].bytes().take_while(u8::is_ascii_digit).count());
+    let too_large = |_| {
+        format!("MPICH holds a threshold in 32 bits, so {} is beyond {}", quoted(read), i32::MAX)
+    };
     let value: i32 = if read.len() == signed { 0 } else { read.parse().map_err(too_large)? };
-    let mut doubt =
-        (!ignored.is_empty() || read.len() == signed).then(|| format!("MPICH reads {} as {value}", quoted(number)));
+    let mut doubt = (!ignored.is_empty() || read.len() == signed)
+        .then(|| format!("MPICH reads {} as {value}", quoted(number)));
     if (param, op) == (Param::CommSize, Op::Less) && after_call {
         op = Op::AtMost;
-        doubt = Some(format!("after a per-call condition MPICH takes comm_size<{value} as comm_size<={value}"));
+        doubt = Some(format!(
+            "after a per-call condition MPICH takes comm_size<{value} as comm_size<={value}"
+        ));
     }
     Ok(Test { condition: Condition::new(param, op, value.into()), negated: false, doubt })
 }

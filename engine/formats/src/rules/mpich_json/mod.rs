@@ -1,4 +1,5 @@
-//! MPICH's tuning file: a tree of JSON objects, in which the first key that matches is entered, with no way back.
+//! MPICH's tuning file: a tree of JSON objects, in which the first key that matches is entered,
+//! with no way back.
 
 mod keys;
 mod write;
@@ -6,7 +7,9 @@ mod write;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jsonc_parser::ast::{Object, ObjectProp};
-use rankwise_rules::{Choice, Collective, Findings, Graph, GraphBuilder, Library, Link, RuleSet, Value, mpich, quoted};
+use rankwise_rules::{
+    Choice, Collective, Findings, Graph, GraphBuilder, Library, Link, RuleSet, Value, mpich, quoted,
+};
 pub use write::write;
 
 use super::json::Json;
@@ -16,7 +19,12 @@ use super::{Fault, whole_file};
 const MAX_DEPTH: usize = 32;
 
 /// With `has_base`, the file is laid over another, which takes the calls that no key matches.
-pub fn read(text: &[u8], library: Library, has_base: bool, findings: &mut Findings) -> Option<RuleSet> {
+pub fn read(
+    text: &[u8],
+    library: Library,
+    has_base: bool,
+    findings: &mut Findings,
+) -> Option<RuleSet> {
     let read = |json: Json| {
         let mut collectives = BTreeSet::new();
         survey(&json, &json.root, 1, &mut collectives)?;
@@ -29,7 +37,9 @@ pub fn read(text: &[u8], library: Library, has_base: bool, findings: &mut Findin
         collectives.into_iter().map(graph).collect::<Result<BTreeMap<_, _>, _>>()
     };
     let graphs = match text {
-        [0xef, 0xbb, 0xbf, ..] => Err((1, "MPICH crashes on a byte-order mark; save the file without one".into())),
+        [0xef, 0xbb, 0xbf, ..] => {
+            Err((1, "MPICH crashes on a byte-order mark; save the file without one".into()))
+        }
         _ => Json::parse(text, true).and_then(read),
     };
     let set = super::finish(library, graphs, findings)?;
@@ -44,7 +54,12 @@ fn key(member: &ObjectProp) -> String {
 }
 
 /// Checks the shape that every object must have, and gathers the collectives.
-fn survey(json: &Json, object: &Object, depth: usize, collectives: &mut BTreeSet<Collective>) -> Result<(), Fault> {
+fn survey(
+    json: &Json,
+    object: &Object,
+    depth: usize,
+    collectives: &mut BTreeSet<Collective>,
+) -> Result<(), Fault> {
     let mut seen = HashSet::new();
     for member in &object.properties {
         let key = key(member);
@@ -54,11 +69,22 @@ fn survey(json: &Json, object: &Object, depth: usize, collectives: &mut BTreeSet
         }
         if let Some(name) = key.strip_prefix("collective=") {
             let known = Collective::named(name).filter(|known| known.to_string() == name);
-            collectives.insert(known.ok_or_else(|| (line, format!("MPICH knows no collective {}", quoted(name))))?);
+            collectives
+                .insert(known.ok_or_else(|| {
+                    (line, format!("MPICH knows no collective {}", quoted(name)))
+                })?);
         }
-        survey(json, json.object(&member.value, &format!("the value of {}", quoted(&key)))?, depth + 1, collectives)?;
+        survey(
+            json,
+            json.object(&member.value, &format!("the value of {}", quoted(&key)))?,
+            depth + 1,
+            collectives,
+        )?;
         if let Some(key) = seen.replace(key) {
-            return Err((line, format!("{} is repeated, and only one of the two would count", quoted(&key))));
+            return Err((
+                line,
+                format!("{} is repeated, and only one of the two would count", quoted(&key)),
+            ));
         }
     }
     Ok(())
@@ -92,8 +118,9 @@ impl Reader<'_> {
     fn object(&mut self, object: &Object, mut place: Place) -> Result<Link, Fault> {
         let members = &object.properties[..];
         let collective = self.collective;
-        let last =
-            members.last().ok_or((self.json.line(object), "an object with no algorithm crashes MPICH".into()))?;
+        let last = members
+            .last()
+            .ok_or((self.json.line(object), "an object with no algorithm crashes MPICH".into()))?;
         let mut tests = Vec::new();
         let mut end = None;
         for (at, member) in members.iter().enumerate() {
@@ -104,13 +131,22 @@ impl Reader<'_> {
                 if place.below_collective
                     || !members[at..].iter().all(|next| self::key(next).starts_with("collective="))
                 {
-                    return fault("can stand only among other collectives, below nothing but communicator conditions");
+                    return fault(
+                        "can stand only among other collectives, below nothing but communicator \
+                         conditions",
+                    );
                 }
-                let own = members[at..].iter().find(|next| self::key(next) == format!("collective={collective}"));
-                end = own.map(|own| self.child(own, Place { below_collective: true, ..place })).transpose()?;
+                let own = members[at..]
+                    .iter()
+                    .find(|next| self::key(next) == format!("collective={collective}"));
+                end = own
+                    .map(|own| self.child(own, Place { below_collective: true, ..place }))
+                    .transpose()?;
                 end.get_or_insert_with(|| Link::to(self.library.default_choice(), line));
                 break;
-            } else if let Some(name) = key.strip_prefix("algorithm=").or(key.strip_prefix("composition=")) {
+            } else if let Some(name) =
+                key.strip_prefix("algorithm=").or(key.strip_prefix("composition="))
+            {
                 if members.len() > 1 || !place.below_collective {
                     return fault("must be alone in its object, below a collective");
                 }
@@ -121,7 +157,8 @@ impl Reader<'_> {
                 }
                 end = Some(self.child(member, place)?);
             } else {
-                let test = keys::test(&key, self.library, place.after_call).map_err(|cause| (line, cause))?;
+                let test = keys::test(&key, self.library, place.after_call)
+                    .map_err(|cause| (line, cause))?;
                 let param = test.condition.param;
                 place.after_call |= keys::is_per_call(param);
                 if place.after_call && !place.below_collective {
@@ -131,16 +168,23 @@ impl Reader<'_> {
                     return fault(&format!("is not something that MPICH can test of {collective}"));
                 }
                 if at + 1 == members.len() && keys::needs_any(param) && !self.has_base {
-                    return fault("needs a key `any` after it, or MPICH crashes on the calls that match nothing");
+                    return fault(
+                        "needs a key `any` after it, or MPICH crashes on the calls that match \
+                         nothing",
+                    );
                 }
                 test.doubt.iter().for_each(|doubt| self.findings.warn(line, doubt));
                 if collective.totals_elements() && param == rankwise_rules::Param::TotalSize {
-                    self.findings.note(line, format!("for {collective}, total_msg_size counts elements and not bytes"));
+                    self.findings.note(
+                        line,
+                        format!("for {collective}, total_msg_size counts elements and not bytes"),
+                    );
                 }
                 tests.push((test, self.child(member, place)?, line));
             }
         }
-        let end = end.unwrap_or_else(|| Link::to(self.library.default_choice(), self.json.line(last)));
+        let end =
+            end.unwrap_or_else(|| Link::to(self.library.default_choice(), self.json.line(last)));
         Ok(tests.into_iter().rev().fold(end, |next, (test, matched, line)| {
             let (if_true, if_false) = if test.negated { (next, matched) } else { (matched, next) };
             self.builder.test(vec![test.condition], if_true, if_false, line)
@@ -151,24 +195,44 @@ impl Reader<'_> {
         let line = self.json.line(member);
         let mut given = Choice::named(name);
         if name.starts_with("MPIDI_POSIX") {
-            return Err((line, "this is a tree for MPICH's shared-memory layer, which rankwise does not keep".into()));
+            return Err((
+                line,
+                "this is a tree for MPICH's shared-memory layer, which rankwise does not keep"
+                    .into(),
+            ));
         }
-        if !name.starts_with("MPI") || mpich::is_composition(&given) != key(member).starts_with("composition=") {
+        if !name.starts_with("MPI")
+            || mpich::is_composition(&given) != key(member).starts_with("composition=")
+        {
             let forms = "algorithm=MPIR_<Collective>_... or composition=MPIDI_<Collective>_...";
-            return Err((line, format!("MPICH runs nothing for {}; write {forms}", quoted(&key(member)))));
+            return Err((
+                line,
+                format!("MPICH runs nothing for {}; write {forms}", quoted(&key(member))),
+            ));
         }
         for parameter in &member.value.as_object().expect("the survey saw to it").properties {
             let key = key(parameter);
             let line = self.json.line(parameter);
-            let pair =
-                key.split_once('=').filter(|(name, _)| given.parameter(name).is_none() && given.parameters.len() < 32);
-            let (name, value) =
-                pair.ok_or((line, format!("expected each parameter once as NAME=VALUE, found {}", quoted(&key))))?;
+            let pair = key
+                .split_once('=')
+                .filter(|(name, _)| given.parameter(name).is_none() && given.parameters.len() < 32);
+            let (name, value) = pair.ok_or((
+                line,
+                format!("expected each parameter once as NAME=VALUE, found {}", quoted(&key)),
+            ))?;
             given.parameters.push((name.into(), Value::of(value)));
         }
-        let choice = self.library.resolve(self.collective, given.clone()).map_err(|error| (line, error.0))?;
-        for (name, value) in choice.parameters.iter().filter(|(name, _)| given.parameter(name).is_none()) {
-            self.findings.warn(line, format!("MPICH leaves {name} undefined here; an export will say {name}={value}"));
+        let choice = self
+            .library
+            .resolve(self.collective, given.clone())
+            .map_err(|error| (line, error.0))?;
+        for (name, value) in
+            choice.parameters.iter().filter(|(name, _)| given.parameter(name).is_none())
+        {
+            self.findings.warn(
+                line,
+                format!("MPICH leaves {name} undefined here; an export will say {name}={value}"),
+            );
         }
         Ok(Link::to(choice, line))
     }

@@ -9,17 +9,21 @@ use crate::Error;
 #[derive(Default)]
 struct Object(Vec<(String, Object)>);
 
-/// Lays `set` over `base`. `largest` is the largest communicator to get a branch of its own, where each needs one.
+/// Lays `set` over `base`. `largest` is the largest communicator to get a branch of its own, where
+/// each needs one.
 pub fn write(set: &RuleSet, base: Option<&RuleSet>, largest: Option<i64>) -> Result<String, Error> {
     let trees = set.trees(base, largest)?;
     let mut root = Object::default();
     for (collective, tree) in trees.iter().filter(|(_, tree)| !is_default(tree)) {
         let mut object = Object::default();
         fill(&mut object, tree).map_err(|()| needs_base(*collective, tree))?;
-        object.respell_for(set.library()).map_err(|cause| Error(format!("in the rules of {collective}, {cause}")))?;
+        object
+            .respell_for(set.library())
+            .map_err(|cause| Error(format!("in the rules of {collective}, {cause}")))?;
         if 1 + object.depth() > MAX_DEPTH {
             return Err(Error(format!(
-                "the rules of {collective} nest deeper than the {MAX_DEPTH} objects that MPICH reads"
+                "the rules of {collective} nest deeper than the {MAX_DEPTH} objects that MPICH \
+                 reads"
             )));
         }
         root.0.push((format!("collective={collective}"), object));
@@ -38,15 +42,19 @@ fn needs_base(collective: Collective, mut tree: &Tree) -> Error {
     let mut facts = String::new();
     while let Tree::Split(param, arms) = tree {
         let unwritable = |arm: &Tree| {
-            if is_default(arm) { keys::needs_any(*param) } else { fill(&mut Object::default(), arm).is_err() }
+            if is_default(arm) {
+                keys::needs_any(*param)
+            } else {
+                fill(&mut Object::default(), arm).is_err()
+            }
         };
         let Some((span, arm)) = arms.iter().find(|(_, arm)| unwritable(arm)) else { break };
         write!(facts, ", {} {}", param.name(), param.show(span.low)).expect("it is a string");
         tree = arm;
     }
     Error(format!(
-        "an MPICH file replaces the library's whole tree, and there is no algorithm for the query {collective}{facts}; \
-         upload a complete tree for this version and name it as the base"
+        "an MPICH file replaces the library's whole tree, and there is no algorithm for the query \
+         {collective}{facts}; upload a complete tree for this version and name it as the base"
     ))
 }
 
@@ -68,8 +76,9 @@ fn fill(object: &mut Object, tree: &Tree) -> Result<(), ()> {
     // The arm that has no key of its own takes what is left.
     keyed.sort_by_key(|(keys, _)| keys.is_empty());
     let leaves_gap = !keys::needs_any(param) && keyed.iter().any(|(_, arm)| is_default(arm));
-    let is_open =
-        keys::needs_any(param) || param == Param::Hierarchy || matches!(keyed[keyed.len() - 1].1, Tree::Split(..));
+    let is_open = keys::needs_any(param)
+        || param == Param::Hierarchy
+        || matches!(keyed[keyed.len() - 1].1, Tree::Split(..));
     let rest = keyed.pop_if(|_| !leaves_gap && is_open && param != Param::InterCommunicator);
     for (keys, arm) in keyed.into_iter().filter(|(_, arm)| !(leaves_gap && is_default(arm))) {
         keys.into_iter().try_for_each(|key| object.add(key, arm))?;
@@ -81,15 +90,19 @@ fn fill(object: &mut Object, tree: &Tree) -> Result<(), ()> {
     }
 }
 
-/// The keys that match an arm, given that those of the arms below it come first. It writes no `comm_size<`, whose
-/// meaning depends on its place.
+/// The keys that match an arm, given that those of the arms below it come first. It writes no
+/// `comm_size<`, whose meaning depends on its place.
 fn keys_of(param: Param, span: Span) -> Vec<String> {
     match keys::SIZES.iter().find(|&&(_, size)| size == param) {
-        Some((name, Param::RanksPerNode)) if span.high % 2 == 1 => vec![format!("{name}<{}", span.high / 2 + 1)],
+        Some((name, Param::RanksPerNode)) if span.high % 2 == 1 => {
+            vec![format!("{name}<{}", span.high / 2 + 1)]
+        }
         Some((name, Param::RanksPerNode)) => vec![format!("{name}<={}", span.high / 2)],
         Some((name, _)) => vec![format!("{name}<={}", span.high)],
         None => {
-            let matching = keys::VALUES.iter().filter(|&&(_, own, value)| own == param && span.contains(value));
+            let matching = keys::VALUES
+                .iter()
+                .filter(|&&(_, own, value)| own == param && span.contains(value));
             matching.map(|(key, ..)| (*key).into()).collect()
         }
     }
@@ -98,12 +111,17 @@ fn keys_of(param: Param, span: Span) -> Vec<String> {
 /// What the keys of a parameter start with.
 fn subject(param: Param) -> &'static str {
     let mut keys = keys::SIZES.into_iter().chain(keys::VALUES.map(|(key, own, _)| (key, own)));
-    keys.find(|&(_, own)| own == param).and_then(|(key, _)| key.split(['=', '<']).next()).unwrap_or("comm_size")
+    keys.find(|&(_, own)| own == param)
+        .and_then(|(key, _)| key.split(['=', '<']).next())
+        .unwrap_or("comm_size")
 }
 
 fn leaf(choice: &Choice) -> (String, Object) {
     let kind = if mpich::is_composition(choice) { "composition" } else { "algorithm" };
-    let parameters = choice.parameters.iter().map(|(name, value)| (format!("{name}={value}"), Object::default()));
+    let parameters = choice
+        .parameters
+        .iter()
+        .map(|(name, value)| (format!("{name}={value}"), Object::default()));
     (format!("{kind}={}", choice.algorithm), Object(parameters.collect()))
 }
 
