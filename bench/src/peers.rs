@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::case::{Case, torus, tree};
 use crate::inputs::{dense, droplets, mesh, pattern, power_law};
 use crate::plot::{self, Series};
+use crate::process::Usage;
 use crate::scotch::Scotch;
 
 const EFFORTS: [&str; 3] = ["fast", "default", "best"];
@@ -38,13 +39,20 @@ pub(crate) const CASES: [Recipe; 14] = [
 
 /// Prints cost and CPU time over those of Scotch with no options, and plots them.
 pub(crate) fn compare(plot: &Path) -> Result<()> {
-    println!(
-        "| Job | Scotch, ms | Ranks without a core | Scotch quality | fast | default | best \
-         |\n|---|--:|--:|--:|--:|--:|--:|"
-    );
     let mut series = ["Scotch quality", "rankwise fast", "rankwise default", "rankwise best"]
         .map(|name| Series { name, points: Vec::new() });
-    let cell = |(time, cost): (f64, f64)| format!(" {cost:.3} in {time:.2} |");
+    let header = |second: &str| {
+        let titles = format!("| Job | {second} | Scotch quality | `fast` | `default` | `best` |");
+        format!("{titles}\n|---|--:|--:|--:|--:|--:|\n")
+    };
+    let mut costs = header("Ranks that Scotch leaves without a core");
+    let mut times = header("Scotch's time, ms");
+    let mut add_rows = |name: &str, unplaced: &str, milliseconds: &str, points: &[(f64, f64)]| {
+        let cost_cells: String = points.iter().map(|(_, cost)| format!(" {cost:.3} |")).collect();
+        let time_cells: String = points.iter().map(|(time, _)| format!(" {time:.2} |")).collect();
+        costs += &format!("| {name} | {unplaced} |{cost_cells}\n");
+        times += &format!("| {name} | {milliseconds} |{time_cells}\n");
+    };
     for (name, make) in CASES {
         let case = make()?;
         let scotch = Scotch::prepare(&case)?;
@@ -54,17 +62,15 @@ pub(crate) fn compare(plot: &Path) -> Result<()> {
         for effort in EFFORTS {
             results.push(case.place(effort, "1").map(|answer| (answer.usage, answer.cost()))?);
         }
-        print!("| {name} | {:.0} | {} |", 1e3 * plain.usage.cpu_seconds, plain.homeless);
-        for (series, (usage, cost)) in series.iter_mut().zip(results) {
-            let point = (usage.cpu_seconds / plain.usage.cpu_seconds, cost / plain.cost);
-            print!("{}", cell(point));
-            series.points.push(point);
-        }
-        println!();
+        let relative = |(usage, cost): (Usage, f64)| {
+            (usage.cpu_seconds / plain.usage.cpu_seconds, cost / plain.cost)
+        };
+        let points: Vec<(f64, f64)> = results.into_iter().map(relative).collect();
+        let milliseconds = format!("{:.0}", 1e3 * plain.usage.cpu_seconds);
+        add_rows(name, &plain.unplaced.to_string(), &milliseconds, &points);
+        series.iter_mut().zip(points).for_each(|(series, point)| series.points.push(point));
     }
-    println!(
-        "| **Geometric mean** | | |{}",
-        series.iter().map(|series| cell(series.mean())).collect::<String>()
-    );
+    add_rows("**Geometric mean**", "", "", &series.each_ref().map(Series::mean));
+    println!("{costs}\n{times}");
     plot::draw(&series, plot)
 }

@@ -21,7 +21,7 @@ pub(crate) struct Mapping {
     /// As if every socket or node had room for what it got, which favours Scotch.
     pub(crate) cost: f64,
     /// Ranks that have no core of their own.
-    pub(crate) homeless: u32,
+    pub(crate) unplaced: u32,
     pub(crate) usage: Usage,
 }
 
@@ -108,10 +108,10 @@ impl<'a> Scotch<'a> {
                 bytes * machine.metric().distance(address(a.0), address(b.0)).max(nearest)
             })
             .sum();
-        let homeless = loads.iter().map(|load| load.saturating_sub(self.cores_each)).sum();
+        let unplaced = loads.iter().map(|load| load.saturating_sub(self.cores_each)).sum();
         Ok(Mapping {
             cost: if self.case.traffic.is_symmetric() { 2.0 * cost } else { cost },
-            homeless,
+            unplaced,
             usage,
         })
     }

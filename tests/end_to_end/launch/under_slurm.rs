@@ -245,6 +245,7 @@ fn a_launcher_follows_the_placement(mpi: Mpi, launcher: &str, format: &str, by_h
         r#"{SET_UP}
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --json >placed.json
         rankwise place --machine test --traffic pairs --tasks 'n[2,3,5]=2' --format {format} --output f
+        [ {format} != rankfile ] || sed -i '1i # rankwise: slots count all the cores of a node' f
         job run {THREE_NODES} --wrap 'rankwise run --strict --no-rules --traffic pairs -- {launcher} ./where'
         job mpi {THREE_NODES} --wrap 'rankwise run --strict --no-rules --traffic pairs --launcher "{launcher}" -- ./partners'
         job hand {THREE_NODES} --wrap '{by_hand} ./where'"#
