@@ -89,7 +89,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let port = transport::Port::open(&options).await?;
     let mut stop = std::pin::pin!(transport::stop_signal()?);
     // A migration may wait long for another daemon's.
-    let service = tokio::select! { service = open(&options, &port) => service?, () = &mut stop => return Ok(()) };
+    let service = tokio::select! {
+        service = open(&options, &port) => service?,
+        () = &mut stop => return Ok(()),
+    };
     let reporting = tokio::spawn(Arc::clone(&service).keep_reporting());
     tracing::info!("listening on {}", port.address());
     transport::serve(port, Arc::clone(&service), &options.load, stop).await?;

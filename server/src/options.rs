@@ -21,7 +21,12 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FILE", env = "RANKWISE_DAEMON_CONFIG")]
     config: Option<PathBuf>,
     /// The address to listen on
-    #[arg(long, value_name = "ADDR", env = "RANKWISE_LISTEN", default_value = rankwise_proto::DEFAULT_ADDRESS)]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "RANKWISE_LISTEN",
+        default_value = rankwise_proto::DEFAULT_ADDRESS
+    )]
     pub(crate) listen: String,
     /// postgres://... or sqlite://PATH [default: a SQLite file in your data folder]
     #[arg(long, value_name = "URL", env = URL_VARIABLE, hide_env_values = true)]
@@ -69,10 +74,22 @@ pub(crate) struct AccessOptions {
     #[arg(long, value_name = "FILE", env = "RANKWISE_TLS_KEY")]
     pub(crate) tls_key: Option<PathBuf>,
     /// The room for all versions of one user's profiles
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_QUOTA", default_value = "256MiB", value_parser = size)]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "RANKWISE_QUOTA",
+        default_value = "256MiB",
+        value_parser = size
+    )]
     pub(crate) quota: ByteSize,
     /// The room for those of all users
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_TOTAL_QUOTA", default_value = "64GiB", value_parser = size)]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "RANKWISE_TOTAL_QUOTA",
+        default_value = "64GiB",
+        value_parser = size
+    )]
     pub(crate) total_quota: ByteSize,
     /// How many names one user's profiles may have, deleted ones included; all users together get
     /// 64 times that
@@ -82,7 +99,13 @@ pub(crate) struct AccessOptions {
     #[arg(long, value_name = "N", env = "RANKWISE_RATE", default_value = "600")]
     pub(crate) rate: NonZeroU32,
     /// The longest time limit of a user's placement or simulation
-    #[arg(long, value_name = "TIME", env = "RANKWISE_USER_TIME_LIMIT", default_value = "2m", value_parser = length_of_time)]
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_USER_TIME_LIMIT",
+        default_value = "2m",
+        value_parser = length_of_time
+    )]
     pub(crate) user_time_limit: Duration,
 }
 
@@ -93,7 +116,12 @@ pub(crate) struct LoadOptions {
     #[arg(long, value_name = "N", env = "RANKWISE_JOBS")]
     pub(crate) jobs: Option<NonZeroUsize>,
     /// Threads for each placement [default: one per core, up to 8]
-    #[arg(long, value_name = "N", env = "RANKWISE_THREADS", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(
+        long,
+        value_name = "N",
+        env = "RANKWISE_THREADS",
+        value_parser = clap::value_parser!(u16).range(1..=1024)
+    )]
     pub(crate) threads: Option<u16>,
     /// How many more may wait [default: 64 for each job]
     #[arg(long, value_name = "N", env = "RANKWISE_QUEUE")]
@@ -106,10 +134,22 @@ pub(crate) struct LoadOptions {
     #[arg(long, value_name = "SIZE", env = "RANKWISE_CACHE_SIZE", value_parser = size)]
     cache_size: Option<ByteSize>,
     /// How long to wait for a caller that sends or takes nothing
-    #[arg(long, value_name = "TIME", env = "RANKWISE_IDLE_TIMEOUT", default_value = "20s", value_parser = length_of_time)]
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_IDLE_TIMEOUT",
+        default_value = "20s",
+        value_parser = length_of_time
+    )]
     pub(crate) idle_timeout: Duration,
     /// How long calls in flight get to finish after SIGTERM
-    #[arg(long, value_name = "TIME", env = "RANKWISE_DRAIN", default_value = "10s", value_parser = length_of_time)]
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_DRAIN",
+        default_value = "10s",
+        value_parser = length_of_time
+    )]
     pub(crate) drain: Duration,
 }
 
@@ -117,10 +157,22 @@ pub(crate) struct LoadOptions {
 #[command(next_help_heading = "Records of placements")]
 pub(crate) struct KeepOptions {
     /// How long a record is kept
-    #[arg(long, value_name = "TIME", env = "RANKWISE_KEEP_FOR", default_value = "30d", value_parser = length_of_time)]
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_KEEP_FOR",
+        default_value = "30d",
+        value_parser = length_of_time
+    )]
     pub(crate) keep_for: Duration,
     /// The room for all records; 0 keeps none
-    #[arg(long, value_name = "SIZE", env = "RANKWISE_KEEP_SIZE", default_value = "1GiB", value_parser = size)]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "RANKWISE_KEEP_SIZE",
+        default_value = "1GiB",
+        value_parser = size
+    )]
     pub(crate) keep_size: ByteSize,
 }
 

@@ -2,11 +2,13 @@
 //!
 //! [`Job`] leads through the steps:
 //!
-//! 1. The user's own command runs with a probe in place of the program. That shows how many ranks the launcher puts on
-//!    each host, and their CPUs and GPUs.
+//! 1. The user's own command runs with a probe in place of the program. That shows how many
+//!    ranks the launcher puts on each host, and their CPUs and GPUs.
 //! 2. The caller gets a placement for those hosts.
-//! 3. [`plan`], a pure function, turns the line and the placement into a command, its variables and its files.
-//! 4. That command runs with the probe too. The program starts under it only if every rank was where it should be.
+//! 3. [`plan`], a pure function, turns the line and the placement into a command, its
+//!    variables and its files.
+//! 4. That command runs with the probe too. The program starts under it only if every rank was
+//!    where it should be.
 //!
 //! The program itself is started once, by the last command. So whatever a launcher refuses, nothing
 //! runs twice.

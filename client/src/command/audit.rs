@@ -15,10 +15,19 @@ Examples:
   rankwise audit --with-token jobs --by ada")]
 pub(crate) struct Audit {
     /// At most so many writes
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 100,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     limit: u32,
     /// Only writes of this kind
-    #[arg(long, value_parser = ["machine", "traffic", "rules", "token", "restore"], ignore_case = true)]
+    #[arg(
+        long,
+        value_parser = ["machine", "traffic", "rules", "token", "restore"],
+        ignore_case = true
+    )]
     kind: Option<String>,
     /// Only writes to this name; a user's profile is USER:NAME
     #[arg(long)]

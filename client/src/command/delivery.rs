@@ -43,7 +43,11 @@ pub(crate) struct Delivery {
     #[arg(long, value_name = "FOLDER", env = "RANKWISE_CACHE")]
     cache: Option<PathBuf>,
     /// Every node sees that folder, although its file system is not a known shared one
-    #[arg(long, env = "RANKWISE_CACHE_SHARED", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(
+        long,
+        env = "RANKWISE_CACHE_SHARED",
+        value_parser = clap::builder::BoolishValueParser::new()
+    )]
     shared: bool,
     /// A folder on every node, to which sbcast copies a file that is not on shared storage
     #[arg(long, value_name = "FOLDER", env = "RANKWISE_STAGE", default_value = "/tmp")]

@@ -62,10 +62,20 @@ pub(crate) struct Place {
     free: FreeNodes,
     /// For a launcher that cannot start any rank on any node: block gives each node consecutive
     /// ranks, and sorted-block also keeps the nodes in Slurm's order
-    #[arg(long, value_parser = ["arbitrary", "block", "sorted-block"], default_value = "arbitrary", ignore_case = true)]
+    #[arg(
+        long,
+        value_parser = ["arbitrary", "block", "sorted-block"],
+        default_value = "arbitrary",
+        ignore_case = true
+    )]
     distribution: String,
     /// How much to search
-    #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
+    #[arg(
+        long,
+        value_parser = ["fast", "default", "best"],
+        default_value = "default",
+        ignore_case = true
+    )]
     effort: String,
     /// auto takes the best of several mappers, and never loses to the default order
     #[arg(long, value_parser = ["auto", "treematch"], default_value = "auto", ignore_case = true)]

@@ -27,7 +27,12 @@ pub(crate) struct WhichTraffic {
     /// alltoall:1024[,group=N][,bytes=B]
     /// fft:32x64[,bytes=B]
     /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
-    #[arg(long, group = "which-traffic", conflicts_with_all = ["traffic_format", "ranks"], verbatim_doc_comment)]
+    #[arg(
+        long,
+        group = "which-traffic",
+        conflicts_with_all = ["traffic_format", "ranks"],
+        verbatim_doc_comment
+    )]
     pattern: Option<String>,
     #[command(flatten)]
     reading: TrafficOptions,

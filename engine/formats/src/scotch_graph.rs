@@ -10,7 +10,8 @@ use crate::undirected::{self, Arc};
 use crate::{Error, Profile, Text};
 
 pub fn recognises(text: &Text) -> bool {
-    matches!(&sample(text).0[..], [version, sizes, flags, ..] if *version == [&b"0"[..]] && sizes.len() == 2 && flags.len() == 2)
+    let [version, sizes, flags, ..] = &sample(text).0[..] else { return false };
+    *version == [&b"0"[..]] && sizes.len() == 2 && flags.len() == 2
 }
 
 /// What the next number is. Line ends mean nothing.

@@ -153,7 +153,10 @@ async fn write_all(
     let mut unpruned = 0;
     loop {
         let mut batch = Vec::new();
-        let is_due = tokio::select! { 1.. = entries.recv_many(&mut batch, MAX_PER_WRITE) => false, _ = timer.tick() => true };
+        let is_due = tokio::select! {
+            1.. = entries.recv_many(&mut batch, MAX_PER_WRITE) => false,
+            _ = timer.tick() => true,
+        };
         let mut rows = Vec::new();
         for entry in batch {
             rows.push(encode(entry, &pool, room).await);

@@ -39,16 +39,30 @@ impl Store {
         self.while_reachable(async {
             let mut transaction = self.pool().begin().await?;
             let report = "INSERT INTO daemons (name, reported_ms, state) VALUES ($1, $2, $3)
-                          ON CONFLICT (name) DO UPDATE SET reported_ms = excluded.reported_ms, state = excluded.state";
-            sqlx::query(report).bind(daemon).bind(now_ms).bind(state).execute(&mut *transaction).await?;
+                          ON CONFLICT (name) DO UPDATE
+                          SET reported_ms = excluded.reported_ms, state = excluded.state";
+            sqlx::query(report)
+                .bind(daemon)
+                .bind(now_ms)
+                .bind(state)
+                .execute(&mut *transaction)
+                .await?;
             for ((span, start, metric, label), amount) in rows {
                 let add = sqlx::query(
-                    "INSERT INTO counts (span_s, start_s, metric, label, amount) VALUES ($1, $2, $3, $4, $5)
+                    "INSERT INTO counts (span_s, start_s, metric, label, amount)
+                     VALUES ($1, $2, $3, $4, $5)
                      ON CONFLICT (span_s, start_s, metric, label) DO UPDATE SET amount = CASE
                          WHEN counts.metric <> $6 THEN counts.amount + excluded.amount
-                         WHEN counts.amount > excluded.amount THEN counts.amount ELSE excluded.amount END",
+                         WHEN counts.amount > excluded.amount THEN counts.amount
+                         ELSE excluded.amount END",
                 );
-                let add = add.bind(span).bind(start).bind(metric).bind(label).bind(amount).bind(QUEUE_DEPTH);
+                let add = add
+                    .bind(span)
+                    .bind(start)
+                    .bind(metric)
+                    .bind(label)
+                    .bind(amount)
+                    .bind(QUEUE_DEPTH);
                 add.execute(&mut *transaction).await?;
             }
             *is_sent = true;

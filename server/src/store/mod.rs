@@ -117,7 +117,11 @@ impl Store {
     ) -> sqlx::Result<T> {
         let mut reachable = self.reachable.subscribe();
         let lost = async { reachable.wait_for(|reachable| !reachable).await.is_ok() };
-        tokio::select! { biased; _ = lost => Err(sqlx::Error::PoolClosed), outcome = work => outcome }
+        tokio::select! {
+            biased;
+            _ = lost => Err(sqlx::Error::PoolClosed),
+            outcome = work => outcome,
+        }
     }
 
     async fn writing<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {

@@ -77,7 +77,11 @@ pub(crate) struct Simulate {
     #[command(flatten)]
     machine: WhichMachine,
     /// A file with the columns src, dst, bytes and optionally start_ns, or - for standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "messages_per_node", "bytes", "rate", "plot"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["pattern", "messages_per_node", "bytes", "rate", "plot"]
+    )]
     messages: Option<PathBuf>,
     /// Where each node sends: uniform, neighbour or diagonal
     #[arg(long, default_value = "uniform")]

@@ -82,7 +82,12 @@ fn bytes(text: &str) -> Result<u64, &'static str> {
 impl Explain {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<()> {
         let Self { collective, comm_size, data_size, size_key, .. } = &self;
-        let mut query = json!({"collective": collective, "comm_size": comm_size, "data_size": data_size, "size_key": size_key});
+        let mut query = json!({
+            "collective": collective,
+            "comm_size": comm_size,
+            "data_size": data_size,
+            "size_key": size_key,
+        });
         for fact in &self.fact {
             let (name, value) = fact
                 .split_once('=')

@@ -28,7 +28,12 @@ pub(super) struct Sweep {
     #[arg(long, value_name = "COMMAND", requires = "launch")]
     benchmark: Vec<String>,
     /// Runs of each algorithm, from which the noise is judged
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 3,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     repeats: u32,
     /// A run that takes longer has failed
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]

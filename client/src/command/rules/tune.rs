@@ -30,7 +30,12 @@ pub(crate) struct Tune {
     #[arg(long, value_parser = Library::parse, required_unless_present = "launch")]
     library: Option<Library>,
     /// The ranks of results that do not say; with --launch, each number of ranks to run on
-    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(2..1 << 31))]
+    #[arg(
+        long,
+        value_name = "N,...",
+        value_delimiter = ',',
+        value_parser = clap::value_parser!(u32).range(2..1 << 31)
+    )]
     ranks: Vec<u32>,
     /// Take only the rows of a CSV file that have this word in this column; may be repeated
     #[arg(long = "where", value_name = "COLUMN=WORD")]

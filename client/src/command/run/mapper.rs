@@ -38,7 +38,8 @@ impl Machine {
     }
 
     pub(super) fn has_rules(&self) -> bool {
-        matches!(self, Self::Stored(stored) if stored.machine.as_ref().is_some_and(|own| own.rule_set.is_some()))
+        let Self::Stored(stored) = self else { return false };
+        stored.machine.as_ref().is_some_and(|machine| machine.rule_set.is_some())
     }
 }
 

@@ -59,7 +59,12 @@ pub(crate) struct Run {
     #[arg(long, value_parser = ["spread", "pack"], default_value = "spread", ignore_case = true)]
     fill: String,
     /// How much to search
-    #[arg(long, value_parser = ["fast", "default", "best"], default_value = "default", ignore_case = true)]
+    #[arg(
+        long,
+        value_parser = ["fast", "default", "best"],
+        default_value = "default",
+        ignore_case = true
+    )]
     effort: String,
     /// End the search after this long with the best placement so far
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "5s")]
@@ -200,7 +205,8 @@ fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<(
     if as_json {
         let variables = output::variable_map(&set);
         let all = json!({
-            "command": command, "variables": variables, "unset": unset, "hosts": hosts, "cores": cores, "cpus": cpus,
+            "command": command, "variables": variables, "unset": unset,
+            "hosts": hosts, "cores": cores, "cpus": cpus,
         });
         return output::write(None, |out| output::json(&all, out));
     }

@@ -194,7 +194,8 @@ impl Lattice {
             for count in 2..=axis.length.min(size as u32) {
                 let x = f64::from(count).ln();
                 let y = weight(axis) * axis.most_edges(count) / f64::from(count);
-                while matches!(hull[..], [.., (ax, ay), (bx, by)] if (by - ay) * (x - ax) <= (y - ay) * (bx - ax))
+                while let [.., (ax, ay), (bx, by)] = hull[..]
+                    && (by - ay) * (x - ax) <= (y - ay) * (bx - ax)
                 {
                     hull.pop();
                 }
