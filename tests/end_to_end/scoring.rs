@@ -72,6 +72,12 @@ fn a_file_that_would_be_misread_is_refused_with_the_missing_option() {
         home.rankwise(&format!("place {JOB} {place} --output file")).succeeds();
         home.rankwise(&format!("score {JOB} {score} --placement file")).fails_with(cause);
     }
+    // Small numbers of threads are those of cores too, so the user can only be told.
+    home.write("file", "0\tn0\t2\n1\tn0\t3\n");
+    let score = "score --machine-file machine.json --pattern ring:2 --placement file";
+    let said = String::from_utf8(home.rankwise(score).with_input(b"").stderr).unwrap();
+    assert!(said.contains("for threads, give --by-thread"), "{said}");
+
     let job = "--machine preset:midplane --pattern ring:40";
     home.rankwise(&format!("place {job} --format bgq --output file")).succeeds();
     home.rankwise(&format!("score {job} --placement file")).fails_with("a Blue Gene/Q map file");

@@ -174,13 +174,13 @@ fn a_level_costs_the_same_on_every_imported_node_type() {
     let no_include = |_: Option<&str>, _: &str| Err(String::new());
     let import = Import {
         slurm_nodes: Some(
-            SlurmNodes::read(&b"NodeName=n[1-3] Sockets=2 CoresPerSocket=2\n"[..], &no_include)
+            SlurmNodes::read(&b"NodeName=n[1-3] Sockets=2 CoresPerSocket=2\nNodeName=n4 Sockets=4 CoresPerSocket=1"[..], &no_include)
                 .unwrap(),
         ),
         node_files: vec![(Some("n2".into()), file(1)), (Some("n3".into()), file(2))],
         ..Default::default()
     };
-    let (machine, _) = import.read(&b"SwitchName=all Nodes=n[1-3]\n"[..]).unwrap();
+    let (machine, _) = import.read(&b"SwitchName=all Nodes=n[1-4]\n"[..]).unwrap();
     let costs = |node: &rankwise_topology::Node| {
         node.levels()
             .iter()
@@ -189,5 +189,28 @@ fn a_level_costs_the_same_on_every_imported_node_type() {
             .join(", ")
     };
     let found: Vec<String> = machine.cluster().node_types().iter().map(costs).collect();
-    assert_eq!(found, ["socket 4, core 1", "socket 4, core 1", "socket 4, numa 3, core 1"]);
+    assert_eq!(
+        found,
+        ["socket 4, core 1", "socket 4, core 1", "socket 4, numa 3, core 1", "socket 4, core 1"]
+    );
+}
+
+#[test]
+fn a_placement_that_ignores_the_fill_is_compared_with_packed_ones_on_other_islands() {
+    let node = |core_cost: u32| {
+        let cores = json!({"name": "core", "count": 2, "cost": core_cost});
+        json!({"levels": [{"name": "socket", "count": 2, "cost": 9}, cores]})
+    };
+    let switches = json!([{"name": "a", "nodes": "far"}, {"name": "b", "nodes": "near"}]);
+    let machine = json!({
+        "network": {"switch_graph": {"switches": switches}},
+        "node": node(2),
+        "node_types": [{"hosts": "near", "node": node(1)}],
+    });
+    let machine = read(machine.to_string()).unwrap();
+    let request = json!({"hosts": ["far", "far"], "cores": [0, 1], "ranks_per_node": 2});
+    let request = serde_json::from_value(request).unwrap();
+    let mut traffic = JobTraffic::Pattern("ring:2,bytes=1".into());
+    let scored = score(machine.cluster(), &mut traffic, &request, &Control::default()).unwrap();
+    assert_eq!((scored.cost, scored.lower_bound, scored.optimal), (8.0, 4.0, false));
 }

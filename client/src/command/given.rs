@@ -41,7 +41,14 @@ impl Given {
     pub(crate) fn for_job(self, loaded: &Loaded, daemon: &Daemon) -> Result<v1::ScoreRequest> {
         let job = loaded.place_request(v1::PlaceRequest::default());
         let (given, needs_allocation) = match self.0 {
-            PlacementFile::Named { request, needs_allocation } => (*request, needs_allocation),
+            PlacementFile::Named { request, needs_allocation, may_count_threads } => {
+                if may_count_threads && !job.by_thread && loaded.has_threads(daemon)? {
+                    tell(
+                        "note: the table's numbers are taken for cores; for threads, give --by-thread",
+                    );
+                }
+                (*request, needs_allocation)
+            }
             PlacementFile::Scotch(mapping) => {
                 return loaded.with_cluster(daemon, |cluster| {
                     if mapping.could_be_nodes(cluster) {

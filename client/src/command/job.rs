@@ -175,6 +175,21 @@ impl Loaded<'_> {
         }
     }
 
+    /// Whether some core of the job's machine has several hardware threads.
+    pub(crate) fn has_threads(&self, daemon: &Daemon) -> Result<bool> {
+        match &self.local {
+            Some(local) => Ok(local.machine.has_threads()),
+            None => {
+                Ok(self.stored_machine(daemon)?.node_types.iter().any(|own| own.cpus > own.cores))
+            }
+        }
+    }
+
+    fn stored_machine(&self, daemon: &Daemon) -> Result<v1::StoredMachine> {
+        let stored = daemon.read(async |client| client.get_machine(&self.job.machine.name()).await);
+        stored.map_err(|error| self.job.explain(error))
+    }
+
     /// Runs `work` on the job's machine, with its cores counted as the job counts them.
     pub(crate) fn with_cluster<T>(
         &self,
@@ -185,10 +200,9 @@ impl Loaded<'_> {
         let machine = match &self.local {
             Some(local) => &local.machine,
             None => {
-                let stored =
-                    daemon.read(async |client| client.get_machine(&self.job.machine.name()).await);
-                let stored = stored.map_err(|error| self.job.explain(error))?;
-                fetched = DescribedMachine::new(stored.machine.unwrap_or_default())?;
+                fetched = DescribedMachine::new(
+                    self.stored_machine(daemon)?.machine.unwrap_or_default(),
+                )?;
                 &fetched
             }
         };

@@ -44,6 +44,8 @@ pub enum PlacementFile {
         request: Box<v1::ScoreRequest>,
         /// Whether the numbers of the cores mean something only beside the job's allocation.
         needs_allocation: bool,
+        /// Whether the file has no way to say that its numbers are those of hardware threads.
+        may_count_threads: bool,
     },
     /// It needs the machine to name the hosts.
     Scotch(ScotchMapping),
@@ -66,7 +68,9 @@ pub fn read_placement(file: impl Read, format: &str) -> Result<PlacementFile, Er
         ..Default::default()
     };
     let mut needs_allocation = false;
-    let request = match named.map_or_else(|| recognise(&text), Ok)? {
+    let found = named.map_or_else(|| recognise(&text), Ok)?;
+    let may_count_threads = matches!(found, Format::Tsv);
+    let request = match found {
         Format::Tsv => from_bindings(placement_table::read(text)?),
         Format::Json => {
             let v1::Placement {
@@ -102,7 +106,7 @@ pub fn read_placement(file: impl Read, format: &str) -> Result<PlacementFile, Er
             }));
         }
     };
-    Ok(PlacementFile::Named { request: request.into(), needs_allocation })
+    Ok(PlacementFile::Named { request: request.into(), needs_allocation, may_count_threads })
 }
 
 fn recognise(text: &Text) -> Result<Format, Error> {

@@ -76,14 +76,15 @@ impl NodeLayout {
         self.slot_count() < self.usable.len() && node.levels().len() > 1
     }
 
-    /// How many slots that straddle nothing the ranks may choose among, if that is more than the
+    /// How many slots that straddle no socket the ranks may choose among, if that is more than the
     /// node's count.
     pub(crate) fn slots_to_choose_among(&self, node: &Node) -> Option<usize> {
         if self.fill == Fill::Spread || !self.has_other_slots(node) {
             return None;
         }
-        let aligned = SlotFinder { node, width: self.width }.aligned_capacity(0, &self.usable);
-        (aligned > self.slot_count()).then_some(aligned)
+        let sockets = SlotFinder { node, width: self.width }.bins(0, &self.usable);
+        let slots: usize = sockets.iter().map(|cores| cores.len() / self.width).sum();
+        (slots > self.slot_count()).then_some(slots)
     }
 
     /// Whether the fill allows ranks with these first cores, which are in rising order.
@@ -220,11 +221,7 @@ impl<'a> SlotFinder<'a> {
         slots: &mut Vec<CoreId>,
     ) {
         let bins = self.bins(level, cores);
-        let mut capacities: Vec<usize> =
-            bins.iter().map(|bin| self.aligned_capacity(level + 1, bin)).collect();
-        if capacities.iter().sum::<usize>() < ranks {
-            capacities = bins.iter().map(|bin| bin.len() / self.width).collect();
-        }
+        let capacities: Vec<usize> = bins.iter().map(|bin| bin.len() / self.width).collect();
         if capacities.iter().sum::<usize>() < ranks {
             slots.extend(cores.iter().step_by(self.width).take(ranks));
             return;
@@ -258,15 +255,6 @@ impl<'a> SlotFinder<'a> {
             }
         }
         bins
-    }
-
-    /// How many slots fit in `cores` with none that straddles members of `level` or below without
-    /// need.
-    fn aligned_capacity(self, level: usize, cores: &'a [CoreId]) -> usize {
-        if self.width == 1 || cores.len() < 2 * self.width {
-            return cores.len() / self.width;
-        }
-        self.bins(level, cores).into_iter().map(|bin| self.aligned_capacity(level + 1, bin)).sum()
     }
 }
 
@@ -351,7 +339,7 @@ mod tests {
         assert_eq!(packed(&[&[2], &[10]], &[], 4, 4), [0, 4, 10, 14]);
         assert_eq!(packed(&[&[2], &[10]], &[], 5, 4), [0, 4, 8, 12, 16]);
         assert_eq!(packed(&[&[2], &[4], &[4]], &[], 4, 6), [0, 8, 16, 24]);
-        assert_eq!(packed(&[&[2], &[2], &[6]], &[], 4, 4), [0, 6, 12, 18]);
+        assert_eq!(packed(&[&[2], &[2], &[6]], &[], 4, 4), [0, 4, 8, 12]);
         assert_eq!(packed(&[&[2], &[8]], &[], 1, 16), [0]);
     }
 
@@ -381,5 +369,8 @@ mod tests {
         assert_eq!(spread(&[&[2], &[4]], &[0], 3, 1), [1, 4, 5]);
         assert_eq!(spread(&[&[2], &[2, 10]], &[], 6, 1), [0, 2, 3, 4, 5, 6]);
         assert_eq!(spread(&[&[2], &[10]], &[], 2, 4), [0, 10]);
+        assert_eq!(spread(&[&[2], &[2], &[6]], &[], 4, 4), [0, 6, 12, 18]);
+        // The first socket gets its part, though its slots must then straddle caches.
+        assert_eq!(spread(&[&[2], &[4], &[4]], &[0, 4, 8, 12], 6, 4), [1, 6, 11, 16, 20, 24]);
     }
 }

@@ -118,9 +118,7 @@ impl Mapper for RunMapper<'_> {
     fn counts_threads(&self) -> bool {
         match &self.machine {
             Machine::Stored(stored) => stored.node_types.iter().any(|kind| kind.cpus > kind.cores),
-            Machine::Local(local) => {
-                local.cluster().node_types().iter().any(|own| own.cpu_count() > own.core_count())
-            }
+            Machine::Local(local) => local.has_threads(),
             Machine::Unknown => false,
         }
     }

@@ -56,6 +56,11 @@ impl DescribedMachine {
         &self.description
     }
 
+    /// Whether some core has several hardware threads.
+    pub fn has_threads(&self) -> bool {
+        self.cluster.node_types().iter().any(|node| node.cpu_count() > node.core_count())
+    }
+
     /// Whether any selection of its nodes takes a small part of a second.
     pub fn is_quick_to_select(&self) -> bool {
         let [only] = self.cluster.parts() else { return false };

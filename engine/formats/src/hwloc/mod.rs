@@ -87,7 +87,9 @@ fn levels(
     for (_, kind, holder) in kinds {
         let finer: Vec<bool> =
             (0..cores).map(|core| starts[core] || holder[core] != holder[core - 1]).collect();
-        if finer != starts && finer.contains(&false) {
+        // A cache of one core is part of that core, but a socket of one core is still a socket.
+        let is_level = finer.contains(&false) || matches!(kind, Kind::Package | Kind::Numa);
+        if finer != starts && is_level {
             levels.push((kind.name(), counts(&starts, &finer)));
             starts = finer;
         }

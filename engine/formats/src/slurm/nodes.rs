@@ -39,6 +39,8 @@ pub fn recognises(text: &Text) -> bool {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Shape {
     sockets: u32,
+    /// A line with only CPUs gives a socket to each, which says nothing of the real ones.
+    are_sockets_real: bool,
     cores: u32,
     threads: u32,
     spare_cores: u32,
@@ -120,6 +122,8 @@ impl Shape {
         let boards = boards?.unwrap_or(1).max(1);
         let cores = cores?.unwrap_or(1).max(1);
         let threads = threads?.unwrap_or(1).max(1);
+        let are_sockets_real =
+            cores > 1 || matches!((&per_board, &sockets), (Ok(Some(_)), _) | (_, Ok(Some(_))));
         // Beside `Boards`, Slurm 22.05 takes `Sockets` for the whole node, whatever its manual
         // says.
         let inferred = cpus?.or(procs?).unwrap_or(1) / cores / threads;
@@ -132,7 +136,14 @@ impl Shape {
             return Err(format!("the node has more than the limit of {MAX_CORES} cores"));
         }
         let spare_cpus = pairs.get("CpuSpecList").unwrap_or_default().into();
-        Ok(Self { sockets, cores, threads, spare_cores: spare?.unwrap_or(0), spare_cpus })
+        Ok(Self {
+            sockets,
+            are_sockets_real,
+            cores,
+            threads,
+            spare_cores: spare?.unwrap_or(0),
+            spare_cpus,
+        })
     }
 
     /// Slurm takes specialised cores from each socket in turn, from the last core of the last
@@ -144,8 +155,7 @@ impl Shape {
         let counted =
             in_turn.map(|core| if from_first { core } else { sockets * cores - 1 - core });
         let listed = cpu_list::parse(&self.spare_cpus)?.into_iter().map(|cpu| cpu / threads);
-        // A line with only CPUs gives a socket to each, which says nothing of the real ones.
-        let levels = if sockets > 1 && cores > 1 {
+        let levels = if sockets > 1 && self.are_sockets_real {
             vec![("socket", sockets), ("core", cores)]
         } else {
             vec![("core", sockets * cores)]

@@ -103,7 +103,7 @@ impl<'a> JobSpec<'a> {
         traffic: &'s Traffic,
         control: &Control,
     ) -> Result<ResolvedJob<'s>, Error> {
-        self.resolve_on(traffic, None, control)
+        self.resolve_on(traffic, None, self.fill, control)
     }
 
     /// The same on the island of a placement from elsewhere, which is checked.
@@ -114,8 +114,14 @@ impl<'a> JobSpec<'a> {
         control: &Control,
     ) -> Result<(ResolvedJob<'s>, Placement), Error> {
         let located = given.locate(&self.cluster, self.candidates())?;
-        let resolved = self.resolve_on(traffic, Some(&located), control)?;
+        let mut resolved = self.resolve_on(traffic, Some(&located), self.fill, control)?;
         let placement = located.placement(&resolved.job)?;
+        // A placement that ignores the fill is compared with all placements, on the other islands
+        // too.
+        if resolved.job.bound_elsewhere.is_finite() && !resolved.job.obeys_fill(&placement) {
+            let packed = self.resolve_on(traffic, Some(&located), Fill::Pack, control)?;
+            resolved.job.bound_elsewhere = packed.job.bound_elsewhere;
+        }
         Ok((resolved, placement))
     }
 
@@ -123,14 +129,16 @@ impl<'a> JobSpec<'a> {
         &'s self,
         traffic: &'s Traffic,
         given: Option<&Located>,
+        fill: Fill,
         control: &Control,
     ) -> Result<ResolvedJob<'s>, Error> {
         let cluster = &*self.cluster;
         let ranks = traffic.rank_count() as usize;
-        let hybrid = match self.width {
-            Width::Cpus(cpus) if self.holds(ranks, self.hybrid(cpus)) => self.hybrid(cpus),
-            Width::Cpus(_) | Width::Cores(_) => self.hybrid(self.narrowest()),
+        let width = match self.width {
+            Width::Cpus(cpus) if self.holds(ranks, self.hybrid(cpus)) => cpus,
+            Width::Cpus(_) | Width::Cores(_) => self.narrowest(),
         };
+        let hybrid = Hybrid { fill, ..self.hybrid(width) };
         let selected = match &self.nodes {
             NodeChoice::Listed(_) => None,
             NodeChoice::Selected { free, count } => {
