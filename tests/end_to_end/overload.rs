@@ -242,6 +242,9 @@ fn bombs_are_refused_under_a_memory_cap() {
     place(json!({"machine": "preset:mira", "pattern": "ring:700000"}))
         .refused(413, "--memory is 192 MiB");
     place(json!({"machine": "preset:mira", "pattern": "ring:4", "nodes": "n[0-2097151]"}))
+        .refused(400, "is not in the machine");
+    let shares = json!([{"hosts": "n[0-2097151]"}]);
+    place(json!({"machine": "preset:mira", "pattern": "ring:4", "allocation": shares}))
         .refused(413, "--memory is 192 MiB");
     place(json!({"machine": "preset:mira", "pattern": "stencil:50x50x50"}))
         .refused(413, "--memory is 192 MiB");

@@ -126,10 +126,13 @@ impl Slurm {
 }
 
 /// For MPI as root, with more ranks than CPUs and no fast network.
-pub(crate) const SMALL_CLUSTER: [(&str, &str); 5] = [
+pub(crate) const SMALL_CLUSTER: [(&str, &str); 6] = [
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_MCA_btl", "self,tcp"),
     ("OMPI_MCA_mpi_yield_when_idle", "1"),
     ("FI_PROVIDER", "tcp"),
+    // On a busy machine, Open MPI 4.1 may crash in MPI_Init under the tree fence of Slurm 22.05,
+    // with or without rankwise.
+    ("SLURM_PMIX_FENCE", "ring"),
 ];

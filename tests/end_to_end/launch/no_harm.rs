@@ -122,6 +122,7 @@ fn compare(slurm: Slurm, cases: &[Case]) {
                 "{context}"
             );
         }
+        assert!(!home.read(&format!("plan{number}.json")).is_empty(), "no dry run: {context}");
         check_unharmed(case, &ranks_in(&plain), &ranks_in(&placed), &context);
         check_placed(
             case,
