@@ -78,6 +78,19 @@ fn an_imported_site_outlives_the_daemon(store: Store) {
     assert!(bare["warnings"][0].as_str().unwrap().contains("holds no cores"));
 }
 
+#[test]
+fn a_nested_include_lies_beside_slurm_conf_or_else_beside_its_file() {
+    let home = Home::new();
+    std::fs::create_dir_all(home.path("etc/parts")).unwrap();
+    home.write("etc/slurm.conf", "Include parts/all.conf\n");
+    home.write("etc/parts/all.conf", "Include nodes.conf\n");
+    let import = || home.rankwise("machine import site etc -o -").succeeds();
+    home.write("etc/parts/nodes.conf", "NodeName=nested[1-2]\n");
+    assert!(import().contains("nested[1-2]"));
+    home.write("etc/nodes.conf", "NodeName=top[1-2]\n");
+    assert!(import().contains("top[1-2]"));
+}
+
 fn a_run_is_recorded(mpi: Mpi) {
     let daemon = Daemon::start(Store::Sqlite);
     let mpirun = daemon.home.build("partners", mpi);

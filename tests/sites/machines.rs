@@ -74,6 +74,7 @@ fn a_fault_is_named_with_its_line() {
             "line 2: the file has both a tree and a block",
         ),
         ("BlockName=b Nodes=n1\nBlockSizes=0", "line 2: the block size 0"),
+        ("BlockSizes=4", "no block holds a node"),
         ("RingName=r Nodes=n[1-17]", "has 17 nodes"),
         ("RingName=r Nodes=n[1-4]\nRingName=s Nodes=n[4-5]", "\"n4\" is in two"),
         ("- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: [n1]", "line 5"),
@@ -225,7 +226,7 @@ fn hwloc_agrees_on_every_core_in_both_of_its_versions() {
 
 #[test]
 fn cores_come_from_slurm_conf_and_node_files() {
-    let conf = "ClusterName=Hall\nNodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 \
+    let conf = "ClusterName=Hall\nMaxNodeCount=9\nNodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 \
         RealMemory=1\nNodeName=n[01-03] CoreSpecCount=3\nInclude \
         %c.conf\nNodeName=login\nPartitionName=p Nodes=ALL";
     let more = "nodename=n[04-05] CoresPerSocket=2 CpuSpecList=1\nNodeName=n06 SocketsPerBoard=1 \

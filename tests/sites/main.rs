@@ -3,6 +3,7 @@
 mod allocations;
 mod jobs;
 mod machines;
+mod members;
 mod selections;
 mod traffic;
 

@@ -93,7 +93,7 @@ impl Import {
         };
         let included = Cell::new(0);
         let include = |first: &Path, from: Option<&str>, name: &str| {
-            let path = from.map_or(first, Path::new).with_file_name("").join(name);
+            let path = included_path(first, from, name);
             let read = File::open(&path).map_err(|error| error.to_string());
             let text = read.and_then(|file| {
                 rankwise_api::read_included(file).map_err(|error| error.to_string())
@@ -154,5 +154,15 @@ impl Import {
             node_files: self.node_type.iter().map(node_file).collect::<Result<_>>()?,
         };
         with_file(&file, |opened| Ok(import.read(opened)?))
+    }
+}
+
+/// Slurm 23.02 and later look for a relative `Include` beside the first file, even if an included
+/// file has the line. Earlier versions look beside the file that has the line.
+fn included_path(first: &Path, from: Option<&str>, name: &str) -> PathBuf {
+    let beside = |file: &Path| file.with_file_name("").join(name);
+    match from.map(|from| beside(Path::new(from))) {
+        Some(nested) if nested.exists() && !beside(first).exists() => nested,
+        _ => beside(first),
     }
 }

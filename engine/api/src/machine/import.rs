@@ -4,10 +4,10 @@ use std::io::Read;
 
 use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
 use rankwise_formats::slurm::nodes::Site;
-use rankwise_formats::slurm::{self, Include, topology_conf, topology_yaml};
+use rankwise_formats::slurm::{self, Include, Members, topology_conf, topology_yaml};
 use rankwise_formats::{Text, hwloc, scotch_target};
 use rankwise_proto::{MACHINE_BODY_LIMIT, v1};
-use rankwise_topology::hostlist;
+use rankwise_topology::hostlist::{self, Hostlist};
 
 use super::{DescribedMachine, describe};
 use crate::choice::choose;
@@ -130,9 +130,17 @@ impl Import<'_> {
             }
             Format::Slurm => {
                 let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
-                topology_conf::read(&whole(text)?, self.topology, plugin, include)?
+                topology_conf::read(
+                    &whole(text)?,
+                    self.topology,
+                    plugin,
+                    include,
+                    &self.members()?,
+                )?
             }
-            Format::SlurmYaml => topology_yaml::read(&whole(text)?, self.topology)?,
+            Format::SlurmYaml => {
+                topology_yaml::read(&whole(text)?, self.topology, &self.members()?)?
+            }
             Format::SlurmNodes => {
                 self.slurm_nodes = Some(SlurmNodes(slurm::nodes::read(&whole(text)?, include)?));
                 plain(Fabric::Flat)
@@ -167,6 +175,19 @@ impl Import<'_> {
             v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() },
             warnings,
         )
+    }
+
+    /// A host exists if `slurm.conf` or a node file describes it.
+    fn members(&self) -> Result<Members, Error> {
+        let site = self.slurm_nodes.as_ref();
+        let mut members = site.map(|site| site.0.members.clone()).unwrap_or_default();
+        for (hosts, _) in &self.node_files {
+            match (hosts, &mut members.defined) {
+                (Some(hosts), Some(defined)) => defined.extend(Hostlist::parse(hosts)?.hosts()),
+                _ => members.defined = None,
+            }
+        }
+        Ok(members)
     }
 
     /// One switch over every node that the other files name.

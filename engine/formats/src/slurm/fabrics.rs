@@ -67,6 +67,9 @@ pub(super) fn blocks(
     sizes: &[u32],
     warnings: &mut Vec<String>,
 ) -> Result<Fabric, Fault> {
+    if switches.iter().all(|block| block.nodes.is_empty()) {
+        return Err(Fault(Culprit::Whole, "no block holds a node".into()));
+    }
     let multiple = |&size: &u32| match size.checked_div(sizes[0]) {
         Some(blocks) if blocks * sizes[0] == size && blocks.is_power_of_two() => {
             Ok(blocks as usize)

@@ -2,9 +2,11 @@
 
 mod fabrics;
 pub mod job;
+mod members;
 pub mod nodes;
 mod records;
 pub mod topology_conf;
 pub mod topology_yaml;
 
+pub use members::Members;
 pub use records::Include;

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use rankwise_topology::hostlist::Budget;
 use rankwise_topology::{CoreId, MAX_CORES, MAX_NODE_TYPES, Node, Threads, cpu_list};
 
-use super::records::{self, Include, Pairs, first_key, hostlist};
+use super::Members;
+use super::records::{self, Include, Pairs, Record, first_key, hostlist};
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
 
@@ -28,6 +29,7 @@ pub struct Site {
     pub topology_plugin: Option<String>,
     /// Each kind of node, with its hosts.
     pub nodes: Vec<(Hardware, Vec<String>)>,
+    pub members: Members,
 }
 
 pub fn recognises(text: &Text) -> bool {
@@ -72,7 +74,8 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
         let Pairs(mut own) = record.pairs()?;
         let hosts = own[0].1;
         own.retain(|(key, _)| {
-            key == "cpuspeclist" || KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
+            ["cpuspeclist", "topology"].contains(&key.as_str())
+                || KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
         });
         let mut pairs = defaults.clone();
         pairs.retain(|(key, _): &(String, &str)| {
@@ -84,7 +87,8 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
             continue;
         }
         let mut add = || {
-            let shape = Shape::new(&Pairs(std::mem::take(&mut pairs)))?;
+            let pairs = Pairs(std::mem::take(&mut pairs));
+            let shape = Shape::new(&pairs)?;
             if !kinds.contains_key(&shape) {
                 if kinds.len() == MAX_NODE_TYPES {
                     return Err(format!("more than the limit of {MAX_NODE_TYPES} kinds of node"));
@@ -95,14 +99,35 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
                 ));
             }
             let kind = *kinds.entry(shape).or_insert(site.nodes.len() - 1);
-            site.nodes[kind]
-                .1
-                .extend(budget.spend(hostlist(hosts)?).map_err(|error| error.to_string())?.hosts());
+            let list = budget.spend(hostlist(hosts)?).map_err(|error| error.to_string())?;
+            site.nodes[kind].1.extend(list.hosts());
+            if let Some(units) = pairs.get("Topology") {
+                site.members.assigned.push((list.hosts().collect(), units.into()));
+            }
             Ok(())
         };
         add().map_err(|cause| record.error(cause))?;
     }
+    // Dynamic nodes register themselves, and Slurm takes them only up to this count.
+    if setting("maxnodecount").is_none() {
+        let hosts = site.nodes.iter().flat_map(|(_, hosts)| hosts);
+        site.members.defined = Some(hosts.cloned().collect());
+    }
+    site.members.partitions = partition_topologies(&records);
     Ok(site)
+}
+
+/// The partitions that name a topology, with that name. The default partition is first.
+fn partition_topologies(records: &[Record]) -> Vec<(String, String)> {
+    let lines = records.iter().filter(|record| record.key() == "partitionname");
+    let mut found = Vec::new();
+    for pairs in lines.filter_map(|record| record.pairs().ok()) {
+        let Some(topology) = pairs.get("Topology") else { continue };
+        let is_default = pairs.get("Default").is_some_and(|word| word.eq_ignore_ascii_case("yes"));
+        let at = if is_default { 0 } else { found.len() };
+        found.insert(at, (pairs.0[0].1.into(), topology.into()));
+    }
+    found
 }
 
 /// Keys that set the same thing.

@@ -3,6 +3,7 @@
 use rankwise_topology::{Switch, quoted};
 
 use super::fabrics::{self, Culprit, Fault};
+use super::members::{Leaf, Members};
 use super::records::{self, Include, Pairs, Record, first_key};
 use crate::machine::{Fabric, Topology};
 use crate::{Error, Text};
@@ -16,6 +17,9 @@ const LINES: [(&str, &str, &[&str]); 5] = [
     ("AggregatedBlock", "block", &["Nodes", "BlockIndex", "BlockSize"]),
     ("RingName", "ring", &["Nodes", "RingIndex", "RingSize"]),
 ];
+
+/// What a node's `Topology=` calls the one topology of this file.
+const TOPOLOGY_NAME: &str = "default";
 
 pub fn recognises(text: &Text) -> bool {
     let starts = |line: &[u8]| {
@@ -39,6 +43,7 @@ pub fn read(
     plugin: &str,
     usual: Option<&str>,
     include: Include,
+    members: &Members,
 ) -> Result<Topology, Error> {
     let records = records::read(text, include)?;
     let mut warnings = Vec::new();
@@ -66,18 +71,22 @@ pub fn read(
         )));
     }
     let named: Vec<&Line> = lines.iter().filter(|line| line.key.ends_with("Name")).collect();
+    let switches = named.iter().map(|line| line.switch()).collect();
     let fabric: Result<Fabric, Fault> = match first.plugin {
-        "tree" => fabrics::tree(named.iter().map(|line| line.switch()).collect(), &mut warnings),
-        "block" => fabrics::blocks(
-            named.iter().map(|line| line.switch()).collect(),
-            &sizes(&lines)?,
-            &mut warnings,
-        ),
-        _ => fabrics::rings(named.iter().map(|line| line.switch()).collect()),
+        "tree" => members
+            .apply(TOPOLOGY_NAME, Leaf::Switch, switches, &mut warnings)
+            .and_then(|switches| fabrics::tree(switches, &mut warnings)),
+        "block" => {
+            let sizes = sizes(&lines)?;
+            members
+                .apply(TOPOLOGY_NAME, Leaf::Block, switches, &mut warnings)
+                .and_then(|blocks| fabrics::blocks(blocks, &sizes, &mut warnings))
+        }
+        _ => members.check_none_assigned(TOPOLOGY_NAME).and_then(|()| fabrics::rings(switches)),
     };
     let explain = |Fault(culprit, cause): Fault| {
         let line = match culprit {
-            Culprit::Entry(at) => Some(named[at]),
+            Culprit::Entry(at) => named.get(at).copied(),
             Culprit::BlockSizes => lines.iter().rfind(|line| line.key == "BlockSizes"),
             Culprit::Whole => None,
         };

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::fabrics::{self, Culprit, Fault};
+use super::members::{Leaf, Members};
 use super::records::hostlist;
 use crate::machine::{Fabric, NamedTorus, Topology};
 use crate::{Error, Text};
@@ -95,8 +96,9 @@ impl Xyz {
     }
 }
 
-/// Reads the view of this name, or with an empty one the cluster's default.
-pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
+/// Reads the view of this name, or with an empty one the cluster's default. If that is flat, a
+/// view that a partition uses is read in its place.
+pub fn read(text: &str, name: &str, members: &Members) -> Result<Topology, Error> {
     let views: Option<Vec<View>> =
         serde_saphyr::from_str(text).map_err(|error| Error(error.without_snippet().to_string()))?;
     let mut views = views.unwrap_or_default();
@@ -105,7 +107,7 @@ pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
     let is_meant = |view: &View| {
         if name.is_empty() { view.cluster_default == Some(true) } else { view.topology == name }
     };
-    let chosen = match views.iter().position(is_meant) {
+    let mut chosen = match views.iter().position(is_meant) {
         Some(chosen) => chosen,
         None if views.is_empty() => return Err(Error("the file defines no topology".into())),
         None if !name.is_empty() => {
@@ -131,12 +133,49 @@ pub fn read(text: &str, name: &str) -> Result<Topology, Error> {
             quoted(&unclear.topology)
         )));
     }
+    if name.is_empty() {
+        chosen = for_partitions(&views, chosen, members, &mut warnings);
+    }
     let view = views.swap_remove(chosen);
     let name = quoted(&view.topology);
     let fabric = view
-        .fabric(&mut warnings)
+        .fabric(members, &mut warnings)
         .map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
     Ok(Topology { fabric, warnings })
+}
+
+/// The view to read in place of the cluster's default, with a warning of partitions that use
+/// another.
+fn for_partitions(
+    views: &[View],
+    default: usize,
+    members: &Members,
+    warnings: &mut Vec<String>,
+) -> usize {
+    let mut chosen = default;
+    let mut with_network = members.partitions.iter().filter_map(|(_, name)| {
+        views.iter().position(|view| view.topology == *name && !view.is_flat())
+    });
+    if views[default].is_flat()
+        && let Some(used) = with_network.next()
+    {
+        chosen = used;
+        warnings.push(format!(
+            "the default topology is flat, so {} is read, which a partition uses",
+            quoted(&views[used].topology)
+        ));
+    }
+    let read = &views[chosen].topology;
+    if let Some((partition, other)) = members.partitions.iter().find(|(_, name)| name != read) {
+        warnings.push(format!(
+            "partition {} uses the topology {} and not {}; import that with --topology as a \
+             machine of its own",
+            quoted(partition),
+            quoted(other),
+            quoted(read)
+        ));
+    }
+    chosen
 }
 
 impl Parts {
@@ -147,31 +186,41 @@ impl Parts {
 }
 
 impl View {
-    fn kinds(&self) -> usize {
-        let is_flat = match &self.flat {
+    fn is_flat(&self) -> bool {
+        match &self.flat {
             Some(Flat::Plain(is_flat)) => *is_flat,
             Some(Flat::Options(options)) => !options.is_empty(),
             None => false,
-        };
-        let given = [&self.tree, &self.block, &self.ring, &self.torus3d].into_iter().flatten();
-        given.filter(|parts| !parts.is_empty()).count() + usize::from(is_flat)
+        }
     }
 
-    fn fabric(self, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
-        let mut switches = |members: Option<Vec<Member>>| {
-            members.into_iter().flatten().map(|member| member.switch(warnings)).collect()
+    fn kinds(&self) -> usize {
+        let given = [&self.tree, &self.block, &self.ring, &self.torus3d].into_iter().flatten();
+        given.filter(|parts| !parts.is_empty()).count() + usize::from(self.is_flat())
+    }
+
+    fn fabric(self, members: &Members, warnings: &mut Vec<String>) -> Result<Fabric, Fault> {
+        let name = &self.topology;
+        let mut switches = |listed: Option<Vec<Member>>| {
+            listed.into_iter().flatten().map(|member| member.switch(warnings)).collect()
         };
         match [self.tree, self.block, self.ring, self.torus3d]
             .map(|kind| kind.filter(|parts| !parts.is_empty()))
         {
-            [Some(tree), ..] => fabrics::tree(switches(tree.switches), warnings),
-            [_, Some(block), ..] => fabrics::blocks(
-                switches(block.blocks),
-                &block.block_sizes.unwrap_or_default(),
-                warnings,
-            ),
-            [_, _, Some(ring), _] => fabrics::rings(switches(ring.rings)),
+            [Some(tree), ..] => {
+                let tree = members.apply(name, Leaf::Switch, switches(tree.switches), warnings)?;
+                fabrics::tree(tree, warnings)
+            }
+            [_, Some(block), ..] => {
+                let blocks = members.apply(name, Leaf::Block, switches(block.blocks), warnings)?;
+                fabrics::blocks(blocks, &block.block_sizes.unwrap_or_default(), warnings)
+            }
+            [_, _, Some(ring), _] => {
+                members.check_none_assigned(name)?;
+                fabrics::rings(switches(ring.rings))
+            }
             [.., Some(torus)] => {
+                members.check_none_assigned(name)?;
                 let tori = torus.toruses.into_iter().flatten().map(Torus::named);
                 tori.collect::<Result<_, _>>()
                     .map(Fabric::Tori)
