@@ -112,6 +112,17 @@ fn labelled_results_become_a_set() {
     };
     assert!(String::from_utf8_lossy(&pooled("").stderr).contains("--where \"Binding=core\""));
     assert!(String::from_utf8_lossy(&pooled("--where binding=core").stdout).contains("chain"));
+    home.write(
+        "n.csv",
+        "algorithm,nodes,run,ranks,bytes,latency_us\ndefault,1,1,8,64,10\nchain,1,2,8,64,5\n\
+         default,4,3,8,64,10\nchain,4,4,8,64,40\n",
+    );
+    let by_nodes = |filter: &str| tune(&format!("--json --collective bcast n.csv {filter}"));
+    let mixed = by_nodes("").succeeds();
+    assert!(mixed.contains("nodes=1") && !mixed.contains("run=1"), "{mixed}");
+    let one_node: serde_json::Value = by_nodes("--where Nodes=1.0").succeeds().parse().unwrap();
+    assert_eq!(one_node["gains"][0]["best_speedup"], 2.0);
+    by_nodes("--where node=1").fails_with("no file has a further column \"node\"");
     tune("default=plain.out").fails_with("write default@RANKS=plain.out");
     tune("--ranks 16 plain.out").fails_with("does not say which algorithm");
     tune("chain@16=plain.out").fails_with("nothing to compare with");

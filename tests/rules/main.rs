@@ -1,6 +1,7 @@
 //! Rule sets with no daemon: against recorded answers, against themselves, and against Open MPI's
 //! real reader.
 
+mod benchmark_files;
 mod cases;
 mod exports;
 mod findings;

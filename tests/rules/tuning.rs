@@ -4,7 +4,7 @@ use rankwise_api::rules::{Collective, Library, timings, write_native};
 
 use crate::{check, export};
 
-fn read(file: &str) -> Result<Vec<timings::Row>, String> {
+pub(crate) fn read(file: &str) -> Result<Vec<timings::Row>, String> {
     timings::read(Text::open(file.as_bytes()).unwrap()).map_err(|error| error.to_string())
 }
 

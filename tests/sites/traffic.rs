@@ -80,6 +80,11 @@ fn a_file_reads_alike_however_it_is_saved() {
         ),
         ("csv", &directed, "Bytes,SenderID,ReceiverID\nB,-,-\n5,0,1\n7.5,3,1\n"),
         ("csv", &directed, "id\tsrc\tdst\tbytes\tcount\n\t0\t1\t5\t3\n1\t3\t1\t7.5\t\n"),
+        ("", &directed, "Receiving rank, Sending rank, Bytes\n1,0,5\n1,3,7.5\n"),
+        ("", &directed, "sending rank,receiving rank,messages,bytes sent\n0,1,9,5\n3,1,9,7.5\n"),
+        ("", &directed, "src;dst;bytes\n0;1;5.000\n3;1;7.5\n"),
+        ("", &directed, ",V1,V2,V3,V4\n1,0,5,0,0\n2,0,0,0,0\n3,0,0,0,0\n4,0,7.5,0,0\n"),
+        ("mat", &directed, "a b c d\n0 0 5 0 0\n1 0 0 0 0\n2 0 0 0 0\n3 0 7.5 0 0\n"),
         ("mat", &directed, "0 5 0 0 \r\n\r\n0\t0 0 0\n0 0 9 0\n0 7.5 0 0"),
         ("mat", &directed, "Bytes sent\n,0,1,2,3\n0,0,5,0,0\n1,0,0,0,0\n2,0,0,0,0\n3,0,7.5,0,0\n"),
         ("mat", &directed, "0;1;2;3\n0;5;0;0\n0;0;0;0\n0;0;0;0\n0;7.5;0;0\n"),
@@ -110,6 +115,7 @@ fn a_file_reads_alike_however_it_is_saved() {
         );
     }
     refused(traffic("0,5,7\n5,0,9\n7,9,0\n", "", "sheet.csv"), "one of: csv, mat");
+    refused(traffic(",a,b\n0,0,5\n1,3,0\n", "", "sheet.csv"), "one of: csv, mat");
     assert_eq!(traffic("0,1,2\n3,1,7.5\n0,1,3\n", "", "sheet.csv").unwrap(), directed);
     // A first row may count up and still be traffic.
     assert_eq!(
@@ -139,6 +145,11 @@ fn what_is_wrong_or_unclear_is_named() {
         ("csv", "0,1,nan", "not a number of bytes"),
         ("csv", "0,4000000000,5", "beyond the limit"),
         ("csv", "src,dst,bytes\n", "no row"),
+        ("csv", "0;1;250.000\n1;2;900", "the point in \"250.000\" may separate thousands"),
+        ("csv", "0;1.000;5", "may separate thousands"),
+        ("mat", "0;\"1.500\"\n7;0", "may separate thousands"),
+        ("mtx", "%%MatrixMarket matrix coordinate real general\n2;2;1\n1;2;1.500", "thousands"),
+        ("mat", "a,b,c\n0,5,1\n5,0,1\n", "2 rows of 3 numbers"),
         ("mat", "0 1 5\n1 0 5\n", "2 rows of 3 numbers"),
         ("mat", "0 5\n5 0\n1 1\n", "line 3: the matrix has more rows"),
         ("mat", "0 -5\n5 0\n", "line 1: -5.0 is not a number of bytes"),

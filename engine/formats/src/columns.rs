@@ -3,6 +3,7 @@
 use rankwise_topology::quoted;
 
 use crate::text::cells;
+use crate::thousands::Points;
 use crate::{Error, Text};
 
 /// The most lines of a title.
@@ -31,7 +32,9 @@ pub fn read(
     // The place of each column, and the most cells in a row.
     let mut layout: Option<(Vec<usize>, usize)> = None;
     let mut is_empty = true;
+    let mut points = Points::default();
     text.lines(|_, line| {
+        points.add_line(line);
         let line = String::from_utf8_lossy(line);
         if let Some(error) =
             ERROR_CELLS.iter().find(|error| line.contains('#') && line.contains(**error))
@@ -64,6 +67,7 @@ pub fn read(
             .position(|cell| cell.is_empty())
             .map_or_else(|| visit(&row), |at| Err(format!("{} is empty", names[at])))
     })?;
+    points.check()?;
     if is_empty {
         Err(Error(format!("the file has no row of {}", names.join(" "))))
     } else {
@@ -153,6 +157,7 @@ mod tests {
         for (file, cause) in [
             ("n0,n5,,100", "line 1: bytes is empty"),
             ("n0,n5,\"1,024\"", "nothing between thousands"),
+            ("n0;n5;1.024", "may separate thousands"),
             ("n0;n5;1,5", "a point for decimals"),
             ("n0,n5,1\nn0,n5,1,024", "line 2: expected the columns src dst bytes, found 4 cells"),
             ("#REF!,n5,1\n", "line 1: a cell holds #REF!"),

@@ -4,6 +4,7 @@ use rankwise_placement::{Rank, TrafficBuilder};
 
 use crate::rows::{Row, is_heading, is_number, row, sample};
 use crate::text::{byte_count, quoted};
+use crate::thousands::Points;
 use crate::{Error, Profile, Text};
 
 pub fn recognises(text: &Text) -> bool {
@@ -18,27 +19,35 @@ pub fn recognises(text: &Text) -> bool {
 
 /// Whether no rank sends to itself, as is usual in a matrix and rare in anything else.
 pub fn has_empty_diagonal(text: &Text) -> bool {
-    sample(text)
-        .0
-        .iter()
-        .enumerate()
-        .all(|(at, row)| row.get(at).is_some_and(|cell| byte_count(cell) == Ok(0.0)))
+    let (rows, _) = sample(text);
+    let has_row_labels = rows.first().is_some_and(|first| first.len() == rows.len() + 1);
+    let is_zero = |(row, column): (&Row, usize)| {
+        row.get(column).is_some_and(|cell| byte_count(cell) == Ok(0.0))
+    };
+    let is_empty_from = |column: usize| rows.iter().zip(column..).all(is_zero);
+    is_empty_from(0) || (has_row_labels && is_empty_from(1))
 }
 
-/// Whether the cells count up from 0 or 1, as a header of ranks does.
+/// Whether the numbers count up from 0 or 1, as the ranks in a header or a first column do.
+fn are_ranks(numbers: &[f64]) -> bool {
+    let count_from = |first: u32| numbers.iter().zip(first..).all(|(&a, b)| a == f64::from(b));
+    numbers.len() > 1 && (count_from(0) || count_from(1))
+}
+
 fn counts_up(cells: &[std::borrow::Cow<[u8]>]) -> bool {
-    let from = |first: u32| {
-        cells.iter().zip(first..).all(|(cell, number)| byte_count(cell) == Ok(number.into()))
-    };
-    cells.len() > 1 && (from(0) || from(1))
+    let numbers: Result<Vec<f64>, _> = cells.iter().map(|cell| byte_count(cell)).collect();
+    numbers.is_ok_and(|numbers| are_ranks(&numbers))
 }
 
 #[derive(Default)]
 struct Reader {
-    /// The cells of the header, if it numbers or names the columns.
+    /// The cells of the header, if it numbers the columns.
     columns: Option<usize>,
     /// A first row that may be a header of ranks, which only the number of rows tells.
     doubtful: Option<Vec<f64>>,
+    /// The cells of the last line of words above the data, which may name the columns.
+    names: usize,
+    first_column: Vec<f64>,
     /// Whether each row starts with its name, and the numbers in a row.
     shape: Option<(bool, usize)>,
     rows: u32,
@@ -47,7 +56,13 @@ struct Reader {
 
 pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
-    text.lines(|_, line| reader.line(line))?;
+    let mut points = Points::default();
+    text.lines(|_, line| {
+        points.add_line(line);
+        reader.line(line)
+    })?;
+    points.check()?;
+    reader.drop_row_numbers();
     let Reader { doubtful, shape, rows, entries, .. } = reader;
     let mut builder = TrafficBuilder::new(false);
     let (_, order) = shape.ok_or_else(|| Error("the file has no matrix".into()))?;
@@ -94,12 +109,27 @@ impl Reader {
             TrafficBuilder::check_bytes(bytes).map_err(|error| error.to_string())?;
             TrafficBuilder::check_size(u64::from(column) + 1, 0)
                 .map_err(|error| error.to_string())?;
+            if column == 0 {
+                self.first_column.push(bytes);
+            }
             self.entries.extend((bytes > 0.0).then_some((self.rows, column, bytes)));
         }
         self.rows += 1;
         TrafficBuilder::check_size(1, self.entries.len() as u64)
             .map(drop)
             .map_err(|error| error.to_string())
+    }
+
+    /// R and pandas name the columns and number the rows. Only the number of rows tells that the
+    /// first column is not traffic.
+    fn drop_row_numbers(&mut self) {
+        let rows = self.rows as usize;
+        let has_names = self.columns.is_none() && (rows..=rows + 1).contains(&self.names);
+        if has_names && self.shape == Some((false, rows + 1)) && are_ranks(&self.first_column) {
+            self.shape = Some((true, rows));
+            self.entries.retain(|&(_, column, _)| column > 0);
+            self.entries.iter_mut().for_each(|(_, column, _)| *column -= 1);
+        }
     }
 
     /// Whether a row above the first is a title or a header.
@@ -115,7 +145,9 @@ impl Reader {
             && !cells[0].iter().any(u8::is_ascii_digit)
         {
             self.columns = Some(cells.len() - 1);
-        } else if !is_heading(line) {
+        } else if is_heading(line) {
+            self.names = cells.len();
+        } else {
             return false;
         }
         true

@@ -4,11 +4,12 @@ use rankwise_placement::{Rank, TrafficBuilder};
 
 use crate::rows::{Row, Separator, is_heading, row, sample, separator, split, without_comment};
 use crate::text::{byte_count, quoted, rank};
+use crate::thousands::Points;
 use crate::{Error, Profile, Text};
 
 /// The names of each column, in order of preference.
 const NAMES: [&[&str]; 3] = [
-    &["src", "source", "from", "sender", "send", "origin", "row", "i", "rank"],
+    &["src", "source", "from", "sender", "sending", "send", "snd", "origin", "row", "i", "rank"],
     &[
         "dst",
         "dest",
@@ -16,7 +17,11 @@ const NAMES: [&[&str]; 3] = [
         "to",
         "target",
         "receiver",
+        "receiving",
+        "receive",
+        "recipient",
         "recv",
+        "rcv",
         "peer",
         "partner",
         "col",
@@ -40,7 +45,7 @@ const NAMES: [&[&str]; 3] = [
     ],
 ];
 /// What may stand beside the name of a rank's column, likewise.
-const ADDITIONS: [&str; 6] = ["rank", "", "id", "task", "proc", "process"];
+const ADDITIONS: [&str; 8] = ["rank", "mpirank", "", "id", "task", "proc", "process", "pe"];
 
 pub fn recognises(text: &Text) -> bool {
     let (rows, _) = sample(text);
@@ -118,8 +123,13 @@ struct Reader {
 pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
     let mut reader =
         Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
+    let mut points = Points::default();
     // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
-    text.every_line(|_, line| reader.line(line))?;
+    text.every_line(|_, line| {
+        points.add_line(line);
+        reader.line(line)
+    })?;
+    points.check()?;
     match (rank_count, reader.builder.ranks_seen()) {
         (_, 0) => Err(Error("the file has no row of src, dst and bytes".into())),
         (given, seen) => Ok(Profile {

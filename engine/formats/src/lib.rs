@@ -23,6 +23,7 @@ pub mod scotch_mapping;
 pub mod scotch_target;
 pub mod slurm;
 mod text;
+mod thousands;
 pub mod timings;
 mod undirected;
 

@@ -6,6 +6,7 @@ use rankwise_placement::{Rank, Traffic, TrafficBuilder};
 use rayon::prelude::*;
 
 use crate::text::{byte_count, fields, lines_of, pieces, plain_triples, quoted, whole_number};
+use crate::thousands::Points;
 use crate::{Error, Profile, Text};
 
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
@@ -14,8 +15,24 @@ pub fn recognises(text: &Text) -> bool {
     text.head_lines().any(is_banner)
 }
 
-fn is_banner(line: &[u8]) -> bool {
+fn is_standard_banner(line: &[u8]) -> bool {
     fields(line).next().is_some_and(|word| word.eq_ignore_ascii_case(b"%%MatrixMarket"))
+}
+
+/// Some collections write one percent sign, or a blank after the signs. The next two words tell
+/// such a banner from a comment.
+fn is_banner(line: &[u8]) -> bool {
+    let mut words = banner_words(line);
+    let mut next_is = |known: &[&str]| {
+        let word = words.next().unwrap_or_default();
+        known.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+    };
+    is_standard_banner(line)
+        || (next_is(&["MatrixMarket"]) && next_is(&["matrix"]) && next_is(&["coordinate", "array"]))
+}
+
+fn banner_words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    fields(line).flat_map(|word| word.split(|&byte| byte == b'%')).filter(|word| !word.is_empty())
 }
 
 pub fn read(text: Text) -> Result<Profile, Error> {
@@ -43,6 +60,7 @@ pub fn read(text: Text) -> Result<Profile, Error> {
         })
     };
     text.in_stages(parse, add)?;
+    reader.points.check()?;
     match (reader.body, reader.banner) {
         (Some(body), _) => body.finish(),
         (None, Some(_)) => {
@@ -56,13 +74,15 @@ pub fn read(text: Text) -> Result<Profile, Error> {
 struct Reader {
     banner: Option<Banner>,
     body: Option<Body>,
+    points: Points,
 }
 
 impl Reader {
     fn line(&mut self, line: &[u8]) -> Result<(), String> {
+        self.points.add_line(line);
         match (&mut self.body, self.banner) {
             (Some(body), _) if line[0] != b'%' => return body.entry(line),
-            (_, Some(_)) if is_banner(line) => {
+            (_, Some(_)) if is_standard_banner(line) => {
                 return Err("a second matrix starts here; a file holds one".into());
             }
             (_, None) if is_banner(line) => self.banner = Some(Banner::parse(line)?),
@@ -88,7 +108,7 @@ struct Banner {
 
 impl Banner {
     fn parse(line: &[u8]) -> Result<Self, String> {
-        let mut words = fields(line).skip(1);
+        let mut words = banner_words(line).skip(1);
         let mut choice = |known: &[&str]| {
             let word = words
                 .next()

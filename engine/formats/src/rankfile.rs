@@ -68,7 +68,9 @@ pub fn read(text: Text) -> Result<(Bindings, Notes), Error> {
                 notes.add(line.trim_ascii());
                 return Ok(());
             }
-            [first, own, host, second, slot] if is(first, "rank") && is(second, "slot") => {
+            [first, own, host, second, slot]
+                if is(first, "rank") && (is(second, "slot") || is(second, "slots")) =>
+            {
                 (own, host, slot)
             }
             _ => return Err(format!("expected \"rank R=HOST slot=CORE\", found {}", quoted(line))),

@@ -92,6 +92,16 @@ fn every_form_of_matrix_market_is_read() {
 }
 
 #[test]
+fn a_banner_may_have_one_percent_sign() {
+    let body = "matrix coordinate real symmetric\n%MatrixMarket matrix array, once\n3 3 1\n3 1 5\n";
+    for start in ["%MatrixMarket", "%% MatrixMarket", "% matrixmarket"] {
+        let file = format!("% MatrixMarket file of a run\n{start} {body}");
+        assert!(matrix_market::recognises(&Text::open(file.as_bytes()).unwrap()));
+        assert_eq!(directed(matrix(file.as_bytes()).unwrap()), (3, vec![(0, 2, 5.0), (2, 0, 5.0)]));
+    }
+}
+
+#[test]
 fn bad_matrices_name_the_line_and_the_cause() {
     for (file, cause) in [
         ("coordinate complex general\n", "line 1: the banner says \"complex\""),
@@ -212,7 +222,7 @@ fn placements_are_read_as_people_keep_them() {
             .iter()
             .for_each(|saved| assert_eq!(table(saved).unwrap(), expected(None), "{text}"));
     }
-    for saved in as_saved("# mine\nrank 0=b slot=4-5\nRANK 1 = a  SLOT = 0-1 # note\n") {
+    for saved in as_saved("# mine\nrank 0=b slots=4-5\nRANK 1 = a  SLOT = 0-1 # note\n") {
         assert!(rankfile::recognises(&Text::open(&saved[..]).unwrap()));
         assert_eq!(ranks(&saved).unwrap(), expected(Some(2)));
     }

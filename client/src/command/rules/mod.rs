@@ -1,6 +1,7 @@
 //! `rules`: the rule sets that choose algorithms for collectives.
 
 mod inspect;
+mod selection;
 mod source;
 mod sweep;
 mod tune;

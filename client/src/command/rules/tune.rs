@@ -9,6 +9,7 @@ use rankwise_api::rules::tune::{self, Gain, Timing};
 use rankwise_api::rules::{self, Collective, Library};
 use serde_json::json;
 
+use super::selection::Selection;
 use super::sweep::{Sweep, Swept};
 use crate::input;
 use crate::output::{self, headed_table, tell};
@@ -37,8 +38,8 @@ pub(crate) struct Tune {
         value_parser = clap::value_parser!(u32).range(2..1 << 31)
     )]
     ranks: Vec<u32>,
-    /// Take only the rows of a CSV file that have this word in this column; may be repeated
-    #[arg(long = "where", value_name = "COLUMN=WORD")]
+    /// Take only the rows that have this word or number in this column; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUE")]
     filters: Vec<String>,
     /// Take only this collective, which is also that of a CSV file that does not say
     #[arg(long, value_name = "NAME")]
@@ -72,9 +73,11 @@ impl Tune {
         ensure!((0.0..100.0).contains(&self.min_gain), "--min-gain must be from 0 to below 100");
         let library = self.library.map_or_else(|| self.sweep.library(), Ok)?;
         let mut timings = Vec::new();
+        let mut selection = Selection::new(&self.filters)?;
         for argument in &self.results {
-            timings.extend(self.read(argument, library)?);
+            timings.extend(self.read(argument, library, &mut selection)?);
         }
+        let mixed_runs = selection.finish()?;
         let Swept { timings: swept, handicaps } =
             self.sweep.run(library, &self.ranks, self.commutative_only)?;
         timings.extend(swept);
@@ -98,6 +101,7 @@ impl Tune {
                 ));
             }
         }
+        warnings.extend(mixed_runs);
         output::warn(&warnings);
         let file = rules::write_native(&rules, self.base.as_deref(), None);
         if self.output.is_some() || !as_json {
@@ -126,7 +130,12 @@ impl Tune {
         })
     }
 
-    fn read(&self, argument: &str, library: Library) -> Result<Vec<Timing>> {
+    fn read(
+        &self,
+        argument: &str,
+        library: Library,
+        selection: &mut Selection,
+    ) -> Result<Vec<Timing>> {
         // Labels and paths may both hold an equals sign.
         let mut splits =
             argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
@@ -182,39 +191,16 @@ impl Tune {
             let mut rows = timings::read(Text::open(file)?)?;
             rows.retain(|row| {
                 collective.zip(row.collective).is_none_or(|(wanted, own)| wanted == own)
-                    && self.is_wanted(row)
             });
+            selection.apply(path, &mut rows);
             ensure!(!rows.is_empty(), "--collective and --where leave none of its rows");
             let is_mixed = rows.iter().any(|row| row.algorithm != rows[0].algorithm);
             ensure!(
                 label.is_empty() || !is_mixed,
                 "the file names several algorithms, so it takes no label"
             );
-            let differs = |first: &&(String, String)| {
-                rows.iter()
-                    .flat_map(|row| &row.others)
-                    .any(|other| other.0 == first.0 && other.1 != first.1)
-            };
-            for (column, word) in rows[0].others.iter().filter(differs) {
-                let fix = format!("--where {:?} takes one kind", format!("{column}={word}"));
-                tell(&format!(
-                    "warning: {path}: rows that differ in {column:?} count as repeats, and so as \
-                     noise; {fix}"
-                ));
-            }
             rows.into_iter().map(located).collect()
         })
-    }
-
-    /// A file without a filter's column passes it.
-    fn is_wanted(&self, row: &Row) -> bool {
-        self.filters.iter().map(|filter| filter.split_once('=').unwrap_or((filter, ""))).all(
-            |(column, word)| {
-                row.others.iter().all(|other| {
-                    !other.0.eq_ignore_ascii_case(column) || other.1.eq_ignore_ascii_case(word)
-                })
-            },
-        )
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Row {
     pub size: Size,
     /// `None` if the data were wrong.
     pub microseconds: Option<f64>,
-    /// The words in the columns of a table that mean nothing here, by column.
+    /// What else the file says of the run, such as the cells of unknown columns, by column.
     pub others: Vec<(String, String)>,
 }
 
@@ -67,6 +67,7 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
         rows.extend(found.into_iter().flatten().map(|row| Row { line: number, ..row }));
         Ok(())
     })?;
+    table.finish()?;
     if rows.is_empty() {
         return Err(Error(format!(
             "found no timing of a blocking collective: expected the output of an OSU or IMB-MPI1 \
@@ -77,16 +78,15 @@ pub fn read(text: Text) -> Result<Vec<Row>, Error> {
     Ok(rows)
 }
 
-/// Without what `mpirun --tag-output` or `srun --label` put before it.
+/// Without what `mpirun --tag-output`, `mpiexec -l` or `srun --label` put before it.
 fn untagged(line: &str) -> &str {
-    let tagged = line.split_once("<stdout>:").map(|(_, rest)| rest);
-    tagged
-        .or(line
-            .split_once(": ")
-            .filter(|(tag, _)| tag.parse::<u32>().is_ok())
-            .map(|(_, rest)| rest))
-        .unwrap_or(line)
-        .trim()
+    fn after_rank<'a>(line: &'a str, end: &str) -> Option<&'a str> {
+        let (tag, rest) = line.split_once(end)?;
+        tag.trim().parse::<u32>().is_ok().then_some(rest)
+    }
+    let open_mpi = line.split_once("<stdout>:").map(|(_, rest)| rest);
+    let hydra = line.strip_prefix('[').and_then(|rest| after_rank(rest, "]"));
+    open_mpi.or(hydra).or(after_rank(line, ": ")).unwrap_or(line).trim()
 }
 
 /// From any of the names that benchmarks and people give it.
@@ -119,6 +119,8 @@ struct Columns {
     size: Option<usize>,
     time: usize,
     verdict: Option<usize>,
+    /// Whether a row so far had a number with decimals.
+    has_decimals: bool,
 }
 
 impl Columns {
@@ -127,25 +129,33 @@ impl Columns {
         let at = |name: &str| {
             header.iter().position(|column| column.to_ascii_lowercase().starts_with(name))
         };
-        Some(Self { count: header.len(), size: at(size), time: at(time)?, verdict: at(verdict) })
+        Some(Self {
+            count: header.len(),
+            size: at(size),
+            time: at(time)?,
+            verdict: at(verdict),
+            has_decimals: false,
+        })
     }
 
     /// `None` for a line that does not fit.
-    fn read<'a>(&self, line: &'a str) -> Result<Option<Cells<'a>>, String> {
+    fn read<'a>(&mut self, line: &'a str) -> Result<Option<Cells<'a>>, String> {
         let fields: Vec<&str> = line.split_whitespace().take(self.count + 1).collect();
         let size =
             || self.size.map_or(Some(0), |at| fields[at].parse().ok().filter(|&size| size >= 0));
         let fits = fields.len() == self.count
             && fields[self.time].starts_with(|c: char| c.is_ascii_digit());
         let Some(size) = fits.then(size).flatten() else { return Ok(None) };
-        // The benchmarks always print decimals, so a time without them was cut short.
+        self.has_decimals |= line.contains('.');
         let damaged = || {
             format!(
                 "expected a time such as 12.34, found {}",
                 rankwise_rules::quoted(fields[self.time])
             )
         };
-        if !fields[self.time].contains('.') {
+        // Among numbers with decimals, a time without them at the end of its line was cut short.
+        let is_last = self.time + 1 == self.count;
+        if is_last && self.has_decimals && !fields[self.time].contains('.') {
             return Err(damaged());
         }
         let time = time(fields[self.time]).ok_or_else(damaged)?;

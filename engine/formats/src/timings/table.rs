@@ -6,7 +6,9 @@ use rankwise_rules::quoted;
 use rankwise_rules::tune::{Size, Timing};
 
 use super::Row;
+use crate::Error;
 use crate::text::cells;
+use crate::thousands::Points;
 
 pub(super) const EXPECTED: &str =
     "a CSV file with the columns algorithm, ranks, bytes and latency_us";
@@ -74,6 +76,7 @@ impl Column {
 #[derive(Default)]
 pub(super) struct Reader {
     header: Option<(u8, Vec<Option<Column>>, csv::StringRecord)>,
+    times: Points,
 }
 
 impl Reader {
@@ -94,17 +97,22 @@ impl Reader {
                 columns.len()
             ));
         }
+        for (column, cell) in columns.iter().zip(&cells) {
+            if *separator == b';' && matches!(column, Some(Column::Time(_))) {
+                self.times.add_cell(cell.as_bytes());
+            }
+        }
         let filled = columns.iter().zip(&cells).filter(|(_, cell)| !cell.is_empty());
         let row =
             row(filled.filter_map(|(column, cell)| Some(((*column)?, cell))), columns, *separator)?;
         let unknown =
             columns.iter().zip(names.iter().zip(&cells)).filter(|(column, _)| column.is_none());
-        let words =
-            unknown.map(|(_, pair)| pair).filter(|(_, cell)| cell.starts_with(char::is_alphabetic));
-        Ok(row.map(|row| Row {
-            others: words.map(|(name, cell)| (name.into(), cell.into())).collect(),
-            ..row
-        }))
+        let others = unknown.map(|(_, (name, cell))| (name.into(), cell.into()));
+        Ok(row.map(|row| Row { others: others.collect(), ..row }))
+    }
+
+    pub(super) fn finish(&self) -> Result<(), Error> {
+        self.times.check_ratios()
     }
 
     /// Takes the line as the header if it is one. Joined files repeat it.
