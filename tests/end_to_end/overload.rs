@@ -198,6 +198,7 @@ fn bomb(start: &str, piece: &str, mebibytes: usize) -> Vec<u8> {
 fn bombs_are_refused_under_a_memory_cap() {
     let daemon = Daemon::with(Store::Postgres, &["--memory", "192MiB", "--threads", "2"]);
     let matrix = "%%MatrixMarket matrix coordinate real general\n9 9 39000000\n";
+    let commas = || bomb("", ",", 24);
     for (path, file, status, cause) in [
         ("traffic/t", bomb(matrix, "1 2 3\n", 4096), 413, "--memory is 192 MiB"),
         ("traffic/t?format=csv", bomb("", " \n", 4096), 413, "--memory is 192 MiB"),
@@ -208,6 +209,8 @@ fn bombs_are_refused_under_a_memory_cap() {
             "--memory is 192 MiB",
         ),
         ("traffic/t?format=mat", bomb("", "1 ", 4096), 413, "--memory is 192 MiB"),
+        ("traffic/t?format=csv", commas(), 400, "the row is longer than the limit"),
+        ("traffic/t?format=mat", commas(), 400, "the row is longer than the limit"),
         ("machines/m", bomb("{", " ", 4096), 400, "larger than the limit"),
         ("rule-sets/r", bomb("{", " ", 4096), 400, "larger than the limit"),
         ("machines/m", "{\"network\":".repeat(100_000).into(), 400, "unknown field `network`"),

@@ -2,6 +2,7 @@
 
 use rankwise_topology::quoted;
 
+use crate::rows::check_length;
 use crate::text::cells;
 use crate::thousands::Points;
 use crate::{Error, Text};
@@ -34,6 +35,7 @@ pub fn read(
     let mut is_empty = true;
     let mut points = Points::default();
     text.lines(|_, line| {
+        check_length(line)?;
         points.add_line(line);
         let line = String::from_utf8_lossy(line);
         if let Some(error) =

@@ -2,7 +2,7 @@
 
 use rankwise_placement::{Rank, TrafficBuilder};
 
-use crate::rows::{Row, is_heading, is_number, row, sample};
+use crate::rows::{Row, check_length, is_heading, is_number, row, sample};
 use crate::text::{byte_count, quoted};
 use crate::thousands::Points;
 use crate::{Error, Profile, Text};
@@ -58,6 +58,7 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     let mut reader = Reader::default();
     let mut points = Points::default();
     text.lines(|_, line| {
+        check_length(line)?;
         points.add_line(line);
         reader.line(line)
     })?;

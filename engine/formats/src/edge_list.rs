@@ -2,7 +2,9 @@
 
 use rankwise_placement::{Rank, TrafficBuilder};
 
-use crate::rows::{Row, Separator, is_heading, row, sample, separator, split, without_comment};
+use crate::rows::{
+    Row, Separator, check_length, is_heading, row, sample, separator, split, without_comment,
+};
 use crate::text::{byte_count, quoted, rank};
 use crate::thousands::Points;
 use crate::{Error, Profile, Text};
@@ -126,6 +128,7 @@ pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
     let mut points = Points::default();
     // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
     text.every_line(|_, line| {
+        check_length(line)?;
         points.add_line(line);
         reader.line(line)
     })?;

@@ -10,6 +10,17 @@ pub(crate) type Row<'a> = Vec<Cow<'a, [u8]>>;
 /// What parts the cells; blanks if absent.
 pub(crate) type Separator = Option<u8>;
 
+/// A square matrix with longer rows would pass the limit on a whole file.
+const MAX_ROW_BYTES: usize = 1 << 20;
+
+/// To be called before a line is split, since its cells take many times its bytes.
+pub(crate) fn check_length(line: &[u8]) -> Result<(), String> {
+    if line.len() > MAX_ROW_BYTES {
+        return Err(format!("the row is longer than the limit of {} MiB", MAX_ROW_BYTES >> 20));
+    }
+    Ok(())
+}
+
 pub(crate) fn without_comment(line: &[u8]) -> &[u8] {
     // A spreadsheet's #REF! is no comment.
     let is_error = |rest: &[u8]| {
