@@ -211,6 +211,8 @@ fn bombs_are_refused_under_a_memory_cap() {
         ("traffic/t?format=mat", bomb("", "1 ", 4096), 413, "--memory is 192 MiB"),
         ("traffic/t?format=csv", commas(), 400, "the row is longer than the limit"),
         ("traffic/t?format=mat", commas(), 400, "the row is longer than the limit"),
+        ("traffic/t?format=metis", commas(), 400, "no METIS header"),
+        ("traffic/t?format=grf", commas(), 400, "ends inside its header"),
         ("machines/m", bomb("{", " ", 4096), 400, "larger than the limit"),
         ("rule-sets/r", bomb("{", " ", 4096), 400, "larger than the limit"),
         ("machines/m", "{\"network\":".repeat(100_000).into(), 400, "unknown field `network`"),

@@ -149,6 +149,7 @@ fn what_is_wrong_or_unclear_is_named() {
         ("csv", "0;1.000;5", "may separate thousands"),
         ("mat", "0;\"1.500\"\n7;0", "may separate thousands"),
         ("mtx", "%%MatrixMarket matrix coordinate real general\n2;2;1\n1;2;1.500", "thousands"),
+        ("mat", ",a,b\n1,0,5\n2,7,0\n3,1,1\n", "3 rows of 2 numbers"),
         ("mat", "a,b,c\n0,5,1\n5,0,1\n", "2 rows of 3 numbers"),
         ("mat", "0 1 5\n1 0 5\n", "2 rows of 3 numbers"),
         ("mat", "0 5\n5 0\n1 1\n", "line 3: the matrix has more rows"),

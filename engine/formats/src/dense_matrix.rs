@@ -47,6 +47,8 @@ struct Reader {
     doubtful: Option<Vec<f64>>,
     /// The cells of the last line of words above the data, which may name the columns.
     names: usize,
+    /// Whether that line starts with an empty cell, above the names or numbers of the rows.
+    has_empty_corner: bool,
     first_column: Vec<f64>,
     /// Whether each row starts with its name, and the numbers in a row.
     shape: Option<(bool, usize)>,
@@ -121,13 +123,15 @@ impl Reader {
             .map_err(|error| error.to_string())
     }
 
-    /// R and pandas name the columns and number the rows. Only the number of rows tells that the
-    /// first column is not traffic.
+    /// R and pandas name the columns and number the rows. An empty corner or the number of rows
+    /// tells that the first column is not traffic.
     fn drop_row_numbers(&mut self) {
-        let rows = self.rows as usize;
-        let has_names = self.columns.is_none() && (rows..=rows + 1).contains(&self.names);
-        if has_names && self.shape == Some((false, rows + 1)) && are_ranks(&self.first_column) {
-            self.shape = Some((true, rows));
+        let Some((false, width)) = self.shape else { return };
+        let has_names = self.columns.is_none() && (width - 1..=width).contains(&self.names);
+        let has_extra_column =
+            width == self.rows as usize + 1 || (self.has_empty_corner && self.names == width);
+        if has_names && has_extra_column && are_ranks(&self.first_column) {
+            self.shape = Some((true, width - 1));
             self.entries.retain(|&(_, column, _)| column > 0);
             self.entries.iter_mut().for_each(|(_, column, _)| *column -= 1);
         }
@@ -148,6 +152,7 @@ impl Reader {
             self.columns = Some(cells.len() - 1);
         } else if is_heading(line) {
             self.names = cells.len();
+            self.has_empty_corner = cells[0].is_empty();
         } else {
             return false;
         }

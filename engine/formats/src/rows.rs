@@ -78,6 +78,8 @@ pub(crate) fn is_number(cell: &[u8]) -> bool {
 
 /// Whether a line above the data is a title or a header, rather than data with a slip in it.
 pub(crate) fn is_heading(line: &[u8]) -> bool {
+    // A graph's lines may be longer than a table's, and their start is enough to tell.
+    let line = &line[..line.len().min(MAX_ROW_BYTES)];
     let cells = row(line);
     let filled = cells.iter().filter(|cell| !cell.is_empty());
     let starts_as_data =
