@@ -136,6 +136,11 @@ impl Import {
             );
             file = found.or(slurm_conf.clone()).unwrap_or(file);
         }
+        // By its content, a slurm.conf of only Include lines could be a topology.conf.
+        let format = match self.reading.format.as_str() {
+            "" if slurm_conf.as_ref() == Some(&file) => "slurm-nodes",
+            named => named,
+        };
         output::tell(&match slurm_conf.filter(|path| *path != file) {
             Some(path) => format!("Reading {} and {}.", file.display(), path.display()),
             None => format!("Reading {}.", file.display()),
@@ -147,7 +152,7 @@ impl Import {
             with_file(Path::new(path), |file| Ok((hosts, NodeFile::read(file)?)))
         };
         let import = rankwise_api::Import {
-            format: &self.reading.format,
+            format,
             topology: &self.reading.topology,
             include: Some(&|from, name| include(&file, from, name)),
             slurm_nodes,
