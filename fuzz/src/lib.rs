@@ -77,7 +77,11 @@ fn hosts(text: &str) -> bool {
 fn cpus(text: &str) -> bool {
     let Ok(cpus) = cpu_list::parse(text) else { return false };
     assert_eq!(cpu_list::parse(&cpu_list::write(&cpus)).unwrap(), cpus);
-    cpu_list::parse_in_order(text).is_ok()
+    let list = cpu_list::CpuList::parse(text).unwrap();
+    assert!(
+        list.in_order().zip(0..).all(|(cpu, at)| list.nth(at) == Some(cpu) && list.contains(cpu))
+    );
+    true
 }
 
 fn node_report(text: &str) -> bool {

@@ -195,3 +195,59 @@ fn errors_carry_a_reason_over_both_protocols() {
         assert_eq!(refusal.reason(), reason);
     }
 }
+
+/// The cost of a ring of three ranks, by a rankfile of these hosts and slots.
+fn score_slots(home: &Home, ranks: [&str; 3], options: &str) -> std::process::Command {
+    let line =
+        |(rank, own): (usize, &&str)| format!("rank {rank}={}\n", own.replace(' ', " slot="));
+    home.write("file", ranks.iter().enumerate().map(line).collect::<String>());
+    home.rankwise(&format!(
+        "score --machine-file machine.json --pattern ring:3,bytes=1 --placement file --json {options}"
+    ))
+}
+
+#[test]
+fn a_rankfile_is_read_as_open_mpi_takes_it() {
+    let home = site();
+    home.write("hosts", "n2 slots=4\nn0 slots=4\n");
+    // Ranks 0 and 1 share a socket or a node, and rank 2 is one hop from both.
+    let (one_socket, two_sockets) = (42.0, 46.0);
+    for (ranks, options, cost) in [
+        (["n0 0:0", "n0 0:2", "n1 1:0"], "", one_socket),
+        (["n0 0:2", "n0 1:0", "n1 0:*"], "", two_sockets),
+        (["n0 S0", "n0 S1:C1-2", "n1 *"], "", two_sockets),
+        (["n0 0:0,2", "n0 0:1:1", "n1 0-1:0"], "", one_socket),
+        (["n0 2,0", "n0 1;4", "n1 0"], "", one_socket),
+        (["n0 0-2", "n0 3-4", "n1 0-5"], "", two_sockets),
+        (["n0.example.org 0", "me@n0 1", "n1.example.org 0"], "", one_socket),
+        // Socket 0 is not the job's, so Open MPI counts from socket 1.
+        (["n0 0:0", "n0 0:2", "n1 0"], "--cores n[0-1]=4-7", one_socket),
+        (["+n0 0", "n2 1", "+n1 0"], "--nodes n2,n2,n0", one_socket),
+        (["+n0 0", "n2 1", "+n1 0"], "--hostfile hosts", one_socket),
+    ] {
+        let reply = score_slots(&home, ranks, options).succeeds();
+        assert_eq!(serde_json::from_str::<Value>(&reply).unwrap()["cost"], cost, "{ranks:?}");
+    }
+    for (ranks, options, cause) in [
+        (["+n0 0", "n0 1", "n1 0"], "", "give --nodes or --hostfile"),
+        (["+n2 0", "n0 1", "n1 0"], "--nodes n[0-1]", "the job has 2 nodes"),
+        (["n0 2:0", "n0 1", "n1 0"], "", "uses socket 2"),
+        (["n0 0:3", "n0 1", "n1 0"], "", "3 cores of socket 0 of n0"),
+        (["n0 0-3", "n0.example.org 3", "n1 0"], "", "ranks 0 and 1 share core 3"),
+    ] {
+        score_slots(&home, ranks, options).fails_with(cause);
+    }
+}
+
+#[test]
+fn a_short_name_finds_the_only_host_that_has_it() {
+    let home = Home::new();
+    let hosts = "a.one,a-1.one,b.one,b.two,10.0.0.1";
+    let network = json!({"torus": {"dims": [5], "hop_cost": 10}});
+    home.write("machine.json", json!({"network": network, "hosts": hosts}).to_string());
+    score_slots(&home, ["a 0", "b.two 0", "10.0.0.1 0"], "").succeeds();
+    score_slots(&home, ["a 0", "b 0", "a-1 0"], "").fails_with("could be b.one or b.two");
+    for unknown in ["a.two 0", "10 0"] {
+        score_slots(&home, [unknown, "b.one 0", "a-1 0"], "").fails_with("is not in the machine");
+    }
+}

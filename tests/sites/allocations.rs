@@ -9,7 +9,7 @@ fn interleaved() -> DescribedMachine {
     rankwise_api::Import { node_files, ..Default::default() }
         .read(&data("tree-crlf.conf")[..])
         .unwrap()
-        .0
+        .machine
 }
 
 fn used(placed: &v1::Placement) -> Vec<String> {

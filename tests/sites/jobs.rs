@@ -180,7 +180,7 @@ fn a_level_costs_the_same_on_every_imported_node_type() {
         node_files: vec![(Some("n2".into()), file(1)), (Some("n3".into()), file(2))],
         ..Default::default()
     };
-    let (machine, _) = import.read(&b"SwitchName=all Nodes=n[1-4]\n"[..]).unwrap();
+    let machine = import.read(&b"SwitchName=all Nodes=n[1-4]\n"[..]).unwrap().machine;
     let costs = |node: &rankwise_topology::Node| {
         node.levels()
             .iter()

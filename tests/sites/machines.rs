@@ -242,7 +242,8 @@ fn cores_come_from_slurm_conf_and_node_files() {
         )],
         ..Default::default()
     };
-    let (machine, warnings) = import.read(&data("tree-basic.conf")[..]).unwrap();
+    let rankwise_api::Imported { machine, warnings, .. } =
+        import.read(&data("tree-basic.conf")[..]).unwrap();
     let brief = |hosts: &str, node: &Option<v1::Node>| {
         let node = node.clone().unwrap_or_default();
         let counts: Vec<u32> = node.levels.iter().map(|level| level.count).collect();

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use rankwise_api::{counted, cpu_list};
+use rankwise_api::{counted, cpu_list, hostlist};
 use rankwise_proto::v1;
 
 use crate::node::report::NodeCpus;
@@ -145,6 +145,17 @@ impl Allocation {
             (Some(_), _) => placement.cpus.clone(),
         };
         Ok(Ranks { hosts: placement.hosts.clone(), cores: placement.cores.clone(), cpus })
+    }
+
+    /// The machine may give a host a domain that the launcher does not, or the other way round.
+    pub(crate) fn with_own_names(&self, mut placement: v1::Placement) -> Result<v1::Placement> {
+        let own: BTreeMap<&str, &String> =
+            self.ranks.keys().map(|host| (hostlist::short_name(host), host)).collect();
+        for host in placement.hosts.iter_mut().filter(|host| !self.ranks.contains_key(*host)) {
+            let found = own.get(hostlist::short_name(host));
+            *host = found.with_context(|| format!("the job has no host {host}"))?.to_string();
+        }
+        Ok(placement)
     }
 
     /// By rank, the share whose first CPU it was placed on.

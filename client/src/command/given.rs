@@ -40,17 +40,28 @@ impl Given {
     /// lack what it needs.
     pub(crate) fn for_job(self, loaded: &Loaded, daemon: &Daemon) -> Result<v1::ScoreRequest> {
         let job = loaded.place_request(v1::PlaceRequest::default());
-        let (given, needs_allocation) = match self.0 {
-            PlacementFile::Named { request, needs_allocation, may_count_threads } => {
+        let given = match self.0 {
+            PlacementFile::Named { request, may_count_threads } => {
                 if may_count_threads && !job.by_thread && loaded.has_threads(daemon)? {
                     tell(
                         "note: the table's numbers are taken for cores; for threads, give --by-thread",
                     );
                 }
-                (*request, needs_allocation)
+                *request
+            }
+            PlacementFile::Rankfile(file) => {
+                let by_thread = job.by_thread || file.counts_threads();
+                let hosts = loaded.hosts_in_order()?;
+                let (request, note) = loaded.with_cluster(daemon, by_thread, |cluster| {
+                    Ok(file.to_request(cluster, &job.allocation, &hosts)?)
+                })?;
+                if let Some(note) = note {
+                    tell(&format!("note: {note}"));
+                }
+                request
             }
             PlacementFile::Scotch(mapping) => {
-                return loaded.with_cluster(daemon, |cluster| {
+                return loaded.with_cluster(daemon, job.by_thread, |cluster| {
                     if mapping.could_be_nodes(cluster) {
                         tell(
                             "note: each terminal is taken for a core; for nodes, give \
@@ -70,12 +81,6 @@ impl Given {
         // Only a reply has a fill, and one that has it also says whether it counts threads.
         let counts_cores = !given.fill.is_empty() && !given.by_thread;
         ensure!(!(counts_cores && job.by_thread), "the placement was made without --by-thread");
-        ensure!(
-            !needs_allocation
-                || job.allocation.iter().any(|share| share.cpus.is_some() || share.cores.is_some()),
-            "the rankfile counts only the cores that its job holds; give the --cpus or --cores \
-             that `place` was given"
-        );
         Ok(given)
     }
 }

@@ -1,5 +1,6 @@
 //! A job's machine, traffic and nodes, for the daemon or for this process.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rankwise::{Client, v1};
+use rankwise_api::hostlist::Hostlist;
 use rankwise_api::{Cluster, Control, DescribedMachine, JobTraffic, Placed, Traffic};
 
 use crate::connection::Daemon;
@@ -56,6 +58,7 @@ pub(crate) struct Loaded<'a> {
     traffic_name: String,
     traffic: Option<v1::Traffic>,
     allocation: Vec<v1::HostShare>,
+    hostfile_hosts: Vec<String>,
 }
 
 struct Local {
@@ -65,7 +68,9 @@ struct Local {
 
 impl Job {
     pub(crate) fn load(&self, daemon: &Daemon) -> Result<Loaded<'_>> {
-        let allocation = self.shares.to_wire()?;
+        let hostfile = self.shares.read_hostfile()?;
+        let allocation = self.shares.to_wire(&hostfile)?;
+        let hostfile_hosts = hostfile.into_iter().map(|host| host.name).collect();
         let could_be_here = self.machine.is_file() || self.traffic.stored().is_none();
         if could_be_here && let Some(machine) = self.machine.local()? {
             let traffic =
@@ -77,6 +82,7 @@ impl Job {
                 traffic_name: String::new(),
                 traffic: None,
                 allocation,
+                hostfile_hosts,
             });
         }
         if let Some(name) = self.traffic.stored_with_rank_count() {
@@ -86,7 +92,7 @@ impl Job {
             )?;
         }
         let (traffic_name, traffic) = self.traffic.for_daemon()?;
-        Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation })
+        Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation, hostfile_hosts })
     }
 
     /// Where a file and a stored name were mixed up, the daemon's answer alone would mislead.
@@ -175,6 +181,13 @@ impl Loaded<'_> {
         }
     }
 
+    /// The job's hosts, each once, as `--nodes` or else `--hostfile` lists them.
+    pub(crate) fn hosts_in_order(&self) -> Result<Vec<String>> {
+        let Some(nodes) = &self.job.nodes else { return Ok(self.hostfile_hosts.clone()) };
+        let mut seen = HashSet::new();
+        Ok(Hostlist::parse(nodes)?.hosts().filter(|host| seen.insert(host.clone())).collect())
+    }
+
     /// Whether some core of the job's machine has several hardware threads.
     pub(crate) fn has_threads(&self, daemon: &Daemon) -> Result<bool> {
         match &self.local {
@@ -190,10 +203,11 @@ impl Loaded<'_> {
         stored.map_err(|error| self.job.explain(error))
     }
 
-    /// Runs `work` on the job's machine, with its cores counted as the job counts them.
+    /// Runs `work` on the job's machine, with each hardware thread as a core if `by_thread`.
     pub(crate) fn with_cluster<T>(
         &self,
         daemon: &Daemon,
+        by_thread: bool,
         work: impl FnOnce(&Cluster) -> Result<T>,
     ) -> Result<T> {
         let fetched;
@@ -206,11 +220,7 @@ impl Loaded<'_> {
                 &fetched
             }
         };
-        if self.job.by_thread {
-            work(&machine.cluster().by_thread()?)
-        } else {
-            work(machine.cluster())
-        }
+        if by_thread { work(&machine.cluster().by_thread()?) } else { work(machine.cluster()) }
     }
 
     /// Answers a request here if it can, and otherwise in the daemon.

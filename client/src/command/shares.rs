@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rankwise::v1;
+use rankwise_api::hostfile::Host;
 use rankwise_api::hostlist::Hostlist;
 use rankwise_launch::shares::{Share, grouped};
 
@@ -34,14 +35,15 @@ fn assignment(text: &str) -> Result<(String, String)> {
 }
 
 impl ShareOptions {
+    pub(crate) fn read_hostfile(&self) -> Result<Vec<Host>> {
+        self.hostfile.as_deref().map_or(Ok(Vec::new()), input::hosts)
+    }
+
     /// A later option overrides an earlier one for the same host.
-    pub(crate) fn to_wire(&self) -> Result<Vec<v1::HostShare>> {
-        let mut shares: BTreeMap<String, Share> = BTreeMap::new();
-        if let Some(path) = &self.hostfile {
-            let share = |slots| Share { tasks: slots, ..Default::default() };
-            shares
-                .extend(input::hosts(path)?.into_iter().map(|host| (host.name, share(host.slots))));
-        }
+    pub(crate) fn to_wire(&self, hostfile: &[Host]) -> Result<Vec<v1::HostShare>> {
+        let share =
+            |host: &Host| (host.name.clone(), Share { tasks: host.slots, ..Default::default() });
+        let mut shares: BTreeMap<String, Share> = hostfile.iter().map(share).collect();
         let mut set = |hosts: &str, change: &dyn Fn(&mut Share)| {
             Hostlist::parse(hosts)
                 .map(|list| list.hosts().for_each(|host| change(shares.entry(host).or_default())))

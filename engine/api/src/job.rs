@@ -4,8 +4,9 @@ use rankwise_placement::{
     Fill, GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width,
 };
 use rankwise_proto::v1;
+use rankwise_topology::NodeId;
+use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::Hostlist;
-use rankwise_topology::{NodeId, cpu_list};
 
 use crate::choice::choose;
 use crate::{Cluster, Control, Error, invalid, memory_estimates};
@@ -95,7 +96,7 @@ impl JobFields<'_> {
         } else {
             JobCluster::ByCore(cluster)
         };
-        let shares = shares(&cluster, self.allocation)?;
+        let shares = shares(&cluster, self.allocation, control)?;
         let nodes = match (self.select, self.nodes) {
             (Some(_), Some(_)) => return Err(invalid("give `nodes` or `select`, not both")),
             (Some(select), None) => {
@@ -120,19 +121,26 @@ impl JobFields<'_> {
     }
 }
 
-fn shares(cluster: &Cluster, given: &[v1::HostShare]) -> Result<Shares, Error> {
+pub(crate) fn shares(
+    cluster: &Cluster,
+    given: &[v1::HostShare],
+    control: &Control,
+) -> Result<Shares, Error> {
     let mut shares = Shares::default();
     let mut add = |given: &v1::HostShare| -> Result<(), Error> {
         let share = HostShare {
-            cpus: given.cpus.as_deref().map(cpu_list::parse).transpose()?,
-            cores: given.cores.as_deref().map(cpu_list::parse).transpose()?,
-            cpu_order: given.cpu_order.as_deref().map(cpu_list::parse_in_order).transpose()?,
+            cpus: given.cpus.as_deref().map(CpuList::parse).transpose()?,
+            cores: given.cores.as_deref().map(CpuList::parse).transpose()?,
+            cpu_order: given.cpu_order.as_deref().map(CpuList::parse).transpose()?,
             tasks: given.tasks,
         };
-        Ok(shares.add(cluster, Hostlist::parse(&given.hosts)?, share)?)
+        Ok(shares.add(cluster, Hostlist::parse(&given.hosts)?, share, control)?)
     };
     for (index, share) in given.iter().enumerate() {
-        add(share).map_err(|cause| invalid(format!("allocation {index}: {cause}")))?;
+        add(share).map_err(|error| match error {
+            Error::Invalid(cause) => invalid(format!("allocation {index}: {cause}")),
+            shortage => shortage,
+        })?;
     }
     Ok(shares)
 }

@@ -28,10 +28,13 @@ mod upload_meter;
 pub use backup_file::{BackupReader, BackupWriter};
 pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
-pub use machine::{DescribedMachine, Import, NodeFile, SlurmNodes, host_page, read_included};
+pub use machine::{
+    DescribedMachine, Import, Imported, NodeFile, OtherTopology, SlurmNodes, host_page,
+    read_included,
+};
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
-pub use placement_file::{PlacementFile, ScotchMapping, read_placement, write_tsv};
+pub use placement_file::{PlacementFile, Rankfile, ScotchMapping, read_placement, write_tsv};
 pub use rankwise_formats::slurm::job as slurm_job;
 pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
 pub use rankwise_placement::{Budget, Control, Lease, Shortage, Traffic, on_threads, set_threads};

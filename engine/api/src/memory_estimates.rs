@@ -49,5 +49,8 @@ pub(crate) fn hosts(
 ) -> Result<(), Error> {
     let count = |list: &str| Hostlist::parse(list).map_or(0, |list| u64::from(list.count()));
     let shared: u64 = allocation.iter().map(|share| count(&share.hosts)).sum();
+    let lists = allocation.iter().flat_map(|share| [&share.cpus, &share.cores, &share.cpu_order]);
+    // A range takes as little as two bytes of text.
+    control.claim(24 * lists.flatten().map(|list| list.len() as u64).sum::<u64>())?;
     Ok(control.claim(64 * nodes.map_or(0, count) + 160 * shared.min(2 * u64::from(MAX_HOSTS)))?)
 }

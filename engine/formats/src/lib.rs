@@ -66,33 +66,25 @@ pub struct Bindings {
     pub hosts: Vec<String>,
     /// The first of each rank's cores.
     pub cores: Vec<u32>,
-    /// Absent if the file does not say.
-    pub cores_per_rank: Option<u32>,
 }
 
-impl Bindings {
-    /// From rank, line, host and core, in any order. Every rank up to the highest must be there
-    /// once.
-    fn from_rows(
-        mut rows: Vec<(u32, u64, String, u32)>,
-        cores_per_rank: Option<u32>,
-    ) -> Result<Self, Error> {
-        rows.sort_by_key(|row| row.0);
-        for (expected, &(rank, line, ..)) in (0..).zip(&rows) {
-            match rank.cmp(&expected) {
-                std::cmp::Ordering::Less => {
-                    return Err(Error::at(line, format!("rank {rank} is listed twice")));
-                }
-                std::cmp::Ordering::Greater => {
-                    return Err(Error(format!("rank {expected} is missing")));
-                }
-                std::cmp::Ordering::Equal => {}
+/// From rank, line and what the line says, in any order. Every rank up to the highest must be there
+/// once.
+fn in_rank_order<T>(mut rows: Vec<(u32, u64, T)>) -> Result<impl Iterator<Item = T>, Error> {
+    rows.sort_by_key(|row| row.0);
+    for (expected, &(rank, line, _)) in (0..).zip(&rows) {
+        match rank.cmp(&expected) {
+            std::cmp::Ordering::Less => {
+                return Err(Error::at(line, format!("rank {rank} is listed twice")));
             }
+            std::cmp::Ordering::Greater => {
+                return Err(Error(format!("rank {expected} is missing")));
+            }
+            std::cmp::Ordering::Equal => {}
         }
-        if rows.is_empty() {
-            return Err(Error("the file places no rank".into()));
-        }
-        let (hosts, cores) = rows.into_iter().map(|(_, _, host, core)| (host, core)).unzip();
-        Ok(Self { hosts, cores, cores_per_rank })
     }
+    if rows.is_empty() {
+        return Err(Error("the file places no rank".into()));
+    }
+    Ok(rows.into_iter().map(|(_, _, said)| said))
 }

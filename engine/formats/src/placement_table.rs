@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rankwise_placement::{MAX_RANKS, Rank};
 
 use crate::text::{core, digits, fields, quoted, rank};
-use crate::{Bindings, Error, Text};
+use crate::{Bindings, Error, Text, in_rank_order};
 
 /// Separated by tabs, in rank order, with no header.
 pub fn write(hosts: &[String], cores: &[u32], mut out: impl Write) -> io::Result<()> {
@@ -76,9 +76,11 @@ pub fn read(text: Text) -> Result<Bindings, Error> {
         }
         let [own, host, first] = columns.map(|column| cells[column]);
         let Rank(own) = rank(own)?;
-        rows.push((own, number, String::from_utf8_lossy(host).into_owned(), core(first)?));
+        rows.push((own, number, (String::from_utf8_lossy(host).into_owned(), core(first)?)));
         Ok(())
     })?;
-    Bindings::from_rows(rows, None)
-        .map_err(|error| title.map_or(error.clone(), |title| Error(format!("{error} ({title})"))))
+    let with_title =
+        |error: Error| title.map_or(error.clone(), |title| Error(format!("{error} ({title})")));
+    let (hosts, cores) = in_rank_order(rows).map_err(with_title)?.unzip();
+    Ok(Bindings { hosts, cores })
 }

@@ -32,7 +32,7 @@ fn table(file: &[u8]) -> Result<Bindings, Error> {
     placement_table::read(Text::open(file)?)
 }
 
-fn ranks(file: &[u8]) -> Result<Bindings, Error> {
+fn ranks(file: &[u8]) -> Result<Vec<rankfile::Rank>, Error> {
     Ok(rankfile::read(Text::open(file)?)?.0)
 }
 
@@ -206,11 +206,7 @@ fn monitoring_counts_messages_once_and_keeps_silent_ranks() {
 
 #[test]
 fn placements_are_read_as_people_keep_them() {
-    let expected = |cores_per_rank| Bindings {
-        hosts: vec!["b".into(), "a".into()],
-        cores: vec![4, 0],
-        cores_per_rank,
-    };
+    let expected = Bindings { hosts: vec!["b".into(), "a".into()], cores: vec![4, 0] };
     for text in [
         "0\tb\t4\n1\ta\t0\n",
         "My job\nRank,Host,Core\n1,a,0\n,,\n0,\"b\",4\n",
@@ -220,22 +216,20 @@ fn placements_are_read_as_people_keep_them() {
     ] {
         as_saved(text)
             .iter()
-            .for_each(|saved| assert_eq!(table(saved).unwrap(), expected(None), "{text}"));
+            .for_each(|saved| assert_eq!(table(saved).unwrap(), expected, "{text}"));
     }
     for saved in as_saved("# mine\nrank 0=b slots=4-5\nRANK 1 = a  SLOT = 0-1 # note\n") {
         assert!(rankfile::recognises(&Text::open(&saved[..]).unwrap()));
-        assert_eq!(ranks(&saved).unwrap(), expected(Some(2)));
+        assert_eq!(ranks(&saved), ranks(b"rank 0=b slot=4-5\nrank 1=a slot=0-1"));
+        assert_eq!(ranks(&saved).unwrap()[0].slot[0].cores, Some(4..6));
     }
     refused(table(b"0 a 0\n0 a 1\n"), "line 2: rank 0 is listed twice");
     refused(table(b"0 a 0\n2 a 1\n"), "rank 1 is missing");
     refused(table(b"pu,machine,rank\n1,a,0\n0,a,1\n"), "line 1: a header must name the columns");
     refused(table(b"0.0 a 0\n1 a 1\n"), "rank 0 is missing (line 1,");
     refused(table(b"0 a 0\n1 a\n"), "line 2: expected 3 fields");
-    refused(ranks(b"rank 0=a slot=1:0\n"), "line 1: slot \"1:0\"");
-    refused(
-        ranks(b"rank 0=a slot=0\nrank 1=a slot=2-3\n"),
-        "line 2: every rank must have the same",
-    );
+    refused(ranks(b"rank 0=a slot=1:x\n"), "line 1: slot \"1:x\"");
+    refused(ranks(b"rank 0=+e slot=0\n"), "line 1: expected a relative host");
 }
 
 proptest! {

@@ -1,9 +1,9 @@
 //! A whole description: one machine, or several tori with no link between them.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::hostlist::{Budget, Hostlist, MAX_HOSTS};
+use crate::hostlist::{Budget, Hostlist, MAX_HOSTS, short_name};
 use crate::machine::unknown_host;
 use crate::{Error, Hosts, MAX_CORES, Machine, Network, Node, NodeId, quoted};
 
@@ -17,7 +17,7 @@ const MAX_PARTS: usize = 1 << 16;
 pub struct Cluster {
     parts: Vec<Machine>,
     /// Each host's part, if there are several.
-    part_of: HashMap<String, u32>,
+    part_of: BTreeMap<String, u32>,
 }
 
 impl Cluster {
@@ -33,7 +33,7 @@ impl Cluster {
                 networks.len()
             )));
         }
-        let mut part_of = HashMap::new();
+        let mut part_of = BTreeMap::new();
         let hosts = networks.iter().map(|(_, hosts)| hosts);
         if (networks.len() > 1 || !others.is_empty())
             && hosts.map(|h| u64::from(h.count())).sum::<u64>() > MAX_HOSTS.into()
@@ -94,14 +94,41 @@ impl Cluster {
         }
     }
 
-    /// A host's part, and its node in it.
+    /// A host's part, and its node in it. As in Open MPI, a name with a domain and the same name
+    /// without one are the same host.
     pub fn locate(&self, host: &str) -> Result<(usize, NodeId), Error> {
+        if let Some(found) = self.find(host).or_else(|| self.find(short_name(host))) {
+            return Ok(found);
+        }
+        let mut found = self.with_domain(host).filter_map(|name| self.find(name));
+        match (found.next(), found.next()) {
+            (Some(only), None) => Ok(only),
+            (Some(one), Some(another)) => {
+                let [one, another] =
+                    [one, another].map(|(part, at)| self.parts[part].host_name(at));
+                Err(Error(format!("host {} could be {one} or {another}", quoted(host))))
+            }
+            (None, _) => {
+                let last = &self.parts[self.parts.len() - 1];
+                Err(unknown_host(host, self.parts[0].hosts(), last.hosts()))
+            }
+        }
+    }
+
+    /// The hosts that have this short name and a domain.
+    fn with_domain(&self, short: &str) -> impl Iterator<Item = &str> {
+        let start = format!("{short}.");
+        let of_any_part = self.part_of.range(start.clone()..).map(|(name, _)| name.as_str());
+        let of_only_part = self.parts[0].hosts().names_from(start.clone());
+        let names: Box<dyn Iterator<Item = &str>> =
+            if self.parts.len() > 1 { Box::new(of_any_part) } else { Box::new(of_only_part) };
+        names.take_while(move |name| name.starts_with(&start) && short_name(name) != *name)
+    }
+
+    fn find(&self, host: &str) -> Option<(usize, NodeId)> {
         let part = self.part_of.get(host).map_or(0, |&part| part as usize);
         let hosts = self.parts[part].hosts();
-        let last = self.parts[self.parts.len() - 1].hosts();
-        let index =
-            hosts.find(host).ok_or_else(|| unknown_host(host, self.parts[0].hosts(), last))?;
-        Ok((part, hosts.node(index)))
+        Some((part, hosts.node(hosts.find(host)?)))
     }
 
     /// By part: the nodes of a hostlist in machine order, each once.
@@ -139,7 +166,7 @@ impl Cluster {
 /// By part and host: 0, or the number from 1 of the hostlist that names it.
 fn assign<'a>(
     networks: &[(Network, Hosts)],
-    part_of: &HashMap<String, u32>,
+    part_of: &BTreeMap<String, u32>,
     hostlists: impl ExactSizeIterator<Item = &'a str>,
 ) -> Result<Vec<Vec<u8>>, Error> {
     if hostlists.len() > MAX_NODE_TYPES {

@@ -277,3 +277,11 @@ pub fn write(names: &[impl AsRef<str>]) -> String {
         .collect::<Vec<_>>()
         .join(",")
 }
+
+/// A host's name without its domain. An IP address stays whole.
+pub fn short_name(host: &str) -> &str {
+    match host.split_once('.') {
+        Some((short, _)) if host.parse::<std::net::Ipv4Addr>().is_err() => short,
+        _ => host,
+    }
+}

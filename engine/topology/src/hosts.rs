@@ -133,6 +133,13 @@ impl Hosts {
         Some(self.by_name[at])
     }
 
+    /// In the order of their bytes, from the first that is not before `start`.
+    pub(crate) fn names_from(&self, start: String) -> impl Iterator<Item = &str> {
+        let name = |index: &u32| self.names[*index as usize].as_ref();
+        let first = self.by_name.partition_point(|index| name(index) < start.as_str());
+        self.by_name[first..].iter().map(name)
+    }
+
     pub(crate) fn size_in_bytes(&self) -> usize {
         self.names.iter().map(|name| name.len() + 40).sum()
     }

@@ -1,6 +1,6 @@
 //! The inside of a node.
 
-use crate::cpu_list::MAX_CPUS;
+use crate::cpu_list::{CpuList, MAX_CPUS};
 use crate::{CoreId, Error, Hierarchy, Level, MAX_CORES, quoted};
 
 /// One level of a node. `counts` gives its members in each member of the level above, or one count
@@ -133,18 +133,17 @@ impl Node {
 
     /// A core's OS CPUs. Where the node does not give them, they are taken core by core from
     /// `order`, or else from 0, 1, 2, ...
-    pub fn cpus(&self, core: CoreId, order: Option<&[u32]>) -> Vec<u32> {
-        match &self.threads {
-            Threads::Numbered(by_core) => by_core[core.0 as usize].clone(),
-            Threads::Each(each) => {
-                let places = core.0 * each..(core.0 + 1) * each;
-                places
-                    .filter_map(|at| {
-                        order.map_or(Some(at), |order| order.get(at as usize).copied())
-                    })
-                    .collect()
-            }
-        }
+    pub fn cpus<'a>(
+        &'a self,
+        core: CoreId,
+        order: Option<&'a CpuList>,
+    ) -> impl Iterator<Item = u32> + 'a {
+        let (numbered, places) = match &self.threads {
+            Threads::Numbered(by_core) => (&by_core[core.0 as usize][..], 0..0),
+            Threads::Each(each) => (&[][..], core.0 * each..(core.0 + 1) * each),
+        };
+        let ordered = places.filter_map(move |at| order.map_or(Some(at), |order| order.nth(at)));
+        numbered.iter().copied().chain(ordered)
     }
 
     /// The member of `level`, counted over the whole node, that holds a core.

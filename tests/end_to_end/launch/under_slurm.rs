@@ -328,3 +328,31 @@ fn the_submit_wrapper_selects_nodes_or_leaves_that_to_slurm() {
             && ranks(&home, "down").len() == 2
     );
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_is_placed_on_the_topology_of_its_partition_whatever_the_domain_of_its_hosts() {
+    let home = site();
+    std::fs::create_dir(home.path("files")).unwrap();
+    home.write(
+        "files/topology.yaml",
+        "- {topology: main, cluster_default: true, tree: {switches: [{switch: a, nodes: 'm[1-8]'}]}}\n\
+         - {topology: side, tree: {switches: [{switch: a, nodes: 'n[1-8].example.org'}]}}\n",
+    );
+    home.write(
+        "files/slurm.conf",
+        "NodeName=m[1-8],n[1-8].example.org CoresPerSocket=2\nPartitionName=all Topology=side\n",
+    );
+    home.write("six.csv", halves(6));
+    Slurm::V22_05.run(
+        &home,
+        &format!(
+            "{SET_UP}
+            rankwise machine import test files
+            job placed -N 3 -n 6 --wrap 'rankwise run --strict --traffic six.csv -- ./where'"
+        ),
+    );
+    let ranks = ranks(&home, "placed");
+    assert!(halves_are_together(&ranks), "{ranks:?}");
+    assert!(ranks.iter().all(|words| !words[2].ends_with("/0")), "no rules in {ranks:?}");
+}

@@ -265,6 +265,7 @@ fn best_plan(
             distribution: distribution.name().into(),
             ..allocation.request()
         })?;
+        let placement = allocation.with_own_names(placement)?;
         let ranks = allocation.ranks_of(&placement)?;
         match plan(step, &ranks) {
             Ok(plan) => {

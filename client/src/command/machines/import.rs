@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rankwise::v1;
-use rankwise_api::{DescribedMachine, NodeFile, SlurmNodes};
+use rankwise_api::{Imported, NodeFile, OtherTopology, SlurmNodes, names, quoted};
 
 use super::store;
 use crate::connection::Daemon;
@@ -47,14 +47,17 @@ pub(crate) struct Import {
 
 impl Import {
     pub(super) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
-        let (machine, warnings) = self.read()?;
+        let Imported { machine, warnings, others } = self.read()?;
         output::warn(&warnings);
         let mut description =
             v1::Machine { name: self.name.clone(), ..machine.description().clone() };
-        description.rule_set = self.rule_set.or(description.rule_set);
+        description.rule_set = self.rule_set.clone().or(description.rule_set);
         if let Some(path) = &self.output {
             output::write(Some(path), |out| writeln!(out, "{}", super::as_file(&description)))?;
             output::tell(&machine.summary());
+            for other in &others {
+                warn_of_left_out(other, "write that with --topology to a file of its own");
+            }
             return Ok(());
         }
         if description.rule_set.is_none() {
@@ -74,6 +77,12 @@ impl Import {
                 "{error:#}; until that is mended, the machine's jobs start with no rules"
             )]);
         }
+        for other in others {
+            if let Some(name) = self.store_other(daemon, &other)? {
+                let partitions = other.partitions.into_iter();
+                description.partitions.extend(partitions.map(|own| (own, name.clone())));
+            }
+        }
         let content = serde_json::to_vec(&description)?;
         store(
             daemon,
@@ -82,7 +91,28 @@ impl Import {
         )
     }
 
-    fn read(&self) -> Result<(DescribedMachine, Vec<String>)> {
+    /// Stores the machine of some partitions, and gives its name and version.
+    fn store_other(&self, daemon: &Daemon, other: &OtherTopology) -> Result<Option<String>> {
+        let name = format!("{}.{}", self.name, other.name);
+        let (machine, warnings) = match (&other.machine, &names::plain_name(&name, "machine")) {
+            (Ok(found), Ok(_)) => found,
+            (Err(error), _) | (_, Err(error)) => {
+                warn_of_left_out(other, &error.to_string());
+                return Ok(None);
+            }
+        };
+        let description = v1::Machine { name: name.clone(), ..machine.description().clone() };
+        let content = serde_json::to_vec(&description)?;
+        let request = v1::PutMachineRequest { name: name.clone(), content, ..Default::default() };
+        let stored = daemon.write(async |client| client.put_machine(request).await)?;
+        output::warn(&warnings.iter().map(|own| format!("{name}: {own}")).collect::<Vec<_>>());
+        let pinned = format!("{name}@{}", stored.version);
+        let partitions = other.partitions.join(", ");
+        output::tell(&format!("{pinned}, for jobs in {partitions}: {}", stored.summary));
+        Ok(Some(pinned))
+    }
+
+    fn read(&self) -> Result<Imported> {
         let folder = if self.file.is_dir() {
             &self.file
         } else {
@@ -160,6 +190,14 @@ impl Import {
         };
         with_file(&file, |opened| Ok(import.read(opened)?))
     }
+}
+
+fn warn_of_left_out(other: &OtherTopology, reason: &str) {
+    output::warn(&[format!(
+        "partition {} uses the topology {}, which is left out: {reason}",
+        quoted(&other.partitions.join(",")),
+        quoted(&other.name)
+    )]);
 }
 
 /// Slurm 23.02 and later look for a relative `Include` beside the first file, even if an included

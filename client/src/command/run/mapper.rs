@@ -31,9 +31,18 @@ pub(super) enum Machine {
 }
 
 impl Machine {
-    pub(super) fn fetch(daemon: &Daemon, name: &str) -> Result<Self> {
-        let stored = daemon
-            .read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)?;
+    /// A partition with a topology of its own has a machine of its own, but the cluster's rules.
+    pub(super) fn fetch(daemon: &Daemon, name: &str, partition: Option<&str>) -> Result<Self> {
+        let get = |name: &str| {
+            daemon.read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)
+        };
+        let cluster = get(name)?;
+        let Some(described) = &cluster.machine else { return Ok(Self::Stored(cluster.into())) };
+        let Some(other) = partition.and_then(|own| described.partitions.get(own)) else {
+            return Ok(Self::Stored(cluster.into()));
+        };
+        let mut stored = get(other)?;
+        stored.machine.get_or_insert_default().rule_set.clone_from(&described.rule_set);
         Ok(Self::Stored(stored.into()))
     }
 

@@ -143,7 +143,9 @@ impl Run {
     fn find_machine(&self, daemon: &Daemon) -> Result<Machine> {
         match (&self.machine_file, self.machine_name()) {
             (Some(path), _) => Ok(Machine::Local(input::machine(path)?.into())),
-            (None, Some(name)) => Machine::fetch(daemon, &name),
+            (None, Some(name)) => {
+                Machine::fetch(daemon, &name, variable("SLURM_JOB_PARTITION").as_deref())
+            }
             (None, None) => Ok(Machine::Unknown),
         }
     }

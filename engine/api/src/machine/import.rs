@@ -1,5 +1,6 @@
 //! Makes a machine from a site's own files.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
@@ -46,6 +47,22 @@ pub struct Import<'a> {
     /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all
     /// override `slurm_nodes`.
     pub node_files: Vec<(Option<String>, NodeFile)>,
+}
+
+/// What was made of a site's files.
+pub struct Imported {
+    pub machine: DescribedMachine,
+    /// Any doubts about the files.
+    pub warnings: Vec<String>,
+    /// The other topologies that Slurm's partitions use. Empty if a topology was named.
+    pub others: Vec<OtherTopology>,
+}
+
+pub struct OtherTopology {
+    pub name: String,
+    pub partitions: Vec<String>,
+    /// With any doubts about it.
+    pub machine: Result<(DescribedMachine, Vec<String>), Error>,
 }
 
 /// What `slurm.conf` says.
@@ -108,8 +125,7 @@ fn recognise(text: &Text) -> Result<Format, Error> {
 }
 
 impl Import<'_> {
-    /// Also gives any doubts about the files.
-    pub fn read(mut self, file: impl Read) -> Result<(DescribedMachine, Vec<String>), Error> {
+    pub fn read(mut self, file: impl Read) -> Result<Imported, Error> {
         let named = choose("format", self.format, &FORMATS)?;
         let text = Text::open(file)?;
         let format = named.map_or_else(|| recognise(&text), Ok)?;
@@ -124,9 +140,12 @@ impl Import<'_> {
         };
         let include = self.include.unwrap_or(&refuse);
         let plain = |fabric| Topology { fabric, warnings: Vec::new() };
-        let Topology { fabric, mut warnings } = match format {
+        let mut others = Vec::new();
+        let topology = match format {
             Format::Native => {
-                return self.with_node_types(from_json_file(text, MACHINE_BODY_LIMIT)?, Vec::new());
+                let description = from_json_file(text, MACHINE_BODY_LIMIT)?;
+                let (machine, warnings) = self.with_node_types(description, Vec::new())?;
+                return Ok(Imported { machine, warnings, others });
             }
             Format::Slurm => {
                 let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
@@ -139,7 +158,13 @@ impl Import<'_> {
                 )?
             }
             Format::SlurmYaml => {
-                topology_yaml::read(&whole(text)?, self.topology, &self.members()?)?
+                let text = whole(text)?;
+                let members = self.members()?;
+                let (topology, name) = topology_yaml::read(&text, self.topology, &members)?;
+                if self.topology.is_empty() {
+                    others = self.other_topologies(&text, &name, &members);
+                }
+                topology
             }
             Format::SlurmNodes => {
                 self.slurm_nodes = Some(SlurmNodes(slurm::nodes::read(&whole(text)?, include)?));
@@ -155,6 +180,7 @@ impl Import<'_> {
                 }]))
             }
         };
+        let (machine, mut warnings) = self.machine(topology)?;
         if [Format::Slurm, Format::SlurmYaml].contains(&format)
             && self.slurm_nodes.is_none()
             && self.node_files.is_empty()
@@ -165,6 +191,25 @@ impl Import<'_> {
                     .into(),
             );
         }
+        Ok(Imported { machine, warnings, others })
+    }
+
+    /// Those of a `topology.yaml` that partitions use, beside the one that was read.
+    fn other_topologies(&self, text: &str, read: &str, members: &Members) -> Vec<OtherTopology> {
+        let mut partitions_of: BTreeMap<&String, Vec<String>> = BTreeMap::new();
+        for (partition, name) in members.partitions.iter().filter(|(_, name)| name != read) {
+            partitions_of.entry(name).or_default().push(partition.clone());
+        }
+        let other = |(name, partitions): (&String, Vec<String>)| {
+            let topology = topology_yaml::read(text, name, members).map_err(Error::from);
+            let machine = topology.and_then(|(topology, _)| self.machine(topology));
+            OtherTopology { name: name.clone(), partitions, machine }
+        };
+        partitions_of.into_iter().map(other).collect()
+    }
+
+    fn machine(&self, topology: Topology) -> Result<(DescribedMachine, Vec<String>), Error> {
+        let Topology { fabric, mut warnings } = topology;
         let fabric = if fabric == Fabric::Flat { self.flat(&mut warnings)? } else { fabric };
         let name = self
             .slurm_nodes

@@ -6,11 +6,12 @@ mod summary;
 
 use std::io::Read;
 
-pub use import::{Import, NodeFile, SlurmNodes, read_included};
+pub use import::{Import, Imported, NodeFile, OtherTopology, SlurmNodes, read_included};
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Network};
 
 use crate::Error;
+use crate::names::Reference;
 
 const HOSTS_PER_PAGE: u32 = 1 << 16;
 const MAX_HOSTS_PER_PAGE: u32 = 1 << 20;
@@ -32,10 +33,14 @@ impl DescribedMachine {
         format: &str,
         topology: &str,
     ) -> Result<(Self, Vec<String>), Error> {
-        Import { format, topology, ..Default::default() }.read(file)
+        let imported = Import { format, topology, ..Default::default() }.read(file)?;
+        Ok((imported.machine, imported.warnings))
     }
 
     pub fn new(description: v1::Machine) -> Result<Self, Error> {
+        for name in description.partitions.values() {
+            Reference::parse(name, "partition's machine")?;
+        }
         let cluster = native::cluster(&description)?;
         let mut node_counts = vec![0; cluster.node_types().len()];
         for part in cluster.parts() {

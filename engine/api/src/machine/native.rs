@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rankwise_proto::v1;
+use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::Budget;
 use rankwise_topology::{
     BoxRule, Cluster, CoreId, Dimension, Hierarchy, Hosts, Level, MAX_TYPE_CORES, Network, Node,
@@ -146,7 +147,7 @@ fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Er
         invalid(if path == "node" { cause.to_string() } else { format!("{path}: {cause}") })
     };
     let cpus = |list: &String| {
-        let cpus = cpu_list::parse_in_order(list).map_err(about)?;
+        let cpus = CpuList::parse(list).map_err(about)?.in_order().collect::<Vec<_>>();
         *listed += cpus.len();
         let most = 8 * MAX_TYPE_CORES as usize;
         if *listed > most {

@@ -34,8 +34,8 @@ impl PlannedSimulation {
         let torus = Simulation::torus(machine.network())?;
         let model = model(request.link, request.jitter, request.seed);
         let message = |given: &v1::SimulatedMessage| {
-            let from = machine.node_named(&given.src)?;
-            let to = machine.node_named(&given.dst)?;
+            let from = cluster.locate(&given.src)?.1;
+            let to = cluster.locate(&given.dst)?.1;
             Ok(Message { from, to, bytes: whole_bytes(given.bytes)?, start_ns: given.start_ns })
         };
         let (workload, offered, saturation) = match (&request.messages[..], &request.synthetic) {

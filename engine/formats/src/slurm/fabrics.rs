@@ -7,7 +7,7 @@ use rankwise_topology::{Region, Switch, SwitchGraph, quoted};
 use super::records::hostlist;
 use crate::machine::{Fabric, NamedTorus};
 
-const MAX_RING_LENGTH: u32 = 16;
+pub(super) const MAX_RING_LENGTH: u32 = 16;
 /// With no sizes given, blocks pair up this many times.
 const DOUBLINGS: u32 = 4;
 

@@ -14,7 +14,7 @@ pub struct Members {
     /// The hosts of a `NodeName` line, with its `Topology=NAME:UNIT,...`.
     pub(super) assigned: Vec<(Vec<String>, String)>,
     /// Each partition that names a topology, with that name. The default partition is first.
-    pub(super) partitions: Vec<(String, String)>,
+    pub partitions: Vec<(String, String)>,
     /// The hosts that exist. Absent if any host may, as with dynamic nodes.
     pub defined: Option<HashSet<String>>,
 }
@@ -26,6 +26,10 @@ pub(super) enum Leaf {
 }
 
 impl Members {
+    pub(super) fn changes_nothing(&self) -> bool {
+        self.assigned.is_empty() && self.defined.is_none()
+    }
+
     /// Moves the nodes that name their leaf, and drops those that do not exist.
     pub(super) fn apply(
         &self,
@@ -34,7 +38,7 @@ impl Members {
         mut switches: Vec<Switch>,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Switch>, Fault> {
-        if self.assigned.is_empty() && self.defined.is_none() {
+        if self.changes_nothing() {
             return Ok(switches);
         }
         let mut leaf_of = HashMap::new();
@@ -47,11 +51,8 @@ impl Members {
             leaf_of.extend(hosts.iter().map(|host| (host, at)));
             arrivals.entry(at).or_default().extend(hosts);
         }
-        let listed = listed_hosts(&switches)?;
-        // A file that defines none of the hosts is no list of the site's nodes.
-        let defined = self.defined.as_ref().filter(|defined| {
-            !leaf_of.is_empty() || listed.iter().flatten().any(|host| defined.contains(host))
-        });
+        let listed = listed_hosts(switches.iter().map(|switch| &switch.nodes))?;
+        let defined = self.defined_among(topology, listed.iter().flatten());
         let mut undefined = Vec::new();
         for (at, before) in listed.iter().enumerate() {
             let mut after = Vec::new();
@@ -68,29 +69,27 @@ impl Members {
                 switches[at].nodes = hostlist::write(&after);
             }
         }
-        if !undefined.is_empty() {
-            warnings.push(format!(
-                "slurm.conf does not define {}, so they are left out, as in Slurm",
-                quoted(&hostlist::write(&undefined))
-            ));
-        }
+        warn_of_undefined(&undefined, warnings);
         Ok(switches)
     }
 
-    /// For rings and tori, where a node's unit is a position.
-    pub(super) fn check_none_assigned(&self, topology: &str) -> Result<(), Fault> {
-        match self.units(topology).next() {
-            None => Ok(()),
-            Some((hosts, unit)) => {
-                let cause = "rankwise takes positions in a ring or torus only from the topology \
-                             file; list the nodes there, and drop the key";
-                Err(refusal(hosts, topology, unit, cause))
-            }
-        }
+    /// The hosts that exist, if that is known. A file that defines none of a topology's hosts is no
+    /// list of the site's nodes.
+    pub(super) fn defined_among<'a>(
+        &self,
+        topology: &str,
+        mut listed: impl Iterator<Item = &'a String>,
+    ) -> Option<&HashSet<String>> {
+        self.defined.as_ref().filter(|defined| {
+            self.units(topology).next().is_some() || listed.any(|host| defined.contains(host))
+        })
     }
 
     /// The hosts that name a unit of this topology, with the unit.
-    fn units<'a>(&'a self, topology: &'a str) -> impl Iterator<Item = (&'a [String], &'a str)> {
+    pub(super) fn units<'a>(
+        &'a self,
+        topology: &'a str,
+    ) -> impl Iterator<Item = (&'a [String], &'a str)> {
         self.assigned.iter().filter_map(move |(hosts, pairs)| {
             let mut pairs = pairs.split(',').filter_map(|pair| pair.split_once(':'));
             let (_, unit) = pairs.rfind(|(name, _)| *name == topology)?;
@@ -99,24 +98,35 @@ impl Members {
     }
 }
 
-fn refusal(hosts: &[String], topology: &str, unit: &str, cause: &str) -> Fault {
+pub(super) fn warn_of_undefined(hosts: &[impl AsRef<str>], warnings: &mut Vec<String>) {
+    if !hosts.is_empty() {
+        warnings.push(format!(
+            "slurm.conf does not define {}, so they are left out, as in Slurm",
+            quoted(&hostlist::write(hosts))
+        ));
+    }
+}
+
+pub(super) fn refusal(hosts: &[String], topology: &str, unit: &str, cause: &str) -> Fault {
     let hosts = quoted(&hostlist::write(hosts));
     let key = quoted(&format!("Topology={topology}:{unit}"));
     Fault(Culprit::Whole, format!("slurm.conf gives {hosts} the key {key}, but {cause}"))
 }
 
-/// By switch.
-fn listed_hosts(switches: &[Switch]) -> Result<Vec<Vec<String>>, Fault> {
+/// The hosts of each hostlist.
+pub(super) fn listed_hosts<'a>(
+    hostlists: impl Iterator<Item = &'a String>,
+) -> Result<Vec<Vec<String>>, Fault> {
     let mut budget = Budget::default();
-    let mut expand = |switch: &Switch| {
-        if switch.nodes.is_empty() {
+    let mut expand = |hosts: &String| {
+        if hosts.is_empty() {
             return Ok(Vec::new());
         }
-        let list = budget.spend(records::hostlist(&switch.nodes)?);
+        let list = budget.spend(records::hostlist(hosts)?);
         Ok(list.map_err(|error| error.to_string())?.hosts().collect())
     };
-    let each = switches.iter().enumerate();
-    each.map(|(at, switch)| expand(switch).map_err(|cause| Fault(Culprit::Entry(at), cause)))
+    let each = hostlists.enumerate();
+    each.map(|(at, hosts)| expand(hosts).map_err(|cause| Fault(Culprit::Entry(at), cause)))
         .collect()
 }
 

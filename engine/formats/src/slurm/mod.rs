@@ -4,6 +4,7 @@ mod fabrics;
 pub mod job;
 mod members;
 pub mod nodes;
+mod positions;
 mod records;
 pub mod topology_conf;
 pub mod topology_yaml;

@@ -18,13 +18,17 @@ const LINES: [(&str, &str, &[&str]); 5] = [
     ("RingName", "ring", &["Nodes", "RingIndex", "RingSize"]),
 ];
 
+/// `scontrol` prints such lines with the nodes sorted by name, so they give no positions.
+const TORUS_KEY: &str = "torusname";
+
 /// What a node's `Topology=` calls the one topology of this file.
 const TOPOLOGY_NAME: &str = "default";
 
 pub fn recognises(text: &Text) -> bool {
     let starts = |line: &[u8]| {
         let key = first_key(&String::from_utf8_lossy(line));
-        key == "include" || LINES.iter().any(|known| known.0.eq_ignore_ascii_case(&key))
+        ["include", TORUS_KEY].contains(&&key[..])
+            || LINES.iter().any(|known| known.0.eq_ignore_ascii_case(&key))
     };
     text.head_lines().any(starts)
 }
@@ -82,7 +86,9 @@ pub fn read(
                 .apply(TOPOLOGY_NAME, Leaf::Block, switches, &mut warnings)
                 .and_then(|blocks| fabrics::blocks(blocks, &sizes, &mut warnings))
         }
-        _ => members.check_none_assigned(TOPOLOGY_NAME).and_then(|()| fabrics::rings(switches)),
+        _ => {
+            members.apply_to_rings(TOPOLOGY_NAME, switches, &mut warnings).and_then(fabrics::rings)
+        }
     };
     let explain = |Fault(culprit, cause): Fault| {
         let line = match culprit {
@@ -97,6 +103,12 @@ pub fn read(
 
 impl<'a> Line<'a> {
     fn new(record: &'a Record, warnings: &mut Vec<String>) -> Result<Self, Error> {
+        if record.key() == TORUS_KEY {
+            return Err(record.error(
+                "a TorusName line does not say where in the torus each node is; give topology.yaml, \
+                 or the output of `scontrol show topoconf`",
+            ));
+        }
         let pairs = record.pairs()?;
         let Some(&(key, plugin, others)) =
             LINES.iter().find(|known| known.0.eq_ignore_ascii_case(&pairs.0[0].0))

@@ -97,8 +97,8 @@ impl Xyz {
 }
 
 /// Reads the view of this name, or with an empty one the cluster's default. If that is flat, a
-/// view that a partition uses is read in its place.
-pub fn read(text: &str, name: &str, members: &Members) -> Result<Topology, Error> {
+/// view that a partition uses is read in its place. Also gives the name of the view.
+pub fn read(text: &str, name: &str, members: &Members) -> Result<(Topology, String), Error> {
     let views: Option<Vec<View>> =
         serde_saphyr::from_str(text).map_err(|error| Error(error.without_snippet().to_string()))?;
     let mut views = views.unwrap_or_default();
@@ -137,15 +137,14 @@ pub fn read(text: &str, name: &str, members: &Members) -> Result<Topology, Error
         chosen = for_partitions(&views, chosen, members, &mut warnings);
     }
     let view = views.swap_remove(chosen);
-    let name = quoted(&view.topology);
+    let name = view.topology.clone();
     let fabric = view
         .fabric(members, &mut warnings)
-        .map_err(|Fault(_, cause)| Error(format!("topology {name}: {cause}")))?;
-    Ok(Topology { fabric, warnings })
+        .map_err(|Fault(_, cause)| Error(format!("topology {}: {cause}", quoted(&name))))?;
+    Ok((Topology { fabric, warnings }, name))
 }
 
-/// The view to read in place of the cluster's default, with a warning of partitions that use
-/// another.
+/// The view to read in place of the cluster's default.
 fn for_partitions(
     views: &[View],
     default: usize,
@@ -163,16 +162,6 @@ fn for_partitions(
         warnings.push(format!(
             "the default topology is flat, so {} is read, which a partition uses",
             quoted(&views[used].topology)
-        ));
-    }
-    let read = &views[chosen].topology;
-    if let Some((partition, other)) = members.partitions.iter().find(|(_, name)| name != read) {
-        warnings.push(format!(
-            "partition {} uses the topology {} and not {}; import that with --topology as a \
-             machine of its own",
-            quoted(partition),
-            quoted(other),
-            quoted(read)
         ));
     }
     chosen
@@ -216,15 +205,14 @@ impl View {
                 fabrics::blocks(blocks, &block.block_sizes.unwrap_or_default(), warnings)
             }
             [_, _, Some(ring), _] => {
-                members.check_none_assigned(name)?;
-                fabrics::rings(switches(ring.rings))
+                let rings = switches(ring.rings);
+                fabrics::rings(members.apply_to_rings(name, rings, warnings)?)
             }
             [.., Some(torus)] => {
-                members.check_none_assigned(name)?;
                 let tori = torus.toruses.into_iter().flatten().map(Torus::named);
-                tori.collect::<Result<_, _>>()
-                    .map(Fabric::Tori)
-                    .map_err(|cause| Fault(Culprit::Whole, cause))
+                let tori =
+                    tori.collect::<Result<_, _>>().map_err(|cause| Fault(Culprit::Whole, cause))?;
+                members.apply_to_tori(name, tori, warnings).map(Fabric::Tori)
             }
             _ => Ok(Fabric::Flat),
         }
@@ -250,8 +238,8 @@ impl Torus {
         let Self { name, dims, nodes, regions, placements } = self;
         let areas = match (nodes.filter(|nodes| !nodes.is_empty()), regions.unwrap_or_default()) {
             (Some(nodes), none) if none.is_empty() => vec![Area { anchor: None, dims, nodes }],
-            (None, areas) if !areas.is_empty() => areas,
-            _ => return Err(format!("torus {} needs either nodes or regions", quoted(&name))),
+            (None, areas) => areas,
+            _ => return Err(format!("torus {} takes either nodes or regions", quoted(&name))),
         };
         let region = |Area { anchor, dims, nodes }| {
             hostlist(&nodes)?;

@@ -1,14 +1,17 @@
 //! What a job holds of the hosts that it shares with others.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::{Budget, Hostlist};
 use rankwise_topology::{Cluster, CoreId, HeldPart, Node, NodeId};
 
-use crate::Error;
+use crate::{Control, Error};
 
-/// The most CPU and core numbers in all the shares of a job.
-const MAX_NUMBERS: usize = 1 << 26;
+/// The most CPUs in one node of each share and node type.
+const MAX_CPUS: usize = 1 << 26;
+/// For the lists of cores that a job keeps for each kind of node, and the slots made from them.
+const BYTES_PER_CORE: u64 = 48;
 
 /// A part of the cluster, and a node in it.
 type Place = (usize, NodeId);
@@ -16,12 +19,12 @@ type Place = (usize, NodeId);
 /// What a job holds of each of some hosts. With neither `cpus` nor `cores`, it holds all of them.
 #[derive(Default)]
 pub struct HostShare {
-    /// OS numbers, in rising order. The job has each core of which it has a CPU.
-    pub cpus: Option<Vec<u32>>,
-    /// Logical numbers, in rising order.
-    pub cores: Option<Vec<u32>>,
+    /// OS numbers. The job has each core of which it has a CPU.
+    pub cpus: Option<CpuList>,
+    /// Logical numbers.
+    pub cores: Option<CpuList>,
     /// For a node type with no OS numbers: those of all its CPUs, core by core.
-    pub cpu_order: Option<Vec<u32>>,
+    pub cpu_order: Option<CpuList>,
     /// The most ranks on each host.
     pub tasks: Option<u32>,
 }
@@ -33,9 +36,9 @@ pub struct Shares {
     share_of: BTreeMap<Place, usize>,
     /// By part of the cluster.
     held_parts: BTreeMap<usize, Vec<(Vec<NodeId>, HeldPart)>>,
-    /// What has been used of the limits on hosts and on numbers.
+    /// What has been used of the limits on hosts and on CPUs.
     hosts_named: Budget,
-    numbers: usize,
+    cpus_seen: usize,
     warning: Option<String>,
 }
 
@@ -45,20 +48,14 @@ impl Shares {
         cluster: &Cluster,
         hosts: Hostlist,
         share: HostShare,
+        control: &Control,
     ) -> Result<(), Error> {
         if share.cpus.is_some() && share.cores.is_some() {
             return Err(Error::Invalid("give `cpus` or `cores`, not both".into()));
         }
-        if share
-            .cpu_order
-            .as_ref()
-            .is_some_and(|order| order.iter().collect::<HashSet<_>>().len() < order.len())
-        {
+        if share.cpu_order.as_ref().is_some_and(CpuList::has_repeats) {
             return Err(Error::Invalid("`cpu_order` has a CPU twice".into()));
         }
-        self.count(
-            [&share.cpus, &share.cores, &share.cpu_order].into_iter().flatten().map(Vec::len).sum(),
-        )?;
 
         // Hosts of one part and node type have the same cores.
         let mut alike: BTreeMap<(usize, usize), Vec<NodeId>> = BTreeMap::new();
@@ -78,13 +75,17 @@ impl Shares {
             let inside = &cluster.node_types()[node_type];
             let host = || cluster.parts()[part].host_name(nodes[0]);
             self.count(inside.cpu_count() as usize)?;
+            if control.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
+            control.claim(BYTES_PER_CORE * u64::from(inside.core_count()))?;
             let cores = share
                 .cores_in(inside)
                 .map_err(|cause| Error::Invalid(format!("{} {cause}", host())))?;
             let known: usize =
-                cores.iter().flatten().map(|&core| share.cpus_of(inside, core).len()).sum();
-            if self.warning.is_none() && share.cpus.as_ref().is_some_and(|cpus| known < cpus.len())
-            {
+                cores.iter().flatten().map(|&core| share.cpus_of(inside, core).count()).sum();
+            let has_unknown = share.cpus.as_ref().is_some_and(|cpus| known < cpus.distinct_count());
+            if has_unknown && self.warning.is_none() {
                 self.warning = Some(format!(
                     "the machine's description of {} lacks some of the job's CPUs there",
                     host()
@@ -99,14 +100,23 @@ impl Shares {
         Ok(())
     }
 
-    fn count(&mut self, numbers: usize) -> Result<(), Error> {
-        self.numbers += numbers;
-        if self.numbers > MAX_NUMBERS {
+    fn count(&mut self, cpus: usize) -> Result<(), Error> {
+        self.cpus_seen += cpus;
+        if self.cpus_seen > MAX_CPUS {
             return Err(Error::Invalid(format!(
-                "the shares list more than the limit of {MAX_NUMBERS} CPUs and cores"
+                "one node of each share makes more than the limit of {MAX_CPUS} CPUs"
             )));
         }
         Ok(())
+    }
+
+    /// The cores that the job may use on a node of this type, in rising order.
+    pub fn usable_cores(&self, place: Place, inside: &Node) -> Vec<CoreId> {
+        let share = self.of(place);
+        inside
+            .open_cores()
+            .filter(|&core| share.is_none_or(|own| own.holds(inside, core)))
+            .collect()
     }
 
     pub fn warning(&self) -> Option<&String> {
@@ -127,7 +137,10 @@ impl Shares {
 
     /// Those of a core's OS CPUs that the job holds. `inside` is the type of the node.
     pub(super) fn cpus(&self, place: Place, inside: &Node, core: CoreId) -> Vec<u32> {
-        self.of(place).map_or_else(|| inside.cpus(core, None), |share| share.cpus_of(inside, core))
+        match self.of(place) {
+            Some(share) => share.cpus_of(inside, core).collect(),
+            None => inside.cpus(core, None).collect(),
+        }
     }
 
     pub(super) fn has_cpu_order(&self, place: Place) -> bool {
@@ -140,24 +153,26 @@ impl Shares {
 }
 
 impl HostShare {
-    fn cpus_of(&self, inside: &Node, core: CoreId) -> Vec<u32> {
-        let mut cpus = inside.cpus(core, self.cpu_order.as_deref());
-        cpus.retain(|cpu| self.cpus.as_ref().is_none_or(|held| held.binary_search(cpu).is_ok()));
-        cpus
+    fn cpus_of<'a>(&'a self, inside: &'a Node, core: CoreId) -> impl Iterator<Item = u32> + 'a {
+        let cpus = inside.cpus(core, self.cpu_order.as_ref());
+        cpus.filter(|&cpu| self.cpus.as_ref().is_none_or(|held| held.contains(cpu)))
+    }
+
+    fn holds(&self, inside: &Node, core: CoreId) -> bool {
+        self.cores.as_ref().is_none_or(|cores| cores.contains(core.0))
+            && self.cpus_of(inside, core).next().is_some()
     }
 
     /// The cores that the job holds on a node of this type, or `None` for all.
     fn cores_in(&self, inside: &Node) -> Result<Option<Vec<CoreId>>, String> {
-        if let Some(core) = self.cores.iter().flatten().find(|&&core| core >= inside.core_count()) {
+        let highest = self.cores.as_ref().and_then(CpuList::highest);
+        if let Some(core) = highest.filter(|&core| core >= inside.core_count()) {
             return Err(format!(
                 "has no core {core}; its cores are 0 to {}",
                 inside.core_count() - 1
             ));
         }
-        let is_held = |core: &CoreId| {
-            self.cores.as_ref().is_none_or(|cores| cores.binary_search(&core.0).is_ok())
-                && !self.cpus_of(inside, *core).is_empty()
-        };
+        let is_held = |&core: &CoreId| self.holds(inside, core);
         let is_part = self.cpus.is_some() || self.cores.is_some() || self.cpu_order.is_some();
         Ok(is_part.then(|| (0..inside.core_count()).map(CoreId).filter(is_held).collect()))
     }
