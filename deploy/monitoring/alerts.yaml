@@ -14,6 +14,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost its store. It serves only what is cached, and sees no revocation."
+      - alert: RankwiseStoreFull
+        expr: min_over_time(rankwise_store_writable[5m]) == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }} has refused writes. Its disk is full, or it is read-only."
       - alert: RankwiseInternalErrors
         expr: sum by (instance) (increase(rankwise_requests_total{code="internal"}[10m])) > 0
         labels: {severity: warning}

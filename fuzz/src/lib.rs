@@ -206,7 +206,8 @@ fn rule_file(input: &[u8], format: &str) -> bool {
     let Ok(read) = rules::check(&request).and_then(rules::Checked::accepted) else { return false };
     let stored = rules::Rules::from_record(read.to_record()).expect("what is stored opens");
     assert!(
-        rules::diff(read.set(), stored.set()).map_or(true, |differences| differences.is_empty())
+        rules::diff(read.set(), stored.set(), &Default::default())
+            .map_or(true, |differences| differences.is_empty())
     );
     true
 }

@@ -3,12 +3,15 @@
 
 #[cfg(feature = "grpc")]
 mod codec;
+pub mod footprint;
 mod limits;
 mod openapi;
 mod operations;
 pub mod reason;
 mod scalar;
 
+#[cfg(feature = "grpc")]
+pub use codec::guard_decoding;
 pub use limits::{
     MACHINE_BODY_LIMIT, MAX_FIELDS, MAX_ITEMS, MAX_QUERIES, PLACEMENT_BODY_LIMIT,
     RESTORE_BODY_LIMIT, RULES_BODY_LIMIT, SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, max_parts,

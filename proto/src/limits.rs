@@ -31,12 +31,6 @@ const MAX_MACHINE_PARTS: usize = 1 << 19;
 /// The most messages inside one of type `T`, for a look before it is decoded. An empty one takes
 /// two bytes to send, and up to hundreds to hold.
 pub fn max_parts<T: 'static>() -> usize {
-    let batches = [
-        TypeId::of::<v1::RoutesRequest>(),
-        TypeId::of::<v1::RanksRequest>(),
-        TypeId::of::<v1::FifoRequest>(),
-        TypeId::of::<v1::SimulationRequest>(),
-    ];
     // The slack leaves room for the other fields, and lets a list that is just too long get a
     // plainer message.
     match TypeId::of::<T>() {
@@ -44,7 +38,7 @@ pub fn max_parts<T: 'static>() -> usize {
         kind if kind == TypeId::of::<v1::PlaceRequest>() || has_placement::<T>() => MAX_SHARES + 64,
         kind if kind == TypeId::of::<v1::Machine>() => MAX_MACHINE_PARTS,
         kind if kind == TypeId::of::<v1::RestoreRequest>() => MAX_QUERIES,
-        kind if batches.contains(&kind) => MAX_ITEMS + 64,
+        _ if is_batch::<T>() => MAX_ITEMS + 64,
         _ => MAX_FIELDS,
     }
 }
@@ -53,6 +47,26 @@ pub fn max_parts<T: 'static>() -> usize {
 #[cfg(feature = "grpc")]
 pub(crate) fn most_fields<T: 'static>() -> usize {
     if has_placement::<T>() { MAX_FIELDS } else { max_parts::<T>() }
+}
+
+/// About the size of one such message.
+pub(crate) fn part_bytes<T: 'static>() -> u64 {
+    let bytes = match TypeId::of::<T>() {
+        kind if kind == TypeId::of::<v1::RestoreRequest>() => size_of::<v1::BackupRecord>(),
+        _ if is_batch::<T>() => size_of::<v1::SimulatedMessage>(),
+        _ => size_of::<v1::Query>(),
+    };
+    bytes as u64
+}
+
+fn is_batch<T: 'static>() -> bool {
+    [
+        TypeId::of::<v1::RoutesRequest>(),
+        TypeId::of::<v1::RanksRequest>(),
+        TypeId::of::<v1::FifoRequest>(),
+        TypeId::of::<v1::SimulationRequest>(),
+    ]
+    .contains(&TypeId::of::<T>())
 }
 
 fn has_placement<T: 'static>() -> bool {

@@ -35,7 +35,7 @@ pub fn openapi() -> Value {
     let probe = |id, summary| json!({"get": {"operationId": id, "summary": summary, "responses": responses(json!({}))}});
     let mut paths = json!({
         "/healthz": probe("Health", "Answers while the daemon runs."),
-        "/readyz": probe("Ready", "Answers 200 when the store can be reached."),
+        "/readyz": probe("Ready", "Answers 200 when the store can be reached and takes writes."),
     });
     for operation in OPERATIONS {
         let (summary, (input, output)) = &methods[operation.rpc];
@@ -88,8 +88,9 @@ fn describe(
     for (name, schema) in schemas[input]["properties"].as_object().into_iter().flatten() {
         match name.as_str() {
             "content" => {
+                let file = json!({"schema": {"type": "string", "format": "binary"}});
                 entry["requestBody"] =
-                    json!({"required": true, "content": {"application/octet-stream": {}}})
+                    json!({"required": true, "content": {"application/octet-stream": file}})
             }
             "name" if operation.path.contains("{name}") => parameters
                 .push(json!({"name": name, "in": "path", "required": true, "schema": schema})),

@@ -3,10 +3,13 @@
 //! The store holds what an upload meant and not the upload, so a change to a file reader never
 //! changes a stored version.
 
-use prost::Message;
+use prost::{Message, Name};
 use rankwise_api::rules::Rules;
-use rankwise_api::{DescribedMachine, Error, Traffic};
-use rankwise_proto::{reason, v1};
+use rankwise_api::{Control, DescribedMachine, Error, Traffic};
+use rankwise_proto::{footprint, reason, v1};
+
+/// While a document is built, it takes so many times the memory of its message.
+const BUILT_COPIES: u64 = 3;
 
 pub(crate) trait Document: Sized + Send + Sync + 'static {
     /// Its key in the store.
@@ -19,21 +22,23 @@ pub(crate) trait Document: Sized + Send + Sync + 'static {
     const ENCODING: &'static str;
     /// Whether a newest version that is in use is kept, however full the cache.
     const STAYS_LOADED: bool = false;
-    type Stored: Message + Default;
+    type Stored: Name + Default;
 
     fn to_stored(&self) -> Self::Stored;
-    fn from_stored(stored: Self::Stored) -> Result<Self, Error>;
+    fn from_stored(stored: Self::Stored, control: &Control) -> Result<Self, Error>;
     fn one_line(&self) -> String;
     fn memory(&self) -> usize;
 
     /// Reads what the store holds.
-    fn decode(encoding: &str, bytes: &[u8]) -> anyhow::Result<Self> {
+    fn decode(encoding: &str, bytes: &[u8], control: &Control) -> anyhow::Result<Self> {
         anyhow::ensure!(
             encoding == Self::ENCODING,
             "its encoding, {}, is from a later release",
             rankwise_api::quoted(encoding)
         );
-        Ok(Self::from_stored(Self::Stored::decode(bytes)?)?)
+        let decoded = bytes.len() as u64 + footprint::of_protobuf::<Self::Stored>(bytes);
+        control.claim(BUILT_COPIES * decoded).map_err(Error::from)?;
+        Ok(Self::from_stored(Self::Stored::decode(bytes)?, control)?)
     }
 }
 
@@ -48,8 +53,8 @@ impl Document for DescribedMachine {
         self.description().clone()
     }
 
-    fn from_stored(stored: v1::Machine) -> Result<Self, Error> {
-        Self::new(stored)
+    fn from_stored(stored: v1::Machine, control: &Control) -> Result<Self, Error> {
+        Self::within(stored, control)
     }
 
     fn one_line(&self) -> String {
@@ -57,7 +62,7 @@ impl Document for DescribedMachine {
     }
 
     fn memory(&self) -> usize {
-        self.cluster().size_in_bytes() + self.description().encoded_len()
+        self.size_in_bytes()
     }
 }
 
@@ -72,7 +77,7 @@ impl Document for Traffic {
         rankwise_api::traffic_to_wire(self)
     }
 
-    fn from_stored(stored: v1::Traffic) -> Result<Self, Error> {
+    fn from_stored(stored: v1::Traffic, _: &Control) -> Result<Self, Error> {
         rankwise_api::traffic_from_wire(stored)
     }
 
@@ -115,7 +120,7 @@ impl Document for TaggedRules {
         self.rules.to_record()
     }
 
-    fn from_stored(stored: v1::RuleSetRecord) -> Result<Self, Error> {
+    fn from_stored(stored: v1::RuleSetRecord, _: &Control) -> Result<Self, Error> {
         Rules::from_record(stored).map(Self::new)
     }
 

@@ -86,6 +86,10 @@ fn start_log(format: LogFormat) {
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
+    rankwise_proto::guard_decoding(|bytes| {
+        let claimed = call::request_memory().map_or(Ok(()), |lease| lease.claim(bytes));
+        claimed.map_err(|shortage| error::Error::from(shortage).into())
+    });
     let port = transport::Port::open(&options).await?;
     let mut stop = std::pin::pin!(transport::stop_signal()?);
     // A migration may wait long for another daemon's.

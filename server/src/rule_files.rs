@@ -46,12 +46,11 @@ impl RuleFiles {
         if let Some((_, file)) = self.last.read().as_ref().filter(|last| last.0 == key) {
             return Ok(file.clone());
         }
-        let export = move |_: &Control| {
-            Ok(set
-                .rules
-                .export(&target, base.as_ref().map(|base| &base.rules))
-                .map(Bytes::from)
-                .map_err(Error::from))
+        let export = move |control: &Control| {
+            let base = base.as_ref().map(|base| &base.rules);
+            // A shortage may pass, so it is not kept.
+            set.rules.claim_analysis(base, target.max_comm_size, control)?;
+            Ok(set.rules.export(&target, base).map(Bytes::from).map_err(Error::from))
         };
         let made = Box::pin(self.all.try_get_with(key, pool.run(Arc::default(), export))).await;
         let file = made.map_err(Arc::unwrap_or_clone)??;

@@ -333,7 +333,7 @@ fn no_secret_shows_anywhere(store: Store) {
 }
 
 /// Writes NAME.pem, NAME.key and the certificate that signed them, NAME.ca.
-fn certify(home: &Home, name: &str) {
+pub(crate) fn certify(home: &Home, name: &str) {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     let script = format!(
         "{new} -subj /CN={name} -keyout ca.key -out {name}.ca && {new} -subj /CN=daemon -CA \
@@ -392,3 +392,52 @@ fn tls_serves_both_protocols_and_takes_a_new_certificate() {
     wait_until("the certificate is read", || daemon.log().contains("read the certificate again"));
     who("second.ca").succeeds();
 }
+
+#[test]
+fn a_page_of_another_site_cannot_make_a_browser_call() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let job = json!({"machine": "preset:midplane", "pattern": "ring:4"}).to_string();
+    let place = |headers: &[(&str, &str)]| daemon.send("POST /v1/placements", headers, &job);
+    for header in
+        [("origin", "https://other.example"), ("origin", "null"), ("sec-fetch-site", "cross-site")]
+    {
+        place(&[header]).refused(403, "a page of another site");
+        place(&[header, ("authorization", &format!("Bearer {TOKEN}"))]).ok();
+    }
+    place(&[("origin", &format!("http://{}", daemon.address))]).ok();
+}
+
+fn a_token_that_ends_while_its_body_arrives_writes_nothing(store: Store) {
+    use std::io::{BufRead, BufReader, Write};
+
+    let daemon = Daemon::start(store);
+    let other = Daemon::start(Store::Sqlite);
+    other.put("/v1/machines/restored", small_tree());
+    let records = json!({"records": other.call("GET /v1/backup", "").ok()["records"]});
+    for (number, (line, body, end)) in [
+        ("POST /v1/tokens", json!({"name": "new", "role": "admin"}).to_string(), "DELETE"),
+        ("PUT /v1/machines/m", small_tree().to_string(), "POST"),
+        ("PUT /v1/traffic/t", ring_file(), "DELETE"),
+        ("POST /v1/restores", records.to_string(), "DELETE"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let token = daemon.token(&format!("t{number} --role admin"));
+        let mut socket = std::net::TcpStream::connect(&daemon.address).unwrap();
+        let head =
+            format!("Host: x\r\nAuthorization: Bearer {token}\r\nContent-Length: {}", body.len());
+        write!(socket, "{line} HTTP/1.1\r\n{head}\r\nExpect: 100-continue\r\n\r\n").unwrap();
+        let mut said = BufReader::new(socket.try_clone().unwrap()).lines().map(Result::unwrap);
+        // The daemon asks for the body once the token has passed.
+        assert!(said.next().unwrap().contains("100"));
+        let expiry = if end == "POST" { "/expiry" } else { "" };
+        daemon.call(&format!("{end} /v1/tokens/t{number}{expiry}"), "").ok();
+        socket.write_all(body.as_bytes()).unwrap();
+        assert_eq!(said.nth(1).unwrap(), "HTTP/1.1 401 Unauthorized", "{line}");
+    }
+    let log = daemon.call("GET /v1/audit", "").ok();
+    assert!(log["entries"].as_array().unwrap().iter().all(|entry| entry["token"] == "admin"));
+}
+
+on_both_stores!(a_token_that_ends_while_its_body_arrives_writes_nothing);

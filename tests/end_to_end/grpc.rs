@@ -90,8 +90,8 @@ fn python_gets_the_same_placement_as_rest(store: Store) {
     let request = json!({"machine": "m", "traffic": tangle(70), "nodes": "n[1-20]", "seed": 5});
     let over_rest = daemon.post("/v1/placements", &request).ok();
 
-    let files =
-        ["documents", "traffic", "placements"].map(|name| format!("rankwise/v1/{name}.proto"));
+    let files = ["documents", "machines", "traffic", "placements"]
+        .map(|name| format!("rankwise/v1/{name}.proto"));
     daemon
         .home
         .command("protoc")

@@ -85,6 +85,11 @@ fn prometheus_scrapes_every_metric_that_the_alerts_and_panels_use() {
     });
     assert_eq!(query("sum(rankwise_decisions_total)")["data"]["result"][0]["value"][1], "145");
 
+    // The first internal error is an increase only if the series was there before it.
+    let internal =
+        query(r#"rankwise_requests_total{code="internal",operation="Placements/Place"}"#);
+    assert_eq!(internal["data"]["result"][0]["value"][1], "0");
+
     let rules = || {
         ask("GET /api/v1/rules", "")["data"]["groups"][0]["rules"]
             .as_array()

@@ -162,11 +162,8 @@ fn a_simulation_is_refused_past_its_budget_and_obeys_its_deadline_and_time_limit
     std::thread::scope(|scope| {
         let running = scope.spawn(|| simulate(&long_run(), "4"));
         wait_until("the simulation runs", || daemon.is_searching());
-        // The one turn is taken, so a placement waits, and a refusal does not.
-        let placement = json!({"machine": "preset:rack", "pattern": "ring:4"}).to_string();
-        daemon
-            .send("POST /v1/placements", &[("request-timeout", "0.2")], placement)
-            .refused(504, "deadline");
+        // The one turn is taken, so another simulation waits, and a refusal does not.
+        simulate(&changed(json!({"time_limit_seconds": 0.01})), "0.2").refused(504, "deadline");
         simulate(&changed(json!({"machine": "preset:mira"})), "1")
             .refused(400, "about 106170480044 chunk-hops");
         running.join().unwrap().refused(504, "deadline");

@@ -51,12 +51,13 @@ async fn a_starting_job_waits_for_a_busy_daemon() {
         json!({"network": {"tree": levels(&[("node", 2, 10)])}, "hosts": "localhost,other"});
     daemon.put("/v1/machines/m", hosts);
     wait_until("the upload's threads end", || !daemon.is_searching());
-    let client = Client::connect(&daemon.address).await.unwrap();
+    let client = Client::connect(&daemon.address).await.unwrap().with_token(TOKEN).unwrap();
     let long = tokio::spawn(async move { client.place(tangled_job(0)).await });
     wait_until("the search starts", || daemon.is_searching());
 
     let line =
         "run --strict --time-limit 60 --machine m --pattern ring:1 -- mpirun -H localhost:1 true";
+    // As the caller of the long search, since another would get a spare turn.
     let mut run = daemon.rankwise(line);
     run.envs(SMALL_CLUSTER).env("TMPDIR", daemon.home.path(""));
     let run = std::thread::spawn(move || run.succeeds());

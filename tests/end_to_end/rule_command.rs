@@ -99,7 +99,11 @@ fn labelled_results_become_a_set() {
     let output =
         tune("--ranks 16 default=plain.out chain:fanout=4=k=4.out -o tuned.json").with_input(b"");
     let report = String::from_utf8(output.stderr).unwrap();
-    assert!(report.contains("1 of 2         2.00x  4.00x"), "{report}");
+    assert!(report.contains("1 of 2         unknown  unknown"), "{report}");
+    home.write("again.out", osu(2.0, 40.0));
+    let repeated =
+        tune("--ranks 16 default=plain.out default=again.out chain=k=4.out").with_input(b"");
+    assert!(String::from_utf8_lossy(&repeated.stderr).contains("1 of 2         2.00x  4.00x"));
     let explained =
         home.rankwise("rules explain tuned.json bcast --ranks 16 --bytes 4096").succeeds();
     assert!(explained.starts_with("chain (2) fanout=4"), "{explained}");
@@ -121,7 +125,7 @@ fn labelled_results_become_a_set() {
     let mixed = by_nodes("").succeeds();
     assert!(mixed.contains("nodes=1") && !mixed.contains("run=1"), "{mixed}");
     let one_node: serde_json::Value = by_nodes("--where Nodes=1.0").succeeds().parse().unwrap();
-    assert_eq!(one_node["gains"][0]["best_speedup"], 2.0);
+    assert!(one_node["gains"][0]["changed"] == 1 && one_node["gains"][0]["best_speedup"].is_null());
     by_nodes("--where node=1").fails_with("no file has a further column \"node\"");
     tune("default=plain.out").fails_with("write default@RANKS=plain.out");
     tune("--ranks 16 plain.out").fails_with("does not say which algorithm");

@@ -100,7 +100,8 @@ fn a_slurm_job_gets_the_file_on_every_node_under_open_mpi_5() {
 fn mpich_runs_the_algorithm_that_the_service_names(mpi: Mpi, library: &str) {
     let daemon = Daemon::start(Store::Sqlite);
     let mpirun = daemon.home.build("broadcast", mpi);
-    daemon.call(&format!("PUT /v1/rule-sets/whole?library={library}"), mpich_tree()).ok();
+    let tree = daemon.rankwise(&format!("rules mpich-tree {mpirun}")).succeeds();
+    daemon.call(&format!("PUT /v1/rule-sets/whole?library={library}"), tree).ok();
     let rules = json!([
         {"conditions": [{"param": "data_size", "op": ">=", "value": 1000}, {"param": "comm_size", "op": "<", "value": 4}],
          "if_true": {"algorithm": "tree", "parameters": {"k": 3}}, "if_false": {"rule": 1}},
@@ -111,6 +112,25 @@ fn mpich_runs_the_algorithm_that_the_service_names(mpi: Mpi, library: &str) {
         "/v1/rule-sets/site",
         json!({"library": library, "base": "whole", "collectives": {"bcast": {"rules": rules}}}),
     );
+    let alone = json!({"library": library, "collectives": {"bcast": {"rules": rules}}});
+    daemon.put("/v1/rule-sets/alone", alone);
+    // With no base, the job gets the same file as over its library's own tree.
+    let file = |set: &str| {
+        daemon
+            .rankwise(&format!("exec --rules {set} --strict --dry-run -- {mpirun} true"))
+            .succeeds()
+    };
+    assert_eq!(file("alone"), file("site"));
+    let under_srun =
+        format!("exec --rules alone --library {library} --strict --dry-run --shared -- srun true");
+    assert_eq!(
+        daemon.rankwise(&under_srun).env("PATH", mpi.prefix().join("bin")).succeeds(),
+        file("site")
+    );
+    daemon
+        .rankwise(&under_srun.replace("--shared", "--shared --cache other"))
+        .env("PATH", "/nowhere")
+        .fails_with("there is no mpiexec of mpich-");
     // MPICH's algorithms are local symbols, which only a debugger can watch. Start-up has
     // broadcasts of its own.
     let traced = ["binomial", "tree", "scatter_ring_allgather"]
@@ -118,7 +138,7 @@ fn mpich_runs_the_algorithm_that_the_service_names(mpi: Mpi, library: &str) {
     daemon.home.write("trace", format!("break arrives\nrun\n{}continue\n", traced.concat()));
     for (ranks, expected) in [(3, "tree"), (4, "scatter_ring_allgather"), (5, "binomial")] {
         let line = format!(
-            "exec --rules site --strict -- {mpirun} -n 1 gdb -batch -x trace ./broadcast : -n {} \
+            "exec --rules alone --strict -- {mpirun} -n 1 gdb -batch -x trace ./broadcast : -n {} \
              ./broadcast",
             ranks - 1
         );
@@ -166,6 +186,13 @@ fn sweep(mpi: Mpi, options: &str, algorithms: usize) {
         swept
     );
     home.rankwise("rules check swept.json").succeeds();
+    // Which side is faster here is chance, but both must have run.
+    let mut verify = home.rankwise("rules verify swept.json --ranks 2 --repeats 2 --json --launch");
+    verify.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path(""));
+    let output = verify.with_input(b"");
+    let reply: serde_json::Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    assert_eq!(reply["results"][0]["sizes"].as_array().unwrap().len(), 3, "{reply}");
 }
 
 #[test]
@@ -205,4 +232,38 @@ fn a_sweep_forces_the_algorithm_that_it_names_and_passes_over_one_that_fails() {
         "{output:?}"
     );
     assert!(String::from_utf8_lossy(&output.stdout).contains("pipeline"), "{output:?}");
+    let said = String::from_utf8_lossy(&output.stderr);
+    for words in ["Run 2 of 11, about ", "Run 11 of 11", "told from noise", "unknown  unknown"] {
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn a_set_is_verified_by_alternating_runs() {
+    let daemon = Daemon::start(Store::Sqlite);
+    daemon.put("/v1/rule-sets/site", always_bcast(3));
+    daemon.home.write("file.conf", always_bcast(3));
+    // Its first argument is the time with rules, against 10 without.
+    daemon.home.write(
+        "benchmark",
+        "time=10; grep -qs . \"$OMPI_MCA_coll_tuned_dynamic_rules_filename\" && time=$1
+         printf '%s ' $time >>order
+         printf '# OSU MPI Broadcast Latency Test v7.4\\n# Size  Avg Latency(us)\\n8 %.2f\\n16 10.00\\n' $time",
+    );
+    for (set, time, status, row) in [
+        ("site", "2.5", 0, "2.00x faster"),
+        ("file.conf", "40", 1, "0.50x slower"),
+        ("site", "9.9", 0, "1.01x unclear"),
+    ] {
+        daemon.home.write("order", "");
+        let mut verify = daemon.rankwise(&format!(
+            "rules verify {set} --library ompi-4.1 --ranks 4 --repeats 3 --benchmark unused --launch"
+        ));
+        let output = verify.arg(format!("sh benchmark {time} {{ranks}}")).with_input(b"");
+        let table = String::from_utf8_lossy(&output.stdout);
+        let table = table.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(table.ends_with(&format!("16 1.00x unclear bcast 4 all {row}")), "{output:?}");
+        assert_eq!(output.status.code(), Some(status));
+        assert_eq!(daemon.home.read("order"), format!("10 {time} 10 10 {time} {time} 10 "));
+    }
 }

@@ -88,9 +88,10 @@ async fn memory_comes_back_from_streams_and_single_replies() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn copies_of_a_rule_file_cannot_pile_up() {
-    let daemon = Daemon::with(Store::Sqlite, &["--memory", "8MiB", "--idle-timeout", "5m"]);
-    let sizes: String =
-        (0..8000).map(|step| format!("{} {} 0 0\n", 1000 * step, 1 + step % 2)).collect();
+    let daemon = Daemon::with(Store::Sqlite, &["--memory", "20MiB", "--idle-timeout", "5m"]);
+    let sizes: String = (0..8000u64)
+        .map(|step| format!("{} {} 0 0\n", 1_000_000_000_000_u64 * step, 1 + step % 2))
+        .collect();
     daemon.put("/v1/rule-sets/long", format!("1\n7 1\n2 8000\n{sizes}"));
     daemon.put("/v1/rule-sets/short", always_bcast(3));
     let file = |name: &str| v1::RuleFileRequest {
@@ -105,10 +106,10 @@ async fn copies_of_a_rule_file_cannot_pile_up() {
             Ok(reply) => unread.push(reply),
             Err(refusal) => break refusal,
         }
-        assert!(unread.len() < 150, "none is refused");
+        assert!(unread.len() < 190, "none is refused");
     };
     assert_eq!(refusal.code(), Code::ResourceExhausted);
-    assert!((8 << 20..11 << 20).contains(&daemon.metric("memory_claimed_bytes")));
+    assert!((20 << 20..27 << 20).contains(&daemon.metric("memory_claimed_bytes")));
     let client = rankwise::Client::connect(&daemon.address).await.unwrap();
     client.get_rule_file(file("short")).await.unwrap();
     // Over REST all callers share one copy.

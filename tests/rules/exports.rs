@@ -118,7 +118,10 @@ fn a_large_export_reads_back_with_short_paths() {
         let decision =
             decide(&again, &json!({"collective": "alltoall", "comm_size": 8000, "data_size": 255}));
         assert!(decision.algorithm_id == 3 && decision.path.len() < 20, "{decision:?}");
-        assert_eq!(rankwise_api::rules::diff(again.set(), again.set()).unwrap(), []);
+        assert_eq!(
+            rankwise_api::rules::diff(again.set(), again.set(), &Default::default()).unwrap(),
+            []
+        );
     }
 }
 
@@ -131,7 +134,8 @@ fn an_mpich_set_that_needs_a_base_says_so_and_is_not_exported_without() {
             .take();
     assert_refused(&set, "mpich-json", "", r#""commutative": false}; upload a complete tree"#);
     let warnings = |set: String| accept(set).to_reply("", 0).warnings.concat();
-    assert!(warnings(set.to_string()).contains("cannot be given to mpich-5.0"));
+    let reply = accept(set.to_string()).to_reply("", 0);
+    assert!(reply.warnings.is_empty() && reply.findings[0].message.contains("job's own MPICH"));
     assert!(
         warnings(set.to_string().replace("default", "recursive_doubling"))
             .contains("would crash: allgatherv, alltoall")
@@ -154,8 +158,12 @@ fn a_diff_has_no_region_without_a_call() {
         ("ranks_per_node", 4, "comm_size", 4),
     ] {
         assert_eq!(
-            rankwise_api::rules::diff(on_four(param, limit).set(), on_four(other, others).set())
-                .unwrap(),
+            rankwise_api::rules::diff(
+                on_four(param, limit).set(),
+                on_four(other, others).set(),
+                &Default::default()
+            )
+            .unwrap(),
             []
         );
     }

@@ -57,7 +57,7 @@ fn decide(rules: &Rules, query: &Value) -> v1::Decision {
         queries: vec![serde_json::from_value(query.clone()).unwrap()],
         ..Default::default()
     };
-    rules::decide(rules.set(), &request).unwrap().remove(0)
+    rules::decide(rules.set(), &request, &Default::default()).unwrap().remove(0)
 }
 
 /// A decision without how it came about.

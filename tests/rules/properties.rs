@@ -193,8 +193,8 @@ fn a_diff_holds_just_the_calls_that_changed() {
             ],
         );
         let [before, after] = [(); 2].map(|()| accept(random.set(library, &collectives, &params)));
-        assert_eq!(rules::diff(before.set(), before.set()).unwrap(), []);
-        let differences = rules::diff(before.set(), after.set()).unwrap();
+        assert_eq!(rules::diff(before.set(), before.set(), &Default::default()).unwrap(), []);
+        let differences = rules::diff(before.set(), after.set(), &Default::default()).unwrap();
         let mut graphs = before.set().graphs().chain(after.set().graphs());
         let tests_inter = graphs.any(|(_, graph)| graph.tests(Param::InterCommunicator));
         for query in (0..150).map(|_| random.query(&collectives)) {

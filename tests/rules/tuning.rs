@@ -277,3 +277,31 @@ fn damaged_results_win_nothing_in_silence() {
             && tuning.warnings[1].contains("lacks")
     );
 }
+
+/// The algorithm at each size, by its id, where `default` takes 10 and the others the given times.
+fn from_single_timings(times: &[(f64, f64)]) -> (Vec<u32>, Tuning) {
+    let size = |(at, (chain, tree)): (usize, &(f64, f64))| {
+        let bytes = 1 << at;
+        format!("bcast,default,4,{bytes},10 bcast,2,4,{bytes},{chain} bcast,5,4,{bytes},{tree}")
+    };
+    let rows: Vec<String> = times.iter().enumerate().map(size).collect();
+    let tuning = tuned("ompi-5.0", &rows.join(" "), |_| {});
+    let rules = tuning.rules.of(Collective::named("bcast").unwrap());
+    ((0..times.len()).map(|at| rules.choose(4, 1 << at).id).collect(), tuning)
+}
+
+#[test]
+fn single_timings_give_a_warning_and_no_step_that_its_neighbours_do_not_bear_out() {
+    let (tie, loss) = (10.0, 20.0);
+    let (ids, tuning) = from_single_timings(&[(5.0, 7.0), (7.0, 5.0)].repeat(4));
+    assert!(ids.windows(3).all(|three| three[0] == three[1] || three[0] != three[2]), "{ids:?}");
+    assert!(!ids.contains(&0) && !tuning.gains[0].is_noise_known);
+    assert!(tuning.warnings[0].contains("cannot be told from noise"));
+    let chain = |times: &[f64]| {
+        from_single_timings(&times.iter().map(|&time| (time, loss)).collect::<Vec<_>>()).0
+    };
+    assert_eq!(chain(&[tie, tie, tie, 1.0, tie, tie, tie]), [0; 7]);
+    assert_eq!(chain(&[tie, tie, 5.0, 5.0, 5.0, tie, tie]), [0, 0, 2, 2, 2, 0, 0]);
+    assert_eq!(chain(&[5.0, 5.0, tie, 5.0, 5.0]), [2; 5]);
+    assert_eq!(chain(&[4.0, 4.0, loss, 5.0, 5.0, 5.0]), [2, 2, 0, 0, 0, 2]);
+}

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rankwise::{ErrorKind, v1};
-use rankwise_api::rules::{self, Family, Library};
+use rankwise_api::rules::{self, Family, Format, Library, Rules};
 use rankwise_launch::launchers::Launcher;
 use rankwise_launch::line::Outline;
 use rankwise_launch::rules::cache::{Cache, Cached};
+use rankwise_launch::rules::installed_mpich::{self, Tree};
 use rankwise_launch::rules::{clashes, reach};
 use rankwise_launch::{Environment, Variables};
 use serde_json::json;
@@ -64,8 +65,32 @@ impl Delivery {
         launch: &Outline,
         known: Option<Launcher>,
     ) -> Result<Variables> {
-        let Cached { path, content, library, reference, .. } =
-            self.fetch(daemon, source, launch, known)?;
+        self.deliver(self.fetch(daemon, source, launch, known)?, launch)
+    }
+
+    /// The same for a set that was read from a file.
+    pub(crate) fn variables_of_unstored(
+        &self,
+        rules: &Rules,
+        base: Option<&Rules>,
+        library: Library,
+        launch: &Outline,
+    ) -> Result<Variables> {
+        let file = v1::RuleFile {
+            content: self.export(rules, base, library, launch)?.into(),
+            library: library.to_string(),
+            name: "file".into(),
+            ..Default::default()
+        };
+        self.deliver(self.cache(std::iter::empty())?.keep(file)?, launch)
+    }
+
+    pub(crate) fn library(&self) -> Option<Library> {
+        self.library
+    }
+
+    fn deliver(&self, file: Cached, launch: &Outline) -> Result<Variables> {
+        let Cached { path, content, library, reference, .. } = file;
         ensure!(
             library.family() != Family::Generic,
             "the set is generic; name the job's library with --library"
@@ -86,6 +111,44 @@ impl Delivery {
 
     pub(crate) fn cache_folder(&self) -> Option<PathBuf> {
         self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")))
+    }
+
+    fn cache(&self, asked: impl Iterator<Item = String>) -> Result<Cache> {
+        let folder = self.cache_folder().context("cannot find your cache folder; give --cache")?;
+        Cache::new(&folder, asked)
+    }
+
+    /// Where MPICH's file needs a base and the set has none, the job's own MPICH supplies it.
+    fn export(
+        &self,
+        rules: &Rules,
+        base: Option<&Rules>,
+        library: Library,
+        launch: &Outline,
+    ) -> Result<String> {
+        let target = rules.target(&v1::RuleFileRequest {
+            library: library.to_string(),
+            max_comm_size: self.max_comm_size,
+            ..Default::default()
+        })?;
+        if base.is_some() || !rules.needs_base(library) {
+            return Ok(rules.export(&target, base)?);
+        }
+        let kind = if rules.set().is_for_device() { Tree::Compositions } else { Tree::Algorithms };
+        let installed = installed_mpich::tree_for_job(launch.mpirun(), library, kind)
+            .and_then(|tree| read_rules(tree, library))
+            .context("the set names no base, and the job's MPICH does not give one")?;
+        Ok(rules.export(&target, Some(&installed))?)
+    }
+
+    /// The daemon sends a set for MPICH in the native form if it has no base.
+    fn completed(&self, file: v1::RuleFile, launch: &Outline) -> Result<v1::RuleFile> {
+        let library = Library::parse(&file.library)?;
+        if library.family() != Family::Mpich || file.format != Format::Native.name() {
+            return Ok(file);
+        }
+        let content = self.export(&read_rules(file.content, library)?, None, library, launch)?;
+        Ok(v1::RuleFile { content: content.into(), ..file })
     }
 
     fn fetch(
@@ -111,10 +174,7 @@ impl Delivery {
         let of_daemon =
             |address| json!([address, is_machine, name, max_comm_size, library_source]).to_string();
         let asked = crate::connection::addresses(daemon.address()).map(of_daemon);
-        let cache = Cache::new(
-            &self.cache_folder().context("cannot find your cache folder; give --cache")?,
-            asked,
-        )?;
+        let cache = self.cache(asked)?;
         let cached = cache.last();
         let library = match (self.library, known) {
             (Some(given), _) => Ok(Some(given)),
@@ -139,6 +199,7 @@ impl Delivery {
             if_none_match: cached.as_ref().map(|cached| cached.etag.clone()),
             name: name.clone(),
             max_comm_size,
+            caller_has_base: true,
             ..Default::default()
         };
         let timeout = TIMEOUT.saturating_sub(started.elapsed());
@@ -148,7 +209,9 @@ impl Delivery {
         });
         match (fetched, cached) {
             (Ok(file), Some(cached)) if file.not_modified => Ok(cached),
-            (Ok(file), _) => cache.keep(file),
+            (Ok(file), _) => {
+                cache.keep(self.completed(file, launch).inspect_err(|_| cache.forget())?)
+            }
             (Err(error), cached) => {
                 let kind = error.downcast_ref().map(rankwise::Error::kind);
                 // An admin who deletes a set, or changes it so that it cannot be exported, has
@@ -163,6 +226,12 @@ impl Delivery {
             }
         }
     }
+}
+
+fn read_rules(content: Vec<u8>, library: Library) -> Result<Rules> {
+    let library = library.to_string();
+    Ok(rules::check(&v1::PutRuleSetRequest { content, library, ..Default::default() })?
+        .accepted()?)
 }
 
 /// The library of a command's `mpirun`. `None` if there is none, or it does not say.

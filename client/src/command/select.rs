@@ -42,6 +42,7 @@ impl Select {
             count: self.count,
             free,
             busy,
+            inline_machine: None,
         };
         let selection = self.machine.load()?.ask(
             daemon,

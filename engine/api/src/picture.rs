@@ -139,7 +139,12 @@ fn between_groups(traffic: &Traffic, placement: &Placement, groups: usize) -> Ve
 /// Without the id, the time and the caller, which are the daemon's to add.
 pub fn summarise(request: &v1::PlaceRequest, reply: &v1::Placement) -> v1::PlacementSummary {
     v1::PlacementSummary {
-        machine: request.machine.clone(),
+        // No stored name has brackets.
+        machine: if request.inline_machine.is_some() {
+            "(inline)".into()
+        } else {
+            request.machine.clone()
+        },
         machine_version: reply.machine_version,
         traffic: match reply.traffic_version {
             0 => request.pattern.chars().filter(|c| !c.is_control()).take(200).collect(),

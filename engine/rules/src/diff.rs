@@ -18,8 +18,13 @@ pub struct Difference {
 
 type Changed = (Region, Arc<Choice>, Arc<Choice>);
 
-/// A call lies in one of the regions if the sets differ on it, and otherwise in none.
-pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<Difference>, Error> {
+/// A call lies in one of the regions if the sets differ on it, and otherwise in none. It
+/// stops unless `allows` agrees to hold each further batch of regions.
+pub fn diff(
+    before: &RuleSet,
+    after: &RuleSet,
+    allows: &mut dyn FnMut(usize) -> bool,
+) -> Result<Vec<Difference>, Error> {
     let mut differences = Vec::new();
     let budget = Budget::new();
     for collective in Collective::all() {
@@ -36,8 +41,9 @@ pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<Difference>, Error>
             let parts = divide(after, region, &budget)?
                 .into_iter()
                 .filter(|(_, new)| !new.choice.acts_as(&old.choice));
+            let earlier = changed.len();
             changed.extend(parts.map(|(part, new)| (part, old.choice.clone(), new.choice.clone())));
-            if differences.len() + changed.len() > MAX_REGIONS {
+            if differences.len() + changed.len() > MAX_REGIONS || !allows(changed.len() - earlier) {
                 return Err(too_intricate());
             }
         }

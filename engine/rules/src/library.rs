@@ -63,6 +63,11 @@ impl Library {
         self.series.0
     }
 
+    /// Whether the two differ at most in their patch release.
+    pub fn is_of_series(self, other: Self) -> bool {
+        (self.family, self.series) == (other.family, other.series)
+    }
+
     /// Whether its series is this one or a later one.
     pub fn is_at_least(self, major: u32, minor: u32) -> bool {
         self.series >= (major, minor)

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::graph::too_many_rules;
-use crate::walk::Budget;
+use crate::walk::{Budget, MAX_REGIONS};
 use crate::{
     Choice, Collective, Distribution, Error, Family, Findings, Graph, GraphBuilder, Leaf, Library,
     Link,
@@ -19,6 +19,8 @@ pub struct RuleSet {
     library: Library,
     default: Leaf,
     depth: usize,
+    /// By [`Collective::index`], the regions into which its rules divide the calls.
+    regions: Vec<usize>,
     /// By [`Collective::index`].
     collectives: Vec<Option<(Graph, Option<Table>)>>,
 }
@@ -41,7 +43,11 @@ impl RuleSet {
         let depth = graphs.values().map(Graph::depth).max().unwrap_or(0);
         let mut collectives = vec![None; Collective::COUNT];
         let budget = Budget::new();
+        let counting = Budget::new();
+        let mut regions = vec![1; Collective::COUNT];
         for (collective, graph) in graphs {
+            regions[collective.index()] =
+                graph.count_leaves(Region::whole(collective, 1), &counting);
             // A table is quicker than the graph, and is kept where it is no larger.
             let plain =
                 |param| matches!(param, Param::CommSize | Param::SizeKey) || !graph.tests(param);
@@ -53,11 +59,13 @@ impl RuleSet {
                 largest: None,
                 default: &default.choice,
             };
-            let table = tabular.then(|| Table::new(&graph, &request, &budget).ok()).flatten();
+            let is_small = regions[collective.index()] <= 4 * graph.rules().len();
+            let table =
+                (tabular && is_small).then(|| Table::new(&graph, &request, &budget).ok()).flatten();
             let table = table.filter(|table| table.rule_count() <= 4 * graph.rules().len());
             collectives[collective.index()] = Some((graph, table));
         }
-        Ok(Self { library, default, depth, collectives })
+        Ok(Self { library, default, depth, regions, collectives })
     }
 
     pub fn library(&self) -> Library {
@@ -74,6 +82,23 @@ impl RuleSet {
 
     pub fn rule_count(&self) -> usize {
         self.graphs().map(|(_, graph)| graph.rules().len()).sum()
+    }
+
+    /// About the most regions that a check or an export holds, over `base` if there is one. With
+    /// `largest`, some rules need an entry for each communicator size up to it.
+    pub fn region_count(&self, base: Option<&Self>, largest: Option<i64>) -> usize {
+        let count = |collective: Collective| {
+            let of_base = base.map_or(1, |base| base.regions[collective.index()]);
+            let own = self.regions[collective.index()];
+            let needs_each_size = self.graph(collective).is_some_and(|graph| {
+                tree::needs_each_size(graph, collective)
+                    || table::may_need_each_size(graph, collective)
+            });
+            let sizes = largest.filter(|_| needs_each_size).unwrap_or(1) as usize;
+            let entries = own.saturating_mul(sizes).min(MAX_RULES).max(own);
+            entries.saturating_mul(of_base).min(MAX_REGIONS)
+        };
+        Collective::all().map(count).sum::<usize>().min(MAX_REGIONS)
     }
 
     /// The most rules on a path.

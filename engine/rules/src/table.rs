@@ -155,6 +155,15 @@ fn is_limited(region: &Region, flag: Param) -> bool {
     region.span(flag).low == region.span(flag).high
 }
 
+/// Whether [`moves_with_ranks`] may hold of some of a graph's regions.
+pub(crate) fn may_need_each_size(graph: &Graph, collective: Collective) -> bool {
+    match collective.key() {
+        Key::AllBlocks => graph.tests(Param::DataSize) || graph.tests(Param::DataPowerOfTwo),
+        Key::Block => graph.tests(Param::TotalSize),
+        Key::AllElements | Key::Zero => false,
+    }
+}
+
 /// Whether its look-up keys differ from one communicator size to the next.
 fn moves_with_ranks(region: &Region) -> bool {
     match region.collective().key() {

@@ -88,6 +88,18 @@ impl Graph {
         Ok(())
     }
 
+    /// How many regions [`Self::leaves`] would hold, without holding them.
+    pub(crate) fn count_leaves(&self, start: Region, budget: &Budget) -> usize {
+        let mut count = 0;
+        // An analysis stops where this does.
+        let _ = self.explore(start, budget, |rule, outcome, _| {
+            count +=
+                usize::from(matches!(self.rules()[rule as usize].link(outcome), Link::Leaf(_)));
+            if count > MAX_REGIONS { Err(too_intricate()) } else { Ok(()) }
+        });
+        count
+    }
+
     /// Divides `start` among the leaves.
     pub(crate) fn leaves(
         &self,

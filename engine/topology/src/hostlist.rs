@@ -109,6 +109,11 @@ impl<'a> Hostlist<'a> {
         self.count
     }
 
+    /// The length of all its names together.
+    pub fn name_bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// The most numbers in one range.
     pub fn longest_range(&self) -> u64 {
         let longest = |group: &Group| {

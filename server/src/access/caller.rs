@@ -155,6 +155,15 @@ impl Caller {
         self.user().or(self.role.map(|_| self.token())).unwrap_or("anonymous")
     }
 
+    /// Whom the daemon's capacity is shared among: a user, or else a token on one host.
+    pub(crate) fn account(&self) -> String {
+        match (&self.user, self.origin.peer) {
+            (Some(user), _) => user.clone(),
+            (None, Some(peer)) => format!("{} {}", self.token, peer.ip()),
+            (None, None) => format!("{} ", self.token),
+        }
+    }
+
     pub(crate) fn require(&self, access: Access) -> Result<()> {
         if access <= self.may { Ok(()) } else { Err(self.refusal("this call", access.role())) }
     }
@@ -189,6 +198,7 @@ impl Caller {
                 .unwrap_or_default(),
             request_id: self.origin.id.to_string(),
             key_hash: self.key_hash.clone().unwrap_or_default(),
+            token_digest: self.digest,
         }
     }
 

@@ -5,10 +5,12 @@ mod deadline;
 mod outcome;
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 pub(crate) use deadline::Deadline;
 use futures_util::FutureExt;
 pub(crate) use outcome::Outcome;
+use rankwise_api::Lease;
 
 use crate::error::{Error, Result};
 
@@ -18,4 +20,13 @@ pub(crate) async fn contained<T>(answering: impl Future<Output = Result<T>>) -> 
         .catch_unwind()
         .await
         .unwrap_or_else(|_| Err(Error::internal("the request panicked")))
+}
+
+tokio::task_local! {
+    /// The memory of the request that is being answered, if it has a body.
+    pub(crate) static REQUEST_MEMORY: Option<Arc<Lease>>;
+}
+
+pub(crate) fn request_memory() -> Option<Arc<Lease>> {
+    REQUEST_MEMORY.try_with(Clone::clone).ok().flatten()
 }

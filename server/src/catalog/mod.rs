@@ -15,15 +15,17 @@ use heads::Heads;
 use moka::future::Cache;
 use parking_lot::RwLock;
 use prost::Message;
+use rankwise_api::Control;
 use rankwise_api::names::{OWNER_SIGN, Reference};
 use rankwise_api::precondition::Precondition;
 use rankwise_proto::{reason, v1};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, watch};
 use tracing::Instrument;
 
 use crate::access::Tokens;
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
+use crate::pool::{Requester, Turns};
 use crate::store::{Author, Change, Content, Quotas, Refusal, Store, TOKEN_KIND, Write};
 
 /// A document takes several times its size while it is compiled.
@@ -34,7 +36,7 @@ pub(crate) struct Catalog {
     pub(crate) tokens: Tokens,
     heads: RwLock<Heads>,
     compiled: Cache<(&'static str, String, u32), Compiled>,
-    compilers: Arc<Semaphore>,
+    compilers: Turns,
     follower: Mutex<follow::Follower>,
     /// Sent after each change to `heads`. It turns true when the daemon stops.
     changes: watch::Sender<bool>,
@@ -97,7 +99,7 @@ impl Catalog {
             tokens: Tokens::default(),
             heads: RwLock::default(),
             compiled: compiled.support_invalidation_closures().build(),
-            compilers: Arc::new(Semaphore::new(COMPILED_AT_ONCE)),
+            compilers: Turns::new(COMPILED_AT_ONCE, usize::MAX),
             follower: Mutex::default(),
             changes: watch::Sender::new(false),
         });
@@ -219,7 +221,7 @@ impl Catalog {
         let turn = if D::STAYS_LOADED {
             None
         } else {
-            Some(Arc::clone(&self.compilers).acquire_owned().await)
+            Some(self.compilers.take(Requester::current()).await)
         };
         // In a task, so that a caller who gives up neither wastes the work nor frees its turn
         // early.
@@ -242,8 +244,10 @@ impl Catalog {
         };
         let Content { encoding, bytes } =
             self.store.content((D::KIND, name), version).await?.ok_or_else(missing)?;
-        let decode =
-            move || D::decode(&encoding, &bytes).map(|document| Compiled::new(Arc::new(document)));
+        let decode = move || {
+            D::decode(&encoding, &bytes, &Control::default())
+                .map(|document| Compiled::new(Arc::new(document)))
+        };
         // Not on the pool, where a look-up would queue behind placements. The cache runs one of
         // these per version.
         let decoded = tokio::task::spawn_blocking(|| rankwise_api::on_threads(1, decode)?)
@@ -374,6 +378,10 @@ pub(crate) fn unknown(noun: &str, name: &str) -> Error {
     Kind::NotFound.because(format!("no {noun} is named \"{name}\""))
 }
 
+pub(crate) fn token_ended() -> Error {
+    Kind::Unauthenticated.because("nothing was written, as the token is now revoked or expired")
+}
+
 fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
     let over_quota =
         |cause: String| Kind::TooLarge.because(cause).with_reason(reason::QUOTA_EXCEEDED);
@@ -385,6 +393,7 @@ fn explain(refusal: Refusal, noun: &str, name: &str) -> Error {
             "nothing was written, as {name} is now at version {newest}, which the request did not \
              expect"
         )),
+        Refusal::TokenEnded => token_ended(),
         Refusal::OtherWriter(other) => Kind::Forbidden
             .because(format!(
                 "{other} was written with another key or token, so this key cannot write {name}; \

@@ -15,7 +15,7 @@ use rankwise_api::{DescribedMachine, Traffic};
 use rankwise_proto::{Access, v1};
 use rankwise_report::{self as report, Page, Visitor};
 use serde::Deserialize;
-pub(crate) use session::{check_origin, secret};
+pub(crate) use session::secret;
 
 use crate::access::{Caller, Role};
 use crate::documents::{Document, TaggedRules};

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rankwise_proto::SMALL_BODY_LIMIT;
 
 use super::refused;
 use crate::access::Origin;
-use crate::error::{Kind, Result};
+use crate::error::Result;
 use crate::rest::{Shared, body};
 
 const COOKIE: &str = "rankwise_token=";
@@ -22,22 +22,6 @@ pub(crate) fn secret(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     let value =
         lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE))?;
     Some(percent_decode_str(value).decode_utf8_lossy())
-}
-
-/// Another site's page must not send our forms, with the cookie or on loopback without one.
-pub(crate) fn check_origin(request: &Request) -> Result<()> {
-    let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-    let host = text("host").or(request.uri().authority().map(|authority| authority.as_str()));
-    let is_own = match (text("sec-fetch-site"), text("origin")) {
-        (Some(site), _) => site == "same-origin",
-        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, own)| Some(own) == host),
-        (None, None) => true,
-    };
-    if is_own || request.method() != Method::POST {
-        Ok(())
-    } else {
-        Err(Kind::Forbidden.because("the form was sent by another site"))
-    }
 }
 
 pub(super) async fn fields(request: Request) -> Result<BTreeMap<String, String>> {

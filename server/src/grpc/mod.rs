@@ -31,6 +31,7 @@ use tracing::Instrument;
 
 use crate::access::{Admin, Caller};
 use crate::call::{Deadline, Outcome, contained};
+use crate::pool::Requester;
 use crate::service::{Service, Ticket};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -199,8 +200,9 @@ impl Placements for Grpc {
         let service = Arc::clone(&self.0);
         let caller = caller(&request)?;
         let (sender, mut updates) = mpsc::channel(1);
-        let outcome =
-            Outcome::of_work("Placements/PlaceWithProgress", &caller, &service.statistics);
+        let operation = "Placements/PlaceWithProgress";
+        let outcome = Outcome::of_work(operation, &caller, &service.statistics);
+        let requester = Arc::clone(&caller);
         let span = outcome.span.clone();
         // In a task, as a stream that is not read is not polled, and would then sit on its turn in
         // the pool.
@@ -218,7 +220,7 @@ impl Placements for Grpc {
             outcome.end(&placed);
             let _ = sender.send_timeout(placed.map(Update::Placement), ANSWER_TAKEN_WITHIN).await;
         };
-        tokio::spawn(work.instrument(span));
+        tokio::spawn(Requester::scope(requester, operation, work).instrument(span));
         let updates = stream::poll_fn(move |context| updates.poll_recv(context));
         Ok(Response::new(
             updates.map(|update| Ok(v1::PlaceUpdate { update: Some(update?) })).boxed(),

@@ -17,12 +17,13 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use futures_util::StreamExt;
 use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
-use rankwise_proto::{MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, v1};
+use rankwise_proto::{MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, footprint, v1};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::access::{Admin, Caller};
+use crate::call::request_memory;
 use crate::documents::Document;
 use crate::error::{Error, Kind, Result};
 use crate::pool::Pool;
@@ -92,8 +93,7 @@ async fn history<D: Document>(
 }
 
 async fn ready(State(service): Shared) -> Result<Json<Value>> {
-    let away = || Kind::Unavailable.because("the store cannot be reached");
-    service.is_ready().then(|| Json(json!({"status": "ok"}))).ok_or_else(away)
+    service.check_ready().map(|()| Json(json!({"status": "ok"})))
 }
 
 async fn put_machine(
@@ -283,10 +283,12 @@ async fn json_body<T: DeserializeOwned + Send + 'static>(
         json if json.is_empty() => Ok(rankwise_api::from_json(b"{}")?),
         json if json.len() < LARGE_BODY => Ok(rankwise_api::from_json(&json)?),
         json => {
-            Box::pin(
-                pool.run(Arc::default(), move |_: &Control| Ok(rankwise_api::from_json(&json)?)),
-            )
-            .await
+            let memory = request_memory();
+            let parse = move |_: &Control| {
+                memory.map_or(Ok(()), |lease| lease.claim(footprint::of_json::<T>(&json)))?;
+                Ok(rankwise_api::from_json(&json)?)
+            };
+            Box::pin(pool.run(Arc::default(), parse)).await
         }
     }
 }

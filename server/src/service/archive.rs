@@ -11,6 +11,7 @@ use rankwise_proto::v1;
 use super::tokens::{TOKEN_ENCODING, token_name};
 use super::{Service, page, page_size, position};
 use crate::access::Admin;
+use crate::catalog::token_ended;
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
 use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable, TOKEN_KIND};
@@ -19,9 +20,8 @@ use crate::time;
 const KINDS: [&str; 5] =
     [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
 const PAGE_BYTES: i64 = 16 << 20;
-/// A page is held by the database's driver and by the reply, and a record that is checked is
-/// compiled.
-const COPIES: u64 = 3;
+/// A page is held by the database's driver, by the reply, and by the reply's encoding.
+const COPIES: u64 = 6;
 
 impl Service {
     pub(crate) async fn audit_log(
@@ -76,13 +76,17 @@ impl Service {
         if records.is_empty() {
             return Err(Kind::Invalid.because("the request has no records"));
         }
-        let check = move |control: &Control| {
-            control.claim(
-                COPIES * records.iter().map(|record| record.stored.len() as u64).max().unwrap_or(0),
-            )?;
+        let memory = Arc::clone(&self.memory);
+        let check = move |_: &Control| {
             let checked = |(at, record)| {
-                restorable(record)
-                    .map_err(|cause| Kind::Invalid.because(format!("record {at}: {cause:#}")))
+                // Each gives its memory back before the next is checked.
+                let control = Control::default();
+                control.limit_memory(memory.lease());
+                restorable(record, &control).map_err(|cause| match cause.downcast() {
+                    Ok(shortage @ rankwise_api::Error::Memory(_)) => shortage.into(),
+                    Ok(cause) => Kind::Invalid.because(format!("record {at}: {cause}")),
+                    Err(cause) => Kind::Invalid.because(format!("record {at}: {cause:#}")),
+                })
             };
             records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()
         };
@@ -93,6 +97,7 @@ impl Service {
         let restored = restored.map_err(|clash| match clash {
             Clash::OtherWrite(named) => Kind::Exists
                 .because(format!("the store has another {named}; restore into an empty store")),
+            Clash::TokenEnded => token_ended(),
             Clash::Gap(named) => Kind::Stale.because(format!(
                 "the store lacks the version before {named}; send the records in order"
             )),
@@ -123,7 +128,7 @@ fn audit_filter(request: v1::AuditRequest) -> Result<AuditFilter> {
 }
 
 /// Nothing is stored that a later read would fail on.
-fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
+fn restorable(record: v1::BackupRecord, control: &Control) -> anyhow::Result<Restorable> {
     let v1::BackupRecord { entry, encoding, stored, key_hash } = record;
     let v1::AuditEntry { kind, version, token, peer, request_id, .. } =
         entry.context("it has no entry")?;
@@ -150,13 +155,20 @@ fn restorable(record: v1::BackupRecord) -> anyhow::Result<Restorable> {
         (DescribedMachine::KIND | Traffic::KIND | TaggedRules::KIND | TOKEN_KIND, "") => {
             ensure!(version.deleted || is_owned.is_some(), "it has no content");
         }
-        (DescribedMachine::KIND, _) => drop(DescribedMachine::decode(&encoding, &stored)?),
-        (Traffic::KIND, _) => drop(Traffic::decode(&encoding, &stored)?),
-        (TaggedRules::KIND, _) => drop(TaggedRules::decode(&encoding, &stored)?),
+        (DescribedMachine::KIND, _) => drop(DescribedMachine::decode(&encoding, &stored, control)?),
+        (Traffic::KIND, _) => drop(Traffic::decode(&encoding, &stored, control)?),
+        (TaggedRules::KIND, _) => drop(TaggedRules::decode(&encoding, &stored, control)?),
         (TOKEN_KIND, TOKEN_ENCODING) => drop(v1::TokenRecord::decode(stored.as_slice())?),
         _ => bail!("its kind, {}, or its encoding is from a later release", quoted(&kind)),
     }
-    let author = Author { name: version.author.clone(), token, peer, request_id, key_hash };
+    let author = Author {
+        name: version.author.clone(),
+        token,
+        peer,
+        request_id,
+        key_hash,
+        token_digest: None,
+    };
     Ok(Restorable {
         kind,
         version,

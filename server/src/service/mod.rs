@@ -14,9 +14,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use placements::Ticket;
+use prost::Message;
 use rankwise_api::names::{Reference, plain_name};
 use rankwise_api::precondition::Precondition;
-use rankwise_api::{self as api, Budget, Control, DescribedMachine, quoted};
+use rankwise_api::{self as api, Budget, Control, DescribedMachine, Import, Imported, quoted};
 use rankwise_proto::v1;
 pub(crate) use rules::RuleFile;
 
@@ -34,8 +35,10 @@ use crate::watch::Watch;
 use tokio::sync::Mutex;
 
 const MAX_PER_PAGE: u32 = 1000;
-/// A machine or rule file, as it is parsed and checked, takes up to about so many times its size.
-const PARSED_FILE: u64 = 16;
+/// A machine's description as a reply and as its encoding takes so many times its stored size.
+const DESCRIPTION_COPIES: u64 = 24;
+/// A description up to this size is answered at once, off any pool.
+const SMALL_DESCRIPTION: u64 = 16 << 10;
 /// A host's name in a reply, and again when that is encoded.
 const HOST_BYTES: u64 = 96;
 
@@ -120,8 +123,19 @@ impl Service {
         Watch::start(Arc::clone(&self.catalog), caller, request)
     }
 
+    pub(crate) fn check_ready(&self) -> Result<()> {
+        let store = &self.catalog.store;
+        if !store.is_reachable() {
+            return Err(Kind::Unavailable.because("the store cannot be reached"));
+        }
+        if !store.is_writable() {
+            return Err(Kind::Unavailable.because("the store takes no writes; is its disk full?"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
-        self.catalog.store.is_reachable()
+        self.check_ready().is_ok()
     }
 
     /// Whether it started in the last ten minutes.
@@ -161,6 +175,27 @@ impl Service {
         }
     }
 
+    /// The machine that a request names, or the one that it carries, whose version is 0.
+    async fn machine_of(
+        &self,
+        reference: &str,
+        inline: Option<v1::Machine>,
+    ) -> Result<Found<DescribedMachine>> {
+        let Some(description) = inline else { return self.machine(reference).await };
+        if !reference.is_empty() {
+            return Err(Kind::Invalid.because("give `machine` or `inline_machine`, not both"));
+        }
+        let lease = self.memory.lease();
+        let build = move |control: &Control| {
+            let machine = DescribedMachine::within(description, control);
+            Ok(machine
+                .map_err(|error| Error::from(error).about("inline_machine"))?
+                .counted_in(lease))
+        };
+        let document = Arc::new(self.bodies.run(Arc::default(), build).await?);
+        Ok(Found { document, name: String::new(), version: 0 })
+    }
+
     pub(crate) async fn put_machine(
         &self,
         admin: &Admin,
@@ -169,9 +204,10 @@ impl Service {
         let v1::PutMachineRequest { name, content, format, topology } = request;
         plain_name(&name, DescribedMachine::NOUN)?;
         let read = move |control: &Control| {
-            control.claim(PARSED_FILE * content.len() as u64)?;
-            let (machine, warnings) =
-                DescribedMachine::read(content.as_slice(), &format, &topology)?;
+            let control = Some(control);
+            let import =
+                Import { format: &format, topology: &topology, control, ..Import::default() };
+            let Imported { machine, warnings, .. } = import.read(content.as_slice())?;
             let rule_set = machine.description().rule_set.as_deref();
             rule_set
                 .map(|name| Reference::parse(name, TaggedRules::NOUN))
@@ -189,7 +225,15 @@ impl Service {
 
     pub(crate) async fn get_machine(&self, request: v1::NameRequest) -> Result<v1::StoredMachine> {
         let found = self.machine(&request.name).await?;
-        Ok(found.document.to_reply(&found.name, found.version))
+        let bytes = found.document.description().encoded_len() as u64;
+        let describe = move |control: &Control| {
+            control.claim(DESCRIPTION_COPIES * bytes)?;
+            Ok(found.document.to_reply(&found.name, found.version))
+        };
+        if bytes <= SMALL_DESCRIPTION {
+            return describe(&Control::default());
+        }
+        self.look_ups.run(Arc::default(), describe).await
     }
 
     pub(crate) async fn list_hosts(&self, request: v1::ListHostsRequest) -> Result<v1::HostList> {

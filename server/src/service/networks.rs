@@ -76,7 +76,7 @@ impl Service {
         mut request: v1::LinkLoadRequest,
     ) -> Result<v1::LinkLoads> {
         let Found { document, version: machine_version, .. } =
-            self.machine(&request.machine).await?;
+            self.machine_of(&request.machine, request.inline_machine.take()).await?;
         let (stored, _, traffic_version) =
             self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
@@ -90,10 +90,11 @@ impl Service {
     pub(crate) async fn simulate(
         &self,
         caller: &Caller,
-        request: v1::SimulationRequest,
+        mut request: v1::SimulationRequest,
     ) -> Result<v1::Simulation> {
         let control = Arc::<Control>::default();
-        let Found { document, version, .. } = self.machine(&request.machine).await?;
+        let Found { document, version, .. } =
+            self.machine_of(&request.machine, request.inline_machine.take()).await?;
         api::start_time_limit(self.time_limit(caller, request.time_limit_seconds), &control)?;
         // A refusal must not wait for a turn on the pool.
         let machine = Arc::clone(&document);
@@ -101,11 +102,8 @@ impl Service {
         let plan = move |control: &Control| {
             Ok(PlannedSimulation::new(machine.cluster(), &request, control)?)
         };
-        let planned = if is_small {
-            plan(&control)?
-        } else {
-            self.look_ups.run(Arc::default(), plan).await?
-        };
+        let planned =
+            if is_small { plan(&control)? } else { self.bodies.run(Arc::default(), plan).await? };
         let run = move |control: &Control| {
             Ok(v1::Simulation {
                 machine_version: version,
@@ -123,7 +121,7 @@ impl Service {
         let control = Arc::<Control>::default();
         api::start_time_limit(self.time_limit(caller, request.time_limit_seconds), &control)?;
         let Found { document, version: machine_version, .. } =
-            self.machine(&request.machine).await?;
+            self.machine_of(&request.machine, request.inline_machine.take()).await?;
         let (stored, _, traffic_version) =
             self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {

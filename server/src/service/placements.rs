@@ -57,7 +57,7 @@ impl Service {
         let started = Instant::now();
         request.time_limit_seconds = self.time_limit(caller, request.time_limit_seconds);
         let Found { document, name, version: machine_version } =
-            self.machine(&request.machine).await?;
+            self.machine_of(&request.machine, request.inline_machine.clone()).await?;
         let (stored, traffic_name, traffic_version) =
             self.stored_traffic(caller, &request.traffic_name).await?;
         let (key, mut request) = keyed(
@@ -121,7 +121,7 @@ impl Service {
         mut request: v1::ScoreRequest,
     ) -> Result<v1::PlacementScore> {
         let Found { document, version: machine_version, .. } =
-            self.machine(&request.machine).await?;
+            self.machine_of(&request.machine, request.inline_machine.take()).await?;
         let (stored, _, traffic_version) =
             self.stored_traffic(caller, &request.traffic_name).await?;
         let work = move |control: &Control| {
@@ -134,10 +134,10 @@ impl Service {
 
     pub(crate) async fn select_nodes(
         &self,
-        request: v1::NodeSelectionRequest,
+        mut request: v1::NodeSelectionRequest,
     ) -> Result<v1::NodeSelection> {
         let Found { document, version: machine_version, .. } =
-            self.machine(&request.machine).await?;
+            self.machine_of(&request.machine, request.inline_machine.take()).await?;
         // A scheduler waits for this, so on a machine of a usual size it does not queue behind
         // placements.
         let pool = if document.is_quick_to_select() { &self.look_ups } else { &*self.pool };

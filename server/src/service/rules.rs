@@ -9,11 +9,14 @@ use rankwise_api::precondition::{Precondition, Tags};
 use rankwise_api::rules::{self, Format, Target};
 use rankwise_proto::v1;
 
-use super::{PARSED_FILE, Service};
+use super::Service;
 use crate::access::Admin;
 use crate::catalog::{Encoded, Found};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
+
+/// A set as a message and as its encoding takes so many times its own memory.
+const WIRE_COPIES: u64 = 4;
 
 /// A `RuleFile` that shares its content with the cache.
 pub(crate) struct RuleFile {
@@ -56,13 +59,6 @@ impl Found<TaggedRules> {
 }
 
 impl Service {
-    async fn look_up<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.look_ups.run(Arc::default(), |_: &Control| work()).await
-    }
-
     async fn version(&self, name: &str, version: u32) -> Result<Found<TaggedRules>> {
         self.catalog.get(Reference { name, version: Some(version) }).await
     }
@@ -93,13 +89,13 @@ impl Service {
             if_match: self.tagged(&name, request.if_match.as_deref()).await?,
             if_none_match: self.tagged(&name, request.if_none_match.as_deref()).await?,
         };
-        let check = move |control: &Control| {
-            control.claim(PARSED_FILE * request.content.len() as u64)?;
-            Ok(rules::check(&request)?.accepted()?)
-        };
+        let check =
+            move |control: &Control| Ok(rules::check_within(&request, control)?.accepted()?);
         let read = self.pool.run(Arc::default(), check).await?;
         let base = self.base(read.base()).await?;
-        let encode = move |_: &Control| {
+        let encode = move |control: &Control| {
+            let over = base.as_ref().map(|base| &base.document.rules);
+            read.claim_analysis(over, read.max_comm_size(), control)?;
             let rules = match base {
                 Some(Found { document, name, version }) => {
                     read.over(&document.rules, format!("{name}@{version}"))?
@@ -138,7 +134,10 @@ impl Service {
             etag.insert_str(etag.len() - 1, &format!("-{:016x}", base.digest));
         }
         let Found { document, name, version } = found;
-        let content = self.files.get(document, base, target, &self.look_ups).await?;
+        // There is no end to the files that these fields can ask for, and each takes an export.
+        let is_usual = request.base.is_none() && request.max_comm_size.is_none();
+        let pool = if is_usual { &self.look_ups } else { &self.reads };
+        let content = self.files.get(document, base, target, pool).await?;
         self.statistics.fetched(&name, version);
         let is_known = request.if_none_match.is_some_and(|header| Tags::lists(&header, &etag));
         Ok(RuleFile { content: (!is_known).then_some(content), name, version, target, etag })
@@ -160,13 +159,14 @@ impl Service {
 
     pub(crate) async fn get_rule_set(&self, request: v1::NameRequest) -> Result<v1::StoredRuleSet> {
         let found = self.find::<TaggedRules>(&request.name).await?;
-        self.look_up(move || {
+        let describe = move |control: &Control| {
+            control.claim(WIRE_COPIES * found.document.memory() as u64)?;
             Ok(v1::StoredRuleSet {
                 rules: Some(found.document.rules.to_wire()),
                 ..found.to_reply()
             })
-        })
-        .await
+        };
+        self.look_ups.run(Arc::default(), describe).await
     }
 
     /// Without its graphs.
@@ -226,7 +226,10 @@ impl Service {
             }
         };
         let Found { document, .. } = self.version(name, version).await?;
-        let encode = move |_: &Control| Ok(Encoded::again(document, version));
+        let encode = move |control: &Control| {
+            control.claim(WIRE_COPIES * document.memory() as u64)?;
+            Ok(Encoded::again(document, version))
+        };
         let encoded = self.pool.run(Arc::default(), encode).await?;
         Ok(self
             .catalog
@@ -259,12 +262,16 @@ impl Service {
         let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
         let is_quick = rules::is_quick(document.rules.set(), &request);
         let statistics = Arc::clone(&self.statistics);
-        let decide = move || {
-            let decisions = rules::decide(document.rules.set(), &request)?;
+        let decide = move |control: &Control| {
+            let decisions = rules::decide(document.rules.set(), &request, control)?;
             statistics.decided(&request.queries, &decisions);
             Ok(v1::Decisions { version, decisions })
         };
-        if is_quick { decide() } else { Box::pin(self.look_up(decide)).await }
+        if is_quick {
+            decide(&Control::default())
+        } else {
+            Box::pin(self.look_ups.run(Arc::default(), decide)).await
+        }
     }
 
     pub(crate) async fn diff_rule_sets(&self, request: v1::DiffRequest) -> Result<v1::RuleDiff> {
@@ -277,8 +284,9 @@ impl Service {
             (_, Ok(version)) => self.version(&after.name, version).await?,
             (other, Err(_)) => self.find(other).await?,
         };
-        let compare = move |_: &Control| {
-            let differences = rules::diff(before.document.rules.set(), after.document.rules.set())?;
+        let compare = move |control: &Control| {
+            let differences =
+                rules::diff(before.document.rules.set(), after.document.rules.set(), control)?;
             let warnings = rules::diff_notes(&before.document.rules, &after.document.rules);
             Ok(v1::RuleDiff {
                 from_version: before.version,

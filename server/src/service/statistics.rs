@@ -30,6 +30,7 @@ impl Service {
     /// Takes the counts to the store for as long as the daemon runs.
     pub(crate) async fn keep_reporting(self: Arc<Self>) {
         for turn in 0u64.. {
+            self.catalog.store.probe_writing().await;
             if self.report().await.is_ok() && turn.is_multiple_of(REPORTS_BETWEEN_PRUNINGS) {
                 let _ = self.catalog.store.prune_counts(time::now_ms()).await.map_err(Error::from);
             }
@@ -86,13 +87,15 @@ impl Service {
     pub(crate) async fn metrics(&self) -> String {
         let (running, waiting) = self.pool.load();
         let cache = self.catalog.cache_bytes().await;
-        let is_up = self.is_ready().into();
+        let store = &self.catalog.store;
         let memory = &self.memory;
         self.statistics.exposition([
-            is_up,
+            store.is_reachable().into(),
+            store.is_writable().into(),
             running as u64,
             waiting as u64,
             memory.used(),
+            memory.peak(),
             memory.limit(),
             cache,
         ])
@@ -192,7 +195,7 @@ impl Service {
         asked: v1::PlacementFileRequest,
     ) -> Result<v1::File> {
         let record = self.get_placement(v1::NameRequest { name: asked.name.clone() }).await?;
-        let (Some(request), Some(reply)) = (record.request, record.placement) else {
+        let (Some(mut request), Some(reply)) = (record.request, record.placement) else {
             return Err(Kind::NotFound
                 .because(format!("the mapping of placement {} is not kept", asked.name)));
         };
@@ -201,7 +204,9 @@ impl Service {
         } else {
             String::new()
         };
-        let machine = self.machine(&format!("{}{pin}", request.machine)).await?;
+        let machine = self
+            .machine_of(&format!("{}{pin}", request.machine), request.inline_machine.take())
+            .await?;
         let write = move |control: &Control| {
             control.claim(RANK_BYTES * reply.hosts.len() as u64)?;
             let placed =

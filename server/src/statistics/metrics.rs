@@ -11,18 +11,23 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use rankwise_api::rules::Collective;
-use rankwise_proto::v1;
+use rankwise_proto::{OPERATIONS, STREAMS, v1};
+
+/// The name of every call that is no operation of the API.
+pub(crate) const OTHER_OPERATION: &str = "Other";
 
 /// Of the labels that come from uploads. Further values share the label `other`.
 const MAX_VALUES: usize = 100;
 const MAX_VALUE_LENGTH: usize = 64;
 
 /// Each with its help, in the order of [`Gauges`].
-const GAUGES: [(&str, &str); 6] = [
+const GAUGES: [(&str, &str); 8] = [
     ("store_up", "Whether the store answers"),
+    ("store_writable", "0 from a write that the store's disk refused, until it takes one again"),
     ("jobs_running", "Placements, simulations and uploads being worked on"),
     ("jobs_waiting", "Jobs in the queue"),
     ("memory_claimed_bytes", "The memory that requests have claimed"),
+    ("memory_claimed_peak_bytes", "The most that they have claimed at once"),
     ("memory_limit_bytes", "The memory for all requests together"),
     ("cache_bytes", "Stored documents held in memory"),
 ];
@@ -85,13 +90,14 @@ impl Metrics {
             vec![""; Collective::all().map(Collective::index).max().unwrap_or(0) + 1];
         Collective::all()
             .for_each(|collective| collectives[collective.index()] = collective.to_string().leak());
+        // Prometheus sees no increase in a series that starts at 1.
+        let requests = Family::<_, Counter>::default();
+        let operations = OPERATIONS.iter().map(|own| own.rpc).chain(STREAMS.map(|own| own.0));
+        for operation in operations.chain([OTHER_OPERATION]) {
+            drop(requests.get_or_create(&[("operation", operation), ("code", "internal")]));
+        }
         Self {
-            requests: registered(
-                to,
-                "requests",
-                "Calls answered, by operation and code",
-                Family::default(),
-            ),
+            requests: registered(to, "requests", "Calls answered, by operation and code", requests),
             durations: registered(
                 to,
                 "request_duration_seconds",

@@ -9,7 +9,7 @@ mod series;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(crate) use metrics::Gauges;
+pub(crate) use metrics::{Gauges, OTHER_OPERATION};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use rankwise_api::rules::Collective;

@@ -4,7 +4,7 @@ use rankwise_proto::v1;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::documents::{NewRow, insert, last_version, tick, version};
+use super::documents::{NewRow, has_token_ended, insert, last_version, tick, version};
 use super::{Author, Content, Store};
 use crate::time;
 
@@ -28,10 +28,11 @@ pub(crate) struct Restorable {
     pub(crate) content: Content,
 }
 
-/// Why a record does not fit the store.
+/// Why the records were not restored.
 pub(crate) enum Clash {
     OtherWrite(String),
     Gap(String),
+    TokenEnded,
 }
 
 fn entry(row: &AnyRow) -> sqlx::Result<v1::AuditEntry> {
@@ -129,6 +130,11 @@ impl Store {
             let mut transaction = self.pool().begin().await?;
             let mut counts = v1::Restored::default();
             let mut revision = tick(&mut transaction).await?;
+            if let Some(author) = admin
+                && has_token_ended(&mut transaction, author).await?
+            {
+                return Ok(Err(Clash::TokenEnded));
+            }
             for record in records {
                 let named =
                     format!("{} {}@{}", record.kind, record.version.name, record.version.version);

@@ -1,5 +1,6 @@
 //! Immutable versions of named documents.
 
+use prost::Message;
 use rankwise_api::names::OWNER_SIGN;
 use rankwise_api::precondition::Precondition;
 use rankwise_proto::v1;
@@ -35,6 +36,8 @@ pub(crate) struct Author {
     pub(crate) request_id: String,
     /// Empty but for a job token.
     pub(crate) key_hash: String,
+    /// Of the secret, if the token is a stored one.
+    pub(crate) token_digest: Option<[u8; 32]>,
 }
 
 /// The next version of a name.
@@ -51,6 +54,8 @@ pub(crate) struct Write<'a> {
 
 /// Why nothing was written.
 pub(crate) enum Refusal {
+    /// The author's token was revoked, or expired, while the request was under way.
+    TokenEnded,
     /// The precondition does not hold of this newest version, or there is nothing to delete.
     Stale(Option<u32>),
     /// This profile of the same user was written by another holder of a key or token.
@@ -180,6 +185,23 @@ async fn other_writer(
         .await
 }
 
+/// Whether the author's token has stopped being valid. Under the writers' lock this is exact,
+/// whichever daemon revoked it.
+pub(super) async fn has_token_ended(
+    transaction: &mut AnyConnection,
+    author: &Author,
+) -> sqlx::Result<bool> {
+    let Some(digest) = author.token_digest else { return Ok(false) };
+    let query =
+        "SELECT content FROM documents WHERE kind = $1 AND name = $2 ORDER BY version DESC LIMIT 1";
+    let query = sqlx::query_scalar(query).bind(TOKEN_KIND).bind(&author.token);
+    let content: Option<Vec<u8>> = query.fetch_optional(transaction).await?;
+    let record = content.and_then(|content| v1::TokenRecord::decode(&content[..]).ok());
+    Ok(record.is_none_or(|record| {
+        record.sha256 != digest || record.expires_ms.is_some_and(|end| end <= time::now_ms())
+    }))
+}
+
 /// Why the author cannot add `wanted` bytes to a name whose last version is `last`.
 async fn barred(
     connection: &mut AnyConnection,
@@ -199,6 +221,9 @@ async fn refusal(
     write: &Write<'_>,
     (last, is_there): (u32, bool),
 ) -> sqlx::Result<Option<Refusal>> {
+    if has_token_ended(transaction, write.author).await? {
+        return Ok(Some(Refusal::TokenEnded));
+    }
     let newest = is_there.then_some(last);
     if !write.precondition.holds(newest) || (write.content.is_none() && newest.is_none()) {
         return Ok(Some(Refusal::Stale(newest)));

@@ -3,24 +3,26 @@
 mod archive;
 mod counts;
 mod documents;
+mod location;
 mod placements;
+mod postgres_url;
 mod quotas;
+mod space;
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 pub(crate) use archive::{AuditFilter, Clash, RESTORE_KIND, Restorable};
 pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
 pub(crate) use documents::{Author, Change, Content, Refusal, TOKEN_KIND, Write};
+use location::Location;
 use parking_lot::RwLock;
 pub(crate) use placements::{Part, PlacementRow};
 pub(crate) use quotas::Quotas;
-use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
+use sqlx::{AnyConnection, AnyPool, Connection, SqlSafeStr};
 use tokio::sync::{Semaphore, watch};
-
-use crate::data_folder::data_path;
 
 /// In order. A released one is never edited: its checksum is in every store that ran it. A new one
 /// only adds, so the release before keeps working beside it.
@@ -30,21 +32,15 @@ const MIGRATIONS: [(&str, &str); 3] = [
     ("statistics", include_str!("../../../migrations/0003_statistics.sql")),
 ];
 
-const SQLITE_SETTINGS: &str =
-    "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-/// A daemon that freezes inside a write must not hold up the others for good, and a commit must be
-/// on disk.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '30s';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-const CONNECTIONS: u32 = 8;
-const CONNECT_WITHIN: Duration = Duration::from_secs(15);
 /// SQLite has no lock for migrations, so of two daemons that start together one fails and tries
 /// again.
 const SQLITE_TRIES: u32 = 20;
 
 pub(crate) struct Store {
-    url: String,
-    pool: RwLock<AnyPool>,
+    location: Location,
+    /// With the number of the host that it connects to.
+    pool: RwLock<(AnyPool, usize)>,
+    writable: AtomicBool,
     reachable: watch::Sender<bool>,
     /// Writers queue for one lock anyway, and here they do so without taking the readers'
     /// connections.
@@ -55,42 +51,37 @@ impl Store {
     /// Connects, and brings the schema up to date. With no URL the store is a file in the user's
     /// data folder.
     pub(crate) async fn open(url: Option<&str>) -> anyhow::Result<Self> {
-        let (url, shown) = match url.map(|url| (url, url.split_once(':'))) {
-            None => sqlite_file(&data_path("rankwise/store.db")?.to_string_lossy()),
-            Some((_, Some(("sqlite", path)))) => match path.trim_start_matches("//") {
-                "" | ":memory:" => bail!("a SQLite store needs a file, as in sqlite://store.db"),
-                _ => sqlite_file(path.strip_prefix("//").unwrap_or(path)),
-            },
-            // The URL may hold a password, so it is never shown.
-            Some((url, Some(("postgres" | "postgresql", _)))) => {
-                (with_host(url), "Postgres".into())
-            }
-            Some(_) => bail!("the database URL must start with postgres:// or sqlite://"),
-        };
+        let location = Location::new(url)?;
         sqlx::any::install_default_drivers();
-        let mut tries = if url.starts_with("sqlite") { SQLITE_TRIES } else { 1 };
-        while let Err(error) = migrate(&url, &shown).await {
+        let mut tries = if location.is_file() { SQLITE_TRIES } else { 1 };
+        let host = loop {
             tries -= 1;
-            if tries == 0 {
-                return Err(error);
+            match migrate(&location).await {
+                Ok(host) => break host,
+                Err(error) if tries == 0 => return Err(error),
+                Err(_) => {}
             }
-            tokio::time::sleep(Duration::from_millis(u64::from(
-                10 + getrandom::u32().unwrap_or(0) % 50,
-            )))
-            .await;
-        }
-        tracing::info!("the store is in {shown}");
+            let pause = 10 + getrandom::u32().unwrap_or(0) % 50;
+            tokio::time::sleep(Duration::from_millis(pause.into())).await;
+        };
+        tracing::info!("the store is in {}", location.name);
         Ok(Self {
-            pool: pool(&url)?.into(),
-            url,
+            pool: (location.pool(host)?, host).into(),
+            location,
+            writable: true.into(),
             reachable: watch::Sender::new(true),
             writers: Semaphore::new(2),
         })
     }
 
-    /// A connection outside the pool.
+    /// A connection outside the pool. If another host now takes the writes, the pool follows.
     pub(crate) async fn connect(&self) -> sqlx::Result<AnyConnection> {
-        connect(&self.url).await
+        let (connection, host) = self.location.connect().await?;
+        if host != self.pool.read().1 {
+            tracing::warn!("the store is now on host {} of its URL", host + 1);
+            *self.pool.write() = (self.location.pool(host)?, host);
+        }
+        Ok(connection)
     }
 
     /// Whether the store answered when last asked.
@@ -101,14 +92,16 @@ impl Store {
     /// While the store is away every call fails at once, and so do those under way.
     pub(crate) fn set_reachable(&self, reachable: bool) {
         // After a partition the old connections may hang until TCP gives up on them.
-        if let (true, Ok(fresh)) = (reachable, pool(&self.url)) {
-            *self.pool.write() = fresh;
+        let mut pool = self.pool.write();
+        if let (true, Ok(fresh)) = (reachable, self.location.pool(pool.1)) {
+            pool.0 = fresh;
         }
+        drop(pool);
         self.reachable.send_replace(reachable);
     }
 
     fn pool(&self) -> AnyPool {
-        self.pool.read().clone()
+        self.pool.read().0.clone()
     }
 
     pub(crate) async fn while_reachable<T>(
@@ -120,7 +113,7 @@ impl Store {
         tokio::select! {
             biased;
             _ = lost => Err(sqlx::Error::PoolClosed),
-            outcome = work => outcome,
+            outcome = work => outcome.inspect_err(|error| self.note_failure(error)),
         }
     }
 
@@ -133,41 +126,18 @@ impl Store {
     }
 }
 
-/// libpq takes a user with no host after it to mean a socket. A URL must have a host, which `host=`
-/// then overrides.
-fn with_host(url: &str) -> String {
-    let (start, options) = url.split_once('?').unwrap_or((url, ""));
-    let has_host = options.split('&').any(|option| option.starts_with("host="));
-    let socket = if has_host { "" } else { "host=/var/run/postgresql&" };
-    match start.contains("@/") {
-        true => format!("{}?{socket}{options}", start.replacen("@/", "@localhost/", 1)),
-        false => url.into(),
-    }
-}
-
-async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()> {
-    let settings =
-        if connection.backend_name() == "SQLite" { SQLITE_SETTINGS } else { POSTGRES_SETTINGS };
-    connection.execute(settings).await.map(drop)
-}
-
-async fn connect(url: &str) -> sqlx::Result<AnyConnection> {
-    let mut connection = AnyConnection::connect(url).await?;
-    configure(&mut connection).await.map(|()| connection)
-}
-
-fn pool(url: &str) -> sqlx::Result<AnyPool> {
-    let options =
-        AnyPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(5));
-    options.after_connect(|connection, _| Box::pin(configure(connection))).connect_lazy(url)
-}
-
-async fn migrate(url: &str, shown: &str) -> anyhow::Result<()> {
-    let failed = |cause: String| anyhow::anyhow!("cannot open the store in {shown}: {cause}");
-    let connected = tokio::time::timeout(CONNECT_WITHIN, connect(url)).await;
-    let mut connection = connected
-        .map_err(|_| failed("it does not answer".into()))?
-        .map_err(|error| failed(error.to_string()))?;
+/// Gives the number of the host that it found.
+async fn migrate(location: &Location) -> anyhow::Result<usize> {
+    let shown = &location.name;
+    let (mut connection, host) = location.connect().await.map_err(|error| {
+        let cause = error.to_string();
+        // The driver sends this parameter, and has no setting to leave it out.
+        let advice = match cause.contains("extra_float_digits") {
+            true => "; give PgBouncer `ignore_startup_parameters = extra_float_digits`",
+            false => "",
+        };
+        anyhow::anyhow!("cannot open the store in {shown}: {cause}{advice}")
+    })?;
     let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     };
@@ -178,12 +148,6 @@ async fn migrate(url: &str, shown: &str) -> anyhow::Result<()> {
         .run(&mut connection)
         .await
         .with_context(|| format!("cannot migrate the store in {shown}"))?;
-    Ok(connection.close().await?)
-}
-
-/// The URL of a file, and its name for messages.
-fn sqlite_file(path: &str) -> (String, String) {
-    let path = path.strip_suffix("?mode=rwc").unwrap_or(path);
-    let escaped = percent_encoding::utf8_percent_encode(path, percent_encoding::NON_ALPHANUMERIC);
-    (format!("sqlite:{escaped}?mode=rwc"), path.into())
+    connection.close().await?;
+    Ok(host)
 }

@@ -16,17 +16,18 @@ use tracing::Instrument;
 use super::body::{self, Incoming};
 use super::connection::Activity;
 use crate::access::{Caller, Origin, Policy};
-use crate::call::{Deadline, Outcome, contained};
+use crate::call::{Deadline, Outcome, REQUEST_MEMORY, contained};
 use crate::dashboard;
 use crate::error::{Error, Kind, Result};
+use crate::pool::Requester;
 use crate::service::Service;
+use crate::statistics::OTHER_OPERATION;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// The names of calls that are no operation of the API.
 const HEALTH: &str = "Health";
 const PAGE: &str = "Page";
 const METRICS: &str = "Metrics";
-const OTHER: &str = "Other";
 
 pub(super) struct Gate {
     pub(super) service: Arc<Service>,
@@ -74,7 +75,7 @@ impl Call {
                 .map(|&(name, access)| call(name, access, true))
         };
         unary.map(|op| call(op.rpc, op.access, false)).or_else(stream).unwrap_or(call(
-            OTHER,
+            OTHER_OPERATION,
             Access::Read,
             false,
         ))
@@ -82,6 +83,22 @@ impl Call {
 
     fn refuse(self, error: Error) -> Response {
         if self.grpc { tonic::Status::from(error).into_http() } else { error.into_response() }
+    }
+}
+
+/// Another site's page must not send our forms or calls, with the cookie or on loopback without one.
+fn check_origin(request: &Request) -> Result<()> {
+    let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+    let host = text("host").or(request.uri().authority().map(|authority| authority.as_str()));
+    let is_own = match (text("sec-fetch-site"), text("origin")) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, own)| Some(own) == host),
+        (None, None) => true,
+    };
+    if is_own || request.method() != Method::POST {
+        Ok(())
+    } else {
+        Err(Kind::Forbidden.because("the request was sent by a page of another site"))
     }
 }
 
@@ -127,9 +144,10 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
             }
             None => request,
         };
-        request.extensions_mut().insert(caller);
+        request.extensions_mut().insert(Arc::clone(&caller));
         request.extensions_mut().insert(deadline);
-        let response = deadline.enforce(next.run(request)).await?;
+        let answer = Requester::scope(caller, call.name, next.run(request));
+        let response = deadline.enforce(REQUEST_MEMORY.scope(lease.clone(), answer)).await?;
         // A watch lasts for days, and needs nothing of its request.
         let held = call.is_stream.then(|| {
             let lease = if call.access == Access::Work { lease } else { None };
@@ -155,11 +173,11 @@ impl Gate {
     fn identify(&self, request: &Request, call: Call, origin: Origin) -> Result<Arc<Caller>> {
         let policy = &self.service.policy;
         let tokens = self.service.tokens();
-        let mut cookie = None;
-        if call.name == PAGE {
-            dashboard::check_origin(request)?;
-            cookie = dashboard::secret(request.headers());
+        // A page of another site can make a browser send a request, but not with this header.
+        if call.name == PAGE || !request.headers().contains_key(header::AUTHORIZATION) {
+            check_origin(request)?;
         }
+        let cookie = if call.name == PAGE { dashboard::secret(request.headers()) } else { None };
         let caller = match call.access {
             Access::Probe => policy.identify(None, &Default::default(), tokens, origin),
             _ => policy.identify(
@@ -195,7 +213,7 @@ impl Gate {
         let (head, reply) = response.into_parts();
         let reply = body::outgoing(reply, Arc::clone(memory), activity, held);
         // Among the others is reflection, which says nothing until it is asked.
-        if call.is_stream || call.name == OTHER {
+        if call.is_stream || call.name == OTHER_OPERATION {
             return Ok(Response::from_parts(head, reply));
         }
         match body::measured(reply).await {

@@ -46,6 +46,16 @@ impl Daemon {
         Self { home, address: String::new(), database_url: url.into(), launch, process }
     }
 
+    /// By a command that ends in the daemon's program.
+    pub(crate) fn started_by(home: Home, mut launch: Command, url: &str) -> Self {
+        launch.args(["--listen", "127.0.0.1:0", "--database-url", url]);
+        let process = spawn(&home, launch.env("RANKWISE_ADMIN_TOKEN", TOKEN));
+        let mut daemon =
+            Self { home, address: String::new(), database_url: url.into(), launch, process };
+        daemon.await_address();
+        daemon
+    }
+
     /// Another daemon on the same store.
     pub(crate) fn replica(&self) -> Self {
         Self::on(Home::new(), &self.database_url, &[])
@@ -150,7 +160,7 @@ impl Daemon {
             .unwrap()
     }
 
-    /// One with no labels.
+    /// `name` includes any labels.
     pub(crate) fn metric(&self, name: &str) -> u64 {
         let text = self.call("GET /metrics", "").text;
         let start = format!("rankwise_{name} ");

@@ -1,6 +1,7 @@
 //! Gets a rule file to a job's ranks.
 
 pub mod cache;
+pub mod installed_mpich;
 pub mod reach;
 
 use rankwise_api::rules::{self, Family, Library};

@@ -186,6 +186,7 @@ impl Import {
             topology: &self.reading.topology,
             include: Some(&|from, name| include(&file, from, name)),
             slurm_nodes,
+            control: None,
             node_files: self.node_type.iter().map(node_file).collect::<Result<_>>()?,
         };
         with_file(&file, |opened| Ok(import.read(opened)?))

@@ -46,12 +46,12 @@ macro_rules! extended {
     ($score:expr, $message:ident { $($field:ident),* }) => {{
         // With no `..`, a new field of the job cannot be left behind.
         let v1::ScoreRequest {
-            machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores, confined,
-            ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill,
+            machine, inline_machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores,
+            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill,
         } = $score;
         v1::$message {
-            machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores, confined,
-            ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, $($field),*
+            machine, inline_machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores,
+            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, $($field),*
         }
     }};
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use rankwise::v1;
+use rankwise_api::Control;
 use rankwise_api::counted;
 use rankwise_api::rules::{self, Rules};
 use serde_json::{Value, json};
@@ -110,7 +111,7 @@ impl Explain {
         }
         let request =
             v1::DecideRequest { queries: vec![query], explain: true, ..Default::default() };
-        print(&rules::decide(rules.set(), &request)?[0], as_json, |decision| {
+        print(&rules::decide(rules.set(), &request, &Control::default())?[0], as_json, |decision| {
             let place = match (decision.line, rules.base()) {
                 (_, Some(base)) if decision.algorithm == "default" => {
                     format!(", which the base {base} makes")
@@ -168,7 +169,10 @@ impl Diff {
             (before, Some(after)) => {
                 let before = before.load(daemon, &self.reading)?;
                 let after = Source::new(after).load(daemon, &self.reading)?;
-                (rules::diff(before.set(), after.set())?, rules::diff_notes(&before, &after))
+                (
+                    rules::diff(before.set(), after.set(), &Control::default())?,
+                    rules::diff_notes(&before, &after),
+                )
             }
             (Source::Stored(name), None) => {
                 let request = v1::DiffRequest { name: name.into(), ..Default::default() };

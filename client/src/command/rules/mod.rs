@@ -1,10 +1,12 @@
 //! `rules`: the rule sets that choose algorithms for collectives.
 
+mod benchmarks;
 mod inspect;
 mod selection;
 mod source;
 mod sweep;
 mod tune;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,7 +14,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use rankwise::v1;
-use source::{ReadOptions, Source};
+use rankwise_launch::rules::installed_mpich::{self, Tree};
+use source::ReadOptions;
 
 use crate::connection::Daemon;
 use crate::documents::{deletion, versions};
@@ -68,7 +71,16 @@ pub(crate) enum RulesCommand {
     /// List the calls for which two sets choose differently
     Diff(inspect::Diff),
     /// Make a set from benchmark results, or run the benchmarks too; needs no daemon
+    #[command(visible_alias = "sweep")]
     Tune(tune::Tune),
+    /// Time a set against no rules, by alternating runs of a benchmark
+    Verify(verify::Verify),
+    /// Print the decision tree that an installed MPICH has built in; needs no daemon
+    MpichTree {
+        /// That MPICH's launcher
+        #[arg(default_value = "mpiexec")]
+        mpiexec: PathBuf,
+    },
     /// List the sets
     List,
     /// List the versions of a set
@@ -124,6 +136,11 @@ impl RulesCommand {
         match self {
             Self::Check(check) => return check.run(json),
             Self::Diff(diff) => return diff.run(daemon, json),
+            Self::Verify(verify) => return verify.run(daemon, json),
+            Self::MpichTree { mpiexec } => {
+                let tree = installed_mpich::tree(mpiexec.as_os_str(), Tree::Algorithms)?;
+                output::write(None, |out| out.write_all(&tree).and_then(|()| writeln!(out)))
+            }
             Self::Explain(explain) => explain.run(daemon, json),
             Self::Tune(tune) => tune.run(json),
             Self::Convert(convert) => convert.run(daemon),
@@ -150,7 +167,7 @@ impl RulesCommand {
                     library,
                     base,
                     max_comm_size,
-                    if_none_match: None,
+                    ..Default::default()
                 };
                 let file = daemon.read(async |client| client.get_rule_file(request).await)?;
                 output::write(output.as_deref(), |out| out.write_all(&file.content))
@@ -226,17 +243,11 @@ impl Convert {
         let library = self.target.unwrap_or_default();
         let target =
             rules.target(&v1::RuleFileRequest { format, library, ..Default::default() })?;
-        let base = if target.format == rankwise_api::rules::Format::MpichJson {
-            rules.base()
-        } else {
-            None
+        let base = match target.format {
+            rankwise_api::rules::Format::MpichJson => self.reading.load_base(daemon, &rules)?,
+            _ => None,
         };
-        let load = |base: &str| {
-            let found = Source::new(base).load(daemon, &self.reading.for_base())?;
-            found.check_is_base(base)?;
-            anyhow::Ok(found)
-        };
-        let file = rules.export(&target, base.map(load).transpose()?.as_ref())?;
+        let file = rules.export(&target, base.as_ref())?;
         if target.library != rules.set().library() {
             let content = file.clone().into();
             let format = target.format.name().into();

@@ -45,8 +45,13 @@ impl ReadOptions {
         rules::check(&self.request(file)?)?.accepted().with_context(|| file.display().to_string())
     }
 
-    pub(super) fn for_base(&self) -> Self {
-        Self { library: self.library.clone(), ..Self::default() }
+    /// The file or stored tree that a set names as its base.
+    pub(super) fn load_base(&self, daemon: &Daemon, rules: &Rules) -> Result<Option<Rules>> {
+        let Some(name) = rules.base() else { return Ok(None) };
+        let reading = Self { library: self.library.clone(), ..Self::default() };
+        let base = Source::new(name).load(daemon, &reading)?;
+        base.check_is_base(name)?;
+        Ok(Some(base))
     }
 }
 

@@ -58,7 +58,8 @@ pub(crate) struct Tune {
     /// size and ranks
     #[arg(long)]
     extrapolate: bool,
-    /// For MPICH: the stored complete tree that the set will name as its base
+    /// For MPICH: the stored complete tree that the set will name as its base [default: each job
+    /// takes the tree of its own MPICH]
     #[arg(long, value_name = "NAME")]
     base: Option<String>,
     /// Write the set to this file
@@ -71,7 +72,7 @@ pub(crate) struct Tune {
 impl Tune {
     pub(super) fn run(self, as_json: bool) -> Result<()> {
         ensure!((0.0..100.0).contains(&self.min_gain), "--min-gain must be from 0 to below 100");
-        let library = self.library.map_or_else(|| self.sweep.library(), Ok)?;
+        let library = self.library.map_or_else(|| self.sweep.benchmarks.library(), Ok)?;
         let mut timings = Vec::new();
         let mut selection = Selection::new(&self.filters)?;
         for argument in &self.results {
@@ -111,17 +112,13 @@ impl Tune {
             tell(&report(&gains));
             return Ok(());
         }
-        let gain = |Gain {
-                        collective,
-                        comm_size,
-                        sizes,
-                        changed,
-                        mean_speedup,
-                        best_speedup,
-                        ..
-                    }: &_| {
-            json!({"collective": collective.to_string(), "comm_size": comm_size, "sizes": sizes, "changed": changed,
-                "mean_speedup": mean_speedup, "best_speedup": best_speedup})
+        let gain = |gain: &Gain| {
+            let [mean, best] = speedups(gain);
+            json!({
+                "collective": gain.collective.to_string(), "comm_size": gain.comm_size,
+                "sizes": gain.sizes, "changed": gain.changed,
+                "mean_speedup": mean, "best_speedup": best,
+            })
         };
         let rules: serde_json::Value = file.parse()?;
         let gains: Vec<_> = gains.iter().map(gain).collect();
@@ -204,6 +201,11 @@ impl Tune {
     }
 }
 
+/// The mean and the best, unless they may be mere noise.
+fn speedups(gain: &Gain) -> [Option<f64>; 2] {
+    [gain.mean_speedup, gain.best_speedup].map(|speedup| gain.is_noise_known.then_some(speedup))
+}
+
 fn report(gains: &[Gain]) -> String {
     let row = |gain: &Gain| {
         let step = |(from, choice): &(i64, rules::Choice)| format!("{from}: {choice}");
@@ -215,8 +217,8 @@ fn report(gains: &[Gain]) -> String {
                 steps.iter().map(step).collect::<Vec<_>>().join(", ")
             ),
         };
-        let [mean, best] =
-            [gain.mean_speedup, gain.best_speedup].map(|speedup| format!("{speedup:.2}x"));
+        let [mean, best] = speedups(gain)
+            .map(|speedup| speedup.map_or("unknown".into(), |speedup| format!("{speedup:.2}x")));
         [
             gain.collective.to_string(),
             gain.comm_size.to_string(),
@@ -229,7 +231,7 @@ fn report(gains: &[Gain]) -> String {
     let header = ["COLLECTIVE", "RANKS", "SIZES CHANGED", "MEAN", "BEST", "CHOICE"];
     format!(
         "{}\nMEAN and BEST are speed-ups on the timings that chose the rules, so a fresh run may \
-         show less.",
+         show less.\n`rankwise rules verify` times the set against no rules.",
         headed_table(header, gains.iter().map(row))
     )
 }

@@ -7,13 +7,13 @@ use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
 use rankwise_formats::slurm::nodes::Site;
 use rankwise_formats::slurm::{self, Include, Members, topology_conf, topology_yaml};
 use rankwise_formats::{Text, hwloc, scotch_target};
-use rankwise_proto::{MACHINE_BODY_LIMIT, v1};
+use rankwise_proto::{MACHINE_BODY_LIMIT, footprint, v1};
 use rankwise_topology::hostlist::{self, Hostlist};
 
 use super::{DescribedMachine, describe};
 use crate::choice::choose;
-use crate::json::{from_json_file, read_whole};
-use crate::{Error, invalid, quoted};
+use crate::json::{from_json, read_whole};
+use crate::{Control, Error, invalid, memory_estimates, quoted};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -47,6 +47,8 @@ pub struct Import<'a> {
     /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all
     /// override `slurm_nodes`.
     pub node_files: Vec<(Option<String>, NodeFile)>,
+    /// Its budget of memory, if it has one.
+    pub control: Option<&'a Control>,
 }
 
 /// What was made of a site's files.
@@ -143,14 +145,19 @@ impl Import<'_> {
         let mut others = Vec::new();
         let topology = match format {
             Format::Native => {
-                let description = from_json_file(text, MACHINE_BODY_LIMIT)?;
+                let json = read_whole(text, MACHINE_BODY_LIMIT)?;
+                if let Some(control) = self.control {
+                    control
+                        .claim(3 * json.len() as u64 + footprint::of_json::<v1::Machine>(&json))?;
+                }
+                let description = from_json(&json)?;
                 let (machine, warnings) = self.with_node_types(description, Vec::new())?;
                 return Ok(Imported { machine, warnings, others });
             }
             Format::Slurm => {
                 let plugin = self.slurm_nodes.as_ref().and_then(SlurmNodes::plugin);
                 topology_conf::read(
-                    &whole(text)?,
+                    &self.text(text)?,
                     self.topology,
                     plugin,
                     include,
@@ -158,7 +165,7 @@ impl Import<'_> {
                 )?
             }
             Format::SlurmYaml => {
-                let text = whole(text)?;
+                let text = self.text(text)?;
                 let members = self.members()?;
                 let (topology, name) = topology_yaml::read(&text, self.topology, &members)?;
                 if self.topology.is_empty() {
@@ -167,12 +174,13 @@ impl Import<'_> {
                 topology
             }
             Format::SlurmNodes => {
-                self.slurm_nodes = Some(SlurmNodes(slurm::nodes::read(&whole(text)?, include)?));
+                self.slurm_nodes =
+                    Some(SlurmNodes(slurm::nodes::read(&self.text(text)?, include)?));
                 plain(Fabric::Flat)
             }
-            Format::Scotch => scotch_target::read(&whole(text)?)?,
+            Format::Scotch => scotch_target::read(&self.text(text)?)?,
             Format::Hwloc => {
-                self.node_files.insert(0, (None, NodeFile(hwloc::read(&whole(text)?)?)));
+                self.node_files.insert(0, (None, NodeFile(hwloc::read(&self.text(text)?)?)));
                 plain(Fabric::Tree(vec![rankwise_topology::Level {
                     name: "node".into(),
                     count: 1,
@@ -192,6 +200,16 @@ impl Import<'_> {
             );
         }
         Ok(Imported { machine, warnings, others })
+    }
+
+    fn text(&self, text: Text) -> Result<String, Error> {
+        let text = whole(text)?;
+        self.control.map_or(Ok(()), |control| memory_estimates::machine_file(&text, control))?;
+        Ok(text)
+    }
+
+    pub(super) fn build(&self, description: v1::Machine) -> Result<DescribedMachine, Error> {
+        DescribedMachine::within(description, self.control.unwrap_or(&Control::default()))
     }
 
     /// Those of a `topology.yaml` that partitions use, beside the one that was read.

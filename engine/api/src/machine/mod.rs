@@ -7,11 +7,12 @@ mod summary;
 use std::io::Read;
 
 pub use import::{Import, Imported, NodeFile, OtherTopology, SlurmNodes, read_included};
+use prost::Message;
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Network};
 
-use crate::Error;
 use crate::names::Reference;
+use crate::{Control, Error, Lease};
 
 const HOSTS_PER_PAGE: u32 = 1 << 16;
 const MAX_HOSTS_PER_PAGE: u32 = 1 << 20;
@@ -23,6 +24,7 @@ pub struct DescribedMachine {
     description: v1::Machine,
     /// By node type.
     node_counts: Vec<u32>,
+    _memory: Option<Lease>,
 }
 
 impl DescribedMachine {
@@ -38,10 +40,15 @@ impl DescribedMachine {
     }
 
     pub fn new(description: v1::Machine) -> Result<Self, Error> {
+        Self::within(description, &Control::default())
+    }
+
+    /// The same within a budget of memory.
+    pub fn within(description: v1::Machine, control: &Control) -> Result<Self, Error> {
         for name in description.partitions.values() {
             Reference::parse(name, "partition's machine")?;
         }
-        let cluster = native::cluster(&description)?;
+        let cluster = native::cluster(&description, control)?;
         let mut node_counts = vec![0; cluster.node_types().len()];
         for part in cluster.parts() {
             match part.only_type() {
@@ -50,7 +57,17 @@ impl DescribedMachine {
                     .for_each(|at| node_counts[part.type_of(part.hosts().node(at))] += 1),
             }
         }
-        Ok(Self { cluster, description, node_counts })
+        Ok(Self { cluster, description, node_counts, _memory: None })
+    }
+
+    /// Counts its memory against a budget for as long as it lives.
+    pub fn counted_in(self, lease: Lease) -> Self {
+        lease.add(self.size_in_bytes() as u64);
+        Self { _memory: Some(lease), ..self }
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        self.cluster.size_in_bytes() + self.description.encoded_len()
     }
 
     pub fn cluster(&self) -> &Cluster {

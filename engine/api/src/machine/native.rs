@@ -10,13 +10,15 @@ use rankwise_topology::{
     NodeLevel, Region, Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
 };
 
-use crate::{Error, invalid};
+use crate::{Control, Error, invalid, memory_estimates};
 
-pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
+pub(super) fn cluster(described: &v1::Machine, control: &Control) -> Result<Cluster, Error> {
+    memory_estimates::machine(described, control)?;
     let mut cores = 0;
     let mut cpus = 0;
     let mut inside = |given: &Option<v1::Node>, path: &str| {
         let node = node(given.as_ref().unwrap_or(&v1::Node::default()), path, &mut cpus)?;
+        memory_estimates::node(&node, control)?;
         cores += node.core_count();
         match cores {
             ..=MAX_TYPE_CORES => Ok(node),
@@ -25,7 +27,7 @@ pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
             ))),
         }
     };
-    let networks = networks(described)?;
+    let networks = networks(described, control)?;
     let usual = inside(&described.node, "node")?;
     let others = described.node_types.iter().enumerate().map(|(index, other)| {
         Ok((other.hosts.as_str(), inside(&other.node, &format!("node_types[{index}].node"))?))
@@ -33,7 +35,7 @@ pub(super) fn cluster(described: &v1::Machine) -> Result<Cluster, Error> {
     Ok(Cluster::new(networks, usual, others.collect::<Result<_, Error>>()?)?)
 }
 
-fn networks(described: &v1::Machine) -> Result<Vec<(Network, Hosts)>, Error> {
+fn networks(described: &v1::Machine, control: &Control) -> Result<Vec<(Network, Hosts)>, Error> {
     use v1::network::Kind;
     let named = |network: Network| {
         Ok(vec![(network.clone(), Hosts::new(described.hosts.as_deref(), network.node_count())?)])
@@ -50,7 +52,13 @@ fn networks(described: &v1::Machine) -> Result<Vec<(Network, Hosts)>, Error> {
             let switch =
                 |v1::Switch { name, nodes, switches, cost }| Switch { name, nodes, switches, cost };
             let switches: Vec<Switch> = graph.switches.iter().cloned().map(switch).collect();
-            let (graph, hosts) = SwitchGraph::new(&switches).map_err(invalid)?;
+            let mut claimed = Ok(());
+            let built = SwitchGraph::within(&switches, &mut |links| {
+                claimed = control.claim(memory_estimates::UPWARD_LINK_BYTES * links as u64);
+                claimed.is_ok() && !control.is_cancelled()
+            });
+            claimed?;
+            let (graph, hosts) = built.map_err(invalid)?;
             Ok(vec![(Network::Switches(Arc::new(graph)), Hosts::named(hosts)?)])
         }
         Some(Kind::Tori(tori)) => {

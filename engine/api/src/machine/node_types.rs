@@ -15,7 +15,7 @@ impl Import<'_> {
         description: v1::Machine,
         mut warnings: Vec<String>,
     ) -> Result<(DescribedMachine, Vec<String>), Error> {
-        let bare = DescribedMachine::new(description)?;
+        let bare = self.build(description)?;
         if self.slurm_nodes.is_none() && self.node_files.is_empty() {
             return Ok((bare, warnings));
         }
@@ -47,10 +47,7 @@ impl Import<'_> {
         let other =
             |(node, hosts): (_, Vec<String>)| v1::NodeType { hosts: hostlist::write(&hosts), node };
         let node_types = types.into_iter().map(other).collect();
-        Ok((
-            DescribedMachine::new(v1::Machine { node, node_types, ..bare.description.clone() })?,
-            warnings,
-        ))
+        Ok((self.build(v1::Machine { node, node_types, ..bare.description.clone() })?, warnings))
     }
 }
 

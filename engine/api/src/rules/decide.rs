@@ -5,18 +5,26 @@ use rankwise_rules::{
 
 use super::native;
 use crate::choice::choose;
-use crate::{Error, invalid};
+use crate::{Control, Error, invalid, memory_estimates};
 
 /// The most rules that the paths of one reply may list, and explain.
 const MAX_STEPS: usize = 1 << 22;
 const MAX_EXPLAINED: usize = 1 << 16;
+
+/// In a reply, and again when that is encoded.
+const DECISION_BYTES: u64 = 512;
+const STEP_BYTES: usize = 24;
 
 /// Whether the request is sure to take no more than microseconds.
 pub fn is_quick(set: &RuleSet, request: &v1::DecideRequest) -> bool {
     !request.explain && request.queries.len().saturating_mul(set.depth() + 16) <= 4096
 }
 
-pub fn decide(set: &RuleSet, request: &v1::DecideRequest) -> Result<Vec<v1::Decision>, Error> {
+pub fn decide(
+    set: &RuleSet,
+    request: &v1::DecideRequest,
+    control: &Control,
+) -> Result<Vec<v1::Decision>, Error> {
     if request.queries.len() > MAX_QUERIES {
         return Err(invalid(format!("there are more than the limit of {MAX_QUERIES} queries")));
     }
@@ -33,6 +41,11 @@ pub fn decide(set: &RuleSet, request: &v1::DecideRequest) -> Result<Vec<v1::Deci
             )));
         }
         let reasons = if request.explain { reasons(set, &query, &path) } else { Vec::new() };
+        if control.has_budget() {
+            let text: usize = reasons.iter().map(|reason| 32 + 4 * reason.len()).sum();
+            let choice = memory_estimates::choice_bytes(&leaf.choice);
+            control.claim(DECISION_BYTES + (STEP_BYTES * path.len() + text) as u64 + choice)?;
+        }
         Ok(v1::Decision { path, line: leaf.line, reasons, ..to_wire(&leaf.choice) })
     };
     request.queries.iter().enumerate().map(decision).collect()

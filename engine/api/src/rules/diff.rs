@@ -3,7 +3,11 @@ use rankwise_rules::{Difference, MAX_RANKS, Param, RuleSet, Span};
 
 use super::Rules;
 use super::decide::to_wire;
-use crate::Error;
+use crate::{Control, Error, memory_estimates};
+
+/// In a reply, and again when that is encoded.
+const DIFFERENCE_BYTES: u64 = 1536;
+const RANGE_BYTES: u64 = 384;
 
 /// The changes that reach jobs and that no region shows.
 pub fn diff_notes(before: &Rules, after: &Rules) -> Vec<String> {
@@ -22,14 +26,31 @@ pub fn diff_notes(before: &Rules, after: &Rules) -> Vec<String> {
         .collect()
 }
 
-pub fn diff(before: &RuleSet, after: &RuleSet) -> Result<Vec<v1::RuleDifference>, Error> {
-    let difference = |Difference { collective, ranks, limits, before, after }| v1::RuleDifference {
-        collective: collective.to_string(),
-        ranges: [(Param::CommSize, ranks)].into_iter().chain(limits).map(range).collect(),
-        before: Some(to_wire(&before)),
-        after: Some(to_wire(&after)),
+pub fn diff(
+    before: &RuleSet,
+    after: &RuleSet,
+    control: &Control,
+) -> Result<Vec<v1::RuleDifference>, Error> {
+    let regions = before.region_count(None, None) + after.region_count(None, None);
+    memory_estimates::regions(regions, 0, control)?;
+    let mut claimed = Ok(());
+    let differences = rankwise_rules::diff(before, after, &mut |regions| {
+        claimed = memory_estimates::regions(regions, 0, control);
+        claimed.is_ok() && !control.is_cancelled()
+    });
+    claimed?;
+    let difference = |Difference { collective, ranks, limits, before, after }| {
+        let choices =
+            memory_estimates::choice_bytes(&before) + memory_estimates::choice_bytes(&after);
+        control.claim(DIFFERENCE_BYTES + RANGE_BYTES * limits.len() as u64 + choices)?;
+        Ok(v1::RuleDifference {
+            collective: collective.to_string(),
+            ranges: [(Param::CommSize, ranks)].into_iter().chain(limits).map(range).collect(),
+            before: Some(to_wire(&before)),
+            after: Some(to_wire(&after)),
+        })
     };
-    Ok(rankwise_rules::diff(before, after)?.into_iter().map(difference).collect())
+    differences?.into_iter().map(difference).collect()
 }
 
 fn range((param, Span { low, high }): (Param, Span)) -> v1::FactRange {

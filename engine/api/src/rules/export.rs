@@ -6,14 +6,14 @@ use rankwise_rules::{Family, Library, RuleSet};
 use serde_json::json;
 
 use super::{Format, Rules, native};
-use crate::{Error, invalid};
+use crate::{Control, Error, invalid, memory_estimates};
 
 /// The file to make of a set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub format: Format,
     pub library: Library,
-    pub(super) max_comm_size: Option<u32>,
+    pub max_comm_size: Option<u32>,
 }
 
 impl Rules {
@@ -38,6 +38,12 @@ impl Rules {
         if request.base.is_some() && format != Format::MpichJson {
             return Err(invalid("a base is for the format mpich-json"));
         }
+        let has_no_base = request.base.is_none() && self.base.is_none();
+        let is_left_to_caller = request.caller_has_base
+            && has_no_base
+            && format == Format::MpichJson
+            && self.format != Format::MpichJson;
+        let format = if is_left_to_caller { Format::Native } else { format };
         Ok(Target { format, library, max_comm_size: request.max_comm_size.or(self.max_comm_size) })
     }
 
@@ -51,11 +57,9 @@ impl Rules {
             Format::OmpiClassic => ompi_classic::write(&set, largest)?,
             Format::OmpiJson => ompi_json::write(&set, largest)?,
             Format::MpichJson => {
-                // An uploaded tree may keep the gaps that it had. Elsewhere they stand for the
-                // base.
-                let is_alone = base.is_none() && self.format != Format::MpichJson;
-                if let Some(query) = is_alone.then(|| rankwise_rules::first_gap(&set)).flatten() {
-                    let fix = "upload a complete tree for this version and name it as the base";
+                if let Some(query) = base.is_none().then(|| self.gap_in(&set)).flatten() {
+                    let fix = "upload a complete tree for this version, which `rankwise rules \
+                        mpich-tree` prints, and name it as the base";
                     return Err(invalid(format!(
                         "the set has no algorithm for the query {query}; {fix}"
                     )));
@@ -68,6 +72,33 @@ impl Rules {
                 )?
             }
         })
+    }
+
+    /// Whether it can be exported to this library only over a complete tree.
+    pub fn needs_base(&self, library: Library) -> bool {
+        let has_gap = || self.set.for_library(library).is_ok_and(|set| self.gap_in(&set).is_some());
+        library.family() == Family::Mpich && has_gap()
+    }
+
+    /// Claims the memory that an export takes, or a check if there is no `largest`.
+    pub fn claim_analysis(
+        &self,
+        base: Option<&Self>,
+        largest: Option<u32>,
+        control: &Control,
+    ) -> Result<(), Error> {
+        let sets = || [self].into_iter().chain(base);
+        let choices = sets().flat_map(|own| own.set.choices());
+        let choice_bytes = choices.map(|leaf| memory_estimates::choice_bytes(&leaf.choice)).max();
+        // It is copied for another library, or as a message.
+        control.claim(sets().map(|own| own.size_in_bytes() as u64).sum::<u64>())?;
+        let regions = self.set.region_count(base.map(|base| &base.set), largest.map(i64::from));
+        memory_estimates::regions(regions, choice_bytes.unwrap_or(0), control)
+    }
+
+    /// An uploaded tree may keep the gaps that it had. Elsewhere they stand for the base.
+    fn gap_in(&self, set: &RuleSet) -> Option<String> {
+        (self.format != Format::MpichJson).then(|| rankwise_rules::first_gap(set)).flatten()
     }
 
     pub fn check_is_base(&self, name: &str) -> Result<(), Error> {

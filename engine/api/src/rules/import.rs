@@ -4,7 +4,7 @@ use rankwise_proto::{RULES_BODY_LIMIT, v1};
 use rankwise_rules::{Family, Findings, Library, MAX_RANKS, RuleSet};
 
 use super::{Format, Rules, Target, located, native};
-use crate::{Error, invalid};
+use crate::{Control, Error, invalid, memory_estimates};
 
 const ERRORS_IN_A_REFUSAL: usize = 5;
 
@@ -43,6 +43,13 @@ impl Checked {
 
 /// Fails only for a fault of the request. The faults of its file are findings.
 pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
+    check_within(request, &Control::default())
+}
+
+/// The same within a budget of memory.
+pub fn check_within(request: &v1::PutRuleSetRequest, control: &Control) -> Result<Checked, Error> {
+    let text = decoded(&request.content);
+    memory_estimates::parsing(text.as_deref().unwrap_or_default(), control)?;
     let format = Format::named(&request.format)?;
     let library = Some(request.library.as_str())
         .filter(|name| !name.is_empty())
@@ -50,11 +57,12 @@ pub fn check(request: &v1::PutRuleSetRequest) -> Result<Checked, Error> {
         .transpose()?;
     let mut findings = Findings::default();
     let mut rules =
-        read(request, format, library, &mut findings).unwrap_or_else(|(line, cause)| {
+        read(request, text, format, library, &mut findings).unwrap_or_else(|(line, cause)| {
             findings.error(line, cause);
             None
         });
     if let Some(rules) = &rules {
+        rules.claim_analysis(None, rules.max_comm_size, control)?;
         rankwise_rules::check(&rules.set, &mut findings);
         if rules.base.is_none() && !findings.has_errors() {
             rules.try_export(None, &mut findings);
@@ -88,13 +96,14 @@ fn to_wire(findings: &Findings) -> Vec<v1::Finding> {
 
 fn read(
     request: &v1::PutRuleSetRequest,
+    text: Result<Vec<u8>, Error>,
     format: Option<Format>,
     library: Option<Library>,
     findings: &mut Findings,
 ) -> Result<Option<Rules>, Fault> {
     let whole_file = |error: Error| (0, error.to_string());
     let bytes = &request.content[..];
-    let text = decoded(&request.content).map_err(whole_file)?;
+    let text = text.map_err(whole_file)?;
     if text.trim_ascii().is_empty() {
         return Err((0, "the file is empty".into()));
     }
@@ -162,6 +171,11 @@ impl Rules {
             Target { format: Format::read_by(library), library, max_comm_size: self.max_comm_size };
         match (library.family(), base) {
             (Family::Generic, _) => {}
+            (_, None) if self.needs_base(library) => findings.note(
+                0,
+                "the set has no base, so `rankwise exec` and `run` lay it over the tree of each \
+                 job's own MPICH; `rules get` needs a base",
+            ),
             (family, base) => match self.export(&target, base) {
                 Err(cause) => findings.warn(
                     0,

@@ -13,7 +13,7 @@ pub use decide::{decide, is_quick, query};
 pub use diff::{diff, diff_notes};
 pub use export::{Target, write_native};
 pub use format::Format;
-pub use import::{Checked, check, first_crash};
+pub use import::{Checked, check, check_within, first_crash};
 pub use map::map;
 use prost::Message;
 pub use rankwise_formats::timings;

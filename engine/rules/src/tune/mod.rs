@@ -2,6 +2,8 @@
 
 mod row;
 mod samples;
+mod single_timings;
+pub mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -64,6 +66,8 @@ pub struct Gain {
     /// The baseline's time over the rules': the geometric mean over all sizes, and the most at one.
     pub mean_speedup: f64,
     pub best_speedup: f64,
+    /// Without repeated timings the speed-ups may be noise, and must not be reported.
+    pub is_noise_known: bool,
     /// Each algorithm with the size from which it applies, in the unit of `param`.
     pub steps: Vec<(i64, Choice)>,
     pub param: Param,
@@ -169,6 +173,7 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
 
     let mut graphs = BTreeMap::new();
     let mut gains = Vec::new();
+    let mut noise_warnings = Vec::new();
     for (collective, by_ranks) in &rows {
         let baseline =
             library.labelled(*collective, options.baseline.as_deref().unwrap_or("default"))?;
@@ -186,6 +191,16 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
             };
             warnings.extend(row.patchy().into_iter().map(lacks));
             gains.push(row.plan(*collective, ranks, axis(library, *collective), options));
+        }
+        let once = gains[first..].iter().filter(|gain| !gain.is_noise_known);
+        let once: Vec<String> = once.map(|gain| gain.comm_size.to_string()).collect();
+        if !once.is_empty() {
+            noise_warnings.push(format!(
+                "{collective} on {} ranks has only one timing of some cases, so a gain cannot be \
+                 told from noise, and these rules may be slower than none; time each case at \
+                 least three times",
+                once.join(", ")
+            ));
         }
         if !uncompared.is_empty() {
             warnings.insert(format!(
@@ -211,7 +226,7 @@ pub fn tune(timings: &[Timing], options: &Options) -> Result<Tuning, Error> {
     Ok(Tuning {
         rules: RuleSet::new(library, graphs)?,
         gains,
-        warnings: warnings.into_iter().collect(),
+        warnings: warnings.into_iter().chain(noise_warnings).collect(),
     })
 }
 

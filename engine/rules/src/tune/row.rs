@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::samples::Samples;
-use super::{Gain, Options};
+use super::{Gain, Options, single_timings};
 use crate::{Choice, Collective, Family, Param};
 
 /// A benchmark that starts at this many bytes has left out nothing smaller that matters.
@@ -48,10 +48,11 @@ impl<'a> Row<'a> {
         axis: Option<Param>,
         options: &Options,
     ) -> Gain {
-        let chosen = if axis.is_some() {
-            self.by_size()
-        } else {
-            vec![self.for_all_sizes(); self.points.len()]
+        let is_noise_known = self.is_noise_known();
+        let chosen = match axis {
+            Some(_) if is_noise_known => self.by_size(),
+            Some(_) => single_timings::choose(&self.points, self.baseline, self.least_gain),
+            None => vec![self.for_all_sizes(); self.points.len()],
         };
         let pairs = || self.points.iter().zip(&chosen);
         let speedups =
@@ -88,9 +89,18 @@ impl<'a> Row<'a> {
             changed: chosen.iter().filter(|&&choice| choice != self.baseline).count(),
             mean_speedup: (speedups.clone().map(f64::ln).sum::<f64>() / chosen.len() as f64).exp(),
             best_speedup: speedups.fold(0.0, f64::max),
+            is_noise_known,
             steps,
             param: axis.unwrap_or(Param::DataSize),
         }
+    }
+
+    /// Whether every comparison with the baseline has repeats.
+    fn is_noise_known(&self) -> bool {
+        self.points.iter().all(|(_, point)| {
+            let mut others = point.iter().filter(|&(&choice, _)| choice != self.baseline);
+            others.all(|(_, times)| times.shows_noise_with(&point[self.baseline]))
+        })
     }
 
     /// Those that clearly beat the baseline and do not clearly lose to the quickest of them, or

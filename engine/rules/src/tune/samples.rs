@@ -18,6 +18,11 @@ impl Samples {
         self.0.iter().map(|time| (time - mean).powi(2)).sum()
     }
 
+    /// Whether the two have a repeat between them, from which the noise can be judged.
+    pub(super) fn shows_noise_with(&self, other: &Self) -> bool {
+        self.0.len() + other.0.len() > 2
+    }
+
     /// Whether it is quicker by more than the scatter of both explains, and by more than the share
     /// `least_gain`.
     pub(super) fn beats(&self, other: &Self, least_gain: f64) -> bool {

@@ -20,8 +20,9 @@ struct Draft {
 pub(super) fn graph(
     switches: &[Switch],
     mut wiring: Wiring,
+    allows: &mut dyn FnMut(usize) -> bool,
 ) -> Result<(SwitchGraph, Vec<String>), SwitchError> {
-    let mut drafts = drafts(std::mem::take(&mut wiring.hosts), &wiring.parents)?;
+    let mut drafts = drafts(std::mem::take(&mut wiring.hosts), &wiring.parents, allows)?;
     let (mut logical_switches, logical_switch_of) = logical_switches(switches, &wiring, &drafts);
     let logical_switch =
         |switch: u32| logical_switch_of[switch as usize].expect("it is above a node");
@@ -92,7 +93,11 @@ pub(super) fn graph(
     ))
 }
 
-fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Draft>, SwitchError> {
+fn drafts(
+    hosts: Vec<(String, Vec<u32>)>,
+    parents: &[Vec<u32>],
+    allows: &mut dyn FnMut(usize) -> bool,
+) -> Result<Vec<Draft>, SwitchError> {
     let mut drafts = Vec::new();
     let mut known = HashMap::new();
     for (host, leaves) in hosts {
@@ -116,6 +121,9 @@ fn drafts(hosts: Vec<(String, Vec<u32>)>, parents: &[Vec<u32>]) -> Result<Vec<Dr
             );
             next += 1;
             steps += 2 + parents[switch as usize].len();
+        }
+        if !allows(draft.above.len()) {
+            return Err(overall("there is no room for the ways up from the leaves".into()));
         }
         if steps > MAX_STEPS {
             return Err(overall(format!(

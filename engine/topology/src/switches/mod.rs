@@ -81,7 +81,16 @@ pub struct LogicalSwitch {
 impl SwitchGraph {
     /// Also gives the hosts, in machine order.
     pub fn new(switches: &[Switch]) -> Result<(Self, Vec<String>), SwitchError> {
-        build::graph(switches, wiring::Wiring::new(switches)?)
+        Self::within(switches, &mut |_| true)
+    }
+
+    /// The same, but it stops unless `allows` agrees to each further batch of links on the ways up
+    /// from the nodes. Their number can be the square of that of the switches.
+    pub fn within(
+        switches: &[Switch],
+        allows: &mut dyn FnMut(usize) -> bool,
+    ) -> Result<(Self, Vec<String>), SwitchError> {
+        build::graph(switches, wiring::Wiring::new(switches)?, allows)
     }
 
     pub fn node_count(&self) -> u32 {

@@ -1,12 +1,17 @@
 //! Runs CPU work off the async threads, a bounded number of jobs at a time.
 
+mod requester;
+mod turns;
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use rankwise_api::{Budget, Control};
 use rankwise_proto::reason;
-use tokio::sync::{Semaphore, oneshot};
+pub(crate) use requester::Requester;
+use tokio::sync::oneshot;
+pub(crate) use turns::Turns;
 
 use crate::error::{Error, Kind, Result};
 
@@ -15,17 +20,15 @@ const WAITING_PER_JOB: usize = 64;
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Pool {
-    running: Arc<Semaphore>,
-    admitted: Semaphore,
-    jobs: usize,
-    places: usize,
+    turns: Turns,
+    /// How many jobs a turn gets through before half of a full queue has gone.
+    rounds: u64,
     /// For each job.
     threads: usize,
     niceness: i32,
     memory: Arc<Budget>,
     /// A moving mean.
     job_ms: AtomicU64,
-    deepest: AtomicUsize,
 }
 
 impl Pool {
@@ -36,19 +39,15 @@ impl Pool {
         memory: Arc<Budget>,
     ) -> Self {
         let jobs = jobs.min(1 << 16);
-        let places = jobs + queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
-        let running = Arc::new(Semaphore::new(jobs));
-        let admitted = Semaphore::new(places);
+        let queue = queue.map_or(jobs * WAITING_PER_JOB, |queue| queue as usize);
+        let rounds = (1 + queue / jobs).div_ceil(2) as u64;
         Self {
-            running,
-            admitted,
-            jobs,
-            places,
+            turns: Turns::new(jobs, queue),
+            rounds,
             threads,
             niceness: 0,
             memory,
             job_ms: 0.into(),
-            deepest: 0.into(),
         }
     }
 
@@ -59,13 +58,12 @@ impl Pool {
 
     /// How many jobs run, and how many wait.
     pub(crate) fn load(&self) -> (usize, usize) {
-        let running = self.jobs - self.running.available_permits();
-        (running, (self.places - self.admitted.available_permits()).saturating_sub(running))
+        self.turns.load()
     }
 
     /// The most jobs that waited since the last call.
     pub(crate) fn take_deepest(&self) -> usize {
-        self.deepest.swap(0, Ordering::Relaxed).max(self.load().1)
+        self.turns.take_deepest()
     }
 
     /// Dropping the future cancels `control`. That is how a passed deadline or a vanished caller
@@ -75,13 +73,9 @@ impl Pool {
         control: Arc<Control>,
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _admitted = self.admitted.try_acquire().map_err(|_| self.full())?;
-        self.deepest.fetch_max(
-            (self.places - self.admitted.available_permits()).saturating_sub(self.jobs),
-            Ordering::Relaxed,
-        );
-        let turn = Arc::clone(&self.running).acquire_owned().await.map_err(Error::internal)?;
-        control.limit_memory(self.memory.lease());
+        let turn = self.turns.take(Requester::current()).await.map_err(|_| self.full())?;
+        let lease = self.memory.lease();
+        control.limit_memory(if turn.is_favoured { lease.with_reserve() } else { lease });
         let _cancel = CancelOnDrop(Arc::clone(&control));
         let threads = self.threads;
         let niceness = self.niceness;
@@ -110,9 +104,8 @@ impl Pool {
 
     /// Asks for a retry when about half of the queue has gone.
     fn full(&self) -> Error {
-        let rounds = (self.places / self.jobs).div_ceil(2) as u64;
-        let wait =
-            Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * rounds).min(MAX_RETRY_WAIT);
+        let wait = Duration::from_millis(self.job_ms.load(Ordering::Relaxed) * self.rounds)
+            .min(MAX_RETRY_WAIT);
         Kind::Busy
             .because("too many jobs are waiting; try again shortly")
             .with_reason(reason::QUEUE_FULL)
