@@ -34,8 +34,11 @@ pub(crate) fn pattern(text: &str) -> Result<Traffic> {
 
 /// The recorded example, in its own rank order.
 pub(crate) fn droplets() -> Result<Traffic> {
-    let file = include_bytes!("../../examples/droplets.mtx.gz");
-    Ok(rankwise_api::read_traffic(&file[..], ("", ""), None, &Control::default())?.traffic)
+    read(include_bytes!("../../examples/droplets.mtx.gz"))
+}
+
+pub(crate) fn read(file: &[u8]) -> Result<Traffic> {
+    Ok(rankwise_api::read_traffic(file, ("", ""), None, &Control::default())?.traffic)
 }
 
 /// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen

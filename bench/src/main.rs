@@ -6,7 +6,9 @@ mod case;
 mod daemon;
 mod decisions;
 mod inputs;
+mod jobs;
 mod network;
+mod objectives;
 mod overload;
 mod peers;
 mod plot;
@@ -69,8 +71,10 @@ enum Part {
     Simulator,
     /// A million conversions or FIFOs against encoding their reply
     Batches,
-    /// The congestion objective against the cost objective
-    Congestion,
+    /// The time and congestion objectives against the cost objective
+    Objectives,
+    /// Real MPI jobs on a throttled network, in three orders; needs root
+    Jobs,
     /// Node selection against a real Slurm's; needs root
     Selection,
 }
@@ -99,7 +103,8 @@ fn main() -> anyhow::Result<()> {
             Part::Replicas => replicas::delay(options.database_url.as_deref())?,
             Part::Simulator => network::simulator()?,
             Part::Batches => network::batches()?,
-            Part::Congestion => network::congestion()?,
+            Part::Objectives => objectives::compare()?,
+            Part::Jobs => jobs::compare()?,
             Part::Selection => selection::compare(options.topology.as_deref())?,
         }
         println!();

@@ -1,4 +1,4 @@
-//! The simulator, batches of conversions, and the congestion objective.
+//! The simulator, and batches of conversions.
 
 #[path = "../../engine/netsim/tests/model/plain.rs"]
 mod plain;
@@ -10,7 +10,6 @@ use rankwise::v1;
 use rankwise_api::{Control, network};
 use rankwise_netsim::{Message, Model, Simulation, Workload};
 use rankwise_topology::{Links, NodeId};
-use serde_json::Value;
 
 use crate::case::torus;
 use crate::process::measure;
@@ -145,53 +144,4 @@ fn batch<Reply: prost::Message + serde::Serialize>(
         computing / protobuf
     );
     Ok(reply)
-}
-
-pub(crate) fn congestion() -> Result<()> {
-    println!(
-        "| Job | Busiest link | Cost | CPU time | Simulated completion |\n|---|--:|--:|--:|--:|"
-    );
-    let mut logs = Vec::new();
-    for (name, make) in crate::peers::CASES {
-        let case = make()?;
-        let [cheap, calm] = ["cost", "congestion"].map(|objective| {
-            let answer = case.run(&["place", "--objective", objective, "--threads", "1"])?;
-            std::fs::rename(
-                case.folder.path().join("stdout"),
-                case.folder.path().join("placement.json"),
-            )?;
-            let what_if = name.contains("torus").then(|| {
-                case.run(&["what-if", "--placement", "placement.json", "--budget", "4000000"])
-            });
-            let completion = what_if.transpose()?.map(|run| {
-                figure(&run.reply["placed"]["completion_ns"]) / figure(&run.reply["scale"])
-            });
-            anyhow::Ok((answer, completion))
-        });
-        let (cheap, before) = cheap?;
-        let (calm, after) = calm?;
-        let loads = &calm.reply["congestion"];
-        let ratios = [
-            Some(figure(&loads["bytes"]) / figure(&loads["cost_objective_bytes"])),
-            Some(calm.cost() / cheap.cost()),
-            Some(calm.usage.cpu_seconds / cheap.usage.cpu_seconds),
-            after.zip(before).map(|(after, before)| after / before),
-        ];
-        println!("| {name} |{}", cells(ratios));
-        logs.push(ratios.map(|ratio| ratio.map(f64::ln)));
-    }
-    let mean = |at: usize| {
-        let known: Vec<f64> = logs.iter().filter_map(|row| row[at]).collect();
-        Some((known.iter().sum::<f64>() / known.len() as f64).exp())
-    };
-    println!("| **Geometric mean** |{}", cells([0, 1, 2, 3].map(mean)));
-    Ok(())
-}
-
-fn figure(value: &Value) -> f64 {
-    value.as_f64().expect("the reply has it")
-}
-
-fn cells(ratios: [Option<f64>; 4]) -> String {
-    ratios.map(|ratio| ratio.map_or(" |".into(), |ratio| format!(" {ratio:.2} |"))).concat()
 }

@@ -10,7 +10,7 @@ use crate::scotch::Scotch;
 
 const EFFORTS: [&str; 3] = ["fast", "default", "best"];
 
-type Recipe = (&'static str, fn() -> Result<Case>);
+pub(crate) type Recipe = (&'static str, fn() -> Result<Case>);
 
 pub(crate) const CASES: [Recipe; 14] = [
     ("LAMMPS 128, tree", || Case::new(&tree([2, 2, 2]), droplets()?)),

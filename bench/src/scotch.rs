@@ -23,6 +23,8 @@ pub(crate) struct Mapping {
     /// Ranks that have no core of their own.
     pub(crate) unplaced: u32,
     pub(crate) usage: Usage,
+    /// By rank.
+    nodes: Vec<u32>,
 }
 
 impl<'a> Scotch<'a> {
@@ -113,7 +115,15 @@ impl<'a> Scotch<'a> {
             cost: if self.case.traffic.is_symmetric() { 2.0 * cost } else { cost },
             unplaced,
             usage,
+            nodes: terminal_of.iter().map(|&terminal| self.terminals[terminal].node.0).collect(),
         })
+    }
+
+    /// Each rank's node, in a mapping that a job can start with.
+    pub(crate) fn balanced_nodes(&self) -> Result<Vec<u32>> {
+        let mapping = self.map(&["-cbq", "-b0"])?;
+        anyhow::ensure!(mapping.unplaced == 0, "Scotch leaves ranks without a core");
+        Ok(mapping.nodes)
     }
 }
 

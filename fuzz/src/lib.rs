@@ -23,6 +23,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("hostlist", |input| as_text(input, hosts)),
     ("launch-line", |input| as_text(input, launch)),
     ("machine-hwloc", |input| machine(input, "hwloc")),
+    ("machine-ibnetdiscover", |input| machine(input, "ibnetdiscover")),
     ("machine-native", |input| machine(input, "")),
     ("machine-scotch", |input| machine(input, "scotch")),
     ("machine-slurm", |input| machine(input, "slurm")),

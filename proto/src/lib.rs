@@ -32,6 +32,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// Where the daemon listens, and the command looks for it, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7447";
 
+/// What a record calls a machine that its request carried. No stored name has brackets.
+pub const INLINE_MACHINE: &str = "(inline)";
+
 /// Where the daemon leaves its admin token for the command, below the user's data folder.
 pub const ADMIN_TOKEN_PATH: &str = "rankwise/admin-token";
 

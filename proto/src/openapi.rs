@@ -150,12 +150,11 @@ fn message_schema(file: &FileDescriptorProto, at: i32, message: &DescriptorProto
         "properties": properties,
         "additionalProperties": false,
     });
-    if message.field.len() > 1
-        && message
-            .field
-            .iter()
-            .all(|field| field.oneof_index == Some(0) && !field.proto3_optional())
-    {
+    // Its dragonfly stands outside the `oneof`, which Rust clients match without a wildcard.
+    let is_choice = |field: &FieldDescriptorProto| {
+        message.name() == "Network" || (field.oneof_index == Some(0) && !field.proto3_optional())
+    };
+    if message.field.len() > 1 && message.field.iter().all(is_choice) {
         schema["minProperties"] = 1.into();
         schema["maxProperties"] = 1.into();
     }

@@ -229,6 +229,35 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
 }
 
 #[test]
+fn a_machine_with_speeds_shows_them_and_its_predicted_times() {
+    let daemon = Daemon::start(Store::Sqlite);
+    let browser = Chromium::start();
+    let expect = |path: &str, words: &[&str]| {
+        browser.open(&format!("http://{}{path}", daemon.address));
+        let text = browser.text();
+        assert!(words.iter().all(|words| text.contains(words)), "{path}: {text}");
+        expect_sound(&browser, path);
+    };
+    let dragonfly =
+        json!({"groups": 3, "routers_per_group": 2, "nodes_per_router": 2, "link_speed": 25});
+    let dump = std::fs::read_to_string(in_project("tests/sites/data/untidy.txt")).unwrap();
+    let machines = [
+        (json!({"network": {"dragonfly": dragonfly}}).to_string(), "The dragonfly"),
+        (dump, "old-rack"),
+    ];
+    for (file, words) in machines {
+        daemon.put("/v1/machines/m", file);
+        expect("/ui/machines/m", &[words, "Cables and speeds", " GB/s"]);
+        let placed =
+            daemon.post("/v1/placements", &json!({"machine": "m", "pattern": "ring:7"})).ok();
+        let limit = placed["exchange"]["bottleneck"]["name"].as_str().unwrap();
+        let page = format!("/ui/placements/{}", placed["id"].as_str().unwrap());
+        expect(&page, &["Predicted time", "a model", limit]);
+    }
+    expect("/ui/placements", &["µs against"]);
+}
+
+#[test]
 fn a_report_is_one_file_and_needs_no_daemon() {
     let browser = Chromium::start();
     let home = Home::new();

@@ -155,7 +155,18 @@ fn jobs(meter: &mut Meter) {
     let rows: String =
         tangled_pairs(200_000).map(|(a, b, bytes)| format!("{a},{b},{bytes}\n")).collect();
     meter.call("PutTraffic", &[], "PUT /v1/traffic/t?format=csv", rows);
+    let counted = tangled_pairs(200_000).map(|(a, b, bytes)| format!("{a},{b},{bytes},{a}\n"));
+    let counted = format!("src,dst,bytes,messages\n{}", counted.collect::<String>());
+    meter.call("PutTraffic", &[], "PUT /v1/traffic/counted?format=csv", counted);
+    meter.call("GetTrafficFile", &["traffic/counted"], "GET /v1/traffic/counted/file", "");
     meter.call("GetTrafficFile", &["traffic/t"], "GET /v1/traffic/t/file", "");
+    for groups in [3, 8, 40] {
+        let dragonfly = json!({"groups": groups, "routers_per_group": 8, "nodes_per_router": 8, "link_speed": 25});
+        let timed = json!({"network": {"dragonfly": dragonfly}, "node": levels(&[("core", 4, 1)])});
+        let timed =
+            json!({"inline_machine": timed, "traffic": tangle(groups * 256), "effort": "fast"});
+        meter.call("Place", &[], "POST /v1/placements", timed);
+    }
     let place = json!({"machine": "preset:mira", "pattern": "ring:300000", "effort": "fast"});
     let placed = meter.measure("Place", &[], |daemon| {
         let placed = daemon.call("POST /v1/placements", place.to_string()).ok();
@@ -181,8 +192,10 @@ fn jobs(meter: &mut Meter) {
     let empty = json!({"machine": "preset:midplane", "pattern": "ring:8", "allocation": many(json!({}), 260_000)});
     let refused = meter.measure("Place", &[], |daemon| daemon.post("/v1/placements", &empty));
     refused.refused(400, "allocation 0");
-    let graph = v1::SwitchGraph { switches: vec![v1::Switch::default(); 1_000_000], blocks: false };
-    let network = Some(v1::Network { kind: Some(v1::network::Kind::SwitchGraph(graph)) });
+    let graph =
+        v1::SwitchGraph { switches: vec![v1::Switch::default(); 1_000_000], ..Default::default() };
+    let network =
+        Some(v1::Network { kind: Some(v1::network::Kind::SwitchGraph(graph)), dragonfly: None });
     let inline_machine = Some(v1::Machine { network, ..Default::default() });
     meter.measure("Place", &[], |daemon| {
         tokio::runtime::Runtime::new().unwrap().block_on(async {

@@ -42,7 +42,7 @@ fn routes_and_links_are_named_on_tori_and_trees() {
         let request = json!({"machine": machine, "traffic": ring_traffic(), "hosts": hosts, "cores": cores, "ranks_per_node": 1, "limit": 2});
         daemon.post("/v1/link-loads", &request).ok()
     };
-    let link = |src: &str, dst: &str, direction: &str, bytes: f64| json!({"src": src, "dst": dst, "direction": direction, "bytes": bytes});
+    let link = |src: &str, dst: &str, direction: &str, bytes: f64| json!({"src": src, "dst": dst, "direction": direction, "bytes": bytes, "cables": 1.0});
     let on_tree = loads("tree", ["n0", "n2", "n1", "n3"], [0; 4]);
     assert_eq!(
         on_tree["placed"]["links"],

@@ -164,3 +164,24 @@ fn a_hostfile_is_an_allocation_for_place_and_score() {
     assert_eq!(serde_json::from_str::<Value>(&scored).unwrap()["cost"], placed["cost"]);
     home.rankwise(&format!("place {job} ring:6")).fails_with("6 ranks");
 }
+
+#[test]
+fn an_import_takes_speeds_and_the_commands_answer_in_seconds() {
+    let daemon = Daemon::start(Store::Sqlite);
+    daemon.home.write("slurm.conf", "TopologyPlugin=topology/tree\nNodeName=n[1-8] CPUs=1\n");
+    let tree = "SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=top Switches=a,b";
+    daemon.home.write("topology.conf", tree);
+    daemon.rankwise("machine import site . --taper 4").fails_with("--taper needs --nic-speed");
+    daemon.rankwise("machine import site . --nic-speed 2 --taper 4:1").succeeds();
+    assert!(daemon.rankwise("machine show site").succeeds().contains("2 GB/s"));
+    // In the default order, all four senders share one uplink.
+    let rows = (0..4).map(|rank| format!("{rank},{},2e9,1000000\n", rank + 4));
+    daemon.home.write("t.csv", format!("src,dst,bytes,messages\n{}", rows.collect::<String>()));
+    daemon.rankwise("traffic put t t.csv").succeeds();
+    for line in ["what-if --traffic t", "links --traffic t.csv"] {
+        let said = daemon.rankwise(&format!("{line} --machine site")).succeeds();
+        for words in ["time  2 s", "the NIC of n", "5.2 s", "the link from a to top", "a model"] {
+            assert!(said.contains(words), "{line}: {said}");
+        }
+    }
+}

@@ -88,7 +88,7 @@ async fn memory_comes_back_from_streams_and_single_replies() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn copies_of_a_rule_file_cannot_pile_up() {
-    let daemon = Daemon::with(Store::Sqlite, &["--memory", "20MiB", "--idle-timeout", "5m"]);
+    let daemon = Daemon::with(Store::Sqlite, &["--memory", "36MiB", "--idle-timeout", "5m"]);
     let sizes: String = (0..8000u64)
         .map(|step| format!("{} {} 0 0\n", 1_000_000_000_000_u64 * step, 1 + step % 2))
         .collect();
@@ -99,17 +99,21 @@ async fn copies_of_a_rule_file_cannot_pile_up() {
         library: "own".into(),
         ..Default::default()
     };
-    let channel = deaf_channel(&daemon, 1).await;
+    // A connection takes only so many calls at once.
+    let mut channels = Vec::new();
     let mut unread = Vec::new();
     let refusal = loop {
-        match begin(&channel, "RuleSets/GetRuleFile", file("long")).await {
+        if unread.len() % 100 == 0 {
+            channels.push(deaf_channel(&daemon, 1).await);
+        }
+        match begin(&channels[unread.len() / 100], "RuleSets/GetRuleFile", file("long")).await {
             Ok(reply) => unread.push(reply),
             Err(refusal) => break refusal,
         }
-        assert!(unread.len() < 190, "none is refused");
+        assert!(unread.len() < 400, "none is refused");
     };
     assert_eq!(refusal.code(), Code::ResourceExhausted);
-    assert!((20 << 20..27 << 20).contains(&daemon.metric("memory_claimed_bytes")));
+    assert!((36 << 20..47 << 20).contains(&daemon.metric("memory_claimed_bytes")));
     let client = rankwise::Client::connect(&daemon.address).await.unwrap();
     client.get_rule_file(file("short")).await.unwrap();
     // Over REST all callers share one copy.

@@ -303,8 +303,6 @@ fn parallel_spines_are_one_trunk_for_link_loads() {
         .collect();
     assert_eq!((links.len(), ups.join(" ")), (8, "cn1>e1 cn2>e2 e1>c1 +2 e2>c1 +2".into()));
     let rails = read(data("tree-dual-rail.conf")).unwrap();
-    refused(
-        load(&rails, json!({"hosts": ["n1", "n4"], "cores": [0, 0]})),
-        "routes between these switches are not known",
-    );
+    let load = load(&rails, json!({"hosts": ["n1", "n4"], "cores": [0, 0]})).unwrap();
+    assert_eq!(load.placed.unwrap().total_bytes, 80.0);
 }

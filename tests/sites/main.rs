@@ -1,10 +1,12 @@
 //! A site's own files, read and used through the functions that the daemon and the command share.
 
 mod allocations;
+mod fabrics;
 mod jobs;
 mod machines;
 mod members;
 mod selections;
+mod times;
 mod traffic;
 
 use rankwise::v1;

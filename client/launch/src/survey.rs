@@ -112,11 +112,19 @@ impl Survey {
         let in_order: Vec<String> =
             self.hosts().into_iter().filter(|host| seen.insert(host.clone())).collect();
         let count = in_order.len() as u32;
-        let level =
-            v1::Level { name: "node".into(), count, cost: Some(HOST_DISTANCE), counts: Vec::new() };
+        let level = v1::Level {
+            name: "node".into(),
+            count,
+            cost: Some(HOST_DISTANCE),
+            ..Default::default()
+        };
         Ok(v1::Machine {
             network: Some(v1::Network {
-                kind: Some(v1::network::Kind::Tree(v1::Tree { levels: vec![level] })),
+                kind: Some(v1::network::Kind::Tree(v1::Tree {
+                    levels: vec![level],
+                    ..Default::default()
+                })),
+                dragonfly: None,
             }),
             hosts: Some(in_order.join(",")),
             node: node_types.pop().and_then(|usual| usual.node),
@@ -175,6 +183,7 @@ fn described(cores: &[Core]) -> v1::Node {
         count: 0,
         counts,
         cost: Some(height as f64),
+        ..Default::default()
     };
     v1::Node {
         levels: levels.into_iter().zip(heights).map(level).collect(),

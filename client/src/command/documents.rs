@@ -46,7 +46,10 @@ impl TrafficCommand {
                 let mut request =
                     v1::PutTrafficRequest { name, rank_count: reading.ranks, ..Default::default() };
                 if file.is_dir() {
-                    rankwise_api::write_traffic(&reading.read(&file)?, &mut request.content)?;
+                    rankwise_api::write_traffic_upload(
+                        &reading.read(&file)?,
+                        &mut request.content,
+                    )?;
                 } else {
                     request.content = input::content(&file, TRAFFIC_BODY_LIMIT)?;
                     request.file_name =

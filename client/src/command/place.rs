@@ -80,9 +80,10 @@ pub(crate) struct Place {
     /// auto takes the best of several mappers, and never loses to the default order
     #[arg(long, value_parser = ["auto", "treematch"], default_value = "auto", ignore_case = true)]
     algorithm: String,
-    /// congestion goes on to lower the load on the busiest link, which may raise the cost
-    #[arg(long, value_parser = ["cost", "congestion"], default_value = "cost", ignore_case = true)]
-    objective: String,
+    /// What to lower: the predicted time, the cost, or the bytes on the busiest cable [default: time
+    /// on a machine with speeds, or else cost]
+    #[arg(long, value_parser = ["time", "cost", "congestion"], ignore_case = true)]
+    objective: Option<String>,
     /// The same job and seed give the same placement
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -130,7 +131,7 @@ impl Place {
             distribution: self.distribution.clone(),
             effort: self.effort.clone(),
             algorithm: self.algorithm.clone(),
-            objective: self.objective.clone(),
+            objective: self.objective.clone().unwrap_or_default(),
             seed: self.seed,
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             ..Default::default()

@@ -144,7 +144,7 @@ impl Profile {
         }
         let Some(name) = name else { return Ok(()) };
         let mut request = v1::PutTrafficRequest { name, ..Default::default() };
-        rankwise_api::write_traffic(&profile.traffic, &mut request.content)?;
+        rankwise_api::write_traffic_upload(&profile.traffic, &mut request.content)?;
         documents::store_traffic(daemon, request, json)
     }
 }

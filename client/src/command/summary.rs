@@ -14,6 +14,7 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         lower_bound: placement.lower_bound,
         optimal: placement.optimal,
         shares: placement.shares.clone(),
+        exchange: placement.exchange.clone(),
         ..Default::default()
     });
     let ranks = counted(placement.hosts.len(), "rank");
@@ -28,6 +29,18 @@ pub(crate) fn of_placement(placement: &v1::Placement) -> String {
         },
     );
     format!("Placed {ranks} on {nodes} ({}{cut_short}).\n{busiest}{figures}", placement.algorithm)
+}
+
+pub(crate) fn of_exchange(exchange: &v1::Exchange) -> String {
+    let row = |name: &str, time: f64, bottleneck: &Option<v1::Bottleneck>| {
+        let limit = bottleneck.as_ref().map(|own| format!("limited by {}", own.name));
+        [name.into(), rankwise_report::seconds(time), limit.unwrap_or_default()]
+    };
+    let rows = [
+        row("predicted time", exchange.seconds, &exchange.bottleneck),
+        row("default order", exchange.default_seconds, &exchange.default_bottleneck),
+    ];
+    format!("{}\n{}", table(&rows), rankwise_report::MODEL_NOTE)
 }
 
 pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
@@ -59,5 +72,6 @@ pub(crate) fn of_score(score: &v1::PlacementScore) -> String {
         [level.within.clone(), percent(level.cumulative_share), percent(default_nearer)]
     };
     let header = ["bytes within", "  here", "default order"];
-    format!("{costs}\n\n{}", headed_table(header, score.shares.iter().map(level)))
+    let time = score.exchange.as_ref().map_or(String::new(), |own| of_exchange(own) + "\n\n");
+    format!("{time}{costs}\n\n{}", headed_table(header, score.shares.iter().map(level)))
 }

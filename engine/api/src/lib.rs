@@ -6,6 +6,7 @@
 mod backup_file;
 mod choice;
 mod duration;
+mod exchange;
 mod job;
 mod json;
 mod launch;
@@ -29,8 +30,8 @@ pub use backup_file::{BackupReader, BackupWriter};
 pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
 pub use machine::{
-    DescribedMachine, Import, Imported, NodeFile, OtherTopology, SlurmNodes, host_page,
-    read_included,
+    DescribedMachine, Import, Imported, NodeFile, OtherTopology, SlurmNodes, Speeds, Xnames,
+    host_page, read_included,
 };
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
@@ -43,7 +44,7 @@ pub use selection::select_nodes;
 pub use settings::read_settings;
 pub use traffic::{
     JobTraffic, Profile, describe_traffic, read_monitoring_files, read_traffic, traffic_from_wire,
-    traffic_to_wire, write_traffic,
+    traffic_to_wire, write_traffic, write_traffic_upload,
 };
 
 /// Why an operation gave no answer.

@@ -34,8 +34,18 @@ pub(crate) fn routing(
     traffic: &Traffic,
     control: &Control,
 ) -> Result<(), Error> {
-    control.claim(48 * Links::bounded(machine.network())?.count() as u64)?;
+    control.claim(48 * Links::of(machine).bounded()?.count() as u64)?;
     job(traffic, 32, 96, control)
+}
+
+/// The search for the time or congestion objective, which keeps a bounded table of routes.
+pub(crate) fn lowering(
+    machine: &Machine,
+    traffic: &Traffic,
+    control: &Control,
+) -> Result<(), Error> {
+    let nodes = u64::from(machine.node_count()).min(2 * u64::from(traffic.rank_count()) + 8);
+    Ok(control.claim(nodes.pow(2).saturating_mul(256).min(16 << 20))?)
 }
 
 pub(crate) fn selecting(cluster: &Cluster, control: &Control) -> Result<(), Error> {
@@ -89,6 +99,8 @@ pub(crate) fn machine(described: &v1::Machine, control: &Control) -> Result<(), 
         Some(Kind::SwitchGraph(graph)) => {
             parts = graph.switches.len();
             hostlists.extend(graph.switches.iter().flat_map(|own| [&own.nodes[..], &own.switches]));
+            let others = graph.switches.iter().flat_map(|own| &own.other_cables);
+            hostlists.extend(others.map(|other| &other.members[..]));
         }
         Some(Kind::Tori(tori)) => {
             parts = 2 * tori.islands.len();
@@ -109,9 +121,8 @@ pub(crate) fn node(node: &rankwise_topology::Node, control: &Control) -> Result<
 }
 
 /// The regions into which an analysis divides the calls, each with its choice.
-pub(crate) fn regions(count: usize, choice_bytes: u64, control: &Control) -> Result<(), Error> {
-    Ok(control
-        .claim(count as u64 * (2 * size_of::<rankwise_rules::Region>() as u64 + choice_bytes))?)
+pub(crate) fn region_bytes(count: usize, choice_bytes: u64) -> u64 {
+    count as u64 * (2 * size_of::<rankwise_rules::Region>() as u64 + choice_bytes)
 }
 
 /// A choice in a reply, and again when that is encoded.

@@ -139,9 +139,8 @@ fn between_groups(traffic: &Traffic, placement: &Placement, groups: usize) -> Ve
 /// Without the id, the time and the caller, which are the daemon's to add.
 pub fn summarise(request: &v1::PlaceRequest, reply: &v1::Placement) -> v1::PlacementSummary {
     v1::PlacementSummary {
-        // No stored name has brackets.
         machine: if request.inline_machine.is_some() {
-            "(inline)".into()
+            rankwise_proto::INLINE_MACHINE.into()
         } else {
             request.machine.clone()
         },
@@ -159,6 +158,7 @@ pub fn summarise(request: &v1::PlaceRequest, reply: &v1::Placement) -> v1::Place
         optimal: reply.optimal,
         algorithm: reply.algorithm.clone(),
         time_limit_reached: reply.time_limit_reached,
+        exchange: reply.exchange.clone(),
         ..Default::default()
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rankwise_placement::{
-    Algorithm, Construction, Effort, Job, NodeOrder, Objective, Options, Outcome, ResolvedJob,
-    Score,
+    Algorithm, Construction, Effort, Job, Lowered, NodeOrder, Objective, Options, Outcome,
+    ResolvedJob, Score,
 };
 use rankwise_proto::v1;
 use rankwise_topology::{Links, Reach, cpu_list};
@@ -13,7 +13,9 @@ use rayon::prelude::*;
 use crate::choice::choose;
 use crate::job::{FILLS, JobRequest, PlacedRequest};
 use crate::launch::Launcher;
-use crate::{Cluster, Control, Error, JobTraffic, Traffic, invalid, memory_estimates, selection};
+use crate::{
+    Cluster, Control, Error, JobTraffic, Traffic, exchange, invalid, memory_estimates, selection,
+};
 
 /// Ranks for each parallel task that writes their hosts or CPUs.
 const RANKS_PER_TASK: usize = 4096;
@@ -22,8 +24,8 @@ const EFFORTS: [(&str, Effort); 3] =
     [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
 const ALGORITHMS: [(&str, Algorithm); 2] =
     [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
-const OBJECTIVES: [(&str, Objective); 2] =
-    [("cost", Objective::Cost), ("congestion", Objective::Congestion)];
+const OBJECTIVES: [(&str, Objective); 3] =
+    [("cost", Objective::Cost), ("congestion", Objective::Congestion), ("time", Objective::Time)];
 /// `None` lets any rank take any node.
 const DISTRIBUTIONS: [(&str, Option<NodeOrder>); 3] = [
     ("arbitrary", None),
@@ -38,10 +40,11 @@ pub fn place(
     request: &v1::PlaceRequest,
     control: &Control,
 ) -> Result<v1::Placement, Error> {
-    let options = Options {
+    let objective = choose("objective", &request.objective, &OBJECTIVES)?;
+    let mut options = Options {
         algorithm: choose("algorithm", &request.algorithm, &ALGORITHMS)?.unwrap_or_default(),
         effort: choose("effort", &request.effort, &EFFORTS)?.unwrap_or_default(),
-        objective: choose("objective", &request.objective, &OBJECTIVES)?.unwrap_or_default(),
+        objective: objective.unwrap_or_default(),
         seed: request.seed,
     };
     let blocks = choose("distribution", &request.distribution, &DISTRIBUTIONS)?.flatten();
@@ -51,8 +54,8 @@ pub fn place(
     // Only a cluster of tori has several parts, and those are checked once the job's is known.
     if let [only] = cluster.parts() {
         launcher.map_or(Ok(()), |launcher| launcher.check(only))?;
-        if options.objective == Objective::Congestion {
-            Links::bounded(only.network())?;
+        if options.objective != Objective::Cost {
+            Links::of(only).bounded()?;
         }
     }
 
@@ -61,13 +64,28 @@ pub fn place(
     let resolved = spec.resolve(traffic, control)?;
     let machine = resolved.job.machine();
     launcher.map_or(Ok(()), |launcher| launcher.check(machine))?;
-    if options.objective == Objective::Congestion {
+    let is_timed = exchange::timed_links(machine).is_some();
+    // Whoever names TreeMatch wants its own placement.
+    if is_timed && objective.is_none() && options.algorithm == Algorithm::Auto {
+        options.objective = Objective::Time;
+    }
+    if is_timed || options.objective != Objective::Cost {
         memory_estimates::routing(machine, traffic, control)?;
+    }
+    if options.objective != Objective::Cost {
+        memory_estimates::lowering(machine, traffic, control)?;
     }
     let (outcome, compromise) = place_for(launcher, &resolved.job, blocks, options, control)?;
 
-    let mut reply =
-        v1::Placement { by_thread: request.by_thread, ..to_wire(&resolved, &outcome, traffic) };
+    let mut reply = v1::Placement {
+        by_thread: request.by_thread,
+        exchange: exchange::predicted(&resolved.job, &outcome.placement, control)?,
+        ..to_wire(&resolved, &outcome, traffic)
+    };
+    add_objective(&mut reply, options.objective, outcome.lowered);
+    if machine.has_speeds() && !is_timed {
+        reply.warnings.push("the network has too many links for a time to be predicted".into());
+    }
     reply.warnings.extend(compromise);
     if let Some(launcher) = launcher {
         let (files, warnings) = launcher.files(&resolved, outcome.placement.locations(), &reply)?;
@@ -75,6 +93,24 @@ pub fn place(
         reply.warnings.extend(warnings);
     }
     Ok(reply)
+}
+
+fn add_objective(reply: &mut v1::Placement, objective: Objective, lowered: Option<Lowered>) {
+    let named = OBJECTIVES.into_iter().find(|&(_, own)| own == objective);
+    reply.objective = named.expect("each objective has a name").0.into();
+    let Some(Lowered { value, cost_objective, default }) = lowered else { return };
+    match &mut reply.exchange {
+        Some(exchange) if objective == Objective::Time => {
+            exchange.cost_objective_seconds = Some(cost_objective);
+        }
+        _ => {
+            reply.congestion = Some(v1::Congestion {
+                bytes: value,
+                cost_objective_bytes: cost_objective,
+                default_bytes: default,
+            });
+        }
+    }
 }
 
 fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::Placement {
@@ -110,11 +146,6 @@ fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::
         algorithm: algorithm.into(),
         optimal: score.optimal,
         time_limit_reached: outcome.cut_short,
-        congestion: outcome.congestion.map(|loads| v1::Congestion {
-            bytes: loads.bytes,
-            cost_objective_bytes: loads.cost_objective_bytes,
-            default_bytes: loads.default_bytes,
-        }),
         total_bytes: traffic.total_bytes(),
         shares: shares(score, traffic),
         warnings: spec.shares.warning().into_iter().chain(of_selection).cloned().collect(),
@@ -190,7 +221,11 @@ pub fn score(
     memory_estimates::scoring(traffic, control)?;
     let (resolved, placement) = spec.resolve_placed(traffic, &request.placement(), control)?;
     let score = rankwise_placement::score(&resolved.job, &placement, control)?;
+    if exchange::timed_links(resolved.job.machine()).is_some() {
+        memory_estimates::routing(resolved.job.machine(), traffic, control)?;
+    }
     Ok(v1::PlacementScore {
+        exchange: exchange::predicted(&resolved.job, &placement, control)?,
         cost: score.cost,
         default_cost: score.default_cost,
         lower_bound: score.lower_bound,

@@ -58,6 +58,11 @@ pub fn write_traffic(traffic: &Traffic, out: impl Write) -> io::Result<()> {
     matrix_market::write(traffic, out)
 }
 
+/// The same for the daemon, with the message counts. Users' scripts expect no comments in a file.
+pub fn write_traffic_upload(traffic: &Traffic, out: impl Write) -> io::Result<()> {
+    matrix_market::write_with_counts(traffic, traffic.message_counts(), out)
+}
+
 /// A request's traffic. It is built only once the rest of the request has been checked, since that
 /// can take seconds.
 pub enum JobTraffic {
@@ -87,7 +92,8 @@ impl JobTraffic {
             Self::Built(traffic) => Arc::clone(traffic),
             Self::Inline(inline) => {
                 control.claim(
-                    48 * inline.src.len() as u64 + 16 * u64::from(inline.rank_count.min(MAX_RANKS)),
+                    48 * (inline.src.len() + inline.messages.len()) as u64
+                        + 16 * u64::from(inline.rank_count.min(MAX_RANKS)),
                 )?;
                 Arc::new(traffic_from_wire(std::mem::take(inline))?)
             }
@@ -99,18 +105,32 @@ impl JobTraffic {
 }
 
 pub fn traffic_from_wire(wire: v1::Traffic) -> Result<Traffic, Error> {
-    let v1::Traffic { rank_count, src, dst, bytes, symmetric } = wire;
+    let v1::Traffic { rank_count, src, dst, bytes, symmetric, messages } = wire;
+    let traffic = matrix(rank_count, [&src, &dst], ("bytes", bytes), symmetric)?;
+    if messages.is_empty() {
+        return Ok(traffic);
+    }
+    let counts = matrix(rank_count, [&src, &dst], ("messages", messages), symmetric)?;
+    Ok(traffic.with_message_counts(counts))
+}
+
+fn matrix(
+    rank_count: u32,
+    [src, dst]: [&[u32]; 2],
+    (field, bytes): (&str, Vec<f64>),
+    symmetric: bool,
+) -> Result<Traffic, Error> {
     if src.len() != dst.len() || src.len() != bytes.len() {
         let src = src.len();
         let dst = dst.len();
         let bytes = bytes.len();
         return Err(invalid(format!(
-            "traffic's lists must be equally long, but src has {src}, dst {dst} and bytes {bytes}"
+            "traffic's lists must be equally long, but src has {src}, dst {dst} and {field} {bytes}"
         )));
     }
     TrafficBuilder::check_size(rank_count.into(), src.len() as u64)?;
     let mut builder = TrafficBuilder::new(symmetric);
-    for (index, ((src, dst), bytes)) in src.into_iter().zip(dst).zip(bytes).enumerate() {
+    for (index, ((&src, &dst), bytes)) in src.iter().zip(dst).zip(bytes).enumerate() {
         let added = match src.max(dst) {
             rank if rank < rank_count => {
                 builder.add(Rank(src), Rank(dst), bytes).map_err(|error| error.to_string())
@@ -131,6 +151,7 @@ pub fn traffic_to_wire(traffic: &Traffic) -> v1::Traffic {
         dst,
         bytes,
         symmetric: traffic.is_symmetric(),
+        messages: traffic.messages_of_entries().collect(),
     }
 }
 

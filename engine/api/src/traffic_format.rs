@@ -102,6 +102,15 @@ impl Format {
         }
     }
 
+    /// Whether the lines from this piece on may hold a count of messages beside their bytes.
+    pub(crate) fn may_count_messages(self, piece: &[u8]) -> bool {
+        match self {
+            Self::Csv => edge_list::may_name_messages(piece),
+            Self::Monitoring => true,
+            Self::MatrixMarket | Self::Dense | Self::Metis | Self::Scotch => false,
+        }
+    }
+
     /// `rank_count` serves a file that does not say.
     pub(crate) fn read(
         self,

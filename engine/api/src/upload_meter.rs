@@ -19,6 +19,8 @@ pub(crate) struct Meter<'a> {
     file_bytes: Cell<u64>,
     text_bytes: Cell<u64>,
     entries: Cell<u64>,
+    /// Message counts are a second matrix.
+    has_counts: Cell<bool>,
     /// Readers report a failed read as the file's fault, so the real cause waits here.
     refusal: RefCell<Option<Error>>,
 }
@@ -30,6 +32,7 @@ impl<'a> Meter<'a> {
             file_bytes: 0.into(),
             text_bytes: 0.into(),
             entries: 0.into(),
+            has_counts: false.into(),
             refusal: None.into(),
         }
     }
@@ -59,7 +62,9 @@ impl<'a> Meter<'a> {
         self.entries.update(|sum| sum + entries);
         // The text may be one long line, which is held whole.
         let line = if earlier < FREE_TEXT { 2 * piece.len() as u64 } else { 0 };
-        Ok(self.control.claim(entries * ENTRY_BYTES + line)?)
+        self.has_counts.update(|known| known || format.may_count_messages(piece));
+        let matrices = 1 + u64::from(self.has_counts.get());
+        Ok(self.control.claim(matrices * entries * ENTRY_BYTES + line)?)
     }
 
     fn stop_at(&self, outcome: Result<(), Error>) -> io::Result<()> {

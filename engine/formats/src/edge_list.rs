@@ -46,6 +46,9 @@ const NAMES: [&[&str]; 3] = [
         "amount",
     ],
 ];
+/// Those of a further column.
+const MESSAGE_NAMES: [&str; 6] =
+    ["messages", "msgs", "messagecount", "nummessages", "messagessent", "msgssent"];
 /// What may stand beside the name of a rank's column, likewise.
 const ADDITIONS: [&str; 8] = ["rank", "mpirank", "", "id", "task", "proc", "process", "pe"];
 
@@ -69,6 +72,7 @@ pub fn has_header(text: &Text) -> bool {
 #[derive(Clone, Copy, PartialEq)]
 struct Header {
     places: [usize; 3],
+    messages: Option<usize>,
     width: usize,
     separator: Separator,
     /// A comment, or words with blanks between, may be a sentence. It is a header only if the next
@@ -76,16 +80,22 @@ struct Header {
     is_sure: bool,
 }
 
+/// Whether a piece of a file may have a header with a column of messages.
+pub fn may_name_messages(piece: &[u8]) -> bool {
+    let letters = piece.iter().filter(|byte| byte.is_ascii_alphabetic());
+    let letters: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
+    MESSAGE_NAMES.iter().any(|name| letters.contains(name))
+}
+
+/// A heading in lower case, without its unit or any signs.
+fn plain(cell: &[u8]) -> String {
+    let before_unit = cell.split(|byte| b"([".contains(byte)).next().unwrap_or_default();
+    let letters = before_unit.iter().filter(|byte| byte.is_ascii_alphanumeric());
+    letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
+}
+
 /// The place of each column that the cells name.
 fn places(cells: &Row) -> [Option<usize>; 3] {
-    let plain = |cell: &[u8]| {
-        let before_unit = cell.split(|byte| b"([".contains(byte)).next().unwrap_or_default();
-        before_unit
-            .iter()
-            .filter(|byte| byte.is_ascii_alphanumeric())
-            .map(|byte| char::from(byte.to_ascii_lowercase()))
-            .collect()
-    };
     let given: Vec<String> = cells.iter().take(256).map(|cell| plain(cell)).collect();
     let place = |(added, name): (&str, &str)| {
         given.iter().position(|cell| {
@@ -110,12 +120,24 @@ impl Header {
         let cells = split(line, separator);
         let [src, dst, bytes] = places(&cells);
         let is_sure = comment.is_none() && separator.is_some();
-        Some(Self { places: [src?, dst?, bytes?], width: cells.len(), separator, is_sure })
+        let messages =
+            cells.iter().take(256).position(|cell| MESSAGE_NAMES.contains(&&*plain(cell)));
+        Some(Self {
+            places: [src?, dst?, bytes?],
+            messages,
+            width: cells.len(),
+            separator,
+            is_sure,
+        })
     }
 }
 
 struct Reader {
     builder: TrafficBuilder,
+    /// The same with messages in place of bytes.
+    counts: TrafficBuilder,
+    /// Why the first count that could not be read was refused.
+    bad_count: Option<String>,
     header: Option<Header>,
     /// The last line above the data that is no header, until the data starts.
     title: Option<Vec<u8>>,
@@ -123,8 +145,13 @@ struct Reader {
 
 /// `rank_count` serves a job whose last ranks are silent.
 pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
-    let mut reader =
-        Reader { builder: TrafficBuilder::new(false), header: None, title: Some(Vec::new()) };
+    let mut reader = Reader {
+        builder: TrafficBuilder::new(false),
+        counts: TrafficBuilder::new(false),
+        bad_count: None,
+        header: None,
+        title: Some(Vec::new()),
+    };
     let mut points = Points::default();
     // A tab at the start of a line ends an empty cell, so the lines are not trimmed.
     text.every_line(|_, line| {
@@ -135,10 +162,20 @@ pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
     points.check()?;
     match (rank_count, reader.builder.ranks_seen()) {
         (_, 0) => Err(Error("the file has no row of src, dst and bytes".into())),
-        (given, seen) => Ok(Profile {
-            traffic: reader.builder.build(given.unwrap_or(seen))?,
-            warnings: Vec::new(),
-        }),
+        (given, seen) => {
+            let ranks = given.unwrap_or(seen);
+            let traffic = reader.builder.build(ranks)?;
+            Ok(match reader.bad_count {
+                Some(cause) => {
+                    let warning = format!("the column of messages is left out: {cause}");
+                    Profile { traffic, warnings: vec![warning] }
+                }
+                None => {
+                    let traffic = traffic.with_message_counts(reader.counts.build(ranks)?);
+                    Profile { traffic, warnings: Vec::new() }
+                }
+            })
+        }
     }
 }
 
@@ -174,7 +211,14 @@ impl Reader {
         };
         match entry() {
             Ok((src, dst, bytes)) => {
-                self.builder.add(src, dst, bytes).map_err(|error| error.to_string())
+                self.builder.add(src, dst, bytes).map_err(|error| error.to_string())?;
+                let cell = self.header.and_then(|header| cells.get(header.messages?));
+                if let Some(cell) = cell.filter(|cell| !cell.is_empty() && self.bad_count.is_none())
+                {
+                    let add = |count| self.counts.add(src, dst, count).map_err(|e| e.to_string());
+                    self.bad_count = byte_count(cell).and_then(add).err();
+                }
+                Ok(())
             }
             // Joined files repeat the header.
             Err(cause) => Header::of(line).map(|again| self.header = Some(again)).ok_or(cause),

@@ -8,6 +8,7 @@ pub mod dense_matrix;
 pub mod edge_list;
 pub mod hostfile;
 pub mod hwloc;
+pub mod ibnetdiscover;
 pub mod launchers;
 pub mod machine;
 pub mod matrix_market;

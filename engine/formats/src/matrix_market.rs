@@ -10,6 +10,8 @@ use crate::thousands::Points;
 use crate::{Error, Profile, Text};
 
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
+/// Starts a comment with a row, a column and the messages in that direction. Other tools skip it.
+const MESSAGES: &str = "%rankwise-messages";
 
 pub fn recognises(text: &Text) -> bool {
     text.head_lines().any(is_banner)
@@ -62,7 +64,7 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     text.in_stages(parse, add)?;
     reader.points.check()?;
     match (reader.body, reader.banner) {
-        (Some(body), _) => body.finish(),
+        (Some(body), _) => body.finish(reader.counts),
         (None, Some(_)) => {
             Err(Error("the file ends before the line that gives the matrix's size".into()))
         }
@@ -74,6 +76,7 @@ pub fn read(text: Text) -> Result<Profile, Error> {
 struct Reader {
     banner: Option<Banner>,
     body: Option<Body>,
+    counts: Option<TrafficBuilder>,
     points: Points,
 }
 
@@ -86,10 +89,27 @@ impl Reader {
                 return Err("a second matrix starts here; a file holds one".into());
             }
             (_, None) if is_banner(line) => self.banner = Some(Banner::parse(line)?),
+            (None, Some(_)) if line.starts_with(MESSAGES.as_bytes()) => self.message_count(line)?,
             (None, Some(banner)) if !is_remark(line) => self.body = Some(Body::new(banner, line)?),
             _ => {}
         }
         Ok(())
+    }
+
+    fn message_count(&mut self, line: &[u8]) -> Result<(), String> {
+        let [_, row, column, count] = fields(line).take(5).collect::<Vec<_>>()[..] else {
+            return Err(format!(
+                "expected \"{MESSAGES} row column count\", found {}",
+                quoted(line)
+            ));
+        };
+        let rank = |field| {
+            let index = whole_number(field, "an index")?;
+            let rank = index.checked_sub(1).and_then(|rank| u32::try_from(rank).ok());
+            rank.map(Rank).ok_or_else(|| format!("index {index} is out of range"))
+        };
+        let counts = self.counts.get_or_insert_with(|| TrafficBuilder::new(false));
+        counts.add(rank(row)?, rank(column)?, byte_count(count)?).map_err(|error| error.to_string())
     }
 }
 
@@ -219,7 +239,7 @@ impl Body {
             .map_err(|error| error.to_string())
     }
 
-    fn finish(self) -> Result<Profile, Error> {
+    fn finish(self, counts: Option<TrafficBuilder>) -> Result<Profile, Error> {
         if self.seen < self.promised {
             return Err(Error(format!(
                 "the file ends after {} of its {} entries",
@@ -231,18 +251,36 @@ impl Body {
         let warnings = Vec::from_iter(
             (self.banner.symmetric && self.triangles == [true; 2]).then(|| doubled.into()),
         );
-        Ok(Profile { traffic: self.builder.build(self.ranks)?, warnings })
+        let mut traffic = self.builder.build(self.ranks)?;
+        if let Some(counts) = counts {
+            traffic = traffic.with_message_counts(counts.build(self.ranks)?);
+        }
+        Ok(Profile { traffic, warnings })
     }
 }
 
-pub fn write(traffic: &Traffic, mut out: impl Write) -> io::Result<()> {
+pub fn write(traffic: &Traffic, out: impl Write) -> io::Result<()> {
+    write_with_counts(traffic, None, out)
+}
+
+/// `counts` has messages in place of bytes.
+pub fn write_with_counts(
+    traffic: &Traffic,
+    counts: Option<&Traffic>,
+    mut out: impl Write,
+) -> io::Result<()> {
     let ranks = traffic.rank_count();
     let symmetry = if traffic.is_symmetric() { "symmetric" } else { "general" };
-    writeln!(
-        out,
-        "%%MatrixMarket matrix coordinate real {symmetry}\n{ranks} {ranks} {}",
-        traffic.entries().count()
-    )?;
+    writeln!(out, "%%MatrixMarket matrix coordinate real {symmetry}")?;
+    if let Some(counts) = counts {
+        for (Rank(src), Rank(dst), count) in counts.entries() {
+            writeln!(out, "{MESSAGES} {} {} {count}", src + 1, dst + 1)?;
+            if counts.is_symmetric() {
+                writeln!(out, "{MESSAGES} {} {} {count}", dst + 1, src + 1)?;
+            }
+        }
+    }
+    writeln!(out, "{ranks} {ranks} {}", traffic.entries().count())?;
     traffic
         .entries()
         .try_for_each(|(src, dst, bytes)| writeln!(out, "{} {} {bytes}", src.0 + 1, dst.0 + 1))

@@ -28,6 +28,8 @@ fn is_record(line: &[u8]) -> bool {
 /// The files of one run, as they are read.
 pub struct Run {
     builder: TrafficBuilder,
+    /// The same with messages in place of bytes.
+    counts: TrafficBuilder,
     /// The size of `MPI_COMM_WORLD`.
     world: Option<u32>,
     /// The ranks whose own report has been seen.
@@ -42,6 +44,7 @@ impl Default for Run {
         let builder = TrafficBuilder::new(false);
         Self {
             builder,
+            counts: TrafficBuilder::new(false),
             world: None,
             reported: BTreeSet::new(),
             one_sided: BTreeMap::new(),
@@ -85,8 +88,15 @@ impl Run {
                         quoted(line)
                     ));
                 }
-                self.transfer(kind[0], rank(own)?, rank(peer)?, byte_count(bytes)?)
-                    .map_err(|error| error.to_string())
+                let (own, peer) = (rank(own)?, rank(peer)?);
+                self.transfer(kind[0], own, peer, byte_count(bytes)?).map_err(|e| e.to_string())?;
+                // The bytes are followed by "N msgs sent".
+                match (kind[0], fields.next().and_then(|count| byte_count(count).ok())) {
+                    (b'E' | b'I', Some(count)) => {
+                        self.counts.add(own, peer, count).map_err(|e| e.to_string())
+                    }
+                    _ => Ok(()),
+                }
             }
             _ => Err(format!("{} is not a kind of monitoring record", quoted(&kind))),
         }
@@ -173,6 +183,7 @@ impl Run {
                 "the one-sided bytes (S and R lines) are taken to be part of the E lines".into(),
             );
         }
-        Ok(Profile { traffic: self.builder.build(ranks)?, warnings })
+        let traffic = self.builder.build(ranks)?.with_message_counts(self.counts.build(ranks)?);
+        Ok(Profile { traffic, warnings })
     }
 }

@@ -32,7 +32,7 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(network: &Network, model: Model, workload: Workload) -> Result<Self, Error> {
         let torus = Self::torus(network)?.clone();
-        let links = Links::bounded(network).map_err(invalid)?;
+        let links = Links::new(network).bounded().map_err(invalid)?;
         model.check()?;
         workload.check(&torus, &links, &model)?;
         Ok(Self { torus, links, model, workload })

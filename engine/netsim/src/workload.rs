@@ -208,7 +208,7 @@ mod tests {
                     } else {
                         pattern.target(&torus, NodeId(from), turn, random)
                     };
-                    links.route(NodeId(from), to.unwrap_or(NodeId(from)), |link| {
+                    links.route(NodeId(from), to.unwrap_or(NodeId(from)), |link, _| {
                         flows[link.0 as usize] += 1.0 / f64::from(turns)
                     });
                 }

@@ -9,9 +9,14 @@ use std::ops::Range;
 use rankwise_topology::{Location, NodeId, hostlist};
 use rayon::prelude::*;
 
-use crate::score::Volumes;
+use crate::bottleneck::{Lowering, Moves};
+use crate::candidate::Candidate;
+use crate::effort::Plan;
 use crate::{Construction, Control, Effort, Error, Job, Objective, Options, Outcome, Placement};
 use crate::{Rank, place, score};
+
+/// Of the steps for placing single ranks, the share that whole nodes are worth.
+const NODE_SHARE: f64 = 0.25;
 
 /// Which nodes the blocks may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +32,7 @@ struct Block {
     ranks: Range<usize>,
 }
 
-/// With [`NodeOrder::Any`], the result never costs more than the default order.
+/// With [`NodeOrder::Any`], the result is never worse than the default order.
 pub fn place_in_blocks(
     job: &Job,
     order: NodeOrder,
@@ -37,25 +42,28 @@ pub fn place_in_blocks(
     if options.objective == Objective::Congestion {
         return Err(Error::Invalid("the congestion objective cannot keep ranks in blocks".into()));
     }
+    let lowering = Lowering::new(job, options, control)?.filter(|_| order == NodeOrder::Any);
+    let options = Options { objective: Objective::Cost, ..options };
     let blocks = default_blocks(job, order);
-    let mut best = on_cores(job, &blocks, options, control)?;
+    let (placement, construction) = on_cores(job, &blocks, options, control)?;
+    let mut best = Candidate::new(job, placement, construction);
     if order == NodeOrder::Any {
         let (moved, construction) = on_nodes(job, &blocks, options, control)?;
-        let (placement, _) = on_cores(job, &moved, options, control)?;
-        if Volumes::of(job, &placement).cost < Volumes::of(job, &best.0).cost {
-            best = (placement, construction);
+        let other = Candidate::new(job, on_cores(job, &moved, options, control)?.0, construction);
+        if other.volumes.cost < best.volumes.cost {
+            best = other;
         }
     }
-    let (placement, construction) = best;
+    let mut lowered = None;
+    if let Some(lowering) = lowering {
+        let steps = Plan::steps_of_effort(job, options.effort) * NODE_SHARE;
+        let (found, figures) = lowering.run(best, steps, Moves::Nodes)?;
+        (best, lowered) = (found, Some(figures));
+    }
+    let Candidate { placement, construction, .. } = best;
     debug_assert!(job.placement(placement.0.clone()).is_ok());
     let score = score(job, &placement, control)?;
-    Ok(Outcome {
-        placement,
-        construction,
-        score,
-        congestion: None,
-        cut_short: control.was_cut_short(),
-    })
+    Ok(Outcome { placement, construction, score, lowered, cut_short: control.was_cut_short() })
 }
 
 /// Each node gets as many ranks as it has in the default order.

@@ -15,6 +15,8 @@ pub struct Control {
     cut_short: AtomicBool,
     steps_planned: AtomicU64,
     steps_done: AtomicU64,
+    /// For work that follows the planned steps, as a multiple of them.
+    later_work: OnceLock<f64>,
     memory: OnceLock<Lease>,
 }
 
@@ -72,7 +74,12 @@ impl Control {
     }
 
     pub(crate) fn plan(&self, steps: f64) {
-        self.steps_planned.store(steps as u64, Relaxed);
+        let all = steps * (1.0 + self.later_work.get().unwrap_or(&0.0));
+        self.steps_planned.store(all as u64, Relaxed);
+    }
+
+    pub(crate) fn expect_later_work(&self, multiple: f64) {
+        self.later_work.get_or_init(|| multiple);
     }
 
     pub(crate) fn advance(&self, steps: f64) {

@@ -136,6 +136,14 @@ impl Plan {
         strategies.into_iter().map(|strategy| Self::new(job, strategy)).collect()
     }
 
+    /// Of all the searches of an effort, for a job with no lattice.
+    pub(crate) fn steps_of_effort(job: &Job, effort: Effort) -> f64 {
+        Self::for_effort(job, effort, LatticeFit::None)
+            .iter()
+            .map(|plan| plan.total_steps(job))
+            .sum()
+    }
+
     fn new(job: &Job, Strategy { steps, bisection, partitions, chains, finals }: Strategy) -> Self {
         let ranks = job.ranks() as f64;
         Self {

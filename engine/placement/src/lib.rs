@@ -9,12 +9,13 @@
 
 mod bisect;
 mod blocks;
+mod bottleneck;
 mod bound;
 mod candidate;
 mod capacities;
-mod congestion;
 mod control;
 mod effort;
+mod exchange;
 mod exhaustive;
 mod graph;
 mod grid;
@@ -42,11 +43,12 @@ mod treematch;
 mod working_set;
 
 pub use blocks::{NodeOrder, place_in_blocks};
+pub use bottleneck::Lowered;
 pub use candidate::Construction;
 pub use capacities::Hybrid;
-pub use congestion::Congestion;
 pub use control::Control;
 pub use effort::Effort;
+pub use exchange::{Prediction, Resource, predict};
 pub use job::{Job, Placement};
 pub use layout::Fill;
 pub use loads::{Flow, Loads, flows};

@@ -62,7 +62,9 @@ impl Loads {
             if control.is_cancelled() {
                 return Err(Error::Cancelled);
             }
-            links.route(flow.from, flow.to, |link| bytes[link.0 as usize] += flow.bytes);
+            links.route(flow.from, flow.to, |link, share| {
+                bytes[link.0 as usize] += share * flow.bytes
+            });
         }
         Ok(Self(bytes))
     }
@@ -76,9 +78,22 @@ impl Loads {
         self.0.iter().copied().fold(0.0, f64::max)
     }
 
-    /// Up to `count` of the used links, from the busiest down and then by id.
-    pub fn busiest(&self, count: usize) -> Vec<(LinkId, f64)> {
-        let order = |a: &(LinkId, f64), b: &(LinkId, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    /// The most bytes on one cable.
+    pub fn highest_on_cable(&self, links: &Links) -> f64 {
+        self.used().map(|(link, bytes)| bytes / links.capacity(link).cables).fold(0.0, f64::max)
+    }
+
+    /// Up to `count` of the used links, from the busiest down: by time, then by the bytes on each
+    /// cable, and then by id.
+    pub fn busiest(&self, links: &Links, count: usize) -> Vec<(LinkId, f64)> {
+        let business = |&(link, bytes): &(LinkId, f64)| {
+            let capacity = links.capacity(link);
+            (bytes / capacity.speed, bytes / capacity.cables)
+        };
+        let order = |a: &(LinkId, f64), b: &(LinkId, f64)| {
+            let (one, other) = (business(a), business(b));
+            other.0.total_cmp(&one.0).then(other.1.total_cmp(&one.1)).then(a.0.cmp(&b.0))
+        };
         let mut used: Vec<_> = self.used().collect();
         if count < used.len() {
             used.select_nth_unstable_by(count, order);

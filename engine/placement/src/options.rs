@@ -16,8 +16,10 @@ pub enum Algorithm {
 pub enum Objective {
     #[default]
     Cost,
-    /// The bytes on the busiest link.
+    /// The bytes on the busiest cable.
     Congestion,
+    /// The predicted time of the exchange, on a machine with speeds.
+    Time,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -24,6 +24,8 @@ pub(crate) struct Winner {
     pub(crate) default: Volumes,
     /// No placement of the job costs less.
     pub(crate) bound: f64,
+    /// Roughly the steps that the searches took.
+    pub(crate) steps: f64,
 }
 
 pub(crate) fn run(job: &Job, options: Options, control: &Control) -> Winner {
@@ -31,12 +33,12 @@ pub(crate) fn run(job: &Job, options: Options, control: &Control) -> Winner {
     let (best, lattice) = rayon::join(default_order, || Lattice::find(job.traffic));
     let default = best.volumes.clone();
     let bound = lower_bound(job, lattice.as_ref());
-    let mut portfolio = Portfolio { job, control, bound, best };
+    let mut portfolio = Portfolio { job, control, bound, best, steps: 0.0 };
     match options.algorithm {
         Algorithm::Auto => portfolio.run_all(options, lattice),
         Algorithm::TreeMatch => portfolio.best = tree_match(job, control).unwrap_or(portfolio.best),
     }
-    Winner { best: portfolio.best, default, bound: portfolio.bound }
+    Winner { best: portfolio.best, default, bound: portfolio.bound, steps: portfolio.steps }
 }
 
 fn tree_match(job: &Job, control: &Control) -> Option<Candidate> {
@@ -49,6 +51,7 @@ struct Portfolio<'a> {
     control: &'a Control,
     bound: f64,
     best: Candidate,
+    steps: f64,
 }
 
 /// What the lattice mapper leaves for the searches.
@@ -94,10 +97,12 @@ impl Portfolio<'_> {
             let first = search.run(&self.best, &plans[0], &random.fork(0));
             (search, first)
         });
+        self.steps += plans[0].total_steps(job);
         self.offer(grouped);
         self.offer(first);
         for (index, plan) in plans.iter().enumerate().skip(1) {
             if !self.is_over() {
+                self.steps += plan.total_steps(job);
                 self.offer(search.run(&self.best, plan, &random.fork(index)));
             }
         }

@@ -5,7 +5,7 @@
 //! groups of 24 ranks would rather have 24 cores of each socket than 32 of one and 16 of the other.
 //! So each node is placed again as a job of its own.
 
-use rankwise_topology::Location;
+use rankwise_topology::{Location, NodeId};
 use rayon::prelude::*;
 
 use crate::score::Volumes;
@@ -27,6 +27,19 @@ pub(crate) fn improve(
     if slots_of_layout.iter().all(Option::is_none) {
         return Ok(None);
     }
+    let slots = |node: NodeId, _: &[usize]| slots_of_layout[job.layout_number(node)];
+    place_within_nodes(job, placement, slots, options, control).map(Some)
+}
+
+/// Places each node's ranks again as a job of its own, on the number of slots that `slots` gives for
+/// the node and its ranks. The result costs no more.
+pub(crate) fn place_within_nodes(
+    job: &Job,
+    placement: &Placement,
+    slots: impl Fn(NodeId, &[usize]) -> Option<usize> + Sync,
+    options: Options,
+    control: &Control,
+) -> Result<Placement, Error> {
     let at = placement.locations();
     let mut ranks: Vec<usize> = (0..at.len()).collect();
     ranks.sort_by_key(|&rank| at[rank].node);
@@ -36,7 +49,7 @@ pub(crate) fn improve(
     let place_again = |ranks: &[usize]| -> Result<Vec<Location>, Error> {
         let node = at[ranks[0]].node;
         let current = Placement(ranks.iter().map(|&rank| at[rank]).collect());
-        let Some(slots) = slots_of_layout[job.layout_number(node)] else { return Ok(current.0) };
+        let Some(slots) = slots(node, ranks) else { return Ok(current.0) };
         if ranks.len() == 1 || control.should_stop() {
             return Ok(current.0);
         }
@@ -60,5 +73,5 @@ pub(crate) fn improve(
     for (&rank, location) in ranks.iter().zip(by_node.into_iter().flatten()) {
         improved.0[rank] = location;
     }
-    Ok(Some(improved))
+    Ok(improved)
 }

@@ -68,8 +68,8 @@ fn irregular(ranks: u32) -> Traffic {
     builder.build(ranks).unwrap()
 }
 
-/// At the fast and the default effort, by TreeMatch, and for the least congestion where the routes
-/// are known. The lower bound comes last.
+/// At the fast and the default effort, by TreeMatch, and for the least congestion. The lower bound
+/// comes last.
 fn costs(machine: &Machine, keeps: impl Fn(NodeId) -> bool, ranks: u32) -> Vec<u64> {
     let traffic = irregular(ranks);
     let mut allocation = Allocation::whole(machine);
@@ -83,7 +83,7 @@ fn costs(machine: &Machine, keeps: impl Fn(NodeId) -> bool, ranks: u32) -> Vec<u
         Options { objective: Objective::Congestion, ..fast },
     ];
     let outcomes =
-        variants.into_iter().flat_map(|options| place(&job, options, &Control::default()));
+        variants.into_iter().map(|options| place(&job, options, &Control::default()).unwrap());
     let mut figures: Vec<u64> = outcomes.map(|outcome| outcome.score.cost as u64).collect();
     figures
         .push(score(&job, &job.default_order(), &Control::default()).unwrap().lower_bound as u64);
@@ -105,13 +105,13 @@ fn irregular_jobs_keep_their_costs_and_bounds() {
         ("switches", costs(&machine(switches(), &sockets), all, 290)),
     ];
     let pinned = [
-        ("tree", vec![18061793, 17273145, 30518781, 18191573, 1979197]),
+        ("tree", vec![18061793, 17273145, 30518781, 22566274, 1979197]),
         ("a small part of a tree", vec![1799696, 1768979, 2146131, 1799696, 240457]),
-        ("scattered on a tree", vec![10152039, 9794690, 17202700, 10226219, 966373]),
-        ("torus", vec![9284995, 8613692, 16168721, 11941055, 1725178]),
-        ("torus of single cores", vec![10352270, 9081590, 15354110, 12140080, 5157650]),
-        ("scattered on a torus", vec![7758185, 6436537, 13056077, 10417756, 1235122]),
-        ("switches", vec![5630465, 5500751, 7789048, 789826]),
+        ("scattered on a tree", vec![10152039, 9794690, 17202700, 10921440, 966373]),
+        ("torus", vec![9284995, 8613692, 16168721, 11698508, 1725178]),
+        ("torus of single cores", vec![10352270, 9081590, 15354110, 11524570, 5157650]),
+        ("scattered on a torus", vec![7758185, 6436537, 13056077, 10915415, 1235122]),
+        ("switches", vec![5630465, 5500751, 7789048, 5918948, 789826]),
     ];
     assert_eq!(found, pinned);
 }

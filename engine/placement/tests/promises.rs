@@ -292,13 +292,13 @@ proptest! {
         let calm = case.place_on(3, options);
 let cheap = case.place(fast(seed));
         case.check(&calm);
-        let loads = calm.congestion.unwrap();
+        let loads = calm.lowered.unwrap();
 let near = |found: f64, outcome: &Outcome| {
             let expected = case.busiest_link(outcome.placement.locations());
             (found - expected).abs() <= 1e-9 * case.entries.iter().map(|entry| entry.2).sum::<f64>()
         };
-        prop_assert!(near(loads.bytes, &calm) && near(loads.cost_objective_bytes, &cheap), "{loads:?}");
-        prop_assert!(loads.bytes <= loads.cost_objective_bytes.min(loads.default_bytes));
+        prop_assert!(near(loads.value, &calm) && near(loads.cost_objective, &cheap), "{loads:?}");
+        prop_assert!(loads.value <= loads.cost_objective.min(loads.default));
         if seed % 8 == 0 {
             prop_assert_eq!(calm, case.place_on(1, options));
         }

@@ -16,9 +16,12 @@ mod words;
 
 pub use forms::{Choices, place_form, sign_in};
 pub use latency::latency_against_load;
+pub use machine::speeds;
 pub use machine::{machine, machines};
 pub use overview::{overview, overview_without_store};
 pub use page::{Page, Visitor, failure};
+pub use placement::MODEL_NOTE;
 pub use placement::{Downloads, placement, placements, telling_gap};
 pub use reference::reference;
 pub use rules::{rule_set, rule_sets};
+pub use words::seconds;

@@ -35,7 +35,7 @@ pub(crate) fn bytes(value: f64) -> String {
     scaled(value, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"])
 }
 
-pub(crate) fn seconds(value: f64) -> String {
+pub fn seconds(value: f64) -> String {
     match value {
         0.0 => "0".into(),
         ..0.9995 => scaled(value * 1e6, 1000.0, &[" µs", " ms"]),

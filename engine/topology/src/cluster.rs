@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::hostlist::{Budget, Hostlist, MAX_HOSTS, short_name};
 use crate::machine::unknown_host;
-use crate::{Error, Hosts, MAX_CORES, Machine, Network, Node, NodeId, quoted};
+use crate::{Cabling, Error, Hosts, MAX_CORES, Machine, Network, Node, NodeId, quoted};
 
 /// The most kinds of node beside the usual one, and the most cores in one node of each.
 pub const MAX_NODE_TYPES: usize = 255;
@@ -58,6 +58,12 @@ impl Cluster {
             Machine::of_types(network, hosts, Arc::clone(&types), type_of)
         };
         Ok(Self { parts: networks.into_iter().zip(type_of).map(part).collect(), part_of })
+    }
+
+    /// With one for each part.
+    pub fn with_cabling(self, cablings: Vec<Cabling>) -> Result<Self, Error> {
+        let parts = self.parts.into_iter().zip(cablings).map(|(part, own)| part.with_cabling(own));
+        Ok(Self { parts: parts.collect::<Result<_, _>>()?, ..self })
     }
 
     /// The same cluster with each hardware thread as a core.

@@ -5,6 +5,7 @@
 
 mod allocation;
 pub mod bgq;
+mod cabling;
 mod cluster;
 pub mod cpu_list;
 mod hierarchy;
@@ -20,16 +21,17 @@ mod switches;
 mod torus;
 
 pub use allocation::{Allocation, HeldPart};
+pub use cabling::{Cabling, DragonflyRouting, GlobalLinks, Ties, TreeRouting, Uplinks};
 pub use cluster::{Cluster, MAX_NODE_TYPES, MAX_TYPE_CORES};
 pub use hierarchy::{Hierarchy, Level};
 pub use hosts::{Hosts, Region};
-pub use links::{Axis, LinkEnds, LinkId, Links};
+pub use links::{Axis, Capacity, LinkEnds, LinkId, Links};
 pub use machine::Machine;
 pub use metric::{Address, Metric, Separation};
 pub use network::{Ancestor, Digit, Geometry, Island, Network, Reach};
-pub use node::{Node, NodeLevel, Threads};
+pub use node::{Node, NodeLevel, NodeSpeeds, Threads};
 pub use shells::Shell;
-pub use switches::{LogicalSwitch, Switch, SwitchError, SwitchGraph};
+pub use switches::{Cables, LogicalSwitch, Switch, SwitchError, SwitchGraph};
 pub use torus::{BoxRule, Dimension, Torus};
 
 /// The most nodes in a network: as many as Blue Gene/Q coordinates can address.

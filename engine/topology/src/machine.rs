@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crate::metric::AddressFormat;
-use crate::{Error, Hosts, Metric, Network, Node, NodeId, quoted};
+use crate::{Cabling, Error, Hosts, Metric, Network, Node, NodeId, quoted};
 
 /// One network, with the names and the insides of its nodes.
 #[derive(Debug)]
 pub struct Machine {
     network: Network,
+    cabling: Cabling,
     hosts: Hosts,
     types: Arc<[Node]>,
     /// By host, or one for them all.
@@ -39,11 +40,29 @@ impl Machine {
         }
         let address_format =
             AddressFormat::new(&network, &types, (type_of.len() == 1).then(|| type_of[0].into()));
-        Self { network, hosts, types, type_of, address_format }
+        Self { network, cabling: Cabling::Plain, hosts, types, type_of, address_format }
     }
 
     pub(crate) fn with_types(&self, types: Arc<[Node]>) -> Self {
-        Self::of_types(self.network.clone(), self.hosts.clone(), types, self.type_of.clone())
+        let plain =
+            Self::of_types(self.network.clone(), self.hosts.clone(), types, self.type_of.clone());
+        Self { cabling: self.cabling.clone(), ..plain }
+    }
+
+    pub fn with_cabling(self, cabling: Cabling) -> Result<Self, Error> {
+        cabling.check(&self.network)?;
+        Ok(Self { cabling, ..self })
+    }
+
+    pub fn cabling(&self) -> &Cabling {
+        &self.cabling
+    }
+
+    /// Whether anything limits the bytes between nodes, so that a time can be predicted.
+    pub fn has_speeds(&self) -> bool {
+        self.cabling.has_speeds()
+            || self.types.iter().any(|node| node.speeds().nic.is_some())
+            || matches!(&self.network, Network::Switches(graph) if graph.edges().has_speeds())
     }
 
     pub fn network(&self) -> &Network {

@@ -22,6 +22,15 @@ pub enum Threads {
     Numbered(Vec<Vec<u32>>),
 }
 
+/// In bytes a second. A speed that is not known limits nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NodeSpeeds {
+    /// For all that leaves the node, and again for all that enters it.
+    pub nic: Option<f64>,
+    /// Shared by the messages within the node.
+    pub memory: Option<f64>,
+}
+
 /// A tree over cores, whose branches may differ in size. A core's logical number is its place in
 /// the tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +41,7 @@ pub struct Node {
     cores: u32,
     threads: Threads,
     reserved: Vec<CoreId>,
+    speeds: NodeSpeeds,
 }
 
 impl From<Hierarchy> for Node {
@@ -99,7 +109,22 @@ impl Node {
                 cores - 1
             )));
         }
-        Ok(Self { levels, members, cores: cores as u32, threads, reserved })
+        Ok(Self {
+            levels,
+            members,
+            cores: cores as u32,
+            threads,
+            reserved,
+            speeds: NodeSpeeds::default(),
+        })
+    }
+
+    pub fn with_speeds(self, speeds: NodeSpeeds) -> Self {
+        Self { speeds, ..self }
+    }
+
+    pub fn speeds(&self) -> NodeSpeeds {
+        self.speeds
     }
 
     pub fn levels(&self) -> &[NodeLevel] {
@@ -192,6 +217,7 @@ impl Node {
             threads,
             reserved,
         )
+        .map(|node| node.with_speeds(self.speeds))
     }
 
     pub(crate) fn size_in_bytes(&self) -> usize {

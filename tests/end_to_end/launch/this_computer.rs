@@ -37,6 +37,22 @@ fn the_ranks_share_its_cpus() {
 }
 
 #[test]
+fn on_a_machine_with_speeds_the_objective_is_time() {
+    let home = Home::new();
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let machine = serde_json::json!({
+        "network": {"tree": levels(&[("node", 1, 20)])},
+        "hosts": host.trim(),
+        "node": {"levels": [{"name": "core", "count": 2, "cost": 1}], "nic_speed": 1, "memory_speed": 2},
+    });
+    home.write("m.json", machine.to_string());
+    let line = "--strict --machine-file m.json --pattern ring:2,bytes=1e9 -- ./where";
+    let output = run(&home, line).with_input(b"");
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("a model predicts 2 s"), "{said}");
+}
+
+#[test]
 fn a_job_that_cannot_be_placed_starts_and_is_told_why() {
     let home = Home::new();
     for (arguments, cause) in [

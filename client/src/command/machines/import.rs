@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use rankwise::v1;
 use rankwise_api::{Imported, NodeFile, OtherTopology, SlurmNodes, names, quoted};
 
+use super::fabric::FabricOptions;
 use super::store;
 use crate::connection::Daemon;
 use crate::input::with_file;
@@ -22,6 +23,8 @@ const MAX_INCLUDED: usize = 64 << 20;
 Examples:
   rankwise machine import cluster /etc/slurm
   rankwise machine import cluster topology.conf --node-type 'cn[01-64]=cpu.xml' --node-type 'gpu[1-4]=gpu.xml'
+  rankwise machine import cluster /etc/slurm --nic-speed 25 --taper 2
+  ibnetdiscover | rankwise machine import cluster - --slurm-conf /etc/slurm/slurm.conf
   scontrol show topology | rankwise machine import cluster - --slurm-conf /etc/slurm/slurm.conf")]
 pub(crate) struct Import {
     /// The name to store it under; `rankwise run` looks for Slurm's ClusterName
@@ -37,6 +40,8 @@ pub(crate) struct Import {
     node_type: Vec<String>,
     #[command(flatten)]
     reading: super::Reading,
+    #[command(flatten)]
+    fabric: FabricOptions,
     /// The rule set that the machine's jobs use [default: that of the newest stored version]
     #[arg(long, value_name = "NAME")]
     rule_set: Option<String>,
@@ -186,6 +191,8 @@ impl Import {
             topology: &self.reading.topology,
             include: Some(&|from, name| include(&file, from, name)),
             slurm_nodes,
+            speeds: self.fabric.speeds(),
+            xnames: self.fabric.xnames()?,
             control: None,
             node_files: self.node_type.iter().map(node_file).collect::<Result<_>>()?,
         };

@@ -1,5 +1,6 @@
 //! `machine`.
 
+mod fabric;
 mod import;
 mod show;
 
@@ -27,7 +28,7 @@ Examples:
   rankwise machine get cluster@1 > first.json
   rankwise machine history cluster")]
 pub(crate) enum MachineCommand {
-    Import(import::Import),
+    Import(Box<import::Import>),
     /// Store a machine file as the next version of a name
     Put {
         name: String,
@@ -116,7 +117,7 @@ impl MachineCommand {
 /// How to read a machine file.
 #[derive(clap::Args)]
 pub(crate) struct Reading {
-    /// native, slurm, slurm-yaml, slurm-nodes, scotch or hwloc [default: by content]
+    /// native, slurm, slurm-yaml, slurm-nodes, scotch, hwloc or ibnetdiscover [default: by content]
     #[arg(long, value_name = "FORMAT", default_value = "", hide_default_value = true)]
     format: String,
     /// Which of a Slurm file's topologies to read: its name in YAML, or tree, block or ring

@@ -4,7 +4,7 @@ use rankwise::v1;
 use rankwise::v1::network::Kind;
 use rankwise_api::counted;
 
-use crate::output::headed_table;
+use crate::output::{headed_table, table};
 
 /// The most tori listed.
 const MAX_TORI: usize = 20;
@@ -15,9 +15,15 @@ pub(super) fn machine(stored: &v1::StoredMachine) -> String {
     let version = if stored.version > 0 { format!("@{}", stored.version) } else { String::new() };
     let mut parts = vec![format!("{}{version}: {}", stored.name, stored.summary)];
     if stored.node_count > 1
-        && let Some(kind) = described.network.and_then(|network| network.kind)
+        && let Some(given) = &described.network
     {
-        parts.push(network(&kind, stored));
+        parts.extend(given.kind.as_ref().map(|kind| network(kind, stored)));
+    }
+    let speeds = rankwise_report::speeds(&described);
+    if !speeds.is_empty() {
+        let rows: Vec<_> =
+            speeds.into_iter().map(|[what, speed]| [format!("  {what}"), speed]).collect();
+        parts.push(format!("Cables and speeds:\n{}", table(&rows)));
     }
     parts.extend(stored.node_types.iter().map(|kind| node_type(kind, stored.node_types.len() > 1)));
     parts.extend(described.rule_set.map(|name| format!("Its jobs use the rule set {name}.")));

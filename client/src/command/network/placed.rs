@@ -12,6 +12,7 @@ use crate::connection::Daemon;
 use crate::given::PlacementFormat;
 use crate::job::{Job, Loaded};
 use crate::output::{headed_table, print, tell};
+use crate::summary::of_exchange;
 
 #[derive(clap::Args)]
 struct Placed {
@@ -94,11 +95,9 @@ impl Links {
         }
         print(&reply, json, |reply| {
             let sides = [("here", &reply.placed), ("default order", &reply.default_order)];
-            sides
-                .map(|(name, load)| {
-                    load.as_ref().map_or(String::new(), |load| describe(name, load))
-                })
-                .join("\n\n")
+            let loads =
+                sides.iter().filter_map(|(name, load)| Some(describe(name, load.as_ref()?)));
+            Vec::from_iter(reply.exchange.iter().map(of_exchange).chain(loads)).join("\n\n")
         })
     }
 }
@@ -111,20 +110,25 @@ fn describe(name: &str, load: &v1::NetworkLoad) -> String {
             link.dst.clone(),
             link.direction.clone(),
             format!("{:.0}", link.bytes),
+            link.seconds.map(rankwise_report::seconds).unwrap_or_default(),
         ]
     };
-    let header = ["  FROM", "TO", "WAY", "BYTES"];
+    let is_timed = links.iter().any(|link| link.seconds.is_some());
+    let header = ["  FROM", "TO", "WAY", "BYTES", if is_timed { "TIME" } else { "" }];
+    // By time or by cable, the busiest link need not be the one with the most bytes.
+    let is_listed_first = links.first().is_none_or(|link| link.bytes == *busiest_bytes);
+    let which = if is_listed_first { "on the busiest link" } else { "at most on a link" };
     match links_used {
         0 => format!("{name}: no bytes leave a node"),
         _ => format!(
-            "{name}: {busiest_bytes:.4e} bytes on the busiest link, and a mean of {mean_bytes:.4e} \
+            "{name}: {busiest_bytes:.4e} bytes {which}, and a mean of {mean_bytes:.4e} \
              on the {links_used} in use\n{}",
             headed_table(header, links.iter().map(row))
         ),
     }
 }
 
-/// Simulate a job's exchange under a placement, and under the default order
+/// Predict or simulate a job's exchange under a placement, and under the default order
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -154,10 +158,13 @@ impl WhatIf {
         );
         let reply =
             loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;
-        let [placed, default] =
-            [&reply.placed, &reply.default_order].map(|run| run.clone().unwrap_or_default());
-        print(&reply, json, |_| side_by_side([("here", &placed), ("default order", &default)]))?;
-        warn_if_cut_short([&placed, &default]);
+        let time = reply.exchange.as_ref().map(of_exchange);
+        let (Some(placed), Some(default)) = (&reply.placed, &reply.default_order) else {
+            return print(&reply, json, |_| time.clone().unwrap_or_default());
+        };
+        let runs = side_by_side([("here", placed), ("default order", default)]);
+        print(&reply, json, |_| Vec::from_iter(time.iter().chain([&runs]).cloned()).join("\n\n"))?;
+        warn_if_cut_short([placed, default]);
         if reply.scale < 1.0 {
             tell(&format!(
                 "Both runs sent {:.3e} of the volumes, to fit {} chunk-hops.",

@@ -180,6 +180,14 @@ impl Run {
 fn summary(placement: &v1::Placement) -> String {
     let ranks = counted(placement.hosts.len(), "rank");
     let nodes = counted(placement.node_count as usize, "node");
+    if let Some(exchange) = &placement.exchange {
+        let [own, default] =
+            [exchange.seconds, exchange.default_seconds].map(rankwise_report::seconds);
+        return format!(
+            "rankwise: {ranks} on {nodes}; a model predicts {own} for the exchange, and {default} in \
+             the default order"
+        );
+    }
     let saving = if placement.default_cost > 0.0 {
         100.0 * (1.0 - placement.cost / placement.default_cost)
     } else {

@@ -3,7 +3,7 @@
 use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, NamedTorus};
 use rankwise_proto::v1;
 use rankwise_proto::v1::network::Kind;
-use rankwise_topology::{BoxRule, Level, NodeLevel, Region, Switch, Threads, cpu_list};
+use rankwise_topology::{BoxRule, Cables, Level, NodeLevel, Region, Switch, Threads, cpu_list};
 
 /// A flat fabric has no switch, and so is refused when it is built.
 pub(super) fn network(fabric: Fabric) -> v1::Network {
@@ -11,24 +11,24 @@ pub(super) fn network(fabric: Fabric) -> v1::Network {
         name,
         count,
         cost: Some(cost),
-        counts: Vec::new(),
+        ..Default::default()
     };
-    let switch =
-        |Switch { name, nodes, switches, cost }| v1::Switch { name, nodes, switches, cost };
     let graph = |all: Vec<Switch>, blocks| {
         Kind::SwitchGraph(v1::SwitchGraph {
             switches: all.into_iter().map(switch).collect(),
             blocks,
+            groups: None,
         })
     };
     let kind = match fabric {
-        Fabric::Tree(levels) => {
-            Kind::Tree(v1::Tree { levels: levels.into_iter().map(level).collect() })
-        }
+        Fabric::Tree(levels) => Kind::Tree(v1::Tree {
+            levels: levels.into_iter().map(level).collect(),
+            ..Default::default()
+        }),
         Fabric::Torus(dimensions, hop_cost) => {
             let (dims, wrap) =
                 dimensions.iter().map(|dimension| (dimension.extent, dimension.wraps)).unzip();
-            Kind::Torus(v1::Torus { dims, wrap, hop_cost: Some(hop_cost) })
+            Kind::Torus(v1::Torus { dims, wrap, hop_cost: Some(hop_cost), ..Default::default() })
         }
         Fabric::Switches(all) => graph(all, false),
         Fabric::Blocks(all) => graph(all, true),
@@ -37,7 +37,25 @@ pub(super) fn network(fabric: Fabric) -> v1::Network {
         }
         Fabric::Flat => graph(Vec::new(), false),
     };
-    v1::Network { kind: Some(kind) }
+    v1::Network { kind: Some(kind), dragonfly: None }
+}
+
+fn switch(Switch { name, nodes, switches, cost, cables, other_cables }: Switch) -> v1::Switch {
+    let in_gigabytes = |cables: Cables| cables.speed.map(|speed| speed / 1e9);
+    let other = |(members, own): (String, Cables)| v1::OtherCables {
+        members,
+        link_speed: in_gigabytes(own),
+        cables: (own.count != cables.count).then_some(own.count),
+    };
+    v1::Switch {
+        name,
+        nodes,
+        switches,
+        cost,
+        link_speed: in_gigabytes(cables),
+        cables: (cables.count > 1).then_some(cables.count),
+        other_cables: other_cables.into_iter().map(other).collect(),
+    }
 }
 
 fn island(NamedTorus { name, extents, regions, boxes }: NamedTorus) -> v1::TorusIsland {
@@ -49,6 +67,7 @@ fn island(NamedTorus { name, extents, regions, boxes }: NamedTorus) -> v1::Torus
             wrap: vec![true; extents.len()],
             dims: extents,
             hop_cost: Some(HOP_COST),
+            ..Default::default()
         }),
         regions: regions.into_iter().map(region).collect(),
         boxes: boxes.into_iter().map(shape).collect(),
@@ -59,7 +78,7 @@ pub(super) fn node(Hardware { node, packages, numa_nodes, l3_caches }: &Hardware
     let level = |NodeLevel { name, counts, cost }: &NodeLevel| {
         let (count, counts) =
             if let &[count] = &counts[..] { (count, Vec::new()) } else { (0, counts.clone()) };
-        v1::Level { name: name.clone(), count, cost: Some(*cost), counts }
+        v1::Level { name: name.clone(), count, cost: Some(*cost), counts, ..Default::default() }
     };
     let (cpus, threads_per_core) = match node.threads() {
         Threads::Numbered(by_core) => {
@@ -76,5 +95,6 @@ pub(super) fn node(Hardware { node, packages, numa_nodes, l3_caches }: &Hardware
         packages: *packages,
         numa_nodes: *numa_nodes,
         l3_caches: *l3_caches,
+        ..Default::default()
     }
 }

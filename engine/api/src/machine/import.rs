@@ -6,11 +6,12 @@ use std::io::Read;
 use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
 use rankwise_formats::slurm::nodes::Site;
 use rankwise_formats::slurm::{self, Include, Members, topology_conf, topology_yaml};
-use rankwise_formats::{Text, hwloc, scotch_target};
+use rankwise_formats::{Text, hwloc, ibnetdiscover, scotch_target};
 use rankwise_proto::{MACHINE_BODY_LIMIT, footprint, v1};
+use rankwise_topology::Cabling;
 use rankwise_topology::hostlist::{self, Hostlist};
 
-use super::{DescribedMachine, describe};
+use super::{DescribedMachine, Speeds, Xnames, describe};
 use crate::choice::choose;
 use crate::json::{from_json, read_whole};
 use crate::{Control, Error, invalid, memory_estimates, quoted};
@@ -23,15 +24,17 @@ enum Format {
     SlurmNodes,
     Scotch,
     Hwloc,
+    Ibnetdiscover,
 }
 
-const FORMATS: [(&str, Format); 6] = [
+const FORMATS: [(&str, Format); 7] = [
     ("native", Format::Native),
     ("slurm", Format::Slurm),
     ("slurm-yaml", Format::SlurmYaml),
     ("slurm-nodes", Format::SlurmNodes),
     ("scotch", Format::Scotch),
     ("hwloc", Format::Hwloc),
+    ("ibnetdiscover", Format::Ibnetdiscover),
 ];
 
 /// How to read a file with a network, and what other files say of its nodes.
@@ -47,6 +50,9 @@ pub struct Import<'a> {
     /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all
     /// override `slurm_nodes`.
     pub node_files: Vec<(Option<String>, NodeFile)>,
+    pub speeds: Speeds,
+    /// Makes a dragonfly of the nodes of `slurm_nodes`, in place of the file's topology.
+    pub xnames: Option<Xnames>,
     /// Its budget of memory, if it has one.
     pub control: Option<&'a Control>,
 }
@@ -106,11 +112,22 @@ fn whole(text: Text) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&read_whole(text, MACHINE_BODY_LIMIT)?).into_owned())
 }
 
+/// Slingshot and Aries route adaptively.
+fn as_dragonfly(mut machine: v1::Machine) -> v1::Machine {
+    if let Some(v1::network::Kind::SwitchGraph(graph)) =
+        &mut machine.network.get_or_insert_default().kind
+    {
+        graph.groups = Some(v1::GroupLinks { routing: "adaptive".into(), ..Default::default() });
+    }
+    machine
+}
+
 fn recognise(text: &Text) -> Result<Format, Error> {
     Ok(match text.head().trim_ascii_start() {
         [] => return Err(invalid("the file is empty")),
         [b'{', ..] => Format::Native,
         _ if hwloc::recognises(text) => Format::Hwloc,
+        _ if ibnetdiscover::recognises(text) => Format::Ibnetdiscover,
         _ if slurm::nodes::recognises(text) => Format::SlurmNodes,
         _ if topology_conf::recognises(text) => Format::Slurm,
         _ if topology_yaml::recognises(text) => Format::SlurmYaml,
@@ -119,7 +136,7 @@ fn recognise(text: &Text) -> Result<Format, Error> {
         _ => {
             return Err(invalid(format!(
                 "cannot tell the file's format: it starts with no JSON object, Slurm topology, \
-                 Scotch target or hwloc XML; name the format, one of: {}",
+                 Scotch target, hwloc XML or ibnetdiscover record; name the format, one of: {}",
                 FORMATS.map(|(name, _)| name).join(", ")
             )));
         }
@@ -151,7 +168,7 @@ impl Import<'_> {
                         .claim(3 * json.len() as u64 + footprint::of_json::<v1::Machine>(&json))?;
                 }
                 let description = from_json(&json)?;
-                let (machine, warnings) = self.with_node_types(description, Vec::new())?;
+                let (machine, warnings) = self.finish(description, Vec::new())?;
                 return Ok(Imported { machine, warnings, others });
             }
             Format::Slurm => {
@@ -178,6 +195,11 @@ impl Import<'_> {
                     Some(SlurmNodes(slurm::nodes::read(&self.text(text)?, include)?));
                 plain(Fabric::Flat)
             }
+            Format::Ibnetdiscover => {
+                let is_joined = self.slurm_nodes.is_some();
+                let defined = self.members()?.defined.filter(|_| is_joined);
+                ibnetdiscover::read(&self.text(text)?, defined.as_ref())?
+            }
             Format::Scotch => scotch_target::read(&self.text(text)?)?,
             Format::Hwloc => {
                 self.node_files.insert(0, (None, NodeFile(hwloc::read(&self.text(text)?)?)));
@@ -188,13 +210,13 @@ impl Import<'_> {
                 }]))
             }
         };
-        let (machine, mut warnings) = self.machine(topology)?;
-        if [Format::Slurm, Format::SlurmYaml].contains(&format)
+        let (machine, mut warnings) = self.machine(topology, format)?;
+        if [Format::Slurm, Format::SlurmYaml, Format::Ibnetdiscover].contains(&format)
             && self.slurm_nodes.is_none()
             && self.node_files.is_empty()
         {
             warnings.push(
-                "a Slurm topology holds no cores, so each node has one; give `rankwise machine \
+                "a topology file holds no cores, so each node has one; give `rankwise machine \
                  import` slurm.conf or --node-type HOSTLIST=node.xml"
                     .into(),
             );
@@ -220,24 +242,59 @@ impl Import<'_> {
         }
         let other = |(name, partitions): (&String, Vec<String>)| {
             let topology = topology_yaml::read(text, name, members).map_err(Error::from);
-            let machine = topology.and_then(|(topology, _)| self.machine(topology));
+            let machine =
+                topology.and_then(|(topology, _)| self.machine(topology, Format::SlurmYaml));
             OtherTopology { name: name.clone(), partitions, machine }
         };
         partitions_of.into_iter().map(other).collect()
     }
 
-    fn machine(&self, topology: Topology) -> Result<(DescribedMachine, Vec<String>), Error> {
+    fn machine(
+        &self,
+        topology: Topology,
+        format: Format,
+    ) -> Result<(DescribedMachine, Vec<String>), Error> {
         let Topology { fabric, mut warnings } = topology;
-        let fabric = if fabric == Fabric::Flat { self.flat(&mut warnings)? } else { fabric };
-        let name = self
-            .slurm_nodes
-            .as_ref()
-            .and_then(|site| site.0.cluster_name.clone())
-            .unwrap_or_default();
-        self.with_node_types(
-            v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() },
-            warnings,
-        )
+        let site = self.slurm_nodes.as_ref().map(|site| &site.0);
+        let is_slurm_dragonfly = site.is_some_and(|site| site.is_dragonfly)
+            && matches!(fabric, Fabric::Switches(_))
+            && format != Format::Ibnetdiscover;
+        let fabric = match (&self.xnames, fabric) {
+            (Some(xnames), _) => {
+                let site = site.ok_or_else(|| invalid("xnames need the nodes of a slurm.conf"))?;
+                xnames.fabric(site.nodes.iter().flat_map(|kind| &kind.1).collect())?
+            }
+            (None, Fabric::Flat) => self.flat(&mut warnings)?,
+            (None, fabric) => fabric,
+        };
+        let name = site.and_then(|site| site.cluster_name.clone()).unwrap_or_default();
+        let mut description =
+            v1::Machine { name, network: Some(describe::network(fabric)), ..Default::default() };
+        if is_slurm_dragonfly || self.xnames.is_some() {
+            match self.build(as_dragonfly(description.clone())) {
+                Ok(dragonfly) => description = dragonfly.description,
+                Err(cause) => {
+                    warnings.push(format!("the network is read as a tree, since {cause}"))
+                }
+            }
+        }
+        self.finish(description, warnings)
+    }
+
+    /// Adds the nodes' insides and the speeds.
+    fn finish(
+        &self,
+        description: v1::Machine,
+        warnings: Vec<String>,
+    ) -> Result<(DescribedMachine, Vec<String>), Error> {
+        let (machine, mut warnings) = self.with_node_types(description, warnings)?;
+        let has_groups = matches!(machine.cluster.parts()[0].cabling(), Cabling::Groups(global) if global.link_speed.is_none());
+        if !self.speeds.are_given() && !has_groups {
+            return Ok((machine, warnings));
+        }
+        let mut description = machine.description;
+        self.speeds.apply(&mut description, &mut warnings)?;
+        Ok((self.build(description)?, warnings))
     }
 
     /// A host exists if `slurm.conf` or a node file describes it.

@@ -1,8 +1,11 @@
+mod cabling;
 mod describe;
 mod import;
 mod native;
 mod node_types;
+mod speeds;
 mod summary;
+mod xnames;
 
 use std::io::Read;
 
@@ -10,9 +13,11 @@ pub use import::{Import, Imported, NodeFile, OtherTopology, SlurmNodes, read_inc
 use prost::Message;
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Network};
+pub use speeds::Speeds;
+pub use xnames::Xnames;
 
 use crate::names::Reference;
-use crate::{Control, Error, Lease};
+use crate::{Control, Error, Lease, invalid};
 
 const HOSTS_PER_PAGE: u32 = 1 << 16;
 const MAX_HOSTS_PER_PAGE: u32 = 1 << 20;
@@ -56,6 +61,12 @@ impl DescribedMachine {
                 None => (0..part.node_count())
                     .for_each(|at| node_counts[part.type_of(part.hosts().node(at))] += 1),
             }
+        }
+        // A node with no speed would seem to take any traffic at once.
+        let mut in_use = cluster.node_types().iter().zip(&node_counts).filter(|own| *own.1 > 0);
+        let first_has_speed = in_use.next().is_some_and(|(node, _)| node.speeds().nic.is_some());
+        if in_use.any(|(node, _)| node.speeds().nic.is_some() != first_has_speed) {
+            return Err(invalid("only some nodes have a `nic_speed`; give one in `node` too"));
         }
         Ok(Self { cluster, description, node_counts, _memory: None })
     }

@@ -6,18 +6,21 @@ use rankwise_proto::v1;
 use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::Budget;
 use rankwise_topology::{
-    BoxRule, Cluster, CoreId, Dimension, Hierarchy, Hosts, Level, MAX_TYPE_CORES, Network, Node,
-    NodeLevel, Region, Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
+    BoxRule, Cabling, Cluster, CoreId, Dimension, Hierarchy, Hosts, Level, MAX_TYPE_CORES, Network,
+    Node, NodeLevel, NodeSpeeds, Region, Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
 };
 
+use super::cabling;
 use crate::{Control, Error, invalid, memory_estimates};
 
 pub(super) fn cluster(described: &v1::Machine, control: &Control) -> Result<Cluster, Error> {
     memory_estimates::machine(described, control)?;
     let mut cores = 0;
     let mut cpus = 0;
-    let mut inside = |given: &Option<v1::Node>, path: &str| {
-        let node = node(given.as_ref().unwrap_or(&v1::Node::default()), path, &mut cpus)?;
+    let mut inside = |given: &Option<v1::Node>, path: &str, usual: NodeSpeeds| {
+        let absent = v1::Node::default();
+        let given = given.as_ref().unwrap_or(&absent);
+        let node = node(given, path, &mut cpus)?.with_speeds(cabling::of_node(given, usual)?);
         memory_estimates::node(&node, control)?;
         cores += node.core_count();
         match cores {
@@ -27,31 +30,45 @@ pub(super) fn cluster(described: &v1::Machine, control: &Control) -> Result<Clus
             ))),
         }
     };
-    let networks = networks(described, control)?;
-    let usual = inside(&described.node, "node")?;
+    let (networks, cablings) = networks(described, control)?.into_iter().unzip();
+    let usual = inside(&described.node, "node", NodeSpeeds::default())?;
+    let speeds = usual.speeds();
     let others = described.node_types.iter().enumerate().map(|(index, other)| {
-        Ok((other.hosts.as_str(), inside(&other.node, &format!("node_types[{index}].node"))?))
+        let path = format!("node_types[{index}].node");
+        Ok((other.hosts.as_str(), inside(&other.node, &path, speeds)?))
     });
-    Ok(Cluster::new(networks, usual, others.collect::<Result<_, Error>>()?)?)
+    let others = others.collect::<Result<_, Error>>()?;
+    Ok(Cluster::new(networks, usual, others)?.with_cabling(cablings)?)
 }
 
-fn networks(described: &v1::Machine, control: &Control) -> Result<Vec<(Network, Hosts)>, Error> {
+/// A network with its hosts, and its cables.
+type Part = ((Network, Hosts), Cabling);
+
+fn networks(described: &v1::Machine, control: &Control) -> Result<Vec<Part>, Error> {
     use v1::network::Kind;
-    let named = |network: Network| {
-        Ok(vec![(network.clone(), Hosts::new(described.hosts.as_deref(), network.node_count())?)])
+    let named = |network: Network, cabling: Cabling| {
+        let hosts = Hosts::new(described.hosts.as_deref(), network.node_count())?;
+        Ok(vec![((network, hosts), cabling)])
     };
-    match described.network.as_ref().and_then(|network| network.kind.as_ref()) {
-        Some(Kind::Tree(tree)) => {
-            named(Network::Tree(Hierarchy::network(tree_levels(&tree.levels)?)?))
+    let kind = described.network.as_ref().and_then(|network| network.kind.as_ref());
+    if let Some(given) = described.network.as_ref().and_then(|network| network.dragonfly.as_ref()) {
+        if kind.is_some() {
+            return Err(invalid("the network is a `dragonfly` and also of another kind"));
         }
-        Some(Kind::Torus(given)) => named(Network::Torus(torus(given)?)),
+        return named(Network::Tree(dragonfly(given)?), cabling::of_dragonfly(given)?);
+    }
+    match kind {
+        Some(Kind::Tree(tree)) => named(
+            Network::Tree(Hierarchy::network(tree_levels(&tree.levels)?)?),
+            cabling::of_tree(tree)?,
+        ),
+        Some(Kind::Torus(given)) => named(Network::Torus(torus(given)?), cabling::of_torus(given)?),
         Some(_) if described.hosts.is_some() => {
             Err(invalid("switches and tori name their own hosts; leave out `hosts`"))
         }
-        Some(Kind::SwitchGraph(graph)) => {
-            let switch =
-                |v1::Switch { name, nodes, switches, cost }| Switch { name, nodes, switches, cost };
-            let switches: Vec<Switch> = graph.switches.iter().cloned().map(switch).collect();
+        Some(Kind::SwitchGraph(given)) => {
+            let switches: Vec<Switch> =
+                given.switches.iter().map(switch).collect::<Result<_, _>>()?;
             let mut claimed = Ok(());
             let built = SwitchGraph::within(&switches, &mut |links| {
                 claimed = control.claim(memory_estimates::UPWARD_LINK_BYTES * links as u64);
@@ -59,7 +76,8 @@ fn networks(described: &v1::Machine, control: &Control) -> Result<Vec<(Network, 
             });
             claimed?;
             let (graph, hosts) = built.map_err(invalid)?;
-            Ok(vec![(Network::Switches(Arc::new(graph)), Hosts::named(hosts)?)])
+            let network = (Network::Switches(Arc::new(graph)), Hosts::named(hosts)?);
+            Ok(vec![(network, cabling::of_graph(given)?)])
         }
         Some(Kind::Tori(tori)) => {
             let mut budget = Budget::default();
@@ -70,10 +88,31 @@ fn networks(described: &v1::Machine, control: &Control) -> Result<Vec<(Network, 
             tori.islands.iter().map(about).collect()
         }
         None => Err(invalid(
-            "a machine needs a `network` that holds a `torus` or a `tree`, or a `switch_graph` or \
-             `tori`",
+            "a machine needs a `network` that holds a `torus` or a `tree`, or a `dragonfly`, a \
+             `switch_graph` or `tori`",
         )),
     }
+}
+
+fn switch(given: &v1::Switch) -> Result<Switch, Error> {
+    let (cables, other_cables) = cabling::of_switch(given)?;
+    let [name, nodes, switches] = [&given.name, &given.nodes, &given.switches].map(String::clone);
+    Ok(Switch { name, nodes, switches, cost: given.cost, cables, other_cables })
+}
+
+/// Its distances are those of a tree. The usual costs are 10 for each link of the longest minimal
+/// route.
+fn dragonfly(given: &v1::Dragonfly) -> Result<Hierarchy, Error> {
+    let levels = [
+        ("group", "groups", given.groups, given.global_cost.unwrap_or(50.0)),
+        ("router", "routers_per_group", given.routers_per_group, given.group_cost.unwrap_or(30.0)),
+        ("node", "nodes_per_router", given.nodes_per_router, given.router_cost.unwrap_or(20.0)),
+    ];
+    if let Some((_, field, ..)) = levels.iter().find(|level| level.2 == 0) {
+        return Err(invalid(format!("the dragonfly needs at least 1 in `{field}`")));
+    }
+    let levels = levels.map(|(name, _, count, cost)| Level { name: name.into(), count, cost });
+    Ok(Hierarchy::network(levels.into())?)
 }
 
 fn cost(level: &v1::Level, path: &str, index: usize) -> Result<f64, Error> {
@@ -113,7 +152,7 @@ fn torus(described: &v1::Torus) -> Result<Torus, Error> {
     )?)
 }
 
-fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<(Network, Hosts), Error> {
+fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<Part, Error> {
     let whole = described.torus.as_ref().ok_or_else(|| invalid("it needs a `torus`"))?;
     let shape = torus(whole)?;
     let origin = vec![0; whole.dims.len()];
@@ -134,12 +173,18 @@ fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<(Network, 
         &described.regions.iter().map(region).collect::<Vec<_>>(),
         budget,
     )?;
-    Ok((Network::Torus(shape.with_boxes(described.boxes.iter().map(rule).collect())?), hosts))
+    let network = Network::Torus(shape.with_boxes(described.boxes.iter().map(rule).collect())?);
+    Ok(((network, hosts), cabling::of_torus(whole)?))
 }
 
 /// `listed` counts the CPU numbers of all node types.
 fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Error> {
     let level = |(index, level): (usize, &v1::Level)| {
+        if level.uplinks.is_some() || level.link_speed.is_some() {
+            return Err(invalid(format!(
+                "{path}.levels[{index}] is inside a node, so it has no `uplinks` or `link_speed`"
+            )));
+        }
         let counts = match (level.count, &level.counts[..]) {
             (count, []) => vec![count],
             (0, counts) => counts.to_vec(),

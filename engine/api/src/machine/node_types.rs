@@ -30,7 +30,13 @@ impl Import<'_> {
         for host in bare.cluster.hosts_from(0) {
             let source = sources.of.remove(&host).expect("every host has sources");
             let number = *known.entry(source).or_insert_with(|| {
-                let node = sources.node(source, &host, &mut warnings);
+                let mut node = sources.node(source, &host, &mut warnings);
+                // No other file holds speeds, so a native file's stay.
+                let speeds = bare.cluster.node_types()[source.0].speeds();
+                if let Some(node) = &mut node {
+                    node.nic_speed = speeds.nic.map(|speed| speed / 1e9);
+                    node.memory_speed = speeds.memory.map(|speed| speed / 1e9);
+                }
                 types.iter().position(|other| other.0 == node).unwrap_or_else(|| {
                     types.push((node, Vec::new()));
                     types.len() - 1

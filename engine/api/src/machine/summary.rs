@@ -1,7 +1,7 @@
 //! A machine in words and counts.
 
 use rankwise_proto::v1;
-use rankwise_topology::{CoreId, Network, Node, SwitchGraph, Threads, Torus};
+use rankwise_topology::{Cabling, CoreId, Machine, Network, Node, SwitchGraph, Threads, Torus};
 
 use super::DescribedMachine;
 use crate::counted;
@@ -35,6 +35,12 @@ impl DescribedMachine {
         let parts = self.cluster.parts();
         let network = match parts[0].network() {
             Network::Tree(tree) if tree.leaves() == 1 => "no network".into(),
+            Network::Tree(tree) if matches!(parts[0].cabling(), Cabling::Dragonfly { .. }) => {
+                shape(tree.levels().iter().map(|level| level.count)) + " dragonfly"
+            }
+            Network::Switches(graph) if matches!(parts[0].cabling(), Cabling::Groups(_)) => {
+                format!("dragonfly of {}", counted(graph.children_of_root().count(), "group"))
+            }
             Network::Tree(tree) => shape(tree.levels().iter().map(|level| level.count)) + " tree",
             Network::Torus(torus) if parts.len() == 1 => torus_words(torus),
             Network::Torus(torus) => {
@@ -108,6 +114,7 @@ impl DescribedMachine {
             warnings: Vec::new(),
             island_count: parts.iter().map(|part| part.network().islands().len() as u32).sum(),
             switch_levels,
+            has_speeds: parts.iter().any(Machine::has_speeds),
             node_types: counted
                 .map(|(((hosts, given), node), &count)| {
                     node_summary(hosts, given.as_ref(), node, count)
@@ -127,7 +134,7 @@ fn node_summary(
         name: level.name.clone(),
         count: node.member(index, CoreId(node.core_count() - 1)) + 1,
         cost: Some(level.cost),
-        counts: Vec::new(),
+        ..Default::default()
     };
     v1::NodeSummary {
         hosts: hosts.into(),

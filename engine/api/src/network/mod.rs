@@ -3,6 +3,7 @@
 
 mod bgq;
 mod files;
+pub(crate) mod link_names;
 mod links;
 mod presets;
 mod routes;

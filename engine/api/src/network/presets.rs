@@ -27,16 +27,17 @@ fn block(name: &str, shape: [u32; 5]) -> DescribedMachine {
         dims: shape.into(),
         wrap: bgq::usual_wraps(shape).into(),
         hop_cost: Some(10.0),
+        ..Default::default()
     };
     let description = v1::Machine {
         name: name.into(),
-        network: Some(v1::Network { kind: Some(v1::network::Kind::Torus(torus)) }),
+        network: Some(v1::Network { kind: Some(v1::network::Kind::Torus(torus)), dragonfly: None }),
         node: Some(v1::Node {
             levels: vec![v1::Level {
                 name: "core".into(),
                 count: 16,
                 cost: Some(1.0),
-                counts: Vec::new(),
+                ..Default::default()
             }],
             ..Default::default()
         }),

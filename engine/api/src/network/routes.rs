@@ -23,7 +23,7 @@ pub fn find_routes(
         let Some(distance) = distance.filter(|distance| distance.is_finite()) else {
             return Ok(v1::Route { unreachable: true, ..Default::default() });
         };
-        let links = links_of[part].get_or_insert_with(|| Links::new(machine.network()));
+        let links = links_of[part].get_or_insert_with(|| Links::of(machine));
         let mut route = v1::Route { distance, hops: links.hops(from, to), ..Default::default() };
         // Only a torus's routes pass through hosts.
         if machine.network().geometry().torus().is_some() {
@@ -36,7 +36,7 @@ pub fn find_routes(
             control.claim(64 * u64::from(route.hops + 1))?;
             route.hosts.reserve_exact(route.hops as usize + 1);
             route.hosts.push(machine.host_name(from));
-            links.route(from, to, |link| {
+            links.route(from, to, |link, _| {
                 if let LinkEnds::Torus { to, .. } = links.ends(link) {
                     route.hosts.push(machine.host_name(to));
                 }

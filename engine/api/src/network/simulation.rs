@@ -1,9 +1,9 @@
 use rankwise_netsim::{Message, Model, Pattern, Report, Simulation, Synthetic, Workload};
 use rankwise_placement::Loads;
 use rankwise_proto::v1;
-use rankwise_topology::{Links, Machine};
+use rankwise_topology::{Cabling, Links, Machine};
 
-use super::links::{DEFAULT_LISTED_LINKS, both_flows, describe};
+use super::links::{DEFAULT_LISTED_LINKS, Routed, describe, route};
 use crate::choice::choose;
 use crate::{Cluster, Control, Error, JobTraffic, invalid, start_time_limit};
 
@@ -32,7 +32,7 @@ impl PlannedSimulation {
         start_time_limit(request.time_limit_seconds, control)?;
         let machine = cluster.whole()?;
         let torus = Simulation::torus(machine.network())?;
-        let model = model(request.link, request.jitter, request.seed);
+        let model = model(machine, request.link, request.jitter, request.seed);
         let message = |given: &v1::SimulatedMessage| {
             let from = cluster.locate(&given.src)?.1;
             let to = cluster.locate(&given.dst)?.1;
@@ -102,34 +102,50 @@ pub fn simulate_what_if(
     control: &Control,
 ) -> Result<v1::WhatIf, Error> {
     start_time_limit(request.time_limit_seconds, control)?;
-    Simulation::torus(cluster.parts()[0].network())?;
-    let model = model(request.link, request.jitter, request.seed);
+    let first = &cluster.parts()[0];
+    let is_torus = first.network().geometry().torus().is_some();
+    if !is_torus && !first.has_speeds() {
+        return Err(invalid(
+            "the machine has no speeds, and packets are simulated only on a torus or mesh; give it \
+             a `nic_speed` or a `link_speed`",
+        ));
+    }
+    let Routed { machine, flows: [placed, default], exchange } =
+        route(cluster, traffic, request, control)?;
+    if !is_torus {
+        return Ok(v1::WhatIf { exchange, scale: 1.0, ..Default::default() });
+    }
+    let model = model(machine, request.link, request.jitter, request.seed);
     let budget = request.budget_chunk_hops.unwrap_or(DEFAULT_BUDGET);
-    let (machine, [placed, default]) = both_flows(cluster, traffic, request, control)?;
-    let exchange = rankwise_netsim::compare(
+    let runs = rankwise_netsim::compare(
         machine.network(),
         model,
         [&placed, &default],
         budget.into(),
         control,
     )?;
-    let [placed, default_order] = exchange.reports.map(|report| {
+    let [placed, default_order] = runs.reports.map(|report| {
         Some(to_wire(machine, &model, Report { latencies_ns: Vec::new(), ..report }))
     });
     Ok(v1::WhatIf {
         placed,
         default_order,
-        scale: exchange.scale,
+        exchange,
+        scale: runs.scale,
         budget_chunk_hops: budget,
         ..Default::default()
     })
 }
 
-fn model(link: Option<v1::LinkModel>, jitter: Option<bool>, seed: u64) -> Model {
+fn model(machine: &Machine, link: Option<v1::LinkModel>, jitter: Option<bool>, seed: u64) -> Model {
     let link = link.unwrap_or_default();
     let usual = Model::default();
+    let of_machine = match machine.cabling() {
+        Cabling::Torus { link_speed, .. } => link_speed.map(|speed| speed / 1e9),
+        _ => None,
+    };
     Model {
-        bytes_per_ns: link.bytes_per_ns.unwrap_or(usual.bytes_per_ns),
+        bytes_per_ns: link.bytes_per_ns.or(of_machine).unwrap_or(usual.bytes_per_ns),
         chunk_bytes: link.chunk_bytes.unwrap_or(usual.chunk_bytes),
         packet_bytes: link.packet_bytes.unwrap_or(usual.packet_bytes),
         slots: link.buffer_chunks.unwrap_or(usual.slots),

@@ -32,10 +32,10 @@ pub fn diff(
     control: &Control,
 ) -> Result<Vec<v1::RuleDifference>, Error> {
     let regions = before.region_count(None, None) + after.region_count(None, None);
-    memory_estimates::regions(regions, 0, control)?;
+    control.claim(memory_estimates::region_bytes(regions, 0))?;
     let mut claimed = Ok(());
     let differences = rankwise_rules::diff(before, after, &mut |regions| {
-        claimed = memory_estimates::regions(regions, 0, control);
+        claimed = control.claim(memory_estimates::region_bytes(regions, 0));
         claimed.is_ok() && !control.is_cancelled()
     });
     claimed?;

@@ -91,9 +91,15 @@ impl Rules {
         let choices = sets().flat_map(|own| own.set.choices());
         let choice_bytes = choices.map(|leaf| memory_estimates::choice_bytes(&leaf.choice)).max();
         // It is copied for another library, or as a message.
-        control.claim(sets().map(|own| own.size_in_bytes() as u64).sum::<u64>())?;
+        let copies: u64 = sets().map(|own| own.size_in_bytes() as u64).sum();
         let regions = self.set.region_count(base.map(|base| &base.set), largest.map(i64::from));
-        memory_estimates::regions(regions, choice_bytes.unwrap_or(0), control)
+        let bytes = copies + memory_estimates::region_bytes(regions, choice_bytes.unwrap_or(0));
+        // A job that starts must get a usual set's file even while others hold all the memory.
+        const UNCOUNTED: u64 = 1 << 20;
+        if bytes > UNCOUNTED {
+            control.claim(bytes)?;
+        }
+        Ok(())
     }
 
     /// An uploaded tree may keep the gaps that it had. Elsewhere they stand for the base.

@@ -129,3 +129,11 @@ pub(super) fn rings(rings: Vec<Switch>) -> Result<Fabric, Fault> {
     };
     rings.into_iter().enumerate().map(ring).collect::<Result<_, _>>().map(Fabric::Tori)
 }
+
+/// The same as [`tree`], for switches that come from no line of a file.
+pub(crate) fn checked_tree(
+    switches: Vec<Switch>,
+    warnings: &mut Vec<String>,
+) -> Result<Fabric, crate::Error> {
+    tree(switches, warnings).map_err(|Fault(_, cause)| crate::Error(cause))
+}

@@ -9,5 +9,6 @@ mod records;
 pub mod topology_conf;
 pub mod topology_yaml;
 
+pub(crate) use fabrics::checked_tree;
 pub use members::Members;
 pub use records::Include;

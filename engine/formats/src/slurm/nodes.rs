@@ -27,6 +27,8 @@ pub struct Site {
     pub cluster_name: Option<String>,
     /// Such as `tree`.
     pub topology_plugin: Option<String>,
+    /// Whether `TopologyParam` says that the tree stands for a dragonfly.
+    pub is_dragonfly: bool,
     /// Each kind of node, with its hosts.
     pub nodes: Vec<(Hardware, Vec<String>)>,
     pub members: Members,
@@ -60,6 +62,8 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
     site.cluster_name = setting("clustername");
     site.topology_plugin =
         setting("topologyplugin").map(|plugin| plugin.trim_start_matches("topology/").into());
+    site.is_dragonfly =
+        setting("topologyparam").is_some_and(|all| all.split(',').any(|own| own == "dragonfly"));
     let from_first =
         setting("schedulerparameters").is_some_and(|options| options.contains("spec_cores_first"));
     if let Some(state) = records.iter().find(|record| record.key() == "cpualloc") {

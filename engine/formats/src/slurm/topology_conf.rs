@@ -140,7 +140,12 @@ impl<'a> Line<'a> {
         // `scontrol` lists the nodes below an inner switch too.
         let is_inner = self.pairs.get("Level").is_some() && self.pairs.get("Switches").is_some();
         let nodes = if is_inner { String::new() } else { text("Nodes") };
-        Switch { name: self.pairs.0[0].1.into(), nodes, switches: text("Switches"), cost: None }
+        Switch {
+            name: self.pairs.0[0].1.into(),
+            nodes,
+            switches: text("Switches"),
+            ..Switch::default()
+        }
     }
 }
 

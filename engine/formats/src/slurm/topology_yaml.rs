@@ -229,7 +229,7 @@ impl Member {
                 quoted(&self.name)
             ));
         }
-        Switch { name: self.name, nodes, switches, cost: None }
+        Switch { name: self.name, nodes, switches, ..Switch::default() }
     }
 }
 

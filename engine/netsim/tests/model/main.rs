@@ -100,7 +100,7 @@ let mut chunks = 0;
         for message in messages.iter().filter(|message| message.from != message.to) {
             let own = message.bytes.div_ceil(32).max(1);
             chunks += own;
-            links.route(message.from, message.to, |link| on_links[link.0 as usize] += own as u32);
+            links.route(message.from, message.to, |link, _| on_links[link.0 as usize] += own as u32);
         }
         let report = run(&network, model, Workload::Messages(messages.clone()));
         prop_assert!(report.latencies_ns.iter().all(Option::is_some) && report.peak_slots <= 2);

@@ -43,7 +43,7 @@ struct Plain<'a> {
 pub(crate) fn simulate(numbering: &Links, model: Model, messages: &[Message]) -> Vec<(f64, u64)> {
     let route = |message: &Message| {
         let mut route = Vec::new();
-        numbering.route(message.from, message.to, |link| route.push(link));
+        numbering.route(message.from, message.to, |link, _| route.push(link));
         route
     };
     let routes = messages.iter().map(route).collect();

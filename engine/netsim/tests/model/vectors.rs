@@ -25,7 +25,7 @@ fn routes_patterns_and_timings_are_those_of_ross() {
         for route in list(&case["routes"]) {
             let mut nodes = vec![node(&route["src"])];
             let mut ways = Vec::new();
-            links.route(nodes[0], node(&route["dst"]), |link| {
+            links.route(nodes[0], node(&route["dst"]), |link, _| {
                 let LinkEnds::Torus { from, to, dimension, plus } = links.ends(link) else {
                     panic!()
                 };
@@ -62,7 +62,7 @@ fn routes_patterns_and_timings_are_those_of_ross() {
             let mut flows = vec![0; links.count()];
             let nodes = network.node_count();
             (0..nodes * nodes).for_each(|pair| {
-                links.route(NodeId(pair / nodes), NodeId(pair % nodes), |link| {
+                links.route(NodeId(pair / nodes), NodeId(pair % nodes), |link, _| {
                     flows[link.0 as usize] += 1
                 })
             });

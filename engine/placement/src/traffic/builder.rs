@@ -143,6 +143,7 @@ impl TrafficBuilder {
             exchanged,
             sent,
             total_bytes: sums.iter().sum::<f64>().abs() / 2.0,
+            message_counts: None,
         })
     }
 

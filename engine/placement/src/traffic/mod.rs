@@ -24,6 +24,8 @@ pub struct Traffic {
     /// From the row's rank to the partner. Absent if that is always half.
     sent: Option<Vec<f64>>,
     total_bytes: f64,
+    /// The same with messages in place of bytes, if the profile counts them.
+    message_counts: Option<Box<Traffic>>,
 }
 
 impl Traffic {
@@ -38,6 +40,15 @@ impl Traffic {
 
     pub fn total_bytes(&self) -> f64 {
         self.total_bytes
+    }
+
+    /// `counts` has as many ranks.
+    pub fn with_message_counts(self, counts: Self) -> Self {
+        Self { message_counts: (counts.total_bytes > 0.0).then(|| counts.into()), ..self }
+    }
+
+    pub fn message_counts(&self) -> Option<&Self> {
+        self.message_counts.as_deref()
     }
 
     pub fn is_symmetric(&self) -> bool {
@@ -60,9 +71,25 @@ impl Traffic {
         })
     }
 
+    /// The messages of each of [`Self::entries`], if they are counted. For a symmetric entry it is
+    /// the mean of the two directions.
+    pub fn messages_of_entries(&self) -> impl Iterator<Item = f64> + '_ {
+        self.message_counts().into_iter().flat_map(move |counts| {
+            self.entries().map(move |(Rank(from), Rank(to), _)| {
+                let span = counts.span(from as usize);
+                let Ok(at) = counts.partners[span.clone()].binary_search(&to) else { return 0.0 };
+                let sent = counts.sent.as_ref().filter(|_| !self.is_symmetric());
+                sent.map_or(counts.exchanged[span.start + at] / 2.0, |sent| sent[span.start + at])
+            })
+        })
+    }
+
     /// Roughly the memory that this value holds.
     pub fn size_in_bytes(&self) -> usize {
-        4 * self.starts.len() + self.partners.len() * if self.is_symmetric() { 12 } else { 20 }
+        let counts = self.message_counts().map_or(0, Self::size_in_bytes);
+        counts
+            + 4 * self.starts.len()
+            + self.partners.len() * if self.is_symmetric() { 12 } else { 20 }
     }
 
     /// The traffic of `ranks` between `groups` new ranks. A rank with no group is left out.

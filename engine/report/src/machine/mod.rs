@@ -1,11 +1,13 @@
 //! One machine, and the list of them.
 
+mod speeds;
 mod torus;
 mod tree;
 
 use maud::{Markup, Render, html};
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Network};
+pub use speeds::speeds;
 
 use crate::page::{Page, documents, empty, history, in_url, section, table, tiles};
 use crate::words::{count, counted};
@@ -55,6 +57,7 @@ pub fn machine(
         (Network::Switches(_), _) => html! {},
         (Network::Torus(_), _) => tori(cluster, from),
     };
+    let speeds = description.map(speeds).unwrap_or_default();
     let body = html! {
         p.lead {
             @if stored.version > 0 { "Version " (stored.version) ": " } (stored.summary) ". "
@@ -69,6 +72,13 @@ pub fn machine(
             ("Islands", count(stored.island_count), "a job stays within one".into()),
         ]))
         (network)
+        @if !speeds.is_empty() {
+            (section(
+                "Cables and speeds",
+                "Speeds hold in each direction. What has no speed limits nothing.",
+                table("Speeds", ["Part", "Figure"], speeds.iter().map(|row| row.each_ref().map(Render::render))),
+            ))
+        }
         (section("Inside a node", "", html! {
             @for kind in stored.node_types.iter().take(MAX_NODE_TYPES) { (inside(kind)) }
             @if stored.node_types.len() > MAX_NODE_TYPES { p.note { "The first " (MAX_NODE_TYPES) " types are shown." } }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::Hostlist;
-use rankwise_topology::{Hierarchy, Machine, NodeId};
+use rankwise_topology::{Cabling, Hierarchy, Machine, NodeId};
 
 use crate::chart::{BLUE, GREY, share};
 use crate::page::section;
@@ -90,9 +90,18 @@ pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
         });
     }
     let cut = if is_cut { " Of a long row, only the first part is drawn." } else { "" };
+    let (title, top) = match machine.cabling() {
+        Cabling::Dragonfly { .. } => (
+            "The dragonfly",
+            " The top is no switch: each two groups are linked, and so are each two routers of a group.",
+        ),
+        _ => ("The tree", ""),
+    };
     section(
-        "The tree",
-        &format!("A level's cost is the distance between two nodes that first differ there.{cut}"),
+        title,
+        &format!(
+            "A level's cost is the distance between two nodes that first differ there.{top}{cut}"
+        ),
         diagram(&rows),
     )
 }

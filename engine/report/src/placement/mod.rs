@@ -11,6 +11,10 @@ use crate::chart::{BLUE, GREEN, GREY, Kind, bars};
 use crate::page::{Page, empty, in_url, section, table, tiles};
 use crate::words::{amount, bytes, count, counted, moment, percent, saving, seconds};
 
+/// It goes with every predicted time.
+pub const MODEL_NOTE: &str = "The times come from a model of all the traffic sent at once, with no \
+    computation and no other jobs.";
+
 const ORDERS: [Kind; 2] = [("default order", GREY), ("this placement", BLUE)];
 
 fn traffic_of(summary: &v1::PlacementSummary) -> &str {
@@ -44,6 +48,24 @@ fn gap(summary: &v1::PlacementSummary) -> Option<String> {
     telling_gap(summary.cost, summary.lower_bound).map(|gap| format!("+{}", percent(gap)))
 }
 
+fn both_times(exchange: &v1::Exchange) -> String {
+    format!("{} against {}", seconds(exchange.seconds), seconds(exchange.default_seconds))
+}
+
+fn predicted_time(exchange: &v1::Exchange) -> Markup {
+    let limits = [(ORDERS[0].0, &exchange.default_bottleneck), (ORDERS[1].0, &exchange.bottleneck)];
+    let rows = limits.into_iter().filter_map(|(order, own)| {
+        let own = own.as_ref()?;
+        Some([order.render(), own.name.render(), bytes(own.bytes).render()])
+    });
+    let times = [("exchange".into(), [exchange.default_seconds, exchange.seconds])];
+    let body = html! {
+        (bars(ORDERS, &times, seconds))
+        (table("Bottlenecks", ["Order", "Limited by", "#Bytes"], rows))
+    };
+    section("Predicted time", MODEL_NOTE, body)
+}
+
 pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
     if placements.is_empty() {
         return empty(html! { "No placement is kept. " a href="/ui/place" { "Try one." } });
@@ -54,6 +76,7 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
             own.machine.render(),
             count(own.rank_count).render(),
             percent(saving(own.cost, own.default_cost)).render(),
+            own.exchange.as_ref().map_or("–".into(), both_times).render(),
             gap(own).unwrap_or("–".into()).render(),
             seconds(own.seconds).render(),
             moment(&own.created),
@@ -62,7 +85,17 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
     };
     table(
         "Placements",
-        ["Job", "Machine", "#Ranks", "#Saved", "#Against bound", "#Took", "When (UTC)", "Caller"],
+        [
+            "Job",
+            "Machine",
+            "#Ranks",
+            "#Saved",
+            "#Predicted",
+            "#Against bound",
+            "#Took",
+            "When (UTC)",
+            "Caller",
+        ],
         placements.iter().map(row),
     )
 }
@@ -70,7 +103,7 @@ pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
 pub fn placements(list: &v1::PlacementList) -> Page {
     let body = html! {
         p.lead { "From the newest down. Saved is the share of the default order's cost, which is \
-            bytes times distance." }
+            bytes times distance. On a machine with speeds, a model predicts the time of the exchange." }
         section { (listed(&list.placements)) }
         @if !list.next_page_token.is_empty() { nav.choices aria-label="Pages" { a href={ "/ui/placements?page_token=" (in_url(&list.next_page_token)) } { "Older" } } }
     };
@@ -119,14 +152,21 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
             if own.optimal { "no placement costs less" } else { "the bound may be out of reach" };
         figures.insert(1, ("Gap to the bound", gap, remark.into()));
     }
+    if let Some(exchange) = &own.exchange {
+        let remark =
+            format!("against {} by default, by a model", seconds(exchange.default_seconds));
+        // The objective may have raised the cost to save time, so that saving would mislead.
+        figures[0] = ("Predicted time", seconds(exchange.seconds), remark);
+    }
     let body = html! {
         p.lead {
             (counted(own.rank_count, "rank")) " on " (counted(own.node_count, "node")) " of "
-            @if matches!(downloads, Downloads::Served) { a href={ "/ui/machines/" (in_url(&machine_of(own))) } { (machine_of(own)) } } @else { (machine_of(own)) }
+            @if matches!(downloads, Downloads::Served) && own.machine != rankwise_proto::INLINE_MACHINE { a href={ "/ui/machines/" (in_url(&machine_of(own))) } { (machine_of(own)) } } @else { (machine_of(own)) }
             @if !own.created.is_empty() { ", for " (own.caller) " at " (moment(&own.created)) " UTC" }
             @if !own.id.is_empty() { " · " code { (own.id) } }
         }
         (tiles(&figures))
+        @if let Some(exchange) = &own.exchange { (predicted_time(exchange)) }
         @if let Some(picture) = &record.picture {
             (heat::before_and_after(picture, own.rank_count))
             div.pair { (by_distance(&picture.shares)) (costs) }

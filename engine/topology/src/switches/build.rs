@@ -1,10 +1,12 @@
 //! Finds the groups and logical switches of checked switches, and the machine order.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::edges::{CableTable, Edges};
 use super::wiring::{Wiring, overall};
 use super::{Group, LogicalSwitch, Switch, SwitchError, SwitchGraph};
+use crate::{Capacity, NodeId};
 
 /// The most links followed in finding what lies above each group.
 const MAX_STEPS: usize = 1 << 26;
@@ -68,29 +70,59 @@ pub(super) fn graph(
     let mut hosts = Vec::new();
     let mut group_of = Vec::new();
     let mut groups = Vec::new();
-    for (number, (_, parent, Draft { hosts: own, above, .. })) in (0..).zip(placed) {
+    let mut leaves_of_group = Vec::new();
+    for (number, (_, parent, Draft { hosts: own, above, leaves })) in (0..).zip(placed) {
         above.iter().for_each(|above| logical_switches[above.0 as usize].groups.push(number));
         groups.push(Group {
             nodes: hosts.len() as u32..(hosts.len() + own.len()) as u32,
             above,
             parent,
         });
+        leaves_of_group.push(leaves);
         hosts.extend(own);
         group_of.resize(hosts.len(), number);
     }
     let mut switch_counts =
         vec![0; wiring.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)];
     wiring.levels.iter().for_each(|&level| switch_counts[usize::from(level)] += 1);
-    Ok((
-        SwitchGraph {
-            islands: islands(&logical_switches, &groups),
-            group_of,
-            groups,
-            logical_switches,
-            switch_counts,
-        },
-        hosts,
-    ))
+    let islands = islands(&logical_switches, &groups);
+    let edges = Edges::default();
+    let mut graph =
+        SwitchGraph { islands, group_of, groups, logical_switches, switch_counts, edges };
+
+    let table = CableTable::new(switches)?;
+    graph.edges = if graph.is_tree() && !table.is_described() {
+        plain_edges(&graph)
+    } else {
+        let mut of_switches = vec![BTreeMap::new(); graph.logical_switches.len()];
+        for (child, parents) in wiring.parents.iter().enumerate() {
+            let Some(own) = logical_switch_of[child] else { continue };
+            for &parent in parents {
+                let sums = &mut of_switches[own as usize];
+                table.add(sums, parent, logical_switch(parent), &switches[child].name);
+            }
+        }
+        let of_node = |(host, &group): (&String, &u32)| {
+            let mut sums = BTreeMap::new();
+            for &leaf in &leaves_of_group[group as usize] {
+                table.add(&mut sums, leaf, logical_switch(leaf), host);
+            }
+            sums
+        };
+        let members = hosts.iter().zip(&graph.group_of).map(of_node).chain(of_switches);
+        Edges::new(graph.node_count(), members, &graph.logical_switches)
+    };
+    Ok((graph, hosts))
+}
+
+/// Where nothing is said of the cables of a tree, each member has one link to its first parent.
+fn plain_edges(graph: &SwitchGraph) -> Edges {
+    let of_nodes = (0..graph.node_count()).map(|node| graph.path(NodeId(node)).next());
+    let parents = of_nodes.chain(graph.logical_switches.iter().map(|own| own.parent));
+    let single = |parent: Option<u32>| {
+        parent.map(|own| (own, Capacity::of(1.0, None))).into_iter().collect()
+    };
+    Edges::new(graph.node_count(), parents.map(single), &graph.logical_switches)
 }
 
 fn drafts(

@@ -6,10 +6,12 @@
 //! a first parent, and machine order follows the tree that those make.
 
 mod build;
+mod edges;
 mod wiring;
 
 use std::ops::Range;
 
+pub(crate) use self::edges::{Edges, Member};
 use crate::{Ancestor, Error, MAX_DEPTH, NodeId, quoted};
 
 /// What a link costs, unless a switch has a cost of its own.
@@ -23,6 +25,24 @@ pub struct Switch {
     pub switches: String,
     /// The distance between two nodes that meet here first.
     pub cost: Option<f64>,
+    /// To each of its nodes or switches.
+    pub cables: Cables,
+    /// For those of them that have other cables, as hostlists.
+    pub other_cables: Vec<(String, Cables)>,
+}
+
+/// The cables between a switch and one node or switch below it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cables {
+    pub count: u32,
+    /// Of each.
+    pub speed: Option<f64>,
+}
+
+impl Default for Cables {
+    fn default() -> Self {
+        Self { count: 1, speed: None }
+    }
 }
 
 /// Why switches were refused.
@@ -55,6 +75,7 @@ pub struct SwitchGraph {
     islands: Vec<u32>,
     /// By level, from the leaves up.
     switch_counts: Vec<u32>,
+    edges: Edges,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +141,17 @@ impl SwitchGraph {
             .map(|&group| self.groups[group as usize].nodes.clone())
     }
 
+    /// Those whose first parent has none, in rising order.
+    pub fn children_of_root(&self) -> impl Iterator<Item = u32> + '_ {
+        let is_root = |own: u32| self.logical_switches[own as usize].parent.is_none();
+        let all = (0..).zip(&self.logical_switches);
+        all.filter(move |(_, own)| own.parent.is_some_and(is_root)).map(|(number, _)| number)
+    }
+
+    pub(crate) fn edges(&self) -> &Edges {
+        &self.edges
+    }
+
     pub fn switches_above(&self, node: NodeId) -> usize {
         self.group(node).above.len()
     }
@@ -147,13 +179,19 @@ impl SwitchGraph {
     /// The cheapest logical switch above two nodes, and the links on the way over it.
     #[inline]
     pub fn meeting(&self, a: NodeId, b: NodeId) -> Option<(&LogicalSwitch, u32)> {
+        let (number, links) = self.meeting_number(a, b)?;
+        Some((&self.logical_switches[number as usize], links))
+    }
+
+    #[inline]
+    pub(crate) fn meeting_number(&self, a: NodeId, b: NodeId) -> Option<(u32, u32)> {
         let mut own = &self.group(a).above[..];
         let mut other = &self.group(b).above[..];
         loop {
             let (first, up) = *own.first()?;
             let (second, down) = *other.first()?;
             if first == second {
-                return Some((&self.logical_switches[first as usize], u32::from(up + down)));
+                return Some((first, u32::from(up + down)));
             }
             own = &own[usize::from(first < second)..];
             other = &other[usize::from(second < first)..];
@@ -197,6 +235,9 @@ impl SwitchGraph {
 
     pub(crate) fn size_in_bytes(&self) -> usize {
         let above: usize = self.groups.iter().map(|group| 40 + 12 * group.above.len()).sum();
-        4 * self.group_of.len() + above + 160 * self.logical_switches.len()
+        4 * self.group_of.len()
+            + above
+            + 160 * self.logical_switches.len()
+            + self.edges.size_in_bytes()
     }
 }

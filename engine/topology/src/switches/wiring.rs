@@ -22,7 +22,7 @@ pub(super) fn overall(cause: String) -> SwitchError {
     SwitchError { switch: None, cause: Error(cause) }
 }
 
-fn at(switches: &[Switch], index: usize, cause: impl std::fmt::Display) -> SwitchError {
+pub(super) fn at(switches: &[Switch], index: usize, cause: impl std::fmt::Display) -> SwitchError {
     SwitchError {
         switch: Some((index, switches[index].name.clone())),
         cause: Error(cause.to_string()),

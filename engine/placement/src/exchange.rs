@@ -1,0 +1,99 @@
+//! Predicts the time for all of a job's traffic, sent at once: that of the busiest NIC, link or
+//! memory, and then the latency.
+
+use rankwise_topology::{LinkId, Links, NodeId};
+
+use crate::loads::{Loads, flows};
+use crate::{Control, Error, Job, Placement};
+
+/// In seconds, for a message within a node, for the two NICs, and for each link. They are typical of
+/// shared memory and of InfiniBand, and matter only for small messages.
+const MEMORY_LATENCY: f64 = 300e-9;
+const NICS_LATENCY: f64 = 800e-9;
+const LINK_LATENCY: f64 = 100e-9;
+
+/// What bytes may have to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Link(LinkId),
+    NicSending(NodeId),
+    NicReceiving(NodeId),
+    Memory(NodeId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prediction {
+    /// With the latency.
+    pub seconds: f64,
+    pub latency_seconds: f64,
+    /// The busiest, and its bytes. Absent if nothing with a speed carries any.
+    pub bottleneck: Option<(Resource, f64)>,
+}
+
+/// `links` are those of the job's machine, and bounded.
+pub fn predict(
+    job: &Job,
+    links: &Links,
+    placement: &Placement,
+    control: &Control,
+) -> Result<Prediction, Error> {
+    let loads = Loads::new(links, &flows(job, placement), control)?;
+    let on_links =
+        loads.used().map(|(link, bytes)| (Resource::Link(link), bytes, links.capacity(link).speed));
+    let mut seconds = 0.0;
+    let mut bottleneck = None;
+    // Of a NIC and a cable that are as busy, the NIC is named.
+    for (resource, bytes, speed) in on_nodes(job, placement).into_iter().chain(on_links) {
+        if bytes / speed > seconds * (1.0 + 1e-12) {
+            seconds = bytes / speed;
+            bottleneck = Some((resource, bytes));
+        }
+    }
+    let latency_seconds = latency(job, links, placement);
+    Ok(Prediction { seconds: seconds + latency_seconds, latency_seconds, bottleneck })
+}
+
+/// The bytes and the speed of each NIC and memory.
+fn on_nodes(job: &Job, placement: &Placement) -> Vec<(Resource, f64, f64)> {
+    let node_of = |rank: u32| placement.0[rank as usize].node;
+    let mut ranks: Vec<u32> = (0..job.traffic.rank_count()).collect();
+    ranks.sort_by_key(|&rank| node_of(rank));
+    let mut all = Vec::new();
+    for together in ranks.chunk_by(|&a, &b| node_of(a) == node_of(b)) {
+        let node = node_of(together[0]);
+        let [mut within, mut leaving, mut entering] = [0.0; 3];
+        for (partner, sent, received) in
+            together.iter().flat_map(|&own| job.traffic.exchanges(own as usize))
+        {
+            if node_of(partner) == node {
+                within += sent;
+            } else {
+                leaving += sent;
+                entering += received;
+            }
+        }
+        let speeds = job.machine.node(node).speeds();
+        let [nic, memory] = [speeds.nic, speeds.memory].map(|speed| speed.unwrap_or(f64::INFINITY));
+        all.extend([
+            (Resource::NicSending(node), leaving, nic),
+            (Resource::NicReceiving(node), entering, nic),
+            (Resource::Memory(node), within, memory),
+        ]);
+    }
+    all
+}
+
+/// A rank's messages to one partner follow each other, and those to different partners overlap. With
+/// no counts, each pair has one message.
+fn latency(job: &Job, links: &Links, placement: &Placement) -> f64 {
+    let counts = job.traffic.message_counts();
+    let of_pair = |(from, to, amount): (crate::Rank, crate::Rank, f64)| {
+        let [from, to] = [from, to].map(|rank| placement.0[rank.0 as usize].node);
+        let each = match from == to {
+            true => MEMORY_LATENCY,
+            false => NICS_LATENCY + LINK_LATENCY * f64::from(links.hops(from, to)),
+        };
+        each * if counts.is_some() { amount } else { 1.0 }
+    };
+    counts.unwrap_or(job.traffic).entries().map(of_pair).fold(0.0, f64::max)
+}
