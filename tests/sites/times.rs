@@ -199,7 +199,8 @@ fn time_is_the_default_and_is_never_slower_than_the_default_order_or_the_lowest_
             let mut traffic = JobTraffic::Inline(traffic.clone());
             let what_if =
                 simulate_what_if(machine.cluster(), &mut traffic, &request, &Control::default());
-            assert_eq!(what_if.unwrap().exchange.unwrap().seconds, own.seconds);
+            let again = what_if.unwrap().exchange.unwrap();
+            assert_eq!(again, v1::Exchange { cost_objective_seconds: None, ..own });
         }
     }
     assert!(gains.iter().sum::<f64>() < 0.9 * gains.len() as f64, "{gains:?}");

@@ -1,6 +1,6 @@
 //! The predicted time of a placement and of the default order, for a reply.
 
-use rankwise_placement::{Job, Placement, Resource, predict};
+use rankwise_placement::{Job, Outcome, Placement, Prediction, Resource, predict};
 use rankwise_proto::v1;
 use rankwise_topology::{Links, Machine};
 
@@ -24,11 +24,30 @@ pub(crate) fn predicted(
         || predict(job, &links, placement, control),
         || predict(job, &links, &job.default_order(), control),
     );
-    let (own, default) = (own?, default?);
+    Ok(Some(to_wire(machine, &links, (own?, default?))))
+}
+
+/// For a placement of the mapper's, which may have predicted both times already.
+pub(crate) fn of_outcome(
+    job: &Job,
+    outcome: &Outcome,
+    control: &Control,
+) -> Result<Option<v1::Exchange>, Error> {
+    match outcome.lowered.and_then(|lowered| lowered.predictions) {
+        Some(both) => Ok(Some(to_wire(job.machine(), &Links::of(job.machine()), both))),
+        None => predicted(job, &outcome.placement, control),
+    }
+}
+
+fn to_wire(
+    machine: &Machine,
+    links: &Links,
+    (own, default): (Prediction, Prediction),
+) -> v1::Exchange {
     let describe = |(resource, bytes): (Resource, f64)| {
         let (kind, name) = match resource {
             Resource::Link(link) => {
-                let v1::LinkLoad { src, dst, .. } = named(machine, &links, link);
+                let v1::LinkLoad { src, dst, .. } = named(machine, links, link);
                 ("link", format!("the link from {src} to {dst}"))
             }
             Resource::NicSending(node) => {
@@ -43,12 +62,12 @@ pub(crate) fn predicted(
         };
         v1::Bottleneck { kind: kind.into(), name, bytes }
     };
-    Ok(Some(v1::Exchange {
+    v1::Exchange {
         seconds: own.seconds,
         default_seconds: default.seconds,
         cost_objective_seconds: None,
         latency_seconds: own.latency_seconds,
         bottleneck: own.bottleneck.map(describe),
         default_bottleneck: default.bottleneck.map(describe),
-    }))
+    }
 }

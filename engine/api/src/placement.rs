@@ -79,7 +79,7 @@ pub fn place(
 
     let mut reply = v1::Placement {
         by_thread: request.by_thread,
-        exchange: exchange::predicted(&resolved.job, &outcome.placement, control)?,
+        exchange: exchange::of_outcome(&resolved.job, &outcome, control)?,
         ..to_wire(&resolved, &outcome, traffic)
     };
     add_objective(&mut reply, options.objective, outcome.lowered);
@@ -98,7 +98,7 @@ pub fn place(
 fn add_objective(reply: &mut v1::Placement, objective: Objective, lowered: Option<Lowered>) {
     let named = OBJECTIVES.into_iter().find(|&(_, own)| own == objective);
     reply.objective = named.expect("each objective has a name").0.into();
-    let Some(Lowered { value, cost_objective, default }) = lowered else { return };
+    let Some(Lowered { value, cost_objective, default, .. }) = lowered else { return };
     match &mut reply.exchange {
         Some(exchange) if objective == Objective::Time => {
             exchange.cost_objective_seconds = Some(cost_objective);

@@ -3,8 +3,8 @@
 
 use rankwise_topology::{LinkId, Links, NodeId};
 
-use crate::loads::{Loads, flows};
-use crate::{Control, Error, Job, Placement};
+use crate::loads::{Flow, Loads, flows};
+use crate::{Control, Error, Job, Placement, Rank};
 
 /// In seconds, for a message within a node, for the two NICs, and for each link. They are typical of
 /// shared memory and of InfiniBand, and matter only for small messages.
@@ -37,7 +37,8 @@ pub fn predict(
     placement: &Placement,
     control: &Control,
 ) -> Result<Prediction, Error> {
-    let loads = Loads::new(links, &flows(job, placement), control)?;
+    let flows = flows(job, placement);
+    let loads = Loads::new(links, &flows, control)?;
     let on_links =
         loads.used().map(|(link, bytes)| (Resource::Link(link), bytes, links.capacity(link).speed));
     let mut seconds = 0.0;
@@ -49,7 +50,7 @@ pub fn predict(
             bottleneck = Some((resource, bytes));
         }
     }
-    let latency_seconds = latency(job, links, placement);
+    let latency_seconds = latency(job, links, placement, &flows);
     Ok(Prediction { seconds: seconds + latency_seconds, latency_seconds, bottleneck })
 }
 
@@ -85,15 +86,18 @@ fn on_nodes(job: &Job, placement: &Placement) -> Vec<(Resource, f64, f64)> {
 
 /// A rank's messages to one partner follow each other, and those to different partners overlap. With
 /// no counts, each pair has one message.
-fn latency(job: &Job, links: &Links, placement: &Placement) -> f64 {
-    let counts = job.traffic.message_counts();
-    let of_pair = |(from, to, amount): (crate::Rank, crate::Rank, f64)| {
-        let [from, to] = [from, to].map(|rank| placement.0[rank.0 as usize].node);
-        let each = match from == to {
-            true => MEMORY_LATENCY,
-            false => NICS_LATENCY + LINK_LATENCY * f64::from(links.hops(from, to)),
-        };
-        each * if counts.is_some() { amount } else { 1.0 }
+fn latency(job: &Job, links: &Links, placement: &Placement, flows: &[Flow]) -> f64 {
+    let of_message = |from: NodeId, to: NodeId| match from == to {
+        true => MEMORY_LATENCY,
+        false => NICS_LATENCY + LINK_LATENCY * f64::from(links.hops(from, to)),
     };
-    counts.unwrap_or(job.traffic).entries().map(of_pair).fold(0.0, f64::max)
+    let Some(counts) = job.traffic.message_counts() else {
+        let least = if job.traffic.pair_count() > 0 { MEMORY_LATENCY } else { 0.0 };
+        return flows.iter().map(|flow| of_message(flow.from, flow.to)).fold(least, f64::max);
+    };
+    let node = |rank: Rank| placement.0[rank.0 as usize].node;
+    counts
+        .entries()
+        .map(|(from, to, count)| count * of_message(node(from), node(to)))
+        .fold(0.0, f64::max)
 }

@@ -51,7 +51,9 @@ impl From<Vec<f64>> for Loads {
 impl Loads {
     /// `links` are those of the job's machine, and bounded.
     pub fn new(links: &Links, flows: &[Flow], control: &Control) -> Result<Self, Error> {
-        let hops: u64 = flows.iter().map(|flow| u64::from(links.hops(flow.from, flow.to))).sum();
+        // Only a torus has routes that are long enough for the limit.
+        let long = if links.axes().is_empty() { &[] } else { flows };
+        let hops: u64 = long.iter().map(|flow| u64::from(links.hops(flow.from, flow.to))).sum();
         if hops > MAX_HOPS {
             return Err(Error::Invalid(format!(
                 "the routes have {hops} hops in all, and the limit is {MAX_HOPS}"

@@ -21,17 +21,21 @@ use crate::candidate::Candidate;
 use crate::loads::{Loads, flows};
 use crate::random::Random;
 use crate::{
-    Construction, Control, Effort, Error, Job, Objective, Options, Placement, predict, repack,
+    Construction, Control, Effort, Error, Job, Objective, Options, Placement, Prediction, Resource,
+    predict, repack,
 };
 
 /// A smaller share of the load is not worth a higher cost.
 const MIN_GAIN: f64 = 0.003;
+/// A placement that costs 20% more must be about 1% quicker. Its bytes load links that the model
+/// leaves idle, and that other jobs may need.
+const COST_EXPONENT: f64 = 0.05;
 
 /// The search's steps for each step of the cost objective. One of its steps takes about twice as
-/// long, so the whole takes up to twice the cost objective's time at the fast effort, and up to ten
+/// long, so the whole takes about twice the cost objective's time at the fast effort, and up to ten
 /// times at the others. `bench/run objectives` shows the effect of a change here.
-const FAST_MULTIPLE: f64 = 0.35;
-const USUAL_MULTIPLE: f64 = 3.7;
+const FAST_MULTIPLE: f64 = 0.22;
+const USUAL_MULTIPLE: f64 = 3.5;
 /// What the cost objective spends outside its searches: for each rank and pair, and in any case.
 const STEPS_PER_ITEM: f64 = 100.0;
 const LEAST_STEPS: f64 = 1e6;
@@ -50,6 +54,24 @@ pub struct Lowered {
     /// Under the placement that the cost objective gives.
     pub cost_objective: f64,
     pub default: f64,
+    /// For the time objective: of the placement, and of the default order.
+    pub predictions: Option<(Prediction, Prediction)>,
+}
+
+/// A placement with the objective's figure.
+struct Measured {
+    candidate: Candidate,
+    value: f64,
+    /// For the time objective.
+    prediction: Option<Prediction>,
+}
+
+impl Measured {
+    fn beats(&self, other: &Self) -> bool {
+        let dearer = (self.candidate.volumes.cost / other.candidate.volumes.cost).max(1.0);
+        let weight = if self.prediction.is_some() { dearer.powf(COST_EXPONENT) } else { 1.0 };
+        self.value * weight < other.value * (1.0 - MIN_GAIN)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,12 +114,13 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn measure(&self, placement: &Placement) -> Result<f64, Error> {
+    fn measure(&self, placement: &Placement) -> Result<(f64, Option<Prediction>), Error> {
         let Self { job, links, control, .. } = self;
-        Ok(match self.options.objective {
-            Objective::Time => predict(job, links, placement, control)?.seconds,
-            _ => Loads::new(links, &flows(job, placement), control)?.highest_on_cable(links),
-        })
+        if self.options.objective == Objective::Time {
+            let prediction = predict(job, links, placement, control)?;
+            return Ok((prediction.seconds, Some(prediction)));
+        }
+        Ok((Loads::new(links, &flows(job, placement), control)?.highest_on_cable(links), None))
     }
 
     /// The search's steps for each of the cost objective's.
@@ -116,58 +139,73 @@ impl<'a> Lowering<'a> {
         let default_order = job.default_order();
         let (cost_objective, default) =
             rayon::join(|| self.measure(&cheap.placement), || self.measure(&default_order));
-        let (cost_objective, default) = (cost_objective?, default?);
-        let (mut best, construction) = match default < cost_objective {
-            true => (default_order, Construction::DefaultOrder),
-            false => (cheap.placement, cheap.construction),
-        };
-        let mut value = default.min(cost_objective);
-        let sends_bytes = job.traffic.pair_count() > 0;
-        if sends_bytes && best.node_count() > 1 && !self.control.should_stop() {
+        let ((cost_objective, of_cheap), (default, of_default)) = (cost_objective?, default?);
+        let mut best = Measured { candidate: cheap, value: cost_objective, prediction: of_cheap };
+        if default < cost_objective {
+            let candidate = Candidate::new(job, default_order, Construction::DefaultOrder);
+            best = Measured { candidate, value: default, prediction: of_default };
+        }
+        let moves_ranks = moves == Moves::NodesAndRanks && job.max_capacity() > 1;
+        if self.can_gain(&best, moves_ranks) && !self.control.should_stop() {
             let size = (job.ranks() + job.traffic.pair_count()) as f64;
             let budget = self.multiple() * (spent + STEPS_PER_ITEM * size + LEAST_STEPS);
-            (value, best) = self.search(&best, value, budget, moves)?;
+            best = self.search(best, budget, moves, moves_ranks)?;
         }
-        Ok((Candidate::new(job, best, construction), Lowered { value, cost_objective, default }))
+        let predictions = best.prediction.zip(of_default);
+        Ok((best.candidate, Lowered { value: best.value, cost_objective, default, predictions }))
     }
 
-    /// The best placement with its figure. `value` is that of `start`.
+    fn can_gain(&self, start: &Measured, moves_ranks: bool) -> bool {
+        let bottleneck = start.prediction.and_then(|prediction| prediction.bottleneck);
+        let is_in_node = bottleneck.is_some_and(|(own, _)| !matches!(own, Resource::Link(_)));
+        // Ranks that stay together load the NIC and memory of any like node as much.
+        let is_fixed = is_in_node && !moves_ranks && self.job.machine.node_types().len() == 1;
+        self.job.traffic.pair_count() > 0 && start.candidate.placement.node_count() > 1 && !is_fixed
+    }
+
     fn search(
         &self,
-        start: &Placement,
-        mut value: f64,
+        mut best: Measured,
         budget: f64,
         moves: Moves,
-    ) -> Result<(f64, Placement), Error> {
+        moves_ranks: bool,
+    ) -> Result<Measured, Error> {
         let Self { job, options, control, .. } = *self;
-        let fabric = Fabric::new(job, &self.links, options.objective, self.sites(start));
-        let moves_ranks = moves == Moves::NodesAndRanks && job.max_capacity() > 1;
+        let start = best.candidate.placement.clone();
+        let construction = best.candidate.construction;
+        let fabric = Fabric::new(job, &self.links, options.objective, self.sites(&start));
         let ranks = moves_ranks.then(|| Items::of_ranks(job.traffic));
         let search = Search { job, fabric: &fabric, ranks: ranks.as_ref(), moves, control };
         let is_fast = options.effort == Effort::Fast;
         let stages = if is_fast { &FAST_STAGES[..] } else { &USUAL_STAGES };
         let random = Random::new(!options.seed);
-        let mut best = start.clone();
         for (number, stage) in stages.iter().enumerate().take_while(|_| !control.should_stop()) {
             let steps = budget * stage.share / stage.heats.len() as f64;
             let chain = |(chain, &heat): (usize, &f64)| {
                 let mut random = random.fork(number).fork(chain);
-                let found = search.run(&best, Schedule { steps, heat }, stage.turns, &mut random);
-                Ok((self.measure(&found)?, found))
+                let from = &best.candidate.placement;
+                let found = search.run(from, Schedule { steps, heat }, stage.turns, &mut random);
+                if found == *from {
+                    return Ok(None);
+                }
+                let (value, prediction) = self.measure(&found)?;
+                let candidate = Candidate::new(job, found, construction);
+                Ok(Some(Measured { candidate, value, prediction }))
             };
             let found: Vec<_> =
                 stage.heats.par_iter().enumerate().map(chain).collect::<Result<_, Error>>()?;
-            for (other, placement) in found {
-                if other < value * (1.0 - MIN_GAIN) {
-                    (value, best) = (other, placement);
+            for other in found.into_iter().flatten() {
+                if other.beats(&best) {
+                    best = other;
                 }
             }
         }
         // At the fast effort, that would take longer than all the rest.
-        if moves_ranks && !is_fast && best != *start {
-            best = self.tidy(start, &best)?;
+        if moves_ranks && !is_fast && best.candidate.placement != start {
+            let tidy = self.tidy(&start, &best.candidate.placement)?;
+            best.candidate = Candidate::new(job, tidy, construction);
         }
-        Ok((value, best))
+        Ok(best)
     }
 
     /// The nodes that the search may use, in rising order: those of `start`, and free ones near them.
