@@ -140,8 +140,7 @@ fn xnames_give_a_group_for_each_cabinet_unless_the_site_says_otherwise() {
     let nodes = "x9c0s0b0n[0-1],x10c1s0b0n0,x11c0s0b0n0";
     assert_eq!(groups_of(nodes, &[], "").unwrap(), [2, 3, 3]);
     assert_eq!(groups_of(nodes, &["x[10-11]"], "").unwrap(), [2, 3, 2]);
-    let table =
-        "Nodes\r\nhost;xname\r\nnid1;x9c0s0b0n0\r\n\r\nX10C0S0B0N0 nid2\r\nnid3: x10c0s1b0n0";
+    let table = "Nodes\r\nhost;xname\r\nnid1;x9c0s0b0n0\r\n\r\nX10C0S0B0N0 nid2\rnid3: x10c0s1b0n0";
     assert_eq!(groups_of("nid[1-3]", &[], table).unwrap(), [3, 2]);
     refused(groups_of("nid[1-4]", &[], table), "\"nid4\" is no xname");
     refused(groups_of("nid1", &[], "nid1 x1c0s0b0n0\nnid1 x2c0s0b0n0"), "two xnames");

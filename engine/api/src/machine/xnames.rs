@@ -41,7 +41,8 @@ impl Xnames {
                 }
             }
         }
-        for line in table.lines().map(|line| line.split('#').next().unwrap_or_default()) {
+        for line in table.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default())
+        {
             let words = line.split(|c: char| c.is_whitespace() || ",;:\"".contains(c));
             let (places, hosts): (Vec<&str>, Vec<&str>) =
                 words.filter(|word| !word.is_empty()).partition(|word| cabinet(word).is_some());
