@@ -125,7 +125,9 @@ fn labelled_results_become_a_set() {
     let mixed = by_nodes("").succeeds();
     assert!(mixed.contains("nodes=1") && !mixed.contains("run=1"), "{mixed}");
     let one_node: serde_json::Value = by_nodes("--where Nodes=1.0").succeeds().parse().unwrap();
-    assert!(one_node["gains"][0]["changed"] == 1 && one_node["gains"][0]["best_speedup"].is_null());
+    let gain = &one_node["gains"][0];
+    assert!(gain["changed"] == 1 && gain["noise_known"] == false, "{gain}");
+    assert!(gain["best_speedup"].as_f64().unwrap() > 1.0, "{gain}");
     by_nodes("--where node=1").fails_with("no file has a further column \"node\"");
     tune("default=plain.out").fails_with("write default@RANKS=plain.out");
     tune("--ranks 16 plain.out").fails_with("does not say which algorithm");

@@ -113,11 +113,11 @@ impl Tune {
             return Ok(());
         }
         let gain = |gain: &Gain| {
-            let [mean, best] = speedups(gain);
             json!({
                 "collective": gain.collective.to_string(), "comm_size": gain.comm_size,
                 "sizes": gain.sizes, "changed": gain.changed,
-                "mean_speedup": mean, "best_speedup": best,
+                "mean_speedup": gain.mean_speedup, "best_speedup": gain.best_speedup,
+                "noise_known": gain.is_noise_known,
             })
         };
         let rules: serde_json::Value = file.parse()?;
