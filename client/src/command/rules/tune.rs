@@ -71,7 +71,7 @@ pub(crate) struct Tune {
 
 impl Tune {
     pub(super) fn run(self, as_json: bool) -> Result<()> {
-        ensure!((0.0..100.0).contains(&self.min_gain), "--min-gain must be from 0 to below 100");
+        let least_gain = least_gain(self.min_gain)?;
         let library = self.library.map_or_else(|| self.sweep.benchmarks.library(), Ok)?;
         let mut timings = Vec::new();
         let mut selection = Selection::new(&self.filters)?;
@@ -83,13 +83,8 @@ impl Tune {
             self.sweep.run(library, &self.ranks, self.commutative_only)?;
         timings.extend(swept);
         let Self { baseline, commutative_only, extrapolate, .. } = self;
-        let options = tune::Options {
-            library,
-            least_gain: self.min_gain / 100.0,
-            baseline,
-            commutative_only,
-            extrapolate,
-        };
+        let options =
+            tune::Options { library, least_gain, baseline, commutative_only, extrapolate };
         let tune::Tuning { rules, gains, mut warnings } = tune::tune(&timings, &options)?;
         for Gain { collective, comm_size, mean_speedup, .. } in &gains {
             let Some(logs) = handicaps.get(&(*collective, *comm_size)) else { continue };
@@ -201,9 +196,10 @@ impl Tune {
     }
 }
 
-/// The mean and the best, unless they may be mere noise.
-fn speedups(gain: &Gain) -> [Option<f64>; 2] {
-    [gain.mean_speedup, gain.best_speedup].map(|speedup| gain.is_noise_known.then_some(speedup))
+/// `--min-gain` as a fraction of the time.
+pub(super) fn least_gain(percent: f64) -> Result<f64> {
+    ensure!((0.0..100.0).contains(&percent), "--min-gain must be from 0 to below 100");
+    Ok(percent / 100.0)
 }
 
 fn report(gains: &[Gain]) -> String {
@@ -217,8 +213,9 @@ fn report(gains: &[Gain]) -> String {
                 steps.iter().map(step).collect::<Vec<_>>().join(", ")
             ),
         };
-        let [mean, best] = speedups(gain)
-            .map(|speedup| speedup.map_or("unknown".into(), |speedup| format!("{speedup:.2}x")));
+        let [mean, best] = [gain.mean_speedup, gain.best_speedup].map(|speedup| {
+            if gain.is_noise_known { format!("{speedup:.2}x") } else { "unknown".into() }
+        });
         [
             gain.collective.to_string(),
             gain.comm_size.to_string(),

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rankwise_api::rules;
 use rankwise_api::rules::tune::verify::{Comparison, Verdict, Verified, verify};
 use rankwise_launch::{Variables, exports};
@@ -54,7 +54,7 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<ExitCode> {
-        ensure!((0.0..100.0).contains(&self.min_gain), "--min-gain must be from 0 to below 100");
+        let least_gain = super::tune::least_gain(self.min_gain)?;
         let library = self.delivery.library().map_or_else(|| self.benchmarks.library(), Ok)?;
         let jobs = self.benchmarks.jobs(library, &self.ranks)?;
         let sides = [
@@ -79,7 +79,7 @@ impl Verify {
                 }
             }
         }
-        let verified = verify(&timings[0], &timings[1], self.min_gain / 100.0)?;
+        let verified = verify(&timings[0], &timings[1], least_gain)?;
         output::write(None, |out| match as_json {
             true => {
                 output::json(&json!({"results": Vec::from_iter(verified.iter().map(to_json))}), out)

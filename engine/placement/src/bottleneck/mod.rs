@@ -25,7 +25,7 @@ use crate::{
     predict, repack,
 };
 
-/// A smaller share of the load is not worth a higher cost.
+/// A new placement must lower the time or the congestion by at least this fraction.
 const MIN_GAIN: f64 = 0.003;
 /// A placement that costs 20% more must be about 1% quicker. Its bytes load links that the model
 /// leaves idle, and that other jobs may need.
@@ -41,13 +41,15 @@ const STEPS_PER_ITEM: f64 = 100.0;
 const LEAST_STEPS: f64 = 1e6;
 
 const FAST_STAGES: [Stage; 1] = [Stage { share: 1.0, heats: &[0.01], turns: 1 }];
-/// One chain stays near its start and one may go far from it, and then the better is polished.
+/// The first stage has one search that stays near its start, and one that may go far from it. The
+/// second stage goes on from the better result, and accepts few worsening moves.
 const USUAL_STAGES: [Stage; 2] = [
     Stage { share: 0.7, heats: &[0.03, 0.15], turns: 2 },
     Stage { share: 0.3, heats: &[0.01, 0.01], turns: 1 },
 ];
 
-/// The objective's figure, which is never above the other two.
+/// The seconds or the bytes on the busiest cable, under three placements. `value` is that of the
+/// result, and is never above the other two.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lowered {
     pub value: f64,
@@ -200,10 +202,10 @@ impl<'a> Lowering<'a> {
                 }
             }
         }
-        // At the fast effort, that would take longer than all the rest.
+        // At the fast effort, placing within the nodes would take longer than the whole search.
         if moves_ranks && !is_fast && best.candidate.placement != start {
-            let tidy = self.tidy(&start, &best.candidate.placement)?;
-            best.candidate = Candidate::new(job, tidy, construction);
+            let divided = self.divide_among_sockets(&start, &best.candidate.placement)?;
+            best.candidate = Candidate::new(job, divided, construction);
         }
         Ok(best)
     }
@@ -239,7 +241,11 @@ impl<'a> Lowering<'a> {
 
     /// Ranks that changed node took any free slot, so each such node is divided among its sockets
     /// again.
-    fn tidy(&self, start: &Placement, moved: &Placement) -> Result<Placement, Error> {
+    fn divide_among_sockets(
+        &self,
+        start: &Placement,
+        moved: &Placement,
+    ) -> Result<Placement, Error> {
         let job = self.job;
         let slots = |node: NodeId, ranks: &[usize]| {
             let is_mixed = ranks.iter().any(|&rank| start.0[rank].node != start.0[ranks[0]].node);
