@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// For what no request claims: threads' stacks, buffers, and code that is paged in.
+/// For what no request claims: threads' stacks and buffers.
 const SLACK: u64 = 24 << 20;
 
 /// Their requests and replies are small, or come in pages of at most a thousand short items.
@@ -91,7 +91,10 @@ impl Meter {
         let url = Store::Sqlite.create(&home);
         let mut daemon = Daemon::launch(home, &url, |launch| {
             // Freed memory that the allocator keeps would hide what the next call takes.
-            launch.args(["--memory", "8GiB", "--threads", "2"]).env("MIMALLOC_PURGE_DELAY", "0")
+            launch.env("MIMALLOC_PURGE_DELAY", "0");
+            // Whether the kernel has huge pages to round up with differs from run to run.
+            launch.env("MIMALLOC_ALLOW_THP", "0");
+            launch.args(["--memory", "8GiB", "--threads", "2"])
         });
         daemon.await_address();
         Self { daemon, measured: BTreeSet::new(), uncovered: Vec::new() }
@@ -109,9 +112,11 @@ impl Meter {
             assert_eq!(self.daemon.call(&format!("GET /v1/{document}"), "").status, 200);
         }
         std::fs::write(format!("/proc/{}/clear_refs", self.daemon.process_id()), "5").unwrap();
-        let before = self.daemon.peak_memory();
+        // How much code is paged in at once depends on the page cache, and not on the call.
+        let data = |daemon: &Daemon| daemon.peak_memory() - daemon.code_in_memory();
+        let before = data(&self.daemon);
         let outcome = call(&self.daemon);
-        let taken = self.daemon.peak_memory() - before;
+        let taken = data(&self.daemon).saturating_sub(before);
         let claimed = self.daemon.metric("memory_claimed_peak_bytes");
         let figures = format!("{operation} took {} MiB and claimed {}", taken >> 20, claimed >> 20);
         eprintln!("{figures}");

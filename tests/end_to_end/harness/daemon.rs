@@ -147,17 +147,19 @@ impl Daemon {
 
     /// The most memory that it has had, in bytes.
     pub(crate) fn peak_memory(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    /// The bytes of its program and libraries that are paged in.
+    pub(crate) fn code_in_memory(&self) -> u64 {
+        self.memory("RssFile:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        1024 * status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
+        let kibibytes = status.split_once(field).unwrap().1.split_whitespace().next().unwrap();
+        1024 * kibibytes.parse::<u64>().unwrap()
     }
 
     /// `name` includes any labels.
