@@ -28,7 +28,8 @@ fn pairs(traffic: &Traffic) -> impl Iterator<Item = (u32, u32, f64)> {
 }
 
 pub(crate) fn pattern(text: &str) -> Result<Traffic> {
-    let traffic = rankwise_api::JobTraffic::Pattern(text.into()).build(&Control::default())?;
+    let traffic =
+        rankwise_api::JobTraffic::Pattern(text.into()).build(None, &Control::default())?;
     Ok(shuffled(traffic.rank_count(), pairs(&traffic)))
 }
 
@@ -38,7 +39,8 @@ pub(crate) fn droplets() -> Result<Traffic> {
 }
 
 pub(crate) fn read(file: &[u8]) -> Result<Traffic> {
-    Ok(rankwise_api::read_traffic(file, ("", ""), None, &Control::default())?.traffic)
+    let read = rankwise_api::read_traffic(file, ("", ""), None, &Control::default())?;
+    Ok(std::sync::Arc::unwrap_or_clone(read.profile.traffic))
 }
 
 /// Like the halo of an unstructured mesh: random points in a cube, each exchanging with the dozen

@@ -2,12 +2,12 @@
 //! and rankwise's placement.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::case::Case;
+use crate::mpi::{build, in_bench, on_fabric, output, rankwise};
 use crate::scotch::Scotch;
 
 /// Slow enough that two cores keep every cable full. A leaf has four nodes, so the taper is 4:1.
@@ -25,10 +25,6 @@ const JOBS: [(&str, &str); 5] = [
     ("Control: a ring", "./halo 32 1 1"),
 ];
 
-fn in_bench(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
 fn machine() -> Value {
     let speed = |mbit: u32| f64::from(mbit) / 8e3;
     let levels = [
@@ -44,10 +40,7 @@ fn machine() -> Value {
 pub(crate) fn compare() -> Result<()> {
     let programs = tempfile::tempdir()?;
     let folder = programs.path();
-    output(
-        Command::new("mpicc").arg(in_bench("programs/halo.c")).args(["-O2", "-o", "halo"]),
-        folder,
-    )?;
+    build("halo", folder)?;
     std::fs::copy(in_bench("programs/melt.lammps"), folder.join("melt.lammps"))?;
     std::fs::copy(in_bench("../examples/droplets.lammps"), folder.join("droplets.lammps"))?;
     println!(
@@ -86,8 +79,8 @@ fn compare_on(name: &str, program: &str, folder: &Path) -> Result<()> {
 }
 
 fn record(program: &[&str], folder: &Path) -> Result<rankwise_api::Traffic> {
-    let mut command = on_fabric();
-    command.arg(std::env::current_exe()?.with_file_name("rankwise"));
+    let mut command = on_fabric(NIC_MBIT, UPLINK_MBIT);
+    command.arg(rankwise()?);
     command.args(["profile", "--output", "recorded.mtx", "--", "mpirun", "-np", RANKS]);
     output(command.args(["--bind-to", "none"]).args(program), folder)?;
     crate::inputs::read(&std::fs::read(folder.join("recorded.mtx"))?)
@@ -122,7 +115,7 @@ impl Order {
     }
 
     fn run(&mut self, program: &[&str], folder: &Path) -> Result<()> {
-        let mut command = on_fabric();
+        let mut command = on_fabric(NIC_MBIT, UPLINK_MBIT);
         command.args(["mpirun", "-np", RANKS, "--rankfile"]).arg(&self.rankfile);
         let printed = output(command.args(program), folder)?;
         let (_, rest) = printed.split_once("Loop time of ").context("it printed no time")?;
@@ -134,17 +127,4 @@ impl Order {
     fn median(&self) -> f64 {
         self.seconds[self.seconds.len() / 2]
     }
-}
-
-fn on_fabric() -> Command {
-    let mut command = Command::new(in_bench("fabric"));
-    command.args([NIC_MBIT, UPLINK_MBIT].map(|mbit| mbit.to_string())).args(["timeout", "300"]);
-    command
-}
-
-fn output(command: &mut Command, folder: &Path) -> Result<String> {
-    let output = command.current_dir(folder).output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {complaint}");
-    Ok(String::from_utf8(output.stdout)?)
 }

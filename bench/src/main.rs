@@ -7,6 +7,8 @@ mod daemon;
 mod decisions;
 mod inputs;
 mod jobs;
+mod library;
+mod mpi;
 mod network;
 mod objectives;
 mod overload;
@@ -75,6 +77,10 @@ enum Part {
     Objectives,
     /// Real MPI jobs on a throttled network, in three orders; needs root
     Jobs,
+    /// A ping-pong while it is recorded, against a plain one
+    Recording,
+    /// Reordered communicators against those of Open MPI's treematch; needs root
+    Reordering,
     /// Node selection against a real Slurm's; needs root
     Selection,
 }
@@ -105,6 +111,8 @@ fn main() -> anyhow::Result<()> {
             Part::Batches => network::batches()?,
             Part::Objectives => objectives::compare()?,
             Part::Jobs => jobs::compare()?,
+            Part::Recording => library::overhead()?,
+            Part::Reordering => library::reordering()?,
             Part::Selection => selection::compare(options.topology.as_deref())?,
         }
         println!();

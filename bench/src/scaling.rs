@@ -92,7 +92,8 @@ pub(crate) fn threads() -> Result<()> {
         let placing = on_one_and_two(|threads| {
             let started = Instant::now();
             let request = Default::default();
-            let mut traffic = rankwise_api::JobTraffic::Built(case.traffic.clone());
+            let mut traffic =
+                rankwise_api::JobTraffic::Built { traffic: case.traffic.clone(), assumption: None };
             let place = || {
                 rankwise_api::place(
                     case.machine.cluster(),

@@ -226,6 +226,19 @@ impl Client {
         .await
     }
 
+    /// Says which grid a profile is, if any, and what is known of the program's runs.
+    pub async fn describe_traffic(&self, name: &str) -> Result<v1::TrafficDescription, Error> {
+        self.read(named(name), rpc!(TrafficProfilesClient::describe_traffic)).await
+    }
+
+    /// Keeps a comparison with a profile, as its next version.
+    pub async fn add_comparison(
+        &self,
+        request: v1::AddComparisonRequest,
+    ) -> Result<v1::StoredTraffic, Error> {
+        self.write(request, rpc!(TrafficProfilesClient::add_comparison)).await
+    }
+
     /// Checks that this client may write a profile, and says how much room is left.
     pub async fn get_quota(&self, name: &str) -> Result<v1::Quota, Error> {
         self.read(named(name), rpc!(TrafficProfilesClient::get_quota)).await

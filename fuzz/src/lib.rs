@@ -31,7 +31,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("machine-slurm-yaml", |input| machine(input, "slurm-yaml")),
     ("node-cpus", |input| as_text(input, node_report)),
     ("pattern", |input| {
-        as_text(input, |text| api::JobTraffic::Pattern(text.into()).build(&small()).is_ok())
+        as_text(input, |text| api::JobTraffic::Pattern(text.into()).build(None, &small()).is_ok())
     }),
     ("placement", |input| api::read_placement(input, "").is_ok()),
     ("request", request),
@@ -101,7 +101,7 @@ fn launch(text: &str) -> bool {
         panic!("{line:?} is no longer a line")
     };
     assert_eq!((&again.options, &again.program), (&line.options, &line.program));
-    line.program_name().is_some()
+    rankwise_launch::line::program_name(&line.words()).is_some()
 }
 
 /// The parsers of single words and short lines.
@@ -143,12 +143,15 @@ fn backup(input: &[u8]) -> bool {
 /// An empty `format` also tries the recognisers.
 fn traffic(input: &[u8], format: &str) -> bool {
     let Ok(read) = api::read_traffic(input, (format, ""), None, &small()) else { return false };
+    let read = read.profile;
+    read.describe("fuzzed", 1, &small()).ok();
     assert!(read.traffic.total_bytes().is_finite());
     if read.traffic.rank_count() <= 1 << 12 {
         let mut written = Vec::new();
         api::write_traffic(&read.traffic, &mut written).unwrap();
         let again = api::read_traffic(written.as_slice(), ("", ""), None, &Control::default())
             .unwrap()
+            .profile
             .traffic;
         assert_eq!(
             (again.rank_count(), again.pair_count()),

@@ -61,6 +61,8 @@ pub const OPERATIONS: &[Operation] = &[
     op(Keep, "TrafficProfiles/PutTraffic", "PUT", "/v1/traffic/{name}"),
     op(Read, "TrafficProfiles/GetTraffic", "GET", "/v1/traffic/{name}"),
     op(Read, "TrafficProfiles/GetTrafficFile", "GET", "/v1/traffic/{name}/file"),
+    op(Read, "TrafficProfiles/DescribeTraffic", "GET", "/v1/traffic/{name}/description"),
+    op(Keep, "TrafficProfiles/AddComparison", "POST", "/v1/traffic/{name}/comparisons"),
     op(Read, "TrafficProfiles/ListTraffic", "GET", "/v1/traffic"),
     op(Read, "TrafficProfiles/GetTrafficHistory", "GET", "/v1/traffic/{name}/history"),
     op(Keep, "TrafficProfiles/DeleteTraffic", "DELETE", "/v1/traffic/{name}"),

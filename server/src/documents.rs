@@ -5,7 +5,7 @@
 
 use prost::{Message, Name};
 use rankwise_api::rules::Rules;
-use rankwise_api::{Control, DescribedMachine, Error, Traffic};
+use rankwise_api::{Control, DescribedMachine, Error, Profile};
 use rankwise_proto::{footprint, reason, v1};
 
 /// While a document is built, it takes so many times the memory of its message.
@@ -66,7 +66,7 @@ impl Document for DescribedMachine {
     }
 }
 
-impl Document for Traffic {
+impl Document for Profile {
     const KIND: &'static str = "traffic";
     const NOUN: &'static str = rankwise_api::names::PROFILE;
     const NOT_FOUND: &'static str = reason::TRAFFIC_NOT_FOUND;
@@ -74,24 +74,30 @@ impl Document for Traffic {
     type Stored = v1::Traffic;
 
     fn to_stored(&self) -> v1::Traffic {
-        rankwise_api::traffic_to_wire(self)
+        self.to_wire()
     }
 
     fn from_stored(stored: v1::Traffic, _: &Control) -> Result<Self, Error> {
-        rankwise_api::traffic_from_wire(stored)
+        Self::from_wire(stored)
     }
 
     fn one_line(&self) -> String {
-        format!(
+        let traffic = &self.traffic;
+        let size = format!(
             "{} ranks, {} pairs, {:.0} bytes",
-            self.rank_count(),
-            self.pair_count(),
-            self.total_bytes()
-        )
+            traffic.rank_count(),
+            traffic.pair_count(),
+            traffic.total_bytes()
+        );
+        match self.comparisons.len() {
+            0 => size,
+            count => format!("{size}, {}", rankwise_api::counted(count, "comparison")),
+        }
     }
 
     fn memory(&self) -> usize {
-        self.size_in_bytes()
+        let comparisons: usize = self.comparisons.iter().map(Message::encoded_len).sum();
+        self.traffic.size_in_bytes() + comparisons
     }
 }
 

@@ -18,6 +18,7 @@ mod manual;
 mod memory;
 mod monitoring;
 mod mpi;
+mod mpi_library;
 mod networks;
 mod operation;
 mod overload;

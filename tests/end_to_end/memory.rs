@@ -165,6 +165,11 @@ fn jobs(meter: &mut Meter) {
     meter.call("PutTraffic", &[], "PUT /v1/traffic/counted?format=csv", counted);
     meter.call("GetTrafficFile", &["traffic/counted"], "GET /v1/traffic/counted/file", "");
     meter.call("GetTrafficFile", &["traffic/t"], "GET /v1/traffic/t/file", "");
+    meter.call("DescribeTraffic", &["traffic/t"], "GET /v1/traffic/t/description", "");
+    let times = json!({"default_seconds": [1, 2], "placed_seconds": [1, 2]});
+    let comparison = json!({"comparison": {"run_time": times}});
+    let kept = "POST /v1/traffic/counted/comparisons";
+    meter.call("AddComparison", &["traffic/counted"], kept, comparison);
     for groups in [3, 8, 40] {
         let dragonfly = json!({"groups": groups, "routers_per_group": 8, "nodes_per_router": 8, "link_speed": 25});
         let timed = json!({"network": {"dragonfly": dragonfly}, "node": levels(&[("core", 4, 1)])});

@@ -146,7 +146,7 @@ fn a_stored_profile_must_have_the_ranks_that_are_asked_for() {
     assert_eq!(daemon.rankwise(&format!("{place} 4")).succeeds().lines().count(), 4);
     daemon
         .rankwise(&format!("{place} 32"))
-        .fails_with("--ranks is 32, but the stored profile has 4 ranks");
+        .fails_with("the traffic has 4 ranks, but the job has 32; it is no grid");
 }
 
 #[test]

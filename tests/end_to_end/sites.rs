@@ -91,62 +91,6 @@ fn a_nested_include_lies_beside_slurm_conf_or_else_beside_its_file() {
     assert!(import().contains("top[1-2]"));
 }
 
-fn a_run_is_recorded(mpi: Mpi) {
-    let daemon = Daemon::start(Store::Sqlite);
-    let mpirun = daemon.home.build("partners", mpi);
-    let launch = format!(
-        "{mpirun} --allow-run-as-root --oversubscribe --timeout 120 --mca btl self,vader -np 4"
-    );
-    let profile = |daemon: &Daemon, line: &str| {
-        let mut command = daemon.rankwise(&format!("profile {line}"));
-        command.env("TMPDIR", daemon.home.path(""));
-        command
-    };
-    let kept = |daemon: &Daemon| {
-        daemon.home.command("find").args([".", "-name", "*.prof"]).succeeds().lines().count()
-    };
-    assert!(
-        profile(&daemon, &format!("-- {launch} ./partners"))
-            .succeeds()
-            .contains("partners@1: 4 ranks")
-    );
-    let sent = daemon.get("/v1/traffic/partners")["total_bytes"].as_f64().unwrap();
-    assert!((4.0 * 1_049_600.0..4.1 * 1_049_600.0).contains(&sent) && kept(&daemon) == 0, "{sent}");
-    profile(&daemon, &format!("idle -- {launch} true")).fails_with("the job recorded nothing");
-    assert_eq!(
-        profile(&daemon, "failed -- sh -c").arg("exit 7").with_input(b"").status.code(),
-        Some(7)
-    );
-
-    profile(&daemon, "a/b -- touch started").fails_with("cannot name");
-    profile(&daemon, "--output absent/run.mtx -- touch started").fails_with("cannot write");
-    assert!(!daemon.home.path("started").exists());
-    let ended = profile(&daemon, "ended -- sh -c")
-        .arg("trap 'exit 9' TERM; kill $PPID; while sleep 0.1; do :; done")
-        .with_input(b"");
-    assert_eq!(ended.status.code(), Some(9));
-
-    let late = format!("{launch} ./partners && kill -KILL {}", daemon.process_id());
-    let unstored = profile(&daemon, "late -- sh -c").arg(late).with_input(b"");
-    assert!(
-        String::from_utf8_lossy(&unstored.stderr).contains("are kept in") && kept(&daemon) == 4,
-        "{unstored:?}"
-    );
-    profile(&daemon, &format!("--output run.mtx -- {launch} ./partners")).succeeds();
-    assert!(daemon.home.read("run.mtx").starts_with("%%MatrixMarket"));
-}
-
-#[test]
-fn profile_stores_a_run_and_loses_none() {
-    a_run_is_recorded(Mpi::System);
-}
-
-#[test]
-#[ignore = "needs Open MPI 5, which tests/run installs with micromamba"]
-fn profile_stores_a_run_under_open_mpi_5() {
-    a_run_is_recorded(Mpi::OPEN_MPI_5);
-}
-
 #[test]
 fn a_hostfile_is_an_allocation_for_place_and_score() {
     let home = Home::new();

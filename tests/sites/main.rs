@@ -6,6 +6,7 @@ mod jobs;
 mod machines;
 mod members;
 mod selections;
+mod sizes;
 mod times;
 mod traffic;
 

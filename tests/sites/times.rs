@@ -135,7 +135,8 @@ fn message_counts_give_the_latency_and_outlive_an_upload() {
         rankwise_api::read_traffic(file, ("", ""), None, &Control::default()).unwrap()
     };
     let latency = |file: &[u8]| {
-        let traffic = serde_json::to_value(rankwise_api::traffic_to_wire(&of(file).traffic));
+        let traffic =
+            serde_json::to_value(rankwise_api::traffic_to_wire(&of(file).profile.traffic));
         let exchange = loads(&fat_tree("pooled"), &["n0", "n1"], traffic.unwrap()).exchange;
         (exchange.unwrap().latency_seconds * 1e6).round()
     };
@@ -146,12 +147,13 @@ fn message_counts_give_the_latency_and_outlive_an_upload() {
         b"# POINT TO POINT\nE\t0\t1\t8000 bytes\t600 msgs sent\nI\t0\t1\t8 bytes\t400 msgs sent\n",
     ] {
         let mut written = Vec::new();
-        rankwise_api::write_traffic_upload(&of(file).traffic, &mut written).unwrap();
+        rankwise_api::write_traffic_upload(&of(file).profile, &mut written).unwrap();
         assert_eq!([latency(file), latency(&written)], [1000.0; 2]);
     }
     let unreadable = of(b"src,dst,bytes,messages\n0,1,8,5\n1,0,8,many");
     assert!(
-        unreadable.warnings[0].contains("many") && unreadable.traffic.message_counts().is_none()
+        unreadable.warnings[0].contains("many")
+            && unreadable.profile.traffic.message_counts().is_none()
     );
 }
 

@@ -8,6 +8,7 @@ type Entries = BTreeMap<(u32, u32), f64>;
 fn traffic(file: impl AsRef<[u8]>, format: &str, name: &str) -> Result<(u32, Entries), Error> {
     let traffic =
         rankwise_api::read_traffic(file.as_ref(), (format, name), None, &Control::default())?
+            .profile
             .traffic;
     let mut entries: Entries =
         traffic.entries().map(|(src, dst, bytes)| ((src.0, dst.0), bytes)).collect();

@@ -122,6 +122,7 @@ impl Allocation {
         };
         let mut request = v1::PlaceRequest {
             allocation: grouped(self.ranks.iter().map(share)),
+            rank_count: Some(self.ranks.values().sum()),
             ..Default::default()
         };
         match self.width {

@@ -15,12 +15,15 @@
 
 mod allocation;
 mod environment;
+mod found_machine;
 mod job;
 pub mod launchers;
 pub mod line;
 pub mod node;
 mod plan;
+pub mod preload;
 pub mod process;
+pub mod reorder;
 pub mod rules;
 pub mod shares;
 mod slurm;

@@ -59,7 +59,7 @@ impl Ranks {
 pub struct Plan {
     pub(crate) line: LaunchLine,
     /// What stands between the launcher's options and the program.
-    wrapper: Vec<OsString>,
+    pub(crate) wrapper: Vec<OsString>,
     /// The launcher's variables that change. One with no value is removed.
     pub variables: BTreeMap<String, Option<OsString>>,
     /// What the wrapper changes again for the ranks.

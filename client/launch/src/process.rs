@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::node::report;
@@ -74,28 +75,55 @@ pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
 /// Runs the program to its end, and passes on the signals that are meant for a job.
 pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let passed = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
-        let listeners = passed.map(|kind| {
+        let watched =
+            [Signal::CHILD, Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
+        let listeners = watched.map(|kind| {
             signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
         });
         let mut listeners = listeners.into_iter().collect::<io::Result<Vec<_>>>()?;
         let mut child = program.spawn()?;
+        let _files = MoreOpenFiles::allow();
         loop {
-            for (kind, listener) in &mut listeners {
-                let has_come =
-                    tokio::time::timeout(Duration::from_millis(10), listener.recv()).await.is_ok();
-                // A terminal has sent its interrupt to the program too, and mpirun takes a second
-                // one as an order to abort.
-                if has_come && (*kind != Signal::INT || !io::IsTerminal::is_terminal(&io::stdin()))
-                {
-                    kill_process(Pid::from_child(&child), *kind)?;
-                }
-            }
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
             }
+            let kind = std::future::poll_fn(|context| {
+                let mut all = listeners.iter_mut();
+                let found =
+                    all.find_map(|(kind, own)| own.poll_recv(context).is_ready().then_some(*kind));
+                found.map_or(Poll::Pending, Poll::Ready)
+            })
+            .await;
+            // A terminal has sent its interrupt to the program too, and mpirun takes a second one
+            // as an order to abort.
+            let is_from_terminal = kind == Signal::INT && io::IsTerminal::is_terminal(&io::stdin());
+            if kind != Signal::CHILD && !is_from_terminal {
+                kill_process(Pid::from_child(&child), kind)?;
+            }
         }
     })
+}
+
+/// Every rank of a job may be connected to this process at once. The job keeps the user's limit.
+struct MoreOpenFiles(Rlimit);
+
+impl MoreOpenFiles {
+    fn allow() -> Self {
+        let usual = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: usual.maximum, ..usual });
+        Self(usual)
+    }
+}
+
+impl Drop for MoreOpenFiles {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::Nofile, self.0);
+    }
+}
+
+/// The status that a shell would give.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 /// Becomes the program. Returns only if it cannot, with the status that a shell would give.

@@ -9,15 +9,25 @@ use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use crate::plan::Plan;
-use crate::process;
+use crate::{Variables, exports, process};
 
 /// The command, and the variables that change for it. One with no value is removed.
+#[derive(Clone)]
 pub struct Start {
     pub command: Vec<OsString>,
     pub variables: BTreeMap<String, Option<OsString>>,
 }
 
 impl Start {
+    /// The user's words, with variables that the job's own `--export` does not hold back.
+    pub fn as_given(words: &[OsString], variables: Variables) -> Self {
+        let variables = exports::exported(variables).into_iter();
+        Self {
+            command: words.into(),
+            variables: variables.map(|(name, value)| (name, Some(value))).collect(),
+        }
+    }
+
     pub fn to_command(&self) -> Command {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);

@@ -6,13 +6,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Context, Result};
 use rankwise_proto::v1;
 
+use crate::found_machine;
 use crate::node::LOOPBACK_NAMES;
-use crate::node::cpus::{Core, PARTS};
+use crate::node::cpus::Core;
 use crate::node::report::{NodeCpus, Report};
-
-/// The distance between two hosts of which nothing more is known. It is that below one of Slurm's
-/// leaf switches.
-const HOST_DISTANCE: f64 = 20.0;
 
 pub(crate) struct Survey {
     /// By rank.
@@ -99,38 +96,11 @@ impl Survey {
     /// The hosts as a machine in which all are equally far apart.
     pub(crate) fn machine(&self) -> Result<v1::Machine> {
         let nodes = self.nodes()?;
-        let mut hosts_of: BTreeMap<&[Core], Vec<&str>> = BTreeMap::new();
-        for (host, (_, node)) in &nodes {
-            hosts_of.entry(&node.cores).or_default().push(host);
-        }
-        let node_type = |(cores, hosts): (&[Core], Vec<&str>)| v1::NodeType {
-            hosts: hosts.join(","),
-            node: Some(described(cores)),
-        };
-        let mut node_types: Vec<v1::NodeType> = hosts_of.into_iter().map(node_type).collect();
         let mut seen = HashSet::new();
-        let in_order: Vec<String> =
-            self.hosts().into_iter().filter(|host| seen.insert(host.clone())).collect();
-        let count = in_order.len() as u32;
-        let level = v1::Level {
-            name: "node".into(),
-            count,
-            cost: Some(HOST_DISTANCE),
-            ..Default::default()
-        };
-        Ok(v1::Machine {
-            network: Some(v1::Network {
-                kind: Some(v1::network::Kind::Tree(v1::Tree {
-                    levels: vec![level],
-                    ..Default::default()
-                })),
-                dragonfly: None,
-            }),
-            hosts: Some(in_order.join(",")),
-            node: node_types.pop().and_then(|usual| usual.node),
-            node_types,
-            ..Default::default()
-        })
+        let in_order = self.hosts().into_iter().filter(|host| seen.insert(host.clone()));
+        let hosts: Vec<(String, &[Core])> =
+            in_order.map(|host| (host.clone(), &nodes[&host[..]].1.cores[..])).collect();
+        Ok(found_machine::flat(&hosts))
     }
 }
 
@@ -159,37 +129,6 @@ fn names_among(firsts: &[&Report], listed: &[String], this_host: &str) -> Option
 /// Without its domain.
 fn short(host: &str) -> &str {
     host.split('.').next().unwrap_or(host)
-}
-
-/// With a cost of 1 between the nearest cores and 1 more for each level above, as for a node read
-/// from a file.
-fn described(cores: &[Core]) -> v1::Node {
-    let mut levels = Vec::new();
-    let mut members: Vec<&[Core]> = vec![cores];
-    for (part, name) in PARTS.into_iter().enumerate() {
-        let split: Vec<Vec<&[Core]>> = members
-            .iter()
-            .map(|member| member.chunk_by(|a, b| a.parts[part] == b.parts[part]).collect())
-            .collect();
-        if split.iter().any(|parts| parts.len() > 1) {
-            levels.push((name, split.iter().map(|parts| parts.len() as u32).collect()));
-            members = split.concat();
-        }
-    }
-    levels.push(("core", members.iter().map(|member| member.len() as u32).collect()));
-    let heights = (1..=levels.len()).rev();
-    let level = |((name, counts), height): ((&str, Vec<u32>), usize)| v1::Level {
-        name: name.into(),
-        count: 0,
-        counts,
-        cost: Some(height as f64),
-        ..Default::default()
-    };
-    v1::Node {
-        levels: levels.into_iter().zip(heights).map(level).collect(),
-        cpus: cores.iter().map(|core| rankwise_api::cpu_list::write(&core.cpus)).collect(),
-        ..Default::default()
-    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
 //! Runs a plan with the probe in place of the program.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rankwise_api::cpu_list;
 
-use crate::node::probe;
+use crate::launchers::Launcher;
 use crate::node::report::Report;
+use crate::node::{preload, probe};
 use crate::plan::{Plan, Ranks, Step};
 use crate::process;
 use crate::start::Start;
@@ -50,20 +52,25 @@ pub(crate) fn rehearse(step: &Step, plan: &Plan, ranks: &Ranks, survey: &Survey)
 
 /// Fails unless the launcher takes the plan. It needs no rankwise on the nodes.
 pub(crate) fn try_options(step: &Step, plan: &Plan) -> Result<()> {
-    run(step, plan, vec!["/bin/true".into()]).map(drop)
+    run(step.launcher, plan, vec!["/bin/true".into()]).map(drop)
+}
+
+/// Fails unless every node has a rankwise at this path that can load the MPI library.
+pub(crate) fn try_rankwise(launcher: Launcher, plan: &Plan, rankwise: &Path) -> Result<()> {
+    run(launcher, plan, [preload::wrapper(rankwise), vec!["/bin/true".into()]].concat()).map(drop)
 }
 
 fn probe(step: &Step, plan: &Plan, describes_nodes: bool) -> Result<Vec<Report>> {
     let probe =
         probe::command(&step.paths.rankwise, step.launcher.traits().rank_variable, describes_nodes);
-    let reports = Report::read_all(&run(step, plan, probe)?);
+    let reports = Report::read_all(&run(step.launcher, plan, probe)?);
     let is_whole = reports.last_key_value().is_some_and(|(&last, _)| last + 1 == reports.len());
     ensure!(is_whole, "not every rank reported");
     Ok(reports.into_values().collect())
 }
 
-fn run(step: &Step, plan: &Plan, program: Vec<OsString>) -> Result<String> {
-    let mut command = Start::from(&plan.trial(step.launcher, program)).to_command();
+fn run(launcher: Launcher, plan: &Plan, program: Vec<OsString>) -> Result<String> {
+    let mut command = Start::from(&plan.trial(launcher, program)).to_command();
     let name = command.get_program().display().to_string();
     let finished =
         process::run(&mut command, TIMEOUT).with_context(|| format!("cannot run {name}"))?;

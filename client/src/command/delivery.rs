@@ -109,7 +109,12 @@ impl Delivery {
         Ok(variables)
     }
 
-    pub(crate) fn cache_folder(&self) -> Option<PathBuf> {
+    /// A folder that the nodes may share, for a file that the ranks must read.
+    pub(crate) fn shared_folder(&self) -> PathBuf {
+        self.cache_folder().unwrap_or_else(|| ".".into())
+    }
+
+    fn cache_folder(&self) -> Option<PathBuf> {
         self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("rankwise/rules")))
     }
 

@@ -9,6 +9,7 @@ use rankwise_proto::TRAFFIC_BODY_LIMIT;
 use serde_json::json;
 
 use crate::connection::Daemon;
+use crate::description;
 use crate::input::{self, TrafficOptions};
 use crate::output::{self, headed_table, print};
 
@@ -18,6 +19,7 @@ use crate::output::{self, headed_table, print};
 Examples:
   rankwise traffic put myapp pairs.csv
   rankwise traffic put myapp profile/
+  rankwise traffic show myapp
   rankwise traffic get myapp > myapp.mtx")]
 pub(crate) enum TrafficCommand {
     /// Store traffic as the next version of a name
@@ -30,6 +32,13 @@ pub(crate) enum TrafficCommand {
     },
     /// Print NAME or NAME@VERSION as a Matrix Market file, or with --json its size
     Get { name: String },
+    /// Say which grid a profile or a file is, and what is known of the program's runs
+    Show {
+        #[arg(value_name = "FILE|NAME")]
+        name: String,
+        #[command(flatten)]
+        reading: TrafficOptions,
+    },
     /// List the profiles
     List,
     /// List the versions of a profile
@@ -65,6 +74,14 @@ impl TrafficCommand {
             Self::Get { name } => {
                 let file = daemon.read(async |client| client.get_traffic_file(&name).await)?;
                 output::write(None, |out| out.write_all(&file.content))
+            }
+            Self::Show { name, reading } => {
+                let described = if input::is_stored_name(&name) {
+                    daemon.read(async |client| client.describe_traffic(&name).await)?
+                } else {
+                    reading.read(name.as_ref())?.describe(&name, 0, &Default::default())?
+                };
+                print(&described, json, description::of_profile)
             }
             Self::List => versions(&daemon.read(async |client| client.list_traffic().await)?, json),
             Self::History { name } => {

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rankwise_api::{Control, DescribedMachine, Profile, Text, Traffic, hostfile};
+use rankwise_api::{Control, DescribedMachine, Profile, Text, TrafficFile, hostfile};
 
 use crate::output::warn;
 
@@ -35,9 +35,14 @@ pub(crate) fn hosts(path: &Path) -> Result<Vec<hostfile::Host>> {
     with_file(path, |file| Ok(hostfile::read(Text::open(file)?)?))
 }
 
+/// Whether a word that may name a traffic file or a stored profile means the second.
+pub(crate) fn is_stored_name(word: &str) -> bool {
+    !word.contains('/') && !may_hold_traffic(Path::new(word))
+}
+
 /// False if nothing is there, or what is there is a program or its folder, after which a profile is
 /// often named.
-pub(crate) fn may_hold_traffic(path: &Path) -> bool {
+fn may_hold_traffic(path: &Path) -> bool {
     match path.metadata() {
         Ok(found) if found.is_dir() => prof_files(path).is_ok(),
         Ok(found) => path.extension().is_some() || found.permissions().mode() & 0o111 == 0,
@@ -62,39 +67,37 @@ pub(crate) fn up_to(file: impl Read, limit: usize, advice: &str) -> Result<Vec<u
 }
 
 /// How to read a traffic file.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct TrafficOptions {
     /// mtx (Matrix Market), csv, prof (Open MPI monitoring), mat, metis or grf (Scotch) [default:
     /// by content and name]
     #[arg(long, value_name = "FORMAT")]
     pub(crate) traffic_format: Option<String>,
-    /// The job's ranks, for a file that does not say
+    /// The job's ranks: for a file that does not say, a pattern with extents of 0, or a profile
+    /// that is a grid of another size
     #[arg(long, value_name = "N")]
     pub(crate) ranks: Option<u32>,
 }
 
 impl TrafficOptions {
     /// Reads a file, or a folder of `.prof` files, and prints any warnings.
-    pub(crate) fn read(&self, path: &Path) -> Result<Traffic> {
-        let profile = if path.is_dir() {
-            read_folder(path, self.ranks)?.1
-        } else {
-            let format =
-                (self.traffic_format.as_deref().unwrap_or_default(), &*path.to_string_lossy());
-            with_file(path, |file| {
-                Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?)
-            })?
-        };
-        warn(&profile.warnings);
-        Ok(profile.traffic)
+    pub(crate) fn read(&self, path: &Path) -> Result<Profile> {
+        let file = self.read_file(path)?;
+        warn(&file.warnings);
+        Ok(file.profile)
     }
-}
 
-/// Reads a folder of `.prof` files, and counts them.
-pub(crate) fn read_folder(path: &Path, ranks: Option<u32>) -> Result<(usize, Profile)> {
-    let files = prof_files(path).context(path.display().to_string())?;
-    let opened = files.iter().map(|file| (file.display().to_string(), File::open(file)));
-    Ok((files.len(), rankwise_api::read_monitoring_files(opened, ranks)?))
+    fn read_file(&self, path: &Path) -> Result<TrafficFile> {
+        if path.is_dir() {
+            let files = prof_files(path).context(path.display().to_string())?;
+            let opened = files.iter().map(|file| (file.display().to_string(), File::open(file)));
+            return Ok(rankwise_api::read_monitoring_files(opened, self.ranks)?);
+        }
+        let format = (self.traffic_format.as_deref().unwrap_or_default(), &*path.to_string_lossy());
+        with_file(path, |file| {
+            Ok(rankwise_api::read_traffic(file, format, self.ranks, &Control::default())?)
+        })
+    }
 }
 
 fn prof_files(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -67,14 +67,13 @@ struct Local {
 }
 
 impl Job {
-    pub(crate) fn load(&self, daemon: &Daemon) -> Result<Loaded<'_>> {
+    pub(crate) fn load(&self) -> Result<Loaded<'_>> {
         let hostfile = self.shares.read_hostfile()?;
         let allocation = self.shares.to_wire(&hostfile)?;
         let hostfile_hosts = hostfile.into_iter().map(|host| host.name).collect();
         let could_be_here = self.machine.is_file() || self.traffic.stored().is_none();
         if could_be_here && let Some(machine) = self.machine.local()? {
-            let traffic =
-                JobTraffic::new(self.traffic.read()?.map(Arc::new), None, &self.traffic.pattern())?;
+            let traffic = JobTraffic::new(self.traffic.read()?, None, &self.traffic.pattern())?;
             let local = Some(Local { machine, traffic });
             return Ok(Loaded {
                 job: self,
@@ -84,12 +83,6 @@ impl Job {
                 allocation,
                 hostfile_hosts,
             });
-        }
-        if let Some(name) = self.traffic.stored_with_rank_count() {
-            let stored = daemon.read(async |client| client.get_traffic(name).await);
-            self.traffic.check_rank_count(
-                stored.map_err(|error| self.traffic.explain(error))?.rank_count,
-            )?;
         }
         let (traffic_name, traffic) = self.traffic.for_daemon()?;
         Ok(Loaded { job: self, local: None, traffic_name, traffic, allocation, hostfile_hosts })
@@ -117,6 +110,7 @@ impl Loaded<'_> {
             fill: self.job.fill.clone().unwrap_or_default(),
             by_thread: self.job.by_thread,
             pattern: self.job.traffic.pattern(),
+            rank_count: self.job.traffic.rank_count(),
             allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
             ..options
@@ -134,10 +128,20 @@ impl Loaded<'_> {
         let here = |machine: &_, traffic: &mut _, request: &_, _: &_| {
             watched(|control| rankwise_api::place(machine, traffic, request, control))
         };
-        self.ask(daemon, request, here, async |client, request| match Progress::on_terminal() {
-            Some(bar) => client.place_with_progress(request, |done| bar.show(done)).await,
-            None => client.place(request).await,
-        })
+        let asked = request.rank_count;
+        let placement: v1::Placement =
+            self.ask(daemon, request, here, async |client, request| {
+                match Progress::on_terminal() {
+                    Some(bar) => client.place_with_progress(request, |done| bar.show(done)).await,
+                    None => client.place(request).await,
+                }
+            })?;
+        let ranks = placement.hosts.len() as u32;
+        anyhow::ensure!(
+            asked.is_none_or(|asked| asked == ranks),
+            "the traffic has {ranks} ranks, and the daemon is too old to heed --ranks"
+        );
+        Ok(placement)
     }
 
     /// It is drawn here in any case, so it does not depend on what a daemon keeps.
@@ -150,7 +154,9 @@ impl Loaded<'_> {
     ) -> Result<()> {
         let request = self.place_request(options);
         let (machine, traffic) = match self.local {
-            Some(Local { machine, mut traffic }) => (machine, traffic.build(&Control::default())?),
+            Some(Local { machine, mut traffic }) => {
+                (machine, traffic.build(request.rank_count, &Control::default())?)
+            }
             None => fetch(daemon, &request, self.traffic, reply)?,
         };
         let mut summary = rankwise_api::summarise(&request, reply);
@@ -174,6 +180,7 @@ impl Loaded<'_> {
             fill: self.job.fill.clone().unwrap_or(given.fill),
             by_thread: self.job.by_thread || given.by_thread,
             pattern: self.job.traffic.pattern(),
+            rank_count: self.job.traffic.rank_count(),
             allocation: self.allocation.clone(),
             traffic_name: self.traffic_name.clone(),
             traffic: self.traffic.take(),
@@ -258,18 +265,14 @@ fn fetch(
         true => reference.to_owned(),
         false => format!("{reference}@{version}"),
     };
-    let (machine, file) = daemon.read(async |client| {
-        let machine = client.get_machine(&pinned(&request.machine, reply.machine_version)).await?;
-        match request.traffic_name.as_str() {
-            "" => Ok((machine, None)),
-            name => Ok((
-                machine,
-                Some(client.get_traffic_file(&pinned(name, reply.traffic_version)).await?),
-            )),
-        }
-    })?;
-    let stored = file.as_ref().map(traffic::from_stored_file).transpose()?;
-    let traffic = JobTraffic::new(stored, inline, &request.pattern)?.build(&Control::default())?;
+    let machine = pinned(&request.machine, reply.machine_version);
+    let machine = daemon.read(async |client| client.get_machine(&machine).await)?;
+    let stored = match request.traffic_name.as_str() {
+        "" => None,
+        name => Some(traffic::fetch(daemon, &pinned(name, reply.traffic_version), Duration::MAX)?),
+    };
+    let traffic = JobTraffic::new(stored, inline, &request.pattern)?
+        .build(request.rank_count, &Control::default())?;
     Ok((DescribedMachine::new(machine.machine.unwrap_or_default())?, traffic))
 }
 

@@ -5,6 +5,7 @@ mod audit;
 mod backup;
 mod connection;
 mod delivery;
+mod description;
 mod documents;
 mod environment;
 mod exec;
@@ -28,6 +29,7 @@ mod shares;
 mod summary;
 mod tokens;
 mod traffic;
+mod with_library;
 
 use std::process::ExitCode;
 
@@ -50,8 +52,9 @@ struct Arguments {
 const EXAMPLES: &str = "\
 Examples:
   rankwise machine import cluster /etc/slurm
-  rankwise profile myapp -- mpirun ./myapp
-  rankwise run --traffic myapp -- ./myapp
+  rankwise profile -- mpirun ./myapp
+  rankwise compare -- mpirun ./myapp
+  rankwise run -- mpirun ./myapp
   rankwise place --machine cluster --traffic myapp --nodes 'cn[01-16]' --format rankfile --output ranks.txt
   rankwise place --machine-file cluster.json --traffic myapp.mtx.gz
   rankwise rules put site tuned.conf
@@ -60,6 +63,7 @@ Examples:
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Compare(Box<run::compare::Compare>),
     Place(place::Place),
     Score(place::Score),
     Select(select::Select),
@@ -72,6 +76,8 @@ enum Command {
     Rules(Box<rules::RulesCommand>),
     Exec(exec::Exec),
     Bind(on_node::Bind),
+    #[command(hide = true)]
+    Preload(on_node::Preload),
     #[command(hide = true)]
     Probe(on_node::Probe),
     #[command(hide = true)]
@@ -130,6 +136,8 @@ fn main() -> ExitCode {
         Command::Probe(command) => command.run().map(succeeded),
         Command::HydraProxy(command) => command.run(),
         Command::Run(command) => command.run(&daemon, json),
+        Command::Compare(command) => command.run(&daemon, json),
+        Command::Preload(command) => Ok(command.run()),
         Command::Bind(command) => command.run(),
         Command::Profile(command) => command.run(&daemon, json),
         Command::Rules(command) => command.run(&daemon, json),

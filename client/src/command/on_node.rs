@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use rankwise_launch::node::{bind, hydra_proxy, probe};
+use rankwise_launch::node::{bind, hydra_proxy, preload, probe};
 use rankwise_launch::process;
 
 use crate::output;
@@ -57,6 +57,23 @@ impl Bind {
             program.env_remove(name);
         }
         Ok(process::replace(program.envs(self.set)))
+    }
+}
+
+/// Become one rank's program, with the MPI library loaded; `profile` and --reorder start this
+#[derive(clap::Args)]
+pub(crate) struct Preload {
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    line: Vec<OsString>,
+}
+
+impl Preload {
+    pub(crate) fn run(self) -> ExitCode {
+        let mut program = Command::new(&self.line[0]);
+        let _library = preload::add_library(program.args(&self.line[1..])).inspect_err(|error| {
+            output::tell(&format!("warning: a rank runs without rankwise's MPI library: {error}"));
+        });
+        process::replace(&mut program)
     }
 }
 

@@ -136,7 +136,7 @@ impl Place {
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             ..Default::default()
         };
-        let mut job = self.job.load(daemon)?;
+        let mut job = self.job.load()?;
         let placement = job.place(daemon, options.clone())?;
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
@@ -184,10 +184,11 @@ impl Score {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         self.job.set_threads()?;
         let file = self.format.read(&self.placement)?;
-        let mut loaded = self.job.load(daemon)?;
+        let mut loaded = self.job.load()?;
         let given = file.for_job(&loaded, daemon)?;
         let request = loaded.score_request(given);
         let score = loaded.ask(daemon, request, rankwise_api::score, Client::score)?;
+        output::warn(&score.warnings);
         output::print(&score, json, summary::of_score)
     }
 }

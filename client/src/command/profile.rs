@@ -1,41 +1,40 @@
-//! `profile`: records an Open MPI run, and stores its traffic.
+//! `profile`: records a run of an MPI program, and stores its traffic.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rankwise::v1;
 use rankwise_api::counted;
-use rankwise_launch::exports::exported;
-use rankwise_launch::launchers::Launcher;
-use rankwise_launch::line::{Found, LaunchLine, Outline};
-use rankwise_launch::process;
+use rankwise_launch::preload::{self, Preloaded};
+use rankwise_launch::{Start, line, process};
+use rankwise_mpi::{Recorded, Tasks};
 
 use crate::connection::Daemon;
-use crate::{documents, input, output};
+use crate::with_library::{Attended, Port};
+use crate::{documents, output};
 
-const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Run an Open MPI job, and store what each rank sent to each other
+/// Run an MPI job, and store what each rank sent to each other
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rankwise profile myapp -- mpirun -np 64 ./myapp
+  rankwise profile -- mpirun -np 64 ./myapp
   rankwise profile --output myapp.mtx -- srun ./myapp
 
-Each rank writes a file when it ends, so every node must see the folder.")]
+The program needs no change, but must be linked with a shared MPI library.")]
 pub(crate) struct Profile {
     /// The name to store the profile under [default: that of the program]
     name: Option<String>,
     /// Write the profile to this Matrix Market file; it is then stored only if it has a NAME
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Where the ranks' files go for the time of the run
+    /// Where a profile stays if it cannot be stored, and where the ranks of a script find the
+    /// recording library
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     folder: PathBuf,
+    #[command(flatten)]
+    port: Port,
     #[arg(value_name = "COMMAND", required = true, last = true)]
     line: Vec<OsString>,
 }
@@ -43,50 +42,26 @@ pub(crate) struct Profile {
 impl Profile {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
         let name = self.name()?;
-        if let Some(mpirun) = Outline::of(&self.line).mpirun()
-            && let Ok(Some(Launcher::Hydra(_))) = Launcher::ask(mpirun, LAUNCHER_TIMEOUT)
-        {
-            bail!(
-                "only Open MPI records its traffic, and {} is another library's",
-                mpirun.display()
-            );
-        }
         self.check(name.as_deref(), daemon)?;
-        let folder = tempfile::Builder::new().prefix("rankwise-profile-").tempdir_in(&self.folder);
-        // A run may have taken hours, so its files stay until they are safe elsewhere.
-        let folder = std::path::absolute(
-            folder.with_context(|| format!("cannot write in {}", self.folder.display()))?.keep(),
-        )?;
-        let settings = [
-            ("enable", "2".into()),
-            ("enable_output", "3".into()),
-            ("filename", folder.join("rank").into()),
-        ];
-        let variables =
-            settings.map(|(name, value)| (format!("OMPI_MCA_pml_monitoring_{name}"), value));
-        let status = process::attend(
-            Command::new(&self.line[0]).args(&self.line[1..]).envs(exported(variables.into())),
-        );
-        let is_empty = std::fs::remove_dir(&folder).is_ok();
-        let status = status.with_context(|| format!("cannot run {}", self.line[0].display()))?;
-        let kept = format!("the ranks' files are kept in {}", folder.display());
+        // It still runs, since it may only start the real program.
+        let hindrance = preload::why_not_loadable(&self.line);
+        output::warn(hindrance.as_slice());
+        let job = Preloaded::new(&Start::as_given(&self.line, Vec::new()), &self.folder)?;
+        let tasks = Tasks { records: true, renumber: None };
+        let (status, heard) = Attended::new(&job, tasks, &self.port)?.run()?;
+        let recorded =
+            heard.into_recorded().map_err(|error| hindrance.map_or(error, |own| anyhow!(own)));
         if !status.success() {
-            let files = if is_empty { String::new() } else { format!("; {kept}") };
+            let kept = recorded.map_or(String::new(), |recorded| self.rescue(&recorded));
             output::tell(&format!(
-                "rankwise: the job failed ({status}), so no profile is stored{files}"
+                "rankwise: the job failed ({status}), so no profile is stored{kept}"
             ));
-            return Ok(ExitCode::from(
-                status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
-            ));
+            return Ok(process::exit_code(status));
         }
-        ensure!(
-            !is_empty,
-            "the job recorded nothing; it must use Open MPI, call MPI_Finalize, and see {}",
-            self.folder.display()
-        );
-        self.keep(&folder, name, daemon, json)
-            .map_err(|error| anyhow::anyhow!("{error:#}; {kept}, for `rankwise traffic put`"))?;
-        std::fs::remove_dir_all(&folder)?;
+        let recorded = recorded.context("the job ran, but could not be recorded")?;
+        output::warn(&recorded.warnings);
+        self.keep(&recorded, name, daemon, json)
+            .map_err(|error| anyhow!("{error:#}{}", self.rescue(&recorded)))?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -94,16 +69,8 @@ impl Profile {
         if self.name.is_some() || self.output.is_some() {
             return Ok(self.name.clone());
         }
-        let line =
-            if let Found::Line(line) = LaunchLine::find(&self.line) { Some(line) } else { None };
-        let program = line.as_ref().and_then(LaunchLine::program_name);
-        Ok(Some(
-            program
-                .context(
-                    "cannot tell which word is the program; give the profile a NAME before --",
-                )?
-                .into(),
-        ))
+        let unclear = "cannot tell which word is the program; give the profile a NAME before --";
+        line::program_name(&self.line).context(unclear).map(Some)
     }
 
     /// Finds before the run what would keep its profile from being saved.
@@ -121,30 +88,47 @@ impl Profile {
             Ok(())
         });
         tried.map_err(|error| {
-            anyhow::anyhow!("{error:#}; the job was not started, and --output needs no daemon")
+            anyhow!("{error:#}; the job was not started, and --output needs no daemon")
         })
     }
 
-    fn keep(&self, folder: &Path, name: Option<String>, daemon: &Daemon, json: bool) -> Result<()> {
-        let (files, profile) = input::read_folder(folder, None)?;
-        let ranks = profile.traffic.rank_count() as usize;
-        ensure!(
-            files >= ranks,
-            "only {files} of {ranks} ranks wrote a file; give --folder one that every node sees"
-        );
-        output::warn(&profile.warnings);
+    fn keep(
+        &self,
+        Recorded { profile, .. }: &Recorded,
+        name: Option<String>,
+        daemon: &Daemon,
+        json: bool,
+    ) -> Result<()> {
         if let Some(path) = &self.output {
             output::write(Some(path), |out| rankwise_api::write_traffic(&profile.traffic, out))?;
             output::tell(&format!(
                 "{}: {}, {:.0} bytes",
                 path.display(),
-                counted(ranks, "rank"),
+                counted(profile.traffic.rank_count() as usize, "rank"),
                 profile.traffic.total_bytes()
             ));
         }
         let Some(name) = name else { return Ok(()) };
         let mut request = v1::PutTrafficRequest { name, ..Default::default() };
-        rankwise_api::write_traffic_upload(&profile.traffic, &mut request.content)?;
+        rankwise_api::write_traffic_upload(profile, &mut request.content)?;
         documents::store_traffic(daemon, request, json)
+    }
+
+    /// A run may have taken hours, so its traffic goes to a file. Returns the end of a message.
+    fn rescue(&self, recorded: &Recorded) -> String {
+        let write = |folder: &Path| {
+            let mut name = tempfile::Builder::new();
+            let file = name.prefix("rankwise-profile-").suffix(".mtx").tempfile_in(folder)?;
+            output::write(Some(file.path()), |out| {
+                rankwise_api::write_traffic_upload(&recorded.profile, out)
+            })?;
+            anyhow::Ok(file.keep()?.1)
+        };
+        match write(&self.folder).or_else(|_| write(&std::env::temp_dir())) {
+            Ok(path) => {
+                format!("; the traffic is kept in {}, for `rankwise traffic put`", path.display())
+            }
+            Err(error) => format!("; nor could the traffic be kept in a file: {error:#}"),
+        }
     }
 }

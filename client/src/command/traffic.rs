@@ -1,16 +1,18 @@
 //! The traffic that a command is about.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rankwise::v1;
-use rankwise_api::{Control, Traffic};
+use rankwise_api::{Control, Profile};
 use rankwise_proto::reason;
 
+use crate::connection::Daemon;
 use crate::input::{self, TrafficOptions};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(group = clap::ArgGroup::new("which-traffic").required(true))]
 pub(crate) struct WhichTraffic {
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a
@@ -27,29 +29,40 @@ pub(crate) struct WhichTraffic {
     /// alltoall:1024[,group=N][,bytes=B]
     /// fft:32x64[,bytes=B]
     /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
-    #[arg(
-        long,
-        group = "which-traffic",
-        conflicts_with_all = ["traffic_format", "ranks"],
-        verbatim_doc_comment
-    )]
+    ///
+    /// An extent of 0 is chosen to fit the job, as by MPI_Dims_create.
+    #[arg(long, group = "which-traffic", conflicts_with = "traffic_format", verbatim_doc_comment)]
     pattern: Option<String>,
     #[command(flatten)]
     reading: TrafficOptions,
 }
 
-/// Reads a profile that the daemon gave as a file.
-pub(crate) fn from_stored_file(file: &v1::File) -> Result<Arc<Traffic>> {
-    let profile = rankwise_api::read_traffic(
-        file.content.as_slice(),
-        ("mtx", ""),
-        None,
-        &Control::default(),
-    )?;
-    Ok(Arc::new(profile.traffic))
+/// A stored profile, without its message counts.
+pub(crate) fn fetch(daemon: &Daemon, name: &str, timeout: Duration) -> Result<Arc<Profile>> {
+    let (description, file) = daemon.read_within(timeout, async |client| {
+        // A daemon of an earlier release describes none.
+        let description = client.describe_traffic(name).await.unwrap_or_default();
+        Ok((description, client.get_traffic_file(name).await?))
+    })?;
+    let content = file.content.as_slice();
+    let read = rankwise_api::read_traffic(content, ("mtx", ""), None, &Control::default())?;
+    Ok(Arc::new(Profile { recording: description.recording, ..read.profile }))
 }
 
 impl WhichTraffic {
+    pub(crate) fn is_given(&self) -> bool {
+        self.traffic.is_some() || self.traffic_name.is_some() || self.pattern.is_some()
+    }
+
+    pub(crate) fn set_stored(&mut self, name: String) {
+        self.traffic_name = Some(name);
+    }
+
+    /// What `--ranks` says.
+    pub(crate) fn rank_count(&self) -> Option<u32> {
+        self.reading.ranks
+    }
+
     /// Empty if there is none.
     pub(crate) fn pattern(&self) -> String {
         self.pattern.clone().unwrap_or_default()
@@ -57,13 +70,8 @@ impl WhichTraffic {
 
     /// The stored profile that is meant, if one is.
     pub(crate) fn stored(&self) -> Option<&str> {
-        let is_name =
-            |name: &&str| !name.contains('/') && !input::may_hold_traffic(Path::new(name));
-        self.traffic_name.as_deref().or(self
-            .traffic
-            .as_ref()
-            .and_then(|path| path.to_str())
-            .filter(is_name))
+        let word = self.traffic.as_ref().and_then(|path| path.to_str());
+        self.traffic_name.as_deref().or(word.filter(|word| input::is_stored_name(word)))
     }
 
     /// The name of the file or folder that is meant, if one is.
@@ -75,33 +83,20 @@ impl WhichTraffic {
     }
 
     /// The file's traffic; `None` for a pattern.
-    pub(crate) fn read(&self) -> Result<Option<Traffic>> {
+    pub(crate) fn read(&self) -> Result<Option<Arc<Profile>>> {
         ensure!(
             self.traffic_name.is_none(),
             "--traffic-name cannot be used with --machine-file, which needs no daemon"
         );
-        self.traffic.as_ref().map(|path| self.reading.read(path)).transpose()
+        self.traffic.as_ref().map(|path| self.reading.read(path).map(Arc::new)).transpose()
     }
 
     /// A request's `traffic_name` and `traffic`.
     pub(crate) fn for_daemon(&self) -> Result<(String, Option<v1::Traffic>)> {
         match self.stored() {
             Some(name) => Ok((name.into(), None)),
-            None => Ok((String::new(), self.read()?.as_ref().map(rankwise_api::traffic_to_wire))),
+            None => Ok((String::new(), self.read()?.map(|profile| profile.to_wire()))),
         }
-    }
-
-    /// The stored profile, if `--ranks` says how many ranks it must have.
-    pub(crate) fn stored_with_rank_count(&self) -> Option<&str> {
-        self.reading.ranks.and(self.stored())
-    }
-
-    /// Fails if `--ranks` says otherwise. A file's reader has checked that, but nothing has checked
-    /// a stored profile.
-    pub(crate) fn check_rank_count(&self, ranks: u32) -> Result<()> {
-        let asked = self.reading.ranks.unwrap_or(ranks);
-        ensure!(asked == ranks, "--ranks is {asked}, but the stored profile has {ranks} ranks");
-        Ok(())
     }
 
     /// Where a file was taken for a stored name, the daemon's answer alone would mislead.

@@ -23,6 +23,7 @@ pub(crate) struct JobFields<'a> {
     pub(crate) cpus_per_rank: Option<u32>,
     pub(crate) by_thread: bool,
     pub(crate) fill: &'a str,
+    pub(crate) rank_count: Option<u32>,
 }
 
 /// A request that describes a job.
@@ -47,6 +48,7 @@ macro_rules! job_fields {
             cpus_per_rank: $request.cpus_per_rank,
             by_thread: $request.by_thread,
             fill: &$request.fill,
+            rank_count: $request.rank_count,
         }
     };
 }

@@ -5,6 +5,7 @@
 
 mod backup_file;
 mod choice;
+mod comparison;
 mod duration;
 mod exchange;
 mod job;
@@ -19,6 +20,7 @@ mod picture;
 mod placement;
 mod placement_file;
 pub mod precondition;
+mod profile;
 pub mod rules;
 mod selection;
 mod settings;
@@ -27,6 +29,7 @@ mod traffic_format;
 mod upload_meter;
 
 pub use backup_file::{BackupReader, BackupWriter};
+pub use comparison::{MAX_ROUNDS, compare};
 pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
 pub use machine::{
@@ -36,14 +39,17 @@ pub use machine::{
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{PlacementFile, Rankfile, ScotchMapping, read_placement, write_tsv};
+pub use profile::{MAX_CARTESIAN, Profile};
 pub use rankwise_formats::slurm::job as slurm_job;
 pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
-pub use rankwise_placement::{Budget, Control, Lease, Shortage, Traffic, on_threads, set_threads};
+pub use rankwise_placement::{
+    Budget, Control, Lease, MAX_ENTRIES, Shortage, Traffic, on_threads, set_threads,
+};
 pub use rankwise_topology::{Cluster, counted, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;
 pub use settings::read_settings;
 pub use traffic::{
-    JobTraffic, Profile, describe_traffic, read_monitoring_files, read_traffic, traffic_from_wire,
+    JobTraffic, TrafficFile, read_monitoring_files, read_traffic, traffic_from_wire,
     traffic_to_wire, write_traffic, write_traffic_upload,
 };
 

@@ -1,6 +1,6 @@
 //! Reads a pattern such as `stencil:16x16x16,points=27`.
 
-use rankwise_placement::{Exchange, Pattern, PatternAxis};
+use rankwise_placement::{Exchange, Pattern, PatternAxis, TrafficBuilder, balanced_extents};
 
 use crate::choice::choose;
 use crate::{Control, Error, Traffic, invalid, quoted};
@@ -30,18 +30,21 @@ const KINDS: [(&str, Kind); 5] = [
     ("training", Kind::Training),
 ];
 
-pub(crate) fn traffic(text: &str, control: &Control) -> Result<Traffic, Error> {
-    parse(text).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(|error| match error {
-        Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
-        other => other,
-    })
+/// `ranks` is the job's size, if that is known.
+pub(crate) fn traffic(text: &str, ranks: Option<u32>, control: &Control) -> Result<Traffic, Error> {
+    parse(text, ranks).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(
+        |error| match error {
+            Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
+            other => other,
+        },
+    )
 }
 
-fn parse(text: &str) -> Result<Pattern, Error> {
+fn parse(text: &str, ranks: Option<u32>) -> Result<Pattern, Error> {
     let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
     let kind = choose("the kind", kind.trim(), &KINDS)?
         .ok_or_else(|| invalid("expected KIND:SIZES, as in ring:64"))?;
-    let mut options = Options::new(rest)?;
+    let mut options = Options::new(rest, ranks)?;
     let (lengths, exchanges, mut bytes, mut diagonal_share);
     diagonal_share = None;
     match kind {
@@ -88,8 +91,9 @@ fn parse(text: &str) -> Result<Pattern, Error> {
             bytes = lengths.iter().map(|&n| held / f64::from(n)).collect();
         }
         Kind::Training => {
-            let mut degree = |key| options.take(key).map_or(Ok(1), count);
-            lengths = vec![degree("pipeline")?, degree("data")?, degree("tensor")?];
+            let mut degree = |key| options.take(key).map_or(Ok(1), extent);
+            lengths =
+                completed(vec![degree("pipeline")?, degree("data")?, degree("tensor")?], ranks)?;
             exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
             bytes = TRAINING_BYTES.into();
             for (key, bytes) in
@@ -114,10 +118,11 @@ fn parse(text: &str) -> Result<Pattern, Error> {
 struct Options<'a> {
     left: Vec<(&'a str, &'a str)>,
     asked: Vec<&'static str>,
+    ranks: Option<u32>,
 }
 
 impl<'a> Options<'a> {
-    fn new(text: &'a str) -> Result<Self, Error> {
+    fn new(text: &'a str, ranks: Option<u32>) -> Result<Self, Error> {
         let parts = text
             .split(',')
             .filter(|part| !part.trim().is_empty())
@@ -126,7 +131,7 @@ impl<'a> Options<'a> {
         if left.len() > 16 {
             Err(invalid("it has too many options"))
         } else {
-            Ok(Self { left, asked: Vec::new() })
+            Ok(Self { left, asked: Vec::new(), ranks })
         }
     }
 
@@ -141,10 +146,11 @@ impl<'a> Options<'a> {
         axes: std::ops::RangeInclusive<usize>,
         example: &str,
     ) -> Result<Vec<u32>, Error> {
-        let sizes = self.take("").map(|text| list(text, count)).transpose()?;
-        sizes
+        let sizes = self.take("").map(|text| list(text, extent)).transpose()?;
+        let sizes = sizes
             .filter(|sizes| axes.contains(&sizes.len()))
-            .ok_or_else(|| invalid(format!("it needs a size such as {example}")))
+            .ok_or_else(|| invalid(format!("it needs a size such as {example}")))?;
+        completed(sizes, self.ranks)
     }
 
     /// One value for all the axes, or one each.
@@ -172,6 +178,29 @@ impl<'a> Options<'a> {
             self.asked.join(", ")
         )))
     }
+}
+
+/// With each extent of 0 chosen as `MPI_Dims_create` would.
+fn completed(mut extents: Vec<u32>, ranks: Option<u32>) -> Result<Vec<u32>, Error> {
+    let open = extents.iter().filter(|&&extent| extent == 0).count();
+    if open == 0 {
+        return Ok(extents);
+    }
+    let ranks = ranks.ok_or_else(|| {
+        invalid("an extent of 0 is left to the job's size; give that with --ranks or `rank_count`")
+    })?;
+    TrafficBuilder::check_size(ranks.into(), 0)?;
+    let fixed = extents.iter().fold(1u32, |product, &extent| product.saturating_mul(extent.max(1)));
+    if !ranks.is_multiple_of(fixed) {
+        return Err(invalid(format!("the given extents do not divide {ranks} ranks")));
+    }
+    let chosen = balanced_extents(ranks / fixed, open);
+    extents.iter_mut().filter(|extent| **extent == 0).zip(chosen).for_each(|(own, new)| *own = new);
+    Ok(extents)
+}
+
+fn extent(text: &str) -> Result<u32, Error> {
+    if text == "0" { Ok(0) } else { count(text) }
 }
 
 fn list<T>(text: &str, read: fn(&str) -> Result<T, Error>) -> Result<Vec<T>, Error> {
@@ -203,7 +232,7 @@ mod tests {
     use super::*;
 
     fn traffic(text: &str) -> Result<Traffic, Error> {
-        super::traffic(text, &Control::default())
+        super::traffic(text, None, &Control::default())
     }
 
     /// The rank count, and the bytes that one rank sends to each partner.
@@ -238,11 +267,28 @@ mod tests {
     }
 
     #[test]
+    fn open_extents_follow_from_the_size_of_the_job() {
+        let at = |text, ranks| super::traffic(text, Some(ranks), &Control::default());
+        for (open, ranks, whole) in [
+            ("stencil:0x0x0", 24, "stencil:4x3x2"),
+            ("stencil:0x2x0,bytes=1x2x3", 24, "stencil:4x2x3,bytes=1x2x3"),
+            ("ring:0,group=4", 12, "ring:12,group=4"),
+            ("fft:0x0", 6, "fft:3x2"),
+            ("training:tensor=4,data=0", 24, "training:tensor=4,data=6"),
+        ] {
+            assert_eq!(at(open, ranks), traffic(whole), "{open}");
+        }
+        assert!(at("stencil:5x0", 12).unwrap_err().to_string().contains("do not divide 12"));
+        assert!(at("ring:0", 0).is_err());
+    }
+
+    #[test]
     fn bad_patterns_name_their_fault_before_any_work() {
         for (text, cause) in [
             ("mesh:4", "one of: stencil, ring, alltoall, fft, training"),
             ("stencil", "needs a size such as 16x16x16"),
-            ("stencil:4x0", "\"0\" is not a count"),
+            ("stencil:4x-1", "\"-1\" is not a count"),
+            ("stencil:4x0", "left to the job's size"),
             ("stencil:4x4,points=27", "takes 5 or 9"),
             ("stencil:4x4,bytes=1x2x3", "one for each of 2 axes"),
             ("stencil:4x4,bites=1", "the options are: wrap, points, bytes"),

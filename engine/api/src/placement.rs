@@ -59,7 +59,8 @@ pub fn place(
         }
     }
 
-    let traffic = &*traffic.build(control)?;
+    let built = traffic.build(request.rank_count, control)?;
+    let (traffic, assumed) = (&*built, traffic.warnings());
     memory_estimates::placing(traffic, control)?;
     let resolved = spec.resolve(traffic, control)?;
     let machine = resolved.job.machine();
@@ -82,6 +83,7 @@ pub fn place(
         exchange: exchange::of_outcome(&resolved.job, &outcome, control)?,
         ..to_wire(&resolved, &outcome, traffic)
     };
+    reply.warnings.extend(assumed);
     add_objective(&mut reply, options.objective, outcome.lowered);
     if machine.has_speeds() && !is_timed {
         reply.warnings.push("the network has too many links for a time to be predicted".into());
@@ -217,7 +219,8 @@ pub fn score(
     control: &Control,
 ) -> Result<v1::PlacementScore, Error> {
     let spec = request.job().to_spec(cluster, control)?;
-    let traffic = &*traffic.build(control)?;
+    let built = traffic.build(request.rank_count, control)?;
+    let (traffic, assumed) = (&*built, traffic.warnings());
     memory_estimates::scoring(traffic, control)?;
     let (resolved, placement) = spec.resolve_placed(traffic, &request.placement(), control)?;
     let score = rankwise_placement::score(&resolved.job, &placement, control)?;
@@ -232,6 +235,7 @@ pub fn score(
         optimal: score.optimal,
         total_bytes: traffic.total_bytes(),
         shares: shares(&score, traffic),
+        warnings: assumed,
         ..Default::default()
     })
 }

@@ -82,7 +82,7 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     {
         builder.add(Rank(src), Rank(dst), bytes)?;
     }
-    Ok(Profile { traffic: builder.build(order as u32)?, warnings: Vec::new() })
+    Ok(Profile::new(builder.build(order as u32)?, Vec::new()))
 }
 
 impl Reader {

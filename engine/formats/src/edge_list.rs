@@ -168,11 +168,11 @@ pub fn read(text: Text, rank_count: Option<u32>) -> Result<Profile, Error> {
             Ok(match reader.bad_count {
                 Some(cause) => {
                     let warning = format!("the column of messages is left out: {cause}");
-                    Profile { traffic, warnings: vec![warning] }
+                    Profile::new(traffic, vec![warning])
                 }
                 None => {
                     let traffic = traffic.with_message_counts(reader.counts.build(ranks)?);
-                    Profile { traffic, warnings: Vec::new() }
+                    Profile::new(traffic, Vec::new())
                 }
             })
         }

@@ -59,6 +59,14 @@ impl From<rankwise_rules::Error> for Error {
 pub struct Profile {
     pub traffic: Traffic,
     pub warnings: Vec<String>,
+    /// What else rankwise recorded of the run, as JSON.
+    pub recording: Option<Vec<u8>>,
+}
+
+impl Profile {
+    fn new(traffic: Traffic, warnings: Vec<String>) -> Self {
+        Self { traffic, warnings, recording: None }
+    }
 }
 
 /// A placement as launchers see it, by rank.

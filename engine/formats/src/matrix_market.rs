@@ -12,6 +12,8 @@ use crate::{Error, Profile, Text};
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
 /// Starts a comment with a row, a column and the messages in that direction. Other tools skip it.
 const MESSAGES: &str = "%rankwise-messages";
+/// Starts a comment with what else was recorded of the run.
+const RECORDING: &str = "%rankwise-recording";
 
 pub fn recognises(text: &Text) -> bool {
     text.head_lines().any(is_banner)
@@ -64,7 +66,9 @@ pub fn read(text: Text) -> Result<Profile, Error> {
     text.in_stages(parse, add)?;
     reader.points.check()?;
     match (reader.body, reader.banner) {
-        (Some(body), _) => body.finish(reader.counts),
+        (Some(body), _) => {
+            Ok(Profile { recording: reader.recording, ..body.finish(reader.counts)? })
+        }
         (None, Some(_)) => {
             Err(Error("the file ends before the line that gives the matrix's size".into()))
         }
@@ -77,6 +81,7 @@ struct Reader {
     banner: Option<Banner>,
     body: Option<Body>,
     counts: Option<TrafficBuilder>,
+    recording: Option<Vec<u8>>,
     points: Points,
 }
 
@@ -90,6 +95,9 @@ impl Reader {
             }
             (_, None) if is_banner(line) => self.banner = Some(Banner::parse(line)?),
             (None, Some(_)) if line.starts_with(MESSAGES.as_bytes()) => self.message_count(line)?,
+            (None, Some(_)) if line.starts_with(RECORDING.as_bytes()) => {
+                self.recording = Some(line[RECORDING.len()..].into());
+            }
             (None, Some(banner)) if !is_remark(line) => self.body = Some(Body::new(banner, line)?),
             _ => {}
         }
@@ -255,23 +263,27 @@ impl Body {
         if let Some(counts) = counts {
             traffic = traffic.with_message_counts(counts.build(self.ranks)?);
         }
-        Ok(Profile { traffic, warnings })
+        Ok(Profile::new(traffic, warnings))
     }
 }
 
 pub fn write(traffic: &Traffic, out: impl Write) -> io::Result<()> {
-    write_with_counts(traffic, None, out)
+    write_with_comments(traffic, None, None, out)
 }
 
-/// `counts` has messages in place of bytes.
-pub fn write_with_counts(
+/// `counts` has messages in place of bytes. `recording` is one line.
+pub fn write_with_comments(
     traffic: &Traffic,
     counts: Option<&Traffic>,
+    recording: Option<&str>,
     mut out: impl Write,
 ) -> io::Result<()> {
     let ranks = traffic.rank_count();
     let symmetry = if traffic.is_symmetric() { "symmetric" } else { "general" };
     writeln!(out, "%%MatrixMarket matrix coordinate real {symmetry}")?;
+    if let Some(recording) = recording {
+        writeln!(out, "{RECORDING} {recording}")?;
+    }
     if let Some(counts) = counts {
         for (Rank(src), Rank(dst), count) in counts.entries() {
             writeln!(out, "{MESSAGES} {} {} {count}", src + 1, dst + 1)?;

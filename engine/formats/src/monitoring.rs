@@ -184,6 +184,6 @@ impl Run {
             );
         }
         let traffic = self.builder.build(ranks)?.with_message_counts(self.counts.build(ranks)?);
-        Ok(Profile { traffic, warnings })
+        Ok(Profile::new(traffic, warnings))
     }
 }

@@ -40,5 +40,5 @@ pub(crate) fn traffic(
         }
         builder.add(Rank(from), Rank(to), weight * upward as f64)?;
     }
-    Ok(Profile { traffic: builder.build(vertices)?, warnings: Vec::new() })
+    Ok(Profile::new(builder.build(vertices)?, Vec::new()))
 }

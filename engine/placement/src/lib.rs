@@ -17,6 +17,7 @@ mod control;
 mod effort;
 mod exchange;
 mod exhaustive;
+mod extents;
 mod graph;
 mod grid;
 mod job;
@@ -36,6 +37,7 @@ mod score;
 mod search;
 mod select;
 mod spec;
+mod structure;
 mod target;
 mod threads;
 mod traffic;
@@ -49,6 +51,7 @@ pub use capacities::Hybrid;
 pub use control::Control;
 pub use effort::Effort;
 pub use exchange::{Prediction, Resource, predict};
+pub use extents::balanced_extents;
 pub use job::{Job, Placement};
 pub use layout::Fill;
 pub use loads::{Flow, Loads, flows};
@@ -62,6 +65,7 @@ pub use spec::{
     GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, ResolvedJob, Shares, Width,
     select_in_cluster,
 };
+pub use structure::{Declared, Structure};
 pub use threads::{on_threads, set_threads};
 pub use traffic::{MAX_ENTRIES, MAX_RANKS, Rank, Traffic, TrafficBuilder};
 

@@ -45,7 +45,7 @@ impl PatternAxis {
     }
 
     /// Over all positions of one line.
-    fn sends(self) -> f64 {
+    pub(crate) fn sends(self) -> f64 {
         let length = f64::from(self.length);
         match self.exchange {
             _ if self.length == 1 || self.bytes == 0.0 => 0.0,

@@ -11,7 +11,7 @@ use axum::extract::State;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use rankwise_api::{DescribedMachine, Traffic};
+use rankwise_api::{DescribedMachine, Profile};
 use rankwise_proto::{Access, v1};
 use rankwise_report::{self as report, Page, Visitor};
 use serde::Deserialize;
@@ -263,5 +263,5 @@ async fn choices(service: &Service) -> Result<report::Choices> {
     let presets =
         rankwise_api::network::list_presets().presets.into_iter().map(|preset| preset.name);
     let machines = names(all::<DescribedMachine>(service).await?).chain(presets).collect();
-    Ok(report::Choices { machines, profiles: names(all::<Traffic>(service).await?).collect() })
+    Ok(report::Choices { machines, profiles: names(all::<Profile>(service).await?).collect() })
 }

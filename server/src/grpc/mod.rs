@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use rankwise_api::{DescribedMachine, Traffic};
+use rankwise_api::{DescribedMachine, Profile};
 use rankwise_proto::v1::archive_server::ArchiveServer;
 use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
 use rankwise_proto::v1::networks_server::NetworksServer;
@@ -164,7 +164,7 @@ impl TrafficProfiles for Grpc {
     }
 
     async fn list_traffic(&self, request: Request<v1::ListRequest>) -> Reply<v1::VersionList> {
-        reply(self.0.list::<Traffic>(request.into_inner()).await)
+        reply(self.0.list::<Profile>(request.into_inner()).await)
     }
 
     async fn get_traffic_history(
@@ -176,6 +176,20 @@ impl TrafficProfiles for Grpc {
 
     async fn delete_traffic(&self, request: Request<v1::NameRequest>) -> Reply<v1::Version> {
         reply(self.0.delete_traffic(&*caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn describe_traffic(
+        &self,
+        request: Request<v1::NameRequest>,
+    ) -> Reply<v1::TrafficDescription> {
+        reply(self.0.describe_traffic(&*caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn add_comparison(
+        &self,
+        request: Request<v1::AddComparisonRequest>,
+    ) -> Reply<v1::StoredTraffic> {
+        reply(self.0.add_comparison(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn get_quota(&self, request: Request<v1::NameRequest>) -> Reply<v1::Quota> {

@@ -16,8 +16,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
-use rankwise_proto::{MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, TRAFFIC_BODY_LIMIT, footprint, v1};
+use rankwise_api::{Control, DescribedMachine, Profile, quoted};
+use rankwise_proto::{
+    MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, footprint, v1,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -53,13 +55,15 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/machines/{name}", put(put_machine).get(get_machine).delete(delete_machine))
         .route("/v1/machines/{name}/history", get(history::<DescribedMachine>))
         .route("/v1/machines/{name}/hosts", get(list_hosts))
-        .route("/v1/traffic", get(list::<Traffic>))
+        .route("/v1/traffic", get(list::<Profile>))
         .route(
             "/v1/traffic/{name}",
             put(put_traffic).get(for_caller!(get_traffic)).delete(for_caller!(delete_traffic)),
         )
         .route("/v1/traffic/{name}/history", get(for_caller!(traffic_history)))
         .route("/v1/traffic/{name}/file", get(get_traffic_file))
+        .route("/v1/traffic/{name}/description", get(for_caller!(describe_traffic)))
+        .route("/v1/traffic/{name}/comparisons", post(add_comparison))
         .route("/v1/traffic/{name}/quota", get(for_caller!(get_quota)))
         .route("/v1/placements", post(place))
         .route("/v1/scores", post(score))
@@ -136,6 +140,18 @@ async fn put_traffic(
 ) -> Result<Json<v1::StoredTraffic>> {
     let content = body(request, TRAFFIC_BODY_LIMIT).await?;
     service.put_traffic(&caller, v1::PutTrafficRequest { content, ..fields }).await.map(Json)
+}
+
+async fn add_comparison(
+    State(service): Shared,
+    Who(caller): Who,
+    name: PathName,
+    request: Request,
+) -> Result<Json<v1::StoredTraffic>> {
+    let mut fields: v1::AddComparisonRequest =
+        json_body(&service.bodies, request, SMALL_BODY_LIMIT).await?;
+    named(name, &mut fields.name)?;
+    service.add_comparison(&caller, fields).await.map(Json)
 }
 
 async fn get_traffic_file(

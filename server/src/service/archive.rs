@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use prost::Message;
 use rankwise_api::names::{OWNER_SIGN, owned_name, plain_name, user_of};
-use rankwise_api::{Control, DescribedMachine, Traffic, quoted};
+use rankwise_api::{Control, DescribedMachine, Profile, quoted};
 use rankwise_proto::v1;
 
 use super::tokens::{TOKEN_ENCODING, token_name};
@@ -18,7 +18,7 @@ use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable
 use crate::time;
 
 const KINDS: [&str; 5] =
-    [DescribedMachine::KIND, Traffic::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
+    [DescribedMachine::KIND, Profile::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
 const PAGE_BYTES: i64 = 16 << 20;
 /// A page is held by the database's driver, by the reply, and by the reply's encoding.
 const COPIES: u64 = 6;
@@ -141,7 +141,7 @@ fn restorable(record: v1::BackupRecord, control: &Control) -> anyhow::Result<Res
         "its author holds a control character"
     );
     ensure!(version.version > 0, "versions count from 1");
-    let is_owned = match kind == Traffic::KIND {
+    let is_owned = match kind == Profile::KIND {
         true => owned_name(&version.name)?.0.map(|owner| !owner.is_empty()),
         false => plain_name(&version.name, "document").map(|_| None)?,
     };
@@ -152,11 +152,11 @@ fn restorable(record: v1::BackupRecord, control: &Control) -> anyhow::Result<Res
             bail!("it is a deletion with content")
         }
         (RESTORE_KIND, "") => {}
-        (DescribedMachine::KIND | Traffic::KIND | TaggedRules::KIND | TOKEN_KIND, "") => {
+        (DescribedMachine::KIND | Profile::KIND | TaggedRules::KIND | TOKEN_KIND, "") => {
             ensure!(version.deleted || is_owned.is_some(), "it has no content");
         }
         (DescribedMachine::KIND, _) => drop(DescribedMachine::decode(&encoding, &stored, control)?),
-        (Traffic::KIND, _) => drop(Traffic::decode(&encoding, &stored, control)?),
+        (Profile::KIND, _) => drop(Profile::decode(&encoding, &stored, control)?),
         (TaggedRules::KIND, _) => drop(TaggedRules::decode(&encoding, &stored, control)?),
         (TOKEN_KIND, TOKEN_ENCODING) => drop(v1::TokenRecord::decode(stored.as_slice())?),
         _ => bail!("its kind, {}, or its encoding is from a later release", quoted(&kind)),

@@ -74,7 +74,7 @@ impl Service {
                 let mut traffic =
                     JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
                 let placement = api::place(document.cluster(), &mut traffic, &request, control)?;
-                let traffic = traffic.build(control)?;
+                let traffic = traffic.build(request.rank_count, control)?;
                 let reply = v1::Placement { machine_version, traffic_version, ..placement };
                 Ok(Arc::new(Finished {
                     machine: document,

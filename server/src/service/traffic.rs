@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rankwise_api::names::{OWNER_SIGN, Reference, owned_name};
-use rankwise_api::precondition::Precondition;
-use rankwise_api::{self as api, Control, Traffic};
+use rankwise_api::precondition::{Precondition, Tags};
+use rankwise_api::{self as api, Control, Profile, TrafficFile};
 use rankwise_proto::v1;
 
 use super::Service;
@@ -12,9 +12,12 @@ use crate::access::{Caller, Role};
 use crate::catalog::{Encoded, Found};
 use crate::error::{Error, Result};
 use crate::store::Quotas;
+use crate::time;
 
 /// A line of a Matrix Market file, in a buffer that grows by doubling.
 const LINE_BYTES: u64 = 64;
+/// Both directions of a pair, as a message, encoded, and on their way to the store.
+const STORED_PAIR_BYTES: u64 = 256;
 
 impl Service {
     /// The stored name that a caller means: their own profile if they have one, or else the site's.
@@ -24,7 +27,7 @@ impl Service {
             ((None, _), Some(user)) => format!("{user}{OWNER_SIGN}{name}"),
             _ => return Ok(name.into()),
         };
-        let exists = |name: &str| self.catalog.newest::<Traffic>(name).is_some();
+        let exists = |name: &str| self.catalog.newest::<Profile>(name).is_some();
         if !exists(&own) && !exists(name) {
             // Another daemon may have written either since the last poll. If the store is away, the
             // look-up will say so.
@@ -33,7 +36,7 @@ impl Service {
         Ok(if exists(&own) { own } else { name.into() })
     }
 
-    async fn profile(&self, caller: &Caller, reference: &str) -> Result<Found<Traffic>> {
+    async fn profile(&self, caller: &Caller, reference: &str) -> Result<Found<Profile>> {
         let Reference { name, version } = Reference::split(reference)?;
         self.catalog.get(Reference { name: &self.profile_name(caller, name).await?, version }).await
     }
@@ -43,7 +46,7 @@ impl Service {
         &self,
         caller: &Caller,
         reference: &str,
-    ) -> Result<(Option<Arc<Traffic>>, String, u32)> {
+    ) -> Result<(Option<Arc<Profile>>, String, u32)> {
         if reference.is_empty() {
             return Ok((None, String::new(), 0));
         }
@@ -68,13 +71,14 @@ impl Service {
         let v1::PutTrafficRequest { name, content, format, rank_count, file_name } = request;
         let (name, author) = caller.writes_profile(&name, self.tokens())?;
         let read = move |control: &Control| {
-            let profile = api::read_traffic(
+            let file = api::read_traffic(
                 std::io::Cursor::new(content),
                 (&format, &file_name),
                 rank_count,
                 control,
             )?;
-            Ok((Encoded::new(profile.traffic), profile.warnings))
+            let TrafficFile { profile, warnings } = file.with_rank_count(rank_count)?;
+            Ok((Encoded::new(profile), warnings))
         };
         // Held here, so that the memory counts until the profile is stored.
         let control = Arc::<Control>::default();
@@ -83,10 +87,7 @@ impl Service {
             .catalog
             .put((&name, &author), encoded, &Precondition::default(), self.quotas(caller))
             .await?;
-        Ok(v1::StoredTraffic {
-            warnings,
-            ..api::describe_traffic(&stored.document, &name, stored.version)
-        })
+        Ok(v1::StoredTraffic { warnings, ..stored.document.size(&name, stored.version) })
     }
 
     pub(crate) async fn get_traffic(
@@ -95,7 +96,42 @@ impl Service {
         request: v1::NameRequest,
     ) -> Result<v1::StoredTraffic> {
         let found = self.profile(caller, &request.name).await?;
-        Ok(api::describe_traffic(&found.document, &found.name, found.version))
+        Ok(found.document.size(&found.name, found.version))
+    }
+
+    pub(crate) async fn describe_traffic(
+        &self,
+        caller: &Caller,
+        request: v1::NameRequest,
+    ) -> Result<v1::TrafficDescription> {
+        let Found { document, name, version } = self.profile(caller, &request.name).await?;
+        let describe = move |control: &Control| Ok(document.describe(&name, version, control)?);
+        self.reads.run(Arc::default(), describe).await
+    }
+
+    pub(crate) async fn add_comparison(
+        &self,
+        caller: &Caller,
+        request: v1::AddComparisonRequest,
+    ) -> Result<v1::StoredTraffic> {
+        let comparison = v1::Comparison {
+            created: time::to_text(time::now_ms()),
+            ..api::compare(request.comparison.unwrap_or_default())?
+        };
+        let Found { document, name, version } = self.profile(caller, &request.name).await?;
+        let in_full = if name.contains(OWNER_SIGN) { name } else { format!("{OWNER_SIGN}{name}") };
+        let (name, author) = caller.writes_profile(&in_full, self.tokens())?;
+        let encode = move |control: &Control| {
+            control.claim(STORED_PAIR_BYTES * document.traffic.pair_count() as u64)?;
+            Ok(Encoded::new(document.with_comparison(comparison)))
+        };
+        let control = Arc::<Control>::default();
+        let encoded = self.pool.run(Arc::clone(&control), encode).await?;
+        let unchanged =
+            Precondition { if_match: Some(Tags::Versions(vec![version])), if_none_match: None };
+        let stored =
+            self.catalog.put((&name, &author), encoded, &unchanged, self.quotas(caller)).await?;
+        Ok(stored.document.size(&name, stored.version))
     }
 
     pub(crate) async fn get_traffic_file(
@@ -105,9 +141,9 @@ impl Service {
     ) -> Result<v1::File> {
         let Found { document, version, .. } = self.profile(caller, &request.name).await?;
         let write = move |control: &Control| {
-            control.claim(LINE_BYTES * document.pair_count() as u64)?;
+            control.claim(LINE_BYTES * document.traffic.pair_count() as u64)?;
             let mut content = Vec::new();
-            api::write_traffic(&document, &mut content).map_err(Error::internal)?;
+            api::write_traffic(&document.traffic, &mut content).map_err(Error::internal)?;
             Ok(v1::File { content, content_type: "text/plain".into(), version })
         };
         self.reads.run(Arc::default(), write).await
@@ -119,7 +155,7 @@ impl Service {
         request: v1::HistoryRequest,
     ) -> Result<v1::VersionList> {
         let name = self.profile_name(caller, &request.name).await?;
-        self.history_of::<Traffic>(v1::HistoryRequest { name, ..request }).await
+        self.history_of::<Profile>(v1::HistoryRequest { name, ..request }).await
     }
 
     pub(crate) async fn delete_traffic(
@@ -128,7 +164,7 @@ impl Service {
         request: v1::NameRequest,
     ) -> Result<v1::Version> {
         let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
-        self.catalog.delete::<Traffic>((&name, &author), &Precondition::default()).await
+        self.catalog.delete::<Profile>((&name, &author), &Precondition::default()).await
     }
 
     pub(crate) async fn get_quota(
@@ -139,7 +175,7 @@ impl Service {
         let (name, author) = caller.writes_profile(&request.name, self.tokens())?;
         let quotas = self.quotas(caller);
         let used = if name.contains(OWNER_SIGN) {
-            self.catalog.usage::<Traffic>(&name, &author, quotas).await?
+            self.catalog.usage::<Profile>(&name, &author, quotas).await?
         } else {
             0
         };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Home, Run, in_project, program};
 
-fn provided(variable: &str, name: &str) -> PathBuf {
+pub(crate) fn provided(variable: &str, name: &str) -> PathBuf {
     let folder =
         PathBuf::from(std::env::var_os(variable).expect("tests/run provides this")).join(name);
     assert!(folder.exists(), "{} is missing; see tests/run", folder.display());
@@ -42,6 +42,13 @@ impl Mpi {
         }
     }
 
+    /// Its launcher, for more ranks than cores on this computer.
+    pub(crate) fn launch(self, ranks: usize) -> String {
+        let is_open_mpi = self == Self::System || self == Self::OPEN_MPI_5;
+        let options = if is_open_mpi { "--oversubscribe --bind-to none" } else { "" };
+        format!("timeout 120 {} {options} -n {ranks}", self.mpirun())
+    }
+
     /// A shell command that builds one of the test programs as `output`.
     pub(crate) fn build(self, name: &str, output: &str) -> String {
         let source = in_project(&format!("tests/programs/{name}.c"));
@@ -58,7 +65,10 @@ impl Mpi {
                 format!("-Wl,-rpath,{prefix}/lib"),
             ),
         };
-        format!("{compiler} -Wall -Wextra -Werror -o {output} {} {libraries}", source.display())
+        format!(
+            "{compiler} -Wall -Wextra -Werror -pthread -o {output} {} {libraries}",
+            source.display()
+        )
     }
 }
 

@@ -11,7 +11,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub(crate) use chromium::Chromium;
-pub(crate) use cluster::{Mpi, SMALL_CLUSTER, Slurm};
+pub(crate) use cluster::{Mpi, SMALL_CLUSTER, Slurm, provided};
 pub(crate) use daemon::*;
 pub(crate) use postgres::{Postgres, TableLock};
 pub(crate) use samples::*;

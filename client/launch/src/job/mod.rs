@@ -4,8 +4,6 @@ mod placing;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rankwise_api::hostfile::{self, Host};
@@ -18,10 +16,7 @@ use crate::node::cpus;
 use crate::plan::Plan;
 use crate::slurm::{self, SlurmJob};
 use crate::start::{InheritedFile, Start};
-use crate::{Environment, Variables, exports};
-
-/// A launcher on a shared file system may be slow to load.
-const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::{Environment, Variables};
 
 /// What the user asks for, beside the command.
 #[derive(Default)]
@@ -100,7 +95,7 @@ impl Job {
         job.environment = job.environment.with_assignments(assignments);
         job.unplaced = Unplaced::AsGiven(words.into(), Some(line.clone()));
 
-        let launcher = identify(&line);
+        let launcher = Launcher::of(&line);
         let hosts = match &launcher {
             Ok(launcher) => job.add_hosts(*launcher, &mut line)?,
             Err(error) if job.settings.hosts.is_some() => {
@@ -136,20 +131,13 @@ impl Job {
 
     /// The start in the launcher's default order. The ranks get `variables`.
     pub fn unplaced(&self, variables: &Variables) -> Start {
-        let as_given = |words: &[OsString]| {
-            let variables = exports::exported(variables.clone()).into_iter();
-            Start {
-                command: words.into(),
-                variables: variables.map(|(name, value)| (name, Some(value))).collect(),
-            }
-        };
         match &self.unplaced {
             Unplaced::AsGiven(_, Some(line))
                 if line.is_srun() && line.option("export").is_some() =>
             {
                 self.exporting(line, variables)
             }
-            Unplaced::AsGiven(words, _) => as_given(words),
+            Unplaced::AsGiven(words, _) => Start::as_given(words, variables.clone()),
             Unplaced::Completed(line) => self.exporting(line, variables),
         }
     }
@@ -247,19 +235,6 @@ impl Job {
             line.add(&["-n", &ranks.to_string()]);
         }
     }
-}
-
-fn identify(line: &LaunchLine) -> Result<Launcher> {
-    if !line.is_srun() {
-        let launcher = Launcher::ask(&line.launcher, VERSION_TIMEOUT)?;
-        return launcher.with_context(|| {
-            format!("{} does not say which MPI it belongs to", line.launcher.display())
-        });
-    }
-    let answer = slurm::ask(Command::new(&line.launcher).arg("--version")).unwrap_or_default();
-    let known = Launcher::from_version_text(&answer)
-        .filter(|launcher| matches!(launcher, Launcher::Srun(_)));
-    Ok(known.unwrap_or(Launcher::Srun(None)))
 }
 
 /// None if the file is not one that rankwise can read. It is then the launcher's business.

@@ -10,7 +10,6 @@ use rankwise_proto::v1;
 use super::Job;
 use crate::allocation::{Allocation, HeldCpus, Width};
 use crate::launchers::{Distribution, Pmi, srun};
-use crate::line::executable;
 use crate::node::{cpus, probe};
 use crate::plan::{Paths, Plan, Ranks, Step, plan};
 use crate::slurm::SlurmJob;
@@ -30,7 +29,7 @@ pub trait Mapper {
     /// Whether the machine's cores have hardware threads.
     fn counts_threads(&self) -> bool;
 
-    /// `request` has the allocation, the width of a rank and the distribution.
+    /// `request` has the allocation, the number of ranks, the width of a rank and the distribution.
     fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement>;
 
     /// Tells the user of something that falls short.
@@ -64,7 +63,9 @@ impl Job {
         }
         let allocation = self.allocation(&step, slurm.as_ref(), survey.as_ref(), mapper)?;
         let (mut plan, ranks, placement, compromise) = best_plan(&step, &allocation, mapper)?;
-        find_program(&mut plan);
+        if plan.is_bound() {
+            plan.line.find_program();
+        }
         plan.export(&self.environment, variables);
 
         self.write_files(&step, &plan)?;
@@ -277,16 +278,4 @@ fn best_plan(
         }
     }
     bail!(reason.expect("a distribution is passed over only for a reason"))
-}
-
-/// The launcher would have looked for the program here, where the `PATH` is the user's.
-/// `rankwise bind` looks on a node.
-fn find_program(plan: &mut Plan) {
-    let is_bare = !plan.line.program[0].as_encoded_bytes().contains(&b'/');
-    if is_bare
-        && plan.is_bound()
-        && let Some(path) = executable(&plan.line.program[0])
-    {
-        plan.line.program[0] = path.into();
-    }
 }

@@ -18,7 +18,10 @@ pub use self::srun::Pmi;
 pub use self::version::Version;
 use crate::line::{LaunchLine, LauncherOption};
 use crate::plan::{Plan, Ranks, Step};
-use crate::process;
+use crate::{process, slurm};
+
+/// A launcher on a shared file system may be slow to load.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A program that starts ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +93,20 @@ pub(crate) struct Traits {
 }
 
 impl Launcher {
+    /// Asks a line's launcher which it is.
+    pub(crate) fn of(line: &LaunchLine) -> Result<Self> {
+        if !line.is_srun() {
+            let launcher = Self::ask(&line.launcher, VERSION_TIMEOUT)?;
+            return launcher.with_context(|| {
+                format!("{} does not say which MPI it belongs to", line.launcher.display())
+            });
+        }
+        let answer = slurm::ask(Command::new(&line.launcher).arg("--version")).unwrap_or_default();
+        let known =
+            Self::from_version_text(&answer).filter(|launcher| matches!(launcher, Self::Srun(_)));
+        Ok(known.unwrap_or(Self::Srun(None)))
+    }
+
     /// Asks a `mpirun` whose it is. `None` if it does not say.
     pub fn ask(mpirun: &OsStr, timeout: Duration) -> Result<Option<Self>> {
         let asked = process::run(Command::new(mpirun).arg("--version"), timeout);

@@ -158,6 +158,15 @@ impl LaunchLine {
         });
     }
 
+    /// Before a wrapper is put in front of the program. The launcher would have looked for the
+    /// program here, where the `PATH` is the user's, and the wrapper looks on a node.
+    pub(crate) fn find_program(&mut self) {
+        let is_bare = !self.program[0].as_encoded_bytes().contains(&b'/');
+        if is_bare && let Some(path) = executable(&self.program[0]) {
+            self.program[0] = path.into();
+        }
+    }
+
     /// The whole command.
     pub fn words(&self) -> Vec<OsString> {
         let options = self.options.iter().flat_map(|option| &option.words);
@@ -168,10 +177,20 @@ impl LaunchLine {
         }
         [words, self.program.clone()].concat()
     }
+}
 
-    /// The program's name, unless it only starts another.
-    pub fn program_name(&self) -> Option<&str> {
-        let name = file_name(&self.program[0]);
-        (!name.is_empty() && !WRAPPERS.contains(&name) && !SHELLS.contains(&name)).then_some(name)
+/// The name of the program that a command starts, with or without a launcher. `None` if it is not
+/// known which word that is, or if that word only starts another program.
+pub fn program_name(command: &[OsString]) -> Option<String> {
+    let name = file_name(&program(command)?).to_owned();
+    let is_own = !name.is_empty() && !WRAPPERS.contains(&&name[..]) && !SHELLS.contains(&&name[..]);
+    is_own.then_some(name)
+}
+
+pub(crate) fn program(command: &[OsString]) -> Option<OsString> {
+    match LaunchLine::find(command) {
+        Found::Line(mut line) => Some(line.program.swap_remove(0)),
+        Found::NoLauncher => command.first().cloned(),
+        Found::Unclear => None,
     }
 }

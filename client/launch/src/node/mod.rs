@@ -3,6 +3,7 @@
 pub mod bind;
 pub mod cpus;
 pub mod hydra_proxy;
+pub mod preload;
 pub mod probe;
 pub mod report;
 

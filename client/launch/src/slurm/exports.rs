@@ -12,8 +12,10 @@ pub fn widened<'a>(list: Option<&'a str>, names: impl Iterator<Item = &'a str>) 
     if names.is_empty() || list.split(',').any(|item| item.eq_ignore_ascii_case("ALL")) {
         return None;
     }
-    let is_empty = ["", "NONE", "NIL"].iter().any(|none| list.eq_ignore_ascii_case(none));
-    Some(if is_empty { names.join(",") } else { format!("{list},{}", names.join(",")) })
+    // Slurm reads no further than NONE.
+    let is_end = |item: &str| ["NONE", "NIL"].iter().any(|none| item.eq_ignore_ascii_case(none));
+    let listed = list.split(',').take_while(|item| !is_end(item)).filter(|item| !item.is_empty());
+    Some(listed.chain(names).collect::<Vec<_>>().join(","))
 }
 
 /// Adds what keeps the job's own `--export` from holding the variables back.

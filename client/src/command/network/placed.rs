@@ -11,7 +11,7 @@ use super::simulate::{CAVEAT, Model, side_by_side, warn_if_cut_short};
 use crate::connection::Daemon;
 use crate::given::PlacementFormat;
 use crate::job::{Job, Loaded};
-use crate::output::{headed_table, print, tell};
+use crate::output::{headed_table, print, tell, warn};
 use crate::summary::of_exchange;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ struct Placed {
 
 impl Placed {
     fn load(&self, daemon: &Daemon) -> Result<(Loaded<'_>, v1::ScoreRequest)> {
-        let mut loaded = self.job.load(daemon)?;
+        let mut loaded = self.job.load()?;
         let given = match &self.placement {
             Some(path) => self.format.read(path)?.for_job(&loaded, daemon)?,
             None => {
@@ -48,11 +48,12 @@ macro_rules! extended {
         // With no `..`, a new field of the job cannot be left behind.
         let v1::ScoreRequest {
             machine, inline_machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores,
-            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill,
+            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, rank_count,
         } = $score;
         v1::$message {
             machine, inline_machine, nodes, allocation, traffic_name, traffic, pattern, hosts, cores,
-            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, $($field),*
+            confined, ranks_per_node, cores_per_rank, cpus_per_rank, by_thread, fill, rank_count,
+            $($field),*
         }
     }};
 }
@@ -85,6 +86,7 @@ impl Links {
             network::load_links,
             Client::load_links,
         )?;
+        warn(&reply.warnings);
         if self.all
             && [&reply.placed, &reply.default_order]
                 .into_iter()
@@ -158,6 +160,7 @@ impl WhatIf {
         );
         let reply =
             loaded.ask(daemon, request, network::simulate_what_if, Client::simulate_what_if)?;
+        warn(&reply.warnings);
         let time = reply.exchange.as_ref().map(of_exchange);
         let (Some(placed), Some(default)) = (&reply.placed, &reply.default_order) else {
             return print(&reply, json, |_| time.clone().unwrap_or_default());

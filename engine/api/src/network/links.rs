@@ -22,7 +22,11 @@ pub fn load_links(
         return Err(invalid(format!("the limit is {limit}; it can be at most {MAX_ITEMS}")));
     }
     let Routed { machine, flows, exchange } = route(cluster, traffic, request, control)?;
-    Ok(v1::LinkLoads { exchange, ..loads_of(machine, &flows, limit, control)? })
+    Ok(v1::LinkLoads {
+        exchange,
+        warnings: traffic.warnings(),
+        ..loads_of(machine, &flows, limit, control)?
+    })
 }
 
 /// From the flows under a placement and under the default order.
@@ -59,7 +63,7 @@ pub(super) fn route<'a>(
     if let [only] = cluster.parts() {
         Links::of(only).bounded()?;
     }
-    let traffic = &*traffic.build(control)?;
+    let traffic = &*traffic.build(request.job().rank_count, control)?;
     memory_estimates::scoring(traffic, control)?;
     let (resolved, placement) = spec.resolve_placed(traffic, &request.placement(), control)?;
     let job = &resolved.job;

@@ -112,8 +112,9 @@ pub fn simulate_what_if(
     }
     let Routed { machine, flows: [placed, default], exchange } =
         route(cluster, traffic, request, control)?;
+    let warnings = traffic.warnings();
     if !is_torus {
-        return Ok(v1::WhatIf { exchange, scale: 1.0, ..Default::default() });
+        return Ok(v1::WhatIf { exchange, warnings, scale: 1.0, ..Default::default() });
     }
     let model = model(machine, request.link, request.jitter, request.seed);
     let budget = request.budget_chunk_hops.unwrap_or(DEFAULT_BUDGET);
@@ -131,6 +132,7 @@ pub fn simulate_what_if(
         placed,
         default_order,
         exchange,
+        warnings,
         scale: runs.scale,
         budget_chunk_hops: budget,
         ..Default::default()

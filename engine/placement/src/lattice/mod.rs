@@ -73,6 +73,15 @@ impl Axis {
         (point & self.mask()) >> self.shift
     }
 
+    /// If this axis has an edge between two points, whether it closes a ring.
+    #[inline]
+    fn edge(&self, a: u32, b: u32) -> Option<bool> {
+        let gap = self.position(a).abs_diff(self.position(b));
+        let closes = self.kind == Kind::Ring && gap == self.length - 1;
+        let is_on_line = (a ^ b) & !self.mask() == 0;
+        (is_on_line && (gap == 1 || closes || self.kind == Kind::Dense)).then_some(closes)
+    }
+
     /// The most edges among `count` positions of one line.
     fn most_edges(&self, count: u32) -> f64 {
         match self.kind {
@@ -141,12 +150,7 @@ impl Lattice {
                 &self.points,
                 |bytes, a, b| {
                     let index = axis_of_bit[(a ^ b).trailing_zeros() as usize];
-                    let axis = &self.axes[index];
-                    let gap = axis.position(a).abs_diff(axis.position(b));
-                    let closes = axis.kind == Kind::Ring && gap == axis.length - 1;
-                    if (a ^ b) & !axis.mask() == 0
-                        && (gap == 1 || closes || axis.kind == Kind::Dense)
-                    {
+                    if let Some(closes) = self.axes[index].edge(a, b) {
                         loads[index].add(Load {
                             bytes,
                             closing: if closes { bytes } else { 0.0 },
@@ -162,6 +166,20 @@ impl Lattice {
         {
             self.axes.iter_mut().zip(loads).for_each(|(axis, load)| axis.load.add(load));
         }
+    }
+
+    pub(crate) fn extents(&self) -> Vec<u32> {
+        self.axes.iter().map(|axis| axis.length).collect()
+    }
+
+    pub(crate) fn position(&self, rank: u32, axis: usize) -> u32 {
+        self.axes[axis].position(self.points[rank as usize])
+    }
+
+    /// Whether an edge of some axis lies between two ranks.
+    pub(crate) fn joins(&self, a: u32, b: u32) -> bool {
+        let [a, b] = [a, b].map(|rank| self.points[rank as usize]);
+        self.axes.iter().any(|axis| axis.edge(a, b).is_some())
     }
 
     /// The bytes on the axes' edges.

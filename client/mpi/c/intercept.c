@@ -1,0 +1,95 @@
+/* Each function has both its names. The Fortran bindings of Open MPI, and some of MPICH's, call PMPI_Send and not
+ * MPI_Send, so they need no wrappers of their own. Each name leads on to the next definition of the same name, so other
+ * tools still see their calls. */
+#include "intercept.h"
+
+#include "cartesian.h"
+#include "collectives.h"
+#include "counting.h"
+#include "graphs.h"
+#include "lifetime.h"
+#include "point_to_point.h"
+#include "state.h"
+#include "withdraw.h"
+
+/* An error in every ABI. */
+enum { NO_SUCH_FUNCTION = 16 };
+
+typedef struct {
+    const char *name;
+    Treatment treatment;
+    _Atomic Function real;
+} Entry;
+
+/* MPI and other tools call MPI functions too. Only a thread's outermost call is the program's. */
+static _Thread_local bool is_in_call __attribute__((tls_model("initial-exec")));
+
+static bool is_start_or_end(const Treatment *own) { return own->around == initialises || own->around == finalises; }
+
+/* An attribute's callback may free a handle, and a free must never be missed. */
+static bool is_free(const Treatment *own) {
+    return own->around == frees_comm || own->around == frees_window || own->around == frees_request;
+}
+
+static int intercept(Entry *entry, const Word *arguments, const void *caller) {
+    const Treatment *treatment = &entry->treatment;
+    Call call;
+    call.treatment = treatment;
+    call.caller = caller;
+    call.schedule = NULL;
+    for (int index = 0; index < MAX_ARGUMENTS; index++) {
+        call.arguments[index] = index < treatment->arity ? arguments[index] : 0;
+    }
+    call.real = atomic_load_explicit(&entry->real, memory_order_relaxed);
+    if (!call.real) {
+        call.real = (Function)find_definition(entry->name, caller);
+        if (!call.real) return NO_SUCH_FUNCTION;
+        // Another caller of these may have a serial stand-in for MPI.
+        if (!is_start_or_end(treatment)) entry->real = call.real;
+    }
+    if (is_in_call) {
+        // The flag is still set at the end if an error handler has jumped out of a call.
+        const bool is_needed = is_free(treatment) || treatment->around == finalises;
+        return is_needed ? treatment->around(&call) : proceed(&call);
+    }
+    is_in_call = true;
+    const int result = treatment->around(&call);
+    is_in_call = false;
+    return result;
+}
+
+#define LIST_0(type)
+#define LIST_1(type) type a0
+#define LIST_2(type) LIST_1(type), type a1
+#define LIST_3(type) LIST_2(type), type a2
+#define LIST_4(type) LIST_3(type), type a3
+#define LIST_5(type) LIST_4(type), type a4
+#define LIST_6(type) LIST_5(type), type a5
+#define LIST_7(type) LIST_6(type), type a6
+#define LIST_8(type) LIST_7(type), type a7
+#define LIST_9(type) LIST_8(type), type a8
+#define LIST_10(type) LIST_9(type), type a9
+#define LIST_11(type) LIST_10(type), type a10
+#define LIST_12(type) LIST_11(type), type a11
+#define LIST_13(type) LIST_12(type), type a12
+
+#define SYMBOL(name, arity, around, count, is_large)                                                                   \
+    static Entry entry_##name = {#name, {around, count, arity, is_large}, NULL};                                       \
+    __attribute__((visibility("default"))) int name(LIST_##arity(Word)) {                                              \
+        return intercept(&entry_##name, (const Word[]){LIST_##arity()}, __builtin_return_address(0));                  \
+    }
+#include "functions.def"
+#undef SYMBOL
+
+static const Entry *const ENTRIES[] = {
+#define SYMBOL(name, arity, around, count, is_large) &entry_##name,
+#include "functions.def"
+#undef SYMBOL
+};
+
+void withdraw_missing_functions(void) {
+    withdraw_from_loaded_objects();
+    for (size_t index = 0; index < sizeof ENTRIES / sizeof *ENTRIES; index++) {
+        if (!library_symbol(ENTRIES[index]->name)) withdraw_symbol(ENTRIES[index]->name);
+    }
+}

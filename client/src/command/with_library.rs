@@ -1,0 +1,125 @@
+//! Runs a job whose ranks load the MPI library, and listens to them.
+
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rankwise::v1;
+use rankwise_api::{DescribedMachine, counted};
+use rankwise_launch::preload::{self, Preloaded};
+use rankwise_launch::reorder::Reorderer;
+use rankwise_launch::{Start, process};
+use rankwise_mpi::{Heard, Listener, Renumber, Tasks};
+
+use crate::output::{tell, warn};
+
+/// A communicator waits for its search, and its rank 0 gives up after a minute.
+const LONGEST_SEARCH_SECONDS: f64 = 30.0;
+
+#[derive(clap::Args)]
+pub(crate) struct Port {
+    /// The TCP port of this host on which the ranks report, where a firewall allows only some
+    /// [default: any]
+    #[arg(
+        long,
+        value_name = "N",
+        env = "RANKWISE_PORT",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
+    port: u16,
+}
+
+/// A job that is ready to start.
+pub(crate) struct Attended {
+    pub(crate) command: Command,
+    listener: Listener,
+}
+
+impl Attended {
+    pub(crate) fn new(job: &Preloaded, tasks: Tasks, port: &Port) -> Result<Self> {
+        let listener = Listener::start(tasks, port.port)?;
+        Ok(Self { command: job.start(&listener).to_command(), listener })
+    }
+
+    pub(crate) fn run(mut self) -> Result<(ExitStatus, Heard)> {
+        let status = process::attend(&mut self.command)
+            .with_context(|| format!("cannot run {}", self.command.get_program().display()))?;
+        Ok((status, self.listener.stop()))
+    }
+}
+
+/// What `--reorder` does for a job.
+pub(crate) struct Reordering(Arc<Reorderer>);
+
+impl Reordering {
+    /// `search` has the effort, the seed and the time limit.
+    pub(crate) fn new(machine: Result<Option<DescribedMachine>>, search: v1::PlaceRequest) -> Self {
+        let machine = machine.unwrap_or_else(|error| {
+            tell(&format!("warning: {error:#}; to reorder, all hosts count as equally far apart"));
+            None
+        });
+        let limit = search.time_limit_seconds.map(|asked| asked.min(LONGEST_SEARCH_SECONDS));
+        let search = v1::PlaceRequest { time_limit_seconds: limit, ..search };
+        Self(Arc::new(Reorderer::new(machine, search)))
+    }
+
+    pub(crate) fn renumber(&self) -> Renumber {
+        let reorderer = Arc::clone(&self.0);
+        Arc::new(move |topology| reorderer.renumber(topology))
+    }
+
+    /// Runs the job to its end. Unless `strict`, it starts even if it cannot be reordered.
+    pub(crate) fn run(
+        &self,
+        start: &Start,
+        folder: &Path,
+        port: &Port,
+        strict: bool,
+    ) -> Result<ExitCode> {
+        let prepare = || {
+            if let Some(cause) = preload::why_not_loadable(&start.command) {
+                anyhow::bail!(cause);
+            }
+            let job = Preloaded::new(start, folder)?;
+            let tasks = Tasks { records: false, renumber: Some(self.renumber()) };
+            Ok((Attended::new(&job, tasks, port)?, job))
+        };
+        let (attended, _job) = match prepare() {
+            Err(error) if !strict => {
+                tell(&format!("warning: {error:#}; starting the job without --reorder"));
+                return Ok(process::replace(&mut start.to_command()));
+            }
+            prepared => prepared?,
+        };
+        match attended.run() {
+            Ok((status, heard)) => {
+                self.report(&heard);
+                Ok(process::exit_code(status))
+            }
+            // It did not start, and this says why as a shell would.
+            Err(_) => Ok(process::replace(&mut start.to_command())),
+        }
+    }
+
+    /// After a run.
+    pub(crate) fn report(&self, heard: &Heard) {
+        let outcome = self.0.take_outcome();
+        warn(&Vec::from_iter(outcome.warnings.iter().cloned()));
+        let fault = heard.check_reordering().err();
+        let communicators = counted(outcome.asked, "communicator");
+        match outcome.renumbered {
+            0 if outcome.asked == 0 && fault.is_some() => {}
+            0 if outcome.asked == 0 => tell("rankwise: the program asked for no reordering"),
+            0 => tell(&format!("rankwise: reordered 0 of {communicators}")),
+            some => tell(&format!(
+                "rankwise: reordered {some} of {communicators}, at {:.1}% less cost",
+                100.0 * outcome.saving()
+            )),
+        }
+        if let Some(fault) = fault {
+            tell(&format!("warning: ranks kept their numbers, as {fault:#}"));
+        }
+    }
+}

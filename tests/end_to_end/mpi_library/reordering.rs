@@ -1,0 +1,100 @@
+//! `--reorder`. tests/programs/topologies.c checks each communicator against the standard.
+
+use super::*;
+
+/// By kind of topology, how many ranks moved and the weight between hosts.
+fn results(printed: &str) -> BTreeMap<&str, (u32, u32)> {
+    let result = |line| {
+        let [kind, moved, cut] = str::split(line, ' ').collect::<Vec<_>>()[..] else { return None };
+        Some((kind, (moved.parse().ok()?, cut.parse().ok()?)))
+    };
+    let results: BTreeMap<_, _> = printed.lines().filter_map(result).collect();
+    assert_eq!(results.len(), 6, "{printed}");
+    results
+}
+
+fn neighbours_come_together(mpi: Mpi, command: &str) {
+    let home = Home::new();
+    home.build("topologies", mpi);
+    let line = format!("{command} --reorder -- {} ./topologies dealt", mpi.launch(12));
+    let (printed, said) = outputs(&mut rankwise(&home, &line));
+    assert!(said.contains("reordered 5 of 5 communicators") && !said.contains("warning"), "{said}");
+    let results = results(&printed);
+    let cuts = |kinds: [&str; 2]| kinds.map(|kind| results[kind].1);
+    // Dealt out in turn, no two neighbours share a host. At best, each host has a row of the grid.
+    assert_eq!((results["fixed"], results["grid"].1), ((0, 34), 16));
+    assert_eq!(results["smaller"].1, 14, "{printed}");
+    // Three edges of the ring must be cut, and each weighs just over 100.
+    assert!(
+        cuts(["adjacent", "distributed"]).iter().all(|cut| (300..400).contains(cut)),
+        "{printed}"
+    );
+}
+
+#[test]
+fn under_open_mpi_4() {
+    neighbours_come_together(Mpi::System, "run");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn under_open_mpi_5() {
+    neighbours_come_together(Mpi::OPEN_MPI_5, "exec");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn under_mpich_4() {
+    neighbours_come_together(Mpi::MPICH_4_0, "exec");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn under_mpich_5() {
+    neighbours_come_together(Mpi::MPICH_5, "run");
+}
+
+#[test]
+fn on_any_failure_all_ranks_keep_their_numbers() {
+    let home = Home::new();
+    home.build("topologies", Mpi::System);
+    let launch = Mpi::System.launch(11);
+    let none_moves = |command: &mut Command, cause: &str| {
+        let (printed, said) = outputs(command.env("OMPI_MCA_topo", "basic"));
+        assert!(results(&printed).values().all(|&(moved, _)| moved == 0), "{printed}");
+        assert!(said.contains(cause), "{said}");
+    };
+    let one_without = format!(
+        "exec --reorder -- {launch} ./topologies dealt : -n 1 env -u LD_PRELOAD ./topologies dealt"
+    );
+    none_moves(&mut rankwise(&home, &one_without), "not all of 12 ranks loaded the library");
+
+    let launch = Mpi::System.launch(12);
+    let mut unasked = rankwise(&home, &format!("profile -o t.mtx -- {launch} ./topologies dealt"));
+    none_moves(&mut unasked, "12 ranks");
+
+    let taken = std::net::TcpListener::bind("0.0.0.0:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let no_port = format!("exec --reorder --port {port} -- {launch} ./topologies dealt");
+    none_moves(&mut rankwise(&home, &no_port), "starting the job without --reorder");
+
+    // Rank 0 ends rankwise after MPI_Init, so the mapper is gone when it is asked.
+    let script =
+        format!("LISTENER=$PPID {launch} -x LISTENER ./topologies dealt orphan >orphan.out");
+    let ended = rankwise(&home, "exec --reorder -- sh -c").arg(script).with_input(b"");
+    assert_eq!(ended.status.code(), None);
+    assert!(results(&home.read("orphan.out")).values().all(|&(moved, _)| moved == 0));
+}
+
+#[test]
+fn a_job_keeps_its_status() {
+    let home = Home::new();
+    let status = |script: &str| {
+        rankwise(&home, "exec --reorder -- sh -c").arg(script).with_input(b"").status.code()
+    };
+    assert_eq!((status("exit 7"), status("kill -TERM $$")), (Some(7), Some(143)));
+    assert_eq!(
+        rankwise(&home, "exec --reorder -- ./absent").with_input(b"").status.code(),
+        Some(127)
+    );
+}
