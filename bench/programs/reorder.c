@@ -1,11 +1,12 @@
-/* reorder FILE...: gives MPI_Dist_graph_create each graph, with reorder=0 and then reorder=1. A file has lines of source,
- * destination and weight. For each call it prints the weight between hosts and the median seconds of the slowest rank. */
+/* reorder FILE...: gives MPI_Dist_graph_create each graph, with reorder=0 and then reorder=1. A file has lines of
+ * source, destination and weight. For each call it prints the weight between hosts, and the median seconds of the
+ * slowest rank. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST = 1024, REPEATS = 5 };
+enum { MOST = 1024, REPEATS = 11 };
 
 static int destinations[MOST], weights[MOST];
 

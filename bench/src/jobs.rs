@@ -40,7 +40,7 @@ fn machine() -> Value {
 pub(crate) fn compare() -> Result<()> {
     let programs = tempfile::tempdir()?;
     let folder = programs.path();
-    build("halo", folder)?;
+    build("halo", None, folder)?;
     std::fs::copy(in_bench("programs/melt.lammps"), folder.join("melt.lammps"))?;
     std::fs::copy(in_bench("../examples/droplets.lammps"), folder.join("droplets.lammps"))?;
     println!(

@@ -2,7 +2,7 @@
 //! `treematch` component.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -10,44 +10,64 @@ use anyhow::{Context, Result};
 use crate::inputs;
 use crate::mpi::{build, on_fabric, output, rankwise};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 9;
 /// Faster than the computer can fill.
 const UNTHROTTLED_MBIT: u32 = 10_000;
 const HOSTS: u32 = 8;
 
+/// The program itself times calls with and without the library, in turns.
 pub(crate) fn overhead() -> Result<()> {
     let programs = tempfile::tempdir()?;
     let folder = programs.path();
-    build("ping_pong", folder)?;
-    println!("| Threads | Plain, ns | Recorded, ns | Recorded over plain |\n|---|--:|--:|--:|");
+    build("ping_pong", None, folder)?;
+    println!(
+        "| Threads | Plain, ns | Added by recording, ns | Recorded over plain | In the worst run |\n\
+         |---|--:|--:|--:|--:|"
+    );
     for (level, argument) in [("single", None), ("multiple", Some("threads"))] {
-        let time = |command: &mut Command| -> Result<f64> {
-            command.args(["mpirun", "-n", "2", "--bind-to", "core", "./ping_pong"]).args(argument);
-            command.envs(
-                ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"]
-                    .map(|name| (name, "1")),
-            );
-            Ok(1e9 * output(command, folder)?.trim().parse::<f64>()?)
-        };
         let round = |_| {
-            let plain = time(&mut Command::new("env"))?;
-            let recorded = time(Command::new(rankwise()?).args(["profile", "-o", "t.mtx", "--"]))?;
-            Ok([plain, recorded, recorded / plain])
+            let mut command = Command::new(rankwise()?);
+            command.args(
+                "profile -o t.mtx -- mpirun --allow-run-as-root -n 2 --bind-to core".split(' '),
+            );
+            let [plain, recorded] =
+                numbers(&output(command.arg("./ping_pong").args(argument), folder)?)?;
+            Ok([1e9 * plain, 1e9 * (recorded - plain), recorded / plain])
         };
         let rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
-        let [plain, recorded, ratio] = [0, 1, 2].map(|column| {
+        let [plain, added, ratios] = [0, 1, 2].map(|column| {
             let mut values: Vec<f64> = rounds.iter().map(|round| round[column]).collect();
             values.sort_by(f64::total_cmp);
-            values[ROUNDS / 2]
+            values
         });
-        println!("| {level} | {plain:.0} | {recorded:.0} | {ratio:.2} |");
+        let median = ROUNDS / 2;
+        println!(
+            "| {level} | {:.0} | {:.0} | {:.2} | {:.2} |",
+            plain[median],
+            added[median],
+            ratios[median],
+            ratios[ROUNDS - 1]
+        );
     }
     Ok(())
 }
 
+fn numbers<const N: usize>(line: &str) -> Result<[f64; N]> {
+    let numbers: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
+    numbers.try_into().ok().with_context(|| format!("the program printed {line}"))
+}
+
+/// Across hosts, the `treematch` of Debian's Open MPI 4.1 ends the job, and that of 4.0 crashes.
+fn open_mpi_5() -> Result<PathBuf> {
+    let prefix = rankwise()?.with_file_name("../mpi/openmpi-5.0");
+    prefix
+        .canonicalize()
+        .context("this part needs Open MPI 5, which bench/run installs with micromamba")
+}
+
 pub(crate) fn reordering() -> Result<()> {
     let programs = tempfile::tempdir()?;
-    build("reorder", programs.path())?;
+    build("reorder", Some(&open_mpi_5()?), programs.path())?;
     println!(
         "| Graph | Ranks | Cost: treematch | rankwise | Time, ms: no reordering | treematch | \
          rankwise | rankwise over treematch |\n|---|--:|--:|--:|--:|--:|--:|--:|"
@@ -74,21 +94,29 @@ fn reorder_graphs(ranks: u32, folder: &Path) -> Result<()> {
         }
         std::fs::write(folder.join(name), lines)?;
     }
-    let run = |before: &[&std::ffi::OsStr], component: &str| -> Result<Vec<[f64; 4]>> {
+    let run = |before: &[&std::ffi::OsStr]| -> Result<Vec<[f64; 4]>> {
         let mut command = on_fabric(UNTHROTTLED_MBIT, UNTHROTTLED_MBIT);
-        command.env("FABRIC_SLOTS", (ranks / HOSTS).to_string()).env("OMPI_MCA_topo", component);
-        command.args(before).args(["mpirun", "-np", &ranks.to_string(), "./reorder"]);
+        command.env("FABRIC_SLOTS", (ranks / HOSTS).to_string());
+        // Or treematch would see the two real cores, find them oversubscribed, and do nothing.
+        command.envs([("HWLOC_THISSYSTEM", "0"), ("PMIX_MCA_pmix_hwloc_hole_kind", "none")]);
+        command.args(before).arg(open_mpi_5()?.join("bin/mpirun"));
+        command.args([
+            "--mca",
+            "pml",
+            "ob1",
+            "--bind-to",
+            "none",
+            "-np",
+            &ranks.to_string(),
+            "./reorder",
+        ]);
         let printed = output(command.args(graphs.iter().map(|(name, _)| name)), folder)?;
-        let figures = |line: &str| {
-            let numbers: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
-            numbers.try_into().ok().with_context(|| format!("reorder printed {line}"))
-        };
-        printed.lines().map(figures).collect()
+        printed.lines().map(numbers).collect()
     };
-    let theirs = run(&[], "treematch,basic")?;
+    // Open MPI chooses treematch by default, and rankwise passes it no call to reorder.
+    let theirs = run(&[])?;
     let command = rankwise()?;
-    let ours =
-        run(&[command.as_ref(), "exec".as_ref(), "--reorder".as_ref(), "--".as_ref()], "basic")?;
+    let ours = run(&[command.as_ref(), "exec".as_ref(), "--reorder".as_ref(), "--".as_ref()])?;
     for (((name, _), [given, _, their_cost, their_time]), [_, plain, cost, time]) in
         graphs.iter().zip(theirs).zip(ours)
     {

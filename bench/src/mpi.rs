@@ -13,10 +13,12 @@ pub(crate) fn rankwise() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("rankwise"))
 }
 
-/// One of `programs`, with the `mpicc` on the `PATH`.
-pub(crate) fn build(name: &str, folder: &Path) -> Result<()> {
-    let source = in_bench(&format!("programs/{name}.c"));
-    output(Command::new("mpicc").arg(source).args(["-O2", "-o", name]), folder).map(drop)
+/// One of `programs`, with the Open MPI below `prefix` or else the system's.
+pub(crate) fn build(name: &str, prefix: Option<&Path>, folder: &Path) -> Result<()> {
+    let mut compiler = Command::new(prefix.map_or("mpicc".into(), |own| own.join("bin/mpicc")));
+    compiler.env("OMPI_CC", "gcc").arg(in_bench(&format!("programs/{name}.c")));
+    compiler.args(prefix.map(|own| format!("-Wl,-rpath,{}/lib", own.display())));
+    output(compiler.args(["-O2", "-o", name]), folder).map(drop)
 }
 
 /// The start of a command that runs on bench/fabric.
@@ -29,6 +31,6 @@ pub(crate) fn on_fabric(nic_mbit: u32, uplink_mbit: u32) -> Command {
 pub(crate) fn output(command: &mut Command, folder: &Path) -> Result<String> {
     let output = command.current_dir(folder).output()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {complaint}");
+    ensure!(output.status.success(), "{command:?} failed: {complaint:.2000}");
     Ok(String::from_utf8(output.stdout)?)
 }

@@ -64,12 +64,10 @@ fn the_readme_and_the_quick_start_work_as_printed() {
         home.read("ranks.txt").lines().count() == 128
             && home.read("placement.html").contains("Traffic before and after")
     );
-    assert!(home.read("slurm-1.out").contains("myapp@1: 8 ranks"), "{}", home.read("slurm-1.out"));
-    assert!(
-        home.read("slurm-2.out").contains("rankwise: 8 ranks on"),
-        "{}",
-        home.read("slurm-2.out")
-    );
+    assert!(home.read("slurm-1.out").contains("myapp@3: 8 ranks"), "{}", home.read("slurm-1.out"));
+    for (name, words) in [("slurm-2.out", "In 3 rounds of 8"), ("slurm-3.out", "8 ranks on")] {
+        assert!(home.read(name).contains(words), "{}", home.read(name));
+    }
 
     let (home, said) = follow("docs/quick-start.md");
     for words in [

@@ -1,6 +1,6 @@
 /* Sends known traffic on six ranks.
  *
- *   exchanges exact     uses every call that is to be counted exactly, and prints "expect FROM TO BYTES" for each message
+ *   exchanges exact     uses the calls that are counted exactly, and prints "expect FROM TO BYTES" for each message
  *   exchanges threads   does the same for sends from four threads at once
  *   exchanges models    makes one call of each other collective, whose size tells it from the others
  *   exchanges late      has rank 0 sleep for a second, while the others wait in MPI

@@ -21,10 +21,10 @@ static inline int invoke(Function function, const Word a[MAX_ARGUMENTS]) {
 /* The functions that this library calls itself. */
 #define NEEDED_FUNCTIONS(X)                                                                                            \
     X(Allreduce) X(Bcast) X(Cart_shift) X(Cartdim_get) X(Comm_free) X(Comm_get_parent) X(Comm_group) X(Comm_rank)      \
-    X(Comm_remote_group) X(Comm_size) X(Comm_split) X(Comm_test_inter) X(Dist_graph_neighbors)                         \
-    X(Dist_graph_neighbors_count) X(Gather) X(Gatherv) X(Graph_neighbors) X(Graph_neighbors_count) X(Group_free)       \
-    X(Group_size) X(Group_translate_ranks) X(Query_thread) X(Scatter) X(Sendrecv) X(Topo_test) X(Type_size_x)          \
-    X(Win_get_group)
+    X(Comm_remote_group) X(Comm_size) X(Comm_split) X(Comm_test_inter) X(Dist_graph_create_adjacent)                   \
+    X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) X(Gather) X(Gatherv) X(Graph_neighbors)                      \
+    X(Graph_neighbors_count) X(Group_free) X(Group_size) X(Group_translate_ranks) X(Iscatter) X(Query_thread)          \
+    X(Scatterv) X(Test) X(Topo_test) X(Type_size_x) X(Win_get_group)
 
 typedef struct {
     bool has_int_handles;

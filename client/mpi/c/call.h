@@ -18,7 +18,8 @@ typedef struct {
 } Treatment;
 
 struct Call {
-    Word arguments[MAX_ARGUMENTS];
+    /* As many as the arity. */
+    Word *arguments;
     const Treatment *treatment;
     Function real;
     const void *caller;
@@ -26,7 +27,11 @@ struct Call {
     Schedule *schedule;
 };
 
-static inline int proceed(const Call *call) { return invoke(call->real, call->arguments); }
+static inline int proceed(const Call *call) {
+    Word all[MAX_ARGUMENTS] = {0};
+    for (int index = 0; index < call->treatment->arity; index++) all[index] = call->arguments[index];
+    return invoke(call->real, all);
+}
 
 static inline int int_argument(const Call *call, int index) { return (int)call->arguments[index]; }
 

@@ -63,7 +63,9 @@ static bool describe(const Call *call, int rank, FILE *out) {
 int creates_cartesian(Call *call) {
     Renumbering renumbering;
     const bool moves = takes_over(call, 4) && renumber(call, grid_size(call), describe, &renumbering);
-    const int result = moves ? create_on(&renumbering, call) : timed(call);
+    if (moves) call->arguments[0] = value_of(renumbering.comm);
+    const int result = timed(call);
+    if (moves) free_renumbering(&renumbering);
     if (result == 0 && state.records) record_grid(call);
     return result;
 }

@@ -75,12 +75,16 @@ void count_fetched(Call *call, Group *group, int peer, uint64_t bytes) {
     if (partner) count(call, (Message){&partner->fetched, bytes});
 }
 
+void count_and_leave(Call *call, int result) {
+    if (result == 0 && call->treatment->count && !state.fault) call->treatment->count(call);
+    leave_mpi();
+}
+
 int timed(Call *call) {
     if (!state.records) return proceed(call);
     enter_mpi();
     const int result = proceed(call);
-    if (result == 0 && call->treatment->count && !state.fault) call->treatment->count(call);
-    leave_mpi();
+    count_and_leave(call, result);
     return result;
 }
 

@@ -10,6 +10,7 @@
 #include "lifetime.h"
 #include "point_to_point.h"
 #include "state.h"
+#include "timer.h"
 #include "withdraw.h"
 
 /* An error in every ABI. */
@@ -31,15 +32,9 @@ static bool is_free(const Treatment *own) {
     return own->around == frees_comm || own->around == frees_window || own->around == frees_request;
 }
 
-static int intercept(Entry *entry, const Word *arguments, const void *caller) {
+static int intercept(Entry *entry, Word *arguments, const void *caller) {
     const Treatment *treatment = &entry->treatment;
-    Call call;
-    call.treatment = treatment;
-    call.caller = caller;
-    call.schedule = NULL;
-    for (int index = 0; index < MAX_ARGUMENTS; index++) {
-        call.arguments[index] = index < treatment->arity ? arguments[index] : 0;
-    }
+    Call call = {.arguments = arguments, .treatment = treatment, .caller = caller};
     call.real = atomic_load_explicit(&entry->real, memory_order_relaxed);
     if (!call.real) {
         call.real = (Function)find_definition(entry->name, caller);
@@ -54,6 +49,22 @@ static int intercept(Entry *entry, const Word *arguments, const void *caller) {
     }
     is_in_call = true;
     const int result = treatment->around(&call);
+    is_in_call = false;
+    return result;
+}
+
+/* These two do what `intercept` does for a timed function, which is on the path of every message. The caller makes the
+ * real call between them, with its arguments still in their registers. NULL leaves the call to `intercept`. */
+static __attribute__((noinline)) Function before_timed_call(const Entry *entry) {
+    const Function real = atomic_load_explicit(&entry->real, memory_order_relaxed);
+    if (!real || is_in_call || !state.records) return NULL;
+    is_in_call = true;
+    enter_mpi();
+    return real;
+}
+
+static __attribute__((noinline)) int after_timed_call(const Entry *entry, Word *arguments, int result) {
+    count_and_leave(&(Call){.arguments = arguments, .treatment = &entry->treatment}, result);
     is_in_call = false;
     return result;
 }
@@ -76,7 +87,11 @@ static int intercept(Entry *entry, const Word *arguments, const void *caller) {
 #define SYMBOL(name, arity, around, count, is_large)                                                                   \
     static Entry entry_##name = {#name, {around, count, arity, is_large}, NULL};                                       \
     __attribute__((visibility("default"))) int name(LIST_##arity(Word)) {                                              \
-        return intercept(&entry_##name, (const Word[]){LIST_##arity()}, __builtin_return_address(0));                  \
+        Word arguments[] = {LIST_##arity()};                                                                           \
+        const Function real = around == timed ? before_timed_call(&entry_##name) : NULL;                               \
+        int (*const own)(LIST_##arity(Word)) = (void *)real;                                                           \
+        if (real) return after_timed_call(&entry_##name, arguments, own(LIST_##arity()));                              \
+        return intercept(&entry_##name, arguments, __builtin_return_address(0));                                       \
     }
 #include "functions.def"
 #undef SYMBOL

@@ -1,15 +1,14 @@
 #include "renumber.h"
 
-#include <glob.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/utsname.h>
+#include <time.h>
 
-#include "counting.h"
 #include "listener.h"
+#include "location.h"
 #include "state.h"
+
+enum { PAUSE_NANOSECONDS = 250000 };
 
 /* The ranks of a spawned process, or of another job, may not have this library. */
 static bool is_within_world(Word comm) {
@@ -36,103 +35,126 @@ bool takes_over(Call *call, int reorder) {
     return true;
 }
 
-bool all_agree(Word comm, bool own) {
-    int given = own, least = 0;
-    return MPI(Allreduce, POINTER(&given), POINTER(&least), 1, abi.integer, abi.minimum, comm) && least;
-}
+/* What a process is told first. A new rank of -1 means that all keep theirs. */
+typedef struct {
+    int new_rank, in_degree, out_degree;
+    /* Whether any rank has a neighbour. */
+    int has_lists;
+} Answer;
 
-/* The lowest CPU in one of the lists that the kernel keeps for a CPU, or -1. */
-static int first_in_list(int cpu, const char *list) {
-    char pattern[128];
-    snprintf(pattern, sizeof pattern, "/sys/devices/system/cpu/cpu%d/%s", cpu, list);
-    glob_t paths;
-    if (glob(pattern, 0, NULL, &paths) != 0) return -1;
-    FILE *file = fopen(paths.gl_pathv[0], "re");
-    globfree(&paths);
-    int first = -1;
-    if (!file) return -1;
-    if (fscanf(file, "%d", &first) != 1) first = -1;
-    fclose(file);
-    return first;
-}
-
-/* The socket, NUMA node or cache that holds all of these CPUs, or -1. */
-static int part_with(const cpu_set_t *cpus, const char *list) {
-    int part = -1;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, cpus)) continue;
-        const int own = first_in_list(cpu, list);
-        if (own < 0 || (part >= 0 && own != part)) return -1;
-        part = own;
-    }
-    return part;
-}
-
-static void write_location(FILE *out) {
-    struct utsname host = {0};
-    cpu_set_t cpus;
-    uname(&host);
-    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) CPU_ZERO(&cpus);
-    const char *node = getenv("SLURMD_NODENAME");
-    fprintf(out, "member %s %s %d %d %d\n", host.nodename, node && node[0] ? node : host.nodename,
-            part_with(&cpus, "topology/core_siblings_list"), part_with(&cpus, "node*/cpulist"),
-            part_with(&cpus, "cache/index3/shared_cpu_list"));
-}
-
-/* What rank 0 holds. Each array is by rank. */
+/* What rank 0 holds. The first three are by rank, and serve both the text and the lists. */
 typedef struct {
     int *lengths, *offsets;
+    Answer *answers;
     char *text;
-    int length;
-    /* The new rank and the predecessor. */
-    int (*answers)[2];
-} Gathered;
+    int *lists;
+} Root;
 
-static bool make_room_for_text(Gathered *all, int size) {
+/* Returns the sum of the lengths, or -1 if that is too large. */
+static int set_offsets(Root *root, int size) {
+    int sum = 0;
     for (int rank = 0; rank < size; rank++) {
-        all->offsets[rank] = all->length;
-        if (__builtin_add_overflow(all->length, all->lengths[rank], &all->length)) return false;
+        root->offsets[rank] = sum;
+        if (__builtin_add_overflow(sum, root->lengths[rank], &sum)) return -1;
     }
-    all->text = malloc(all->length + 1u);
-    return all->text;
+    return sum;
 }
 
-/* Collective. MPI carries the text to rank 0, so that other messages progress while a rank is late. */
-static bool gather(Word comm, int rank, int size, const Text *own, bool is_ready, Gathered *all) {
+/* Collective. MPI carries the text to rank 0, so that other messages progress while a rank is late. Returns its length
+ * on every rank, or -1. */
+static int gather(Word comm, int rank, int size, const Text *own, bool is_written, Root *root) {
+    int is_ready = is_written && own->length <= INT_MAX, are_all_ready = 0;
     if (rank == 0) {
-        all->lengths = calloc(size, sizeof *all->lengths);
-        all->offsets = calloc(size, sizeof *all->offsets);
-        all->answers = calloc(size, sizeof *all->answers);
-        is_ready = is_ready && all->lengths && all->offsets && all->answers;
+        root->lengths = calloc(size, sizeof *root->lengths);
+        root->offsets = calloc(size, sizeof *root->offsets);
+        root->answers = calloc(size, sizeof *root->answers);
+        is_ready = is_ready && root->lengths && root->offsets && root->answers;
     }
-    if (!all_agree(comm, is_ready && own->length <= INT_MAX)) return false;
+    (void)MPI(Allreduce, POINTER(&is_ready), POINTER(&are_all_ready), 1, abi.integer, abi.minimum, comm);
+    if (!are_all_ready) return -1;
+
     const int length = own->length;
-    int has_room = MPI(Gather, POINTER(&length), 1, abi.integer, POINTER(all->lengths), 1, abi.integer, 0, comm) &&
-                   rank == 0 && make_room_for_text(all, size);
-    if (!MPI(Bcast, POINTER(&has_room), 1, abi.integer, 0, comm) || !has_room) return false;
-    return MPI(Gatherv, POINTER(own->bytes), length, abi.byte, POINTER(all->text), POINTER(all->lengths),
-               POINTER(all->offsets), abi.byte, 0, comm);
-}
-
-/* False unless the reply gives the members each of their numbers once. */
-static bool read_answers(const char *reply, int members, int size, int (*answers)[2]) {
-    for (int rank = 0; rank < size; rank++) {
-        char *end = NULL;
-        const long number = rank < members ? strtol(reply, &end, 10) : rank;
-        if (rank < members && (end == reply || number < 0 || number >= members || answers[number][1]++)) return false;
-        answers[rank][0] = number;
-        if (end) reply = end;
+    int total = -1;
+    if (MPI(Gather, POINTER(&length), 1, abi.integer, POINTER(root->lengths), 1, abi.integer, 0, comm) && rank == 0) {
+        total = set_offsets(root, size);
+        root->text = total < 0 ? NULL : malloc(total + 1u);
+        if (!root->text) total = -1;
     }
-    for (int rank = 0; rank < size; rank++) answers[rank][1] = answers[answers[rank][0]][0];
-    return true;
+    if (!MPI(Bcast, POINTER(&total), 1, abi.integer, 0, comm) || total < 0) return -1;
+    (void)MPI(Gatherv, POINTER(own->bytes), length, abi.byte, POINTER(root->text), POINTER(root->lengths),
+              POINTER(root->offsets), abi.byte, 0, comm);
+    return total;
 }
 
-static void ask_mapper(Gathered *all, int members, int size) {
-    char *reply = ask_listener("reorder", all->text, all->length);
-    if (!reply || !read_answers(reply, members, size, all->answers)) {
-        memset(all->answers, -1, size * sizeof *all->answers);
+static bool read_number(const char **text, int *number) {
+    char *end;
+    const long value = strtol(*text, &end, 10);
+    const bool is_number = end != *text && value >= 0 && value <= INT_MAX;
+    *text = end;
+    *number = value;
+    return is_number;
+}
+
+/* The reply has each member's new rank and degrees, and then each member's lists. */
+static bool read_reply(const char *reply, int members, int size, Root *root) {
+    for (int rank = 0; rank < size; rank++) {
+        Answer *answer = &root->answers[rank];
+        answer->new_rank = rank;
+        if (rank < members && !(read_number(&reply, &answer->new_rank) && read_number(&reply, &answer->in_degree) &&
+                                read_number(&reply, &answer->out_degree))) {
+            return false;
+        }
+        root->lengths[rank] = 2 * (answer->in_degree + answer->out_degree);
+    }
+    const int total = set_offsets(root, size);
+    root->lists = total < 0 ? NULL : malloc((total + 1u) * sizeof *root->lists);
+    for (int index = 0; root->lists && index < total; index++) {
+        if (!read_number(&reply, &root->lists[index])) return false;
+    }
+    for (int rank = 0; rank < size; rank++) root->answers[rank].has_lists = total > 0;
+    return root->lists;
+}
+
+static void ask_mapper(Root *root, int length, int members, int size) {
+    char *reply = ask_listener("reorder", root->text, length);
+    if (!reply || !read_reply(reply, members, size, root)) {
+        for (int rank = 0; rank < size; rank++) root->answers[rank].new_rank = -1;
     }
     free(reply);
+}
+
+/* Collective. The ranks sleep while they wait, as MPI's own wait would take the cores from the mapper. */
+static Answer scatter_answers(Word comm, const Root *root) {
+    Answer answer = {.new_rank = -1};
+    Handle request;
+    Word status[8];
+    int is_done = !MPI(Iscatter, POINTER(root->answers), sizeof answer, abi.byte, POINTER(&answer), sizeof answer,
+                       abi.byte, 0, comm, POINTER(&request));
+    while (!is_done && MPI(Test, POINTER(&request), POINTER(&is_done), POINTER(status)) && !is_done) {
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+    }
+    return answer;
+}
+
+/* Collective. It uses no collective on the new communicator, whose first one can take Open MPI long to set up. */
+static bool follow(Word comm, int size, const Root *root, Answer answer, Renumbering *renumbering) {
+    const int length = 2 * (answer.in_degree + answer.out_degree);
+    *renumbering = (Renumbering){.in_degree = answer.in_degree, .out_degree = answer.out_degree};
+    renumbering->lists = malloc((length + 1u) * sizeof *renumbering->lists);
+    // A rank with no memory takes another colour, so all find their communicator too small.
+    const bool has_memory = renumbering->lists;
+    int new_size = 0;
+    if (!MPI(Comm_split, comm, has_memory, answer.new_rank, POINTER(&renumbering->comm))) {
+        free(renumbering->lists);
+        return false;
+    }
+    (void)MPI(Comm_size, value_of(renumbering->comm), POINTER(&new_size));
+    const bool is_whole = has_memory && new_size == size &&
+                          (!answer.has_lists || MPI(Scatterv, POINTER(root->lists), POINTER(root->lengths),
+                                                    POINTER(root->offsets), abi.integer, POINTER(renumbering->lists),
+                                                    length, abi.integer, 0, comm));
+    if (!is_whole) free_renumbering(renumbering);
+    return is_whole;
 }
 
 bool renumber(const Call *call, int members, Describe describe, Renumbering *renumbering) {
@@ -143,31 +165,30 @@ bool renumber(const Call *call, int members, Describe describe, Renumbering *ren
     if (members < 3) return false;
 
     Text own;
-    bool is_ready = open_text(&own);
-    if (is_ready) {
+    bool is_written = open_text(&own);
+    if (is_written) {
         if (rank < members) write_location(own.out);
-        is_ready = describe(call, rank, own.out);
-        is_ready = close_text(&own) && is_ready;
+        is_written = describe(call, rank, own.out);
+        is_written = close_text(&own) && is_written;
     }
-    Gathered all = {0};
-    int answer[2] = {-1, -1};
-    if (gather(comm, rank, size, &own, is_ready, &all)) {
-        if (rank == 0) ask_mapper(&all, members, size);
-        (void)MPI(Scatter, POINTER(all.answers), 2, abi.integer, POINTER(answer), 2, abi.integer, 0, comm);
+    Root root = {0};
+    const int length = gather(comm, rank, size, &own, is_written, &root);
+    bool moves = false;
+    if (length >= 0) {
+        if (rank == 0) ask_mapper(&root, length, members, size);
+        const Answer answer = scatter_answers(comm, &root);
+        moves = answer.new_rank >= 0 && follow(comm, size, &root, answer, renumbering);
     }
     free(own.bytes);
-    free(all.lengths);
-    free(all.offsets);
-    free(all.text);
-    free(all.answers);
-
-    *renumbering = (Renumbering){.old_rank = rank, .new_rank = answer[0], .predecessor = answer[1]};
-    return answer[0] >= 0 && MPI(Comm_split, comm, 0, answer[0], POINTER(&renumbering->comm));
+    free(root.lengths);
+    free(root.offsets);
+    free(root.answers);
+    free(root.text);
+    free(root.lists);
+    return moves;
 }
 
-int create_on(Renumbering *renumbering, Call *call) {
-    call->arguments[0] = value_of(renumbering->comm);
-    const int result = timed(call);
+void free_renumbering(Renumbering *renumbering) {
     (void)MPI(Comm_free, POINTER(&renumbering->comm));
-    return result;
+    free(renumbering->lists);
 }

@@ -11,9 +11,9 @@ typedef bool (*Describe)(const Call *call, int rank, FILE *out);
 typedef struct {
     /* The same processes in their new order. */
     Handle comm;
-    int old_rank, new_rank;
-    /* In `comm`: the process whose old rank is this one's new rank. */
-    int predecessor;
+    /* Of the new rank in a graph: its sources, their weights, its destinations and their weights. */
+    int *lists;
+    int in_degree, out_degree;
 } Renumbering;
 
 /* Whether a constructor's call is to be reordered. All its ranks find the same. Its first argument is the
@@ -23,8 +23,5 @@ bool takes_over(Call *call, int reorder);
 /* Collective. Only the first `members` ranks move. False if all keep their numbers. */
 bool renumber(const Call *call, int members, Describe describe, Renumbering *renumbering);
 
-/* Collective. Whether all ranks say true. */
-bool all_agree(Word comm, bool own);
-
-/* Makes the topology on the renumbered communicator, and frees that. */
-int create_on(Renumbering *renumbering, Call *call);
+/* Collective. */
+void free_renumbering(Renumbering *renumbering);

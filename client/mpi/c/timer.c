@@ -4,9 +4,13 @@
 
 #include "state.h"
 
+/* One word holds the threads that are in MPI and, above them, the ticks at which the last left less those at which the
+ * first entered. So one atomic step keeps both right. The sum wraps round after more than 200 days in MPI. */
+enum { THREAD_BITS = 16, DROPPED_BITS = 8 };
+static _Atomic uint64_t account;
+
 static int64_t start_nanoseconds;
-static uint64_t start_ticks, entry_ticks, mpi_ticks;
-static int threads_in_mpi;
+static uint64_t start_ticks;
 
 int64_t now_in_nanoseconds(void) {
     struct timespec now;
@@ -17,9 +21,9 @@ int64_t now_in_nanoseconds(void) {
 /* The processor's counter is quicker to read than the clock. Its rate follows from the whole run. */
 static uint64_t ticks(void) {
 #ifdef __x86_64__
-    return __builtin_ia32_rdtsc();
+    return __builtin_ia32_rdtsc() >> DROPPED_BITS;
 #else
-    return now_in_nanoseconds();
+    return now_in_nanoseconds() >> DROPPED_BITS;
 #endif
 }
 
@@ -28,21 +32,29 @@ void start_timer(void) {
     start_ticks = ticks();
 }
 
-void enter_mpi(void) {
-    lock();
-    if (threads_in_mpi++ == 0) entry_ticks = ticks();
-    unlock();
+static uint16_t threads_in(uint64_t word) { return word; }
+
+/* `step` is 1 or -1. The ticks count if the threads were, or become, none. */
+static inline void add_thread(int step) {
+    const uint64_t time = -step * (ticks() << THREAD_BITS);
+    uint64_t before = atomic_load_explicit(&account, memory_order_relaxed), after;
+    do {
+        after = before + step;
+        if (!threads_in(before) || !threads_in(after)) after += time;
+        if (!state.has_threads) {
+            atomic_store_explicit(&account, after, memory_order_relaxed);
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(&account, &before, after));
 }
 
-void leave_mpi(void) {
-    lock();
-    if (--threads_in_mpi == 0) mpi_ticks += ticks() - entry_ticks;
-    unlock();
-}
+void enter_mpi(void) { add_thread(1); }
+
+void leave_mpi(void) { add_thread(-1); }
 
 bool read_timer(int64_t *run_nanoseconds, int64_t *mpi_nanoseconds) {
-    const double share = (double)mpi_ticks / (double)(ticks() - start_ticks + 1);
+    const double share = (double)(account >> THREAD_BITS) / (double)(ticks() - start_ticks + 1);
     *run_nanoseconds = now_in_nanoseconds() - start_nanoseconds;
     *mpi_nanoseconds = share < 1 ? (int64_t)(share * *run_nanoseconds) : *run_nanoseconds;
-    return threads_in_mpi == 0;
+    return !threads_in(account);
 }

@@ -174,11 +174,10 @@ impl Shared {
                     return Ok("all".into());
                 }
             }
-            Body::Reorder(topology) => {
+            Body::Reorder(topology, neighbours) => {
                 let renumber = self.renumber.clone().context("no reordering was asked for")?;
-                let ranks = tokio::task::spawn_blocking(move || renumber(topology)).await?;
-                let words = |ranks: Vec<u32>| ranks.iter().map(|rank| format!("{rank} ")).collect();
-                return Ok(ranks.map_or("keep".into(), words));
+                let reply = move || renumber(topology).map(|ranks| neighbours.reply(&ranks));
+                return Ok(tokio::task::spawn_blocking(reply).await?.unwrap_or("keep".into()));
             }
         }
         Ok("ok".into())

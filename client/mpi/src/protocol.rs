@@ -8,11 +8,11 @@
 //! | `start` | `job NAME` | `all` if every rank has started, or else `ok` |
 //! | `unknown` | `library PATH` | `ok` |
 //! | `finish` | `nanoseconds`, `host`, `fault`, `sent`, `fetched`, `outside`, `grid` | `ok` |
-//! | `reorder` | a `member` for each rank, and a `grid` or `edge`s | the new ranks, or `keep` |
+//! | `reorder` | a `member` for each rank, and a `grid`, or `edge`s and `source`s | the new ranks and their neighbours, or `keep` |
 
 use std::str::{FromStr, SplitWhitespace};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::quoted;
 use rankwise_proto::v1;
 
@@ -43,7 +43,7 @@ pub(crate) enum Body {
         library: String,
     },
     Finish(Record),
-    Reorder(Topology),
+    Reorder(Topology, Neighbours),
 }
 
 /// What one rank has counted.
@@ -122,7 +122,7 @@ impl Message {
             _ if rank >= size => bail!("there is no rank {rank} of {size}"),
             "start" => Body::Start { job: value() },
             "finish" => Body::Finish(record(rank, lines)?),
-            "reorder" => Body::Reorder(topology(lines)?),
+            "reorder" => reorder(lines)?,
             kind => bail!("{} is no kind of message", quoted(kind)),
         };
         Ok(Self { rank, size, body })
@@ -152,8 +152,10 @@ fn record<'a>(rank: u32, lines: impl Iterator<Item = Line<'a>>) -> Result<Record
     Ok(record)
 }
 
-fn topology<'a>(lines: impl Iterator<Item = Line<'a>>) -> Result<Topology> {
+fn reorder<'a>(lines: impl Iterator<Item = Line<'a>>) -> Result<Body> {
     let mut topology = Topology::default();
+    let mut edges = Vec::new();
+    let mut sources = Vec::new();
     for mut line in lines {
         match line.word() {
             "member" => topology.members.push(Member {
@@ -162,16 +164,53 @@ fn topology<'a>(lines: impl Iterator<Item = Line<'a>>) -> Result<Topology> {
                 parts: [(); 3].map(|()| line.number().ok()),
             }),
             "grid" => topology.grid = Some(line.grid()?),
-            "edge" => {
-                topology.edges.src.push(line.number()?);
-                topology.edges.dst.push(line.number()?);
-                topology.edges.bytes.push(line.amount()?);
-            }
+            "edge" => edges.push([line.number()?, line.number()?, line.number()?]),
+            "source" => sources.push([line.number()?, line.number()?, line.number()?]),
             word => bail!("{} starts no line of a topology", quoted(word)),
         }
     }
-    topology.edges.rank_count = topology.members.len() as u32;
-    Ok(topology)
+    let neighbours = Neighbours::new(topology.members.len(), &edges, sources)?;
+    topology.edges = v1::Traffic {
+        rank_count: topology.members.len() as u32,
+        src: edges.iter().map(|edge| edge[0]).collect(),
+        dst: edges.iter().map(|edge| edge[1]).collect(),
+        bytes: edges.iter().map(|edge| edge[2].into()).collect(),
+        ..Default::default()
+    };
+    Ok(Body::Reorder(topology, neighbours))
+}
+
+/// By rank of a graph, its sources and its destinations with their weights, in the order given.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Neighbours(Vec<[Vec<[u32; 2]>; 2]>);
+
+impl Neighbours {
+    /// Each line has a rank, its neighbour and the weight. Only the adjacent constructor gives
+    /// `sources`.
+    fn new(ranks: usize, edges: &[[u32; 3]], mut sources: Vec<[u32; 3]>) -> Result<Self> {
+        if sources.is_empty() {
+            sources.extend(edges.iter().map(|&[from, to, weight]| [to, from, weight]));
+        }
+        let mut lists = vec![[Vec::new(), Vec::new()]; ranks];
+        for (side, lines) in [&sources, edges].into_iter().enumerate() {
+            for &[rank, other, weight] in lines {
+                let highest = rank.max(other) as usize;
+                ensure!(highest < ranks, "a graph of {ranks} ranks names rank {highest}");
+                lists[rank as usize][side].push([other, weight]);
+            }
+        }
+        Ok(Self(lists))
+    }
+
+    /// For each process its new rank and that rank's degrees, and then for each its lists.
+    pub(crate) fn reply(&self, new_ranks: &[u32]) -> String {
+        let sides = |rank: &u32| &self.0[*rank as usize];
+        let head = |rank: &u32| [*rank, sides(rank)[0].len() as u32, sides(rank)[1].len() as u32];
+        let lists = new_ranks.iter().flat_map(sides).flat_map(|side| {
+            side.iter().map(|[other, _]| *other).chain(side.iter().map(|[_, weight]| *weight))
+        });
+        new_ranks.iter().flat_map(head).chain(lists).map(|number| format!("{number} ")).collect()
+    }
 }
 
 #[cfg(test)]

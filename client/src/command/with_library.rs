@@ -61,7 +61,9 @@ impl Reordering {
             None
         });
         let limit = search.time_limit_seconds.map(|asked| asked.min(LONGEST_SEARCH_SECONDS));
-        let search = v1::PlaceRequest { time_limit_seconds: limit, ..search };
+        // A program may make many communicators, and all its ranks wait for each.
+        let effort = if search.effort.is_empty() { "fast".into() } else { search.effort };
+        let search = v1::PlaceRequest { effort, time_limit_seconds: limit, ..search };
         Self(Arc::new(Reorderer::new(machine, search)))
     }
 

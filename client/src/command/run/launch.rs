@@ -47,14 +47,9 @@ pub(super) struct Launch {
     /// node and cache its part of the ranks, and pack takes the cores that cost least
     #[arg(long, value_parser = ["spread", "pack"], default_value = "spread", ignore_case = true)]
     fill: String,
-    /// How much to search
-    #[arg(
-        long,
-        value_parser = ["fast", "default", "best"],
-        default_value = "default",
-        ignore_case = true
-    )]
-    effort: String,
+    /// How much to search [default: default, but fast for --reorder]
+    #[arg(long, value_parser = ["fast", "default", "best"], ignore_case = true)]
+    effort: Option<String>,
     /// End the search after this long with the best placement so far
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = TIME_LIMIT)]
     pub(super) time_limit: Duration,
@@ -142,7 +137,7 @@ impl Launch {
 
     pub(super) fn search(&self) -> v1::PlaceRequest {
         v1::PlaceRequest {
-            effort: self.effort.clone(),
+            effort: self.effort.clone().unwrap_or_default(),
             fill: self.fill.clone(),
             seed: self.seed,
             time_limit_seconds: Some(self.time_limit.as_secs_f64()),
