@@ -98,6 +98,9 @@ pub(crate) fn of_comparison(comparison: &v1::Comparison) -> String {
     let verdict = match &run_time.verdict[..] {
         "faster" => format!("the placed runs took {change:.1}% less time"),
         "slower" => format!("the placed runs took {change:.1}% MORE time"),
+        _ if run_time.difference_low * run_time.difference_high > 0.0 => {
+            "there is no measurable difference in run time, as it may be under 1%".into()
+        }
         _ => "there is no measurable difference in run time".into(),
     };
     format!(

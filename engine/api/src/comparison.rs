@@ -8,6 +8,8 @@ use crate::{Error, invalid};
 
 pub const MAX_ROUNDS: usize = 1000;
 const USUAL_CONFIDENCE: f64 = 0.95;
+/// Of the default time. Two ways of launching a short job can differ by this much.
+const LEAST_DIFFERENCE: f64 = 0.01;
 /// Longer than any job, and small enough to be squared.
 const MAX_SECONDS: f64 = 1e9;
 
@@ -48,13 +50,15 @@ fn paired(times: v1::PairedTimes, confidence: f64) -> Result<v1::PairedTimes, Er
     let student = StudentsT::new(0.0, 1.0, (rounds - 1) as f64).map_err(invalid)?;
     let standard_error = differences.std_dev() / (rounds as f64).sqrt();
     let margin = student.inverse_cdf(0.5 + confidence / 2.0) * standard_error;
+    let default_mean = default_seconds.iter().mean();
+    let least = LEAST_DIFFERENCE * default_mean;
     let verdict = match difference {
-        _ if difference + margin < 0.0 => "faster",
-        _ if difference - margin > 0.0 => "slower",
+        _ if difference + margin < -least => "faster",
+        _ if difference - margin > least => "slower",
         _ => "unclear",
     };
     Ok(v1::PairedTimes {
-        default_mean: default_seconds.iter().mean(),
+        default_mean,
         placed_mean: placed_seconds.iter().mean(),
         default_seconds,
         placed_seconds,
@@ -79,14 +83,14 @@ mod tests {
     }
 
     #[test]
-    fn a_difference_counts_only_if_its_interval_leaves_out_zero() {
+    fn a_difference_counts_only_if_its_interval_is_clear_of_zero() {
         // The differences are -1, -2 and -3, and t is 4.303 for two degrees of freedom.
         let wide = times(&[10.0, 20.0, 30.0], &[9.0, 18.0, 27.0]).unwrap();
         assert_eq!((wide.difference, &wide.verdict[..]), (-2.0, "unclear"));
         assert!((wide.difference_high - (4.3027 / 3f64.sqrt() - 2.0)).abs() < 1e-3, "{wide:?}");
         assert_eq!(times(&[10.0, 20.0, 30.0], &[8.0, 18.1, 27.9]).unwrap().verdict, "faster");
         assert_eq!(times(&[8.0, 18.1, 27.9], &[10.0, 20.0, 30.0]).unwrap().verdict, "slower");
-        assert_eq!(times(&[5.0, 5.0], &[5.0, 5.0]).unwrap().verdict, "unclear");
+        assert_eq!(times(&[5.0, 5.0], &[5.04, 5.04]).unwrap().verdict, "unclear");
         for placed in [&[1.0][..], &[1.0, f64::NAN], &[1.0, -1.0], &[1.0, f64::MAX]] {
             assert!(times(&[1.0, 1.0], placed).is_err(), "{placed:?}");
         }

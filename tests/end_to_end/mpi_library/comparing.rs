@@ -28,7 +28,7 @@ fn a_job_that_gains_is_told_from_one_that_cannot_as_root() {
         rankwise profile -- mpirun -np 32 ./halo 2 16 1
         rankwise compare --rounds 4 -- mpirun -np 32 ./halo 2 16 1 >gains.txt
         rankwise traffic show halo --json >kept.json
-        rankwise compare --rounds 4 --confidence 99.9 --pattern ring:0 -- mpirun -np 32 ./halo 32 1 1 >same.txt",
+        rankwise compare --rounds 4 --confidence 99 --pattern ring:0 -- mpirun -np 32 ./halo 32 1 1 >same.txt",
         in_project("bench/programs/halo.c").display()
     );
     let path = format!(
