@@ -2,9 +2,10 @@
  *
  *   exchanges exact     uses the calls that are counted exactly, and prints "expect FROM TO BYTES" for each message
  *   exchanges threads   does the same for sends from four threads at once
+ *   exchanges freed     does the same for a send whose communicator and datatype another thread frees
  *   exchanges models    makes one call of each other collective, whose size tells it from the others
  *   exchanges late      has rank 0 sleep for a second, while the others wait in MPI
- *   exchanges jump      leaves an MPI call through its error handler
+ *   exchanges jump      has rank 0 leave an MPI call through its error handler, and then makes a ring
  *   exchanges spawn     sends to a process that it has spawned
  */
 #include <mpi.h>
@@ -220,6 +221,25 @@ static void one_sided(MPI_Comm comm) {
     MPI_Win_free(&window);
 }
 
+static int send_from_callback(MPI_Comm comm, int key, void *value, void *extra) {
+    (void)comm, (void)key, (void)value, (void)extra;
+    const MPI_Comm world = MPI_COMM_WORLD;
+    MPI_Sendrecv_replace(in, 43, MPI_CHAR, rank_in(world, 1), 0, rank_in(world, -1), 0, world, MPI_STATUS_IGNORE);
+    expect_to(world, rank_in(world, 1), 43);
+    return MPI_SUCCESS;
+}
+
+/* One runs in MPI_Comm_free, and one in MPI_Finalize. */
+static void callbacks(void) {
+    int key;
+    MPI_Comm copy;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, send_from_callback, &key, NULL);
+    MPI_Comm_dup(MPI_COMM_SELF, &copy);
+    MPI_Comm_set_attr(copy, key, NULL);
+    MPI_Comm_free(&copy);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 static void exact(void) {
     static char attached[ROOM];
     MPI_Buffer_attach(attached, ROOM);
@@ -234,6 +254,7 @@ static void exact(void) {
         MPI_Comm_free(&reversed);
     }
     sends(MPI_COMM_WORLD);
+    callbacks();
 }
 
 static MPI_Comm of_thread[THREADS];
@@ -267,6 +288,31 @@ static void threads(void) {
     for (int thread = 0; thread < THREADS; thread++) pthread_join(started[thread], NULL);
 }
 
+static MPI_Datatype of_four;
+
+static void *send_and_wait(void *unused) {
+    MPI_Ssend(out, 1, of_four, 1, 0, of_thread[0]);
+    return unused;
+}
+
+static void freed(void) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &of_thread[0]);
+    MPI_Type_contiguous(4, MPI_INT, &of_four);
+    MPI_Type_commit(&of_four);
+    pthread_t sender;
+    if (world_rank == 0) pthread_create(&sender, NULL, send_and_wait, NULL);
+    if (world_rank == 1) MPI_Probe(0, 0, of_thread[0], MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank == 0) {
+        MPI_Type_free(&of_four);
+        MPI_Comm_free(&of_thread[0]);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank == 1) MPI_Recv(in, 4, MPI_INT, 0, 0, of_thread[0], MPI_STATUS_IGNORE);
+    if (world_rank == 0) pthread_join(sender, NULL);
+    if (world_rank == 0) expect(0, 1, 16);
+}
+
 static void models(void) {
     MPI_Scan(out, in, 1, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
     MPI_Bcast(in, 10, MPI_BYTE, 1, MPI_COMM_WORLD);
@@ -289,7 +335,9 @@ static void jump(void) {
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(jump_back, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-    if (!setjmp(before_call)) MPI_Send(out, 1, MPI_BYTE, RANKS, 0, MPI_COMM_WORLD);
+    if (world_rank == 0 && !setjmp(before_call)) MPI_Send(out, 1, MPI_BYTE, RANKS, 0, MPI_COMM_WORLD);
+    MPI_Comm ring;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){rank_in(MPI_COMM_WORLD, -1 - world_rank) + 1}, (int[]){1}, 1, &ring);
 }
 
 static void spawn(const char *program) {
@@ -307,13 +355,14 @@ static void spawn(const char *program) {
 
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
-    const int wanted = strcmp(mode, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    const int wanted = strcmp(mode, "threads") && strcmp(mode, "freed") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     int provided;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     if (provided < wanted) MPI_Abort(MPI_COMM_WORLD, 2);
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
     if (!strcmp(mode, "exact")) exact();
     if (!strcmp(mode, "threads")) threads();
+    if (!strcmp(mode, "freed")) freed();
     if (!strcmp(mode, "models")) models();
     if (!strcmp(mode, "late") && world_rank == 0) sleep(1);
     if (!strcmp(mode, "late")) MPI_Barrier(MPI_COMM_WORLD);

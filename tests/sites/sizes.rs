@@ -57,13 +57,21 @@ fn a_grid_grows_and_shrinks_with_its_weights() {
 #[test]
 fn a_declared_topology_tells_what_small_traffic_cannot() {
     let small = || pattern("stencil:2x2x1,bytes=8");
-    assert_eq!(at_size(small(), 64), Ok(pattern("stencil:8x8,wrap=no,bytes=16")));
+    assert!(at_size(small(), 64).unwrap_err().contains("may be those of a collective"));
     let declared = declaring(&[2, 2, 1], &[true; 3], small());
     assert_eq!(at_size(declared, 64), Ok(pattern("stencil:4x4x4,bytes=8")));
     // A topology that the traffic does not follow counts for nothing.
     for extents in [&[4, 4][..], &[0, 16], &[u32::MAX, u32::MAX]] {
         let unused = declaring(extents, &[true; 2], pattern("ring:16"));
         assert_eq!(at_size(unused, 32), Ok(pattern("ring:32")));
+    }
+}
+
+#[test]
+fn the_recorded_library_decides_how_the_ranks_are_divided() {
+    for (open_mpi, large) in [(true, "stencil:12x6"), (false, "stencil:9x8")] {
+        let recording = Some(v1::Recording { open_mpi: Some(open_mpi), ..Default::default() });
+        assert_eq!(at_size(v1::Traffic { recording, ..pattern("stencil:4x3") }, 72), Ok(pattern(large)));
     }
 }
 
@@ -103,7 +111,7 @@ fn any_other_profile_is_refused_at_another_size() {
         (star, "it is no grid"),
         (with_hub(pattern("stencil:5x5,bytes=1000"), 800.0), "it is no grid"),
         (pattern("ring:32,group=8"), "it is no grid"),
-        (pattern("stencil:2x2x2x2x2"), "too many axes"),
+        (pattern("stencil:3x2x2x2x2"), "may be those of a collective"),
         (v1::Traffic { rank_count: 1, ..Default::default() }, "it is no grid"),
     ] {
         let refusal = at_size(traffic, 64).unwrap_err();

@@ -22,8 +22,10 @@ use crate::{Environment, Variables, exports, trial};
 const OPTIONS_ON_THE_PROGRAM: &str = "multi-prog bcast container container-image pty test-only \
     preload-binary path app configfile gtool gdb";
 
-/// Open MPI 4 and 5 forward no `LD_PRELOAD` over ssh, but start each rank through these.
-const OPEN_MPI_AGENTS: [&str; 2] = ["OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"];
+/// Open MPI forwards no `LD_PRELOAD` over ssh, but its ranks inherit that of its daemons. These are
+/// the variables with the daemons' commands in versions 4 and 5, and the usual commands.
+const OPEN_MPI_DAEMONS: [(&str, &str); 2] =
+    [("OMPI_MCA_orte_launch_agent", "orted"), ("PRTE_MCA_prte_launch_agent", "prted")];
 
 /// A start whose ranks load the library. It can be made any number of times.
 pub struct Preloaded {
@@ -39,13 +41,17 @@ impl Preloaded {
             let start = Start { command, variables: start.variables.clone() };
             return Ok(Self { start, variables: Vec::new(), _file: None });
         }
-        let file = library_file(folder)
-            .with_context(|| format!("cannot write the MPI library in {}", folder.display()))?;
-        let list = preload::before_others(file.path());
-        let mut variables = vec![(preload::VARIABLE.to_owned(), list.clone())];
-        let agent = format!("env {}={}", preload::VARIABLE, list.display());
-        let free = OPEN_MPI_AGENTS.into_iter().filter(|name| std::env::var_os(name).is_none());
-        variables.extend(free.map(|name| (name.into(), agent.clone().into())));
+        // The second still serves a job on this host.
+        let file = library_file(folder).or_else(|_| library_file(&std::env::temp_dir()));
+        let file = file.context("cannot write the MPI library to a file")?;
+        let mut variables = vec![(preload::VARIABLE.to_owned(), preload::before_others(file.path()))];
+        let environment = Environment::current();
+        for (name, daemon) in OPEN_MPI_DAEMONS {
+            if !environment.is_slurm_job() && !environment.has(name) {
+                let command = format!("env {}={} {daemon}", preload::VARIABLE, file.path().display());
+                variables.push((name.into(), command.into()));
+            }
+        }
         Ok(Self { start: start.clone(), variables, _file: Some(file) })
     }
 
@@ -87,10 +93,9 @@ fn wrapped(start: &Start) -> Option<Vec<OsString>> {
 
 fn library_file(folder: &Path) -> Result<NamedTempFile> {
     let folder = std::path::absolute(folder)?;
-    ensure!(
-        !folder.to_string_lossy().contains([' ', ':']),
-        "LD_PRELOAD takes no path with a blank or a colon"
-    );
+    // LD_PRELOAD takes no blank or colon, and a remote shell reads the path too.
+    let is_plain = |sign: char| sign.is_alphanumeric() || "/._-+@,".contains(sign);
+    ensure!(folder.to_str().is_some_and(|path| path.chars().all(is_plain)), "the path is not plain");
     std::fs::create_dir_all(&folder)?;
     let mut file =
         tempfile::Builder::new().prefix(".rankwise-").suffix(".so").tempfile_in(folder)?;

@@ -77,10 +77,12 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let watched =
             [Signal::CHILD, Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
+        // With a handler here, the program would no longer ignore them too, as under nohup.
+        let watched = watched.into_iter().filter(|&kind| kind == Signal::CHILD || !is_ignored(kind));
         let listeners = watched.map(|kind| {
             signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
         });
-        let mut listeners = listeners.into_iter().collect::<io::Result<Vec<_>>>()?;
+        let mut listeners = listeners.collect::<io::Result<Vec<_>>>()?;
         let mut child = program.spawn()?;
         let _files = MoreOpenFiles::allow();
         loop {
@@ -102,6 +104,13 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
             }
         }
     })
+}
+
+fn is_ignored(signal: Signal) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
 }
 
 /// Every rank of a job may be connected to this process at once. The job keeps the user's limit.

@@ -12,20 +12,21 @@ static const char *path;
 /* That of MPICH, Intel MPI, MVAPICH and Cray MPICH. */
 static const Abi MPICH_ABI = {
     .has_int_handles = true,
-    .comm_world = 0x44000000, .comm_null = 0x04000000, .byte = 0x4c00010d, .integer = 0x4c000405,
+    .comm_world = 0x44000000, .comm_self = 0x44000001, .comm_null = 0x04000000,
+    .byte = 0x4c00010d, .integer = 0x4c000405,
     .minimum = 0x58000002, .no_op = 0x5800000e, .in_place = -1,
     .root = -3, .thread_multiple = 3, .cartesian = 2, .graph = 1, .dist_graph = 3,
 };
 
 /* Its handles are addresses, which are looked up. */
 static const Abi OPEN_MPI_ABI = {
-    .in_place = 1, .unweighted = 2,
+    .is_open_mpi = true, .in_place = 1, .unweighted = 2,
     .root = -4, .thread_multiple = 3, .cartesian = 1, .graph = 2, .dist_graph = 3,
 };
 
 /* That of MPI 5.0. */
 static const Abi STANDARD_ABI = {
-    .comm_world = 0x101, .comm_null = 0x100, .byte = 0x247, .integer = 0x209,
+    .comm_world = 0x101, .comm_self = 0x102, .comm_null = 0x100, .byte = 0x247, .integer = 0x209,
     .minimum = 0x22, .no_op = 0x3d, .in_place = 1, .unweighted = 10,
     .root = -4, .thread_multiple = 4096, .cartesian = 211, .graph = 212, .dist_graph = 213,
 };
@@ -93,6 +94,7 @@ static bool choose_abi(void) {
     } else if (library_symbol("ompi_mpi_comm_world")) {
         abi = OPEN_MPI_ABI;
         abi.comm_world = variable("ompi_mpi_comm_world");
+        abi.comm_self = variable("ompi_mpi_comm_self");
         abi.comm_null = variable("ompi_mpi_comm_null");
         abi.byte = variable("ompi_mpi_byte");
         abi.integer = variable("ompi_mpi_int");
@@ -118,12 +120,4 @@ Adoption adopt_library(const void *caller) {
     NEEDED_FUNCTIONS(X)
 #undef X
     return KNOWN_ABI;
-}
-
-bool is_adopted_by(const void *caller) {
-    const void *function = find_definition("MPI_Finalize", caller);
-    Dl_info info;
-    if (!library || !function || !dladdr(function, &info)) return false;
-    // A tool in front of MPI may not name MPI as a library that it needs.
-    return function == look_up(RTLD_NEXT, "MPI_Finalize") || look_up_from(info.dli_fname, "PMPI_Get_version");
 }

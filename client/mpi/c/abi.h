@@ -20,15 +20,15 @@ static inline int invoke(Function function, const Word a[MAX_ARGUMENTS]) {
 
 /* The functions that this library calls itself. */
 #define NEEDED_FUNCTIONS(X)                                                                                            \
-    X(Allreduce) X(Bcast) X(Cart_shift) X(Cartdim_get) X(Comm_free) X(Comm_get_parent) X(Comm_group) X(Comm_rank)      \
-    X(Comm_remote_group) X(Comm_size) X(Comm_split) X(Comm_test_inter) X(Dist_graph_create_adjacent)                   \
-    X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) X(Gather) X(Gatherv) X(Graph_neighbors)                      \
-    X(Graph_neighbors_count) X(Group_free) X(Group_size) X(Group_translate_ranks) X(Iscatter) X(Query_thread)          \
-    X(Scatterv) X(Test) X(Topo_test) X(Type_size_x) X(Win_get_group)
+    X(Allreduce) X(Bcast) X(Cart_shift) X(Cartdim_get) X(Comm_create_keyval) X(Comm_free) X(Comm_get_parent)           \
+    X(Comm_group) X(Comm_rank) X(Comm_remote_group) X(Comm_set_attr) X(Comm_size) X(Comm_split) X(Comm_test_inter)     \
+    X(Dist_graph_create_adjacent) X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) X(Gather) X(Gatherv)           \
+    X(Graph_neighbors) X(Graph_neighbors_count) X(Group_free) X(Group_size) X(Group_translate_ranks) X(Iscatter)       \
+    X(Query_thread) X(Scatterv) X(Test) X(Topo_test) X(Type_size_x) X(Win_get_group)
 
 typedef struct {
-    bool has_int_handles;
-    Word comm_world, comm_null, byte, integer, minimum, no_op;
+    bool has_int_handles, is_open_mpi;
+    Word comm_world, comm_self, comm_null, byte, integer, minimum, no_op;
     Word in_place, unweighted;
     int root, thread_multiple, cartesian, graph, dist_graph;
 } Abi;
@@ -56,9 +56,6 @@ typedef enum { NOT_MPI, UNKNOWN_ABI, KNOWN_ABI } Adoption;
 
 /* Chooses the library that `caller` uses, and fills `abi` and `functions`. A serial stand-in for MPI is NOT_MPI. */
 Adoption adopt_library(const void *caller);
-
-/* False for a caller that uses a serial stand-in beside the real MPI. */
-bool is_adopted_by(const void *caller);
 
 /* NULL until a library is adopted. */
 const char *library_path(void);

@@ -10,7 +10,7 @@ typedef struct Schedule Schedule;
 typedef struct {
     /* Makes the real call by `proceed`, with any work before and after it. */
     int (*around)(Call *);
-    /* Counts the traffic of a call that succeeded, and whose arguments are therefore valid. */
+    /* Counts a call's traffic. */
     void (*count)(Call *);
     int arity;
     /* Its counts are MPI_Count and not int, as in MPI_Send_c. */

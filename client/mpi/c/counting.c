@@ -75,16 +75,27 @@ void count_fetched(Call *call, Group *group, int peer, uint64_t bytes) {
     if (partner) count(call, (Message){&partner->fetched, bytes});
 }
 
-void count_and_leave(Call *call, int result) {
-    if (result == 0 && call->treatment->count && !state.fault) call->treatment->count(call);
+static void count_call(Call *call) {
+    if (call->treatment->count && !state.fault) call->treatment->count(call);
+}
+
+/* Counting after the call keeps it off a message's path. But another thread may free the call's communicator or
+ * datatype as soon as MPI has the message, so with threads it must come first. */
+void begin_call(Call *call) {
+    enter_mpi();
+    if (state.has_threads) count_call(call);
+}
+
+void end_call(Call *call, int result) {
+    if (!state.has_threads && result == 0) count_call(call);
     leave_mpi();
 }
 
 int timed(Call *call) {
     if (!state.records) return proceed(call);
-    enter_mpi();
+    begin_call(call);
     const int result = proceed(call);
-    count_and_leave(call, result);
+    end_call(call, result);
     return result;
 }
 

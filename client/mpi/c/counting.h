@@ -14,8 +14,9 @@ uint64_t buffer_bytes(const Call *call, int index);
 void count_sent(Call *call, Group *group, int peer, uint64_t bytes);
 void count_fetched(Call *call, Group *group, int peer, uint64_t bytes);
 
-/* After a real call that began with `enter_mpi`. */
-void count_and_leave(Call *call, int result);
+/* Before and after the real call, these time and count it. */
+void begin_call(Call *call);
+void end_call(Call *call, int result);
 
 /* Values of Treatment.around. */
 int timed(Call *call);

@@ -51,9 +51,24 @@ static Group *add_group(Table *table, Group described) {
     return held;
 }
 
+/* A thread mostly sends on the communicator that it used last, and then needs no lock to find it. */
+typedef struct {
+    Word owner;
+    Group *group;
+    uint64_t frees;
+} Recent;
+
+static _Thread_local Recent recent __attribute__((tls_model("initial-exec")));
+static _Atomic uint64_t frees;
+
 Group *group_of_comm(Word comm) {
-    Group *known = get(&comms, handle(comm));
-    if (known) return known;
+    const uint64_t frees_so_far = frees;
+    if (recent.group && recent.frees == frees_so_far && recent.owner == handle(comm)) return recent.group;
+    Group *known = recent.group = get(&comms, handle(comm));
+    recent.owner = handle(comm);
+    recent.frees = frees_so_far;
+    // MPI is to report a null communicator as the fault of the program's own call.
+    if (known || handle(comm) == abi.comm_null) return known;
     Group group = {.owner = handle(comm)};
     int is_inter = 0;
     const bool is_described = MPI(Comm_test_inter, comm, POINTER(&is_inter)) &&
@@ -74,6 +89,7 @@ Group *group_of_window(Word window) {
 static void forget(Table *table, Word owner) {
     lock();
     Group *group = table_remove(table, owner);
+    frees++;
     unlock();
     free_group(group);
 }

@@ -10,7 +10,6 @@
 #include "lifetime.h"
 #include "point_to_point.h"
 #include "state.h"
-#include "timer.h"
 #include "withdraw.h"
 
 /* An error in every ABI. */
@@ -22,15 +21,9 @@ typedef struct {
     _Atomic Function real;
 } Entry;
 
-/* MPI and other tools call MPI functions too. Only a thread's outermost call is the program's. */
-static _Thread_local bool is_in_call __attribute__((tls_model("initial-exec")));
-
-static bool is_start_or_end(const Treatment *own) { return own->around == initialises || own->around == finalises; }
-
-/* An attribute's callback may free a handle, and a free must never be missed. */
-static bool is_free(const Treatment *own) {
-    return own->around == frees_comm || own->around == frees_window || own->around == frees_request;
-}
+/* A call that is counted may come back here: from another tool, or where MPI builds one function from another. Only the
+ * outermost counts. Other calls leave this clear, since their callbacks may send the program's own messages. */
+static _Thread_local bool is_counting __attribute__((tls_model("initial-exec")));
 
 static int intercept(Entry *entry, Word *arguments, const void *caller) {
     const Treatment *treatment = &entry->treatment;
@@ -39,37 +32,33 @@ static int intercept(Entry *entry, Word *arguments, const void *caller) {
     if (!call.real) {
         call.real = (Function)find_definition(entry->name, caller);
         if (!call.real) return NO_SUCH_FUNCTION;
-        // Another caller of these may have a serial stand-in for MPI.
-        if (!is_start_or_end(treatment)) entry->real = call.real;
+        // Another caller may have a serial stand-in for MPI.
+        if (treatment->around != initialises) entry->real = call.real;
     }
-    if (is_in_call) {
-        // The flag is still set at the end if an error handler has jumped out of a call.
-        const bool is_needed = is_free(treatment) || treatment->around == finalises;
-        return is_needed ? treatment->around(&call) : proceed(&call);
-    }
-    is_in_call = true;
+    if (!treatment->count) return treatment->around(&call);
+    if (is_counting) return proceed(&call);
+    is_counting = true;
     const int result = treatment->around(&call);
-    is_in_call = false;
+    is_counting = false;
     return result;
 }
 
 /* These two do what `intercept` does for a timed function, which is on the path of every message. The caller makes the
  * real call between them, with its arguments still in their registers. NULL leaves the call to `intercept`. */
-static __attribute__((noinline)) Function before_timed_call(const Entry *entry) {
+static __attribute__((noinline)) Function before_timed_call(const Entry *entry, Word *arguments) {
     const Function real = atomic_load_explicit(&entry->real, memory_order_relaxed);
-    if (!real || is_in_call || !state.records) return NULL;
-    is_in_call = true;
-    enter_mpi();
+    if (!real || is_counting || !state.records) return NULL;
+    is_counting = entry->treatment.count;
+    begin_call(&(Call){.arguments = arguments, .treatment = &entry->treatment});
     return real;
 }
 
 static __attribute__((noinline)) int after_timed_call(const Entry *entry, Word *arguments, int result) {
-    count_and_leave(&(Call){.arguments = arguments, .treatment = &entry->treatment}, result);
-    is_in_call = false;
+    end_call(&(Call){.arguments = arguments, .treatment = &entry->treatment}, result);
+    is_counting = false;
     return result;
 }
 
-#define LIST_0(type)
 #define LIST_1(type) type a0
 #define LIST_2(type) LIST_1(type), type a1
 #define LIST_3(type) LIST_2(type), type a2
@@ -88,7 +77,7 @@ static __attribute__((noinline)) int after_timed_call(const Entry *entry, Word *
     static Entry entry_##name = {#name, {around, count, arity, is_large}, NULL};                                       \
     __attribute__((visibility("default"))) int name(LIST_##arity(Word)) {                                              \
         Word arguments[] = {LIST_##arity()};                                                                           \
-        const Function real = around == timed ? before_timed_call(&entry_##name) : NULL;                               \
+        const Function real = around == timed ? before_timed_call(&entry_##name, arguments) : NULL;                    \
         int (*const own)(LIST_##arity(Word)) = (void *)real;                                                           \
         if (real) return after_timed_call(&entry_##name, arguments, own(LIST_##arity()));                              \
         return intercept(&entry_##name, arguments, __builtin_return_address(0));                                       \

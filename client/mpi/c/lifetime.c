@@ -31,6 +31,42 @@ static bool describe_world(void) {
     return true;
 }
 
+static void send_record(void) {
+    int64_t run, in_mpi;
+    if (!read_timer(&run, &in_mpi)) state.fault = CALL_DID_NOT_RETURN;
+    Text record;
+    if (!open_text(&record)) return;
+    fprintf(record.out, "nanoseconds %" PRId64 " %" PRId64 "\n", run, in_mpi);
+    struct utsname host;
+    if (uname(&host) == 0) fprintf(record.out, "host %s\n", host.nodename);
+    if (abi.is_open_mpi) fputs("open-mpi\n", record.out);
+    if (state.fault) fprintf(record.out, "fault %d\n", (int)state.fault);
+    write_partners(record.out);
+    write_grids(record.out);
+    if (close_text(&record)) free(ask_listener("finish", record.bytes, record.length));
+    free(record.bytes);
+}
+
+static int copy_nothing(Word comm, Word key, Word extra, Word value, Word copy, int *is_copied) {
+    (void)comm, (void)key, (void)extra, (void)value, (void)copy;
+    *is_copied = false;
+    return 0;
+}
+
+static int at_finalize(void) {
+    if (state.records) send_record();
+    state.records = state.reorders = false;
+    return 0;
+}
+
+/* MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF, the oldest last. So the record also has what the
+ * program's own callbacks send there. */
+static void arrange_finish(void) {
+    int key;
+    if (!MPI(Comm_create_keyval, POINTER(copy_nothing), POINTER(at_finalize), POINTER(&key), 0)) return;
+    (void)MPI(Comm_set_attr, abi.comm_self, key, 0);
+}
+
 static char *send_line(const char *kind, const char *word, const char *value) {
     char line[512];
     snprintf(line, sizeof line, "%s %.400s\n", word, value);
@@ -46,6 +82,7 @@ static void announce(Wishes wishes) {
     state.records = wishes.records;
     state.reorders = wishes.reorders && strcmp(reply, "all\n") == 0;
     free(reply);
+    arrange_finish();
     start_timer();
 }
 
@@ -62,29 +99,6 @@ int initialises(Call *call) {
         announce(wishes);
     }
     return result;
-}
-
-static void send_record(void) {
-    int64_t run, in_mpi;
-    if (!read_timer(&run, &in_mpi)) state.fault = CALL_DID_NOT_RETURN;
-    Text record;
-    if (!open_text(&record)) return;
-    fprintf(record.out, "nanoseconds %" PRId64 " %" PRId64 "\n", run, in_mpi);
-    struct utsname host;
-    if (uname(&host) == 0) fprintf(record.out, "host %s\n", host.nodename);
-    if (state.fault) fprintf(record.out, "fault %d\n", (int)state.fault);
-    write_partners(record.out);
-    write_grids(record.out);
-    if (close_text(&record)) free(ask_listener("finish", record.bytes, record.length));
-    free(record.bytes);
-}
-
-/* The record goes first, as only rank 0 is sure to return from MPI_Finalize. */
-int finalises(Call *call) {
-    if (!is_adopted_by(call->caller)) return proceed(call);
-    if (state.records) send_record();
-    state.records = state.reorders = false;
-    return proceed(call);
 }
 
 /* The groups of a session must not be mixed with that of MPI_COMM_WORLD. */

@@ -1,8 +1,7 @@
-/* Values of Treatment.around for the calls that start and end MPI. */
+/* Values of Treatment.around for the calls that start MPI. */
 #pragma once
 
 #include "call.h"
 
 int initialises(Call *call);
-int finalises(Call *call);
 int starts_session(Call *call);

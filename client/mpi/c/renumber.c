@@ -7,6 +7,7 @@
 #include "listener.h"
 #include "location.h"
 #include "state.h"
+#include "timer.h"
 
 enum { PAUSE_NANOSECONDS = 250000 };
 
@@ -164,6 +165,7 @@ bool renumber(const Call *call, int members, Describe describe, Renumbering *ren
     if (members > size) members = size;
     if (members < 3) return false;
 
+    enter_mpi();
     Text own;
     bool is_written = open_text(&own);
     if (is_written) {
@@ -185,6 +187,7 @@ bool renumber(const Call *call, int members, Describe describe, Renumbering *ren
     free(root.answers);
     free(root.text);
     free(root.lists);
+    leave_mpi();
     return moves;
 }
 

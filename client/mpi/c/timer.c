@@ -36,11 +36,12 @@ static uint16_t threads_in(uint64_t word) { return word; }
 
 /* `step` is 1 or -1. The ticks count if the threads were, or become, none. */
 static inline void add_thread(int step) {
-    const uint64_t time = -step * (ticks() << THREAD_BITS);
+    const uint64_t now = ticks() << THREAD_BITS;
     uint64_t before = atomic_load_explicit(&account, memory_order_relaxed), after;
     do {
         after = before + step;
-        if (!threads_in(before) || !threads_in(after)) after += time;
+        if (!threads_in(before)) after -= now;
+        if (!threads_in(after)) after += now;
         if (!state.has_threads) {
             atomic_store_explicit(&account, after, memory_order_relaxed);
             return;

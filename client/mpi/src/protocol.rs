@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `start` | `job NAME` | `all` if every rank has started, or else `ok` |
 //! | `unknown` | `library PATH` | `ok` |
-//! | `finish` | `nanoseconds`, `host`, `fault`, `sent`, `fetched`, `outside`, `grid` | `ok` |
+//! | `finish` | `nanoseconds`, `host`, `open-mpi`, `fault`, `sent`, `fetched`, `outside`, `grid` | `ok` |
 //! | `reorder` | a `member` for each rank, and a `grid`, or `edge`s and `source`s | the new ranks and their neighbours, or `keep` |
 
 use std::str::{FromStr, SplitWhitespace};
@@ -52,6 +52,7 @@ pub(crate) struct Record {
     pub(crate) run_seconds: f64,
     pub(crate) mpi_seconds: f64,
     pub(crate) host: String,
+    pub(crate) is_open_mpi: bool,
     pub(crate) fault: Option<&'static str>,
     /// Sender, receiver, bytes and messages.
     pub(crate) flows: Vec<(u32, u32, f64, f64)>,
@@ -138,6 +139,7 @@ fn record<'a>(rank: u32, lines: impl Iterator<Item = Line<'a>>) -> Result<Record
                 record.mpi_seconds = line.amount()? / 1e9;
             }
             "host" => record.host = line.word().into(),
+            "open-mpi" => record.is_open_mpi = true,
             "fault" => {
                 let fault = FAULTS.get(line.number::<usize>()?.wrapping_sub(1));
                 record.fault = Some(fault.context("the fault is unknown")?);

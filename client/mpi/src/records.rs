@@ -81,6 +81,7 @@ impl Runs {
         self.ranks.entry(rank).or_default()[1] += 1;
         self.recording.run_seconds += record.run_seconds;
         self.recording.mpi_seconds += record.mpi_seconds;
+        self.recording.open_mpi = Some(record.is_open_mpi);
         self.hosts.insert(record.host);
         self.outside_bytes += record.outside_bytes;
         if let Some(fault) = record.fault {

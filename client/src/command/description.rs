@@ -37,7 +37,7 @@ fn of_grid(grid: &v1::Grid) -> String {
             format!("{:.0}", axis.bytes),
         ]
     };
-    let header = ["AXIS", "EXTENT", "EXCHANGE", "BYTES TO EACH PARTNER"];
+    let header = ["AXIS", "EXTENT", "EXCHANGE", "MEAN BYTES EACH WAY"];
     let mut text = format!(
         "The traffic is {}, which carries {:.1}% of the bytes.\n{}",
         grid.summary,

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use rankwise_launch::node::{bind, hydra_proxy, preload, probe};
+use rankwise_launch::node::{self, bind, hydra_proxy, preload, probe};
 use rankwise_launch::process;
 
 use crate::output;
@@ -69,8 +69,8 @@ pub(crate) struct Preload {
 
 impl Preload {
     pub(crate) fn run(self) -> ExitCode {
-        let mut program = Command::new(&self.line[0]);
-        let _library = preload::add_library(program.args(&self.line[1..])).inspect_err(|error| {
+        let mut program = node::program(&self.line);
+        let _library = preload::add_library(&mut program).inspect_err(|error| {
             output::tell(&format!("warning: a rank runs without rankwise's MPI library: {error}"));
         });
         process::replace(&mut program)

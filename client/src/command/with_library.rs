@@ -24,7 +24,7 @@ pub(crate) struct Port {
     #[arg(
         long,
         value_name = "N",
-        env = "RANKWISE_PORT",
+        env = "RANKWISE_REPORT_PORT",
         default_value_t = 0,
         hide_default_value = true
     )]
@@ -113,7 +113,7 @@ impl Reordering {
         let communicators = counted(outcome.asked, "communicator");
         match outcome.renumbered {
             0 if outcome.asked == 0 && fault.is_some() => {}
-            0 if outcome.asked == 0 => tell("rankwise: the program asked for no reordering"),
+            0 if outcome.asked == 0 => tell("rankwise: no communicator of three or more ranks had reorder=1"),
             0 => tell(&format!("rankwise: reordered 0 of {communicators}")),
             some => tell(&format!(
                 "rankwise: reordered {some} of {communicators}, at {:.1}% less cost",

@@ -1,8 +1,9 @@
 //! Reads a pattern such as `stencil:16x16x16,points=27`.
 
-use rankwise_placement::{Exchange, Pattern, PatternAxis, TrafficBuilder, balanced_extents};
+use rankwise_placement::{Division, Exchange, Pattern, PatternAxis, TrafficBuilder};
 
 use crate::choice::choose;
+use crate::profile::other_division;
 use crate::{Control, Error, Traffic, invalid, quoted};
 
 const MIB: f64 = 1_048_576.0;
@@ -32,7 +33,7 @@ const KINDS: [(&str, Kind); 5] = [
 
 /// `ranks` is the job's size, if that is known.
 pub(crate) fn traffic(text: &str, ranks: Option<u32>, control: &Control) -> Result<Traffic, Error> {
-    parse(text, ranks).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(
+    parse(text, ranks, Division::Even).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(
         |error| match error {
             Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
             other => other,
@@ -40,11 +41,21 @@ pub(crate) fn traffic(text: &str, ranks: Option<u32>, control: &Control) -> Resu
     )
 }
 
-fn parse(text: &str, ranks: Option<u32>) -> Result<Pattern, Error> {
+/// A warning if the pattern's open extents would be others under Open MPI.
+pub(crate) fn doubt(text: &str, ranks: Option<u32>) -> Option<String> {
+    let [even, of_open_mpi] = [Division::Even, Division::OpenMpi].map(|division| {
+        let axes = parse(text, ranks, division).ok()?.axes;
+        Some(Vec::from_iter(axes.iter().map(|axis| axis.length)))
+    });
+    let other = of_open_mpi.filter(|other| Some(other) != even.as_ref())?;
+    Some(format!("the pattern's extents are as even as can be; {}", other_division(&other)))
+}
+
+fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, Error> {
     let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
     let kind = choose("the kind", kind.trim(), &KINDS)?
         .ok_or_else(|| invalid("expected KIND:SIZES, as in ring:64"))?;
-    let mut options = Options::new(rest, ranks)?;
+    let mut options = Options::new(rest, ranks, division)?;
     let (lengths, exchanges, mut bytes, mut diagonal_share);
     diagonal_share = None;
     match kind {
@@ -93,7 +104,7 @@ fn parse(text: &str, ranks: Option<u32>) -> Result<Pattern, Error> {
         Kind::Training => {
             let mut degree = |key| options.take(key).map_or(Ok(1), extent);
             lengths =
-                completed(vec![degree("pipeline")?, degree("data")?, degree("tensor")?], ranks)?;
+                completed(vec![degree("pipeline")?, degree("data")?, degree("tensor")?], ranks, division)?;
             exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
             bytes = TRAINING_BYTES.into();
             for (key, bytes) in
@@ -119,10 +130,11 @@ struct Options<'a> {
     left: Vec<(&'a str, &'a str)>,
     asked: Vec<&'static str>,
     ranks: Option<u32>,
+    division: Division,
 }
 
 impl<'a> Options<'a> {
-    fn new(text: &'a str, ranks: Option<u32>) -> Result<Self, Error> {
+    fn new(text: &'a str, ranks: Option<u32>, division: Division) -> Result<Self, Error> {
         let parts = text
             .split(',')
             .filter(|part| !part.trim().is_empty())
@@ -131,7 +143,7 @@ impl<'a> Options<'a> {
         if left.len() > 16 {
             Err(invalid("it has too many options"))
         } else {
-            Ok(Self { left, asked: Vec::new(), ranks })
+            Ok(Self { left, asked: Vec::new(), ranks, division })
         }
     }
 
@@ -150,7 +162,7 @@ impl<'a> Options<'a> {
         let sizes = sizes
             .filter(|sizes| axes.contains(&sizes.len()))
             .ok_or_else(|| invalid(format!("it needs a size such as {example}")))?;
-        completed(sizes, self.ranks)
+        completed(sizes, self.ranks, self.division)
     }
 
     /// One value for all the axes, or one each.
@@ -181,7 +193,7 @@ impl<'a> Options<'a> {
 }
 
 /// With each extent of 0 chosen as `MPI_Dims_create` would.
-fn completed(mut extents: Vec<u32>, ranks: Option<u32>) -> Result<Vec<u32>, Error> {
+fn completed(mut extents: Vec<u32>, ranks: Option<u32>, division: Division) -> Result<Vec<u32>, Error> {
     let open = extents.iter().filter(|&&extent| extent == 0).count();
     if open == 0 {
         return Ok(extents);
@@ -194,7 +206,7 @@ fn completed(mut extents: Vec<u32>, ranks: Option<u32>) -> Result<Vec<u32>, Erro
     if !ranks.is_multiple_of(fixed) {
         return Err(invalid(format!("the given extents do not divide {ranks} ranks")));
     }
-    let chosen = balanced_extents(ranks / fixed, open);
+    let chosen = division.extents(ranks / fixed, open);
     extents.iter_mut().filter(|extent| **extent == 0).zip(chosen).for_each(|(own, new)| *own = new);
     Ok(extents)
 }
@@ -279,6 +291,8 @@ mod tests {
             assert_eq!(at(open, ranks), traffic(whole), "{open}");
         }
         assert!(at("stencil:5x0", 12).unwrap_err().to_string().contains("do not divide 12"));
+        assert!(doubt("stencil:0x0", Some(72)).unwrap().contains("gives 12x6"));
+        assert_eq!(doubt("stencil:0x0", Some(64)), None);
         assert!(at("ring:0", 0).is_err());
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwise_placement::{Declared, Exchange, Pattern, Structure, TrafficBuilder};
+use rankwise_placement::{Declared, Division, Exchange, Pattern, Structure, TrafficBuilder};
 use rankwise_proto::v1;
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 pub const MAX_CARTESIAN: usize = 64;
 const MAX_CARTESIAN_AXES: usize = 32;
 const MAX_COMPARISONS: usize = 20;
-/// Recursive doubling looks like a grid of many short axes, and grows by gaining axes.
+/// Recursive doubling looks like a grid of short axes, and grows by gaining axes.
 const MAX_UNDECLARED_AXES: usize = 4;
 
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(traffic: Traffic, mut recording: Option<v1::Recording>) -> Result<Self, Error> {
-        if let Some(v1::Recording { run_seconds, mpi_seconds, cartesian }) = &mut recording {
+        if let Some(v1::Recording { run_seconds, mpi_seconds, cartesian, .. }) = &mut recording {
             if ![run_seconds, mpi_seconds].iter().all(|time| time.is_finite() && **time >= 0.0) {
                 return Err(invalid("the recording's times must be 0 or more"));
             }
@@ -113,22 +113,41 @@ impl Profile {
             return Err(refusal("its grid's ranks are not numbered along the axes"));
         }
         let is_declared = |own: &Declared| own.extents == extents(known);
-        if known.axes.len() > MAX_UNDECLARED_AXES && !self.declared().iter().any(is_declared) {
-            return Err(refusal("its grid has too many axes to tell how it grows"));
+        let may_be_doubling = known.axes.len() > MAX_UNDECLARED_AXES
+            || known.axes.iter().all(|axis| axis.length == 2);
+        if may_be_doubling && !self.declared().iter().any(is_declared) {
+            return Err(refusal("its short axes may be those of a collective, and not of a grid"));
         }
-        let resized = structure.at_size(ranks);
+        let [even, of_open_mpi] =
+            [Division::Even, Division::OpenMpi].map(|division| structure.at_size(ranks, division));
+        let is_open_mpi = self.recording.as_ref().and_then(|recording| recording.open_mpi);
+        let resized = if is_open_mpi == Some(true) { &of_open_mpi } else { &even };
         let mut assumption = format!(
             "the profile is {} of {own}; for {ranks} it is taken to be {}, numbered in the same \
              way and with the same mean bytes along each axis",
             in_words(known),
-            in_words(&resized)
+            in_words(resized)
         );
         let outside = 100.0 * (1.0 - structure.share);
         if outside >= 0.05 {
             assumption += &format!(", and without the {outside:.1}% of bytes outside the grid");
         }
+        if is_open_mpi.is_none() && even != of_open_mpi {
+            assumption += &format!("; {}", other_division(&extents(&of_open_mpi)));
+        }
         Ok((resized.traffic(control)?, assumption))
     }
+}
+
+fn joined(extents: &[u32]) -> String {
+    extents.iter().map(u32::to_string).collect::<Vec<_>>().join("x")
+}
+
+pub(crate) fn other_division(extents: &[u32]) -> String {
+    format!(
+        "Open MPI's MPI_Dims_create gives {} instead, which needs a pattern with those extents",
+        joined(extents)
+    )
 }
 
 fn extents(pattern: &Pattern) -> Vec<u32> {
@@ -136,7 +155,7 @@ fn extents(pattern: &Pattern) -> Vec<u32> {
 }
 
 fn in_words(pattern: &Pattern) -> String {
-    let size = extents(pattern).iter().map(u32::to_string).collect::<Vec<_>>().join("x");
+    let size = joined(&extents(pattern));
     let count = |kind| pattern.axes.iter().filter(|axis| axis.exchange == kind).count();
     let grid = match (count(Exchange::Line), count(Exchange::Ring), count(Exchange::All)) {
         (1, 0, 0) => "a line".into(),

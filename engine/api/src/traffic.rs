@@ -88,7 +88,7 @@ pub enum JobTraffic {
     Pattern(String),
     Built {
         traffic: Arc<Traffic>,
-        /// If it comes from a profile of another size.
+        /// If it was made to fit the job's size.
         assumption: Option<String>,
     },
 }
@@ -129,7 +129,8 @@ impl JobTraffic {
                 of_profile(&Profile::from_wire(std::mem::take(inline))?)?
             }
             Self::Pattern(pattern) => {
-                (Arc::new(crate::pattern::traffic(pattern, ranks, control)?), None)
+                let traffic = crate::pattern::traffic(pattern, ranks, control)?;
+                (Arc::new(traffic), crate::pattern::doubt(pattern, ranks))
             }
         };
         *self = Self::Built { traffic: Arc::clone(&traffic), assumption };

@@ -31,27 +31,52 @@ fn best(ranks: u32, axes: usize, fault: impl Fn(&[u32]) -> u64) -> Vec<u32> {
     best.expect("one axis can take all the ranks").2
 }
 
-/// As close to each other as can be and largest first, as `MPI_Dims_create` is to give them. Both
-/// numbers are at least 1.
-pub fn balanced_extents(ranks: u32, axes: usize) -> Vec<u32> {
-    best(ranks, axes, |_| 0)
+/// How `MPI_Dims_create` divides ranks among axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Division {
+    /// As close to each other as can be, which the standard asks for and MPICH does.
+    Even,
+    /// Each prime factor, from the largest down, goes to the shortest axis.
+    OpenMpi,
 }
 
-/// What a program that chose `known` may choose for another number of ranks: balanced extents if
-/// those are, or else the same proportions. The longest axis stays the longest.
-pub(crate) fn extents_like(known: &[u32], ranks: u32) -> Vec<u32> {
+impl Division {
+    /// Largest first. Both numbers are at least 1.
+    pub fn extents(self, ranks: u32, axes: usize) -> Vec<u32> {
+        if self == Self::Even {
+            return best(ranks, axes, |_| 0);
+        }
+        let mut extents = vec![1; axes];
+        let mut left = ranks;
+        for prime in divisors(ranks).into_iter().rev().filter(|&own| divisors(own).len() == 2) {
+            while left.is_multiple_of(prime) {
+                left /= prime;
+                extents[axes - 1] *= prime;
+                extents.sort_by_key(|&extent| Reverse(extent));
+            }
+        }
+        extents
+    }
+}
+
+/// What a program that chose `known` may choose for another number of ranks: those of
+/// `MPI_Dims_create` if those are, or else the same proportions. The longest axis stays the longest.
+pub(crate) fn extents_like(known: &[u32], ranks: u32, division: Division) -> Vec<u32> {
     let mut longest_first: Vec<usize> = (0..known.len()).collect();
     if known[0] < known[known.len() - 1] {
         longest_first.reverse();
     }
     longest_first.sort_by_key(|&axis| Reverse(known[axis]));
     let sorted: Vec<u32> = longest_first.iter().map(|&axis| known[axis]).collect();
-    let is_balanced = sorted == balanced_extents(known.iter().product(), known.len());
+    let is_balanced = sorted == division.extents(known.iter().product(), known.len());
     let distortion = |extents: &[u32]| {
         let change = |(&new, &old): (&u32, &u32)| (f64::from(new) / f64::from(old)).ln().powi(2);
         (1e6 * extents.iter().zip(&sorted).map(change).sum::<f64>()).round() as u64
     };
-    let found = best(ranks, known.len(), |own| if is_balanced { 0 } else { distortion(own) });
+    let found = match is_balanced {
+        true => division.extents(ranks, known.len()),
+        false => best(ranks, known.len(), distortion),
+    };
     let mut extents = vec![0; known.len()];
     for (axis, extent) in longest_first.into_iter().zip(found) {
         extents[axis] = extent;
@@ -65,16 +90,20 @@ mod tests {
 
     #[test]
     fn balanced_extents_are_those_of_mpi_dims_create() {
-        assert_eq!(balanced_extents(6, 2), [3, 2]);
-        assert_eq!(balanced_extents(7, 2), [7, 1]);
-        assert_eq!(balanced_extents(72, 2), [9, 8]);
-        assert_eq!(balanced_extents(1024, 3), [16, 8, 8]);
-        assert_eq!(balanced_extents(1, 3), [1, 1, 1]);
-        assert_eq!(balanced_extents(3_603_600, 32).iter().product::<u32>(), 3_603_600);
+        assert_eq!(Division::Even.extents(6, 2), [3, 2]);
+        assert_eq!(Division::Even.extents(7, 2), [7, 1]);
+        assert_eq!(Division::Even.extents(72, 2), [9, 8]);
+        assert_eq!(Division::OpenMpi.extents(72, 2), [12, 6]);
+        assert_eq!(Division::OpenMpi.extents(1152, 2), [48, 24]);
+        assert_eq!(Division::OpenMpi.extents(96, 3), [6, 4, 4]);
+        assert_eq!(Division::Even.extents(1024, 3), [16, 8, 8]);
+        assert_eq!(Division::Even.extents(1, 3), [1, 1, 1]);
+        assert_eq!(Division::Even.extents(3_603_600, 32).iter().product::<u32>(), 3_603_600);
     }
 
     #[test]
     fn another_size_keeps_the_order_and_the_proportions() {
+        let extents_like = |known: &[u32], ranks| extents_like(known, ranks, Division::Even);
         assert_eq!(extents_like(&[8, 8, 8], 1024), [16, 8, 8]);
         assert_eq!(extents_like(&[2, 4, 4], 128), [4, 4, 8]);
         assert_eq!(extents_like(&[2, 2, 1], 64), [4, 4, 4]);

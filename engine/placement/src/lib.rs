@@ -51,7 +51,7 @@ pub use capacities::Hybrid;
 pub use control::Control;
 pub use effort::Effort;
 pub use exchange::{Prediction, Resource, predict};
-pub use extents::balanced_extents;
+pub use extents::Division;
 pub use job::{Job, Placement};
 pub use layout::Fill;
 pub use loads::{Flow, Loads, flows};

@@ -1,6 +1,6 @@
 //! Describes traffic as a grid with a weight for each axis, and makes that grid at another size.
 
-use crate::extents::extents_like;
+use crate::extents::{Division, extents_like};
 use crate::lattice::Lattice;
 use crate::{Exchange, Pattern, PatternAxis, Traffic};
 
@@ -79,7 +79,7 @@ impl Structure {
     }
 
     /// Each rank sends as much along each axis as before.
-    pub fn at_size(&self, ranks: u32) -> Pattern {
+    pub fn at_size(&self, ranks: u32, division: Division) -> Pattern {
         let known: Vec<u32> = self.pattern.axes.iter().map(|axis| axis.length).collect();
         let resized = |(axis, length): (&PatternAxis, u32)| {
             let bytes = match axis.exchange {
@@ -88,7 +88,7 @@ impl Structure {
             };
             PatternAxis { length, bytes, ..*axis }
         };
-        let axes = self.pattern.axes.iter().zip(extents_like(&known, ranks)).map(resized);
+        let axes = self.pattern.axes.iter().zip(extents_like(&known, ranks, division)).map(resized);
         Pattern { axes: axes.collect(), ..self.pattern }
     }
 }

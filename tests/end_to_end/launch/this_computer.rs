@@ -64,7 +64,7 @@ fn a_job_that_cannot_be_placed_starts_and_is_told_why() {
             "--pattern ring:2 -- mpirun --mca rmaps_base_mapping_policy node -np 2",
             "option --mca rmaps_base_mapping_policy",
         ),
-        ("--pattern ring:1 -- mpirun -np 2", "the traffic has 1 rank, but the job has 2 tasks"),
+        ("--pattern ring:1 -- mpirun -np 2", "the traffic has 1 rank, but the job has 2"),
         ("--traffic stored -- mpirun -np 2", "cannot reach"),
         ("--pattern ring:2 --machine cluster -- mpirun -np 2", "cannot reach"),
     ] {

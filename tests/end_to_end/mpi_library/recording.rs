@@ -22,9 +22,12 @@ fn is_counted_exactly(home: &Home, launch: &str, settings: &[(&str, &str)]) {
 }
 
 fn threads_are_counted_exactly(home: &Home, launch: &str) {
-    let line = format!("profile -o threads.mtx -- {launch} ./exchanges threads");
-    let expected = summed(triples(&rankwise(home, &line).succeeds(), "expect "));
-    assert_eq!((bytes_in(&home.read("threads.mtx")), 30), (expected.clone(), expected.len()));
+    for (mode, pairs) in [("threads", 30), ("freed", 1)] {
+        let line = format!("profile -o threads.mtx -- {launch} ./exchanges {mode}");
+        let expected = summed(triples(&rankwise(home, &line).succeeds(), "expect "));
+        assert_eq!(expected.len(), pairs);
+        assert_eq!(bytes_in(&home.read("threads.mtx")), expected);
+    }
 }
 
 fn other_collectives_follow_their_models(home: &Home, launch: &str) {

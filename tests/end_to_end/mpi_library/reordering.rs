@@ -98,3 +98,24 @@ fn a_job_keeps_its_status() {
         Some(127)
     );
 }
+
+#[test]
+fn a_job_starts_and_lives_as_it_would_have() {
+    let home = Home::new();
+    home.build("exchanges", Mpi::System);
+    home.command("sh").args(["-c", "mkdir 'a b' sub && cp exchanges sub/a=b"]).succeeds();
+    let launch = Mpi::System.launch(4);
+    let was_heard = |command: &mut Command| {
+        let (_, said) = outputs(command);
+        assert!(said.contains("reordered 0 of 1 communicator") && !said.contains("warning"), "{said}");
+    };
+    // mpirun finds a bare name in the ranks' working folder too.
+    was_heard(&mut rankwise(&home, &format!("exec --reorder -- {launch} -wdir sub a=b jump")));
+    let mut script = rankwise(&home, "exec --reorder -- sh -c");
+    script.arg(format!("{launch} exchanges jump")).env("RANKWISE_CACHE", home.path("a b"));
+    was_heard(script.env("LD_PRELOAD", "libm.so.6 libdl.so.2"));
+
+    let mut nohup = home.command("nohup");
+    nohup.arg(program("rankwise")).args(["exec", "--reorder", "--", "sh", "-c"]);
+    assert_eq!(nohup.arg("kill -HUP $PPID $$; sleep 0.2; echo alive").succeeds(), "alive\n");
+}

@@ -90,8 +90,8 @@ pub fn bind_self(file: Option<&Path>, rank_variable: Option<&str>) -> Result<()>
 /// The rank's program, without the variables that a launcher of its own would take to be meant for
 /// it.
 pub fn program(words: &[OsString]) -> Command {
-    let mut program = Command::new(&words[0]);
-    program.args(&words[1..]).env_remove("SLURM_HOSTFILE").env_remove("SLURM_ARBITRARY_NODELIST");
+    let mut program = super::program(words);
+    program.env_remove("SLURM_HOSTFILE").env_remove("SLURM_ARBITRARY_NODELIST");
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(TABLE_PREFIX))
     {

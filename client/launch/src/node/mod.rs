@@ -7,9 +7,14 @@ pub mod preload;
 pub mod probe;
 pub mod report;
 
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use anyhow::{Context, Result};
 
 use crate::Environment;
+use crate::line::executable;
 
 /// What users call the host that they are on.
 pub(crate) const LOOPBACK_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];
@@ -24,4 +29,13 @@ fn own_rank(environment: &Environment, variable: Option<&str>) -> Result<usize> 
     let names = variable.map_or(RANK_VARIABLES.into(), |name| vec![name]);
     let rank = names.iter().find_map(|name| environment.number(name));
     Ok(rank.context("no launcher has said which rank this is")? as usize)
+}
+
+/// A rank's program. As for a launcher, a bare name may also be in the rank's working folder.
+pub fn program(words: &[OsString]) -> Command {
+    let is_bare = !words[0].as_encoded_bytes().contains(&b'/');
+    let found = executable(&words[0]).filter(|_| is_bare);
+    let mut program = Command::new(found.map_or(words[0].clone(), Into::into));
+    program.arg0(&words[0]).args(&words[1..]);
+    program
 }
