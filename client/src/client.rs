@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +42,7 @@ pub(crate) use rpc;
 pub struct Client {
     replicas: Arc<Replicas>,
     headers: MetadataMap,
+    munge_socket: Option<Arc<Path>>,
     timeout: Option<Duration>,
 }
 
@@ -58,6 +60,7 @@ impl Client {
         Ok(Self {
             replicas: Arc::new(Replicas::connect(addresses, options).await?),
             headers: MetadataMap::new(),
+            munge_socket: None,
             timeout: None,
         })
     }
@@ -68,6 +71,13 @@ impl Client {
             return Err(Error::new(ErrorKind::Invalid, "the token is empty"));
         }
         self.with_header("authorization", "token", &format!("Bearer {}", bare(token)))
+    }
+
+    /// In place of any token, proves this process's user with a new MUNGE credential for each call.
+    /// `socket` is that of `munged`, such as `/run/munge/munge.socket.2`.
+    pub fn with_munge(mut self, socket: impl AsRef<Path>) -> Self {
+        self.munge_socket = Some(socket.as_ref().into());
+        self
     }
 
     /// Says who is calling, for a job token, which all users share.
@@ -250,12 +260,19 @@ impl Client {
         self.write(named(name), rpc!(TrafficProfilesClient::delete_traffic)).await
     }
 
-    fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::from_parts(self.headers.clone(), Default::default(), message);
+    async fn request<T>(&self, message: T) -> Result<Request<T>, Error> {
+        let headers = match self.munge_socket.clone() {
+            Some(socket) => {
+                let proof = format!("{} {}", rankwise_munge::SCHEME, credential(socket).await?);
+                self.clone().with_header("authorization", "credential", &proof)?.headers
+            }
+            None => self.headers.clone(),
+        };
+        let mut request = Request::from_parts(headers, Default::default(), message);
         if let Some(timeout) = self.timeout {
             request.set_timeout(timeout);
         }
-        request
+        Ok(request)
     }
 
     /// Makes a call that is safe to repeat, on one replica after another.
@@ -270,7 +287,7 @@ impl Client {
         self.in_time(async {
             let mut link = self.replicas.current();
             for _ in 1..self.replicas.count() {
-                match call(link.channel.clone(), self.request(ask.clone()))
+                match call(link.channel.clone(), self.request(ask.clone()).await?)
                     .await
                     .map_err(Error::from_status)
                 {
@@ -280,7 +297,7 @@ impl Client {
                     answer => return answer,
                 }
             }
-            call(link.channel, self.request(ask)).await.map_err(Error::from_status)
+            call(link.channel, self.request(ask).await?).await.map_err(Error::from_status)
         })
         .await
     }
@@ -295,7 +312,7 @@ impl Client {
         Call: Future<Output = Result<Response<Reply>, Status>>,
     {
         self.in_time(async {
-            call(self.replicas.living().await?.channel, self.request(ask))
+            call(self.replicas.living().await?.channel, self.request(ask).await?)
                 .await
                 .map_err(Error::from_status)
         })
@@ -318,6 +335,13 @@ impl Client {
             )),
         }
     }
+}
+
+/// On a thread of its own, so that a timeout holds while `munged` hangs.
+async fn credential(socket: Arc<Path>) -> Result<String, Error> {
+    let failed = |cause: String| Error::new(ErrorKind::Unavailable, cause);
+    let made = tokio::task::spawn_blocking(move || rankwise_munge::encode(&socket)).await;
+    made.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))
 }
 
 /// Without what an editor puts round it in a file.

@@ -67,6 +67,10 @@ pub(crate) struct AccessOptions {
     /// The file with the admin token, which is made if it is missing [default: in your data folder]
     #[arg(long, value_name = "FILE", env = "RANKWISE_ADMIN_TOKEN_FILE")]
     pub(crate) admin_token_file: Option<PathBuf>,
+    /// Let a MUNGE credential prove a caller's user, through the munged with this socket, such as
+    /// /run/munge/munge.socket.2
+    #[arg(long, value_name = "FILE", env = "RANKWISE_MUNGE_SOCKET")]
+    pub(crate) munge_socket: Option<PathBuf>,
     /// Serve TLS with this certificate chain, in PEM. SIGHUP reads it again
     #[arg(long, value_name = "FILE", env = "RANKWISE_TLS_CERT")]
     pub(crate) tls_cert: Option<PathBuf>,

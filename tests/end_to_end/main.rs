@@ -19,6 +19,7 @@ mod memory;
 mod monitoring;
 mod mpi;
 mod mpi_library;
+mod munge;
 mod networks;
 mod operation;
 mod overload;

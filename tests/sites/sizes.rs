@@ -71,7 +71,10 @@ fn a_declared_topology_tells_what_small_traffic_cannot() {
 fn the_recorded_library_decides_how_the_ranks_are_divided() {
     for (open_mpi, large) in [(true, "stencil:12x6"), (false, "stencil:9x8")] {
         let recording = Some(v1::Recording { open_mpi: Some(open_mpi), ..Default::default() });
-        assert_eq!(at_size(v1::Traffic { recording, ..pattern("stencil:4x3") }, 72), Ok(pattern(large)));
+        assert_eq!(
+            at_size(v1::Traffic { recording, ..pattern("stencil:4x3") }, 72),
+            Ok(pattern(large))
+        );
     }
 }
 

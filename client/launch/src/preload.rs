@@ -44,11 +44,13 @@ impl Preloaded {
         // The second still serves a job on this host.
         let file = library_file(folder).or_else(|_| library_file(&std::env::temp_dir()));
         let file = file.context("cannot write the MPI library to a file")?;
-        let mut variables = vec![(preload::VARIABLE.to_owned(), preload::before_others(file.path()))];
+        let mut variables =
+            vec![(preload::VARIABLE.to_owned(), preload::before_others(file.path()))];
         let environment = Environment::current();
         for (name, daemon) in OPEN_MPI_DAEMONS {
             if !environment.is_slurm_job() && !environment.has(name) {
-                let command = format!("env {}={} {daemon}", preload::VARIABLE, file.path().display());
+                let command =
+                    format!("env {}={} {daemon}", preload::VARIABLE, file.path().display());
                 variables.push((name.into(), command.into()));
             }
         }
@@ -95,7 +97,10 @@ fn library_file(folder: &Path) -> Result<NamedTempFile> {
     let folder = std::path::absolute(folder)?;
     // LD_PRELOAD takes no blank or colon, and a remote shell reads the path too.
     let is_plain = |sign: char| sign.is_alphanumeric() || "/._-+@,".contains(sign);
-    ensure!(folder.to_str().is_some_and(|path| path.chars().all(is_plain)), "the path is not plain");
+    ensure!(
+        folder.to_str().is_some_and(|path| path.chars().all(is_plain)),
+        "the path is not plain"
+    );
     std::fs::create_dir_all(&folder)?;
     let mut file =
         tempfile::Builder::new().prefix(".rankwise-").suffix(".so").tempfile_in(folder)?;

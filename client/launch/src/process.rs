@@ -78,7 +78,8 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
         let watched =
             [Signal::CHILD, Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
         // With a handler here, the program would no longer ignore them too, as under nohup.
-        let watched = watched.into_iter().filter(|&kind| kind == Signal::CHILD || !is_ignored(kind));
+        let watched =
+            watched.into_iter().filter(|&kind| kind == Signal::CHILD || !is_ignored(kind));
         let listeners = watched.map(|kind| {
             signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
         });

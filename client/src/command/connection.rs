@@ -12,7 +12,7 @@ use rankwise_proto::reason;
 
 use crate::environment::variable;
 use crate::identity;
-use crate::settings::{Settings, read_token};
+use crate::settings::{Settings, Token, read_token};
 
 const MIN_TIME_FOR_RETRY: Duration = Duration::from_millis(400);
 
@@ -197,13 +197,17 @@ impl Daemon {
         let configured = settings.server.as_deref().unwrap_or(rankwise_proto::DEFAULT_ADDRESS);
         let is_configured = addresses(self.address())
             .all(|address| addresses(configured).any(|known| known == address));
-        match (settings.has_token(), is_configured) {
-            (true, true) => showing(&settings.token()?, &"client.toml"),
-            (true, false) => Ok((
+        match &settings.token {
+            None => Ok((client, "set RANKWISE_TOKEN or pass --token-file".into())),
+            Some(_) if !is_configured => Ok((
                 client,
                 format!("the token in client.toml goes only to {configured}, so pass --token-file"),
             )),
-            (false, _) => Ok((client, "set RANKWISE_TOKEN or pass --token-file".into())),
+            Some(Token::Given(secret)) => showing(secret, &"client.toml"),
+            Some(Token::File(path)) => showing(&read_token(path)?, &"client.toml"),
+            Some(Token::Munge(socket)) => {
+                Ok((client.with_munge(socket), "client.toml names a munge_socket".into()))
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use rankwise_api::quoted;
 
 use crate::environment::variable;
@@ -13,12 +13,14 @@ const SITE_FILE: &str = "/etc/rankwise/client.toml";
 pub(crate) struct Settings {
     pub(crate) server: Option<String>,
     pub(crate) ca_file: Option<PathBuf>,
-    token: Option<Token>,
+    pub(crate) token: Option<Token>,
 }
 
-enum Token {
+pub(crate) enum Token {
     Given(String),
     File(PathBuf),
+    /// The socket of a `munged`, which makes a credential for each call.
+    Munge(PathBuf),
 }
 
 impl Settings {
@@ -50,37 +52,27 @@ impl Settings {
             dirs::home_dir().as_deref(),
         )?;
         let mut settings = Self::default();
-        ensure!(
-            !(given.contains_key("token") && given.contains_key("token_file")),
-            "give token or token_file, not both"
-        );
+        let proofs = ["token", "token_file", "munge_socket"];
+        let proofs: Vec<&str> = proofs.into_iter().filter(|key| given.contains_key(*key)).collect();
+        if let [first, second, ..] = proofs[..] {
+            bail!("give {first} or {second}, not both");
+        }
         for (key, value) in given.into_iter().filter(|(_, value)| !value.is_empty()) {
             let beside = || path.with_file_name("").join(&value);
             match key.as_str() {
                 "server" | "servers" => settings.server = Some(value),
                 "ca_file" => settings.ca_file = Some(beside()),
                 "token_file" => settings.token = Some(Token::File(beside())),
+                "munge_socket" => settings.token = Some(Token::Munge(beside())),
                 "token" => settings.token = Some(Token::Given(value)),
                 _ => bail!(
-                    "there is no setting {}; the settings are server, token, token_file and ca_file",
+                    "there is no setting {}; the settings are server, token, token_file, \
+                     munge_socket and ca_file",
                     quoted(&key)
                 ),
             }
         }
         Ok(settings)
-    }
-
-    pub(crate) fn has_token(&self) -> bool {
-        self.token.is_some()
-    }
-
-    /// Empty if there is none.
-    pub(crate) fn token(&self) -> Result<String> {
-        match &self.token {
-            Some(Token::File(path)) => read_token(path),
-            Some(Token::Given(secret)) => Ok(secret.clone()),
-            None => Ok(String::new()),
-        }
     }
 }
 

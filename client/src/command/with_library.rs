@@ -113,7 +113,9 @@ impl Reordering {
         let communicators = counted(outcome.asked, "communicator");
         match outcome.renumbered {
             0 if outcome.asked == 0 && fault.is_some() => {}
-            0 if outcome.asked == 0 => tell("rankwise: no communicator of three or more ranks had reorder=1"),
+            0 if outcome.asked == 0 => {
+                tell("rankwise: no communicator of three or more ranks had reorder=1")
+            }
             0 => tell(&format!("rankwise: reordered 0 of {communicators}")),
             some => tell(&format!(
                 "rankwise: reordered {some} of {communicators}, at {:.1}% less cost",

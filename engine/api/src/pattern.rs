@@ -103,8 +103,11 @@ fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, 
         }
         Kind::Training => {
             let mut degree = |key| options.take(key).map_or(Ok(1), extent);
-            lengths =
-                completed(vec![degree("pipeline")?, degree("data")?, degree("tensor")?], ranks, division)?;
+            lengths = completed(
+                vec![degree("pipeline")?, degree("data")?, degree("tensor")?],
+                ranks,
+                division,
+            )?;
             exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
             bytes = TRAINING_BYTES.into();
             for (key, bytes) in
@@ -193,7 +196,11 @@ impl<'a> Options<'a> {
 }
 
 /// With each extent of 0 chosen as `MPI_Dims_create` would.
-fn completed(mut extents: Vec<u32>, ranks: Option<u32>, division: Division) -> Result<Vec<u32>, Error> {
+fn completed(
+    mut extents: Vec<u32>,
+    ranks: Option<u32>,
+    division: Division,
+) -> Result<Vec<u32>, Error> {
     let open = extents.iter().filter(|&&extent| extent == 0).count();
     if open == 0 {
         return Ok(extents);

@@ -77,6 +77,8 @@ pub(crate) struct Caller {
     pub(super) user: Option<String>,
     /// With a job token, `user` is only a claim.
     pub(super) is_shared: bool,
+    /// MUNGE proves `user`.
+    pub(super) is_proved: bool,
     pub(super) key_hash: Option<String>,
     pub(super) origin: Origin,
 }
@@ -103,6 +105,7 @@ impl Caller {
             digest: None,
             user: None,
             is_shared: false,
+            is_proved: false,
             key_hash: None,
             origin,
         }
@@ -115,6 +118,22 @@ impl Caller {
             Role::Admin => Access::Admin,
         };
         Self { role: Some(role), token: token.into(), ..Self::anonymous(may, origin) }
+    }
+
+    /// Anyone who is root on some node can prove to be root, so no user gets more than this role.
+    pub(super) fn proved(user: String, origin: Origin) -> Self {
+        Self { user: Some(user), is_proved: true, ..Self::with(Role::User, "munge", origin) }
+    }
+
+    /// The one user whose profiles and placements the caller may see, beside the site's profiles.
+    /// `None` if it may see those of all.
+    pub(crate) fn sees_only(&self) -> Option<&str> {
+        self.user().filter(|_| self.is_proved)
+    }
+
+    pub(crate) fn may_read_profile(&self, name: &str) -> bool {
+        let owner = name.split_once(OWNER_SIGN).map(|(owner, _)| owner);
+        self.sees_only().zip(owner).is_none_or(|(user, owner)| user == owner)
     }
 
     /// For `--examples`, which only whoever starts the daemon can ask for.
@@ -173,11 +192,15 @@ impl Caller {
         self.digest.map_or(Ok(()), |digest| tokens.holder(&digest).map(drop))
     }
 
-    pub(super) fn refusal(&self, what: &str, least: &str) -> Error {
+    pub(crate) fn refusal(&self, what: &str, least: &str) -> Error {
         match self.role {
             None => Kind::Unauthenticated.because(format!(
                 "{what} needs a token with the role {least}, sent as \"Authorization: Bearer \
                  TOKEN\""
+            )),
+            Some(_) if self.is_proved => Kind::Forbidden.because(format!(
+                "{what} needs a token with the role {least}; MUNGE gives only the role user, even \
+                 to root"
             )),
             Some(role) => Kind::Forbidden.because(format!(
                 "{what} needs the role {least}, and the token \"{}\" has the role {}",

@@ -2,6 +2,7 @@
 
 mod admin_token;
 mod caller;
+mod munge;
 mod rates;
 mod tokens;
 
@@ -23,9 +24,19 @@ use crate::options::{AccessOptions, Anonymous};
 /// A shorter key could be guessed.
 const MIN_KEY_LENGTH: usize = 16;
 
+/// What a request shows of its caller.
+pub(crate) enum Proof<'a> {
+    None,
+    /// A token's secret.
+    Token(&'a str),
+    /// The user of a MUNGE credential that has been checked.
+    User(String),
+}
+
 pub(crate) struct Policy {
     admin_token: Digest,
     anonymous: Access,
+    munge: Option<munge::Munge>,
     rates: rates::Rates,
     pub(crate) quota: u64,
     pub(crate) total_quota: u64,
@@ -59,6 +70,7 @@ impl Policy {
         Ok(Self {
             admin_token: digest(&admin_token::load(options.admin_token_file.as_deref())?),
             anonymous,
+            munge: options.munge_socket.clone().map(munge::Munge::new),
             rates: rates::Rates::new(options.rate),
             quota: options.quota.0,
             total_quota: options.total_quota.0,
@@ -67,25 +79,27 @@ impl Policy {
         })
     }
 
-    /// The secret in an `Authorization` header.
-    pub(crate) fn bearer(headers: &HeaderMap) -> Result<Option<&str>> {
-        let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(None) };
-        match value.to_str().ok().and_then(|text| text.split_once(' ')) {
-            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Some(secret.trim()))
-            }
-            _ => {
-                Err(Kind::Unauthenticated
-                    .because("send the token as \"Authorization: Bearer TOKEN\""))
-            }
+    /// From the `Authorization` header. A MUNGE credential is used up by this.
+    pub(crate) async fn proof<'a>(&self, headers: &'a HeaderMap) -> Result<Proof<'a>> {
+        let Some(value) = headers.get(header::AUTHORIZATION) else { return Ok(Proof::None) };
+        let (scheme, secret) =
+            value.to_str().ok().and_then(|text| text.split_once(' ')).unwrap_or_default();
+        if scheme.eq_ignore_ascii_case("bearer") {
+            return Ok(Proof::Token(secret.trim()));
         }
+        let cause = match (scheme.eq_ignore_ascii_case(rankwise_munge::SCHEME), &self.munge) {
+            (true, Some(munge)) => return munge.user_of(secret.trim()).await.map(Proof::User),
+            (true, None) => "this daemon has no --munge-socket, so it takes only tokens",
+            (false, _) => "send the token as \"Authorization: Bearer TOKEN\"",
+        };
+        Err(Kind::Unauthenticated.because(cause))
     }
 
     /// A token that is not valid is refused even where none is needed, so that its holder finds
     /// out.
     pub(crate) fn identify(
         &self,
-        secret: Option<&str>,
+        proof: Proof,
         headers: &HeaderMap,
         tokens: &Tokens,
         origin: Origin,
@@ -95,14 +109,16 @@ impl Policy {
             let checked = text.map(|text| user_of(&text)).transpose();
             checked.map_err(|error| Kind::Invalid.because(format!("the {name} header: {error}")))
         };
-        let mut caller = match secret.map(digest) {
-            None => {
+        let mut caller = match proof {
+            Proof::User(user) => Caller::proved(user, origin),
+            Proof::None => {
                 Caller { user: user_in(LOGIN_HEADER)?, ..Caller::anonymous(self.anonymous, origin) }
             }
-            Some(digest) if digest.ct_eq(&self.admin_token).into() => {
+            Proof::Token(secret) if digest(secret).ct_eq(&self.admin_token).into() => {
                 Caller::with(Role::Admin, "admin", origin)
             }
-            Some(digest) => {
+            Proof::Token(secret) => {
+                let digest = digest(secret);
                 let (name, record) = tokens.holder(&digest)?;
                 // A role from a later release gets the least.
                 let mut caller =

@@ -336,12 +336,17 @@ impl Catalog {
     }
 
     /// The newest versions of up to `limit` names that follow `after`.
-    pub(crate) fn list<D: Document>(&self, after: &str, limit: usize) -> Vec<v1::Version> {
+    pub(crate) fn list<D: Document>(
+        &self,
+        after: &str,
+        limit: usize,
+        is_listed: impl Fn(&str) -> bool,
+    ) -> Vec<v1::Version> {
         let heads = self.heads.read();
         let later = heads.of(D::KIND).range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
         later
             .map(|(_, head)| &head.version)
-            .filter(|head| !head.deleted)
+            .filter(|head| !head.deleted && is_listed(&head.name))
             .take(limit)
             .cloned()
             .collect()

@@ -140,7 +140,10 @@ async fn overview(
         }
         stats => {
             let recent = service
-                .list_placements(v1::ListRequest { page_size: Some(RECENT), ..Default::default() })
+                .list_placements(
+                    None,
+                    v1::ListRequest { page_size: Some(RECENT), ..Default::default() },
+                )
                 .await?;
             report::overview(&stats?, seconds, &recent.placements)
         }
@@ -186,8 +189,9 @@ async fn placements(
     Who(caller): Who,
     Url(request): Url<v1::ListRequest>,
 ) -> Result<Response> {
-    let list =
-        service.list_placements(v1::ListRequest { page_size: Some(PER_PAGE), ..request }).await?;
+    let list = service
+        .list_placements(None, v1::ListRequest { page_size: Some(PER_PAGE), ..request })
+        .await?;
     Ok(show(&caller, report::placements(&list)))
 }
 
@@ -204,7 +208,7 @@ async fn download(
     State(service): Shared,
     Url(request): Url<v1::PlacementFileRequest>,
 ) -> Result<Response> {
-    let mut response = plain_file(service.get_placement_file(request).await?);
+    let mut response = plain_file(service.get_placement_file(None, request).await?);
     response
         .headers_mut()
         .insert(header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));

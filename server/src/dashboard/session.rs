@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use rankwise_proto::SMALL_BODY_LIMIT;
 
 use super::refused;
-use crate::access::Origin;
+use crate::access::{Origin, Proof};
 use crate::error::Result;
 use crate::rest::{Shared, body};
 
@@ -35,9 +35,12 @@ pub(super) async fn sign_in(
 ) -> Result<Response> {
     let given = fields(request).await?;
     let token = given.get("token").map_or("", |token| token.trim());
-    if let Err(error) =
-        service.policy.identify(Some(token), &HeaderMap::new(), service.tokens(), Origin::new(None))
-    {
+    if let Err(error) = service.policy.identify(
+        Proof::Token(token),
+        &HeaderMap::new(),
+        service.tokens(),
+        Origin::new(None),
+    ) {
         return Ok(refused(None, &error, rankwise_report::sign_in(Some(&error.to_string()))));
     }
     let value = utf8_percent_encode(token, NON_ALPHANUMERIC);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use rankwise_api::{DescribedMachine, Profile};
+use rankwise_api::DescribedMachine;
 use rankwise_proto::v1::archive_server::ArchiveServer;
 use rankwise_proto::v1::machines_server::{Machines, MachinesServer};
 use rankwise_proto::v1::networks_server::NetworksServer;
@@ -164,7 +164,7 @@ impl TrafficProfiles for Grpc {
     }
 
     async fn list_traffic(&self, request: Request<v1::ListRequest>) -> Reply<v1::VersionList> {
-        reply(self.0.list::<Profile>(request.into_inner()).await)
+        reply(self.0.list_traffic(&*caller(&request)?, request.into_inner()).await)
     }
 
     async fn get_traffic_history(

@@ -16,7 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use rankwise_api::{Control, DescribedMachine, Profile, quoted};
+use rankwise_api::{Control, DescribedMachine, quoted};
 use rankwise_proto::{
     MACHINE_BODY_LIMIT, PLACEMENT_BODY_LIMIT, SMALL_BODY_LIMIT, TRAFFIC_BODY_LIMIT, footprint, v1,
 };
@@ -55,7 +55,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/machines/{name}", put(put_machine).get(get_machine).delete(delete_machine))
         .route("/v1/machines/{name}/history", get(history::<DescribedMachine>))
         .route("/v1/machines/{name}/hosts", get(list_hosts))
-        .route("/v1/traffic", get(list::<Profile>))
+        .route("/v1/traffic", get(for_caller!(list_traffic)))
         .route(
             "/v1/traffic/{name}",
             put(put_traffic).get(for_caller!(get_traffic)).delete(for_caller!(delete_traffic)),

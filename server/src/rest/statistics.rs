@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::routing::get;
 
-use super::{Shared, Url, long_reply, plain_file};
+use super::{Shared, Url, Who, long_reply, plain_file};
 use crate::service::Service;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -19,14 +19,14 @@ pub(super) fn routes() -> Router<Arc<Service>> {
     let stats = async |State(service): Shared, Url(request)| {
         long_reply(service.stats(request).await?).await
     };
-    let list = async |State(service): Shared, Url(request)| {
-        long_reply(service.list_placements(request).await?).await
+    let list = async |State(service): Shared, Who(caller), Url(request)| {
+        long_reply(service.list_placements(caller.sees_only(), request).await?).await
     };
-    let record = async |State(service): Shared, Url(request)| {
-        long_reply(service.get_placement(request).await?).await
+    let record = async |State(service): Shared, Who(caller), Url(request)| {
+        long_reply(service.get_placement(caller.sees_only(), request).await?).await
     };
-    let file = async |State(service): Shared, Url(request)| {
-        service.get_placement_file(request).await.map(plain_file)
+    let file = async |State(service): Shared, Who(caller), Url(request)| {
+        service.get_placement_file(caller.sees_only(), request).await.map(plain_file)
     };
     Router::new()
         .route("/metrics", get(metrics))

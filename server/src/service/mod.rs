@@ -273,12 +273,18 @@ impl Service {
         &self,
         request: v1::ListRequest,
     ) -> Result<v1::VersionList> {
+        Ok(self.list_some::<D>(request, |_| true))
+    }
+
+    fn list_some<D: Document>(
+        &self,
+        request: v1::ListRequest,
+        is_listed: impl Fn(&str) -> bool,
+    ) -> v1::VersionList {
         let size = page_size(request.page_size);
-        let (versions, next_page_token) =
-            page(self.catalog.list::<D>(&request.page_token, size + 1), size, |last| {
-                last.name.clone()
-            });
-        Ok(v1::VersionList { versions, next_page_token })
+        let found = self.catalog.list::<D>(&request.page_token, size + 1, is_listed);
+        let (versions, next_page_token) = page(found, size, |last| last.name.clone());
+        v1::VersionList { versions, next_page_token }
     }
 
     pub(crate) async fn history<D: Document>(

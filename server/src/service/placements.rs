@@ -175,7 +175,7 @@ async fn keyed(request: v1::PlaceRequest, versions: [u32; 2]) -> Result<(Key, v1
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::access::Origin;
+    use crate::access::{Origin, Proof};
 
     #[tokio::test]
     async fn those_who_share_a_placement_each_need_room_for_its_reply() {
@@ -183,7 +183,7 @@ mod tests {
             crate::open_for_test(&["--memory", "24MiB", "--keep-size", "0"]).await;
         let caller = service
             .policy
-            .identify(None, &Default::default(), service.tokens(), Origin::new(None))
+            .identify(Proof::None, &Default::default(), service.tokens(), Origin::new(None))
             .unwrap();
         let machine = "preset:midplane".into();
         let pattern = "ring:8192".into();

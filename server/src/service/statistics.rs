@@ -26,6 +26,10 @@ fn decoded<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(Error::internal)
 }
 
+fn is_visible(summary: &v1::PlacementSummary, only_of: Option<&str>) -> bool {
+    only_of.is_none_or(|user| user == summary.caller)
+}
+
 impl Service {
     /// Takes the counts to the store for as long as the daemon runs.
     pub(crate) async fn keep_reporting(self: Arc<Self>) {
@@ -117,8 +121,10 @@ impl Service {
         Ok(v1::Stats { daemons, ..window.stats(&rows) })
     }
 
+    /// With `only_of`, a page has only that user's placements, and so may be short or empty.
     pub(crate) async fn list_placements(
         &self,
+        only_of: Option<&str>,
         request: v1::ListRequest,
     ) -> Result<v1::PlacementList> {
         let before = match request.page_token.as_str() {
@@ -133,7 +139,8 @@ impl Service {
         }
         summaries.sort_unstable_by(|a, b| b.id.cmp(&a.id));
         summaries.dedup_by(|a, b| a.id == b.id);
-        let (placements, next_page_token) = page(summaries, size, |last| last.id.clone());
+        let (mut placements, next_page_token) = page(summaries, size, |last| last.id.clone());
+        placements.retain(|summary| is_visible(summary, only_of));
         Ok(v1::PlacementList { placements, next_page_token })
     }
 
@@ -170,9 +177,13 @@ impl Service {
 
     pub(crate) async fn get_placement(
         &self,
+        only_of: Option<&str>,
         request: v1::NameRequest,
     ) -> Result<v1::PlacementRecord> {
         let outline = self.placement_outline(&request.name).await?;
+        if !outline.summary.as_ref().is_some_and(|summary| is_visible(summary, only_of)) {
+            return Err(Kind::Forbidden.because("the placement is another user's"));
+        }
         let Some(mapping) = self.catalog.store.placement_part(&request.name, Part::Mapping).await?
         else {
             return Ok(outline);
@@ -192,9 +203,11 @@ impl Service {
 
     pub(crate) async fn get_placement_file(
         &self,
+        only_of: Option<&str>,
         asked: v1::PlacementFileRequest,
     ) -> Result<v1::File> {
-        let record = self.get_placement(v1::NameRequest { name: asked.name.clone() }).await?;
+        let record =
+            self.get_placement(only_of, v1::NameRequest { name: asked.name.clone() }).await?;
         let (Some(mut request), Some(reply)) = (record.request, record.placement) else {
             return Err(Kind::NotFound
                 .because(format!("the mapping of placement {} is not kept", asked.name)));

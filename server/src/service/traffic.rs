@@ -25,7 +25,8 @@ impl Service {
         let own = match (owned_name(name)?, caller.user()) {
             ((Some(""), plain), _) => return Ok(plain.into()),
             ((None, _), Some(user)) => format!("{user}{OWNER_SIGN}{name}"),
-            _ => return Ok(name.into()),
+            _ if caller.may_read_profile(name) => return Ok(name.into()),
+            _ => return Err(caller.refusal("reading another user's profile", "reader")),
         };
         let exists = |name: &str| self.catalog.newest::<Profile>(name).is_some();
         if !exists(&own) && !exists(name) {
@@ -147,6 +148,14 @@ impl Service {
             Ok(v1::File { content, content_type: "text/plain".into(), version })
         };
         self.reads.run(Arc::default(), write).await
+    }
+
+    pub(crate) async fn list_traffic(
+        &self,
+        caller: &Caller,
+        request: v1::ListRequest,
+    ) -> Result<v1::VersionList> {
+        Ok(self.list_some::<Profile>(request, |name| caller.may_read_profile(name)))
     }
 
     pub(crate) async fn traffic_history(

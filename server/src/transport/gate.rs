@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderName, Method, header};
+use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use rankwise_api::quoted;
@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use super::body::{self, Incoming};
 use super::connection::Activity;
-use crate::access::{Caller, Origin, Policy};
+use crate::access::{Caller, Origin, Proof};
 use crate::call::{Deadline, Outcome, REQUEST_MEMORY, contained};
 use crate::dashboard;
 use crate::error::{Error, Kind, Result};
@@ -132,7 +132,11 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
     outcome.is_notable = call.access > Access::Read && call.name != PAGE && !call.is_stream;
     let span = outcome.span.clone();
     let answering = async {
-        let caller = gate.identify(&request, call, origin)?;
+        // A page of another site can make a browser send a request, but not with this header.
+        if call.name == PAGE || !request.headers().contains_key(header::AUTHORIZATION) {
+            check_origin(&request)?;
+        }
+        let caller = gate.identify(request.headers(), call, origin).await?;
         let turn =
             gate.service.policy.admit(outcome.caller.insert(Arc::clone(&caller)), call.access)?;
         let deadline = Deadline::of(request.headers())?;
@@ -170,24 +174,27 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
 }
 
 impl Gate {
-    fn identify(&self, request: &Request, call: Call, origin: Origin) -> Result<Arc<Caller>> {
+    async fn identify(
+        &self,
+        headers: &HeaderMap,
+        call: Call,
+        origin: Origin,
+    ) -> Result<Arc<Caller>> {
         let policy = &self.service.policy;
         let tokens = self.service.tokens();
-        // A page of another site can make a browser send a request, but not with this header.
-        if call.name == PAGE || !request.headers().contains_key(header::AUTHORIZATION) {
-            check_origin(request)?;
+        if call.access == Access::Probe {
+            return policy.identify(Proof::None, &HeaderMap::new(), tokens, origin).map(Arc::new);
         }
-        let cookie = if call.name == PAGE { dashboard::secret(request.headers()) } else { None };
-        let caller = match call.access {
-            Access::Probe => policy.identify(None, &Default::default(), tokens, origin),
-            _ => policy.identify(
-                Policy::bearer(request.headers())?.or(cookie.as_deref()),
-                request.headers(),
-                tokens,
-                origin,
-            ),
+        let cookie = if call.name == PAGE { dashboard::secret(headers) } else { None };
+        let proof = match policy.proof(headers).await? {
+            Proof::None => cookie.as_deref().map_or(Proof::None, Proof::Token),
+            // The pages show every user's placements.
+            Proof::User(_) if call.name == PAGE => {
+                return Err(Kind::Forbidden.because("the dashboard takes only tokens"));
+            }
+            proof => proof,
         };
-        caller.map(Arc::new)
+        policy.identify(proof, headers, tokens, origin).map(Arc::new)
     }
 
     /// Counts a reply's memory. A stream does its work after its head is sent, so it keeps what the

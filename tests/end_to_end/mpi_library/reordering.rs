@@ -107,7 +107,10 @@ fn a_job_starts_and_lives_as_it_would_have() {
     let launch = Mpi::System.launch(4);
     let was_heard = |command: &mut Command| {
         let (_, said) = outputs(command);
-        assert!(said.contains("reordered 0 of 1 communicator") && !said.contains("warning"), "{said}");
+        assert!(
+            said.contains("reordered 0 of 1 communicator") && !said.contains("warning"),
+            "{said}"
+        );
     };
     // mpirun finds a bare name in the ranks' working folder too.
     was_heard(&mut rankwise(&home, &format!("exec --reorder -- {launch} -wdir sub a=b jump")));
