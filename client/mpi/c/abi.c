@@ -14,7 +14,7 @@ static const Abi MPICH_ABI = {
     .has_int_handles = true,
     .comm_world = 0x44000000, .comm_self = 0x44000001, .comm_null = 0x04000000,
     .byte = 0x4c00010d, .integer = 0x4c000405,
-    .minimum = 0x58000002, .no_op = 0x5800000e, .in_place = -1,
+    .no_op = 0x5800000e, .in_place = -1,
     .root = -3, .thread_multiple = 3, .cartesian = 2, .graph = 1, .dist_graph = 3,
 };
 
@@ -27,7 +27,7 @@ static const Abi OPEN_MPI_ABI = {
 /* That of MPI 5.0. */
 static const Abi STANDARD_ABI = {
     .comm_world = 0x101, .comm_self = 0x102, .comm_null = 0x100, .byte = 0x247, .integer = 0x209,
-    .minimum = 0x22, .no_op = 0x3d, .in_place = 1, .unweighted = 10,
+    .no_op = 0x3d, .in_place = 1, .unweighted = 10,
     .root = -4, .thread_multiple = 4096, .cartesian = 211, .graph = 212, .dist_graph = 213,
 };
 
@@ -98,7 +98,6 @@ static bool choose_abi(void) {
         abi.comm_null = variable("ompi_mpi_comm_null");
         abi.byte = variable("ompi_mpi_byte");
         abi.integer = variable("ompi_mpi_int");
-        abi.minimum = variable("ompi_mpi_op_min");
         abi.no_op = variable("ompi_mpi_op_no_op");
     } else {
         return false;

@@ -20,7 +20,7 @@ static inline int invoke(Function function, const Word a[MAX_ARGUMENTS]) {
 
 /* The functions that this library calls itself. */
 #define NEEDED_FUNCTIONS(X)                                                                                            \
-    X(Allreduce) X(Bcast) X(Cart_shift) X(Cartdim_get) X(Comm_create_keyval) X(Comm_free) X(Comm_get_parent)           \
+    X(Bcast) X(Cart_shift) X(Cartdim_get) X(Comm_create_keyval) X(Comm_free) X(Comm_get_parent)                        \
     X(Comm_group) X(Comm_rank) X(Comm_remote_group) X(Comm_set_attr) X(Comm_size) X(Comm_split) X(Comm_test_inter)     \
     X(Dist_graph_create_adjacent) X(Dist_graph_neighbors) X(Dist_graph_neighbors_count) X(Gather) X(Gatherv)           \
     X(Graph_neighbors) X(Graph_neighbors_count) X(Group_free) X(Group_size) X(Group_translate_ranks) X(Iscatter)       \
@@ -28,7 +28,7 @@ static inline int invoke(Function function, const Word a[MAX_ARGUMENTS]) {
 
 typedef struct {
     bool has_int_handles, is_open_mpi;
-    Word comm_world, comm_self, comm_null, byte, integer, minimum, no_op;
+    Word comm_world, comm_self, comm_null, byte, integer, no_op;
     Word in_place, unweighted;
     int root, thread_multiple, cartesian, graph, dist_graph;
 } Abi;

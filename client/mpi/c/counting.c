@@ -50,14 +50,24 @@ static void add_to_schedule(Schedule *schedule, Message message) {
     schedule->messages[schedule->count++] = message;
 }
 
+/* The last message of this thread's call. It is added as the call ends, so that no send waits for the lock. */
+static _Thread_local Message pending;
+
+static void add_pending(void) {
+    if (!pending.counter) return;
+    lock();
+    add_to_counter(pending);
+    unlock();
+    pending.counter = NULL;
+}
+
 static void count(Call *call, Message message) {
     if (call->schedule) {
         add_to_schedule(call->schedule, message);
         return;
     }
-    lock();
-    add_to_counter(message);
-    unlock();
+    add_pending();
+    pending = message;
 }
 
 /* MPI_PROC_NULL is negative in every ABI. */
@@ -88,6 +98,7 @@ void begin_call(Call *call) {
 
 void end_call(Call *call, int result) {
     if (!state.has_threads && result == 0) count_call(call);
+    add_pending();
     leave_mpi();
 }
 

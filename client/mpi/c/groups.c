@@ -51,22 +51,22 @@ static Group *add_group(Table *table, Group described) {
     return held;
 }
 
-/* A thread mostly sends on the communicator that it used last, and then needs no lock to find it. */
-typedef struct {
-    Word owner;
-    Group *group;
-    uint64_t frees;
-} Recent;
-
-static _Thread_local Recent recent __attribute__((tls_model("initial-exec")));
+/* A thread mostly sends as it did last, and then needs no lock to find the group and the partner. */
+static _Thread_local Group *recent_group;
+static _Thread_local Word recent_comm;
+static _Thread_local Partner *recent_partner;
+static _Thread_local int recent_peer;
+/* Those hold only until some communicator or window is freed. */
+static _Thread_local uint64_t recent_frees;
 static _Atomic uint64_t frees;
 
 Group *group_of_comm(Word comm) {
     const uint64_t frees_so_far = frees;
-    if (recent.group && recent.frees == frees_so_far && recent.owner == handle(comm)) return recent.group;
-    Group *known = recent.group = get(&comms, handle(comm));
-    recent.owner = handle(comm);
-    recent.frees = frees_so_far;
+    if (recent_group && recent_frees == frees_so_far && recent_comm == handle(comm)) return recent_group;
+    Group *known = recent_group = get(&comms, handle(comm));
+    recent_comm = handle(comm);
+    recent_partner = NULL;
+    recent_frees = frees_so_far;
     // MPI is to report a null communicator as the fault of the program's own call.
     if (known || handle(comm) == abi.comm_null) return known;
     Group group = {.owner = handle(comm)};
@@ -98,7 +98,7 @@ void forget_comm(Word comm) { forget(&comms, comm); }
 
 void forget_window(Word window) { forget(&windows, window); }
 
-Partner *partner_in(Group *group, int peer) {
+static Partner *look_up_partner(Group *group, int peer) {
     Partner *partner = get(&group->partners, peer);
     if (partner) return partner;
     const Word peers = value_of(group->peers);
@@ -111,6 +111,13 @@ Partner *partner_in(Group *group, int peer) {
     partner = add(&partners, rank < 0 ? OUTSIDE : rank, fresh);
     if (partner != fresh) free(fresh);
     return partner ? add(&group->partners, peer, partner) : NULL;
+}
+
+Partner *partner_in(Group *group, int peer) {
+    if (group != recent_group || recent_frees != frees) return look_up_partner(group, peer);
+    if (!recent_partner || recent_peer != peer) recent_partner = look_up_partner(group, peer);
+    recent_peer = peer;
+    return recent_partner;
 }
 
 /* One more than is needed, as malloc may give NULL for none. */

@@ -23,7 +23,7 @@ typedef struct {
 
 /* A call that is counted may come back here: from another tool, or where MPI builds one function from another. Only the
  * outermost counts. Other calls leave this clear, since their callbacks may send the program's own messages. */
-static _Thread_local bool is_counting __attribute__((tls_model("initial-exec")));
+static _Thread_local bool is_counting;
 
 static int intercept(Entry *entry, Word *arguments, const void *caller) {
     const Treatment *treatment = &entry->treatment;

@@ -43,20 +43,24 @@ typedef struct {
     int has_lists;
 } Answer;
 
-/* What rank 0 holds. The first three are by rank, and serve both the text and the lists. */
+/* For so few ranks, rank 0 needs no memory before the first gather. That saves a collective to agree that it has any. */
+enum { FEW_RANKS = 1024 };
+
+/* What rank 0 holds. The lengths and offsets are by rank, and serve both the text and the lists. */
 typedef struct {
+    int few_lengths[FEW_RANKS];
     int *lengths, *offsets;
     Answer *answers;
     char *text;
     int *lists;
 } Root;
 
-/* Returns the sum of the lengths, or -1 if that is too large. */
+/* Returns the sum of the lengths, or -1 if that is too large or one is negative. */
 static int set_offsets(Root *root, int size) {
     int sum = 0;
     for (int rank = 0; rank < size; rank++) {
         root->offsets[rank] = sum;
-        if (__builtin_add_overflow(sum, root->lengths[rank], &sum)) return -1;
+        if (root->lengths[rank] < 0 || __builtin_add_overflow(sum, root->lengths[rank], &sum)) return -1;
     }
     return sum;
 }
@@ -64,20 +68,18 @@ static int set_offsets(Root *root, int size) {
 /* Collective. MPI carries the text to rank 0, so that other messages progress while a rank is late. Returns its length
  * on every rank, or -1. */
 static int gather(Word comm, int rank, int size, const Text *own, bool is_written, Root *root) {
-    int is_ready = is_written && own->length <= INT_MAX, are_all_ready = 0;
-    if (rank == 0) {
-        root->lengths = calloc(size, sizeof *root->lengths);
-        root->offsets = calloc(size, sizeof *root->offsets);
-        root->answers = calloc(size, sizeof *root->answers);
-        is_ready = is_ready && root->lengths && root->offsets && root->answers;
+    root->lengths = root->few_lengths;
+    if (size > FEW_RANKS) {
+        if (rank == 0) root->lengths = calloc(size, sizeof *root->lengths);
+        int has_memory = root->lengths != NULL;
+        if (!MPI(Bcast, POINTER(&has_memory), 1, abi.integer, 0, comm) || !has_memory) return -1;
     }
-    (void)MPI(Allreduce, POINTER(&is_ready), POINTER(&are_all_ready), 1, abi.integer, abi.minimum, comm);
-    if (!are_all_ready) return -1;
-
-    const int length = own->length;
+    const int length = is_written && own->length <= INT_MAX ? (int)own->length : -1;
     int total = -1;
     if (MPI(Gather, POINTER(&length), 1, abi.integer, POINTER(root->lengths), 1, abi.integer, 0, comm) && rank == 0) {
-        total = set_offsets(root, size);
+        root->offsets = calloc(size, sizeof *root->offsets);
+        root->answers = calloc(size, sizeof *root->answers);
+        if (root->offsets && root->answers) total = set_offsets(root, size);
         root->text = total < 0 ? NULL : malloc(total + 1u);
         if (!root->text) total = -1;
     }
@@ -182,7 +184,7 @@ bool renumber(const Call *call, int members, Describe describe, Renumbering *ren
         moves = answer.new_rank >= 0 && follow(comm, size, &root, answer, renumbering);
     }
     free(own.bytes);
-    free(root.lengths);
+    if (root.lengths != root.few_lengths) free(root.lengths);
     free(root.offsets);
     free(root.answers);
     free(root.text);
