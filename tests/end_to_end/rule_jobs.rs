@@ -186,13 +186,17 @@ fn sweep(mpi: Mpi, options: &str, algorithms: usize) {
         swept
     );
     home.rankwise("rules check swept.json").succeeds();
-    // Which side is faster here is chance, but both must have run.
-    let mut verify = home.rankwise("rules verify swept.json --ranks 2 --repeats 2 --json --launch");
-    verify.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path(""));
-    let output = verify.with_input(b"");
-    let reply: serde_json::Value =
-        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    assert_eq!(reply["results"][0]["sizes"].as_array().unwrap().len(), 3, "{reply}");
+    // Which side is faster here is chance, but both must have run. So is whether any rule was made.
+    home.write("empty.json", format!(r#"{{"library": "{library}", "collectives": {{}}}}"#));
+    for set in ["swept.json", "empty.json"] {
+        let line = format!("rules verify {set} --ranks 2 --repeats 2 --json --launch");
+        let mut verify = home.rankwise(&line);
+        verify.args([&launch, "--benchmark", "./broadcast timed"]).env("TMPDIR", home.path(""));
+        let output = verify.with_input(b"");
+        let reply: serde_json::Value =
+            serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        assert_eq!(reply["results"][0]["sizes"].as_array().unwrap().len(), 3, "{reply}");
+    }
 }
 
 #[test]

@@ -46,7 +46,14 @@ impl Mpi {
     pub(crate) fn launch(self, ranks: usize) -> String {
         let is_open_mpi = self == Self::System || self == Self::OPEN_MPI_5;
         let options = if is_open_mpi { "--oversubscribe --bind-to none" } else { "" };
-        format!("timeout 120 {} {options} -n {ranks}", self.mpirun())
+        // Intel's mpirun is a script that needs its environment.
+        let launcher = match self {
+            Self::INTEL => {
+                format!("env I_MPI_ROOT={0} {0}/bin/mpiexec.hydra", self.prefix().display())
+            }
+            _ => self.mpirun(),
+        };
+        format!("timeout 120 {launcher} {options} -n {ranks}")
     }
 
     /// A shell command that builds one of the test programs as `output`.

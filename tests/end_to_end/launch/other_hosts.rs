@@ -17,7 +17,13 @@ fn the_job_is_placed_on_its_hosts(mpi: Mpi, own_file: &str) {
             "rankwise machine import test slurm/topology.conf
             export OMPI_MCA_plm_rsh_agent=$PWD/ssh PRTE_MCA_plm_ssh_agent=$PWD/ssh HYDRA_LAUNCHER_EXEC=$PWD/ssh
             export HYDRA_LAUNCHER=ssh RANKWISE_LAUNCHER={mpirun}
-            run='rankwise run --strict --traffic halves.csv'
+            # On a busy computer, Open MPI 5's mpirun now and then hangs as it starts its daemons.
+            placed() {{
+                rankwise run --strict --traffic halves.csv \"$@\" 2>said && cat said && return
+                grep -q 'did not finish within' said || {{ cat said >&2; return 1; }}
+                rankwise run --strict --traffic halves.csv \"$@\"
+            }}
+            run=placed
             $run --machine test --hostfile hosts -- ./report >hostfile.out 2>&1
             $run --machine-file slurm/topology.conf --hostfile machines --dry-run -- ./report 2>one-core.out || true
             PBS_NODEFILE=nodes $run --machine test -- {mpirun} ./report >pbs.out 2>&1

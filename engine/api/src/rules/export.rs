@@ -77,7 +77,9 @@ impl Rules {
     /// Whether it can be exported to this library only over a complete tree.
     pub fn needs_base(&self, library: Library) -> bool {
         let has_gap = || self.set.for_library(library).is_ok_and(|set| self.gap_in(&set).is_some());
-        library.family() == Family::Mpich && has_gap()
+        // Tuning gives such a set where no algorithm beats the library's own choice.
+        let is_empty = self.set.graphs().next().is_none();
+        library.family() == Family::Mpich && (is_empty || has_gap())
     }
 
     /// Claims the memory that an export takes, or a check if there is no `largest`.
