@@ -22,8 +22,8 @@ use crate::{Environment, Variables, exports, trial};
 const OPTIONS_ON_THE_PROGRAM: &str = "multi-prog bcast container container-image pty test-only \
     preload-binary path app configfile gtool gdb";
 
-/// Open MPI forwards no `LD_PRELOAD` over ssh, but its ranks inherit that of its daemons. These are
-/// the variables with the daemons' commands in versions 4 and 5, and the usual commands.
+/// Open MPI forwards no `LD_PRELOAD` over ssh, but its ranks inherit that of its daemons. For
+/// versions 4 and 5, this has the variable that sets the daemon's command, and the daemon's name.
 const OPEN_MPI_DAEMONS: [(&str, &str); 2] =
     [("OMPI_MCA_orte_launch_agent", "orted"), ("PRTE_MCA_prte_launch_agent", "prted")];
 
@@ -41,7 +41,7 @@ impl Preloaded {
             let start = Start { command, variables: start.variables.clone() };
             return Ok(Self { start, variables: Vec::new(), _file: None });
         }
-        // The second still serves a job on this host.
+        // Other nodes may not see the temporary folder, but the ranks on this host do.
         let file = library_file(folder).or_else(|_| library_file(&std::env::temp_dir()));
         let file = file.context("cannot write the MPI library to a file")?;
         let mut variables =

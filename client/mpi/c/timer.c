@@ -4,8 +4,9 @@
 
 #include "state.h"
 
-/* One word holds the threads that are in MPI and, above them, the ticks at which the last left less those at which the
- * first entered. So one atomic step keeps both right. The sum wraps round after more than 200 days in MPI. */
+/* The low bits of `account` count the threads that are in MPI. Its high bits sum the ticks spent there: the time is
+ * subtracted when the first thread enters, and added when the last one leaves. One atomic step so updates both. Ticks
+ * lose their DROPPED_BITS lowest bits, so that the sum holds more than 200 days. */
 enum { THREAD_BITS = 16, DROPPED_BITS = 8 };
 static _Atomic uint64_t account;
 

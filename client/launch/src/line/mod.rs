@@ -76,6 +76,14 @@ pub(crate) fn executable(word: &OsStr) -> Option<PathBuf> {
     folders.map(|folder| folder.join(word)).find(can_run)
 }
 
+/// The path of a program that is named with no folder, if it can be found. Any other word stays as
+/// it is.
+pub(crate) fn with_folder(word: &OsStr) -> OsString {
+    let is_bare = !word.as_encoded_bytes().contains(&b'/');
+    let found = if is_bare { executable(word) } else { None };
+    found.map_or(word.into(), Into::into)
+}
+
 impl LaunchLine {
     /// The launcher must be the first word, or follow a wrapper such as `time`.
     pub fn find(words: &[OsString]) -> Found {
@@ -161,10 +169,7 @@ impl LaunchLine {
     /// Before a wrapper is put in front of the program. The launcher would have looked for the
     /// program here, where the `PATH` is the user's, and the wrapper looks on a node.
     pub(crate) fn find_program(&mut self) {
-        let is_bare = !self.program[0].as_encoded_bytes().contains(&b'/');
-        if is_bare && let Some(path) = executable(&self.program[0]) {
-            self.program[0] = path.into();
-        }
+        self.program[0] = with_folder(&self.program[0]);
     }
 
     /// The whole command.

@@ -14,7 +14,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::Environment;
-use crate::line::executable;
+use crate::line::with_folder;
 
 /// What users call the host that they are on.
 pub(crate) const LOOPBACK_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];
@@ -33,9 +33,7 @@ fn own_rank(environment: &Environment, variable: Option<&str>) -> Result<usize> 
 
 /// A rank's program. As for a launcher, a bare name may also be in the rank's working folder.
 pub fn program(words: &[OsString]) -> Command {
-    let is_bare = !words[0].as_encoded_bytes().contains(&b'/');
-    let found = executable(&words[0]).filter(|_| is_bare);
-    let mut program = Command::new(found.map_or(words[0].clone(), Into::into));
+    let mut program = Command::new(with_folder(&words[0]));
     program.arg0(&words[0]).args(&words[1..]);
     program
 }
