@@ -101,7 +101,8 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
             // as an order to abort.
             let is_from_terminal = kind == Signal::INT && io::IsTerminal::is_terminal(&io::stdin());
             if kind != Signal::CHILD && !is_from_terminal {
-                kill_process(Pid::from_child(&child), kind)?;
+                // An error here would look like a failure to start, and the job would start again.
+                let _ = kill_process(Pid::from_child(&child), kind);
             }
         }
     })
