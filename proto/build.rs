@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "access",
         "archive",
         "statistics",
+        "steps",
     ]
     .map(|name| format!("rankwise/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;

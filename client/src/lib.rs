@@ -26,6 +26,7 @@ mod networks;
 mod replicas;
 mod rules;
 mod statistics;
+mod steps;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};
@@ -39,21 +40,22 @@ pub mod v1 {
         AddComparisonRequest, AuditEntry, AuditLog, AuditRequest, BackupPage, BackupRecord,
         Bottleneck, BoxShape, CartesianTopology, Comparison, Condition, Congestion,
         CoordinatesRequest, CreateTokenRequest, Cutoffs, DaemonState, DecideRequest, Decision,
-        DecisionCount, Decisions, DeleteRuleSetRequest, DiffRequest, Dragonfly, Exchange,
-        ExpireTokenRequest, FactRange, FetchCount, Fifo, FifoMap, FifoPair, FifoRequest, File,
-        Finding, Grid, GridAxis, GroupLinks, HostPair, HostShare, Identity, Latency, LaunchFile,
-        Layout, Level, LevelShare, Link, LinkLoad, LinkLoadRequest, LinkLoads, LinkModel,
-        ListRequest, Location, Locations, Machine, Network, NetworkLoad, NewToken, Node,
-        NodeSelection, NodeSelectionRequest, NodeSummary, NodeType, OtherCables, PairedTimes,
-        PlaceRequest, Placement, PlacementFileRequest, PlacementList, PlacementRecord,
-        PlacementScore, PlacementSummary, PutMachineRequest, PutRuleSetRequest, PutTrafficRequest,
-        Query, Quota, Ranks, RanksRequest, Recording, Region, RestoreRequest, Restored,
-        RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference, RuleFile,
-        RuleFileRequest, RuleGraph, RuleMap, RuleMapRequest, RuleMapRow, RuleMapSpan, RuleSet,
-        Scalar, ScoreRequest, Select, SimulatedMessage, Simulation, SimulationRequest, Stats,
-        StatsPeriod, StatsRequest, StoredMachine, StoredRuleSet, StoredTraffic, Switch,
-        SwitchGraph, SwitchLevel, Synthetic, Token, Tori, Torus, TorusIsland, Traffic,
-        TrafficDescription, TrafficPicture, Tree, Version, WatchRequest, WhatIf, WhatIfRequest,
-        network, scalar,
+        DecisionCount, Decisions, DeleteRuleSetRequest, DeleteStepsRequest, DeletedSteps,
+        DiffRequest, Dragonfly, Exchange, ExpireTokenRequest, FactRange, FetchCount, Fifo, FifoMap,
+        FifoPair, FifoRequest, File, Finding, Grid, GridAxis, GroupLinks, HookSettings, HostPair,
+        HostShare, Identity, Latency, LaunchFile, Launched, Layout, Level, LevelShare, Link,
+        LinkLoad, LinkLoadRequest, LinkLoads, LinkModel, ListRequest, Location, Locations, Machine,
+        MeasuredSaving, Mode, ModeRequest, Network, NetworkLoad, NewToken, Node, NodeSelection,
+        NodeSelectionRequest, NodeSummary, NodeType, OtherCables, PairedTimes, PlaceRequest,
+        Placement, PlacementFileRequest, PlacementList, PlacementRecord, PlacementScore,
+        PlacementSummary, PlanStepRequest, PredictedSaving, PutMachineRequest, PutRuleSetRequest,
+        PutTrafficRequest, Query, Quota, Ranks, RanksRequest, Recording, Region, RestoreRequest,
+        Restored, RollBackRequest, Route, Routes, RoutesRequest, Rule, RuleDiff, RuleDifference,
+        RuleFile, RuleFileRequest, RuleGraph, RuleMap, RuleMapRequest, RuleMapRow, RuleMapSpan,
+        RuleSet, Saving, Savings, Scalar, ScoreRequest, Select, SetModeRequest, SimulatedMessage,
+        Simulation, SimulationRequest, Stats, StatsPeriod, StatsRequest, Step, StepList, StepPlan,
+        StepsRequest, StoredMachine, StoredRuleSet, StoredTraffic, Switch, SwitchGraph,
+        SwitchLevel, Synthetic, Token, Tori, Torus, TorusIsland, Traffic, TrafficDescription,
+        TrafficPicture, Tree, Version, WatchRequest, WhatIf, WhatIfRequest, network, scalar,
     };
 }

@@ -101,4 +101,11 @@ pub const OPERATIONS: &[Operation] = &[
     op(Read, "Statistics/ListPlacements", "GET", "/v1/placements"),
     op(Read, "Statistics/GetPlacement", "GET", "/v1/placements/{name}"),
     op(Read, "Statistics/GetPlacementFile", "GET", "/v1/placements/{name}/file"),
+    op(Read, "Steps/GetMode", "GET", "/v1/machines/{name}/mode"),
+    op(Admin, "Steps/SetMode", "POST", "/v1/machines/{name}/mode"),
+    op(Read, "Steps/PlanStep", "POST", "/v1/step-plans"),
+    op(Work, "Steps/ReportStep", "POST", "/v1/steps"),
+    op(Read, "Steps/ListSteps", "GET", "/v1/steps"),
+    op(Admin, "Steps/DeleteSteps", "DELETE", "/v1/steps"),
+    op(Read, "Steps/GetSavings", "GET", "/v1/savings"),
 ];

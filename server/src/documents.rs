@@ -5,11 +5,15 @@
 
 use prost::{Message, Name};
 use rankwise_api::rules::Rules;
+use rankwise_api::steps::Settings;
 use rankwise_api::{Control, DescribedMachine, Error, Profile};
 use rankwise_proto::{footprint, reason, v1};
 
 /// While a document is built, it takes so many times the memory of its message.
 const BUILT_COPIES: u64 = 3;
+
+/// How the line about a profile ends if the hook recorded it. Expiry so needs to load none.
+pub(crate) const BY_THE_HOOK: &str = ", recorded by the hook";
 
 pub(crate) trait Document: Sized + Send + Sync + 'static {
     /// Its key in the store.
@@ -89,10 +93,11 @@ impl Document for Profile {
             traffic.pair_count(),
             traffic.total_bytes()
         );
-        match self.comparisons.len() {
+        let line = match self.comparisons.len() {
             0 => size,
             count => format!("{size}, {}", rankwise_api::counted(count, "comparison")),
-        }
+        };
+        line + self.program_digest().map_or("", |_| BY_THE_HOOK)
     }
 
     fn memory(&self) -> usize {
@@ -136,5 +141,31 @@ impl Document for TaggedRules {
 
     fn memory(&self) -> usize {
         self.rules.size_in_bytes()
+    }
+}
+
+/// They are stored under their machine's name, and outlast its versions.
+impl Document for Settings {
+    const KIND: &'static str = "mode";
+    const NOUN: &'static str = "mode";
+    const NOT_FOUND: &'static str = reason::MACHINE_NOT_FOUND;
+    const ENCODING: &'static str = "rankwise.v1.HookSettings";
+    const STAYS_LOADED: bool = true;
+    type Stored = v1::HookSettings;
+
+    fn to_stored(&self) -> v1::HookSettings {
+        self.0.clone()
+    }
+
+    fn from_stored(stored: v1::HookSettings, _: &Control) -> Result<Self, Error> {
+        Ok(Self(stored))
+    }
+
+    fn one_line(&self) -> String {
+        self.summary()
+    }
+
+    fn memory(&self) -> usize {
+        self.0.encoded_len()
     }
 }

@@ -98,6 +98,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     };
     let reporting = tokio::spawn(Arc::clone(&service).keep_reporting());
+    tokio::spawn(Arc::clone(&service).keep_pruning_steps());
     tracing::info!("listening on {}", port.address());
     transport::serve(port, Arc::clone(&service), &options.load, stop).await?;
     reporting.abort();

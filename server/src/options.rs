@@ -49,6 +49,8 @@ pub(crate) struct Options {
     pub(crate) load: LoadOptions,
     #[command(flatten)]
     pub(crate) keep: KeepOptions,
+    #[command(flatten)]
+    pub(crate) steps: StepOptions,
     /// Print the completions for a shell
     #[arg(long, value_name = "SHELL", hide = true)]
     pub(crate) completions: Option<clap_complete::Shell>,
@@ -178,6 +180,38 @@ pub(crate) struct KeepOptions {
         value_parser = size
     )]
     pub(crate) keep_size: ByteSize,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Records of job steps")]
+pub(crate) struct StepOptions {
+    /// How long a step is kept
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_KEEP_STEPS_FOR",
+        default_value = "90d",
+        value_parser = length_of_time
+    )]
+    pub(crate) keep_steps_for: Duration,
+    /// The room for all steps, of which one user gets a quarter
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "RANKWISE_KEEP_STEPS_SIZE",
+        default_value = "256MiB",
+        value_parser = size
+    )]
+    pub(crate) keep_steps_size: ByteSize,
+    /// After this long, a profile that the Slurm hook recorded is erased, and so recorded again
+    #[arg(
+        long,
+        value_name = "TIME",
+        env = "RANKWISE_PROFILE_AGE",
+        default_value = "30d",
+        value_parser = length_of_time
+    )]
+    pub(crate) profile_age: Duration,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -10,7 +10,7 @@ pub(crate) fn now_ms() -> i64 {
     to_ms(SystemTime::now())
 }
 
-fn to_ms(moment: SystemTime) -> i64 {
+pub(crate) fn to_ms(moment: SystemTime) -> i64 {
     moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
 }
 

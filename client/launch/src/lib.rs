@@ -12,10 +12,13 @@
 //!
 //! The program itself is started once, by the last command. So whatever a launcher refuses, nothing
 //! runs twice.
+//!
+//! The Slurm [`hook`] sees every step of every job, and so does without the trials where it can.
 
 mod allocation;
 mod environment;
 mod found_machine;
+pub mod hook;
 mod job;
 pub mod launchers;
 pub mod line;
@@ -32,7 +35,7 @@ mod survey;
 mod trial;
 
 pub use environment::{Environment, Variables};
-pub use job::{Job, Mapper, Placed, Settings};
+pub use job::{Job, Mapper, Placed, Prediction, Settings};
 pub use plan::{Paths, Plan, Ranks, Step, plan};
 pub use slurm::exports;
 pub use start::Start;

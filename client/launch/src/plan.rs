@@ -85,8 +85,11 @@ pub fn plan(step: &Step, ranks: &Ranks) -> Result<Plan> {
         step.unbind(&mut plan);
         let by_process: Vec<&str> =
             (0..ranks.cpus.len()).map(|own| &ranks.cpus[plan.rank_of(own)][..]).collect();
-        plan.variables
-            .extend(bind::table(&by_process)?.into_iter().map(|(name, part)| (name, Some(part))));
+        plan.variables.extend(
+            bind::table(bind::CPUS, &by_process)?
+                .into_iter()
+                .map(|(name, part)| (name, Some(part))),
+        );
         plan.wrapper = bind::wrapper(
             &step.paths.rankwise,
             step.launcher.traits().rank_variable,

@@ -93,14 +93,15 @@ fn wrapped(start: &Start) -> Option<Vec<OsString>> {
     Some(line.words())
 }
 
+/// `LD_PRELOAD` takes no blank or colon, and a shell may read the path too.
+pub(crate) fn is_plain(path: &Path) -> bool {
+    let is_plain = |sign: char| sign.is_alphanumeric() || "/._-+@,".contains(sign);
+    path.to_str().is_some_and(|path| path.chars().all(is_plain))
+}
+
 fn library_file(folder: &Path) -> Result<NamedTempFile> {
     let folder = std::path::absolute(folder)?;
-    // LD_PRELOAD takes no blank or colon, and a remote shell reads the path too.
-    let is_plain = |sign: char| sign.is_alphanumeric() || "/._-+@,".contains(sign);
-    ensure!(
-        folder.to_str().is_some_and(|path| path.chars().all(is_plain)),
-        "the path is not plain"
-    );
+    ensure!(is_plain(&folder), "the path is not plain");
     std::fs::create_dir_all(&folder)?;
     let mut file =
         tempfile::Builder::new().prefix(".rankwise-").suffix(".so").tempfile_in(folder)?;

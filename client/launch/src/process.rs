@@ -8,12 +8,27 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal,
+    setrlimit,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::hook::UNHOOKED;
 use crate::node::report;
 
 const MAX_OUTPUT: u64 = 64 << 20;
+/// The signals that a launcher acts on, or passes on to its ranks.
+const PASSED_ON: [Signal; 8] = [
+    Signal::TERM,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::HUP,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::ALARM,
+    Signal::CONT,
+];
 
 pub struct Finished {
     pub succeeded: bool,
@@ -40,6 +55,7 @@ pub fn run(command: &mut Command, limit: Duration) -> io::Result<Finished> {
     // Files, since a pipe stays open for as long as any grandchild lives.
     let files = [memory_file(false)?, memory_file(false)?];
     let mut child = command
+        .env(UNHOOKED, "1")
         .stdin(Stdio::null())
         .stdout(files[0].try_clone()?)
         .stderr(files[1].try_clone()?)
@@ -72,14 +88,26 @@ pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
     .into())
 }
 
-/// Runs the program to its end, and passes on the signals that are meant for a job.
+/// Like [`attend`], for a launcher whose caller takes this process for it.
+#[allow(unsafe_code)]
+pub fn attend_in_its_place(launcher: &mut Command) -> io::Result<ExitStatus> {
+    // Slurm and `timeout` signal a whole process group, and the launcher must hear each signal once.
+    // With a terminal, only the group in the foreground may use that.
+    if File::open("/dev/tty").is_err() {
+        launcher.process_group(0);
+    }
+    let die_together = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
+    // SAFETY: The closure makes one system call, and neither allocates nor takes a lock.
+    attend(unsafe { launcher.pre_exec(die_together) })
+}
+
+/// Runs the program to its end, and passes on the signals that are meant for a job. It fails only if
+/// the program did not start.
 pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let watched =
-            [Signal::CHILD, Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::USR2];
         // With a handler here, the program would no longer ignore them too, as under nohup.
         let watched =
-            watched.into_iter().filter(|&kind| kind == Signal::CHILD || !is_ignored(kind));
+            PASSED_ON.into_iter().filter(|&kind| !is_ignored(kind)).chain([Signal::CHILD]);
         let listeners = watched.map(|kind| {
             signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
         });
@@ -87,7 +115,7 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
         let mut child = program.spawn()?;
         let _files = MoreOpenFiles::allow();
         loop {
-            if let Some(status) = child.try_wait()? {
+            if let Some(status) = child.try_wait().unwrap_or(Some(status_of(1))) {
                 return Ok(status);
             }
             let kind = std::future::poll_fn(|context| {
@@ -99,7 +127,8 @@ pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
             .await;
             // A terminal has sent its interrupt to the program too, and mpirun takes a second one
             // as an order to abort.
-            let is_from_terminal = kind == Signal::INT && io::IsTerminal::is_terminal(&io::stdin());
+            let is_from_terminal = [Signal::INT, Signal::QUIT].contains(&kind)
+                && io::IsTerminal::is_terminal(&io::stdin());
             if kind != Signal::CHILD && !is_from_terminal {
                 // An error here would look like a failure to start, and the job would start again.
                 let _ = kill_process(Pid::from_child(&child), kind);
@@ -133,16 +162,29 @@ impl Drop for MoreOpenFiles {
 }
 
 /// The status that a shell would give.
-pub fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+pub fn shell_status(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
-/// Becomes the program. Returns only if it cannot, with the status that a shell would give.
-pub fn replace(program: &mut Command) -> ExitCode {
-    let error = program.exec();
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    shell_status(status).into()
+}
+
+fn status_of(code: i32) -> ExitStatus {
+    ExitStatus::from_raw(code << 8)
+}
+
+/// Says why the program did not start, and returns the status that a shell would give.
+pub fn not_started(program: &Command, error: &io::Error) -> ExitStatus {
     let _ =
         writeln!(io::stderr(), "rankwise: cannot run {}: {error}", program.get_program().display());
-    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    status_of(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+/// Becomes the program. Returns only if it cannot.
+pub fn replace(program: &mut Command) -> ExitCode {
+    let error = program.exec();
+    exit_code(not_started(program, &error))
 }
 
 fn wait(child: &mut Child, limit: Duration) -> io::Result<Option<bool>> {

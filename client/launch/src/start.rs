@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
+use crate::hook::UNHOOKED;
 use crate::plan::Plan;
 use crate::{Variables, exports, process};
 
@@ -30,7 +31,7 @@ impl Start {
 
     pub fn to_command(&self) -> Command {
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]);
+        command.args(&self.command[1..]).env(UNHOOKED, "1");
         for (name, value) in &self.variables {
             match value {
                 Some(value) => command.env(name, value),

@@ -2,7 +2,7 @@
 //! communicators, and the [`Listener`] that it talks to.
 //!
 //! The library's source is in `c/`. It sends nothing through MPI to record, so a rank that lacks it
-//! holds up no other.
+//! holds up no other. Slurm's cli_filter loads the same file, for `c/take_over.c`.
 
 mod listener;
 mod program;
@@ -10,8 +10,8 @@ mod protocol;
 mod records;
 mod roll_call;
 
-pub use listener::{Heard, Listener, Renumber, Tasks};
-pub use program::why_not_loadable;
+pub use listener::{Heard, Listener, Renumber, Tasks, VARIABLE as LISTENER_VARIABLE};
+pub use program::{needed_libraries, why_not_loadable};
 pub use protocol::{Member, Topology};
 pub use records::Recorded;
 

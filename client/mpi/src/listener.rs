@@ -17,7 +17,7 @@ use crate::roll_call::{PATIENCE, RollCall};
 
 /// Open MPI forwards only variables with its own prefix. A command line would show the secret to
 /// other users.
-const VARIABLE: &str = "OMPI_RANKWISE_LISTENER";
+pub const VARIABLE: &str = "OMPI_RANKWISE_LISTENER";
 /// The library tries no more.
 const MAX_ADDRESSES: usize = 16;
 /// All ranks connect at once. The kernel lowers this to its own limit.

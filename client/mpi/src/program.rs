@@ -31,3 +31,12 @@ pub fn why_not_loadable(program: &Path) -> Option<&'static str> {
     let has_own_mpi = symbols.iter().any(is_own_mpi);
     has_own_mpi.then_some("has MPI linked in statically; link it with the shared MPI library")
 }
+
+/// The shared libraries that the program's file itself names. `None` if it is no such program.
+pub fn needed_libraries(program: &Path) -> Option<Vec<String>> {
+    let mut object = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let needed = object.dynamic().ok()??.iter().filter(|entry| entry.d_tag == elf::abi::DT_NEEDED);
+    let offsets: Vec<u64> = needed.map(|entry| entry.d_val()).collect();
+    let (_, names) = object.dynamic_symbol_table().ok()??;
+    offsets.into_iter().map(|at| names.get(at as usize).ok().map(String::from)).collect()
+}

@@ -25,7 +25,7 @@ pub(crate) struct Audit {
     /// Only writes of this kind
     #[arg(
         long,
-        value_parser = ["machine", "traffic", "rules", "token", "restore"],
+        value_parser = ["machine", "traffic", "rules", "token", "restore", "mode"],
         ignore_case = true
     )]
     kind: Option<String>,

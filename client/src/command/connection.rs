@@ -16,6 +16,13 @@ use crate::settings::{Settings, Token, read_token};
 
 const MIN_TIME_FOR_RETRY: Duration = Duration::from_millis(400);
 
+#[derive(Debug, thiserror::Error)]
+#[error("rankwised at {address} did not answer within {timeout:.1?}")]
+pub(crate) struct Silence {
+    address: String,
+    timeout: Duration,
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Daemon {
@@ -74,11 +81,21 @@ impl Daemon {
                 None => return answer,
             }
         };
-        let answer =
-            block_on(async { tokio::time::timeout(timeout, self.make(false, retrying)).await })?;
-        answer.map_err(|_| {
-            anyhow!("rankwised at {} did not answer within {timeout:.1?}", self.address())
-        })?
+        self.within(timeout, self.make(false, retrying))
+    }
+
+    /// Like [`Self::write`], but gives up after `timeout` in all.
+    pub(crate) fn write_within<T>(
+        &self,
+        timeout: Duration,
+        calls: impl AsyncFnOnce(&Client) -> Result<T, rankwise::Error>,
+    ) -> Result<T> {
+        self.within(timeout, self.make(true, calls))
+    }
+
+    fn within<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let answer = block_on(async { tokio::time::timeout(timeout, work).await })?;
+        answer.map_err(|_| Silence { address: self.address().into(), timeout })?
     }
 
     pub(crate) fn write<T>(

@@ -30,7 +30,7 @@ pub(crate) enum Source {
     Machine(String),
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Delivery {
     /// The job's MPI library, such as ompi-5.0 [default: what its mpirun says, or else the set's
     /// own]
@@ -68,6 +68,28 @@ impl Delivery {
         self.deliver(self.fetch(daemon, source, launch, known)?, launch)
     }
 
+    /// The same for a job whose owner did not ask for rules. It fails where [`Self::variables`] warns,
+    /// and where the owner has chosen an algorithm.
+    pub(crate) fn variables_unasked(
+        self,
+        daemon: &Daemon,
+        source: &Source,
+        launch: &Outline,
+        library: Library,
+    ) -> Result<Variables> {
+        let environment = Environment::current();
+        let is_set = |name: &String| environment.has(name) || launch.sets(name);
+        if let Some(name) = rules::algorithm_variables(library).find(is_set) {
+            bail!("{name} is set");
+        }
+        let delivery = Self { library: Some(library), ..self };
+        let file = delivery.fetch(daemon, source, launch, None)?;
+        match delivery.with_warnings(file, launch)? {
+            (variables, warnings) if warnings.is_empty() => Ok(variables),
+            (_, warnings) => bail!(warnings.join("; ")),
+        }
+    }
+
     /// The same for a set that was read from a file.
     pub(crate) fn variables_of_unstored(
         &self,
@@ -90,6 +112,12 @@ impl Delivery {
     }
 
     fn deliver(&self, file: Cached, launch: &Outline) -> Result<Variables> {
+        let (variables, warnings) = self.with_warnings(file, launch)?;
+        warn(&warnings);
+        Ok(variables)
+    }
+
+    fn with_warnings(&self, file: Cached, launch: &Outline) -> Result<(Variables, Vec<String>)> {
         let Cached { path, content, library, reference, .. } = file;
         ensure!(
             library.family() != Family::Generic,
@@ -101,12 +129,11 @@ impl Delivery {
             reach::every_rank(&path, library, launch, &self.stage)?
         };
         let variables = rules::rule_variables(library, &path, &content);
-        warn(&clashes(library, &variables, launch, &Environment::current()));
+        let mut warnings = clashes(library, &variables, launch, &Environment::current());
         // The admin was told at the upload, but it is the user who would have to explain the crash.
-        if let Some(crash) = rules::first_crash(library, &content) {
-            tell(&format!("warning: in {reference}, {crash}"));
-        }
-        Ok(variables)
+        let crash = rules::first_crash(library, &content);
+        warnings.extend(crash.map(|crash| format!("in {reference}, {crash}")));
+        Ok((variables, warnings))
     }
 
     /// A folder that the nodes may share, for a file that the ranks must read.

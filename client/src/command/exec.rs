@@ -12,7 +12,7 @@ use crate::connection::Daemon;
 use crate::delivery::{Delivery, Source};
 use crate::output;
 use crate::run::{self, Machine};
-use crate::with_library::{Port, Reordering};
+use crate::with_library::{self, Port, Reordering};
 
 /// Run an MPI job with a rule set's choices of collective algorithms, or with its communicators
 /// reordered
@@ -66,7 +66,13 @@ impl Exec {
         let Some(machine) = machine else { return Ok(process::replace(&mut start.to_command())) };
         let reordering =
             Reordering::new(machine.and_then(|own| own.described()), run::usual_search());
-        reordering.run(&start, &self.delivery.shared_folder(), &self.port, self.strict)
+        let folder = self.delivery.shared_folder();
+        let Some(reordered) = reordering.prepare(&start, &folder, &self.port, self.strict)? else {
+            return Ok(process::replace(&mut start.to_command()));
+        };
+        let mut launcher = reordered.start().to_command();
+        let ended = process::attend(&mut launcher);
+        Ok(with_library::finish(Some(reordered), &launcher, ended))
     }
 
     fn rule_variables(&self, daemon: &Daemon, source: &Source) -> Result<Variables> {

@@ -67,7 +67,7 @@ pub(crate) fn up_to(file: impl Read, limit: usize, advice: &str) -> Result<Vec<u
 }
 
 /// How to read a traffic file.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct TrafficOptions {
     /// mtx (Matrix Market), csv, prof (Open MPI monitoring), mat, metis or grf (Scotch) [default:
     /// by content and name]

@@ -10,6 +10,7 @@ mod documents;
 mod environment;
 mod exec;
 mod given;
+mod hook;
 mod identity;
 mod input;
 mod job;
@@ -26,6 +27,8 @@ mod run;
 mod select;
 mod settings;
 mod shares;
+mod stats;
+mod step_report;
 mod summary;
 mod tokens;
 mod traffic;
@@ -75,6 +78,8 @@ enum Command {
     #[command(subcommand)]
     Rules(Box<rules::RulesCommand>),
     Exec(exec::Exec),
+    Stats(stats::Stats),
+    InstallHook(hook::Install),
     Bind(on_node::Bind),
     #[command(hide = true)]
     Preload(on_node::Preload),
@@ -107,6 +112,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = hook::run_if_called() {
+        return status;
+    }
     let Arguments { command, daemon, json } = Arguments::parse();
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match command {
@@ -122,6 +130,8 @@ fn main() -> ExitCode {
         Command::Select(command) => command.run(&daemon, json).map(succeeded),
         Command::Token(command) => command.run(&daemon, json).map(succeeded),
         Command::Whoami => tokens::who_am_i(&daemon, json).map(succeeded),
+        Command::Stats(command) => command.run(&daemon, json).map(succeeded),
+        Command::InstallHook(command) => command.run().map(succeeded),
         Command::Audit(command) => command.run(&daemon, json).map(succeeded),
         Command::Backup(command) => command.run(&daemon, json).map(succeeded),
         Command::Restore(command) => command.run(&daemon, json).map(succeeded),

@@ -4,9 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 /// Writes to standard output, or to a file that appears whole or not at all.
 pub(crate) fn write(
@@ -95,7 +98,15 @@ pub(crate) fn print<T: serde::Serialize>(
 
 /// A line on standard error. If nobody reads it, that is no failure of the command.
 pub(crate) fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
+    if !IS_SILENT.load(Ordering::Relaxed) {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+}
+
+/// From now on this process tells nothing, not even of a panic.
+pub(crate) fn be_silent() {
+    IS_SILENT.store(true, Ordering::Relaxed);
+    std::panic::set_hook(Box::new(|_| {}));
 }
 
 pub(crate) fn warn(warnings: &[String]) {

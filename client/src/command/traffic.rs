@@ -12,7 +12,7 @@ use rankwise_proto::reason;
 use crate::connection::Daemon;
 use crate::input::{self, TrafficOptions};
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(group = clap::ArgGroup::new("which-traffic").required(true))]
 pub(crate) struct WhichTraffic {
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a

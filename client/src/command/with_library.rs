@@ -28,7 +28,7 @@ pub(crate) struct Port {
         default_value_t = 0,
         hide_default_value = true
     )]
-    port: u16,
+    pub(crate) port: u16,
 }
 
 /// A job that is ready to start.
@@ -48,6 +48,31 @@ impl Attended {
             .with_context(|| format!("cannot run {}", self.command.get_program().display()))?;
         Ok((status, self.listener.stop()))
     }
+}
+
+/// A job that is ready to have its communicators reordered.
+pub(crate) struct Reordered {
+    reordering: Reordering,
+    job: Preloaded,
+    listener: Listener,
+}
+
+impl Reordered {
+    pub(crate) fn start(&self) -> Start {
+        self.job.start(&self.listener)
+    }
+}
+
+/// Says what was reordered, or why the launcher did not start. Returns the job's status.
+pub(crate) fn finish(
+    reordered: Option<Reordered>,
+    launcher: &Command,
+    ended: std::io::Result<ExitStatus>,
+) -> ExitCode {
+    if let (Some(Reordered { reordering, listener, .. }), Ok(_)) = (reordered, &ended) {
+        reordering.report(&listener.stop());
+    }
+    process::exit_code(ended.unwrap_or_else(|error| process::not_started(launcher, &error)))
 }
 
 /// What `--reorder` does for a job.
@@ -72,36 +97,28 @@ impl Reordering {
         Arc::new(move |topology| reorderer.renumber(topology))
     }
 
-    /// Runs the job to its end. Unless `strict`, it starts even if it cannot be reordered.
-    pub(crate) fn run(
-        &self,
+    /// `None`, with a warning, if the job must start without reordering. With `strict` that is an error.
+    pub(crate) fn prepare(
+        self,
         start: &Start,
         folder: &Path,
         port: &Port,
         strict: bool,
-    ) -> Result<ExitCode> {
+    ) -> Result<Option<Reordered>> {
         let prepare = || {
             if let Some(cause) = preload::why_not_loadable(&start.command) {
                 anyhow::bail!(cause);
             }
             let job = Preloaded::new(start, folder)?;
             let tasks = Tasks { records: false, renumber: Some(self.renumber()) };
-            Ok((Attended::new(&job, tasks, port)?, job))
+            Ok(Reordered { listener: Listener::start(tasks, port.port)?, job, reordering: self })
         };
-        let (attended, _job) = match prepare() {
+        match prepare() {
             Err(error) if !strict => {
                 tell(&format!("warning: {error:#}; starting the job without --reorder"));
-                return Ok(process::replace(&mut start.to_command()));
+                Ok(None)
             }
-            prepared => prepared?,
-        };
-        match attended.run() {
-            Ok((status, heard)) => {
-                self.report(&heard);
-                Ok(process::exit_code(status))
-            }
-            // It did not start, and this says why as a shell would.
-            Err(_) => Ok(process::replace(&mut start.to_command())),
+            prepared => prepared.map(Some),
         }
     }
 

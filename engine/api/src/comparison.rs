@@ -1,5 +1,7 @@
 //! What timed runs in the default order and placed say of a placement.
 
+use std::ops::Range;
+
 use rankwise_proto::v1;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
@@ -7,7 +9,7 @@ use statrs::statistics::Statistics;
 use crate::{Error, invalid};
 
 pub const MAX_ROUNDS: usize = 1000;
-const USUAL_CONFIDENCE: f64 = 0.95;
+pub(crate) const USUAL_CONFIDENCE: f64 = 0.95;
 /// Of the default time. Two ways of launching a short job can differ by this much.
 const LEAST_DIFFERENCE: f64 = 0.01;
 /// Longer than any job, and small enough to be squared.
@@ -47,16 +49,10 @@ fn paired(times: v1::PairedTimes, confidence: f64) -> Result<v1::PairedTimes, Er
     let differences: Vec<f64> =
         placed_seconds.iter().zip(&default_seconds).map(|(own, usual)| own - usual).collect();
     let difference = differences.iter().mean();
-    let student = StudentsT::new(0.0, 1.0, (rounds - 1) as f64).map_err(invalid)?;
     let standard_error = differences.std_dev() / (rounds as f64).sqrt();
-    let margin = student.inverse_cdf(0.5 + confidence / 2.0) * standard_error;
+    let margin = margin(standard_error, (rounds - 1) as f64, confidence);
     let default_mean = default_seconds.iter().mean();
-    let least = LEAST_DIFFERENCE * default_mean;
-    let verdict = match difference {
-        _ if difference + margin < -least => "faster",
-        _ if difference - margin > least => "slower",
-        _ => "unclear",
-    };
+    let verdict = verdict(difference - margin..difference + margin, default_mean);
     Ok(v1::PairedTimes {
         default_mean,
         placed_mean: placed_seconds.iter().mean(),
@@ -67,6 +63,22 @@ fn paired(times: v1::PairedTimes, confidence: f64) -> Result<v1::PairedTimes, Er
         difference_high: difference + margin,
         verdict: verdict.into(),
     })
+}
+
+/// Half the width of a confidence interval, by Student's t.
+pub(crate) fn margin(standard_error: f64, degrees_of_freedom: f64, confidence: f64) -> f64 {
+    let student = StudentsT::new(0.0, 1.0, degrees_of_freedom.max(1.0)).expect("all are positive");
+    student.inverse_cdf(0.5 + confidence / 2.0) * standard_error
+}
+
+/// `difference` is the interval of the placed time minus the default one.
+pub(crate) fn verdict(difference: Range<f64>, default_time: f64) -> &'static str {
+    let least = LEAST_DIFFERENCE * default_time;
+    match difference {
+        _ if difference.end < -least => "faster",
+        _ if difference.start > least => "slower",
+        _ => "unclear",
+    }
 }
 
 #[cfg(test)]

@@ -21,9 +21,11 @@ mod placement;
 mod placement_file;
 pub mod precondition;
 mod profile;
+pub mod record_id;
 pub mod rules;
 mod selection;
 mod settings;
+pub mod steps;
 mod traffic;
 mod traffic_format;
 mod upload_meter;
@@ -39,11 +41,11 @@ pub use machine::{
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{PlacementFile, Rankfile, ScotchMapping, read_placement, write_tsv};
-pub use profile::{MAX_CARTESIAN, Profile};
+pub use profile::{MAX_CARTESIAN, Profile, mpi_share};
 pub use rankwise_formats::slurm::job as slurm_job;
 pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
 pub use rankwise_placement::{
-    Budget, Control, Lease, MAX_ENTRIES, Shortage, Traffic, on_threads, set_threads,
+    Budget, Control, Lease, MAX_ENTRIES, MAX_RANKS, Shortage, Traffic, on_threads, set_threads,
 };
 pub use rankwise_topology::{Cluster, counted, cpu_list, hostlist, quoted};
 pub use selection::select_nodes;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rankwise_placement::{
     Algorithm, Construction, Effort, Job, Lowered, NodeOrder, Objective, Options, Outcome,
-    ResolvedJob, Score,
+    ResolvedJob, Score, with_first_rank_on,
 };
 use rankwise_proto::v1;
 use rankwise_topology::{Links, Reach, cpu_list};
@@ -49,6 +49,11 @@ pub fn place(
     };
     let blocks = choose("distribution", &request.distribution, &DISTRIBUTIONS)?.flatten();
     let launcher = Launcher::named(&request.launcher)?;
+    if blocks == Some(NodeOrder::Sorted) && request.first_host.is_some() {
+        return Err(invalid(
+            "under `sorted-block`, rank 0 has its host already; give no `first_host`",
+        ));
+    }
     start_time_limit(request.time_limit_seconds, control)?;
     let spec = request.job().to_spec(cluster, control)?;
     // Only a cluster of tori has several parts, and those are checked once the job's is known.
@@ -76,7 +81,19 @@ pub fn place(
     if options.objective != Objective::Cost {
         memory_estimates::lowering(machine, traffic, control)?;
     }
-    let (outcome, compromise) = place_for(launcher, &resolved.job, blocks, options, control)?;
+    let first_node =
+        request.first_host.as_deref().map(|host| machine.node_named(host)).transpose()?;
+    if first_node.is_some() && (launcher.is_some() || options.objective == Objective::Congestion) {
+        return Err(invalid(
+            "`first_host` goes with no `launcher`, and not with the objective congestion",
+        ));
+    }
+    let (mut outcome, compromise) = place_for(launcher, &resolved.job, blocks, options, control)?;
+    if let Some(node) = first_node {
+        let links = exchange::timed_links(machine).filter(|_| options.objective == Objective::Time);
+        let wish = (node, blocks.is_some());
+        outcome = with_first_rank_on(&resolved.job, outcome, wish, links.as_ref(), control)?;
+    }
 
     let mut reply = v1::Placement {
         by_thread: request.by_thread,

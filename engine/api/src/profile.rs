@@ -52,6 +52,16 @@ impl Profile {
         }
     }
 
+    /// Only of a profile that the Slurm hook recorded.
+    pub fn program_digest(&self) -> Option<&str> {
+        self.recording.as_ref()?.program_digest.as_deref()
+    }
+
+    /// Of the recorded run's time.
+    pub fn mpi_share(&self) -> Option<f64> {
+        self.recording.as_ref().and_then(mpi_share)
+    }
+
     pub fn with_comparison(&self, comparison: v1::Comparison) -> Self {
         let dropped = (self.comparisons.len() + 1).saturating_sub(MAX_COMPARISONS);
         let comparisons = self.comparisons[dropped..].iter().cloned().chain([comparison]).collect();
@@ -137,6 +147,10 @@ impl Profile {
         }
         Ok((resized.traffic(control)?, assumption))
     }
+}
+
+pub fn mpi_share(recording: &v1::Recording) -> Option<f64> {
+    (recording.run_seconds > 0.0).then(|| (recording.mpi_seconds / recording.run_seconds).min(1.0))
 }
 
 fn joined(extents: &[u32]) -> String {

@@ -12,6 +12,7 @@ mod page;
 mod placement;
 mod reference;
 mod rules;
+pub mod savings;
 mod words;
 
 pub use forms::{Choices, place_form, sign_in};

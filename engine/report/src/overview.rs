@@ -6,7 +6,8 @@ use rankwise_proto::v1;
 use crate::chart::{self, BLUE, Columns, GREEN, GREY, Kind, ORANGE, RED};
 use crate::page::{Page, empty, section, table, tiles};
 use crate::placement::listed;
-use crate::words::{amount, bytes, count, counted, moment, percent, seconds};
+use crate::savings::launched_tiles;
+use crate::words::{amount, bytes, count, counted, moment, seconds};
 
 const WINDOWS: [u32; 5] = [600, 3600, 86_400, 7 * 86_400, 30 * 86_400];
 const MAX_BARS: usize = 10;
@@ -33,16 +34,16 @@ pub fn overview(stats: &v1::Stats, window: u32, recent: &[v1::PlacementSummary])
         nav.choices aria-label="Time shown" { @for seconds in WINDOWS {
             a href={ "/?window_seconds=" (seconds) } aria-current=[(seconds == window).then_some("true")] { (chart::period(seconds)) }
         } }
+        (launched_tiles(&stats.launched))
         (tiles(&[
             ("Placements", count(totals.placements), counted(totals.ranks, "rank")),
-            ("Communication saved", if_placed(percent(totals.saving)), "of the default order's cost".into()),
             ("Median time to place", if_placed(seconds(placing.p50_seconds)), format!("99% within {}", if_placed(seconds(placing.p99_seconds)))),
             ("Rule files fetched", count(fetches(totals)), counted(decisions, "decision")),
             ("Refusals", count(refusals(totals)), format!("of {}", counted(totals.requests, "request"))),
         ]))
         div.pair {
             (section("Activity", "", over_time(stats, ("Placements", count, 2.0), [("placements", BLUE)], |period| [period.placements])))
-            (section("Savings", "", over_time(stats, ("Cost saved", |share| format!("{:.0}%", 100.0 * share), 0.02), [("saved", GREEN)], |period| [period.saving])))
+            (section("Cost of placements", "Against the default order, over all that were asked for, launched or not.", over_time(stats, ("Cost saved", |share| format!("{:.0}%", 100.0 * share), 0.02), [("saved", GREEN)], |period| [period.saving])))
         }
         (section("Recent placements", "", listed(recent)))
         div.pair {

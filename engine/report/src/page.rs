@@ -10,8 +10,9 @@ const STYLE: &str = include_str!("style.css");
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 \
     2'%3E%3Cpath d='M0 0h2v2H0z' fill='%2356b4e9'/%3E%3Cpath d='M0 0h1v2h1V1H0z' \
     fill='%2314283b'/%3E%3C/svg%3E";
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 7] = [
     ("/", "Overview"),
+    ("/ui/savings", "Savings"),
     ("/ui/machines", "Machines"),
     ("/ui/placements", "Placements"),
     ("/ui/rule-sets", "Rule sets"),

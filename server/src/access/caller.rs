@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::http::Extensions;
-use rankwise_api::names::{OWNER_SIGN, owned_name};
+use rankwise_api::names::{OWNER_SIGN, owned_name, user_of};
 use rankwise_proto::{Access, KEY_HEADER};
 
 use super::{Digest, Tokens};
@@ -131,6 +131,17 @@ impl Caller {
         self.user().filter(|_| self.is_proved)
     }
 
+    /// The one user whose job steps the caller may see. `None` if it may see those of all.
+    pub(crate) fn sees_steps_of(&self) -> Option<&str> {
+        (self.role == Some(Role::User)).then(|| self.name())
+    }
+
+    /// The owner of a step that the caller tells of. A scheduler or an admin may name any.
+    pub(crate) fn owner_of_step(&self, named: &str) -> Result<String> {
+        let may_name = self.user.is_none() && self.role >= Some(Role::Scheduler);
+        Ok(if may_name && !named.is_empty() { user_of(named)? } else { self.name().into() })
+    }
+
     pub(crate) fn may_read_profile(&self, name: &str) -> bool {
         let owner = name.split_once(OWNER_SIGN).map(|(owner, _)| owner);
         self.sees_only().zip(owner).is_none_or(|(user, owner)| user == owner)
@@ -139,6 +150,11 @@ impl Caller {
     /// For `--examples`, which only whoever starts the daemon can ask for.
     pub(crate) fn examples() -> Arc<Self> {
         Arc::new(Self::with(Role::Admin, "examples", Origin::new(None)))
+    }
+
+    /// For the deletion of profiles that have grown too old.
+    pub(crate) fn expiry() -> Arc<Self> {
+        Arc::new(Self::with(Role::Admin, "expiry", Origin::new(None)))
     }
 
     /// The caller that the gate found behind a request.

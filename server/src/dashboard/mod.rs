@@ -21,7 +21,7 @@ use crate::access::{Caller, Role};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Error, Kind, Result};
 use crate::rest::{Shared, Url, Who, plain_file};
-use crate::service::Service;
+use crate::service::{Service, USUAL_WINDOW_SECONDS};
 
 /// The pages have no script, and take nothing from elsewhere.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action \
@@ -36,6 +36,7 @@ pub(crate) fn router(service: Arc<Service>, has_tls: bool) -> Router {
     Router::new()
         .route("/", get(overview))
         .route("/ui", get(async || Redirect::to("/")))
+        .route("/ui/savings", get(savings))
         .route("/ui/machines", get(machines))
         .route("/ui/machines/{name}", get(machine))
         .route("/ui/placements", get(placements))
@@ -149,6 +150,24 @@ async fn overview(
         }
     };
     Ok(show(&caller, page))
+}
+
+async fn savings(
+    State(service): Shared,
+    Who(caller): Who,
+    Url(typed): Url<v1::StepsRequest>,
+) -> Result<Response> {
+    let asked = v1::StepsRequest {
+        window_seconds: typed.window_seconds.or(Some(USUAL_WINDOW_SECONDS)),
+        user: typed.user.trim().into(),
+        program: typed.program.trim().into(),
+        job_id: typed.job_id.trim().into(),
+        page_size: Some(PER_PAGE),
+        ..typed
+    };
+    let savings = service.savings(&caller, asked.clone()).await?;
+    let steps = service.list_steps(&caller, asked.clone()).await?;
+    Ok(show(&caller, report::savings::savings(&asked, &savings, &steps)))
 }
 
 async fn machines(State(service): Shared, Who(caller): Who) -> Result<Response> {

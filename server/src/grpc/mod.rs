@@ -4,6 +4,7 @@ mod admin;
 mod networks;
 mod rules;
 mod statistics;
+mod steps;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use rankwise_proto::v1::place_update::Update;
 use rankwise_proto::v1::placements_server::{Placements, PlacementsServer};
 use rankwise_proto::v1::rule_sets_server::RuleSetsServer;
 use rankwise_proto::v1::statistics_server::StatisticsServer;
+use rankwise_proto::v1::steps_server::StepsServer;
 use rankwise_proto::v1::tokens_server::TokensServer;
 use rankwise_proto::v1::traffic_profiles_server::{TrafficProfiles, TrafficProfilesServer};
 use rankwise_proto::{
@@ -67,6 +69,7 @@ pub(crate) fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
         .add_service(
             StatisticsServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT),
         )
+        .add_service(StepsServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
         .add_service(TokensServer::new(grpc.clone()).max_decoding_message_size(SMALL_BODY_LIMIT))
         .add_service(ArchiveServer::new(grpc.clone()).max_decoding_message_size(RESTORE_BODY_LIMIT))
         .add_service(PlacementsServer::new(grpc).max_decoding_message_size(PLACEMENT_BODY_LIMIT))
@@ -87,6 +90,7 @@ async fn report_health(service: Arc<Service>, reporter: tonic_health::server::He
         TokensServer::<Grpc>::NAME,
         StatisticsServer::<Grpc>::NAME,
         ArchiveServer::<Grpc>::NAME,
+        StepsServer::<Grpc>::NAME,
     ];
     let mut reported = None;
     loop {

@@ -5,6 +5,7 @@ mod admin;
 mod networks;
 mod rules;
 mod statistics;
+mod steps;
 
 use std::sync::Arc;
 
@@ -72,6 +73,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .merge(rules::routes())
         .merge(networks::routes())
         .merge(statistics::routes())
+        .merge(steps::routes())
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Kind::WrongMethod.because(format!(
                 "{} does not take {}",

@@ -5,20 +5,33 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use prost::Message;
 use rankwise_api::names::{OWNER_SIGN, owned_name, plain_name, user_of};
-use rankwise_api::{Control, DescribedMachine, Profile, quoted};
+use rankwise_api::steps::Settings;
+use rankwise_api::{Control, DescribedMachine, Profile, quoted, record_id};
 use rankwise_proto::v1;
 
 use super::tokens::{TOKEN_ENCODING, token_name};
-use super::{Service, page, page_size, position};
+use super::{Service, bad_token, page, page_size, position, steps};
 use crate::access::Admin;
 use crate::catalog::token_ended;
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Kind, Result};
-use crate::store::{AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable, TOKEN_KIND};
+use crate::store::{
+    AuditFilter, Author, Clash, Content, RESTORE_KIND, Restorable, STEP_KIND, StepFilter,
+    TOKEN_KIND,
+};
 use crate::time;
 
-const KINDS: [&str; 5] =
-    [DescribedMachine::KIND, Profile::KIND, TaggedRules::KIND, TOKEN_KIND, RESTORE_KIND];
+const KINDS: [&str; 6] = [
+    DescribedMachine::KIND,
+    Profile::KIND,
+    TaggedRules::KIND,
+    TOKEN_KIND,
+    RESTORE_KIND,
+    Settings::KIND,
+];
+const STEP_ENCODING: &str = "rankwise.v1.Step";
+/// Starts the token of a page of steps. The id of the last step before that page follows.
+const STEPS_TOKEN: &str = "steps-";
 const PAGE_BYTES: i64 = 16 << 20;
 /// A page is held by the database's driver, by the reply, and by the reply's encoding.
 const COPIES: u64 = 6;
@@ -42,8 +55,11 @@ impl Service {
         _: &Admin,
         request: v1::ListRequest,
     ) -> Result<v1::BackupPage> {
-        let after = position(&request.page_token, 0)?;
         let size = page_size(request.page_size);
+        if let Some(before) = request.page_token.strip_prefix(STEPS_TOKEN) {
+            return self.backup_of_steps(before, size).await;
+        }
+        let after = position(&request.page_token, 0)?;
         let sizes = self.catalog.store.sizes_after(after, size).await?;
         let mut last = after;
         let mut bytes = 0;
@@ -61,10 +77,32 @@ impl Service {
         // Asked last, as a deletion may have erased some of these meanwhile, and must then follow
         // them.
         let is_last = self.catalog.store.sizes_after(last, 1).await?.is_empty();
-        Ok(v1::BackupPage {
-            records,
-            next_page_token: if is_last { String::new() } else { last.to_string() },
-        })
+        let next_page_token = if !is_last {
+            last.to_string()
+        } else if self.backup_of_steps("", 1).await?.records.is_empty() {
+            String::new()
+        } else {
+            STEPS_TOKEN.into()
+        };
+        Ok(v1::BackupPage { records, next_page_token })
+    }
+
+    /// From the newest down, or from the one before an id.
+    async fn backup_of_steps(&self, before: &str, size: usize) -> Result<v1::BackupPage> {
+        let before = match before {
+            "" => "g",
+            id => record_id::moment_of(id).map(|_| id).ok_or_else(|| bad_token(id))?,
+        };
+        let found = self.catalog.store.steps(&StepFilter::default(), before, size + 1).await?;
+        let (steps, next_page_token) =
+            page(found, size, |last| format!("{STEPS_TOKEN}{}", last.id));
+        let record = |step: &v1::Step| v1::BackupRecord {
+            entry: Some(v1::AuditEntry { kind: STEP_KIND.into(), ..Default::default() }),
+            encoding: STEP_ENCODING.into(),
+            stored: step.encode_to_vec(),
+            ..Default::default()
+        };
+        Ok(v1::BackupPage { records: steps.iter().map(record).collect(), next_page_token })
     }
 
     pub(crate) async fn restore(
@@ -76,6 +114,8 @@ impl Service {
         if records.is_empty() {
             return Err(Kind::Invalid.because("the request has no records"));
         }
+        let (steps, records): (Vec<_>, Vec<_>) =
+            records.into_iter().partition(|record| record.encoding == STEP_ENCODING);
         let memory = Arc::clone(&self.memory);
         let check = move |_: &Control| {
             let checked = |(at, record)| {
@@ -88,13 +128,15 @@ impl Service {
                     Err(cause) => Kind::Invalid.because(format!("record {at}: {cause:#}")),
                 })
             };
-            records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()
+            let records =
+                records.into_iter().enumerate().map(checked).collect::<Result<Vec<_>>>()?;
+            Ok((records, steps.iter().map(restorable_step).collect::<Result<Vec<_>>>()?))
         };
-        let records = self.pool.run(Arc::default(), check).await?;
+        let (records, steps) = self.pool.run(Arc::default(), check).await?;
         let author = admin.author();
         let restored =
             self.catalog.store.restore(records, (!check_only).then_some(&author)).await?;
-        let restored = restored.map_err(|clash| match clash {
+        let mut restored = restored.map_err(|clash| match clash {
             Clash::OtherWrite(named) => Kind::Exists
                 .because(format!("the store has another {named}; restore into an empty store")),
             Clash::TokenEnded => token_ended(),
@@ -102,6 +144,9 @@ impl Service {
                 "the store lacks the version before {named}; send the records in order"
             )),
         })?;
+        let added = self.catalog.store.restore_steps(&steps, check_only).await?;
+        restored.added += added;
+        restored.present += steps.len() as u32 - added;
         // The next poll would do, but the caller may read at once.
         let _ = self.catalog.refresh().await;
         Ok(restored)
@@ -125,6 +170,12 @@ fn audit_filter(request: v1::AuditRequest) -> Result<AuditFilter> {
     }
     let author = if author.is_empty() { author } else { user_of(&author)? };
     Ok(AuditFilter { kind, name: name.trim_start_matches(OWNER_SIGN).into(), author, token })
+}
+
+fn restorable_step(record: &v1::BackupRecord) -> Result<v1::Step> {
+    let step = v1::Step::decode(&record.stored[..])
+        .map_err(|error| Kind::Invalid.because(format!("a step cannot be read: {error}")))?;
+    steps::checked(step).map_err(|error| error.about("a step"))
 }
 
 /// Nothing is stored that a later read would fail on.
@@ -158,6 +209,7 @@ fn restorable(record: v1::BackupRecord, control: &Control) -> anyhow::Result<Res
         (DescribedMachine::KIND, _) => drop(DescribedMachine::decode(&encoding, &stored, control)?),
         (Profile::KIND, _) => drop(Profile::decode(&encoding, &stored, control)?),
         (TaggedRules::KIND, _) => drop(TaggedRules::decode(&encoding, &stored, control)?),
+        (Settings::KIND, _) => drop(Settings::decode(&encoding, &stored, control)?),
         (TOKEN_KIND, TOKEN_ENCODING) => drop(v1::TokenRecord::decode(stored.as_slice())?),
         _ => bail!("its kind, {}, or its encoding is from a later release", quoted(&kind)),
     }

@@ -1,10 +1,12 @@
 //! The operations, one method each, shared by REST and gRPC.
 
 mod archive;
+mod modes;
 mod networks;
 mod placements;
 mod rules;
 mod statistics;
+mod steps;
 mod tokens;
 mod traffic;
 
@@ -20,12 +22,13 @@ use rankwise_api::precondition::Precondition;
 use rankwise_api::{self as api, Budget, Control, DescribedMachine, Import, Imported, quoted};
 use rankwise_proto::v1;
 pub(crate) use rules::RuleFile;
+pub(crate) use steps::USUAL_WINDOW_SECONDS;
 
 use crate::access::{Admin, Caller, Policy, Tokens};
 use crate::catalog::{Catalog, Encoded, Found};
 use crate::documents::{Document, TaggedRules};
 use crate::error::{Error, Kind, Result};
-use crate::options::Options;
+use crate::options::{Options, StepOptions};
 use crate::pool::Pool;
 use crate::rule_files::RuleFiles;
 use crate::single_flight::Flights;
@@ -59,6 +62,7 @@ pub(crate) struct Service {
     pub(crate) reads: Pool,
     pub(crate) statistics: Arc<Statistics>,
     recorder: Recorder,
+    step_limits: StepOptions,
     /// The part of its state that never changes.
     identity: v1::DaemonState,
     started: Instant,
@@ -95,6 +99,7 @@ impl Service {
                 statistics.dropped_records(),
             ),
             statistics,
+            step_limits: options.steps,
             identity: v1::DaemonState {
                 name: format!(
                     "{}:{}",

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use rankwise_api::{Control, Placed, quoted};
+use rankwise_api::{Control, Placed, quoted, steps};
 use rankwise_proto::v1;
 
 use super::{Service, bad_token, page, page_size};
 use crate::error::{Error, Kind, Result};
-use crate::statistics::{Window, age_of, unzip};
-use crate::store::Part;
+use crate::statistics::{Window, age_of, first_id_within, unzip};
+use crate::store::{Part, StepFilter};
 use crate::time;
 
 const REPORT_EVERY: Duration = Duration::from_secs(5);
@@ -118,7 +118,10 @@ impl Service {
             .iter()
             .map(|state| decoded(state))
             .collect::<Result<_>>()?;
-        Ok(v1::Stats { daemons, ..window.stats(&rows) })
+        let first_id = first_id_within(window.asked);
+        let filter = StepFilter { first_id, ..Default::default() };
+        let launched = Some(self.added_up(&filter, |groups| steps::launched(groups)).await?);
+        Ok(v1::Stats { daemons, launched, ..window.stats(&rows) })
     }
 
     /// With `only_of`, a page has only that user's placements, and so may be short or empty.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use rankwise_api::rules::Collective;
 use rankwise_proto::v1;
-pub(crate) use recorder::{Finished, Recorder, age_of, unzip};
+pub(crate) use recorder::{Finished, Recorder, age_of, first_id_within, unzip};
 pub(crate) use series::Window;
 
 use crate::store::{Counts, QUEUE_DEPTH, combine};

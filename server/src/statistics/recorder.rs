@@ -10,7 +10,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use prometheus_client::metrics::counter::Counter;
 use prost::Message;
-use rankwise_api::{Budget, Control, DescribedMachine, Lease, Placed, Traffic};
+use rankwise_api::{Budget, Control, DescribedMachine, Lease, Placed, Traffic, record_id};
 use rankwise_proto::v1;
 use tokio::sync::{mpsc, watch};
 
@@ -55,25 +55,14 @@ pub(crate) struct Recorder {
     dropped: Counter,
 }
 
-/// The time in microseconds and then random digits, so that ids sort by age and those of two
-/// daemons do not meet.
-fn id_at(moment: SystemTime, random: u32) -> String {
-    format!(
-        "{:014x}{:06x}",
-        moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(),
-        random >> 8
-    )
-}
-
 /// `None` if it is no id. One from a clock that is ahead has no age yet.
 pub(crate) fn age_of(id: &str) -> Option<Duration> {
-    let is_id = id.len() == 20 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    let micros = u64::from_str_radix(is_id.then(|| &id[..14])?, 16).ok()?;
-    Some(
-        (UNIX_EPOCH + Duration::from_micros(micros))
-            .elapsed()
-            .unwrap_or_else(|ahead| ahead.duration()),
-    )
+    Some(record_id::moment_of(id)?.elapsed().unwrap_or_else(|ahead| ahead.duration()))
+}
+
+/// The lowest id of a record that is no older than this.
+pub(crate) fn first_id_within(age: Duration) -> String {
+    record_id::at(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH), 0)
 }
 
 impl Recorder {
@@ -105,7 +94,7 @@ impl Recorder {
             self.dropped.inc();
             return String::new();
         };
-        let id = id_at(SystemTime::now(), getrandom::u32().unwrap_or(0));
+        let id = record_id::at(SystemTime::now(), getrandom::u32().unwrap_or(0));
         let lease = self.backlog.lease();
         let ranks = u64::from(summary.rank_count);
         let traffic = finished.traffic.size_in_bytes() as u64;
@@ -173,8 +162,7 @@ async fn write_all(
             .sum::<usize>();
         // Pruning reads every row's size, so it waits until a small part of the room is new.
         if is_due || unpruned as u64 > room / 64 {
-            let oldest =
-                id_at(SystemTime::now().checked_sub(keep.keep_for).unwrap_or(UNIX_EPOCH), 0);
+            let oldest = first_id_within(keep.keep_for);
             if store.prune_placements(&oldest, room).await.map_err(Error::from).is_ok() {
                 unpruned = 0;
             }

@@ -1,6 +1,7 @@
 //! The store's counts as a time series.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rankwise_proto::v1;
 
@@ -24,6 +25,8 @@ pub(crate) struct Window {
     pub(crate) step: i64,
     pub(crate) from: i64,
     steps: i64,
+    /// The periods cover a little more.
+    pub(crate) asked: Duration,
 }
 
 /// By metric and label.
@@ -50,7 +53,8 @@ impl Window {
             .expect("the first divides all");
         // The period under way comes on top, so the whole window is always covered.
         let steps = (seconds + step - 1) / step + 1;
-        Ok(Self { span, step, steps, from: (time::now_ms() / 1000 / step + 1 - steps) * step })
+        let from = (time::now_ms() / 1000 / step + 1 - steps) * step;
+        Ok(Self { span, step, steps, from, asked: Duration::from_secs(seconds as u64) })
     }
 
     /// `rows` are those of [`crate::store::Store::counts`].
@@ -66,6 +70,7 @@ impl Window {
             });
         }
         v1::Stats {
+            launched: None,
             totals: Some(period(self.from, &totals)),
             series: (0..)
                 .zip(&series)

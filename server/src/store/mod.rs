@@ -8,6 +8,7 @@ mod placements;
 mod postgres_url;
 mod quotas;
 mod space;
+mod steps;
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -22,14 +23,16 @@ pub(crate) use placements::{Part, PlacementRow};
 pub(crate) use quotas::Quotas;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, SqlSafeStr};
+pub(crate) use steps::{STEP_KIND, StepFilter};
 use tokio::sync::{Semaphore, watch};
 
 /// In order. A released one is never edited: its checksum is in every store that ran it. A new one
 /// only adds, so the release before keeps working beside it.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("documents", include_str!("../../../migrations/0001_documents.sql")),
     ("access", include_str!("../../../migrations/0002_access.sql")),
     ("statistics", include_str!("../../../migrations/0003_statistics.sql")),
+    ("steps", include_str!("../../../migrations/0004_steps.sql")),
 ];
 
 /// SQLite has no lock for migrations, so of two daemons that start together one fails and tries

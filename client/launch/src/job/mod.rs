@@ -1,6 +1,8 @@
 //! The command that the user gave, and the line that it stands for.
 
+mod expected;
 mod placing;
+mod untried;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use rankwise_api::hostfile::{self, Host};
 use rankwise_api::{Text, quoted};
 
 pub use self::placing::{Mapper, Placed};
+pub use self::untried::Prediction;
 use crate::launchers::Launcher;
 use crate::line::{Found, LaunchLine, Outline};
 use crate::node::cpus;

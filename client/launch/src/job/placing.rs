@@ -88,7 +88,7 @@ impl Job {
     }
 
     /// Fails if the user's command lays out the job itself.
-    fn step(&self) -> Result<Step> {
+    pub(super) fn step(&self) -> Result<Step> {
         let (launcher, line) = self.launch.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         ensure!(
             !line.program.iter().any(|word| word == ":"),
@@ -236,7 +236,7 @@ impl Job {
         Ok(held)
     }
 
-    fn write_files(&self, step: &Step, plan: &Plan) -> Result<()> {
+    pub(super) fn write_files(&self, step: &Step, plan: &Plan) -> Result<()> {
         self.placed_hosts_file.fill(plan.host_file.as_deref().unwrap_or_default())?;
         let Some(order) = &plan.rank_order else { return Ok(()) };
         let lines: String = order.iter().map(|rank| format!("{rank}\n")).collect();
@@ -248,7 +248,7 @@ impl Job {
 }
 
 /// The freest placement that the launcher can start, with a warning if that is not the full one.
-fn best_plan(
+pub(super) fn best_plan(
     step: &Step,
     allocation: &Allocation,
     mapper: &mut dyn Mapper,

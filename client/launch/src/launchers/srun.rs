@@ -48,6 +48,7 @@ pub(crate) const TRAITS: Traits = Traits {
 };
 
 const CPUS_PER_TASK: &str = "c cpus-per-task";
+pub(crate) const TASKS_PER_NODE: &str = "ntasks-per-node tasks-per-node";
 
 /// How srun tells the ranks of each other, as far as that limits a placement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,11 +64,19 @@ pub enum Pmi {
 impl Pmi {
     /// As far as the line and the variables say. `seen` is what a rank of a trial had.
     pub fn of(line: &LaunchLine, environment: &Environment, seen: Self) -> Self {
-        match line.value("mpi").or(environment.get("SLURM_MPI_TYPE")) {
-            _ if seen != Self::Other => seen,
-            Some("pmi2") => Self::Pmi2,
-            Some("cray_shasta") => Self::Cray,
-            Some(plugin) if plugin.starts_with("pmix") => Self::Other,
+        if seen == Self::Other { Self::with_default(line, environment, "none") } else { seen }
+    }
+
+    /// `default` is the cluster's `MpiDefault`.
+    pub(crate) fn with_default(
+        line: &LaunchLine,
+        environment: &Environment,
+        default: &str,
+    ) -> Self {
+        match line.value("mpi").or(environment.get("SLURM_MPI_TYPE")).unwrap_or(default) {
+            "pmi2" => Self::Pmi2,
+            "cray_shasta" => Self::Cray,
+            plugin if plugin.starts_with("pmix") => Self::Other,
             _ if cray::has_cray_mpich(environment) => Self::Cray,
             _ => Self::Other,
         }

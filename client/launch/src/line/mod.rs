@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use self::options::Doubt;
 pub use self::options::LauncherOption;
 pub use self::outline::Outline;
+use crate::hook::files::is_this_program;
 
 /// Programs that run the rest of their command line.
 const WRAPPERS: [&str; 9] =
@@ -49,7 +50,7 @@ fn is_mpirun(word: &OsStr) -> bool {
         && matches!(suffix, "" | "openmpi" | "mpich" | "hydra" | "gforker")
 }
 
-fn is_srun(word: &OsStr) -> bool {
+pub(crate) fn is_srun(word: &OsStr) -> bool {
     file_name(word) == "srun"
 }
 
@@ -73,7 +74,8 @@ pub(crate) fn executable(word: &OsStr) -> Option<PathBuf> {
         file.metadata()
             .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
     };
-    folders.map(|folder| folder.join(word)).find(can_run)
+    let is_link_of_hook = |file: &PathBuf| is_mpirun(word) && is_this_program(file);
+    folders.map(|folder| folder.join(word)).find(|file| can_run(file) && !is_link_of_hook(file))
 }
 
 /// The path of a program that is named with no folder, if it can be found. Any other word stays as

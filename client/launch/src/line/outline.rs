@@ -76,7 +76,7 @@ impl Outline {
     }
 
     /// Whether the command may set this variable or MCA parameter.
-    pub(crate) fn sets(&self, variable: &str) -> bool {
+    pub fn sets(&self, variable: &str) -> bool {
         let parameter = variable.strip_prefix("OMPI_MCA_").unwrap_or(variable);
         let in_options = self.options.iter().filter_map(|option| option.value().split('=').next());
         in_options

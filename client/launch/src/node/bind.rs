@@ -7,20 +7,23 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rankwise_api::cpu_list;
+use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::{Environment, Variables};
 
 /// The table travels in the environment, which reaches every node with no shared folder. Open MPI
 /// forwards only variables with its own prefix.
-const TABLE_PREFIX: &str = "OMPI_RANKWISE_CPUS_";
+pub(crate) const CPUS: &str = "OMPI_RANKWISE_CPUS_";
+/// An srun that a rank starts would take these to be meant for it.
+pub(crate) const HOST_LIST_VARIABLES: [&str; 2] = ["SLURM_HOSTFILE", "SLURM_ARBITRARY_NODELIST"];
 const RANKS_PER_VARIABLE: usize = 1024;
 /// Linux limits each variable to 128 KiB, and all of them to a quarter of the stack.
 const MAX_VARIABLE_BYTES: usize = 127 << 10;
 const MAX_TABLE_BYTES: usize = 1 << 20;
 
-/// The variables that give each rank its CPUs.
-pub(crate) fn table(cpus: &[&str]) -> Result<Variables> {
+/// The variables that give each rank its entry. Their names start with `prefix`.
+pub(crate) fn table(prefix: &str, cpus: &[&str]) -> Result<Variables> {
     let parts: Vec<String> = cpus.chunks(RANKS_PER_VARIABLE).map(|part| part.join(":")).collect();
     let fits = parts.iter().all(|part| part.len() <= MAX_VARIABLE_BYTES)
         && parts.concat().len() <= MAX_TABLE_BYTES;
@@ -33,8 +36,17 @@ pub(crate) fn table(cpus: &[&str]) -> Result<Variables> {
     Ok(parts
         .into_iter()
         .enumerate()
-        .map(|(index, part)| (format!("{TABLE_PREFIX}{index}"), part.into()))
+        .map(|(index, part)| (format!("{prefix}{index}"), part.into()))
         .collect())
+}
+
+pub(crate) fn entry<'a>(
+    environment: &'a Environment,
+    prefix: &str,
+    rank: usize,
+) -> Option<&'a str> {
+    let part = environment.get(&format!("{prefix}{}", rank / RANKS_PER_VARIABLE))?;
+    part.split(':').nth(rank % RANKS_PER_VARIABLE)
 }
 
 /// The words that go before a program to bind it, and to set or remove its `variables`.
@@ -65,18 +77,19 @@ pub fn bind_self(file: Option<&Path>, rank_variable: Option<&str>) -> Result<()>
                 .with_context(|| format!("cannot read {}", path.display()))?;
             table.lines().nth(rank).map(String::from)
         }
-        None => {
-            let part = environment
-                .get(&format!("{TABLE_PREFIX}{}", rank / RANKS_PER_VARIABLE))
-                .unwrap_or_default();
-            part.split(':').nth(rank % RANKS_PER_VARIABLE).map(String::from)
-        }
+        None => entry(&environment, CPUS, rank).map(String::from),
     };
     let own = own
         .filter(|own| !own.trim().is_empty())
         .with_context(|| format!("rank {rank} has no CPUs listed"))?;
+    to_cpus(None, &cpu_list::parse(&own)?)
+        .with_context(|| format!("cannot bind rank {rank} to CPUs {own}"))
+}
+
+/// Binds a process, or else this one.
+pub(crate) fn to_cpus(process: Option<Pid>, cpus: &[u32]) -> Result<()> {
     let mut set = CpuSet::new();
-    for cpu in cpu_list::parse(&own)? {
+    for &cpu in cpus {
         ensure!(
             (cpu as usize) < CpuSet::MAX_CPU,
             "CPU {cpu} is beyond the {} that can be bound",
@@ -84,16 +97,15 @@ pub fn bind_self(file: Option<&Path>, rank_variable: Option<&str>) -> Result<()>
         );
         set.set(cpu as usize);
     }
-    sched_setaffinity(None, &set).with_context(|| format!("cannot bind rank {rank} to CPUs {own}"))
+    Ok(sched_setaffinity(process, &set)?)
 }
 
 /// The rank's program, without the variables that a launcher of its own would take to be meant for
 /// it.
 pub fn program(words: &[OsString]) -> Command {
     let mut program = super::program(words);
-    program.env_remove("SLURM_HOSTFILE").env_remove("SLURM_ARBITRARY_NODELIST");
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(TABLE_PREFIX))
+    let environment = Environment::current();
+    for name in environment.names().filter(|name| name.starts_with(CPUS)).chain(HOST_LIST_VARIABLES)
     {
         program.env_remove(name);
     }

@@ -1,5 +1,6 @@
 //! The Slurm job that this process is in, and the CPUs that it holds.
 
+mod config;
 pub mod exports;
 
 use std::collections::{BTreeMap, HashMap};
@@ -8,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rankwise_api::hostlist::{self, Hostlist};
-use rankwise_api::{cpu_list, slurm_job};
+use rankwise_api::{MAX_RANKS, cpu_list, slurm_job};
 
+pub(crate) use self::config::Config;
 use crate::allocation::HeldCpus;
 use crate::node::report::NodeCpus;
 use crate::{Environment, process};
@@ -20,7 +22,7 @@ pub(crate) struct SlurmJob {
     id: String,
     pub(crate) hosts: Vec<String>,
     /// By host.
-    tasks: Vec<u32>,
+    pub(crate) tasks: Vec<u32>,
     /// The number of tasks that the job asked for, if it did.
     asked_tasks: Option<u32>,
     /// How many of a core's hardware threads its tasks may use.
@@ -80,11 +82,19 @@ impl SlurmJob {
 
     /// By rank, the hosts of a step that fills the job. `None` if so many ranks would not.
     pub(crate) fn hosts_when_filled(&self, ranks: u32) -> Option<Vec<String>> {
-        let slots: u64 = self.tasks.iter().map(|&tasks| u64::from(tasks)).sum();
+        self.hosts_with(&self.tasks, Some(ranks))
+    }
+
+    /// By rank, the hosts of a step with these ranks on each. `None` if they do not make `ranks`.
+    pub(crate) fn hosts_with(&self, counts: &[u32], ranks: Option<u32>) -> Option<Vec<String>> {
+        let total: u64 = counts.iter().map(|&count| u64::from(count)).sum();
+        let fits = counts.len() == self.hosts.len()
+            && !counts.contains(&0)
+            && total <= MAX_RANKS as u64
+            && ranks.is_none_or(|ranks| u64::from(ranks) == total);
         let on_host =
-            |(host, &tasks): (&String, &u32)| std::iter::repeat_n(host.clone(), tasks as usize);
-        (slots == u64::from(ranks))
-            .then(|| self.hosts.iter().zip(&self.tasks).flat_map(on_host).collect())
+            |(host, &count): (&String, &u32)| std::iter::repeat_n(host.clone(), count as usize);
+        fits.then(|| self.hosts.iter().zip(counts).flat_map(on_host).collect())
     }
 
     /// Slurm says which CPUs the job holds in numbers of its own, and only the nodes know the OS's

@@ -2,6 +2,7 @@
 
 mod fabric;
 mod import;
+mod mode;
 mod show;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ Examples:
   rankwise machine import cluster /etc/slurm
   rankwise machine put cluster cluster.json
   rankwise machine show cluster
+  rankwise machine mode cluster observe
   rankwise machine get cluster@1 > first.json
   rankwise machine history cluster")]
 pub(crate) enum MachineCommand {
@@ -43,6 +45,7 @@ pub(crate) enum MachineCommand {
         #[arg(value_name = "NAME|FILE")]
         name: String,
     },
+    Mode(mode::Mode),
     /// Print the file of NAME or NAME@VERSION
     Get {
         name: String,
@@ -69,6 +72,7 @@ impl MachineCommand {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
         match self {
             Self::Import(import) => import.run(daemon, json),
+            Self::Mode(mode) => mode.run(daemon, json),
             Self::Put { name, file, reading: Reading { format, topology } } => {
                 let content = input::content(&file, MACHINE_BODY_LIMIT)?;
                 store(daemon, v1::PutMachineRequest { name, content, format, topology }, json)

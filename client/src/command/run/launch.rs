@@ -10,7 +10,7 @@ use rankwise_api::counted;
 use rankwise_launch::{Job, Placed, Settings, Variables};
 
 use super::machine::{self, Machine};
-use super::mapper::{RunMapper, RunTraffic};
+use super::mapper::{GRACE, RunMapper, RunTraffic};
 use crate::connection::{Daemon, duration};
 use crate::delivery::{Delivery, Source};
 use crate::input;
@@ -119,8 +119,13 @@ impl Launch {
         });
         let placed = (self.traffic.is_given() || !self.reorder).then(|| {
             has_traffic?;
-            let mut mapper =
-                RunMapper { options: self, daemon, machine: machine?, traffic: &traffic };
+            let mut mapper = RunMapper {
+                search: self.search(),
+                grace: GRACE,
+                daemon,
+                machine: machine?,
+                traffic: &traffic,
+            };
             job.place(&mut mapper, &rules).inspect(|placed| tell(&summary(&placed.placement)))
         });
         Ok(Prepared { job, rules, reordering, placed })
@@ -146,7 +151,7 @@ impl Launch {
     }
 
     /// The stored machine that the job is on, if it is on one.
-    fn machine_name(&self) -> Option<String> {
+    pub(super) fn machine_name(&self) -> Option<String> {
         machine::name(self.machine.as_deref()).filter(|_| self.machine_file.is_none())
     }
 

@@ -14,7 +14,7 @@ use crate::environment::variable;
 const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The given name, or else that of the Slurm cluster.
-pub(super) fn name(given: Option<&str>) -> Option<String> {
+pub(crate) fn name(given: Option<&str>) -> Option<String> {
     match given {
         Some(name) if !name.is_empty() => Some(name.into()),
         _ if Environment::current().is_slurm_job() => variable("SLURM_CLUSTER_NAME"),
@@ -31,8 +31,7 @@ pub(crate) enum Machine {
 
 impl Machine {
     pub(crate) fn named(daemon: &Daemon, given: Option<&str>) -> Result<Self> {
-        let Some(name) = name(given) else { return Ok(Self::Unknown) };
-        Self::fetch(daemon, &name, variable("SLURM_JOB_PARTITION").as_deref())
+        name(given).map_or(Ok(Self::Unknown), |name| Self::fetch(daemon, &name, FIRST_CALL_TIMEOUT))
     }
 
     pub(crate) fn described(&self) -> Result<Option<DescribedMachine>> {
@@ -45,13 +44,13 @@ impl Machine {
     }
 
     /// A partition with a topology of its own has a machine of its own, but the cluster's rules.
-    fn fetch(daemon: &Daemon, name: &str, partition: Option<&str>) -> Result<Self> {
-        let get = |name: &str| {
-            daemon.read_within(FIRST_CALL_TIMEOUT, async |client| client.get_machine(name).await)
-        };
+    pub(crate) fn fetch(daemon: &Daemon, name: &str, timeout: Duration) -> Result<Self> {
+        let partition = variable("SLURM_JOB_PARTITION");
+        let get =
+            |name: &str| daemon.read_within(timeout, async |client| client.get_machine(name).await);
         let cluster = get(name)?;
         let Some(described) = &cluster.machine else { return Ok(Self::Stored(cluster.into())) };
-        let Some(other) = partition.and_then(|own| described.partitions.get(own)) else {
+        let Some(other) = partition.and_then(|own| described.partitions.get(&own)) else {
             return Ok(Self::Stored(cluster.into()));
         };
         let mut stored = get(other)?;

@@ -1,4 +1,4 @@
-//! Gets `run` its placement, from the daemon or in this process.
+//! Gets a job its placement, from the daemon or in this process.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -10,32 +10,31 @@ use rankwise_api::{Control, DescribedMachine, JobTraffic, Profile};
 use rankwise_launch::Mapper;
 use rankwise_proto::reason;
 
-use super::launch::Launch;
 use super::machine::Machine;
 use crate::connection::Daemon;
 use crate::output::tell;
 use crate::traffic::{self, WhichTraffic};
 
 /// For a placement, beyond its time limit.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 /// A search that starts late, after the daemon was busy, ends this long before `run` would give up.
 const TIME_FOR_REPLY: Duration = Duration::from_secs(2);
 const MIN_TIME_LIMIT: Duration = Duration::from_millis(100);
 
 /// The job's traffic. A file, which may be a pipe, is read only once.
-pub(super) struct RunTraffic<'a> {
+pub(crate) struct RunTraffic<'a> {
     given: &'a WhichTraffic,
     loaded: OnceCell<Result<Option<Arc<Profile>>>>,
 }
 
 impl<'a> RunTraffic<'a> {
-    pub(super) fn new(given: &'a WhichTraffic) -> Self {
+    pub(crate) fn new(given: &'a WhichTraffic) -> Self {
         Self { given, loaded: OnceCell::new() }
     }
 
     /// `None` for a stored profile, so that the size of a job does not depend on whether the daemon
     /// is up.
-    pub(super) fn rank_count(&self) -> Option<u32> {
+    pub(crate) fn rank_count(&self) -> Option<u32> {
         self.given.rank_count().or_else(|| {
             let profile = self.given.stored().is_none().then(|| self.of_file().ok())??;
             let mut traffic = JobTraffic::new(profile, None, &self.given.pattern()).ok()?;
@@ -76,11 +75,14 @@ impl<'a> RunTraffic<'a> {
     }
 }
 
-pub(super) struct RunMapper<'a> {
-    pub(super) options: &'a Launch,
-    pub(super) daemon: &'a Daemon,
-    pub(super) machine: Machine,
-    pub(super) traffic: &'a RunTraffic<'a>,
+pub(crate) struct RunMapper<'a> {
+    /// It has the effort, the fill, the seed, the time limit and any host of rank 0.
+    pub(crate) search: v1::PlaceRequest,
+    /// How long to wait for the daemon beyond the time limit.
+    pub(crate) grace: Duration,
+    pub(crate) daemon: &'a Daemon,
+    pub(crate) machine: Machine,
+    pub(crate) traffic: &'a RunTraffic<'a>,
 }
 
 impl Mapper for RunMapper<'_> {
@@ -102,10 +104,20 @@ impl Mapper for RunMapper<'_> {
     }
 
     fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement> {
-        let v1::PlaceRequest { effort, fill, seed, time_limit_seconds, .. } = self.options.search();
+        let v1::PlaceRequest { effort, fill, seed, time_limit_seconds, first_host, .. } =
+            self.search.clone();
         let rank_count = self.traffic.given.rank_count().or(request.rank_count);
-        let request =
-            v1::PlaceRequest { effort, fill, seed, time_limit_seconds, rank_count, ..request };
+        // That distribution leaves rank 0 where it was.
+        let first_host = first_host.filter(|_| request.distribution != "sorted-block");
+        let request = v1::PlaceRequest {
+            effort,
+            fill,
+            seed,
+            time_limit_seconds,
+            first_host,
+            rank_count,
+            ..request
+        };
         // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has
         // cores.
         let by_thread = (request.cores_per_rank.is_none() && self.counts_threads())
@@ -147,20 +159,28 @@ impl RunMapper<'_> {
         machine: &v1::StoredMachine,
         mut request: v1::PlaceRequest,
     ) -> Result<v1::Placement> {
-        request.machine = match machine.version {
-            0 => machine.name.clone(),
-            version => format!("{}@{version}", machine.name),
-        };
+        request.machine = reference(machine);
         self.traffic.add_to(&mut request)?;
-        let allowance = self.options.time_limit.saturating_add(GRACE);
+        let time_limit =
+            request.time_limit_seconds.and_then(|own| Duration::try_from_secs_f64(own).ok());
+        let time_limit = time_limit.unwrap_or(Duration::MAX);
+        let allowance = time_limit.saturating_add(self.grace);
+        let time_for_reply = TIME_FOR_REPLY.min(self.grace / 2);
         let started = Instant::now();
         let placed = self.daemon.read_within(allowance, async |client| {
             let left =
-                allowance.saturating_sub(started.elapsed() + TIME_FOR_REPLY).max(MIN_TIME_LIMIT);
-            let time_limit_seconds = Some(self.options.time_limit.min(left).as_secs_f64());
+                allowance.saturating_sub(started.elapsed() + time_for_reply).max(MIN_TIME_LIMIT);
+            let time_limit_seconds = Some(time_limit.min(left).as_secs_f64());
             client.place(v1::PlaceRequest { time_limit_seconds, ..request.clone() }).await
         });
         placed.map_err(|error| self.traffic.given.explain(error))
+    }
+}
+
+pub(crate) fn reference(machine: &v1::StoredMachine) -> String {
+    match machine.version {
+        0 => machine.name.clone(),
+        version => format!("{}@{version}", machine.name),
     }
 }
 

@@ -10,14 +10,18 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use rankwise::v1;
-use rankwise_launch::{Placed, Start, Variables, process};
+use rankwise_api::steps::Treatment;
+use rankwise_launch::{Placed, Start, Variables, line, process};
 use serde_json::json;
 
 pub(crate) use self::launch::usual_search;
 use self::launch::{Launch, Prepared};
-pub(crate) use self::machine::Machine;
+pub(crate) use self::machine::{Machine, name as machine_name};
+pub(crate) use self::mapper::{RunMapper, RunTraffic, reference};
 use crate::connection::Daemon;
 use crate::output::{self, tell};
+use crate::step_report::{self, StepReport};
+use crate::with_library;
 
 /// Place a job's ranks, fetch the machine's rules, and start the program
 #[derive(clap::Args)]
@@ -44,8 +48,8 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Unless it reorders, it becomes the launcher, which so gets every signal and gives its own
-    /// status.
+    /// It becomes the launcher, unless it must reorder or report. It then passes on the launcher's
+    /// signals and status.
     pub(crate) fn run(mut self, daemon: &Daemon, json: bool) -> Result<ExitCode> {
         let Prepared { job, rules, reordering, placed } =
             self.launch.prepare(daemon, self.strict, self.dry_run)?;
@@ -62,12 +66,40 @@ impl Run {
             return describe(&start, &placement, json).map(|()| ExitCode::SUCCESS);
         }
         let Launch { delivery, port, .. } = &self.launch;
-        match reordering {
-            Some(reordering) => {
-                reordering.run(&start, &delivery.shared_folder(), port, self.strict)
-            }
-            None => Ok(process::replace(&mut start.to_command())),
-        }
+        let reordered = match reordering {
+            Some(own) => own.prepare(&start, &delivery.shared_folder(), port, self.strict)?,
+            None => None,
+        };
+        let mut launcher = reordered.as_ref().map_or(start, |own| own.start()).to_command();
+        let ended = match self.report(daemon, &placement) {
+            Some(mut report) => report.attend(&mut launcher).inspect(|_| report.send()),
+            None if reordered.is_some() => process::attend(&mut launcher),
+            None => return Ok(process::replace(&mut launcher)),
+        };
+        Ok(with_library::finish(reordered, &launcher, ended))
+    }
+
+    /// Of a job that is placed on a stored machine.
+    fn report<'a>(&self, daemon: &'a Daemon, placement: &v1::Placement) -> Option<StepReport<'a>> {
+        let machine = self.launch.machine_name().filter(|_| placement.machine_version > 0)?;
+        let Launch { line, traffic, .. } = &self.launch;
+        let program = line::program_name(line).unwrap_or("unknown".into());
+        let mut report = StepReport::new(daemon, &machine, &program, &placement.hosts);
+        report.step.treatment = Treatment::Placed.name().into();
+        report.step.asked = true;
+        report.step.placement.clone_from(&placement.id);
+        let recording = traffic.stored().and_then(|name| {
+            let described = daemon.read_within(step_report::patience(), async |client| {
+                client.describe_traffic(name).await
+            });
+            described.ok()?.recording
+        });
+        let burdens = match &placement.exchange {
+            Some(exchange) => [exchange.seconds, exchange.default_seconds],
+            None => [placement.cost, placement.default_cost],
+        };
+        report.predict(burdens, recording.as_ref().and_then(rankwise_api::mpi_share));
+        Some(report)
     }
 }
 
