@@ -52,7 +52,7 @@ pub(crate) fn overhead() -> Result<()> {
     Ok(())
 }
 
-fn numbers<const N: usize>(line: &str) -> Result<[f64; N]> {
+pub(crate) fn numbers<const N: usize>(line: &str) -> Result<[f64; N]> {
     let numbers: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
     numbers.try_into().ok().with_context(|| format!("the program printed {line}"))
 }

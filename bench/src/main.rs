@@ -5,6 +5,7 @@
 mod case;
 mod daemon;
 mod decisions;
+mod hook;
 mod inputs;
 mod jobs;
 mod library;
@@ -81,6 +82,8 @@ enum Part {
     Recording,
     /// Reordered communicators against those of Open MPI's treematch; needs root
     Reordering,
+    /// A step's start through the Slurm hook, against one without; needs root
+    Hook,
     /// Node selection against a real Slurm's; needs root
     Selection,
 }
@@ -113,6 +116,7 @@ fn main() -> anyhow::Result<()> {
             Part::Jobs => jobs::compare()?,
             Part::Recording => library::overhead()?,
             Part::Reordering => library::reordering()?,
+            Part::Hook => hook::start_times()?,
             Part::Selection => selection::compare(options.topology.as_deref())?,
         }
         println!();

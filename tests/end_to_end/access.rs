@@ -21,8 +21,9 @@ on_both_stores!(
 /// From 0 for a reader to 2 for an admin. It goes by the method's name, and not by the table that
 /// the daemon uses.
 fn level_needed(service: &str, method: &str) -> i32 {
-    let is_write = ["Put", "Add", "Delete", "RollBack"].iter().any(|verb| method.starts_with(verb));
-    let is_work = ["Place", "Score", "Select", "Simulate", "LoadLinks"]
+    let is_write =
+        ["Put", "Set", "Add", "Delete", "RollBack"].iter().any(|verb| method.starts_with(verb));
+    let is_work = ["Place", "Score", "Select", "Simulate", "LoadLinks", "Report"]
         .iter()
         .any(|verb| method.starts_with(verb));
     match (service, method) {

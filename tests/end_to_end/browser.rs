@@ -43,7 +43,7 @@ fn the_examples_fill_every_view() {
         (
             "/",
             &[
-                "Communication saved",
+                "no step was placed",
                 "example@2",
                 "bcast: binomial",
                 "The store answers",
@@ -226,6 +226,47 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
         expect(&format!("/ui/placements/{}", placed["id"].as_str().unwrap()), words);
     }
     expect("/", MARKUP);
+}
+
+#[test]
+fn savings_are_found_by_user_program_and_job() {
+    let daemon = Daemon::start(Store::Postgres);
+    let browser = Chromium::start();
+    for round in 0..26 {
+        daemon
+            .call(
+                "POST /v1/steps",
+                step(MARKUP, "control", 100.0 + f64::from(round % 2)).to_string(),
+            )
+            .ok();
+        daemon
+            .call(
+                "POST /v1/steps",
+                step(MARKUP, "placed", 120.0 + f64::from(round % 2)).to_string(),
+            )
+            .ok();
+    }
+    let mut other = step("lmp", "observed", 1800.0);
+    (other["user"], other["job_id"]) = (json!("bo"), json!("99"));
+    daemon.call("POST /v1/steps", other.to_string()).ok();
+    let enter = |name: &str, typed: &str, then: &str| {
+        browser.tab_to(name);
+        browser.press(&format!("{typed}{}", Chromium::ENTER));
+        browser.wait_for(then);
+    };
+    browser.open(&format!("http://{}/ui/savings", daemon.address));
+    for words in
+        ["Slower when placed", "-19.9%", "26 placed steps and 26 controls", MARKUP, "4711.2"]
+    {
+        assert!(browser.text().contains(words), "{words}: {}", browser.text());
+    }
+    expect_sound(&browser, "the savings");
+    enter("Older steps", "", "99.2");
+    enter("job_id", "99", "no step was placed");
+    assert!(
+        browser.text().contains("could save 0.2 node-hours") && !browser.text().contains(MARKUP)
+    );
+    enter("user", "ada", "No such step");
 }
 
 #[test]

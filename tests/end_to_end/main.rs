@@ -33,6 +33,7 @@ mod scoring;
 mod sites;
 mod startup;
 mod statistics;
+mod steps;
 mod stores;
 mod unread;
 mod users;

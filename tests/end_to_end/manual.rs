@@ -1,13 +1,17 @@
-//! The commands of the README and the quick start, as printed.
+//! The commands of the README, the quick start and the page on Slurm, as printed.
 //!
 //! They run beside a real Slurm, in a network of their own, where the default port is free.
 
 use crate::harness::*;
 
-/// The lines of a page's shell blocks, as one script.
-fn script(page: &str) -> String {
+fn shell_lines(page: &str) -> Vec<String> {
     let text = std::fs::read_to_string(in_project(page)).unwrap();
     let blocks = text.split("```sh\n").skip(1).map(|block| block.split_once("```").unwrap().0);
+    blocks.flat_map(str::lines).map(String::from).collect()
+}
+
+/// The lines of a page's shell blocks, as one script.
+fn script(page: &str) -> String {
     let step = |line: &str| match line {
         // That is what runs this.
         "tests/run" => String::new(),
@@ -22,7 +26,7 @@ fn script(page: &str) -> String {
         }
         _ => format!("{line}\n"),
     };
-    blocks.flat_map(str::lines).map(step).collect()
+    shell_lines(page).iter().map(|line| step(line)).collect()
 }
 
 fn follow(page: &str) -> (Home, String) {
@@ -80,4 +84,59 @@ fn the_readme_and_the_quick_start_work_as_printed() {
         assert!(said.contains(words), "{words}: {said}");
     }
     assert!(home.read("rules.conf").contains("32768"));
+}
+
+/// Lays the package's files over the system's, for this test's processes alone.
+const WITH_PACKAGE: &str = r#"
+    mkdir etc etc.work var var.work slurm
+    mount -t overlay -o "lowerdir=$PWD/root/usr:/usr" none /usr
+    mount -t overlay -o "lowerdir=$PWD/root/etc:/etc,upperdir=$PWD/etc,workdir=$PWD/etc.work" none /etc
+    mount -t overlay -o "lowerdir=/var/lib,upperdir=$PWD/var,workdir=$PWD/var.work" none /var/lib
+    mount --bind slurm /etc/slurm
+    exec "$@""#;
+
+/// There is no systemd here, and the nodes share the daemon's loopback address.
+const ADMIN: &str = r#"
+    socket="munge_socket = '$PWD/slurm/munge.socket'"
+    systemctl() {
+        echo "$socket" >>/etc/rankwise/rankwised.toml
+        mkdir -p /var/lib/rankwise
+        rankwised --config /etc/rankwise/rankwised.toml &
+        until curl -sf 127.0.0.1:7447/readyz; do kill -0 $!; sleep 0.1; done
+    }
+    editor() { echo "$socket" >>"$1"; }
+    sbatch() { env -u RANKWISE_TOKEN_FILE sbatch "$@"; }"#;
+
+#[test]
+#[ignore = "needs root"]
+fn the_page_on_slurm_leads_from_nothing_to_placed_jobs() {
+    let home = Home::new();
+    let mut build = home.command(in_project("deploy/debian/build"));
+    build.arg("--programs").arg(program("rankwise").parent().unwrap()).args(["--output", "."]);
+    let package = build.env("DPKG_DEB_COMPRESSOR_TYPE", "none").succeeds();
+    home.command("dpkg-deb").args(["--extract", package.trim(), "root"]).succeeds();
+    home.command("sh").args(["-c", &Mpi::System.build("hooked", "myapp")]).succeeds();
+    for name in ["examples", "deploy"] {
+        std::os::unix::fs::symlink(in_project(name), home.path(name)).unwrap();
+    }
+    let lines = shell_lines("docs/slurm.md").join("\n");
+    let mut site = home.command("timeout");
+    site.args(["600", "unshare", "--mount", "bash", "-ec", WITH_PACKAGE, "bash"]);
+    site.arg(in_project("tests/slurm")).args(["bash", "-exc", &format!("{ADMIN}\n{lines}")]);
+    site.envs(SMALL_CLUSTER)
+        .env_remove("RANKWISE_CONFIG")
+        .env("RANKWISE_STAGE", home.path("local"));
+    site.envs([("TEST_CLUSTER", "mycluster"), ("RANKWISE_HOOK_TIMEOUT", "20")]);
+    let said = site.env("TMPDIR", home.path("local")).succeeds();
+
+    let treatments = said
+        .lines()
+        .filter(|line| line.contains(" n["))
+        .flat_map(|line| line.split_whitespace().nth(5));
+    assert_eq!(treatments.collect::<Vec<_>>(), ["recorded", "placed", "recorded"], "{said}");
+    let placed = home.read("slurm-3.out");
+    assert!(placed.contains("rank 4 n1") && placed.matches("rules\n").count() == 8, "{placed}");
+    for name in ["slurm-6.out", "slurm-7.out"] {
+        assert!(home.read(name).contains("8 ranks on 4 nodes"), "{}", home.read(name));
+    }
 }

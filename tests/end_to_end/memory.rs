@@ -12,7 +12,7 @@ use crate::harness::*;
 const SLACK: u64 = 24 << 20;
 
 /// Their requests and replies are small, or come in pages of at most a thousand short items.
-const SMALL: [&str; 22] = [
+const SMALL: [&str; 29] = [
     "ListMachines",
     "GetMachineHistory",
     "DeleteMachine",
@@ -33,6 +33,13 @@ const SMALL: [&str; 22] = [
     "GetAuditLog",
     "GetStats",
     "ListPlacements",
+    "GetMode",
+    "SetMode",
+    "PlanStep",
+    "ReportStep",
+    "ListSteps",
+    "DeleteSteps",
+    "GetSavings",
     // Its map has a few hundred sizes in each of a few dozen rows.
     "MapRuleSet",
     // It goes on as GetRuleFile.

@@ -11,7 +11,7 @@ mod records;
 mod roll_call;
 
 pub use listener::{Heard, Listener, Renumber, Tasks, VARIABLE as LISTENER_VARIABLE};
-pub use program::{needed_libraries, why_not_loadable};
+pub use program::{interpreter, needed_libraries, why_not_loadable};
 pub use protocol::{Member, Topology};
 pub use records::Recorded;
 

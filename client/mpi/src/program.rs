@@ -1,8 +1,9 @@
 //! Tells from a program's file why the library cannot see its MPI calls.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use elf::ElfStream;
 use elf::endian::AnyEndian;
@@ -39,4 +40,12 @@ pub fn needed_libraries(program: &Path) -> Option<Vec<String>> {
     let offsets: Vec<u64> = needed.map(|entry| entry.d_val()).collect();
     let (_, names) = object.dynamic_symbol_table().ok()??;
     offsets.into_iter().map(|at| names.get(at as usize).ok().map(String::from)).collect()
+}
+
+/// The dynamic loader that the program's file names.
+pub fn interpreter(program: &Path) -> Option<PathBuf> {
+    let mut object = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let section = *object.section_header_by_name(".interp").ok()??;
+    let name = CStr::from_bytes_until_nul(object.section_data(&section).ok()?.0).ok()?;
+    Some(name.to_str().ok()?.into())
 }

@@ -87,12 +87,13 @@ pub(crate) struct Slurm {
     pub(crate) cgroup: bool,
     pub(crate) gpus: bool,
     pub(crate) cores: &'static str,
+    pub(crate) hook: bool,
 }
 
 /// Starts a daemon, whose process is `$daemon`. `job NAME ...` submits a job, and waits for it to
 /// succeed: sooner than `sbatch --wait`, which looks only every few seconds.
 const SET_UP: &str = r#"
-    rankwised --database-url sqlite://store.db 2>log & daemon=$!
+    rankwised --database-url sqlite://store.db --munge-socket slurm/munge.socket 2>log & daemon=$!
     until grep -q listening log; do sleep 0.1; done
     job() {
         local id name=$1
@@ -103,7 +104,8 @@ const SET_UP: &str = r#"
     }"#;
 
 impl Slurm {
-    pub(crate) const V22_05: Self = Self { suite: None, cgroup: false, gpus: false, cores: "" };
+    pub(crate) const V22_05: Self =
+        Self { suite: None, cgroup: false, gpus: false, cores: "", hook: false };
     pub(crate) const V24_11: Self = Self { suite: Some("trixie"), ..Self::V22_05 };
     pub(crate) const V26_05: Self = Self { suite: Some("sid"), ..Self::V22_05 };
 
@@ -130,6 +132,11 @@ impl Slurm {
             ("TEST_CGROUP", flag(self.cgroup)),
             ("TEST_GPUS", flag(self.gpus)),
         ]);
+        if self.hook {
+            home.rankwise("install-hook hook").succeeds();
+            // Other tests keep the machine busy.
+            slurm.env("TEST_HOOK", home.path("hook")).env("RANKWISE_HOOK_TIMEOUT", "20");
+        }
         slurm.envs(self.suite.map(|suite| ("TEST_ROOT", provided("RANKWISE_TEST_DEBIAN", suite))));
         let output = slurm.envs(SMALL_CLUSTER).with_input(b"");
         let said = home

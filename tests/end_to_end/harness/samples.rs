@@ -1,3 +1,5 @@
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 
 use super::in_project;
@@ -50,4 +52,15 @@ pub(crate) fn always_bcast(algorithm: u32) -> String {
 /// An MPICH tree with what a job needs to start, and a binomial broadcast.
 pub(crate) fn mpich_tree() -> Vec<u8> {
     std::fs::read(in_project("tests/rules/data/cases/mpich-total-size.json")).unwrap()
+}
+
+/// A report of `ada`'s step of 8 ranks on 4 nodes, which has just ended well.
+pub(crate) fn step(program: &str, treatment: &str, seconds: f64) -> Value {
+    let started = SystemTime::now() - Duration::from_secs_f64(seconds);
+    json!({
+        "id": rankwise_api::record_id::at(started, 0), "user": "ada", "program": program,
+        "job_id": "4711", "step_id": "2", "machine": "m", "nodes": "n[0-3]", "node_count": 4,
+        "rank_count": 8, "treatment": treatment, "run_seconds": seconds, "exit_status": 0,
+        "communication_saving": 0.5, "predicted_saving": 0.1,
+    })
 }

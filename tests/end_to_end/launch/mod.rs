@@ -1,5 +1,6 @@
 //! Jobs that `rankwise run` starts. `tests/run` checks for what the ignored ones need.
 
+mod hook;
 mod hydra;
 mod no_harm;
 mod other_hosts;

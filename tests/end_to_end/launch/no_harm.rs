@@ -1,4 +1,5 @@
-//! Real MPI jobs on each version of Slurm and MPI, started without rankwise and then with it.
+//! Real MPI jobs on each version of Slurm and MPI, started without rankwise and then with it: by
+//! `rankwise run`, or by the hook where the cluster has that.
 //!
 //! The two must agree in their exit status, their ranks, and on each host the ranks' GPUs and
 //! node-local communicator. The placed job must keep all the CPUs, and be placed as far as its
@@ -82,6 +83,7 @@ fn slurm_options(base: Case) -> [Case; 7] {
 fn compare(slurm: Slurm, cases: &[Case]) {
     let home = Home::new();
     let mut script = String::from("rankwise machine import test slurm/topology.conf\n");
+    script += "rankwise machine mode test on\n";
     for (number, case) in cases.iter().enumerate() {
         let build = case.mpi.build("report", &format!("report{number}"));
         // Only the newest Slurm's root has a compiler, for its own Open MPI.
@@ -91,30 +93,50 @@ fn compare(slurm: Slurm, cases: &[Case]) {
             home.command("sh").args(["-c", &build]).succeeds();
         }
         home.write(&format!("{number}.csv"), halves(case.ranks));
+        // As a site's module would, this keeps the hook's links before the library's launcher.
+        let (mpirun, modules) = match slurm.hook {
+            true => (
+                "mpirun".into(),
+                format!("PATH=$PWD/hook/bin:{}/bin:$PATH", case.mpi.prefix().display()),
+            ),
+            false => (case.mpi.mpirun(), String::new()),
+        };
         let line = format!(
             "{} ./report{number} {}",
-            case.launcher.replace("mpirun", &case.mpi.mpirun()),
+            case.launcher.replace("mpirun", &mpirun),
             case.status
         );
         let run = format!("rankwise run --strict --traffic {number}.csv");
+        let placed = if slurm.hook {
+            let profile = format!("root:report{number}.{}-ranks", case.ranks);
+            script += &format!("rankwise traffic put {profile} {number}.csv\n");
+            format!("timeout 90 {line}")
+        } else {
+            format!(
+                "{run} --dry-run --json -- {line} >plan{number}.json; timeout 90 {run} -- {line}"
+            )
+        };
         let prefix = case.mpi.prefix().display().to_string();
         let job = format!(
             "#!/bin/sh
             export OMPI_MCA_plm_rsh_agent=/bin/false I_MPI_ROOT={prefix} PATH=$PATH:{prefix}/bin
-            timeout 90 {line} >plain{number}.out 2>&1; echo status $? >>plain{number}.out
-            {run} --dry-run --json -- {line} >plan{number}.json
-            timeout 90 {run} -- {line}; echo status $?"
+            {modules}
+            RANKWISE_MODE=off timeout 90 {line} >plain{number}.out 2>&1; echo status $? >>plain{number}.out
+            {placed}; echo status $?"
         );
         home.write(&format!("job{number}"), job);
         script += &format!("job placed{number} {NODES} {} job{number}\n", case.sbatch);
     }
-    slurm.run(&home, &script);
+    slurm.run(&home, &(script + "rankwise stats --limit 99 --json >stats.json"));
     for (number, case) in cases.iter().enumerate() {
         let [plain, placed] =
             ["plain", "placed"].map(|which| home.read(&format!("{which}{number}.out")));
         let context = format!(
-            "sbatch {}, {} of {:?}\n{plain}\n{placed}",
-            case.sbatch, case.launcher, case.mpi
+            "sbatch {}, {} of {:?}\n{plain}\n{placed}\n{}",
+            case.sbatch,
+            case.launcher,
+            case.mpi,
+            step_of(&home, number)
         );
         for said in [&plain, &placed] {
             assert!(
@@ -122,16 +144,38 @@ fn compare(slurm: Slurm, cases: &[Case]) {
                 "{context}"
             );
         }
-        assert!(!home.read(&format!("plan{number}.json")).is_empty(), "no dry run: {context}");
-        check_unharmed(case, &ranks_in(&plain), &ranks_in(&placed), &context);
-        check_placed(
-            case,
-            &ranks_in(&placed),
-            &planned(&home, &format!("plan{number}.json")),
-            &placed,
-            &context,
-        );
+        assert_eq!(step_of(&home, number)["treatment"], "placed", "{context}");
+        let ranks = ranks_in(&placed);
+        check_unharmed(case, &ranks_in(&plain), &ranks, &context);
+        check_placed(case, &ranks, &context);
+        if slurm.hook {
+            check_quiet(&plain, &placed, &context);
+            assert_eq!(ranks[0][0], "n2", "rank 0 must stay with the job script: {context}");
+        } else {
+            check_as_announced(
+                case,
+                &ranks,
+                &planned(&home, &format!("plan{number}.json")),
+                &placed,
+                &context,
+            );
+        }
     }
+}
+
+/// What the daemon was told of a case's step.
+fn step_of(home: &Home, number: usize) -> Value {
+    let stats: Value = serde_json::from_str(&home.read("stats.json")).unwrap();
+    let mut steps = stats["steps"].as_array().unwrap().iter();
+    steps.find(|step| step["program"] == format!("report{number}")).cloned().unwrap_or_default()
+}
+
+/// Beside the ranks' lines, the placed job may only say what the plain one says too.
+fn check_quiet(plain: &str, placed: &str, context: &str) {
+    let without_numbers = |line: &str| line.replace(char::is_numeric, "");
+    let known: BTreeSet<String> = plain.lines().map(without_numbers).collect();
+    let mut others = placed.lines().filter(|line| !line.starts_with("rank "));
+    assert!(others.all(|line| known.contains(&without_numbers(line))), "{context}");
 }
 
 /// What the ranks of one host had.
@@ -178,7 +222,14 @@ fn check_unharmed(case: &Case, plain: &[Vec<String>], placed: &[Vec<String>], co
     }
 }
 
-fn check_placed(case: &Case, ranks: &[Vec<String>], plan: &[String], said: &str, context: &str) {
+/// `run` must do what its dry run showed, and warn of just what it could not.
+fn check_as_announced(
+    case: &Case,
+    ranks: &[Vec<String>],
+    plan: &[String],
+    said: &str,
+    context: &str,
+) {
     let place = |words: &Vec<String>| {
         format!("{} {}", words[0], cpu_list::write(&cpu_list::parse(&words[1]).unwrap()))
     };
@@ -187,23 +238,29 @@ fn check_placed(case: &Case, ranks: &[Vec<String>], plan: &[String], said: &str,
     } else {
         assert_eq!(ranks.iter().map(place).collect::<Vec<_>>(), plan, "{context}");
     }
+    let has_warned = match case.gets {
+        Gets::Everything => !said.contains("warning: "),
+        Gets::Nodes => true,
+        Gets::WholeNodes => ranks.len() == 4 || said.contains("whole nodes are reordered"),
+        Gets::Cores => said.contains("only within each"),
+    };
+    assert!(has_warned, "{context}");
+}
+
+fn check_placed(case: &Case, ranks: &[Vec<String>], context: &str) {
     let (first, second) = ranks.split_at(ranks.len() / 2);
     let is_on_first_switch = |words: &Vec<String>| words[0].as_str() < "n5";
     let has_consecutive_pairs = || ranks.chunks(2).all(|pair| pair[0][0] == pair[1][0]);
     let is_as_expected = match case.gets {
-        Gets::Everything => halves_are_together(ranks) && !said.contains("warning: "),
-        Gets::Nodes => halves_are_together(ranks),
+        Gets::Everything | Gets::Nodes => halves_are_together(ranks),
         Gets::WholeNodes => {
             first
                 .iter()
                 .zip(second)
                 .all(|(own, partner)| is_on_first_switch(own) == is_on_first_switch(partner))
-                && (ranks.len() == 4
-                    || (has_consecutive_pairs() && said.contains("whole nodes are reordered")))
+                && (ranks.len() == 4 || has_consecutive_pairs())
         }
-        Gets::Cores => {
-            ranks.is_sorted_by_key(|words| words[0].clone()) && said.contains("only within each")
-        }
+        Gets::Cores => ranks.is_sorted_by_key(|words| words[0].clone()),
     };
     assert!(is_as_expected, "{:?}: {context}", case.gets);
 }
@@ -224,7 +281,17 @@ fn on_slurm_22_05() {
 #[test]
 #[ignore = "needs root, micromamba and Debian"]
 fn on_slurm_24_11_with_task_affinity() {
-    let cases = [
+    compare(Slurm::V24_11, &with_task_affinity());
+}
+
+#[test]
+#[ignore = "needs root, micromamba and Debian"]
+fn through_the_hook_on_slurm_24_11_with_task_affinity() {
+    compare(Slurm { hook: true, ..Slurm::V24_11 }, &with_task_affinity());
+}
+
+fn with_task_affinity() -> [Case; 7] {
+    [
         PMIX,
         PMI2,
         Case {
@@ -242,13 +309,22 @@ fn on_slurm_24_11_with_task_affinity() {
             ..USUAL
         },
         Case { mpi: Mpi::MPICH_5, ..USUAL },
-    ];
-    compare(Slurm::V24_11, &cases);
+    ]
 }
 
 #[test]
 #[ignore = "needs root, micromamba, Debian and cgroup v1"]
 fn on_slurm_24_11_with_task_cgroup() {
+    compare(CGROUP, &with_task_cgroup());
+}
+
+#[test]
+#[ignore = "needs root, micromamba, Debian and cgroup v1"]
+fn through_the_hook_on_slurm_24_11_with_task_cgroup() {
+    compare(Slurm { hook: true, ..CGROUP }, &with_task_cgroup());
+}
+
+fn with_task_cgroup() -> Vec<Case> {
     let mpiruns = [
         Case { sbatch: "-n 8 --gpus=8", mpi: Mpi::OPEN_MPI_5, ..USUAL },
         Case { sbatch: "-n 8 --gpus-per-node=2", mpi: Mpi::MPICH_5, ..USUAL },
@@ -261,7 +337,7 @@ fn on_slurm_24_11_with_task_cgroup() {
             ..USUAL
         },
     ];
-    compare(CGROUP, &[&slurm_options(PMIX)[..], &mpiruns].concat());
+    [&slurm_options(PMIX)[..], &mpiruns].concat()
 }
 
 /// Debian's Slurm 26.05 has no PMIx plugin.
@@ -276,10 +352,10 @@ fn on_request_slurm_26_05_and_open_mpi_6() {
         Case { mpi: Mpi::MPICH_4_3, gets: Gets::WholeNodes, ..USUAL },
         Case { mpi: Mpi::MPICH_5, ..USUAL },
     ];
-    compare(
-        Slurm { cgroup: true, gpus: true, ..Slurm::V26_05 },
-        &[&slurm_options(PMI2)[..], &mpiruns].concat(),
-    );
+    for hook in [false, true] {
+        let slurm = Slurm { cgroup: true, gpus: true, hook, ..Slurm::V26_05 };
+        compare(slurm, &[&slurm_options(PMI2)[..], &mpiruns].concat());
+    }
 }
 
 #[test]

@@ -106,9 +106,12 @@ fn is_linked_with_mpi(program: &Path) -> bool {
 
 /// With those that its libraries need.
 fn loaded_libraries(program: &Path, timeout: Duration) -> Vec<PathBuf> {
-    let Ok(listed) = process::run(Command::new("ldd").arg(program), timeout) else {
-        return Vec::new();
+    // The loader does not run the program, and `$ORIGIN` is the folder of the real file.
+    let list = || {
+        let mut loader = Command::new(rankwise_mpi::interpreter(program)?);
+        process::run(loader.arg("--list").arg(program.canonicalize().ok()?), timeout).ok()
     };
+    let Some(listed) = list() else { return Vec::new() };
     let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
     String::from_utf8_lossy(&listed.output).lines().filter_map(path).collect()
 }
