@@ -7,8 +7,10 @@ if [ -z "${SLURM_JOB_ID:-}" ]; then
     rankwised --database-url sqlite://store.db 2>log &
     export DAEMON=$!
     until grep -q listening log; do sleep 0.1; done
-    rankwise machine import test slurm/topology.conf >/dev/null
-    exec sbatch --quiet --wait --output times --error errors --nodes 8 --ntasks 64 "$0" "$@"
+    # Each node has two CPUs for its eight tasks, and rankwise is told of eight.
+    sed s/CoresPerSocket=2/CoresPerSocket=8/ slurm/slurm.conf >nodes.conf
+    rankwise machine import test slurm/topology.conf --slurm-conf nodes.conf >/dev/null
+    exec sbatch --quiet --wait --output times --error errors --nodes 8 --ntasks 64 --exclusive --overcommit "$0" "$@"
 fi
 
 timed() {

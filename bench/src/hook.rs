@@ -21,7 +21,6 @@ pub(crate) fn start_times() -> Result<()> {
             .map(|(name, own)| (name, folder.join(own))),
     );
     slurm.envs([
-        ("TEST_CORES", "CoresPerSocket=8 ThreadsPerCore=1"),
         ("RANKWISE_CONFIG", "/dev/null"),
         ("SLURM_MPI_TYPE", "pmix"),
         ("SLURM_PMIX_FENCE", "ring"),

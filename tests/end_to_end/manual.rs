@@ -136,7 +136,9 @@ fn the_page_on_slurm_leads_from_nothing_to_placed_jobs() {
     assert_eq!(treatments.collect::<Vec<_>>(), ["recorded", "placed", "recorded"], "{said}");
     let placed = home.read("slurm-3.out");
     assert!(placed.contains("rank 4 n1") && placed.matches("rules\n").count() == 8, "{placed}");
-    for name in ["slurm-6.out", "slurm-7.out"] {
-        assert!(home.read(name).contains("8 ranks on 4 nodes"), "{}", home.read(name));
+    // The last job's id depends on how many trial submissions came before it.
+    let last = home.command("sh").args(["-c", "cat $(ls -v slurm-*.out | tail -n 1)"]).succeeds();
+    for said in [home.read("slurm-6.out"), last] {
+        assert!(said.contains("8 ranks on 4 nodes"), "{said}");
     }
 }

@@ -29,7 +29,9 @@ static bool may_be_debugged(void) {
     if (!status) return true;
     char line[256];
     int tracer = -1;
-    while (fgets(line, sizeof line, status) && sscanf(line, "TracerPid: %d", &tracer) != 1) continue;
+    while (fgets(line, sizeof line, status)) {
+        if (sscanf(line, "TracerPid: %d", &tracer) == 1) break;
+    }
     fclose(status);
     return tracer != 0;
 }
