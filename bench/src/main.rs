@@ -22,6 +22,7 @@ mod scotch;
 mod selection;
 mod serving;
 mod storm;
+mod training;
 
 use std::path::PathBuf;
 
@@ -76,6 +77,8 @@ enum Part {
     Batches,
     /// The time and congestion objectives against the cost objective
     Objectives,
+    /// Training jobs on GPUs against the default order, and the time to place them against Scotch's
+    Training,
     /// Real MPI jobs on a throttled network, in three orders; needs root
     Jobs,
     /// A ping-pong while it is recorded, against a plain one
@@ -113,6 +116,7 @@ fn main() -> anyhow::Result<()> {
             Part::Simulator => network::simulator()?,
             Part::Batches => network::batches()?,
             Part::Objectives => objectives::compare()?,
+            Part::Training => training::compare()?,
             Part::Jobs => jobs::compare()?,
             Part::Recording => library::overhead()?,
             Part::Reordering => library::reordering()?,

@@ -17,13 +17,16 @@ pub type Target = fn(&[u8]) -> bool;
 /// `fuzz/run` takes the names from the files in `fuzz/seeds`, and a test keeps the two alike.
 pub const TARGETS: &[(&str, Target)] = &[
     ("backup", backup),
+    ("binding", |input| api::binding::read(&String::from_utf8_lossy(input)).is_ok()),
     ("columns", columns),
     ("cpu-list", |input| as_text(input, cpus)),
+    ("devices", devices),
     ("hostfile", |input| Text::open(input).and_then(api::hostfile::read).is_ok()),
     ("hostlist", |input| as_text(input, hosts)),
     ("launch-line", |input| as_text(input, launch)),
     ("machine-hwloc", |input| machine(input, "hwloc")),
     ("machine-ibnetdiscover", |input| machine(input, "ibnetdiscover")),
+    ("machine-kubernetes", |input| machine(input, "kubernetes")),
     ("machine-native", |input| machine(input, "")),
     ("machine-scotch", |input| machine(input, "scotch")),
     ("machine-slurm", |input| machine(input, "slurm")),
@@ -160,6 +163,20 @@ fn traffic(input: &[u8], format: &str) -> bool {
         api::traffic_from_wire(api::traffic_to_wire(&read.traffic)).expect("what is stored opens");
     }
     true
+}
+
+fn devices(input: &[u8]) -> bool {
+    let nodes = "NodeName=n[1-2] Sockets=2 CoresPerSocket=2 ThreadsPerCore=2".as_bytes();
+    let Ok(file) = api::DeviceFile::read(input, None, &|_, _| Err(String::new())) else {
+        return false;
+    };
+    let devices = api::DeviceOptions { files: vec![file], ..Default::default() };
+    let Ok(imported) = api::Import { devices, ..Default::default() }.read(nodes) else {
+        return false;
+    };
+    let request =
+        v1::PlaceRequest { pattern: "ring:3".into(), gpus_per_rank: Some(1), ..Default::default() };
+    place(&imported.machine, request)
 }
 
 fn machine(input: &[u8], format: &str) -> bool {

@@ -30,6 +30,18 @@ fn expect_sound(browser: &Chromium, what: &str) {
 }
 
 #[test]
+fn a_machines_page_draws_its_devices() {
+    let daemon = Daemon::start(Store::Sqlite);
+    daemon.home.write("m.json", crate::gpus::railed().to_string());
+    daemon.rankwise("machine put railed m.json").succeeds();
+    let browser = Chromium::start();
+    browser.open(&format!("http://{}/ui/machines/railed", daemon.address));
+    expect_sound(&browser, "devices");
+    let first = browser.value("document.querySelector('.devices div').textContent");
+    assert_eq!((browser.count(".devices div"), first), (4, json!("cores 0-3GPU 3mlx5_3")));
+}
+
+#[test]
 fn the_examples_fill_every_view() {
     let daemon = Daemon::with(Store::Sqlite, &["--examples"]);
     let browser = Chromium::start();

@@ -11,6 +11,7 @@ mod documents;
 mod exec;
 mod fairness;
 mod faults;
+mod gpus;
 mod grpc;
 mod harness;
 mod launch;

@@ -32,6 +32,9 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     signal(SIGUSR1, count_signal);
+    /* The others wait for this in MPI, so a placement is predicted to save a part of the step. */
+    if (rank == 0) usleep(300000);
+    MPI_Barrier(MPI_COMM_WORLD);
     const int partner = (rank + size / 2) % size;
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Sendrecv(out, BYTES, MPI_BYTE, partner, 0, in, BYTES, MPI_BYTE, partner, 0, MPI_COMM_WORLD,

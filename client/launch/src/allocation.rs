@@ -1,12 +1,13 @@
 //! The ranks and CPUs that a step has on each host: what a placement is asked for, and how its
 //! answer is read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use rankwise_api::{counted, cpu_list, hostlist};
 use rankwise_proto::v1;
 
+use crate::gpus::{GpuSettings, JobGpus};
 use crate::node::report::NodeCpus;
 use crate::plan::Ranks;
 use crate::shares::{Share, grouped};
@@ -60,11 +61,22 @@ pub(crate) enum Width {
     EvenShare,
 }
 
+/// The CPUs that the launcher binds ranks to, of its own accord.
+pub(crate) struct Bindings {
+    /// By host, a list for each of its ranks.
+    pub(crate) cpus: BTreeMap<String, Vec<String>>,
+    /// Whether the lists go to a host's ranks in turn, and not in the order of their places.
+    pub(crate) in_rank_order: bool,
+}
+
 pub(crate) struct Allocation {
     /// By host.
     ranks: BTreeMap<String, u32>,
     /// By host. Absent if the launcher is to bind the ranks.
     cpus: Option<BTreeMap<String, HeldCpus>>,
+    gpus: Option<JobGpus>,
+    /// In place of `cpus`.
+    bindings: Option<Bindings>,
     width: Width,
 }
 
@@ -75,7 +87,7 @@ impl Allocation {
         for host in hosts {
             *ranks.entry(host.clone()).or_default() += 1;
         }
-        Self { ranks, cpus: None, width }
+        Self { ranks, cpus: None, gpus: None, bindings: None, width }
     }
 
     pub(crate) fn host_count(&self) -> usize {
@@ -83,7 +95,21 @@ impl Allocation {
     }
 
     pub(crate) fn binds(&self) -> bool {
-        self.cpus.is_some()
+        self.cpus.is_some() || self.bindings.as_ref().is_some_and(|own| !own.in_rank_order)
+    }
+
+    /// Has the ranks placed by their GPUs. `held` is as in [`JobGpus`].
+    pub(crate) fn use_gpus(
+        &mut self,
+        held: BTreeMap<String, Vec<u32>>,
+        settings: GpuSettings,
+    ) -> Result<()> {
+        self.gpus = Some(JobGpus::new(held, &self.ranks, settings)?);
+        Ok(())
+    }
+
+    pub(crate) fn keep(&mut self, bindings: Bindings) {
+        self.bindings = Some(bindings);
     }
 
     /// Has the ranks bound within these CPUs. Fails if there are too few.
@@ -103,16 +129,17 @@ impl Allocation {
     /// The fields of a request that describe it.
     ///
     /// Even shares may differ in size, which the mapper's ranks cannot. So it is given the first
-    /// CPU of each.
+    /// CPU of each. With GPUs, it is the mapper that chooses where each share starts.
     pub(crate) fn request(&self) -> v1::PlaceRequest {
         let share = |(host, &ranks): (&String, &u32)| {
-            let mut share = Share { tasks: Some(ranks), ..Default::default() };
+            let gpus = self.gpus.as_ref().and_then(|gpus| gpus.of_host(host));
+            let mut share = Share { tasks: Some(ranks), gpus, ..Default::default() };
             if let Some(held) = self.cpus.as_ref().map(|cpus| &cpus[host]) {
                 let mut cpus = match self.width {
-                    Width::EvenShare => {
+                    Width::EvenShare if self.gpus.is_none() => {
                         held.divided(ranks as usize).iter().map(|own| own[0]).collect()
                     }
-                    Width::Cores(_) | Width::Cpus(_) => held.cores.concat(),
+                    _ => held.cores.concat(),
                 };
                 cpus.sort_unstable();
                 share.cpus = Some(cpu_list::write(&cpus));
@@ -123,8 +150,10 @@ impl Allocation {
         let mut request = v1::PlaceRequest {
             allocation: grouped(self.ranks.iter().map(share)),
             rank_count: Some(self.ranks.values().sum()),
+            gpus_per_rank: Some(0),
             ..Default::default()
         };
+        self.gpus.iter().for_each(|gpus| gpus.add_to(&mut request));
         match self.width {
             Width::Cores(cores) => request.cores_per_rank = Some(cores),
             Width::Cpus(cpus) => request.cpus_per_rank = Some(cpus),
@@ -142,10 +171,28 @@ impl Allocation {
         ensure!(placed == tasks, "the traffic has {in_traffic}, but the job has {in_job}");
         let cpus = match (&self.cpus, self.width) {
             (None, _) => Vec::new(),
+            (Some(held), Width::EvenShare) if self.gpus.is_some() => {
+                up_to_next_rank(held, placement)?
+            }
             (Some(held), Width::EvenShare) => self.even_shares(held, placement)?,
             (Some(_), _) => placement.cpus.clone(),
         };
-        Ok(Ranks { hosts: placement.hosts.clone(), cores: placement.cores.clone(), cpus })
+        let mut ranks = Ranks {
+            hosts: placement.hosts.clone(),
+            cores: placement.cores.clone(),
+            cpus,
+            devices: placement.devices.clone(),
+            gpu_order: self.gpus.as_ref().map(|gpus| gpus.settings.order).unwrap_or_default(),
+        };
+        if let Some(Bindings { cpus, in_rank_order }) = &self.bindings {
+            if *in_rank_order {
+                ranks.cores = ranks.cores_in_rank_order(&ranks.hosts);
+            }
+            let own = |(host, place): (&String, usize)| cpus.get(host)?.get(place).cloned();
+            let dealt: Option<_> = ranks.hosts.iter().zip(ranks.places()).map(own).collect();
+            ranks.cpus = dealt.context("a host has more ranks than the launcher bound there")?;
+        }
+        Ok(ranks)
     }
 
     /// The machine may give a host a domain that the launcher does not, or the other way round.
@@ -181,6 +228,32 @@ impl Allocation {
         };
         placement.hosts.iter().zip(&placement.cpus).map(share).collect()
     }
+}
+
+/// By rank, the CPUs from those that it was placed on to those of the next rank. The first rank of a
+/// host also has any before it.
+fn up_to_next_rank(
+    held: &BTreeMap<String, HeldCpus>,
+    placement: &v1::Placement,
+) -> Result<Vec<String>> {
+    let mut rank_on = HashMap::new();
+    for (rank, (host, cpus)) in placement.hosts.iter().zip(&placement.cpus).enumerate() {
+        rank_on.extend(cpu_list::parse(cpus)?.into_iter().map(|cpu| ((host, cpu), rank)));
+    }
+    let mut shares = vec![Vec::new(); placement.hosts.len()];
+    for (host, held) in held {
+        let cpus = held.cores.concat();
+        let Some(mut rank) = cpus.iter().find_map(|&cpu| rank_on.get(&(host, cpu))) else {
+            continue;
+        };
+        for cpu in cpus {
+            rank = rank_on.get(&(host, cpu)).unwrap_or(rank);
+            shares[*rank].push(cpu);
+        }
+    }
+    ensure!(shares.iter().all(|share| !share.is_empty()), "a rank is on none of the job's CPUs");
+    shares.iter_mut().for_each(|share| share.sort_unstable());
+    Ok(shares.iter().map(|share| cpu_list::write(share)).collect())
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@
 mod allocation;
 mod environment;
 mod found_machine;
+mod gpus;
 pub mod hook;
 mod job;
 pub mod launchers;
@@ -35,6 +36,7 @@ mod survey;
 mod trial;
 
 pub use environment::{Environment, Variables};
+pub use gpus::GpuSettings;
 pub use job::{Job, Mapper, Placed, Prediction, Settings};
 pub use plan::{Paths, Plan, Ranks, Step, plan};
 pub use slurm::exports;

@@ -1,16 +1,19 @@
 //! From a launcher's line and a placement to a command, its variables and its files. Nothing here
 //! does any I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use rankwise_api::binding;
 use rankwise_api::launchers::Slots;
+use rankwise_proto::v1;
 
 use crate::launchers::{Distribution, Launcher, Pmi, Traits};
 use crate::line::LaunchLine;
 use crate::node::bind;
+use crate::node::devices::GpuOrder;
 use crate::{Environment, Variables, slurm};
 
 /// What is known of a launch before it is placed.
@@ -46,11 +49,39 @@ pub struct Ranks {
     pub cores: Vec<u32>,
     /// Lists of OS CPUs. Empty if the launcher is to bind the ranks.
     pub cpus: Vec<String>,
+    /// Empty if the ranks' GPUs stay as they are.
+    pub devices: Vec<v1::RankDevices>,
+    pub gpu_order: GpuOrder,
 }
 
 impl Ranks {
     pub(crate) fn slots(&self) -> Slots<'_> {
         Slots::new(&self.hosts, &self.cores)
+    }
+
+    /// By host, the cores that its ranks are placed on, in rising order.
+    fn cores_by_host(&self) -> HashMap<&str, Vec<u32>> {
+        let mut cores: HashMap<&str, Vec<u32>> = HashMap::new();
+        for (host, &core) in self.hosts.iter().zip(&self.cores) {
+            cores.entry(host).or_default().push(core);
+        }
+        cores.values_mut().for_each(|own| own.sort_unstable());
+        cores
+    }
+
+    /// By rank, its place among the ranks of its host, in the order of their cores.
+    pub(crate) fn places(&self) -> Vec<usize> {
+        let cores = self.cores_by_host();
+        let place =
+            |(host, core): (&String, &u32)| cores[&host[..]].partition_point(|own| own < core);
+        self.hosts.iter().zip(&self.cores).map(place).collect()
+    }
+
+    /// By rank, its core if the ranks on each of `hosts` take the placement's cores there in turn.
+    pub(crate) fn cores_in_rank_order(&self, hosts: &[String]) -> Vec<u32> {
+        let in_turn = |(host, cores)| (host, Vec::into_iter(cores));
+        let mut cores: HashMap<_, _> = self.cores_by_host().into_iter().map(in_turn).collect();
+        hosts.iter().filter_map(|host| cores.get_mut(&host[..])?.next()).collect()
     }
 }
 
@@ -83,18 +114,7 @@ pub fn plan(step: &Step, ranks: &Ranks) -> Result<Plan> {
     }
     if !ranks.cpus.is_empty() {
         step.unbind(&mut plan);
-        let by_process: Vec<&str> =
-            (0..ranks.cpus.len()).map(|own| &ranks.cpus[plan.rank_of(own)][..]).collect();
-        plan.variables.extend(
-            bind::table(bind::CPUS, &by_process)?
-                .into_iter()
-                .map(|(name, part)| (name, Some(part))),
-        );
-        plan.wrapper = bind::wrapper(
-            &step.paths.rankwise,
-            step.launcher.traits().rank_variable,
-            &plan.rank_variables,
-        );
+        plan.bind(step, ranks)?;
     }
     Ok(plan)
 }
@@ -130,6 +150,26 @@ impl Plan {
     /// The rank in MPI of the launcher's process with this number.
     pub(crate) fn rank_of(&self, process: usize) -> usize {
         self.rank_order.as_ref().map_or(process, |order| order[process])
+    }
+
+    /// Puts `rankwise bind` before the program.
+    pub(crate) fn bind(&mut self, step: &Step, ranks: &Ranks) -> Result<()> {
+        let entry = |process: usize| {
+            let rank = self.rank_of(process);
+            binding::write(ranks.cpus.get(rank).map_or("", String::as_str), ranks.devices.get(rank))
+        };
+        let entries: Vec<String> = (0..ranks.hosts.len()).map(entry).collect();
+        for (name, part) in bind::table(bind::CPUS, &entries)? {
+            self.set(&name, part);
+        }
+        let rank_variable = step.launcher.traits().rank_variable;
+        self.wrapper = bind::wrapper(
+            &step.paths.rankwise,
+            rank_variable,
+            ranks.gpu_order,
+            &self.rank_variables,
+        );
+        Ok(())
     }
 
     pub(crate) fn is_bound(&self) -> bool {

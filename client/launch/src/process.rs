@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -12,7 +11,8 @@ use rustix::process::{
     Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal,
     setrlimit,
 };
-use tokio::signal::unix::{SignalKind, signal};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use crate::hook::UNHOOKED;
 use crate::node::report;
@@ -29,6 +29,9 @@ const PASSED_ON: [Signal; 8] = [
     Signal::ALARM,
     Signal::CONT,
 ];
+
+/// Linux's `SI_KERNEL`: the code of a signal that no process sent.
+const SENT_BY_KERNEL: i32 = 0x80;
 
 pub struct Finished {
     pub succeeded: bool,
@@ -104,37 +107,27 @@ pub fn attend_in_its_place(launcher: &mut Command) -> io::Result<ExitStatus> {
 /// Runs the program to its end, and passes on the signals that are meant for a job. It fails only if
 /// the program did not start.
 pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        // With a handler here, the program would no longer ignore them too, as under nohup.
-        let watched =
-            PASSED_ON.into_iter().filter(|&kind| !is_ignored(kind)).chain([Signal::CHILD]);
-        let listeners = watched.map(|kind| {
-            signal(SignalKind::from_raw(kind.as_raw())).map(|listener| (kind, listener))
-        });
-        let mut listeners = listeners.collect::<io::Result<Vec<_>>>()?;
-        let mut child = program.spawn()?;
-        let _files = MoreOpenFiles::allow();
-        loop {
-            if let Some(status) = child.try_wait().unwrap_or(Some(status_of(1))) {
-                return Ok(status);
-            }
-            let kind = std::future::poll_fn(|context| {
-                let mut all = listeners.iter_mut();
-                let found =
-                    all.find_map(|(kind, own)| own.poll_recv(context).is_ready().then_some(*kind));
-                found.map_or(Poll::Pending, Poll::Ready)
-            })
-            .await;
-            // A terminal has sent its interrupt to the program too, and mpirun takes a second one
-            // as an order to abort.
-            let is_from_terminal = [Signal::INT, Signal::QUIT].contains(&kind)
-                && io::IsTerminal::is_terminal(&io::stdin());
-            if kind != Signal::CHILD && !is_from_terminal {
+    // With a handler here, the program would no longer ignore them too, as under nohup.
+    let watched = PASSED_ON.into_iter().filter(|&kind| !is_ignored(kind)).chain([Signal::CHILD]);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(watched.map(Signal::as_raw))?;
+    let mut child = program.spawn()?;
+    let _files = MoreOpenFiles::allow();
+    loop {
+        if let Some(status) = child.try_wait().unwrap_or(Some(status_of(1))) {
+            return Ok(status);
+        }
+        for heard in signals.wait() {
+            let kind = PASSED_ON.into_iter().find(|kind| kind.as_raw() == heard.si_signo);
+            // A terminal has sent its interrupt to the program too, and a launcher takes a second
+            // one as an order to abort.
+            let is_from_terminal =
+                matches!(kind, Some(Signal::INT | Signal::QUIT)) && heard.si_code == SENT_BY_KERNEL;
+            if let Some(kind) = kind.filter(|_| !is_from_terminal) {
                 // An error here would look like a failure to start, and the job would start again.
                 let _ = kill_process(Pid::from_child(&child), kind);
             }
         }
-    })
+    }
 }
 
 fn is_ignored(signal: Signal) -> bool {

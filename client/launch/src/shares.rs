@@ -12,15 +12,17 @@ pub struct Share {
     pub cores: Option<String>,
     pub tasks: Option<u32>,
     pub cpu_order: Option<String>,
+    pub gpus: Option<String>,
 }
 
 /// Hosts with like shares go together.
 pub fn grouped(shares: impl IntoIterator<Item = (String, Share)>) -> Vec<v1::HostShare> {
     let mut hosts_of: BTreeMap<Share, Vec<String>> = BTreeMap::new();
     shares.into_iter().for_each(|(host, share)| hosts_of.entry(share).or_default().push(host));
-    let to_wire = |(Share { cpus, cores, tasks, cpu_order }, mut hosts): (Share, Vec<String>)| {
-        hostlist::sort(&mut hosts);
-        v1::HostShare { hosts: hostlist::write(&hosts), cpus, cores, tasks, cpu_order }
-    };
+    let to_wire =
+        |(Share { cpus, cores, tasks, cpu_order, gpus }, mut hosts): (Share, Vec<String>)| {
+            hostlist::sort(&mut hosts);
+            v1::HostShare { hosts: hostlist::write(&hosts), cpus, cores, tasks, cpu_order, gpus }
+        };
     hosts_of.into_iter().map(to_wire).collect()
 }

@@ -1,11 +1,13 @@
 //! What a trial of the user's own command shows: the job's hosts, and the ranks, CPUs and GPUs on
 //! each.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rankwise_api::cpu_list;
 use rankwise_proto::v1;
 
+use crate::allocation::Bindings;
 use crate::found_machine;
 use crate::node::LOOPBACK_NAMES;
 use crate::node::cpus::Core;
@@ -82,11 +84,44 @@ impl Survey {
         Ok(nodes)
     }
 
+    /// What the launcher bound the ranks to: in the order of the ranks, or else in that of the cores.
+    pub(crate) fn bindings(&self, in_rank_order: bool) -> Result<Bindings> {
+        let mut masks: BTreeMap<String, Vec<&[u32]>> = BTreeMap::new();
+        for (host, report) in self.hosts().into_iter().zip(&self.reports) {
+            masks.entry(host).or_default().push(&report.cpus);
+        }
+        let nodes = self.nodes()?;
+        let as_lists = |(host, mut masks): (String, Vec<&[u32]>)| {
+            let cores = &nodes[&host[..]].1.cores;
+            if !in_rank_order {
+                masks.sort_by_cached_key(|mask| {
+                    cores.iter().flat_map(|core| &core.cpus).position(|cpu| mask.contains(cpu))
+                });
+            }
+            (host, masks.into_iter().map(cpu_list::write).collect())
+        };
+        Ok(Bindings { cpus: masks.into_iter().map(as_lists).collect(), in_rank_order })
+    }
+
+    /// By host, the GPUs that its ranks see, where a variable lists them. Fails if they see different ones.
+    pub(crate) fn visible_gpus(&self) -> Result<BTreeMap<String, &str>> {
+        let mut visible = BTreeMap::new();
+        for (host, report) in self.hosts().into_iter().zip(&self.reports) {
+            let own = report.gpus.as_deref();
+            ensure!(
+                *visible.entry(host).or_insert(own) == own,
+                "the launcher gives each rank its GPUs"
+            );
+        }
+        Ok(visible.into_iter().filter_map(|(host, gpus)| Some((host, gpus?))).collect())
+    }
+
     /// Whether the ranks of each host have the same sets of GPUs as in the survey, in any order.
     pub(crate) fn has_same_gpus(&self, reports: &[Report]) -> bool {
         let sorted = |reports: &[Report]| {
-            let mut gpus: Vec<_> =
-                reports.iter().map(|own| (self.key(own).to_owned(), own.gpus.clone())).collect();
+            let set = |list: &str| list.split(',').map(String::from).collect::<BTreeSet<_>>();
+            let of_rank = |own: &Report| (self.key(own).to_owned(), own.gpus.as_deref().map(set));
+            let mut gpus: Vec<_> = reports.iter().map(of_rank).collect();
             gpus.sort();
             gpus
         };

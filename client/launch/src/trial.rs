@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rankwise_api::cpu_list;
 
 use crate::launchers::Launcher;
+use crate::node::devices::GpuOrder;
 use crate::node::report::Report;
 use crate::node::{preload, probe};
 use crate::plan::{Plan, Ranks, Step};
@@ -46,7 +47,10 @@ pub(crate) fn rehearse(step: &Step, plan: &Plan, ranks: &Ranks, survey: &Survey)
             ensure!(cpus == *planned, "it left rank {rank} on CPUs {cpus}, and not on {planned}");
         }
     }
-    ensure!(survey.has_same_gpus(&reports), "it changed the ranks' GPUs");
+    // With no list before, a rank saw all its node's GPUs.
+    let gets_new_list = !ranks.devices.is_empty()
+        && (ranks.gpu_order == GpuOrder::Only || survey.first_report().gpus.is_none());
+    ensure!(gets_new_list || survey.has_same_gpus(&reports), "it changed the ranks' GPUs");
     Ok(())
 }
 

@@ -145,10 +145,11 @@ fn planned(launcher: &str, variables: &str, command: &str, hosts: &str, bound: b
     };
     let cores: Vec<u32> = (0..names(hosts).len() as u32).collect();
     let cpus = if bound { cores.iter().map(u32::to_string).collect() } else { Vec::new() };
-    let mut plan = match plan(&step, &Ranks { hosts: names(hosts), cores, cpus }) {
-        Ok(plan) => plan,
-        Err(refusal) => return format!("refused: {refusal}"),
-    };
+    let mut plan =
+        match plan(&step, &Ranks { hosts: names(hosts), cores, cpus, ..Default::default() }) {
+            Ok(plan) => plan,
+            Err(refusal) => return format!("refused: {refusal}"),
+        };
     plan.export(&step.environment, &Vec::new());
     let variable = |(name, value): (&String, &Option<OsString>)| match value {
         Some(value) => format!("{name}={} ", value.display()),

@@ -24,7 +24,7 @@ pub(crate) struct Job {
     machine: WhichMachine,
     #[command(flatten)]
     traffic: WhichTraffic,
-    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next four options [default: the
+    /// The job's nodes, such as 'cn[01-04,09]', beside those of the next five options [default: the
     /// whole machine]
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<String>,

@@ -5,13 +5,16 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rankwise_launch::node::devices::GpuOrder;
 use rankwise_launch::node::{self, bind, hydra_proxy, preload, probe};
 use rankwise_launch::process;
 
 use crate::output;
 
-/// Bind one rank to its CPUs and become its program; a launcher starts this for each rank
+const UNBOUND: &str = "the rank runs unbound";
+
+/// Bind one rank to its CPUs, GPUs and NICs, and become its program; a launcher starts this for each rank
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -31,11 +34,27 @@ pub(crate) struct Bind {
     /// Remove a variable for the program; may be repeated
     #[arg(long, value_name = "NAME")]
     unset: Vec<String>,
+    #[command(flatten)]
+    gpu_order: GpuOrderOption,
     /// Fail if the rank cannot be bound
     #[arg(long)]
     strict: bool,
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     line: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct GpuOrderOption {
+    /// Where a rank's own GPU stands among those that it sees: at its local rank, first, or as the
+    /// only one, which hides its peers' GPUs
+    #[arg(long, value_name = "ORDER", value_parser = GpuOrder::NAMES, default_value = GpuOrder::NAMES[0], ignore_case = true)]
+    gpu_order: String,
+}
+
+impl GpuOrderOption {
+    pub(crate) fn get(&self) -> GpuOrder {
+        GpuOrder::named(&self.gpu_order)
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {
@@ -46,13 +65,20 @@ fn assignment(text: &str) -> Result<(String, String)> {
 
 impl Bind {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        match bind::bind_self(self.cpus.as_deref(), self.rank_variable.as_deref()) {
-            Err(error) if !self.strict => {
-                output::tell(&format!("warning: {error:#}; the rank runs unbound"))
-            }
-            bound => bound?,
-        }
         let mut program = bind::program(&self.line);
+        let unless_strict = |error: anyhow::Error, instead: &str| {
+            ensure!(!self.strict, error);
+            output::tell(&format!("warning: {error:#}; {instead}"));
+            Ok(())
+        };
+        match bind::Rank::of_this_process(self.cpus.as_deref(), self.rank_variable.as_deref()) {
+            Ok(rank) => {
+                rank.bind_to_cpus().or_else(|error| unless_strict(error, UNBOUND))?;
+                let given = rank.give_devices(self.gpu_order.get(), &mut program);
+                given.or_else(|error| unless_strict(error, "its devices stay as they are"))?;
+            }
+            Err(error) => unless_strict(error, UNBOUND)?,
+        }
         for name in self.unset {
             program.env_remove(name);
         }

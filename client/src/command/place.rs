@@ -10,6 +10,7 @@ use crate::connection::{Daemon, duration};
 use crate::given::PlacementFormat;
 use crate::job::Job;
 use crate::select::{self, FreeNodes};
+use crate::shares::GpuOptions;
 use crate::{output, summary};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -32,6 +33,8 @@ enum Format {
     Bgq,
     /// Fujitsu's vcoordfile
     Vcoord,
+    /// for each node: its host, its node rank, its number of ranks, and its GPUs in their order
+    Torchrun,
 }
 
 impl Format {
@@ -55,6 +58,8 @@ Examples:
 pub(crate) struct Place {
     #[command(flatten)]
     job: Job,
+    #[command(flatten)]
+    gpus: GpuOptions,
     /// Select the nodes first: so many, or as few as hold the job
     #[arg(long, value_name = "N", num_args = 0..=1, conflicts_with = "nodes")]
     select: Option<Option<u32>>,
@@ -133,11 +138,18 @@ impl Place {
             algorithm: self.algorithm.clone(),
             objective: self.objective.clone().unwrap_or_default(),
             seed: self.seed,
+            gpus_per_rank: self.gpus.gpus_per_rank,
+            ranks_per_gpu: self.gpus.ranks_per_gpu,
             time_limit_seconds: self.time_limit.map(|limit| limit.as_secs_f64()),
             ..Default::default()
         };
         let mut job = self.job.load()?;
         let placement = job.place(daemon, options.clone())?;
+        ensure!(
+            options.gpus_per_rank.or(options.ranks_per_gpu).unwrap_or(0) == 0
+                || !placement.devices.is_empty(),
+            "the daemon is too old to place ranks by their GPUs"
+        );
         output::write(self.output.as_deref(), |out| match format {
             Format::Tsv => rankwise_api::write_tsv(&placement, out),
             Format::Json => output::json(&placement, out),
@@ -151,6 +163,9 @@ impl Place {
             })?;
         }
         output::warn(&placement.warnings);
+        if format == Format::Tsv && !placement.devices.is_empty() {
+            output::tell("Each rank's GPUs and NICs are in the formats json, slurm and torchrun.");
+        }
         if let Some(selection) = &placement.selection {
             output::tell(&select::describe(selection));
         }

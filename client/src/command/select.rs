@@ -1,6 +1,6 @@
 //! `select`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rankwise::{Client, v1};
 use rankwise_api::counted;
 
@@ -32,10 +32,15 @@ pub(crate) struct Select {
     count: u32,
     #[command(flatten)]
     nodes: FreeNodes,
+    /// affinity is the part of a Kubernetes pod's spec that keeps it on these nodes
+    #[arg(long, value_parser = ["hostlist", "affinity"], default_value = "hostlist", ignore_case = true)]
+    format: String,
 }
 
 impl Select {
     pub(crate) fn run(self, daemon: &Daemon, json: bool) -> Result<()> {
+        let as_affinity = self.format.eq_ignore_ascii_case("affinity");
+        ensure!(!(as_affinity && json), "--json and --format ask for different things");
         let FreeNodes { free, busy } = self.nodes;
         let request = v1::NodeSelectionRequest {
             machine: self.machine.name(),
@@ -51,7 +56,10 @@ impl Select {
             Client::select_nodes,
         )?;
         output::warn(&selection.warnings);
-        output::print(&selection, json, |selection| selection.hostlist.clone())?;
+        output::print(&selection, json, |selection| match as_affinity {
+            true => rankwise_api::node_affinity(&selection.hosts).trim_end().into(),
+            false => selection.hostlist.clone(),
+        })?;
         output::tell(&describe(&selection));
         Ok(())
     }

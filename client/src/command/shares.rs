@@ -23,9 +23,23 @@ pub(crate) struct ShareOptions {
     /// The same as logical cores
     #[arg(long, value_name = "HOSTLIST=CORES", value_parser = assignment)]
     cores: Vec<(String, String)>,
+    /// The numbers of the GPUs that the job holds on some hosts, such as 'gpu03=2-3'; may be repeated
+    #[arg(long, value_name = "HOSTLIST=GPUS", value_parser = assignment)]
+    gpus: Vec<(String, String)>,
     /// The most ranks on each of some hosts, such as 'cn03=4'; may be repeated
     #[arg(long, value_name = "HOSTLIST=N", value_parser = assignment)]
     tasks: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct GpuOptions {
+    /// GPUs for each rank, which gets cores and a NIC near them; 0 for none [default: 1 for a training
+    /// pattern on nodes with GPUs]
+    #[arg(long, value_name = "N")]
+    pub(crate) gpus_per_rank: Option<u32>,
+    /// The most ranks that share one GPU [default: 1]
+    #[arg(long, value_name = "N")]
+    pub(crate) ranks_per_gpu: Option<u32>,
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {
@@ -53,6 +67,9 @@ impl ShareOptions {
         }
         for (hosts, cores) in &self.cores {
             set(hosts, &|share| share.cores = Some(cores.clone())).context("--cores")?;
+        }
+        for (hosts, gpus) in &self.gpus {
+            set(hosts, &|share| share.gpus = Some(gpus.clone())).context("--gpus")?;
         }
         for (hosts, tasks) in &self.tasks {
             let tasks = tasks

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
 use rankwise::v1;
-use rankwise_api::steps::{MAX_NODES_BYTES, MAX_NOTE_BYTES};
+use rankwise_api::steps::{MAX_NODES_BYTES, MAX_NOTE_BYTES, Treatment};
 use rankwise_api::{hostlist, record_id};
 use rankwise_launch::hook::{Outage, StepIdFile};
 use rankwise_launch::process;
@@ -39,6 +39,9 @@ pub(crate) fn note_if_outage(error: &anyhow::Error) {
 pub(crate) struct StepReport<'a> {
     daemon: &'a Daemon,
     pub(crate) step: v1::Step,
+    /// Whether Slurm's number for the step shows that it has started.
+    pub(crate) is_numbered_at_start: bool,
+    made: Instant,
 }
 
 impl<'a> StepReport<'a> {
@@ -49,7 +52,7 @@ impl<'a> StepReport<'a> {
         let step = v1::Step {
             user: identity::login().unwrap_or_default(),
             program: program.into(),
-            job_id: variable("SLURM_JOB_ID").unwrap_or_default(),
+            job_id: job_id().unwrap_or_default(),
             machine: machine.into(),
             partition: variable("SLURM_JOB_PARTITION").unwrap_or_default(),
             nodes: Some(hostlist::write(&nodes))
@@ -59,7 +62,7 @@ impl<'a> StepReport<'a> {
             rank_count: hosts.len() as u32,
             ..Default::default()
         };
-        Self { daemon, step }
+        Self { daemon, step, is_numbered_at_start: false, made: Instant::now() }
     }
 
     /// From the exchange's time or cost as placed and in the default order.
@@ -84,8 +87,11 @@ impl<'a> StepReport<'a> {
     pub(crate) fn attend(&mut self, launcher: &mut Command) -> io::Result<ExitStatus> {
         let step_id = StepIdFile::default();
         step_id.pass_to(launcher);
-        self.step.id = record_id::at(SystemTime::now(), getrandom::u32().unwrap_or(0));
-        let started = Instant::now();
+        // A placed step bears the time that placing took. A control stands for a site with no hook.
+        let is_placed = self.step.treatment == Treatment::Placed.name();
+        let started = if is_placed { self.made } else { Instant::now() };
+        self.step.id =
+            record_id::at(SystemTime::now() - started.elapsed(), getrandom::u32().unwrap_or(0));
         let so_far = || v1::Step {
             step_id: step_id.read().map(|id| id.to_string()).unwrap_or_default(),
             run_seconds: started.elapsed().as_secs_f64(),
@@ -105,22 +111,32 @@ impl<'a> StepReport<'a> {
     fn report_until(&self, ended: Receiver<()>, so_far: impl Fn() -> v1::Step) {
         let mut pause = FIRST_REPORT_AFTER;
         while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-            send(self.daemon, &so_far());
+            self.send_if_started(&so_far());
             pause = (pause * 4).min(REPORT_EVERY);
         }
     }
 
     pub(crate) fn send(&self) {
-        send(self.daemon, &self.step);
+        self.send_if_started(&self.step);
+    }
+
+    /// A report that is lost leaves the totals short, and harms no job.
+    fn send_if_started(&self, step: &v1::Step) {
+        if self.is_numbered_at_start && step.step_id.is_empty() && step.exit_status != Some(0) {
+            return;
+        }
+        let report = async |client: &rankwise::Client| client.report_step(step.clone()).await;
+        if let Err(error) = self.daemon.read_within(patience(), report) {
+            note_if_outage(&error);
+            crate::hook::explain(&format!("the step was not reported: {error:#}"));
+        }
     }
 }
 
-/// A report that is lost leaves the totals short, and harms no job.
-fn send(daemon: &Daemon, step: &v1::Step) {
-    let sent =
-        daemon.read_within(patience(), async |client| client.report_step(step.clone()).await);
-    if let Err(error) = sent {
-        note_if_outage(&error);
-        crate::hook::explain(&format!("the step was not reported: {error:#}"));
+/// As `squeue` shows it, which is `6_1` for a task of an array.
+fn job_id() -> Option<String> {
+    match variable("SLURM_ARRAY_JOB_ID").zip(variable("SLURM_ARRAY_TASK_ID")) {
+        Some((array, task)) => Some(format!("{array}_{task}")),
+        None => variable("SLURM_JOB_ID"),
     }
 }

@@ -59,6 +59,20 @@ fn to_wire(
             Resource::Memory(node) => {
                 ("memory", format!("the memory of {}", machine.host_name(node)))
             }
+            Resource::OneNic { node, nic, sending } => {
+                let name = &machine.node(node).devices().nics()[nic].name;
+                let way = if sending { "sending" } else { "receiving" };
+                ("nic", format!("the NIC {name} of {}, {way}", machine.host_name(node)))
+            }
+            Resource::GpuLink { node, from, to } => {
+                let host = machine.host_name(node);
+                ("gpu-link", format!("the link from GPU {from} to GPU {to} of {host}"))
+            }
+            Resource::Rail { node, rail, up } => {
+                let way = if up { "from" } else { "to" };
+                let host = machine.host_name(node);
+                ("link", format!("the uplinks {way} the leaf of {host} on rail {rail}"))
+            }
         };
         v1::Bottleneck { kind: kind.into(), name, bytes }
     };

@@ -1,7 +1,7 @@
 //! The fields with which any request describes a job, and their conversion to a [`JobSpec`].
 
 use rankwise_placement::{
-    Fill, GivenPlacement, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width,
+    Fill, GivenPlacement, GpuUse, HostShare, JobCluster, JobSpec, NodeChoice, Nodes, Shares, Width,
 };
 use rankwise_proto::v1;
 use rankwise_topology::NodeId;
@@ -9,7 +9,7 @@ use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::Hostlist;
 
 use crate::choice::choose;
-use crate::{Cluster, Control, Error, invalid, memory_estimates};
+use crate::{Cluster, Control, Error, invalid, memory_estimates, pattern};
 
 pub(crate) const FILLS: [(&str, Fill); 2] = [("spread", Fill::Spread), ("pack", Fill::Pack)];
 
@@ -24,6 +24,30 @@ pub(crate) struct JobFields<'a> {
     pub(crate) by_thread: bool,
     pub(crate) fill: &'a str,
     pub(crate) rank_count: Option<u32>,
+    pub(crate) gpus: GpuFields,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GpuFields {
+    per_rank: Option<u32>,
+    ranks_per_gpu: Option<u32>,
+    is_training: bool,
+}
+
+impl GpuFields {
+    fn for_job(self, spec: &JobSpec) -> Result<Option<GpuUse>, Error> {
+        let is_implied = self.ranks_per_gpu.is_some() || (self.is_training && spec.has_gpu_nodes());
+        let per_rank = self.per_rank.unwrap_or(is_implied.into());
+        match (per_rank, self.ranks_per_gpu) {
+            (_, Some(0)) => Err(invalid("ranks per GPU must be 1 or more")),
+            (0, Some(_)) => Err(invalid("ranks with no GPUs cannot share any")),
+            (0, None) => Ok(None),
+            _ if !spec.has_gpu_nodes() => Err(invalid(
+                "the machine gives the job's nodes no GPUs; import it with a file that has them",
+            )),
+            (_, ranks) => Ok(Some(GpuUse { per_rank, ranks_per_gpu: ranks.unwrap_or(1) })),
+        }
+    }
 }
 
 /// A request that describes a job.
@@ -49,6 +73,7 @@ macro_rules! job_fields {
             by_thread: $request.by_thread,
             fill: &$request.fill,
             rank_count: $request.rank_count,
+            gpus: GpuFields::default(),
         }
     };
 }
@@ -73,7 +98,12 @@ placed_requests!(v1::ScoreRequest, v1::LinkLoadRequest, v1::WhatIfRequest);
 
 impl JobRequest for v1::PlaceRequest {
     fn job(&self) -> JobFields<'_> {
-        job_fields!(self, self.select.as_ref())
+        let gpus = GpuFields {
+            per_rank: self.gpus_per_rank,
+            ranks_per_gpu: self.ranks_per_gpu,
+            is_training: pattern::is_of_training(&self.pattern),
+        };
+        JobFields { gpus, ..job_fields!(self, self.select.as_ref()) }
     }
 }
 
@@ -116,8 +146,9 @@ impl JobFields<'_> {
                 NodeChoice::Listed(Nodes::listed(&cluster, &shares, listed))
             }
         };
-        let spec =
-            JobSpec { cluster, shares, nodes, width, ranks_per_node: self.ranks_per_node, fill };
+        let ranks_per_node = self.ranks_per_node;
+        let mut spec = JobSpec { cluster, shares, nodes, width, ranks_per_node, fill, gpus: None };
+        spec.gpus = self.gpus.for_job(&spec)?;
         spec.check()?;
         Ok(spec)
     }
@@ -135,6 +166,7 @@ pub(crate) fn shares(
             cores: given.cores.as_deref().map(CpuList::parse).transpose()?,
             cpu_order: given.cpu_order.as_deref().map(CpuList::parse).transpose()?,
             tasks: given.tasks,
+            gpus: given.gpus.as_deref().map(CpuList::parse).transpose()?,
         };
         Ok(shares.add(cluster, Hostlist::parse(&given.hosts)?, share, control)?)
     };

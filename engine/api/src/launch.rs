@@ -1,13 +1,15 @@
 //! A placement as the files that a launcher reads.
 
+use std::collections::BTreeSet;
+
 use rankwise_formats::launchers::{self, Slots};
 use rankwise_formats::rankfile::{self, Notes, Numbering};
 use rankwise_placement::{Job, JobCluster, ResolvedJob};
 use rankwise_proto::v1;
-use rankwise_topology::{CoreId, Location, Machine, NodeId};
+use rankwise_topology::{CoreId, Location, Machine, NodeId, cpu_list};
 
 use crate::choice::choose;
-use crate::{Error, invalid};
+use crate::{Error, binding, invalid};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Launcher {
@@ -21,9 +23,10 @@ pub(crate) enum Launcher {
     Cray,
     BlueGene,
     Fujitsu,
+    Torchrun,
 }
 
-const LAUNCHERS: [(&str, Launcher); 7] = [
+const LAUNCHERS: [(&str, Launcher); 8] = [
     ("rankfile", Launcher::Rankfile { confined: true }),
     ("rankfile-unconfined", Launcher::Rankfile { confined: false }),
     ("slurm", Launcher::Slurm),
@@ -31,6 +34,7 @@ const LAUNCHERS: [(&str, Launcher); 7] = [
     ("cray", Launcher::Cray),
     ("bgq", Launcher::BlueGene),
     ("vcoord", Launcher::Fujitsu),
+    ("torchrun", Launcher::Torchrun),
 ];
 
 impl Launcher {
@@ -56,6 +60,12 @@ impl Launcher {
 
     /// Why this launcher cannot start a placement, if it cannot.
     pub(crate) fn refusal(self, job: &Job, at: &[Location]) -> Option<String> {
+        if self == Self::Torchrun {
+            let blocks = at.chunk_by(|a, b| a.node == b.node).count();
+            let nodes: BTreeSet<NodeId> = at.iter().map(|at| at.node).collect();
+            return (blocks > nodes.len())
+                .then(|| "torchrun gives each node consecutive ranks".into());
+        }
         if self != Self::Hydra {
             return None;
         }
@@ -71,6 +81,7 @@ impl Launcher {
         let fitting = LAUNCHERS.into_iter().filter(move |&(_, own)| {
             own.check(job.machine()).is_ok()
                 && (is_torus || own != Self::Fujitsu)
+                && (job.has_gpus() || own != Self::Torchrun)
                 && own.refusal(job, at).is_none()
         });
         fitting.flat_map(|(name, launcher)| {
@@ -103,12 +114,30 @@ impl Launcher {
                     .into(),
             );
         }
+        if !reply.devices.is_empty() && !matches!(self, Self::Slurm | Self::Torchrun) {
+            warnings.push(
+                "this format names no GPUs; `rankwise run` and the format `slurm` give each rank its own"
+                    .into(),
+            );
+        }
         let files = match self {
             Self::Rankfile { confined } => {
                 vec![("rankfile", write_rankfile(resolved, at, hosts, confined))]
             }
             Self::Slurm => {
-                vec![("hosts", launchers::host_file(hosts)), ("cpus", launchers::cpu_file(&cpus()))]
+                let line = |(rank, cpus): (usize, &Vec<u32>)| {
+                    binding::write(&cpu_list::write(cpus), reply.devices.get(rank)) + "\n"
+                };
+                let lines = cpus().iter().enumerate().map(line).collect();
+                vec![("hosts", launchers::host_file(hosts)), ("cpus", lines)]
+            }
+            Self::Torchrun => {
+                if let Some(cause) = self.refusal(&resolved.job, at) {
+                    return Err(invalid(format!("{cause}; place the job again for `torchrun`")));
+                }
+                let gpus =
+                    |rank: usize| reply.devices.get(rank).map_or(&[][..], |own| &own.gpu_numbers);
+                vec![("nodes", launchers::torchrun_nodes(hosts, gpus))]
             }
             Self::Hydra => {
                 let slots = slots();

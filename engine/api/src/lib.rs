@@ -4,6 +4,7 @@
 //! `--machine-file` mode both call these functions, so they give the same answers.
 
 mod backup_file;
+pub mod binding;
 mod choice;
 mod comparison;
 mod duration;
@@ -21,6 +22,7 @@ mod placement;
 mod placement_file;
 pub mod precondition;
 mod profile;
+mod rank_devices;
 pub mod record_id;
 pub mod rules;
 mod selection;
@@ -35,15 +37,16 @@ pub use comparison::{MAX_ROUNDS, compare};
 pub use duration::{duration, grpc_timeout};
 pub use json::{from_json, reword_json_error};
 pub use machine::{
-    DescribedMachine, Import, Imported, NodeFile, OtherTopology, SlurmNodes, Speeds, Xnames,
-    host_page, read_included,
+    DescribedMachine, DeviceFile, DeviceOptions, Import, Imported, NodeFile, OtherTopology,
+    SlurmNodes, Speeds, Xnames, host_page, read_included,
 };
+pub use pattern::is_of_training;
 pub use picture::{Placed, summarise};
 pub use placement::{place, score, start_time_limit};
 pub use placement_file::{PlacementFile, Rankfile, ScotchMapping, read_placement, write_tsv};
 pub use profile::{MAX_CARTESIAN, Profile, mpi_share};
 pub use rankwise_formats::slurm::job as slurm_job;
-pub use rankwise_formats::{Text, hostfile, launchers, process_mapping};
+pub use rankwise_formats::{Text, hostfile, kubernetes::node_affinity, launchers, process_mapping};
 pub use rankwise_placement::{
     Budget, Control, Lease, MAX_ENTRIES, MAX_RANKS, Shortage, Traffic, on_threads, set_threads,
 };

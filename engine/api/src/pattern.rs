@@ -9,12 +9,35 @@ use crate::{Control, Error, Traffic, invalid, quoted};
 const MIB: f64 = 1_048_576.0;
 /// A block of 32 cells a side sends along an edge 1/32 of what it sends across a face.
 const DIAGONAL_SHARE: f64 = 1.0 / 32.0;
-/// Bytes a step along the pipeline, data and tensor axes. Only their proportions matter, which vary
-/// with the model.
-const TRAINING_BYTES: [f64; 3] = [64.0 * MIB, 256.0 * MIB, 1024.0 * MIB];
+const MAX_PARTS: usize = 16;
 const MAX_AXES: usize = 32;
 
-#[derive(Clone, Copy)]
+/// One way to divide the training of a model.
+struct TrainingAxis {
+    name: &'static str,
+    /// Megatron's name for it.
+    short_name: &'static str,
+    bytes_key: &'static str,
+    exchange: Exchange,
+    /// To each partner in a step. Only the axes' proportions matter, which vary with the model.
+    bytes: f64,
+}
+
+const fn axis(names: [&'static str; 3], exchange: Exchange, mebibytes: f64) -> TrainingAxis {
+    let [name, short_name, bytes_key] = names;
+    TrainingAxis { name, short_name, bytes_key, exchange, bytes: mebibytes * MIB }
+}
+
+/// In their usual order, in which the last varies fastest with the rank.
+const TRAINING_AXES: [TrainingAxis; 5] = [
+    axis(["pipeline", "pp", "pipeline-bytes"], Exchange::Line, 64.0),
+    axis(["data", "dp", "data-bytes"], Exchange::Ring, 256.0),
+    axis(["expert", "ep", "expert-bytes"], Exchange::All, 64.0),
+    axis(["context", "cp", "context-bytes"], Exchange::Ring, 256.0),
+    axis(["tensor", "tp", "tensor-bytes"], Exchange::Ring, 1024.0),
+];
+
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Stencil,
     Ring,
@@ -33,28 +56,78 @@ const KINDS: [(&str, Kind); 5] = [
 
 /// `ranks` is the job's size, if that is known.
 pub(crate) fn traffic(text: &str, ranks: Option<u32>, control: &Control) -> Result<Traffic, Error> {
-    parse(text, ranks, Division::Even).and_then(|pattern| Ok(pattern.traffic(control)?)).map_err(
-        |error| match error {
-            Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
-            other => other,
-        },
-    )
+    sum(text, ranks, control).map_err(|error| match error {
+        Error::Invalid(cause) => invalid(format!("pattern {}: {cause}", quoted(text))),
+        other => other,
+    })
+}
+
+/// The patterns that are added together. A `+` may also stand in a number.
+fn parts(text: &str) -> Vec<&str> {
+    let starts_pattern = |rest: &str| rest.trim_start().starts_with(char::is_alphabetic);
+    let signs =
+        text.match_indices('+').map(|(at, _)| at).filter(|&at| starts_pattern(&text[at + 1..]));
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for end in signs.take(MAX_PARTS).chain([text.len()]) {
+        parts.push(&text[start..end]);
+        start = end + 1;
+    }
+    parts
+}
+
+pub fn is_of_training(text: &str) -> bool {
+    parts(text).into_iter().any(|part| kind_of(part).is_ok_and(|(kind, _)| kind == Kind::Training))
+}
+
+fn sum(text: &str, ranks: Option<u32>, control: &Control) -> Result<Traffic, Error> {
+    let parts = parts(text);
+    if parts.len() > MAX_PARTS {
+        return Err(invalid(format!("at most {MAX_PARTS} patterns can be added together")));
+    }
+    let mut total = parse(parts[0], ranks, Division::Even)?.traffic(control)?;
+    for part in &parts[1..] {
+        let ranks = total.rank_count();
+        let more = parse(part, Some(ranks), Division::Even)?.traffic(control)?;
+        if more.rank_count() != ranks {
+            return Err(invalid(format!(
+                "one part has {ranks} ranks, and another {}",
+                more.rank_count()
+            )));
+        }
+        let entries = (total.pair_count() + more.pair_count()) as u64;
+        TrafficBuilder::check_size(ranks.into(), entries)?;
+        control.claim(48 * entries)?;
+        let mut builder = TrafficBuilder::new(true);
+        for (from, to, bytes) in total.entries().chain(more.entries()) {
+            builder.add(from, to, bytes)?;
+        }
+        total = builder.build(ranks)?;
+    }
+    Ok(total)
 }
 
 /// A warning if the pattern's open extents would be others under Open MPI.
 pub(crate) fn doubt(text: &str, ranks: Option<u32>) -> Option<String> {
     let [even, of_open_mpi] = [Division::Even, Division::OpenMpi].map(|division| {
-        let axes = parse(text, ranks, division).ok()?.axes;
+        let axes =
+            parse(parts(text)[0], ranks, division).ok().filter(|_| !is_of_training(text))?.axes;
         Some(Vec::from_iter(axes.iter().map(|axis| axis.length)))
     });
     let other = of_open_mpi.filter(|other| Some(other) != even.as_ref())?;
     Some(format!("the pattern's extents are as even as can be; {}", other_division(&other)))
 }
 
-fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, Error> {
+/// With what follows the colon.
+fn kind_of(text: &str) -> Result<(Kind, &str), Error> {
     let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
     let kind = choose("the kind", kind.trim(), &KINDS)?
         .ok_or_else(|| invalid("expected KIND:SIZES, as in ring:64"))?;
+    Ok((kind, rest))
+}
+
+fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, Error> {
+    let (kind, rest) = kind_of(text)?;
     let mut options = Options::new(rest, ranks, division)?;
     let (lengths, exchanges, mut bytes, mut diagonal_share);
     diagonal_share = None;
@@ -101,21 +174,7 @@ fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, 
             exchanges = vec![Exchange::All; 2];
             bytes = lengths.iter().map(|&n| held / f64::from(n)).collect();
         }
-        Kind::Training => {
-            let mut degree = |key| options.take(key).map_or(Ok(1), extent);
-            lengths = completed(
-                vec![degree("pipeline")?, degree("data")?, degree("tensor")?],
-                ranks,
-                division,
-            )?;
-            exchanges = vec![Exchange::Line, Exchange::Ring, Exchange::Ring];
-            bytes = TRAINING_BYTES.into();
-            for (key, bytes) in
-                ["pipeline-bytes", "data-bytes", "tensor-bytes"].into_iter().zip(&mut bytes)
-            {
-                *bytes = options.take(key).map_or(Ok(*bytes), byte_count)?;
-            }
-        }
+        Kind::Training => return training(options),
     }
     if matches!(kind, Kind::Stencil) {
         bytes = options.each_axis("bytes", lengths.len(), byte_count)?.unwrap_or(bytes);
@@ -126,6 +185,45 @@ fn parse(text: &str, ranks: Option<u32>, division: Division) -> Result<Pattern, 
         axes: lengths.into_iter().zip(exchanges).zip(bytes).map(axis).collect(),
         diagonal_share,
     })
+}
+
+fn training(mut options: Options) -> Result<Pattern, Error> {
+    let degrees = TRAINING_AXES.iter().map(|axis| options.take(axis.name).map_or(Ok(1), extent));
+    let degrees = degrees.collect::<Result<_, _>>()?;
+    let lengths = completed(degrees, options.ranks, options.division)?;
+    let mut axes = Vec::new();
+    for (own, &length) in TRAINING_AXES.iter().zip(&lengths) {
+        let bytes = options.take(own.bytes_key).map_or(Ok(own.bytes), byte_count)?;
+        axes.push(PatternAxis { length, exchange: own.exchange, bytes });
+    }
+    if let Some(order) = options.take("order") {
+        axes = in_order(order, &lengths)?.into_iter().map(|own| axes[own]).collect();
+    }
+    options.finish()?;
+    Ok(Pattern { axes, diagonal_share: None })
+}
+
+/// The numbers of the training axes, the slowest first. As in Megatron, `order` has the fastest first.
+fn in_order(order: &str, lengths: &[u32]) -> Result<Vec<usize>, Error> {
+    let mut numbers = Vec::new();
+    for word in order.split('-').map(str::trim) {
+        let is_named = |axis: &TrainingAxis| {
+            [axis.name, axis.short_name].iter().any(|name| word.eq_ignore_ascii_case(name))
+        };
+        match TRAINING_AXES.iter().position(is_named).filter(|own| !numbers.contains(own)) {
+            Some(own) => numbers.insert(0, own),
+            None => {
+                return Err(invalid(format!(
+                    "{} is no axis, or is repeated; an order is like tp-cp-ep-dp-pp",
+                    quoted(word)
+                )));
+            }
+        }
+    }
+    match (0..lengths.len()).find(|own| lengths[*own] > 1 && !numbers.contains(own)) {
+        Some(own) => Err(invalid(format!("the order leaves out {}", TRAINING_AXES[own].name))),
+        None => Ok(numbers),
+    }
 }
 
 /// What follows the colon. The sizes have the empty key.
@@ -234,9 +332,14 @@ fn count(text: &str) -> Result<u32, Error> {
 }
 
 fn byte_count(text: &str) -> Result<f64, Error> {
-    let number = text.parse().ok().filter(|bytes: &f64| bytes.is_finite() && *bytes >= 0.0);
+    let with_unit = || text.parse::<bytesize::ByteSize>().ok().map(|size| size.0 as f64);
+    let number = text
+        .parse()
+        .ok()
+        .or_else(with_unit)
+        .filter(|bytes: &f64| bytes.is_finite() && *bytes >= 0.0);
     number.ok_or_else(|| {
-        invalid(format!("{} is not a number of bytes, such as 4096 or 1e6", quoted(text)))
+        invalid(format!("{} is not a number of bytes, such as 4096, 1e6 or 2GiB", quoted(text)))
     })
 }
 
@@ -286,6 +389,16 @@ mod tests {
     }
 
     #[test]
+    fn training_axes_take_any_order_and_patterns_add_up() {
+        let job = "training:expert=3,context=2,data=2,expert-bytes=1KiB,context-bytes=1.5 kB,data-bytes=1";
+        assert_eq!(sends(job, 0), (12, vec![(1, 3000.0), (2, 1024.0), (4, 1024.0), (6, 2.0)]));
+        let reordered = sends(&format!("{job},order=DP-expert-cp-pp"), 0);
+        assert_eq!(reordered, (12, vec![(1, 2.0), (2, 1024.0), (4, 1024.0), (6, 3000.0)]));
+        let both = sends("ring:4,bytes=1e+1 + alltoall:0,bytes=2GiB", 0);
+        assert_eq!(both, (4, vec![(1, 2147483658.0), (2, 2147483648.0), (3, 2147483658.0)]));
+    }
+
+    #[test]
     fn open_extents_follow_from_the_size_of_the_job() {
         let at = |text, ranks| super::traffic(text, Some(ranks), &Control::default());
         for (open, ranks, whole) in [
@@ -315,7 +428,10 @@ mod tests {
             ("stencil:4x4,bites=1", "the options are: wrap, points, bytes"),
             ("ring:8,group=3", "do not divide"),
             ("ring:8,bytes=-1", "not a number of bytes"),
-            ("training:8x8", "the options are: pipeline, data, tensor"),
+            ("training:8x8", "the options are: pipeline, data, expert, context, tensor"),
+            ("training:tensor=2,data=2,order=tp", "leaves out data"),
+            ("training:tensor=2,order=tp-tp", "is repeated"),
+            ("ring:8+ring:4", "one part has 8 ranks, and another 4"),
             ("stencil:65536x65536x65536x65536x65536", "from 1 to 4194304"),
             ("alltoall:1000000", "limit of 40000000 entries"),
             ("stencil:3x3x3x3x3x3x3x3x3x3,points=59049", "limit of 40000000 entries"),

@@ -14,7 +14,8 @@ use crate::choice::choose;
 use crate::job::{FILLS, JobRequest, PlacedRequest};
 use crate::launch::Launcher;
 use crate::{
-    Cluster, Control, Error, JobTraffic, Traffic, exchange, invalid, memory_estimates, selection,
+    Cluster, Control, Error, JobTraffic, Traffic, exchange, invalid, memory_estimates,
+    rank_devices, selection,
 };
 
 /// Ranks for each parallel task that writes their hosts or CPUs.
@@ -49,6 +50,7 @@ pub fn place(
     };
     let blocks = choose("distribution", &request.distribution, &DISTRIBUTIONS)?.flatten();
     let launcher = Launcher::named(&request.launcher)?;
+    let blocks = blocks.or((launcher == Some(Launcher::Torchrun)).then_some(NodeOrder::Any));
     if blocks == Some(NodeOrder::Sorted) && request.first_host.is_some() {
         return Err(invalid(
             "under `sorted-block`, rank 0 has its host already; give no `first_host`",
@@ -149,6 +151,7 @@ fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::
     let selection =
         resolved.selection.as_ref().map(|selection| selection::to_wire(machine, selection));
     let of_selection = selection.iter().flat_map(|selection| &selection.warnings);
+    let warnings = spec.shares.warning().into_iter().chain(of_selection).cloned();
     let (fill, _) =
         FILLS.into_iter().find(|&(_, fill)| fill == spec.fill).expect("each fill has a name");
     v1::Placement {
@@ -167,7 +170,8 @@ fn to_wire(resolved: &ResolvedJob, outcome: &Outcome, traffic: &Traffic) -> v1::
         time_limit_reached: outcome.cut_short,
         total_bytes: traffic.total_bytes(),
         shares: shares(score, traffic),
-        warnings: spec.shares.warning().into_iter().chain(of_selection).cloned().collect(),
+        warnings: warnings.chain(rank_devices::warning(&resolved.job, locations)).collect(),
+        devices: rank_devices::to_wire(&resolved.job, locations),
         selection,
         ..Default::default()
     }

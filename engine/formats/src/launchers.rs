@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use rankwise_topology::{cpu_list, hostlist};
+use rankwise_topology::hostlist;
 
 use crate::Text;
 use crate::process_mapping::{self, MappingFault};
@@ -55,9 +55,16 @@ pub fn host_file(hosts: &[String]) -> String {
     lines(hosts.iter())
 }
 
-/// Each rank's OS CPUs, as `taskset` takes them.
-pub fn cpu_file(cpus: &[Vec<u32>]) -> String {
-    lines(cpus.iter().map(|own| cpu_list::write(own)))
+/// A line for each node: its host, its `--node-rank`, its `--nproc-per-node`, and its GPUs in the
+/// order of its ranks, or `-`. Each host has consecutive ranks.
+pub fn torchrun_nodes<'a>(hosts: &[String], gpus_of: impl Fn(usize) -> &'a [u32]) -> String {
+    let ranks: Vec<usize> = (0..hosts.len()).collect();
+    let line = |(number, ranks): (usize, &[usize])| {
+        let gpus: Vec<u32> = ranks.iter().flat_map(|&rank| gpus_of(rank)).copied().collect();
+        let gpus = if gpus.is_empty() { "-".into() } else { joined(&gpus, ",") };
+        format!("{}\t{number}\t{}\t{gpus}", hosts[ranks[0]], ranks.len())
+    };
+    lines(ranks.chunk_by(|&a, &b| hosts[a] == hosts[b]).enumerate().map(line))
 }
 
 /// The hosts in Slurm's order, each with its ranks in the order of their cores.

@@ -5,10 +5,12 @@
 
 pub mod columns;
 pub mod dense_matrix;
+pub mod devices;
 pub mod edge_list;
 pub mod hostfile;
 pub mod hwloc;
 pub mod ibnetdiscover;
+pub mod kubernetes;
 pub mod launchers;
 pub mod machine;
 pub mod matrix_market;

@@ -2,6 +2,8 @@
 
 use rankwise_topology::{BoxRule, Dimension, Level, Node, NodeLevel, Region, Switch};
 
+use crate::devices::FoundDevices;
+
 /// What a hop costs where a file does not say. It is more than any distance inside a node.
 pub const HOP_COST: f64 = 10.0;
 
@@ -42,6 +44,7 @@ pub struct Hardware {
     pub packages: Option<u32>,
     pub numa_nodes: Option<u32>,
     pub l3_caches: Option<u32>,
+    pub devices: FoundDevices,
 }
 
 /// What it costs to leave each kind of part of a node, by its level's name. A part costs the same

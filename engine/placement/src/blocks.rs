@@ -42,6 +42,9 @@ pub fn place_in_blocks(
     if options.objective == Objective::Congestion {
         return Err(Error::Invalid("the congestion objective cannot keep ranks in blocks".into()));
     }
+    if job.has_gpus() {
+        return crate::gpus::place(job, Some(order), options, control);
+    }
     let lowering = Lowering::new(job, options, control)?.filter(|_| order == NodeOrder::Any);
     let options = Options { objective: Objective::Cost, ..options };
     let blocks = default_blocks(job, order);

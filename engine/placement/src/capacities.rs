@@ -1,9 +1,10 @@
 //! How many ranks each node of an allocation holds, and on which slots.
 
-use rankwise_topology::{Allocation, CoreId, Machine, NodeId};
+use rankwise_topology::{Allocation, CoreId, Machine, NodeId, counted};
 use rustc_hash::FxHashMap;
 
 use crate::Error;
+use crate::gpus::{GpuSlots, GpuUse};
 use crate::layout::{Fill, NodeLayout};
 
 /// The most cores in all the different kinds of node of a job.
@@ -16,11 +17,13 @@ pub struct Hybrid {
     pub ranks_per_node: Option<u32>,
     pub cores_per_rank: u32,
     pub fill: Fill,
+    /// With these, the GPUs decide the cores, and not the fill.
+    pub gpus: Option<GpuUse>,
 }
 
 impl Default for Hybrid {
     fn default() -> Self {
-        Self { ranks_per_node: None, cores_per_rank: 1, fill: Fill::default() }
+        Self { ranks_per_node: None, cores_per_rank: 1, fill: Fill::default(), gpus: None }
     }
 }
 
@@ -30,6 +33,7 @@ struct NodeKind {
     example: NodeId,
     usable: Vec<CoreId>,
     tasks: Option<u32>,
+    gpus: Vec<usize>,
 }
 
 impl NodeKind {
@@ -39,7 +43,9 @@ impl NodeKind {
         let held = held_part.and_then(|held_part| held_part.cores.as_ref());
         let is_held = |core: &CoreId| held.is_none_or(|held| held.binary_search(core).is_ok());
         let usable = machine.node(node).open_cores().filter(is_held).collect();
-        Self { example: node, usable, tasks: held_part.and_then(|held_part| held_part.tasks) }
+        let all_gpus = || (0..machine.node(node).devices().gpus().len()).collect();
+        let gpus = held_part.and_then(|held_part| held_part.gpus.clone()).unwrap_or_else(all_gpus);
+        Self { example: node, usable, tasks: held_part.and_then(|held_part| held_part.tasks), gpus }
     }
 
     /// The count of ranks that the job gives for such a node, if it gives one.
@@ -49,6 +55,7 @@ impl NodeKind {
 
     fn capacity(&self, hybrid: Hybrid) -> usize {
         let fitting = self.usable.len() / hybrid.cores_per_rank.max(1) as usize;
+        let fitting = hybrid.gpus.map_or(fitting, |own| own.capacity(self.gpus.len()).min(fitting));
         self.count(hybrid).map_or(fitting, |count| count.min(fitting))
     }
 }
@@ -99,7 +106,7 @@ impl<'a> Capacities<'a> {
     /// Fails if a node cannot take its tasks, or if no node can take the ranks per node.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let Hybrid { ranks_per_node, cores_per_rank, .. } = self.hybrid;
-        for NodeKind { example, usable, tasks } in &self.kinds {
+        for NodeKind { example, usable, tasks, .. } in &self.kinds {
             let tasks = tasks.unwrap_or(0);
             let needed = u64::from(tasks) * u64::from(cores_per_rank.max(1));
             if needed > usable.len() as u64 {
@@ -133,6 +140,29 @@ impl<'a> Capacities<'a> {
                      {cores_per_rank} per rank"
                 ),
             ),
+            _ => self.hybrid.gpus.map_or(Ok(()), |gpus| self.check_gpus(gpus)),
+        }
+    }
+
+    fn check_gpus(&self, gpus: GpuUse) -> Result<(), Error> {
+        let refuse = |ranks: u32, kind: &NodeKind| {
+            let host = self.machine.host_name(kind.example);
+            let held = counted(kind.gpus.len(), "GPU");
+            let ranks = counted(ranks as usize, "rank");
+            let GpuUse { per_rank, ranks_per_gpu } = gpus;
+            Err(Error::DoesNotFit(format!(
+                "the job has {held} on {host}, too few for {ranks} at {per_rank} per rank and \
+                 {} per GPU",
+                counted(ranks_per_gpu as usize, "rank")
+            )))
+        };
+        let holds = |kind: &NodeKind, ranks: u32| gpus.capacity(kind.gpus.len()) >= ranks as usize;
+        if let Some(kind) = self.kinds.iter().find(|kind| !holds(kind, kind.tasks.unwrap_or(0))) {
+            return refuse(kind.tasks.unwrap_or(0), kind);
+        }
+        let ranks = self.hybrid.ranks_per_node.unwrap_or(1);
+        match self.kinds.iter().max_by_key(|kind| kind.gpus.len()) {
+            Some(largest) if !holds(largest, ranks) => refuse(ranks, largest),
             _ => Ok(()),
         }
     }
@@ -145,7 +175,11 @@ impl<'a> Capacities<'a> {
         }
         let capacity = |kind: &NodeKind| kind.capacity(self.hybrid);
         let is_full = |kind: &NodeKind| capacity(kind) == kind.usable.len();
-        let what = if self.kinds.iter().all(is_full) { "cores" } else { "places for a rank" };
+        let what = match self.hybrid.gpus {
+            Some(_) => "places for a rank with its GPUs",
+            None if self.kinds.iter().all(is_full) => "cores",
+            None => "places for a rank",
+        };
         let mut nodes = format!("{} nodes", self.allocation.node_count());
         if self.kinds.iter().all(|kind| capacity(kind) == capacity(&self.kinds[0])) {
             nodes += &format!(" of {}", capacity(&self.kinds[0]));
@@ -206,14 +240,15 @@ impl<'a> Capacities<'a> {
                 kind.count(self.hybrid).is_some_and(|count| count * width < kind.usable.len());
             let fill = if leaves_cores_unused { self.hybrid.fill } else { Fill::Pack };
             let node = self.machine.node(kind.example);
-            let layout = NodeLayout::new(
-                self.machine.type_of(kind.example),
-                node,
-                kind.usable,
-                ranks,
-                width,
-                fill,
-            );
+            let node_type = self.machine.type_of(kind.example);
+            let layout = match self.hybrid.gpus {
+                Some(gpus) if ranks > 0 => {
+                    let held = (kind.gpus, gpus.per_rank as usize);
+                    let slots = GpuSlots::new(node.devices(), held, &kind.usable, ranks, width);
+                    NodeLayout::with_gpus(node_type, kind.usable, ranks, width, slots)
+                }
+                _ => NodeLayout::new(node_type, node, kind.usable, ranks, width, fill),
+            };
             let next = numbers.len() as u32;
             layout_of_kind.push(*numbers.entry(layout).or_insert(next));
         }

@@ -4,7 +4,7 @@
 use rankwise_topology::{LinkId, Links, NodeId};
 
 use crate::loads::{Flow, Loads, flows};
-use crate::{Control, Error, Job, Placement, Rank};
+use crate::{Control, Error, Job, Placement, Rank, gpus};
 
 /// In seconds, for a message within a node, for the two NICs, and for each link. They are typical of
 /// shared memory and of InfiniBand, and matter only for small messages.
@@ -19,6 +19,23 @@ pub enum Resource {
     NicSending(NodeId),
     NicReceiving(NodeId),
     Memory(NodeId),
+    /// This and the next two are only for ranks with GPUs.
+    OneNic {
+        node: NodeId,
+        nic: usize,
+        sending: bool,
+    },
+    GpuLink {
+        node: NodeId,
+        from: usize,
+        to: usize,
+    },
+    /// The uplinks of one rail's leaf switch, in the unit that has the node.
+    Rail {
+        node: NodeId,
+        rail: u32,
+        up: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,8 +60,13 @@ pub fn predict(
         loads.used().map(|(link, bytes)| (Resource::Link(link), bytes, links.capacity(link).speed));
     let mut seconds = 0.0;
     let mut bottleneck = None;
+    let mut in_nodes = on_nodes(job, placement);
+    if job.has_gpus() {
+        in_nodes.retain(|(resource, ..)| !matches!(resource, Resource::Memory(_)));
+        in_nodes.splice(..0, gpus::on_devices(job, links, placement));
+    }
     // Of a NIC and a cable that are as busy, the NIC is named.
-    for (resource, bytes, speed) in on_nodes(job, placement).into_iter().chain(on_links) {
+    for (resource, bytes, speed) in in_nodes.into_iter().chain(on_links) {
         if bytes / speed > seconds * (1.0 + 1e-12) {
             seconds = bytes / speed;
             bottleneck = Some((resource, bytes));

@@ -4,7 +4,7 @@ use rankwise_topology::{Allocation, CoreId, HeldPart, Location, Machine, NodeId}
 
 use crate::capacities::{Capacities, Layouts};
 use crate::layout::NodeLayout;
-use crate::{Error, Fill, Hybrid, Traffic};
+use crate::{Error, Fill, GpuSlot, Hybrid, Traffic};
 
 /// Ranks per parallel task. It is fixed, so that sums round alike on any number of threads.
 pub(crate) const CHUNK: usize = 2048;
@@ -79,6 +79,25 @@ impl<'a> Job<'a> {
         )
     }
 
+    /// The job with as many ranks on each node, which have no GPUs and may take any cores.
+    pub(crate) fn without_gpus(&self) -> Result<Self, Error> {
+        let mut hybrid = Hybrid { gpus: None, fill: Fill::Pack, ..self.hybrid };
+        let mut allocation = self.allocation.clone();
+        if self.min_capacity() == self.max_capacity() {
+            hybrid.ranks_per_node = Some(self.max_capacity() as u32);
+        } else {
+            let held_part = |layout: &NodeLayout| {
+                let tasks = Some(layout.slot_count() as u32);
+                (Vec::new(), HeldPart { cores: Some(layout.usable().into()), tasks, gpus: None })
+            };
+            let mut parts: Vec<_> = self.layouts().iter().map(held_part).collect();
+            self.allocation.nodes().for_each(|node| parts[self.layout_number(node)].0.push(node));
+            allocation = Allocation::of(self.machine, self.allocation.nodes().collect())
+                .with_held_parts(parts);
+        }
+        Self::on(self.machine, self.traffic, allocation, hybrid)
+    }
+
     /// Other traffic on some of the job's nodes, each of which takes one rank.
     pub(crate) fn with_one_rank_per_node<'b>(
         &self,
@@ -101,8 +120,11 @@ impl<'a> Job<'a> {
     where
         'a: 'b,
     {
-        let held_part =
-            HeldPart { cores: Some(self.usable_cores(node).into()), tasks: Some(slots as u32) };
+        let held_part = HeldPart {
+            cores: Some(self.usable_cores(node).into()),
+            tasks: Some(slots as u32),
+            gpus: None,
+        };
         let allocation =
             Allocation::of(self.machine, vec![node]).with_held_parts(vec![(vec![node], held_part)]);
         Job::on(self.machine, traffic, allocation, Hybrid { ranks_per_node: None, ..self.hybrid })
@@ -148,6 +170,20 @@ impl<'a> Job<'a> {
         &usable[usable.partition_point(|&other| other < core)..][..self.width()]
     }
 
+    pub fn has_gpus(&self) -> bool {
+        self.hybrid.gpus.is_some()
+    }
+
+    /// The devices of a rank in one of the job's placements, if its ranks have GPUs.
+    pub fn gpu_slot(&self, at: Location) -> Option<&GpuSlot> {
+        self.layout(at.node).gpu_slots()?.at(at.core)
+    }
+
+    /// The GPUs that the job holds on one of its nodes, if its ranks have any.
+    pub fn held_gpus(&self, node: NodeId) -> &[usize] {
+        self.layout(node).gpu_slots().map_or(&[], |slots| &slots.held)
+    }
+
     /// Checks a placement that was made elsewhere.
     pub fn placement(&self, locations: Vec<Location>) -> Result<Placement, Error> {
         let refuse = |message: String| Err(Error::Invalid(message));
@@ -178,6 +214,9 @@ impl<'a> Job<'a> {
                         (`by_thread`)";
                 }
                 return refuse(message);
+            }
+            if self.has_gpus() && self.gpu_slot(Location { node, core }).is_none() {
+                return refuse(format!("rank {rank} at core {} of {} has no GPU", core.0, host()));
             }
             let usable = self.usable_cores(node);
             match usable.binary_search(&core).ok().filter(|at| at + width <= usable.len()) {
@@ -319,6 +358,17 @@ impl<'a> Job<'a> {
     }
 
     pub fn default_order(&self) -> Placement {
-        Placement(self.default_slots(self.allocation.nodes()).take(self.ranks()).collect())
+        let mut locations: Vec<_> =
+            self.default_slots(self.allocation.nodes()).take(self.ranks()).collect();
+        // On a last node that is not full, ranks share a GPU only if they must.
+        let last =
+            locations.chunk_by_mut(|a, b| a.node == b.node).next_back().filter(|_| self.has_gpus());
+        if let Some(ranks) = last
+            && let Some(slots) = self.layout(ranks[0].node).gpu_slots()
+        {
+            let slots = slots.for_ranks(ranks.len());
+            ranks.iter_mut().zip(slots).for_each(|(at, slot)| at.core = slot.core);
+        }
+        Placement(locations)
     }
 }

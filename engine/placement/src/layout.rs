@@ -6,6 +6,8 @@ use std::collections::BinaryHeap;
 
 use rankwise_topology::{CoreId, Node};
 
+use crate::gpus::GpuSlots;
+
 /// Which cores the ranks take where a count of ranks per node leaves some unused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Fill {
@@ -26,8 +28,9 @@ pub(crate) struct NodeLayout {
     fill: Fill,
     /// The slots that the searches use. The fill may allow others too.
     first_cores: Vec<CoreId>,
-    /// The slots of the default order.
+    /// The slots of the default order. With GPUs, they are in the order of those.
     default_cores: Vec<CoreId>,
+    gpu_slots: Option<GpuSlots>,
 }
 
 impl NodeLayout {
@@ -52,7 +55,34 @@ impl NodeLayout {
             Fill::Spread => (slots(Rule::Proportional), slots(Rule::Proportional)),
             Fill::Pack => (slots(Rule::LargestFirst), slots(Rule::InOrder)),
         };
-        Self { node_type, usable, width, fill, first_cores, default_cores }
+        Self { node_type, usable, width, fill, first_cores, default_cores, gpu_slots: None }
+    }
+
+    /// For up to `ranks` ranks that have GPUs.
+    pub(crate) fn with_gpus(
+        node_type: usize,
+        usable: Vec<CoreId>,
+        ranks: usize,
+        width: usize,
+        slots: GpuSlots,
+    ) -> Self {
+        let default_cores: Vec<_> =
+            slots.for_ranks(ranks)[..ranks].iter().map(|slot| slot.core).collect();
+        let mut first_cores = default_cores.clone();
+        first_cores.sort_unstable();
+        Self {
+            node_type,
+            usable,
+            width,
+            fill: Fill::Pack,
+            first_cores,
+            default_cores,
+            gpu_slots: Some(slots),
+        }
+    }
+
+    pub(crate) fn gpu_slots(&self) -> Option<&GpuSlots> {
+        self.gpu_slots.as_ref()
     }
 
     pub(crate) fn slot_count(&self) -> usize {

@@ -20,6 +20,9 @@ pub struct Outcome {
 
 /// Gives each rank of `job` cores of its own.
 pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, Error> {
+    if job.has_gpus() {
+        return crate::gpus::place(job, None, options, control);
+    }
     let lowering = Lowering::new(job, options, control)?;
     lowering.iter().for_each(|lowering| control.expect_later_work(lowering.multiple()));
     let Winner { mut best, default, bound, steps } = portfolio::run(job, options, control);

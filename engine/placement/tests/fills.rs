@@ -88,7 +88,8 @@ impl Case {
         let full_nodes = subsets
             .filter(|set: &Vec<_>| is_free || is_in_proportion(node, 0, &usable, set))
             .collect();
-        let hybrid = Hybrid { ranks_per_node: Some(count), cores_per_rank: width, fill };
+        let hybrid =
+            Hybrid { ranks_per_node: Some(count), cores_per_rank: width, fill, gpus: None };
         Self { traffic: traffic(ranks, entries.into_iter()), machine, hybrid, usable, full_nodes }
     }
 
@@ -176,7 +177,7 @@ fn place_groups(fill: Fill, objective: Objective) -> Outcome {
     let machine = machine(4, vec![(vec![2], 3.0), (vec![32], 1.0)], Vec::new());
     let pairs = (0..192).flat_map(|a| (0..a).map(move |b| (a, b)));
     let traffic = traffic(192, pairs.filter(|(a, b)| a % 8 == b % 8).map(|(a, b)| (a, b, 1.0)));
-    let hybrid = Hybrid { ranks_per_node: Some(48), cores_per_rank: 1, fill };
+    let hybrid = Hybrid { ranks_per_node: Some(48), cores_per_rank: 1, fill, gpus: None };
     let job = Job::new(&machine, &traffic, Allocation::whole(&machine), hybrid).unwrap();
     place(&job, Options { objective, ..Default::default() }, &Control::default()).unwrap()
 }

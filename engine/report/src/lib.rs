@@ -17,6 +17,7 @@ mod words;
 
 pub use forms::{Choices, place_form, sign_in};
 pub use latency::latency_against_load;
+pub use machine::devices::{GPU_HEADINGS, gpu_rows, other_nics};
 pub use machine::speeds;
 pub use machine::{machine, machines};
 pub use overview::{overview, overview_without_store};

@@ -12,6 +12,8 @@ pub struct HeldPart {
     pub cores: Option<Vec<CoreId>>,
     /// The most ranks.
     pub tasks: Option<u32>,
+    /// The numbers of its GPUs, in rising order; all if absent.
+    pub gpus: Option<Vec<usize>>,
 }
 
 /// The nodes that a job may use, each once and in machine order, and what it holds of each.

@@ -62,6 +62,11 @@ impl Machine {
     pub fn has_speeds(&self) -> bool {
         self.cabling.has_speeds()
             || self.types.iter().any(|node| node.speeds().nic.is_some())
+            || self
+                .types
+                .iter()
+                .flat_map(|node| node.devices().nics())
+                .any(|nic| nic.speed.is_some())
             || matches!(&self.network, Network::Switches(graph) if graph.edges().has_speeds())
     }
 

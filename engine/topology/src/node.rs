@@ -1,7 +1,7 @@
 //! The inside of a node.
 
 use crate::cpu_list::{CpuList, MAX_CPUS};
-use crate::{CoreId, Error, Hierarchy, Level, MAX_CORES, quoted};
+use crate::{CoreId, Devices, Error, Hierarchy, Level, MAX_CORES, quoted};
 
 /// One level of a node. `counts` gives its members in each member of the level above, or one count
 /// for them all.
@@ -42,6 +42,7 @@ pub struct Node {
     threads: Threads,
     reserved: Vec<CoreId>,
     speeds: NodeSpeeds,
+    devices: Devices,
 }
 
 impl From<Hierarchy> for Node {
@@ -116,11 +117,21 @@ impl Node {
             threads,
             reserved,
             speeds: NodeSpeeds::default(),
+            devices: Devices::default(),
         })
     }
 
     pub fn with_speeds(self, speeds: NodeSpeeds) -> Self {
         Self { speeds, ..self }
+    }
+
+    /// The caller has checked that the GPUs' cores are the node's.
+    pub fn with_devices(self, devices: Devices) -> Self {
+        Self { devices, ..self }
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.devices
     }
 
     pub fn speeds(&self) -> NodeSpeeds {
@@ -205,11 +216,12 @@ impl Node {
                 Threads::Numbered(by_core.iter().flatten().map(|&cpu| vec![cpu]).collect()),
             ),
         };
-        let core_of = (0..)
+        let core_of: Vec<CoreId> = (0..)
             .zip(&counts)
-            .flat_map(|(core, &count)| std::iter::repeat_n(CoreId(core), count as usize));
+            .flat_map(|(core, &count)| std::iter::repeat_n(CoreId(core), count as usize))
+            .collect();
         let reserved =
-            (0..).zip(core_of).filter(|(_, core)| self.reserved.binary_search(core).is_ok());
+            (0..).zip(&core_of).filter(|(_, core)| self.reserved.binary_search(core).is_ok());
         let reserved = reserved.map(|(thread, _)| CoreId(thread)).collect();
         let cost = self.levels.iter().map(|level| level.cost).reduce(f64::min).unwrap_or(0.0) / 2.0;
         Self::new(
@@ -217,11 +229,11 @@ impl Node {
             threads,
             reserved,
         )
-        .map(|node| node.with_speeds(self.speeds))
+        .map(|node| node.with_speeds(self.speeds).with_devices(self.devices.renumbered(&core_of)))
     }
 
     pub(crate) fn size_in_bytes(&self) -> usize {
-        self.cores as usize * (32 + 2 * self.levels.len())
+        self.cores as usize * (32 + 2 * self.levels.len()) + self.devices.size_in_bytes()
     }
 }
 

@@ -32,7 +32,8 @@ macro_rules! filtered {
     ($before:literal, $after:literal) => {
         concat!(
             $before,
-            " FROM steps WHERE id >= $1 AND $2 IN ('', owner) AND $3 IN ('', program) AND $4 IN ('', job_id) ",
+            " FROM steps WHERE id >= $1 AND $2 IN ('', owner) AND $3 IN ('', program)
+                AND ($4 IN ('', job_id) OR substr(job_id, 1, length($4) + 1) = $4 || '_') ",
             $after
         )
     };

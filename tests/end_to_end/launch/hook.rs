@@ -277,3 +277,49 @@ JOB
     // The last node's places are no permutation, so its ranks stay.
     assert_eq!(masks("traded"), "21122112");
 }
+
+#[test]
+#[ignore = "needs root, micromamba and Debian"]
+fn only_steps_that_start_count_and_their_own_program_under_slurm_24_11_and_open_mpi_5() {
+    let script = r#"rankwise machine mode test on
+        mkdir sub only; printf '#!/bin/sh\n' >sub/app; chmod +x sub/app; cp app only/other
+        job all_cpus -w n2,n3,n5,n6 -N 4 -n 4 --exclusive --wrap 'srun -n 8 ./app'
+        step script 'RANKWISE_EXPLAIN=1 srun -D sub ./app'
+        step elsewhere 'srun --chdir=only ./other'
+        job refused -w n2,n3,n5,n6 -N 4 --wrap 'srun --ntasks-per-node=2 ./app || true'
+        job array -w n2,n3,n5,n6 -N 4 -n 8 --array=3-4 --wrap 'srun ./app'
+        for id in 5 5_4 1; do rankwise stats --job $id --json >job$id.json; done
+        rankwise traffic show root:app.8-ranks --json >profile.json"#;
+    let home = run(HOOKED, Mpi::OPEN_MPI_5, script);
+    assert!(home.read("script.out").contains("app is not linked"));
+    assert!(home.read("refused.out").contains("Unable to create step"));
+    assert_eq!(of_steps(&home, "program"), "app other app app");
+    assert_eq!(of_steps(&home, "treatment"), "recorded recorded placed placed");
+    let json = |name| serde_json::from_str::<Value>(&home.read(name)).unwrap();
+    let count = |name| json(name)["steps"].as_array().unwrap().len();
+    assert_eq!(["job5.json", "job5_4.json", "job1.json"].map(count), [2, 1, 1]);
+    let of_step = &json("job1.json")["steps"][0]["run_seconds"];
+    assert_eq!(&json("profile.json")["recording"]["run_seconds"], of_step);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_slurm_job_hears_one_interrupt_from_a_terminal_once() {
+    let script = format!(
+        r#"rankwise machine mode test on
+        echo 'trap : INT; srun ./app wait </dev/null >ranks 2>said; echo $? >status' >job.sh
+        touch ranks said
+        await() {{ timeout 30 sh -c "until $1; do sleep 0.1; done"; }}
+        press() {{
+            await '[ $(grep -c ^rank ranks) = 8 ]'
+            printf '\003'
+            await 'grep -q interrupt said'
+            sleep 0.5; scancel --signal=USR1 1.0 || true
+            await '[ -e status ]'
+        }}
+        press | env --default-signal=INT script -qec 'exec salloc {JOB} bash job.sh' /dev/null >terminal || true"#
+    );
+    let home = run(Slurm { hook: true, ..Slurm::V22_05 }, Mpi::System, &script);
+    assert_eq!(home.read("status"), "0\n", "{}", home.read("said"));
+    assert_eq!(of_steps(&home, "treatment"), "recorded");
+}

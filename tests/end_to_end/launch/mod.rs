@@ -7,6 +7,7 @@ mod other_hosts;
 mod refusals;
 mod this_computer;
 mod under_slurm;
+mod with_gpus;
 mod with_library;
 
 use serde_json::Value;

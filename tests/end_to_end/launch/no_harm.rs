@@ -150,6 +150,7 @@ fn compare(slurm: Slurm, cases: &[Case]) {
         check_placed(case, &ranks, &context);
         if slurm.hook {
             check_quiet(&plain, &placed, &context);
+            assert_eq!(bindings(&ranks), bindings(&ranks_in(&plain)), "{context}");
             assert_eq!(ranks[0][0], "n2", "rank 0 must stay with the job script: {context}");
         } else {
             check_as_announced(
@@ -176,6 +177,13 @@ fn check_quiet(plain: &str, placed: &str, context: &str) {
     let known: BTreeSet<String> = plain.lines().map(without_numbers).collect();
     let mut others = placed.lines().filter(|line| !line.starts_with("rank "));
     assert!(others.all(|line| known.contains(&without_numbers(line))), "{context}");
+}
+
+/// Each rank's host and CPUs, in sorted order.
+fn bindings(ranks: &[Vec<String>]) -> Vec<&[String]> {
+    let mut all: Vec<_> = ranks.iter().map(|words| &words[..2]).collect();
+    all.sort();
+    all
 }
 
 /// What the ranks of one host had.

@@ -31,6 +31,9 @@ use crate::{Environment, Job, Settings, Start, Variables};
 pub(crate) const UNHOOKED: &str = "RANKWISE_UNHOOKED";
 /// With this, users allow their jobs less than the site's mode.
 const MODE: &str = "RANKWISE_MODE";
+/// These give the ranks another working folder than the launcher's.
+const FOLDER_OPTIONS: &str = "D chdir wdir wd gwdir";
+const FOLDER_VARIABLES: [&str; 2] = ["SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"];
 
 /// A step that the hook may record or place.
 pub struct HookedStep {
@@ -40,7 +43,7 @@ pub struct HookedStep {
     pub default_hosts: Vec<String>,
     /// The most that its owner allows.
     pub allowed: Mode,
-    is_srun: bool,
+    pub is_srun: bool,
 }
 
 impl HookedStep {
@@ -55,10 +58,14 @@ impl HookedStep {
         let Found::Line(line) = LaunchLine::find(words) else {
             bail!("it cannot be told which word is the program");
         };
-        let job = Job::new(words, Settings { shared_folder, ..Default::default() }, || None)?;
+        let settings = Settings { shared_folder, keeps_bindings: true, ..Default::default() };
+        let job = Job::new(words, settings, || None)?;
         let default_hosts = job.expected_hosts()?;
         ensure!(default_hosts.len() > 1, "it has one task");
-        let program = Program::find(&line.program)?;
+        let in_variable = || FOLDER_VARIABLES.iter().find_map(|name| environment.get(name));
+        let folder =
+            line.value(FOLDER_OPTIONS).or_else(|| in_variable().filter(|_| line.is_srun()));
+        let program = Program::find(&line.program, folder.map(Path::new))?;
         Ok(Self { job, program, default_hosts, allowed, is_srun: line.is_srun() })
     }
 

@@ -44,11 +44,23 @@ pub struct Program {
 
 impl Program {
     /// `words` are the program and its arguments. Any other script may bind or start what it likes.
-    pub fn find(words: &[OsString]) -> Result<Self> {
-        let called = executable(&words[0]).context("its program cannot be found")?;
+    /// `folder` is the ranks' working folder, if it is not this process's.
+    pub fn find(words: &[OsString], folder: Option<&Path>) -> Result<Self> {
+        let in_folder = |word: &OsString| folder.map_or(word.into(), |folder| folder.join(word));
+        let called = if words[0].as_encoded_bytes().contains(&b'/') {
+            executable(in_folder(&words[0]).as_os_str())
+        } else {
+            let is_at_hand = in_folder(&words[0]).exists() || Path::new(&words[0]).exists();
+            ensure!(
+                folder.is_none() || !is_at_hand,
+                "launchers differ in where they find its program"
+            );
+            executable(&words[0])
+        };
+        let called = called.context("its program cannot be found")?;
         let is_python = file_name(&called).starts_with("python");
-        let script = words[1..].iter().map(Path::new).find(|word| word.is_file());
-        let file = script.filter(|_| is_python).map_or(called, PathBuf::from);
+        let script = words[1..].iter().map(in_folder).find(|path| path.is_file());
+        let file = script.filter(|_| is_python).unwrap_or(called);
         let name = file_name(&file);
         let sample = sample(&file).with_context(|| format!("{name} cannot be read"))?;
         let has = |text: &str| memchr::memmem::find(&sample, text.as_bytes()).is_some();

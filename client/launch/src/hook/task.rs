@@ -11,7 +11,7 @@ use rustix::process::Pid;
 
 use super::{files, step_id};
 use crate::node::{bind, cpus, preload};
-use crate::{Environment, Variables};
+use crate::{Environment, Variables, exports};
 
 /// The task prolog calls rankwise only for a task that has this.
 const VARIABLE: &str = "RANKWISE_TASK";
@@ -27,7 +27,7 @@ pub(crate) fn prolog_variable() -> (String, OsString) {
 /// The variables that give each rank its place.
 pub(crate) fn places_table(places: &[usize]) -> Result<Variables> {
     let places: Vec<String> = places.iter().map(usize::to_string).collect();
-    bind::table(PLACES, &places.iter().map(String::as_str).collect::<Vec<_>>())
+    bind::table(PLACES, &places)
 }
 
 /// Binds the task, and returns the lines that tell Slurm how to change its variables.
@@ -50,6 +50,15 @@ pub fn prolog(folder: &Path) -> String {
             || (is_arbitrary && *name == "SLURM_DISTRIBUTION")
     };
     lines.extend(environment.names().filter(is_for_the_launch).map(|name| format!("unset {name}")));
+    if let Some(list) = environment.get(exports::VARIABLE) {
+        let own =
+            |name: &&str| !is_for_the_launch(name) && *name != rankwise_mpi::LISTENER_VARIABLE;
+        let before = list.split(',').filter(own).collect::<Vec<_>>().join(",");
+        if before != list && before.len() < MAX_LINE_BYTES && !before.contains('\n') {
+            let before = if before.is_empty() { "NONE" } else { &before };
+            lines.push(format!("export {}={before}", exports::VARIABLE));
+        }
+    }
     lines.iter().map(|line| format!("{line}\n")).collect()
 }
 

@@ -84,7 +84,7 @@ fn of_srun(
         return Ok(on_each(environment.number("SLURM_NTASKS_PER_NODE").unwrap_or(1)));
     };
     let on_all_cpus = || {
-        let each = srun::cpus_per_task(line, environment).filter(|&cpus| cpus > 0)?;
+        let each = srun::cpus_per_task(line, environment).unwrap_or(1).max(1);
         let cpus = slurm_job::counts(environment.get("SLURM_JOB_CPUS_PER_NODE")?).ok()?;
         job.hosts_with(&cpus.iter().map(|cpus| cpus / each).collect::<Vec<_>>(), Some(ranks))
     };

@@ -1,7 +1,9 @@
 //! The command that the user gave, and the line that it stands for.
 
 mod expected;
+mod gpus;
 mod placing;
+mod torchrun;
 mod untried;
 
 use std::ffi::OsString;
@@ -12,6 +14,7 @@ use rankwise_api::hostfile::{self, Host};
 use rankwise_api::{Text, quoted};
 
 pub use self::placing::{Mapper, Placed};
+use self::torchrun::{Torchrun, is_torchrun};
 pub use self::untried::Prediction;
 use crate::launchers::Launcher;
 use crate::line::{Found, LaunchLine, Outline};
@@ -19,7 +22,7 @@ use crate::node::cpus;
 use crate::plan::Plan;
 use crate::slurm::{self, SlurmJob};
 use crate::start::{InheritedFile, Start};
-use crate::{Environment, Variables};
+use crate::{Environment, GpuSettings, Variables};
 
 /// What the user asks for, beside the command.
 #[derive(Default)]
@@ -30,6 +33,9 @@ pub struct Settings {
     /// The hosts to run on.
     pub hosts: Option<Vec<Host>>,
     pub cores_per_rank: Option<u32>,
+    pub gpus: GpuSettings,
+    /// The ranks on a host only trade the CPUs that the launcher would have bound them to.
+    pub keeps_bindings: bool,
     /// A placement matters more than a start.
     pub strict: bool,
     /// The program will not be started.
@@ -47,6 +53,7 @@ pub struct Job {
     /// The launcher, and the line that a placement changes. The error says why the job cannot be
     /// placed.
     launch: Result<(Launcher, LaunchLine)>,
+    torchrun: Option<Torchrun>,
     /// The hosts that the line may use, as far as it or a file names them.
     listed_hosts: Vec<String>,
     listed_hosts_file: InheritedFile,
@@ -79,6 +86,7 @@ impl Job {
             launch: Err(anyhow!(
                 "cannot tell the launcher's options from the program; give them with --launcher"
             )),
+            torchrun: None,
             listed_hosts: Vec::new(),
             listed_hosts_file: InheritedFile::new()?,
             placed_hosts_file: InheritedFile::new()?,
@@ -98,6 +106,16 @@ impl Job {
         job.environment = job.environment.with_assignments(assignments);
         job.unplaced = Unplaced::AsGiven(words.into(), Some(line.clone()));
 
+        if is_torchrun(&line.program) && job.settings.hosts.is_none() {
+            job.launch = Torchrun::new(&line, &job.environment, traffic_ranks).and_then(|own| {
+                job.torchrun = Some(own);
+                Ok((Launcher::of(&line)?, line))
+            });
+            if !is_given {
+                job.unplaced = Unplaced::AsGiven(words.into(), None);
+            }
+            return Ok(job);
+        }
         let launcher = Launcher::of(&line);
         let hosts = match &launcher {
             Ok(launcher) => job.add_hosts(*launcher, &mut line)?,
@@ -134,19 +152,21 @@ impl Job {
 
     /// The start in the launcher's default order. The ranks get `variables`.
     pub fn unplaced(&self, variables: &Variables) -> Start {
+        if let Some(torchrun) = &self.torchrun {
+            return self.exporting(torchrun.plan(&self.environment), variables);
+        }
         match &self.unplaced {
             Unplaced::AsGiven(_, Some(line))
                 if line.is_srun() && line.option("export").is_some() =>
             {
-                self.exporting(line, variables)
+                self.exporting(Plan::of(line.clone()), variables)
             }
             Unplaced::AsGiven(words, _) => Start::as_given(words, variables.clone()),
-            Unplaced::Completed(line) => self.exporting(line, variables),
+            Unplaced::Completed(line) => self.exporting(Plan::of(line.clone()), variables),
         }
     }
 
-    fn exporting(&self, line: &LaunchLine, variables: &Variables) -> Start {
-        let mut plan = Plan::of(line.clone());
+    fn exporting(&self, mut plan: Plan, variables: &Variables) -> Start {
         plan.export(&self.environment, variables);
         Start::from(&plan)
     }

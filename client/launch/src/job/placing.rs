@@ -29,6 +29,9 @@ pub trait Mapper {
     /// Whether the machine's cores have hardware threads.
     fn counts_threads(&self) -> bool;
 
+    /// Whether any of the machine's nodes has GPUs.
+    fn has_gpus(&self) -> bool;
+
     /// `request` has the allocation, the number of ranks, the width of a rank and the distribution.
     fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement>;
 
@@ -47,12 +50,18 @@ impl Job {
     /// has not run.
     pub fn place(&self, mapper: &mut dyn Mapper, variables: &Variables) -> Result<Placed> {
         let mut step = self.step()?;
+        if let Some(torchrun) = &self.torchrun {
+            return self.place_torchrun(torchrun, step, mapper, variables);
+        }
         let slurm = self
             .environment
             .is_slurm_job()
             .then(|| SlurmJob::new(&self.environment))
             .transpose()?;
-        let survey = self.survey(&mut step, slurm.as_ref());
+        let mut survey = self.survey(&mut step, slurm.as_ref());
+        if self.settings.keeps_bindings {
+            survey = Ok(survey?);
+        }
         if let Err(error) = &survey {
             step.default_hosts = self.hosts_without_survey(&step, slurm.as_ref(), error)?;
             mapper.warn(&format!("{error:#}; {UNBOUND}"));
@@ -61,7 +70,10 @@ impl Job {
         if !mapper.has_machine() {
             mapper.set_machine(survey.as_ref().context("give --machine")?.machine()?)?;
         }
-        let allocation = self.allocation(&step, slurm.as_ref(), survey.as_ref(), mapper)?;
+        let mut allocation = self.allocation(&step, slurm.as_ref(), survey.as_ref(), mapper)?;
+        if allocation.binds() && !self.settings.keeps_bindings {
+            self.add_gpus(&mut allocation, slurm.as_ref(), survey.as_ref(), mapper)?;
+        }
         let (mut plan, ranks, placement, compromise) = best_plan(&step, &allocation, mapper)?;
         if plan.is_bound() {
             plan.line.find_program();
@@ -185,6 +197,11 @@ impl Job {
             }
         }
         let Some(survey) = survey else { return Ok(allocation) };
+        if self.settings.keeps_bindings {
+            allocation = Allocation::new(&step.default_hosts, Width::EvenShare);
+            allocation.keep(survey.bindings(self.pairs_cpus_with_more(step))?);
+            return Ok(allocation);
+        }
         let held = self.held_cpus(slurm, survey, cpus_per_task.is_some(), mapper.counts_threads());
         match held.and_then(|held| allocation.bind_to(held)) {
             Err(error) if !self.settings.strict => mapper.warn(&format!("{error:#}; {UNBOUND}")),

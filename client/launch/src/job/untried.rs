@@ -3,8 +3,6 @@
 //! srun then gets only a host file. It binds the tasks as it would have, and the task prolog deals
 //! those bindings to the ranks.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use rankwise_proto::v1;
 
@@ -13,7 +11,7 @@ use super::{Job, Mapper};
 use crate::allocation::{Allocation, Width};
 use crate::hook::task;
 use crate::launchers::{Pmi, srun};
-use crate::plan::{Plan, Ranks, Step};
+use crate::plan::{Plan, Step};
 use crate::slurm::Config;
 use crate::{Start, Variables};
 
@@ -42,25 +40,25 @@ impl Job {
         }
         let allocation = Allocation::new(default_hosts, Width::EvenShare);
         let (plan, ranks, mut placement, _) = best_plan(&step, &allocation, mapper)?;
-        let default_cores = cores_in_rank_order(&ranks, default_hosts);
+        let default_cores = ranks.cores_in_rank_order(default_hosts);
         // Cray MPICH's ranks must read a file, and only a trial shows that they can.
         let Some(config) = config.filter(|_| step.pmi != Pmi::Cray) else {
             return Ok(Prediction { placement, default_cores, start: None });
         };
         let rebinds = config.can_rebind_tasks() && !self.pairs_cpus_with_more(&step);
         if !rebinds {
-            placement.cores = cores_in_rank_order(&ranks, &ranks.hosts);
+            placement.cores = ranks.cores_in_rank_order(&ranks.hosts);
         }
         let mut variables = [&variables[..], &[task::prolog_variable()]].concat();
         if rebinds {
-            variables.extend(task::places_table(&places(&ranks))?);
+            variables.extend(task::places_table(&ranks.places())?);
         }
         let start = Some(self.untried_start(&step, plan, &variables)?);
         Ok(Prediction { placement, default_cores, start })
     }
 
     /// Whether a task's CPUs go with a GPU or a memory that its number on the node selects.
-    fn pairs_cpus_with_more(&self, step: &Step) -> bool {
+    pub(super) fn pairs_cpus_with_more(&self, step: &Step) -> bool {
         let variables = ["SLURM_MEM_BIND", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"];
         variables.iter().any(|name| self.environment.has(name))
             || step.line.option("mem-bind accel-bind").is_some()
@@ -76,30 +74,4 @@ impl Job {
         self.write_files(step, &plan)?;
         Ok(Start::from(&plan))
     }
-}
-
-/// By host, the cores that its ranks are placed on, in rising order.
-fn cores_by_host(ranks: &Ranks) -> HashMap<&str, Vec<u32>> {
-    let mut cores: HashMap<&str, Vec<u32>> = HashMap::new();
-    ranks
-        .hosts
-        .iter()
-        .zip(&ranks.cores)
-        .for_each(|(host, &core)| cores.entry(host).or_default().push(core));
-    cores.values_mut().for_each(|own| own.sort_unstable());
-    cores
-}
-
-/// By rank, its place among the ranks of its host, in the order of their cores.
-fn places(ranks: &Ranks) -> Vec<usize> {
-    let cores = cores_by_host(ranks);
-    let place = |(host, core): (&String, &u32)| cores[&host[..]].partition_point(|own| own < core);
-    ranks.hosts.iter().zip(&ranks.cores).map(place).collect()
-}
-
-/// By rank, its core if the ranks on each of `hosts` take the placement's cores there in turn.
-fn cores_in_rank_order(ranks: &Ranks, hosts: &[String]) -> Vec<u32> {
-    let mut cores: HashMap<_, _> =
-        cores_by_host(ranks).into_iter().map(|(host, cores)| (host, cores.into_iter())).collect();
-    hosts.iter().filter_map(|host| cores.get_mut(&host[..])?.next()).collect()
 }

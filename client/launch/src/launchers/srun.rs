@@ -110,7 +110,7 @@ pub(super) fn set_hosts(step: &Step, plan: &mut Plan, ranks: &Ranks) -> Result<(
 }
 
 /// `--whole` keeps all the job's CPUs open to the step. `--cpus-per-task` would cancel it.
-pub(super) fn unbind(plan: &mut Plan) {
+pub(crate) fn unbind(plan: &mut Plan) {
     if let Some(cpus) = plan.line.value(CPUS_PER_TASK) {
         plan.rank_variables.insert("SLURM_CPUS_PER_TASK".into(), Some(cpus.into()));
     }
@@ -120,7 +120,7 @@ pub(super) fn unbind(plan: &mut Plan) {
 }
 
 /// From 23.11, srun inherits `--cpus-per-task` through these. The ranks get them back.
-pub(super) fn hide_cpus_per_task(environment: &Environment, plan: &mut Plan) {
+pub(crate) fn hide_cpus_per_task(environment: &Environment, plan: &mut Plan) {
     for name in ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"]
         .into_iter()
         .filter(|name| environment.has(name))

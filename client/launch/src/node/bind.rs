@@ -1,4 +1,4 @@
-//! Puts one rank on its CPUs, by a table that the launcher passes on.
+//! Puts one rank on its CPUs and devices, by a table that the launcher passes on.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,10 +6,12 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use rankwise_api::cpu_list;
+use rankwise_api::{binding, cpu_list};
+use rankwise_proto::v1;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
+use super::devices::{self, GpuOrder};
 use crate::{Environment, Variables};
 
 /// The table travels in the environment, which reaches every node with no shared folder. Open MPI
@@ -23,7 +25,7 @@ const MAX_VARIABLE_BYTES: usize = 127 << 10;
 const MAX_TABLE_BYTES: usize = 1 << 20;
 
 /// The variables that give each rank its entry. Their names start with `prefix`.
-pub(crate) fn table(prefix: &str, cpus: &[&str]) -> Result<Variables> {
+pub(crate) fn table(prefix: &str, cpus: &[String]) -> Result<Variables> {
     let parts: Vec<String> = cpus.chunks(RANKS_PER_VARIABLE).map(|part| part.join(":")).collect();
     let fits = parts.iter().all(|part| part.len() <= MAX_VARIABLE_BYTES)
         && parts.concat().len() <= MAX_TABLE_BYTES;
@@ -53,10 +55,14 @@ pub(crate) fn entry<'a>(
 pub(crate) fn wrapper(
     rankwise: &Path,
     rank_variable: &str,
+    order: GpuOrder,
     variables: &BTreeMap<String, Option<String>>,
 ) -> Vec<OsString> {
     let mut words =
         vec![rankwise.into(), "bind".into(), "--rank-variable".into(), rank_variable.into()];
+    if order != GpuOrder::default() {
+        words.push(format!("--gpu-order={}", order.name()).into());
+    }
     for (name, value) in variables {
         words.push(match value {
             Some(value) => format!("--set={name}={value}").into(),
@@ -67,23 +73,60 @@ pub(crate) fn wrapper(
     words
 }
 
-/// Binds this process. Its CPUs are its line of `file`, or else its entry in the table.
-pub fn bind_self(file: Option<&Path>, rank_variable: Option<&str>) -> Result<()> {
-    let environment = Environment::current();
-    let rank = super::own_rank(&environment, rank_variable)?;
-    let own = match file {
-        Some(path) => {
-            let table = std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-            table.lines().nth(rank).map(String::from)
+/// This process as one rank of a job.
+pub struct Rank {
+    number: usize,
+    local_number: Option<u32>,
+    cpus: String,
+    devices: Option<v1::RankDevices>,
+}
+
+impl Rank {
+    /// From its line of `file`, or else from its entry in the table.
+    pub fn of_this_process(file: Option<&Path>, rank_variable: Option<&str>) -> Result<Self> {
+        let environment = Environment::current();
+        let number = super::own_rank(&environment, rank_variable)?;
+        let own = match file {
+            Some(path) => {
+                let table = std::fs::read_to_string(path)
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+                table.lines().nth(number).map(String::from)
+            }
+            None => entry(&environment, CPUS, number).map(String::from),
+        };
+        let own = own
+            .filter(|own| !own.trim().is_empty())
+            .with_context(|| format!("rank {number} has no CPUs listed"))?;
+        let (cpus, devices) =
+            binding::read(&own).with_context(|| format!("the line of rank {number}"))?;
+        let local_number = super::local_rank(&environment, rank_variable);
+        Ok(Self { number, local_number, cpus: cpus.into(), devices })
+    }
+
+    pub fn bind_to_cpus(&self) -> Result<()> {
+        let Self { number, cpus, .. } = self;
+        if cpus.is_empty() {
+            return Ok(());
         }
-        None => entry(&environment, CPUS, rank).map(String::from),
-    };
-    let own = own
-        .filter(|own| !own.trim().is_empty())
-        .with_context(|| format!("rank {rank} has no CPUs listed"))?;
-    to_cpus(None, &cpu_list::parse(&own)?)
-        .with_context(|| format!("cannot bind rank {rank} to CPUs {own}"))
+        to_cpus(None, &cpu_list::parse(cpus)?)
+            .with_context(|| format!("cannot bind rank {number} to CPUs {cpus}"))
+    }
+
+    /// Fails, and changes nothing, if its GPUs must stay as they are. Its NIC is that of its GPU.
+    pub fn give_devices(&self, order: GpuOrder, program: &mut Command) -> Result<()> {
+        let Some(own) = &self.devices else { return Ok(()) };
+        let environment = Environment::current();
+        let gpus = devices::gpu_variables(own, order, self.local_number, &environment)
+            .with_context(|| format!("rank {} is not given its GPU", self.number))?;
+        for (name, value) in gpus.into_iter().chain(devices::nic_variables(&own.nics, &environment))
+        {
+            match value {
+                Some(value) => program.env(name, value),
+                None => program.env_remove(name),
+            };
+        }
+        Ok(())
+    }
 }
 
 /// Binds a process, or else this one.

@@ -5,22 +5,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::cpus;
 use super::report::{NodeCpus, Report};
+use super::{cpus, devices};
 use crate::Environment;
 use crate::launchers::{Pmi, cray};
 
 /// Where Slurm and the launchers name a rank's GPUs.
-const GPU_VARIABLES: [&str; 3] =
-    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
-
-/// By the variable with a rank's number, that with its number on its node.
-const LOCAL_RANK_VARIABLES: [(&str, &str); 4] = [
-    ("SLURM_PROCID", "SLURM_LOCALID"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("PMI_RANK", "MPI_LOCALRANKID"),
-    ("PALS_RANKID", "PALS_LOCAL_RANKID"),
-];
+const GPU_VARIABLES: [&str; 3] = [devices::NVIDIA, devices::AMD, devices::INTEL];
 
 /// The words that start it. With `describes_node`, one rank on each node also reports the node's
 /// CPUs.
@@ -46,9 +37,7 @@ pub fn lines(rank_variable: Option<&str>, describes_node: bool) -> Result<Vec<St
         cpus: cpus::affinity()?,
         node: None,
     };
-    let local_variable =
-        LOCAL_RANK_VARIABLES.iter().find(|(global, _)| Some(*global) == rank_variable);
-    let local_rank = local_variable.and_then(|(_, local)| environment.number(local));
+    let local_rank = super::local_rank(&environment, rank_variable);
     if describes_node && local_rank.is_none_or(|local| local == 0) {
         report.node = Some(NodeCpus { cores: cpus::cores()?, allowed: cpus::widen_affinity()? });
     }

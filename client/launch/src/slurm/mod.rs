@@ -3,6 +3,7 @@
 mod config;
 pub mod exports;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::process::Command;
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub(crate) struct SlurmJob {
     asked_tasks: Option<u32>,
     /// How many of a core's hardware threads its tasks may use.
     threads_per_core: usize,
+    /// What `scontrol` says of it, once it has been asked.
+    details: OnceCell<String>,
 }
 
 /// Fails where nothing should be started at all.
@@ -71,6 +74,7 @@ impl SlurmJob {
             tasks,
             asked_tasks: environment.number("SLURM_NTASKS"),
             threads_per_core,
+            details: OnceCell::new(),
         })
     }
 
@@ -97,15 +101,34 @@ impl SlurmJob {
         fits.then(|| self.hosts.iter().zip(counts).flat_map(on_host).collect())
     }
 
+    fn details(&self) -> Result<&str> {
+        if let Some(details) = self.details.get() {
+            return Ok(details);
+        }
+        let answer = ask(Command::new("scontrol").args(["--details", "show", "job", &self.id]))?;
+        Ok(self.details.get_or_init(|| answer))
+    }
+
+    /// By host, the numbers of the GPUs that the job holds. A host with none is left out.
+    pub(crate) fn held_gpus(&self) -> Result<BTreeMap<String, Vec<u32>>> {
+        let mut held = BTreeMap::new();
+        for (hosts, gpus) in slurm_job::held_gpus(self.details()?, &self.id) {
+            let mut gpus = cpu_list::parse(&gpus)?;
+            gpus.sort_unstable();
+            held.extend(Hostlist::parse(hosts)?.hosts().map(|host| (host, gpus.clone())));
+        }
+        Ok(held)
+    }
+
     /// Slurm says which CPUs the job holds in numbers of its own, and only the nodes know the OS's
     /// for them.
     pub(crate) fn held_cpus(
         &self,
         nodes: &BTreeMap<&str, &NodeCpus>,
     ) -> Result<BTreeMap<String, HeldCpus>> {
-        let details = ask(Command::new("scontrol").args(["--details", "show", "job", &self.id]))?;
+        let details = self.details()?;
         let mut numbers = HashMap::new();
-        for (hosts, cpus) in slurm_job::held_cpus(&details, &self.id) {
+        for (hosts, cpus) in slurm_job::held_cpus(details, &self.id) {
             numbers.extend(Hostlist::parse(hosts)?.hosts().map(|host| (host, cpus)));
         }
         let mut sinfo = Command::new("sinfo");

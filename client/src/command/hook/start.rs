@@ -92,6 +92,7 @@ impl<'a> Planned<'a> {
             run::machine_name(options.machine.as_deref()).context("the cluster has no name")?;
         let mut report =
             StepReport::new(&options.daemon, &name, &step.program.name, &step.default_hosts);
+        report.is_numbered_at_start = step.is_srun;
         report.step.program_digest.clone_from(&step.program.digest);
         let v1::Step { machine, partition, user, program, program_digest, rank_count, .. } =
             report.step.clone();
@@ -258,8 +259,10 @@ impl<'a> Planned<'a> {
             ranks == self.report.step.rank_count,
             "MPI_COMM_WORLD had {ranks} of the step's tasks"
         );
-        profile.recording.get_or_insert_default().program_digest =
-            Some(self.step.program.digest.clone());
+        let recording = profile.recording.get_or_insert_default();
+        recording.program_digest = Some(self.step.program.digest.clone());
+        // Savings are shares of the step's run time, which begins well before MPI_Init.
+        recording.run_seconds = recording.run_seconds.max(self.report.step.run_seconds);
         let name = &self.plan.profile;
         let mut request = v1::PutTrafficRequest { name: name.clone(), ..Default::default() };
         rankwise_api::write_traffic_upload(&profile, &mut request.content)?;

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rankwise::v1;
-use rankwise_api::{Imported, NodeFile, OtherTopology, SlurmNodes, names, quoted};
+use rankwise_api::{
+    DeviceFile, DeviceOptions, Imported, NodeFile, OtherTopology, SlurmNodes, names, quoted,
+};
 
 use super::fabric::FabricOptions;
 use super::store;
@@ -24,6 +26,8 @@ Examples:
   rankwise machine import cluster /etc/slurm
   rankwise machine import cluster topology.conf --node-type 'cn[01-64]=cpu.xml' --node-type 'gpu[1-4]=gpu.xml'
   rankwise machine import cluster /etc/slurm --nic-speed 25 --taper 2
+  rankwise machine import cluster /etc/slurm --node-type node.xml --devices topo.txt --rails
+  kubectl get nodes -o json | rankwise machine import cluster -
   ibnetdiscover | rankwise machine import cluster - --slurm-conf /etc/slurm/slurm.conf
   scontrol show topology | rankwise machine import cluster - --slurm-conf /etc/slurm/slurm.conf")]
 pub(crate) struct Import {
@@ -38,6 +42,17 @@ pub(crate) struct Import {
     /// repeated
     #[arg(long, value_name = "[HOSTLIST=]FILE")]
     node_type: Vec<String>,
+    /// GPUs and NICs from NCCL's topology XML, `nvidia-smi topo -m` or a gres.conf; may be repeated
+    /// [default: a gres.conf beside slurm.conf]
+    #[arg(long, value_name = "[HOSTLIST=]FILE")]
+    devices: Vec<String>,
+    /// NICs that are not on the fabric, such as those for storage
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    exclude_nic: Vec<String>,
+    /// The fabric is rail-optimised: below each leaf of the topology, each GPU's NIC has a switch of
+    /// its own
+    #[arg(long)]
+    rails: bool,
     #[command(flatten)]
     reading: super::Reading,
     #[command(flatten)]
@@ -176,21 +191,43 @@ impl Import {
             "" if slurm_conf.as_ref() == Some(&file) => "slurm-nodes",
             named => named,
         };
+        let gres_conf = slurm_conf.as_ref().map(|path| path.with_file_name("gres.conf"));
+        let gres_conf = gres_conf.filter(|path| path.is_file() && self.devices.is_empty());
         output::tell(&match slurm_conf.filter(|path| *path != file) {
             Some(path) => format!("Reading {} and {}.", file.display(), path.display()),
             None => format!("Reading {}.", file.display()),
         });
         let node_file = |option: &String| {
-            let (hosts, path) = option
-                .split_once('=')
-                .map_or((None, &option[..]), |(hosts, path)| (Some(hosts.into()), path));
-            with_file(Path::new(path), |file| Ok((hosts, NodeFile::read(file)?)))
+            let (hosts, path) = hosts_and_path(option);
+            with_file(path, |file| Ok((hosts, NodeFile::read(file)?)))
         };
+        let device_file = |option: &String| {
+            let (hosts, path) = hosts_and_path(option);
+            with_file(path, |file| {
+                Ok(DeviceFile::read(file, hosts, &|from, name| include(path, from, name))?)
+            })
+        };
+        let mut device_files: Vec<_> =
+            self.devices.iter().map(device_file).collect::<Result<_>>()?;
+        if let Some(path) = &gres_conf {
+            // Nobody asked for this file, so a fault in it does not stop the import.
+            match with_file(path, |file| {
+                Ok(DeviceFile::read_gres(file, &|from, name| include(path, from, name))?)
+            }) {
+                Ok(file) => device_files.push(file),
+                Err(error) => output::warn(&[format!("{error:#}; the file is left out")]),
+            }
+        }
         let import = rankwise_api::Import {
             format,
             topology: &self.reading.topology,
             include: Some(&|from, name| include(&file, from, name)),
             slurm_nodes,
+            devices: DeviceOptions {
+                files: device_files,
+                excluded_nics: self.exclude_nic.clone(),
+                has_rails: self.rails,
+            },
             speeds: self.fabric.speeds(),
             xnames: self.fabric.xnames()?,
             control: None,
@@ -198,6 +235,13 @@ impl Import {
         };
         with_file(&file, |opened| Ok(import.read(opened)?))
     }
+}
+
+/// From `[HOSTLIST=]FILE`.
+fn hosts_and_path(option: &str) -> (Option<String>, &Path) {
+    option
+        .split_once('=')
+        .map_or((None, option.as_ref()), |(hosts, path)| (Some(hosts.into()), path.as_ref()))
 }
 
 fn warn_of_left_out(other: &OtherTopology, reason: &str) {

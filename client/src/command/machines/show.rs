@@ -140,5 +140,14 @@ fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
         };
         text += &format!("\n{}", levels(kind.levels.iter().map(row)));
     }
+    if !kind.gpus.is_empty() {
+        let headings = rankwise_report::GPU_HEADINGS.map(str::to_uppercase);
+        let gpus = headed_table(
+            headings.each_ref().map(String::as_str),
+            rankwise_report::gpu_rows(kind).into_iter(),
+        );
+        text.extend(gpus.lines().map(|line| format!("\n  {line}")));
+    }
+    text.extend(rankwise_report::other_nics(kind).map(|others| format!("\n  {others}")));
     format!("{}{hosts}: {text}", counted(kind.node_count as usize, "node"))
 }

@@ -7,14 +7,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rankwise::v1;
 use rankwise_api::counted;
-use rankwise_launch::{Job, Placed, Settings, Variables};
+use rankwise_launch::{GpuSettings, Job, Placed, Settings, Variables};
 
 use super::machine::{self, Machine};
 use super::mapper::{GRACE, RunMapper, RunTraffic};
 use crate::connection::{Daemon, duration};
 use crate::delivery::{Delivery, Source};
 use crate::input;
+use crate::on_node::GpuOrderOption;
 use crate::output::tell;
+use crate::shares::GpuOptions;
 use crate::traffic::WhichTraffic;
 use crate::with_library::{Port, Reordering};
 
@@ -43,6 +45,10 @@ pub(super) struct Launch {
     /// even share of the job's]
     #[arg(long, value_name = "N")]
     cores_per_rank: Option<u32>,
+    #[command(flatten)]
+    gpus: GpuOptions,
+    #[command(flatten)]
+    gpu_order: GpuOrderOption,
     /// Where ranks of a given width leave cores of a node unused: spread gives each socket, NUMA
     /// node and cache its part of the ranks, and pack takes the cores that cost least
     #[arg(long, value_parser = ["spread", "pack"], default_value = "spread", ignore_case = true)]
@@ -100,6 +106,13 @@ impl Launch {
         let has_traffic = if self.reorder { Ok(()) } else { self.default_to_own_profile() };
         let traffic = RunTraffic::new(&self.traffic);
         let settings = Settings {
+            keeps_bindings: false,
+            gpus: GpuSettings {
+                per_rank: self.gpus.gpus_per_rank,
+                ranks_per_gpu: self.gpus.ranks_per_gpu,
+                order: self.gpu_order.get(),
+                are_expected: rankwise_api::is_of_training(&self.traffic.pattern()),
+            },
             launcher: self.launcher.clone().unwrap_or_default(),
             hosts: self.hostfile.as_deref().map(input::hosts).transpose()?,
             cores_per_rank: self.cores_per_rank,

@@ -66,7 +66,6 @@ impl<'a> RunTraffic<'a> {
     }
 
     fn add_to(&self, request: &mut v1::PlaceRequest) -> Result<()> {
-        request.pattern = self.given.pattern();
         match self.given.stored() {
             Some(name) => request.traffic_name = name.into(),
             None => request.traffic = self.of_file()?.map(|profile| profile.to_wire()),
@@ -103,6 +102,16 @@ impl Mapper for RunMapper<'_> {
         }
     }
 
+    fn has_gpus(&self) -> bool {
+        match &self.machine {
+            Machine::Stored(stored) => stored.node_types.iter().any(|kind| !kind.gpus.is_empty()),
+            Machine::Local(local) => {
+                local.cluster().node_types().iter().any(|node| !node.devices().gpus().is_empty())
+            }
+            Machine::Unknown => false,
+        }
+    }
+
     fn place(&mut self, request: v1::PlaceRequest) -> Result<v1::Placement> {
         let v1::PlaceRequest { effort, fill, seed, time_limit_seconds, first_host, .. } =
             self.search.clone();
@@ -116,6 +125,7 @@ impl Mapper for RunMapper<'_> {
             time_limit_seconds,
             first_host,
             rank_count,
+            pattern: self.traffic.given.pattern(),
             ..request
         };
         // Slurm counts a core's threads as CPUs, and so may give a node more tasks than it has

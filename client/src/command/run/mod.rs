@@ -32,6 +32,7 @@ Examples:
   rankwise run --pattern stencil:8x8x4 --launcher mpirun -- ./myapp
   rankwise run --traffic myapp --dry-run -- srun --mpi=pmix ./myapp
   rankwise run --traffic myapp.mtx --hostfile hosts -- mpirun ./myapp
+  rankwise run --pattern training:tensor=8,data=4 -- torchrun train.py
 
 With no --traffic or --pattern, the profile is the one named after the program.
 The job runs on the nodes of a Slurm or PBS job, on those of --hostfile, or else on this computer.
@@ -104,7 +105,7 @@ impl Run {
 }
 
 fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<()> {
-    let v1::Placement { hosts, cores, cpus, .. } = placement;
+    let v1::Placement { hosts, cores, cpus, devices, .. } = placement;
     let command: Vec<_> = start.command.iter().map(|word| word.to_string_lossy()).collect();
     let mut set = Variables::new();
     let mut unset = Vec::new();
@@ -119,7 +120,7 @@ fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<(
         let variables = output::variable_map(&set);
         let all = json!({
             "command": command, "variables": variables, "unset": unset,
-            "hosts": hosts, "cores": cores, "cpus": cpus,
+            "hosts": hosts, "cores": cores, "cpus": cpus, "devices": devices,
         });
         return output::write(None, |out| output::json(&all, out));
     }
@@ -131,8 +132,16 @@ fn describe(start: &Start, placement: &v1::Placement, as_json: bool) -> Result<(
             let cpus = cpus.get(rank).map_or("-".into(), String::clone);
             [rank.to_string(), hosts[rank].clone(), cores[rank].to_string(), cpus]
         };
-        let table =
-            output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row));
+        let with_devices = |(rank, own): (usize, &v1::RankDevices)| {
+            let [rank, host, core, cpus] = row(rank);
+            [rank, host, core, cpus, own.gpus.join(","), own.nics.join(",")]
+        };
+        let table = if devices.is_empty() {
+            output::headed_table(["RANK", "HOST", "CORE", "CPUS"], (0..hosts.len()).map(row))
+        } else {
+            let headings = ["RANK", "HOST", "CORE", "CPUS", "GPUS", "NICS"];
+            output::headed_table(headings, devices.iter().enumerate().map(with_devices))
+        };
         text += &format!("\nThe ranks would run here:\n{table}\n");
     }
     output::write(None, |out| out.write_all(text.as_bytes()))

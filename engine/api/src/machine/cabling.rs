@@ -18,7 +18,7 @@ const DRAGONFLY_ROUTINGS: [(&str, DragonflyRouting); 2] =
     [("minimal", DragonflyRouting::Minimal), ("adaptive", DragonflyRouting::Adaptive)];
 
 /// From GB/s to bytes a second.
-fn speed(field: &str, given: Option<f64>) -> Result<Option<f64>, Error> {
+pub(super) fn speed(field: &str, given: Option<f64>) -> Result<Option<f64>, Error> {
     match given {
         Some(speed) if !SPEEDS.contains(&speed) => Err(invalid(format!(
             "{field} is {speed:?}; it must be a speed in GB/s, from {:e} to {:e}",

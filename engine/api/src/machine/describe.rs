@@ -74,7 +74,7 @@ fn island(NamedTorus { name, extents, regions, boxes }: NamedTorus) -> v1::Torus
     }
 }
 
-pub(super) fn node(Hardware { node, packages, numa_nodes, l3_caches }: &Hardware) -> v1::Node {
+pub(super) fn node(Hardware { node, packages, numa_nodes, l3_caches, .. }: &Hardware) -> v1::Node {
     let level = |NodeLevel { name, counts, cost }: &NodeLevel| {
         let (count, counts) =
             if let &[count] = &counts[..] { (count, Vec::new()) } else { (0, counts.clone()) };

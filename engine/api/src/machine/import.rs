@@ -6,12 +6,12 @@ use std::io::Read;
 use rankwise_formats::machine::{Fabric, HOP_COST, Hardware, Topology};
 use rankwise_formats::slurm::nodes::Site;
 use rankwise_formats::slurm::{self, Include, Members, topology_conf, topology_yaml};
-use rankwise_formats::{Text, hwloc, ibnetdiscover, scotch_target};
+use rankwise_formats::{Text, hwloc, ibnetdiscover, kubernetes, scotch_target};
 use rankwise_proto::{MACHINE_BODY_LIMIT, footprint, v1};
 use rankwise_topology::Cabling;
 use rankwise_topology::hostlist::{self, Hostlist};
 
-use super::{DescribedMachine, Speeds, Xnames, describe};
+use super::{DescribedMachine, DeviceOptions, Speeds, Xnames, describe};
 use crate::choice::choose;
 use crate::json::{from_json, read_whole};
 use crate::{Control, Error, invalid, memory_estimates, quoted};
@@ -25,9 +25,10 @@ enum Format {
     Scotch,
     Hwloc,
     Ibnetdiscover,
+    Kubernetes,
 }
 
-const FORMATS: [(&str, Format); 7] = [
+const FORMATS: [(&str, Format); 8] = [
     ("native", Format::Native),
     ("slurm", Format::Slurm),
     ("slurm-yaml", Format::SlurmYaml),
@@ -35,6 +36,7 @@ const FORMATS: [(&str, Format); 7] = [
     ("scotch", Format::Scotch),
     ("hwloc", Format::Hwloc),
     ("ibnetdiscover", Format::Ibnetdiscover),
+    ("kubernetes", Format::Kubernetes),
 ];
 
 /// How to read a file with a network, and what other files say of its nodes.
@@ -42,7 +44,8 @@ const FORMATS: [(&str, Format); 7] = [
 pub struct Import<'a> {
     /// Empty to let the content decide.
     pub format: &'a str,
-    /// Which of a Slurm file's topologies to read; empty for the default.
+    /// Which of a Slurm file's topologies to read, or the keys of Kubernetes' labels; empty for the
+    /// default.
     pub topology: &'a str,
     /// Without it, an `Include` line is refused.
     pub include: Option<Include<'a>>,
@@ -50,6 +53,7 @@ pub struct Import<'a> {
     /// Each for a hostlist, or else for all nodes. A later one overrides an earlier, and all
     /// override `slurm_nodes`.
     pub node_files: Vec<(Option<String>, NodeFile)>,
+    pub devices: DeviceOptions,
     pub speeds: Speeds,
     /// Makes a dragonfly of the nodes of `slurm_nodes`, in place of the file's topology.
     pub xnames: Option<Xnames>,
@@ -108,7 +112,7 @@ pub fn read_included(file: impl Read) -> Result<String, Error> {
     whole(Text::open(file)?)
 }
 
-fn whole(text: Text) -> Result<String, Error> {
+pub(super) fn whole(text: Text) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&read_whole(text, MACHINE_BODY_LIMIT)?).into_owned())
 }
 
@@ -125,6 +129,7 @@ fn as_dragonfly(mut machine: v1::Machine) -> v1::Machine {
 fn recognise(text: &Text) -> Result<Format, Error> {
     Ok(match text.head().trim_ascii_start() {
         [] => return Err(invalid("the file is empty")),
+        [b'{', ..] if kubernetes::recognises(text.head()) => Format::Kubernetes,
         [b'{', ..] => Format::Native,
         _ if hwloc::recognises(text) => Format::Hwloc,
         _ if ibnetdiscover::recognises(text) => Format::Ibnetdiscover,
@@ -148,7 +153,9 @@ impl Import<'_> {
         let named = choose("format", self.format, &FORMATS)?;
         let text = Text::open(file)?;
         let format = named.map_or_else(|| recognise(&text), Ok)?;
-        if !self.topology.is_empty() && ![Format::Slurm, Format::SlurmYaml].contains(&format) {
+        if !self.topology.is_empty()
+            && ![Format::Slurm, Format::SlurmYaml, Format::Kubernetes].contains(&format)
+        {
             return Err(invalid("only a Slurm topology file has topologies to choose from"));
         }
         let refuse = |_: Option<&str>, name: &str| {
@@ -168,7 +175,7 @@ impl Import<'_> {
                         .claim(3 * json.len() as u64 + footprint::of_json::<v1::Machine>(&json))?;
                 }
                 let description = from_json(&json)?;
-                let (machine, warnings) = self.finish(description, Vec::new())?;
+                let (machine, warnings) = self.finish(description, Vec::new(), format)?;
                 return Ok(Imported { machine, warnings, others });
             }
             Format::Slurm => {
@@ -199,6 +206,15 @@ impl Import<'_> {
                 let is_joined = self.slurm_nodes.is_some();
                 let defined = self.members()?.defined.filter(|_| is_joined);
                 ibnetdiscover::read(&self.text(text)?, defined.as_ref())?
+            }
+            Format::Kubernetes => {
+                let nodes = kubernetes::read(&self.text(text)?, self.topology)?;
+                let kinds = nodes.capacities.into_iter().map(|(capacity, hosts)| {
+                    Ok((Some(hostlist::write(&hosts)), NodeFile(capacity.hardware()?)))
+                });
+                let kinds: Vec<_> = kinds.collect::<Result<_, Error>>()?;
+                self.node_files.splice(..0, kinds);
+                nodes.topology
             }
             Format::Scotch => scotch_target::read(&self.text(text)?)?,
             Format::Hwloc => {
@@ -278,7 +294,7 @@ impl Import<'_> {
                 }
             }
         }
-        self.finish(description, warnings)
+        self.finish(description, warnings, format)
     }
 
     /// Adds the nodes' insides and the speeds.
@@ -286,8 +302,14 @@ impl Import<'_> {
         &self,
         description: v1::Machine,
         warnings: Vec<String>,
+        format: Format,
     ) -> Result<(DescribedMachine, Vec<String>), Error> {
-        let (machine, mut warnings) = self.with_node_types(description, warnings)?;
+        let (mut machine, mut warnings) = self.with_node_types(description, warnings)?;
+        if let Some(described) =
+            self.devices.with_rails(&machine, format == Format::Native, &mut warnings)?
+        {
+            machine = self.build(described)?;
+        }
         let has_groups = matches!(machine.cluster.parts()[0].cabling(), Cabling::Groups(global) if global.link_speed.is_none());
         if !self.speeds.are_given() && !has_groups {
             return Ok((machine, warnings));

@@ -1,6 +1,8 @@
 mod cabling;
 mod describe;
+mod devices;
 mod import;
+mod joined_devices;
 mod native;
 mod node_types;
 mod speeds;
@@ -10,6 +12,7 @@ mod xnames;
 use std::io::Read;
 
 pub use import::{Import, Imported, NodeFile, OtherTopology, SlurmNodes, read_included};
+pub use joined_devices::{DeviceFile, DeviceOptions};
 use prost::Message;
 use rankwise_proto::v1;
 use rankwise_topology::{Cluster, Network};

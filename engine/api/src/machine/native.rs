@@ -10,7 +10,7 @@ use rankwise_topology::{
     Node, NodeLevel, NodeSpeeds, Region, Switch, SwitchGraph, Threads, Torus, cpu_list, quoted,
 };
 
-use super::cabling;
+use super::{cabling, devices};
 use crate::{Control, Error, invalid, memory_estimates};
 
 pub(super) fn cluster(described: &v1::Machine, control: &Control) -> Result<Cluster, Error> {
@@ -22,6 +22,12 @@ pub(super) fn cluster(described: &v1::Machine, control: &Control) -> Result<Clus
         let given = given.as_ref().unwrap_or(&absent);
         let node = node(given, path, &mut cpus)?.with_speeds(cabling::of_node(given, usual)?);
         memory_estimates::node(&node, control)?;
+        let devices =
+            devices::of_node(given, node.core_count(), control).map_err(|error| match error {
+                Error::Invalid(cause) => invalid(format!("{path}: {cause}")),
+                other => other,
+            })?;
+        let node = node.with_devices(devices);
         cores += node.core_count();
         match cores {
             ..=MAX_TYPE_CORES => Ok(node),
@@ -178,7 +184,7 @@ fn island(described: &v1::TorusIsland, budget: &mut Budget) -> Result<Part, Erro
 }
 
 /// `listed` counts the CPU numbers of all node types.
-fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Error> {
+pub(super) fn node(described: &v1::Node, path: &str, listed: &mut usize) -> Result<Node, Error> {
     let level = |(index, level): (usize, &v1::Level)| {
         if level.uplinks.is_some() || level.link_speed.is_some() {
             return Err(invalid(format!(

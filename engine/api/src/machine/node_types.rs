@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use rankwise_formats::devices::FoundDevices;
 use rankwise_proto::v1;
+use rankwise_topology::MAX_NODE_TYPES;
 use rankwise_topology::hostlist::{self, Hostlist, MAX_HOSTS};
 
 use super::{DescribedMachine, Import, describe};
@@ -16,7 +18,11 @@ impl Import<'_> {
         mut warnings: Vec<String>,
     ) -> Result<(DescribedMachine, Vec<String>), Error> {
         let bare = self.build(description)?;
-        if self.slurm_nodes.is_none() && self.node_files.is_empty() {
+        warnings.extend(self.devices.files.iter().flat_map(|file| file.warnings.clone()));
+        let of_hwloc = self.node_files.iter().map(|(_, file)| &file.0.devices);
+        let of_files = self.devices.files.iter().flat_map(|file| &file.nodes).map(|(_, own)| own);
+        self.devices.check_excluded(of_hwloc.chain(of_files))?;
+        if self.slurm_nodes.is_none() && self.node_files.is_empty() && !self.devices.are_given() {
             return Ok((bare, warnings));
         }
         if bare.cluster.node_count() > MAX_HOSTS {
@@ -29,19 +35,28 @@ impl Import<'_> {
         let mut known = HashMap::new();
         for host in bare.cluster.hosts_from(0) {
             let source = sources.of.remove(&host).expect("every host has sources");
-            let number = *known.entry(source).or_insert_with(|| {
-                let mut node = sources.node(source, &host, &mut warnings);
-                // No other file holds speeds, so a native file's stay.
-                let speeds = bare.cluster.node_types()[source.0].speeds();
-                if let Some(node) = &mut node {
-                    node.nic_speed = speeds.nic.map(|speed| speed / 1e9);
-                    node.memory_speed = speeds.memory.map(|speed| speed / 1e9);
+            let number = match known.get(&source) {
+                Some(&number) => number,
+                None => {
+                    let mut node = sources.node_with_devices(&source, &host, &mut warnings)?;
+                    // No other file holds speeds, so a native file's stay.
+                    let speeds = bare.cluster.node_types()[source.own].speeds();
+                    if let Some(node) = &mut node {
+                        node.nic_speed = speeds.nic.map(|speed| speed / 1e9);
+                        node.memory_speed = speeds.memory.map(|speed| speed / 1e9);
+                    }
+                    let number =
+                        types.iter().position(|other| other.0 == node).unwrap_or(types.len());
+                    if number > MAX_NODE_TYPES {
+                        return Err(invalid(format!(
+                            "the files make more than the limit of {MAX_NODE_TYPES} node types"
+                        )));
+                    }
+                    types.extend((number == types.len()).then(|| (node, Vec::new())));
+                    known.insert(source, number);
+                    number
                 }
-                types.iter().position(|other| other.0 == node).unwrap_or_else(|| {
-                    types.push((node, Vec::new()));
-                    types.len() - 1
-                })
-            });
+            };
             types[number].1.push(host);
         }
         if let Some((_, hosts)) = types.iter().find(|(node, _)| node.is_none()) {
@@ -61,9 +76,17 @@ fn some_of(hosts: &[impl AsRef<str>]) -> String {
     format!("{} ({})", counted(hosts.len(), "node"), quoted(&hostlist::write(hosts)))
 }
 
-/// For one host: its type in the network's own file, in `slurm.conf`, and among the node files.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Source(usize, Option<usize>, Option<usize>);
+/// What describes one host.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Source {
+    /// Its type in the network's own file.
+    own: usize,
+    /// Its kind in `slurm.conf`.
+    slurm: Option<usize>,
+    node_file: Option<usize>,
+    /// By device file, which of its nodes this is.
+    devices: Vec<Option<usize>>,
+}
 
 struct Sources<'a> {
     import: &'a Import<'a>,
@@ -78,7 +101,11 @@ impl<'a> Sources<'a> {
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let own = |part: &'a rankwise_topology::Machine| {
-            let source = |at| Source(part.type_of(part.hosts().node(at)), None, None);
+            let source = |at| Source {
+                own: part.type_of(part.hosts().node(at)),
+                devices: vec![None; import.devices.files.len()],
+                ..Default::default()
+            };
             (0..part.node_count()).map(move |at| (part.hosts().name(at), source(at)))
         };
         let mut of: HashMap<String, Source> = bare.cluster.parts().iter().flat_map(own).collect();
@@ -87,7 +114,8 @@ impl<'a> Sources<'a> {
             import.slurm_nodes.iter().flat_map(|site| &site.0.nodes).enumerate()
         {
             hosts.iter().for_each(|host| {
-                of.get_mut(host).map_or_else(|| strays.push(host), |source| source.1 = Some(kind))
+                of.get_mut(host)
+                    .map_or_else(|| strays.push(host), |source| source.slurm = Some(kind))
             });
         }
         if !strays.is_empty() {
@@ -98,24 +126,82 @@ impl<'a> Sources<'a> {
         }
         for (file, (hosts, _)) in import.node_files.iter().enumerate() {
             let Some(hosts) = hosts else {
-                of.values_mut().for_each(|source| source.2 = Some(file));
+                of.values_mut().for_each(|source| source.node_file = Some(file));
                 continue;
             };
             for host in Hostlist::parse(hosts)?.hosts() {
                 bare.cluster
                     .locate(&host)
                     .map_err(|cause| invalid(format!("node type {}: {cause}", quoted(hosts))))?;
-                of.entry(host).and_modify(|source| source.2 = Some(file));
+                of.entry(host).and_modify(|source| source.node_file = Some(file));
+            }
+        }
+        for (file, described) in import.devices.files.iter().enumerate() {
+            for (kind, (hosts, _)) in described.nodes.iter().enumerate() {
+                let Some(hosts) = hosts else {
+                    of.values_mut().for_each(|source| source.devices[file] = Some(kind));
+                    continue;
+                };
+                let mut strays = Vec::new();
+                for host in Hostlist::parse(hosts)?.hosts() {
+                    match of.get_mut(&host) {
+                        Some(source) => source.devices[file] = Some(kind),
+                        None => strays.push(host),
+                    }
+                }
+                if !strays.is_empty() {
+                    warnings.push(format!("the topology lacks {} with GPUs", some_of(&strays)));
+                }
             }
         }
         Ok(Self { import, described: &bare.description, of })
+    }
+
+    fn node_with_devices(
+        &self,
+        source: &Source,
+        host: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<v1::Node>, Error> {
+        let Import { node_files, devices, .. } = self.import;
+        let of_files = source.devices.iter().zip(&devices.files);
+        let of_files = of_files.filter_map(|(kind, file)| {
+            let (hosts, found) = &file.nodes[(*kind)?];
+            // The lines of a gres.conf that name no node are for those that have GPUs in slurm.conf.
+            let is_for_others = file.is_slurms_own
+                && hosts.is_none()
+                && self.gres(source).is_some_and(|own| own.gpus.is_empty());
+            (!is_for_others).then_some(found)
+        });
+        let of_hwloc = source.node_file.map(|file| &node_files[file].1.0.devices);
+        let mut found: Vec<_> = of_hwloc.into_iter().chain(of_files).collect();
+        // Under AutoDetect, Slurm's files give only the number of GPUs.
+        let counted = self.gres(source).filter(|own| !own.gpus.is_empty());
+        if found.iter().all(|own| own.gpus.is_empty())
+            && let Some(counted) = counted
+        {
+            warnings.push(format!(
+                "no file says which cores and NICs the GPUs of {host} are near; hwloc's XML would"
+            ));
+            found.push(counted);
+        }
+        let mut node = self.node(source, host, warnings);
+        if !found.is_empty() {
+            devices.join(node.get_or_insert_default(), &found, host, warnings)?;
+        }
+        Ok(node)
+    }
+
+    /// What `slurm.conf` says, if it has the node.
+    fn gres(&self, source: &Source) -> Option<&FoundDevices> {
+        Some(&self.import.slurm_nodes.as_ref()?.0.nodes[source.slurm?].0.devices)
     }
 
     /// A node file knows nothing of the cores that Slurm sets aside, so it takes those from
     /// `slurm.conf`.
     fn node(
         &self,
-        Source(own, slurm, file): Source,
+        &Source { own, slurm, node_file: file, .. }: &Source,
         host: &str,
         warnings: &mut Vec<String>,
     ) -> Option<v1::Node> {

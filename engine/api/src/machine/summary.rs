@@ -68,8 +68,14 @@ impl DescribedMachine {
         };
         let (fewest, most) = self.cores_per_node();
         let from = if fewest < most { format!("{fewest} to ") } else { String::new() };
+        let gpus = self.cluster.node_types().iter().zip(&self.node_counts);
+        let gpus =
+            match gpus.map(|(node, &count)| node.devices().gpus().len() * count as usize).sum() {
+                0 => String::new(),
+                count => format!(", {} in all", counted(count, "GPU")),
+            };
         format!(
-            "{network}, {} of {from}{}",
+            "{network}, {} of {from}{}{gpus}",
             counted(self.cluster.node_count() as usize, "node"),
             counted(most as usize, "core")
         )
@@ -147,5 +153,7 @@ fn node_summary(
         numa_nodes: given.and_then(|given| given.numa_nodes),
         l3_caches: given.and_then(|given| given.l3_caches),
         levels: node.levels().iter().enumerate().map(level).collect(),
+        gpus: given.map_or(Vec::new(), |given| given.gpus.clone()),
+        nics: given.map_or(Vec::new(), |given| given.nics.clone()),
     }
 }

@@ -1,11 +1,13 @@
 //! The XML that `lstopo` writes, in versions 1 to 3.
 
+mod devices;
 mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rankwise_topology::{Node, Threads};
 
+pub(crate) use self::objects::Bitmap;
 use self::objects::{Core, Kind, Objects};
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
@@ -55,6 +57,7 @@ pub fn read(text: &str) -> Result<Hardware, Error> {
         packages: Some(packages),
         numa_nodes: Some(numa_nodes),
         l3_caches: Some(l3_caches),
+        devices: devices::read(text)?,
     })
 }
 

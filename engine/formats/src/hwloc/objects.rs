@@ -41,10 +41,10 @@ pub(super) struct Core {
 }
 
 /// Words of 32 bits from the lowest, and whether all bits beyond them are set.
-pub(super) struct Bitmap(Vec<u32>, bool);
+pub(crate) struct Bitmap(Vec<u32>, bool);
 
 impl Bitmap {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (words, is_endless) =
             text.strip_prefix("0xf...f").map_or((text, false), |rest| (rest, true));
         let word = |word: &str| match word.trim().trim_start_matches("0x") {
@@ -58,6 +58,13 @@ impl Bitmap {
             .map(word)
             .collect::<Result<Vec<_>, _>>()?;
         Ok(Self(words.into_iter().rev().collect(), is_endless))
+    }
+
+    /// Those of its bits that are written out.
+    pub(crate) fn cpus(&self) -> Vec<u32> {
+        (0..MAX_CPUS.min(self.0.len().saturating_mul(32) as u32))
+            .filter(|&cpu| self.has(cpu))
+            .collect()
     }
 
     pub(super) fn has(&self, bit: u32) -> bool {

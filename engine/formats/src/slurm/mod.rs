@@ -1,6 +1,7 @@
 //! Slurm's files, and what its commands print.
 
 mod fabrics;
+pub mod gres;
 pub mod job;
 mod members;
 pub mod nodes;

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use rankwise_topology::hostlist::Budget;
-use rankwise_topology::{CoreId, MAX_CORES, MAX_NODE_TYPES, Node, Threads, cpu_list};
+use rankwise_topology::{CoreId, MAX_CORES, MAX_GPUS, MAX_NODE_TYPES, Node, Threads, cpu_list};
 
 use super::Members;
 use super::records::{self, Include, Pairs, Record, first_key, hostlist};
+use crate::devices::FoundDevices;
 use crate::machine::{Hardware, node_levels};
 use crate::{Error, Text};
 
@@ -49,6 +50,7 @@ struct Shape {
     threads: u32,
     spare_cores: u32,
     spare_cpus: String,
+    gpus: usize,
 }
 
 pub fn read(text: &str, include: Include) -> Result<Site, Error> {
@@ -78,7 +80,7 @@ pub fn read(text: &str, include: Include) -> Result<Site, Error> {
         let Pairs(mut own) = record.pairs()?;
         let hosts = own[0].1;
         own.retain(|(key, _)| {
-            ["cpuspeclist", "topology"].contains(&key.as_str())
+            ["cpuspeclist", "topology", "gres"].contains(&key.as_str())
                 || KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
         });
         let mut pairs = defaults.clone();
@@ -144,6 +146,16 @@ fn alias(key: &str) -> &str {
     }
 }
 
+/// From a value such as `gpu:a100:4,nic:2`.
+fn gpu_count(resources: &str) -> usize {
+    let count = |resource: &str| match resource.split(':').collect::<Vec<_>>()[..] {
+        [name, .., count] if name.eq_ignore_ascii_case("gpu") => count.parse().unwrap_or(1),
+        [name] => name.eq_ignore_ascii_case("gpu").into(),
+        _ => 0,
+    };
+    resources.split(',').map(count).fold(0, usize::saturating_add)
+}
+
 impl Shape {
     fn new(pairs: &Pairs) -> Result<Self, String> {
         let [boards, per_board, sockets, cores, threads, cpus, procs, spare] =
@@ -172,6 +184,7 @@ impl Shape {
             threads,
             spare_cores: spare?.unwrap_or(0),
             spare_cpus,
+            gpus: gpu_count(pairs.get("Gres").unwrap_or_default()).min(MAX_GPUS),
         })
     }
 
@@ -195,6 +208,7 @@ impl Shape {
         let node =
             Node::new(levels, Threads::Each(threads), counted.chain(listed).map(CoreId).collect())?;
         Ok(Hardware {
+            devices: FoundDevices { gpus: vec![Default::default(); self.gpus], nics: Vec::new() },
             node,
             packages: (cores > 1).then_some(sockets),
             numa_nodes: None,

@@ -17,7 +17,7 @@ pub use self::nodes::Nodes;
 pub use self::selection::select_in_cluster;
 pub use self::shares::{HostShare, Shares};
 use crate::capacities::Capacities;
-use crate::{Control, Error, Fill, Hybrid, Job, Placement, Selection, Traffic};
+use crate::{Control, Error, Fill, GpuUse, Hybrid, Job, Placement, Selection, Traffic};
 
 /// All that a request says of a job, apart from its traffic.
 pub struct JobSpec<'a> {
@@ -28,6 +28,7 @@ pub struct JobSpec<'a> {
     /// The most ranks on a node. As many as fit if absent.
     pub ranks_per_node: Option<u32>,
     pub fill: Fill,
+    pub gpus: Option<GpuUse>,
 }
 
 /// A cluster, with its cores counted as the job counts them.
@@ -89,12 +90,18 @@ impl<'a> JobSpec<'a> {
             width: Width::Cores(1),
             ranks_per_node: None,
             fill: Fill::default(),
+            gpus: None,
         }
     }
 
     /// Finds the faults that do not depend on the traffic, which may take long to build.
     pub fn check(&self) -> Result<(), Error> {
         self.candidates().capacities(&self.cluster, self.hybrid(self.narrowest())).map(drop)
+    }
+
+    /// Whether any of the nodes that it may get has a GPU.
+    pub fn has_gpu_nodes(&self) -> bool {
+        self.candidates().node_types(&self.cluster).any(|node| !node.devices().gpus().is_empty())
     }
 
     /// Decides the width of a rank, the nodes and the island.
@@ -160,7 +167,12 @@ impl<'a> JobSpec<'a> {
     }
 
     fn hybrid(&self, cores_per_rank: u32) -> Hybrid {
-        Hybrid { ranks_per_node: self.ranks_per_node, cores_per_rank, fill: self.fill }
+        Hybrid {
+            ranks_per_node: self.ranks_per_node,
+            cores_per_rank,
+            fill: self.fill,
+            gpus: self.gpus,
+        }
     }
 
     /// The fewest cores that give a rank its width on every node.

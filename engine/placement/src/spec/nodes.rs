@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rankwise_topology::hostlist::MAX_HOSTS;
-use rankwise_topology::{Allocation, Cluster, NodeId};
+use rankwise_topology::{Allocation, Cluster, Node, NodeId};
 
 use super::Shares;
 use crate::capacities::Capacities;
@@ -103,6 +103,10 @@ impl Nodes {
 
     /// The fewest hardware threads in a core of any of the nodes.
     pub(super) fn fewest_threads(&self, cluster: &Cluster) -> u32 {
+        self.node_types(cluster).map(|node| node.cpu_count() / node.core_count()).min().unwrap_or(1)
+    }
+
+    pub(super) fn node_types<'a>(&self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Node> {
         let mut is_used = vec![false; cluster.node_types().len()];
         for (&part, nodes) in &self.0 {
             let machine = &cluster.parts()[part];
@@ -112,6 +116,6 @@ impl Nodes {
             }
         }
         let used = cluster.node_types().iter().zip(is_used).filter(|&(_, is_used)| is_used);
-        used.map(|(node, _)| node.cpu_count() / node.core_count()).min().unwrap_or(1)
+        used.map(|(node, _)| node)
     }
 }

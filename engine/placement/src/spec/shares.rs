@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rankwise_topology::cpu_list::CpuList;
 use rankwise_topology::hostlist::{Budget, Hostlist};
-use rankwise_topology::{Cluster, CoreId, HeldPart, Node, NodeId};
+use rankwise_topology::{Cluster, CoreId, HeldPart, Node, NodeId, counted};
 
 use crate::{Control, Error};
 
@@ -27,6 +27,8 @@ pub struct HostShare {
     pub cpu_order: Option<CpuList>,
     /// The most ranks on each host.
     pub tasks: Option<u32>,
+    /// The numbers of its GPUs.
+    pub gpus: Option<CpuList>,
 }
 
 /// The shares of one job.
@@ -91,10 +93,13 @@ impl Shares {
                     host()
                 ));
             }
+            let gpus = share
+                .gpus_in(inside)
+                .map_err(|cause| Error::Invalid(format!("{} {cause}", host())))?;
             self.held_parts
                 .entry(part)
                 .or_default()
-                .push((nodes, HeldPart { cores, tasks: share.tasks }));
+                .push((nodes, HeldPart { cores, tasks: share.tasks, gpus }));
         }
         self.shares.push(share);
         Ok(())
@@ -161,6 +166,17 @@ impl HostShare {
     fn holds(&self, inside: &Node, core: CoreId) -> bool {
         self.cores.as_ref().is_none_or(|cores| cores.contains(core.0))
             && self.cpus_of(inside, core).next().is_some()
+    }
+
+    fn gpus_in(&self, inside: &Node) -> Result<Option<Vec<usize>>, String> {
+        let Some(held) = &self.gpus else { return Ok(None) };
+        let count = inside.devices().gpus().len();
+        match held.highest().filter(|&gpu| gpu as usize >= count) {
+            Some(gpu) => {
+                Err(format!("has no GPU {gpu}; the machine gives it {}", counted(count, "GPU")))
+            }
+            None => Ok(Some((0..count).filter(|&gpu| held.contains(gpu as u32)).collect())),
+        }
     }
 
     /// The cores that the job holds on a node of this type, or `None` for all.

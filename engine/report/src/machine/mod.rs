@@ -1,5 +1,6 @@
 //! One machine, and the list of them.
 
+pub(crate) mod devices;
 mod speeds;
 mod torus;
 mod tree;
@@ -117,5 +118,6 @@ fn inside(kind: &v1::NodeSummary) -> Markup {
             @if !kind.hosts.is_empty() { " (" (tree::clipped(&kind.hosts, 120)) ")" }
         }
         @if kind.cores <= MAX_CORES { div.inside aria-hidden="true" { @for _ in 0..groups { div { @for _ in 0..kind.cores / groups { i {} } } } } }
+        (devices::drawn(kind))
     }
 }

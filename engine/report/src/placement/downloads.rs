@@ -10,7 +10,7 @@ const IN_DATA: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'=').remove(b',').remove(b':');
 
 /// Each with its format and part, a name for the file, and its use.
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("tsv/", "placement.tsv", "Rank, host and core"),
     ("rankfile/", "rankfile.txt", "Open MPI's mpirun"),
     (
@@ -25,6 +25,11 @@ const FILES: [(&str, &str, &str); 10] = [
     ("cray/", "MPICH_RANK_ORDER", "Cray MPICH"),
     ("bgq/", "placement.map", "Blue Gene/Q's runjob"),
     ("vcoord/", "vcoordfile.txt", "Fujitsu MPI"),
+    (
+        "torchrun/",
+        "nodes.tsv",
+        "For torchrun: each host, its node rank, its number of ranks and its GPUs",
+    ),
 ];
 
 /// Where a page's files come from.

@@ -226,6 +226,16 @@ impl Links {
         }
     }
 
+    /// On a network of switches: a number for the node's leaf, and the bytes a second that can leave
+    /// that leaf upwards. `None` if nothing is above it.
+    pub fn leaf_uplinks(&self, node: NodeId) -> Option<(u32, f64)> {
+        match &self.shape {
+            Shape::Tree(links) => links.leaf_uplinks(node),
+            Shape::Switches(links) => links.leaf_uplinks(node),
+            Shape::Torus { .. } | Shape::Dragonfly(_) => None,
+        }
+    }
+
     pub fn capacity(&self, link: LinkId) -> Capacity {
         match &self.shape {
             Shape::Torus { link_speed, .. } => Capacity::of(1.0, *link_speed),

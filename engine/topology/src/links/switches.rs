@@ -118,6 +118,13 @@ impl SwitchLinks {
         }
     }
 
+    pub(super) fn leaf_uplinks(&self, node: NodeId) -> Option<(u32, f64)> {
+        let leaf = self.graph.path(node).next()?;
+        let edges = self.graph.edges();
+        let speeds = edges.above(Member::Switch(leaf)).map(|edge| edges.get(edge).capacity.speed);
+        speeds.reduce(|sum, speed| sum + speed).map(|speed| (leaf, speed))
+    }
+
     pub(super) fn capacity(&self, LinkId(link): LinkId) -> Capacity {
         match self.groups.as_ref().zip(link.checked_sub(self.first_across())) {
             Some(((clique, _), offset)) => clique.capacity(offset),

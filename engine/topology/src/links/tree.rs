@@ -62,6 +62,11 @@ impl TreeLinks {
         LinkEnds::Tree { level, member: offset / 2 / lanes, cable, up: offset.is_multiple_of(2) }
     }
 
+    pub(super) fn leaf_uplinks(&self, node: NodeId) -> Option<(u32, f64)> {
+        let leaves = self.0.get(self.0.len().checked_sub(2)?)?;
+        Some((node.0 / leaves.span, f64::from(leaves.lanes) * leaves.capacity.speed))
+    }
+
     pub(super) fn capacity(&self, link: LinkId) -> Capacity {
         self.0[self.level_of(link)].capacity
     }
