@@ -83,7 +83,7 @@ pub(crate) struct Place {
     )]
     effort: String,
     /// auto takes the best of several mappers, and never loses to the default order
-    #[arg(long, value_parser = ["auto", "treematch"], default_value = "auto", ignore_case = true)]
+    #[arg(long, value_parser = ["auto", "treematch", "multilevel", "lattice"], default_value = "auto", ignore_case = true)]
     algorithm: String,
     /// What to lower: the predicted time, the cost, or the bytes on the busiest cable [default: time
     /// on a machine with speeds, or else cost]

@@ -1,6 +1,6 @@
 //! Placing and scoring.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rankwise_placement::{
     Algorithm, Construction, Effort, Job, Lowered, NodeOrder, Objective, Options, Outcome,
@@ -23,8 +23,12 @@ const RANKS_PER_TASK: usize = 4096;
 
 const EFFORTS: [(&str, Effort); 3] =
     [("fast", Effort::Fast), ("default", Effort::Default), ("best", Effort::Best)];
-const ALGORITHMS: [(&str, Algorithm); 2] =
-    [("auto", Algorithm::Auto), ("treematch", Algorithm::TreeMatch)];
+const ALGORITHMS: [(&str, Algorithm); 4] = [
+    ("auto", Algorithm::Auto),
+    ("treematch", Algorithm::TreeMatch),
+    ("multilevel", Algorithm::Multilevel),
+    ("lattice", Algorithm::Lattice),
+];
 const OBJECTIVES: [(&str, Objective); 3] =
     [("cost", Objective::Cost), ("congestion", Objective::Congestion), ("time", Objective::Time)];
 /// `None` lets any rank take any node.
@@ -41,6 +45,7 @@ pub fn place(
     request: &v1::PlaceRequest,
     control: &Control,
 ) -> Result<v1::Placement, Error> {
+    let started = Instant::now();
     let objective = choose("objective", &request.objective, &OBJECTIVES)?;
     let mut options = Options {
         algorithm: choose("algorithm", &request.algorithm, &ALGORITHMS)?.unwrap_or_default(),
@@ -73,7 +78,7 @@ pub fn place(
     let machine = resolved.job.machine();
     launcher.map_or(Ok(()), |launcher| launcher.check(machine))?;
     let is_timed = exchange::timed_links(machine).is_some();
-    // Whoever names TreeMatch wants its own placement.
+    // Whoever names a mapper wants its own placement.
     if is_timed && objective.is_none() && options.algorithm == Algorithm::Auto {
         options.objective = Objective::Time;
     }
@@ -113,6 +118,7 @@ pub fn place(
         reply.files = files;
         reply.warnings.extend(warnings);
     }
+    reply.elapsed_seconds = started.elapsed().as_secs_f64();
     Ok(reply)
 }
 

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 use crate::bottleneck::{Lowering, Moves};
 use crate::candidate::Candidate;
 use crate::effort::Plan;
+use crate::{Algorithm, Rank, place, score};
 use crate::{Construction, Control, Effort, Error, Job, Objective, Options, Outcome, Placement};
-use crate::{Rank, place, score};
 
 /// Of the steps for placing single ranks, the share that whole nodes are worth.
 const NODE_SHARE: f64 = 0.25;
@@ -135,7 +135,11 @@ fn on_cores(
     control: &Control,
 ) -> Result<(Placement, Construction), Error> {
     // There is one search for each node, so each must be short.
-    let options = Options { effort: Effort::Fast, ..options };
+    let mut options = Options { effort: Effort::Fast, ..options };
+    // The ranks of one node need not form a grid.
+    if options.algorithm == Algorithm::Lattice {
+        options.algorithm = Algorithm::Auto;
+    }
     let place_block =
         |Block { node, ranks }: &Block| -> Result<(Vec<Location>, Construction), Error> {
             let are_cores_equally_near = job.machine.node(*node).levels().len() < 2;

@@ -54,7 +54,7 @@ pub enum Effort {
 }
 
 /// How good a placement the lattice mapper has found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum LatticeFit {
     None,
     /// A start that is at least as good as a quick construction.
@@ -83,6 +83,8 @@ pub(crate) struct Plan {
     pub(crate) block_steps: f64,
     /// Rounds of pair swaps on the exact distances, at the end.
     pub(crate) swap_rounds: usize,
+    /// Whether it is left out if no search before it has lowered the cost.
+    pub(crate) needs_earlier_gain: bool,
 }
 
 /// One phase of a search.
@@ -124,16 +126,30 @@ struct Strategies {
 impl Plan {
     /// The searches to run in turn. Each effort starts with those of the one below, so it never
     /// does worse, has an answer early, and can stop there if that meets the bound.
+    ///
+    /// Where a lattice is the start, the best effort first tries the default search for other traffic.
+    /// If that finds nothing either, its long search is left out.
     pub(crate) fn for_effort(job: &Job, effort: Effort, fit: LatticeFit) -> Vec<Self> {
         let Strategies { fast, default, best } = Strategies::new(job, fit);
         let mut strategies = Vec::from_iter(fast);
         if effort >= Effort::Default {
             strategies.push(default);
         }
-        if effort == Effort::Best {
-            strategies.push(best);
+        let is_trial_due = effort == Effort::Best && fit != LatticeFit::None;
+        if is_trial_due {
+            strategies.push(Strategies::new(job, LatticeFit::None).default);
         }
-        strategies.into_iter().map(|strategy| Self::new(job, strategy)).collect()
+        let mut plans: Vec<Self> = strategies.into_iter().map(|own| Self::new(job, own)).collect();
+        if effort == Effort::Best {
+            plans.push(Self { needs_earlier_gain: is_trial_due, ..Self::new(job, best) });
+        }
+        plans
+    }
+
+    /// A search that only places a lattice's blocks.
+    pub(crate) fn for_blocks(job: &Job, effort: Effort) -> Self {
+        let last = Self::for_effort(job, effort, LatticeFit::None).pop();
+        Self { chains: 0, finals: 0, ..last.expect("each effort has a search") }
     }
 
     /// Of all the searches of an effort, for a job with no lattice.
@@ -158,6 +174,7 @@ impl Plan {
             block_steps: Phase { runs: chains.runs, share: BLOCK_SHARE }.steps_per_run(steps),
             // A quick search skips the last swaps, which cost more than they find there.
             swap_rounds: if bisection.runs > 1 { bisection.runs } else { 0 },
+            needs_earlier_gain: false,
         }
     }
 

@@ -98,6 +98,14 @@ impl<'a> Job<'a> {
         Self::on(self.machine, self.traffic, allocation, hybrid)
     }
 
+    /// Other traffic, of no more ranks, on the same slots.
+    pub(crate) fn with_traffic<'b>(&self, traffic: &'b Traffic) -> Job<'b>
+    where
+        'a: 'b,
+    {
+        Job { traffic, allocation: self.allocation.clone(), layouts: self.layouts.clone(), ..*self }
+    }
+
     /// Other traffic on some of the job's nodes, each of which takes one rank.
     pub(crate) fn with_one_rank_per_node<'b>(
         &self,

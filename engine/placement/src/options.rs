@@ -9,6 +9,10 @@ pub enum Algorithm {
     #[default]
     Auto,
     TreeMatch,
+    /// Recursive bisection and annealing, from nothing.
+    Multilevel,
+    /// Only the placement of a grid, with no search after it. It fails for other traffic.
+    Lattice,
 }
 
 /// What to make small.

@@ -25,7 +25,7 @@ pub fn place(job: &Job, options: Options, control: &Control) -> Result<Outcome, 
     }
     let lowering = Lowering::new(job, options, control)?;
     lowering.iter().for_each(|lowering| control.expect_later_work(lowering.multiple()));
-    let Winner { mut best, default, bound, steps } = portfolio::run(job, options, control);
+    let Winner { mut best, default, bound, steps } = portfolio::run(job, options, control)?;
     if options.algorithm == Algorithm::Auto
         && !meets(best.volumes.cost, bound)
         && let Some(repacked) = repack::improve(job, &best.placement, options, control)?

@@ -57,7 +57,7 @@ pub(crate) fn place_within_nodes(
             |rank: usize| ranks.binary_search(&rank).ok().map(|index| Rank(index as u32));
         let traffic = job.traffic.regrouped(ranks.iter().copied(), ranks.len(), local_rank)?;
         let on_node = job.on_one_node(&traffic, node, slots)?;
-        let best = portfolio::run(&on_node, options, control).best;
+        let best = portfolio::run(&on_node, options, control)?.best;
         Ok(if best.volumes.cost < Volumes::of(&on_node, &current).cost {
             best.placement.0
         } else {

@@ -114,9 +114,10 @@ fn crossing(axes: &[Axis], block: &[u32]) -> f64 {
 /// least cut comes first.
 fn blocks(axes: &[Axis], job: &Job) -> Vec<Vec<u32>> {
     let most = job.min_capacity() as u32;
-    let least = (job.ranks() as u32).div_ceil(job.allocation.node_count());
+    let places: u32 = axes.iter().map(|axis| axis.length).product();
+    let least = places.div_ceil(job.allocation.node_count());
     let mut blocks = vec![(Vec::new(), 1u32)];
-    let mut rest = job.ranks() as u32;
+    let mut rest = places;
     for (index, axis) in axes.iter().enumerate() {
         rest /= axis.length;
         // Between like axes, only one order of the sizes is worth trying.

@@ -7,6 +7,7 @@
 
 mod embed;
 mod factor;
+mod flawed;
 mod fold;
 mod grid_edges;
 mod shape;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::embed::{Embedding, embed};
 use self::factor::{Product, factor};
+pub(crate) use self::flawed::FlawedGrid;
 pub(crate) use self::fold::divisors;
 use self::grid_edges::GridEdges;
 pub(crate) use self::stretch::stretch;
@@ -25,7 +27,7 @@ use crate::job::CHUNK;
 
 pub(crate) struct Lattice {
     axes: Vec<Axis>,
-    /// Each rank's coordinates, as bit fields.
+    /// Each rank's coordinates, as bit fields. Only in a [`FlawedGrid`] do they not fill the box.
     points: Vec<u32>,
 }
 
