@@ -210,7 +210,10 @@ mod tests {
             let unary = service.method.iter().filter(|method| !method.server_streaming());
             methods.extend(unary.map(|method| format!("{}/{}", service.name(), method.name())));
         }
-        assert_eq!(methods, OPERATIONS.iter().map(|operation| operation.rpc).collect::<Vec<_>>());
+        let mut listed: Vec<_> = OPERATIONS.iter().map(|operation| operation.rpc).collect();
+        methods.sort();
+        listed.sort();
+        assert_eq!(methods, listed);
     }
 
     #[test]

@@ -231,6 +231,7 @@ fn the_openapi_document_lists_routes_that_exist() {
                 || (method == "post"
                     && !path.contains("rule-sets")
                     && !path.ends_with("/routes")
+                    && !path.ends_with("/mode")
                     && !path.ends_with("/expiry"));
             let expected = if needs_body { 400 } else { 200 };
             assert_eq!(reply.status, expected, "{method} {path}: {}", reply.text);

@@ -181,7 +181,7 @@ fn a_training_job_gets_fast_links_and_one_rail_for_each_ring(store: Store) {
     assert!(placed["files"][0]["content"].as_str().unwrap().starts_with(&first), "{placed}");
     let path =
         format!("GET /v1/placements/{}/file?format=torchrun", placed["id"].as_str().unwrap());
-    assert!(String::from_utf8_lossy(daemon.call(&path, "").body.as_ref()).starts_with(&first));
+    assert!(daemon.call(&path, "").text.starts_with(&first));
 }
 
 #[test]

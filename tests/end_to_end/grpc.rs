@@ -53,7 +53,9 @@ async fn the_library_makes_every_call(store: Store) {
             twin.place_with_progress(again, drop).await,
         )
     });
-    assert_eq!(v1::Placement { id: placed.id.clone(), ..task.await.unwrap().2.unwrap() }, placed);
+    let (id, elapsed_seconds) = (placed.id.clone(), placed.elapsed_seconds);
+    assert!(elapsed_seconds > 0.0);
+    assert_eq!(v1::Placement { id, elapsed_seconds, ..task.await.unwrap().2.unwrap() }, placed);
     let hosts = placed.hosts;
     let cores = placed.cores;
     let score = v1::ScoreRequest {

@@ -108,6 +108,7 @@ fn a_pattern_stands_in_for_a_profile() {
         --cores-per-rank 2 --json";
     let mut again: Value = serde_json::from_str(&daemon.rankwise(line).succeeds()).unwrap();
     assert_ne!(std::mem::replace(&mut again["id"], placed["id"].clone()), placed["id"]);
+    again["elapsed_seconds"] = placed["elapsed_seconds"].clone();
     assert_eq!(again, placed);
 }
 

@@ -212,7 +212,10 @@ fn time_is_the_default_and_is_never_slower_than_the_default_order_or_the_lowest_
 fn the_time_objective_gives_one_answer_on_any_number_of_threads() {
     for machine in [fat_tree("d-mod-k"), torus("plus"), no_tree()] {
         let on = |threads| {
-            let work = || placed(&machine, &irregular(50, 1), json!({"seed": 3}));
+            let work = || v1::Placement {
+                elapsed_seconds: 0.0,
+                ..placed(&machine, &irregular(50, 1), json!({"seed": 3}))
+            };
             rankwise_api::on_threads(threads, work)
         };
         assert_eq!(on(1), on(3));

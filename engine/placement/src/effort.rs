@@ -20,6 +20,10 @@ const MIN_SIZE: f64 = 1_100.0;
 /// Beyond this size the budget grows with the square root only, so that a million ranks take
 /// minutes and not hours.
 const LINEAR_UP_TO: f64 = 30_000.0;
+/// Above so many ranks the default effort makes each construction and cut only once, with this share of
+/// its steps. The cost is then a sum over so many cuts that the best of two tries is hardly better.
+pub(crate) const REPEATS_UP_TO: usize = 250_000;
+const UNREPEATED_SHARE: f64 = 0.6;
 /// Below this size a job gains more from fresh starts than from long annealing.
 const RESTARTS_BELOW: f64 = 700.0;
 /// The most pairs of fresh starts. Each pair has one mild and one hot start.
@@ -173,7 +177,7 @@ impl Plan {
             final_steps: finals.steps_per_run(steps),
             block_steps: Phase { runs: chains.runs, share: BLOCK_SHARE }.steps_per_run(steps),
             // A quick search skips the last swaps, which cost more than they find there.
-            swap_rounds: if bisection.runs > 1 { bisection.runs } else { 0 },
+            swap_rounds: if bisection.passes > 1 { bisection.runs.max(2) } else { 0 },
             needs_earlier_gain: false,
         }
     }
@@ -213,6 +217,11 @@ impl Strategies {
             Geometry::Subtrees => Self::for_tree(fast, default, starts),
             Geometry::Coordinates(_) => Self::for_torus(fast, default, starts, fit),
         };
+        if job.ranks() > REPEATS_UP_TO {
+            let default = &mut strategies.default;
+            default.steps *= UNREPEATED_SHARE;
+            (default.bisection.runs, default.partitions.runs, default.chains.runs) = (1, 1, 1);
+        }
         match fit {
             LatticeFit::None => {}
             LatticeFit::GoodStart => strategies.fast = Some(fast),

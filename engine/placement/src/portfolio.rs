@@ -4,7 +4,7 @@
 
 use crate::bound::{likely_cost, lower_bound, meets};
 use crate::candidate::Candidate;
-use crate::effort::{LatticeFit, Plan};
+use crate::effort::{LatticeFit, Plan, REPEATS_UP_TO};
 use crate::lattice::{Embedding, FlawedGrid, Lattice, embed, stretch};
 use crate::random::Random;
 use crate::score::Volumes;
@@ -121,7 +121,8 @@ impl Portfolio<'_> {
         let random = Random::new(options.seed);
         // TreeMatch has no use for a second thread, so it runs beside the first search, which is a
         // short one.
-        let groups = options.effort != Effort::Fast && options.algorithm == Algorithm::Auto;
+        let least_effort = if job.ranks() > REPEATS_UP_TO { Effort::Best } else { Effort::Default };
+        let groups = options.effort >= least_effort && options.algorithm == Algorithm::Auto;
         let grouping = || if groups { tree_match(job, control) } else { None };
         let (grouped, (search, first)) = rayon::join(grouping, || {
             let search = Search::new(job, blocks, control);

@@ -174,3 +174,65 @@ fn a_search_that_meets_the_bound_ends_there() {
             .unwrap();
     assert!(outcome.score.optimal && control.progress() < 0.02, "{}", control.progress());
 }
+
+/// The traffic without the ranks that `keep` refuses. The others are numbered anew.
+fn masked(traffic: &Traffic, keep: impl Fn(u32) -> bool) -> Traffic {
+    let kept: Vec<u32> = (0..traffic.rank_count()).filter(|&rank| keep(rank)).collect();
+    let number = |rank: u32| Some(kept.binary_search(&rank).ok()? as u32);
+    let pairs = pairs(traffic).filter_map(|(a, b, bytes)| Some((number(a)?, number(b)?, bytes)));
+    symmetric(kept.len() as u32, pairs)
+}
+
+#[test]
+fn a_grid_with_missing_edges_or_ranks_still_has_every_edge_on_one_hop() {
+    let machine = torus(&[10, 9, 7], true, &[]);
+    let whole = stencil(&[7, 10, 9], Exchange::Ring, None);
+    let mut random = rand_mt::Mt::new(4);
+    let dice: Vec<u32> = (0..whole.pair_count()).map(|_| random.next_u32() % 100).collect();
+    let thinned = pairs(&whole).zip(&dice).filter(|(_, die)| **die >= 3).map(|(pair, _)| pair);
+    let is_sea = |rank: u32| (rank / 9 % 10).pow(2) + (rank % 9).pow(2) > 20;
+    for traffic in [
+        symmetric(630, pairs(&whole).skip(1)),
+        symmetric(630, thinned),
+        masked(&whole, |rank| dice[rank as usize] >= 5),
+        masked(&whole, is_sea),
+    ] {
+        let outcome = place_shuffled(&machine, None, &traffic);
+        assert_eq!(outcome.score.cost, 10.0 * traffic.total_bytes());
+    }
+}
+
+#[test]
+fn hubs_and_a_second_grid_leave_the_grids_whole() {
+    let machine = torus(&[12, 12, 6], true, &[]);
+    let [large, small] = [3, 2].map(|depth| stencil(&[12, 12, depth], Exchange::Line, None));
+    let second = || pairs(&small).map(|(a, b, bytes)| (432 + a, 432 + b, bytes));
+    let to_writers = (0..720).map(|rank| (rank, 720 + rank / 48, 1e-6));
+    let traffic = symmetric(735, pairs(&large).chain(second()).chain(to_writers));
+    let cost = place_shuffled(&machine, None, &traffic).score.cost;
+    assert!(cost < 1.0001 * 10.0 * (large.total_bytes() + small.total_bytes()), "{cost}");
+}
+
+#[test]
+fn holes_are_closed_up_where_the_box_does_not_fit_and_each_mapper_can_be_named() {
+    let machine = torus(&[8, 8, 8], true, &[(4, 1.0)]);
+    let is_kept = |rank: u32| rank / 144 >= 6 || rank / 12 % 12 >= 6 || rank % 12 >= 8;
+    let notched = masked(&stencil(&[16, 12, 12], Exchange::Line, None), is_kept);
+    let with = |traffic: &Traffic, algorithm| {
+        let job = Job::new(&machine, traffic, Allocation::whole(&machine), Hybrid::default())?;
+        place(
+            &job,
+            Options { algorithm, effort: Effort::Fast, ..Default::default() },
+            &Control::default(),
+        )
+    };
+    let [lattice, multilevel] =
+        [Algorithm::Lattice, Algorithm::Multilevel].map(|own| with(&notched, own).unwrap());
+    assert_eq!(
+        [lattice.construction, multilevel.construction],
+        [Construction::Lattice, Construction::Multilevel]
+    );
+    assert!(place_shuffled(&machine, None, &notched).score.cost < multilevel.score.cost);
+    let star = symmetric(40, (1..40).map(|rank| (0, rank, 1.0)));
+    assert!(with(&star, Algorithm::Lattice).unwrap_err().to_string().contains("finds no grid"));
+}

@@ -58,10 +58,11 @@ impl Job {
             .is_slurm_job()
             .then(|| SlurmJob::new(&self.environment))
             .transpose()?;
-        let mut survey = self.survey(&mut step, slurm.as_ref());
-        if self.settings.keeps_bindings {
-            survey = Ok(survey?);
-        }
+        let survey = match self.survey(&mut step, slurm.as_ref()) {
+            // Only the survey shows the launcher's own bindings.
+            Err(error) if self.settings.keeps_bindings => return Err(error),
+            survey => survey,
+        };
         if let Err(error) = &survey {
             step.default_hosts = self.hosts_without_survey(&step, slurm.as_ref(), error)?;
             mapper.warn(&format!("{error:#}; {UNBOUND}"));

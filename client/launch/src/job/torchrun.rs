@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rankwise_api::launchers::host_file;
 use rankwise_proto::v1;
 
@@ -139,7 +139,7 @@ impl Job {
         if let Some(option) = torchrun.own_rendezvous {
             bail!("under torchrun's --{option}, rankwise cannot choose the nodes' ranks");
         }
-        anyhow::ensure!(mapper.has_machine(), "give --machine");
+        ensure!(mapper.has_machine(), "give --machine");
         let workers = torchrun.workers.context("--nproc-per-node has no plain number")? as usize;
         let hosts = torchrun.job.hosts_with(&vec![workers as u32; torchrun.job.hosts.len()], None);
         let mut allocation =
