@@ -6,10 +6,11 @@ use super::directions::{Directions, MAX_AXES};
 use crate::graph::NONE;
 
 type Point = [i32; MAX_AXES];
+/// An axis's length, and whether it is a ring.
+type Extent = (u32, bool);
 
 pub(super) struct Patch {
-    /// For each axis, its length and whether it is a ring.
-    pub(super) axes: Vec<(u32, bool)>,
+    pub(super) axes: Vec<Extent>,
     /// No two have the same point.
     pub(super) ranks: Vec<(u32, Point)>,
 }
@@ -74,8 +75,7 @@ impl Patch {
             .into_iter()
             .for_each(|axes| axes.resize(count, (1, false)));
         let joined_along = |along: usize| {
-            let axis = |(index, (&own, &others)): (usize, (&(u32, bool), &(u32, bool)))| match index
-                == along
+            let axis = |(index, (&own, &others)): (usize, (&Extent, &Extent))| match index == along
             {
                 true => (own.0 + others.0, false),
                 false => own.max(others),
@@ -90,7 +90,7 @@ impl Patch {
     }
 }
 
-fn volume(axes: &[(u32, bool)]) -> u64 {
+fn volume(axes: &[Extent]) -> u64 {
     axes.iter().fold(1, |volume, axis| volume.saturating_mul(axis.0.into()))
 }
 
