@@ -192,6 +192,14 @@ impl Client {
         self.write(named(name), rpc!(MachinesClient::delete_machine)).await
     }
 
+    /// Where one host is, what is inside it, and how far it is from another.
+    pub async fn describe_host(
+        &self,
+        request: v1::HostRequest,
+    ) -> Result<v1::HostDescription, Error> {
+        self.read(request, rpc!(MachinesClient::describe_host)).await
+    }
+
     /// A machine's hosts, in machine order.
     pub async fn hosts(&self, name: &str) -> Result<Vec<String>, Error> {
         all_pages(|page_token| async move {

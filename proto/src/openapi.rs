@@ -42,6 +42,11 @@ pub fn openapi() -> Value {
         paths[operation.path][operation.method.to_lowercase()] =
             describe(operation, summary, input, output, &schemas);
     }
+    let token = json!({
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A daemon with a MUNGE socket also takes `Authorization: Munge CREDENTIAL`.",
+    });
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -52,7 +57,7 @@ pub fn openapi() -> Value {
                 deadline.",
         },
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": schemas, "securitySchemes": {"token": token}},
     })
 }
 
@@ -214,6 +219,16 @@ mod tests {
         methods.sort();
         listed.sort();
         assert_eq!(methods, listed);
+    }
+
+    #[test]
+    fn every_field_has_a_meaning() {
+        for (message, schema) in openapi()["components"]["schemas"].as_object().unwrap() {
+            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                let meaning = field["description"].as_str().unwrap_or_default();
+                assert!(!meaning.is_empty(), "{message}.{name} needs a comment");
+            }
+        }
     }
 
     #[test]

@@ -58,6 +58,7 @@ pub const OPERATIONS: &[Operation] = &[
     op(Read, "Machines/GetMachineHistory", "GET", "/v1/machines/{name}/history"),
     op(Admin, "Machines/DeleteMachine", "DELETE", "/v1/machines/{name}"),
     op(Read, "Machines/ListHosts", "GET", "/v1/machines/{name}/hosts"),
+    op(Read, "Machines/DescribeHost", "GET", "/v1/machines/{name}/host"),
     op(Keep, "TrafficProfiles/PutTraffic", "PUT", "/v1/traffic/{name}"),
     op(Read, "TrafficProfiles/GetTraffic", "GET", "/v1/traffic/{name}"),
     op(Read, "TrafficProfiles/GetTrafficFile", "GET", "/v1/traffic/{name}/file"),

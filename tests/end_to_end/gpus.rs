@@ -112,11 +112,15 @@ fn each_kind_of_device_file_gives_the_same_gpus() {
     let pasted = format!("$ nvidia-smi topo -m\n{}", seed("devices"))
         .replace('\t', "   ")
         .replace('\n', "\r\n");
-    for text in [seed("devices"), pasted, seed("devices.nccl")] {
+    let coloured = seed("devices").replace("GPU1", "\x1b[1;32mGPU1\x1b[m").replace('\n', "\r");
+    for text in [seed("devices"), pasted, coloured, seed("devices.nccl")] {
         home.write("devices", text);
         assert_eq!(gpus("--devices devices"), expected);
     }
     assert!(gpus("--devices devices --exclude-nic mlx5_0").starts_with("2-3 [mlx5_1]"));
+    home.write("no-gpus.conf", "Name=mps Count=100\n");
+    home.rankwise("machine import m slurm.conf -o - --devices no-gpus.conf")
+        .fails_with("no line with Name=gpu");
     home.write("gres.conf", seed("devices.gres"));
     assert_eq!(gpus(""), "2-3 null [0.0,100.0]; 0-1 null [100.0,0.0]");
 }

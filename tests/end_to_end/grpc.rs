@@ -31,6 +31,8 @@ async fn the_library_makes_every_call(store: Store) {
     let stored = client.put_machine(machine).await.unwrap();
     assert_eq!(client.get_machine("m@1").await.unwrap(), stored);
     assert_eq!(client.hosts("m").await.unwrap(), ["n0", "n1", "n2", "n3"]);
+    let asked = v1::HostRequest { name: "m".into(), host: "n0".into(), to: "n3".into() };
+    assert_eq!(client.describe_host(asked).await.unwrap().distance.unwrap().distance, 100.0);
     let traffic = v1::PutTrafficRequest {
         name: "t".into(),
         content: ring_file().into(),

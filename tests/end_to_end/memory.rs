@@ -155,6 +155,8 @@ fn machines(meter: &mut Meter) {
     meter.call("PutMachine", &[], "PUT /v1/machines/slurm", lines);
     meter.call("PutMachine", &[], "PUT /v1/machines/wide", switches(50_000, 1));
     meter.call("GetMachine", &["machines/wide/hosts?page_size=1"], "GET /v1/machines/wide", "");
+    let host = "GET /v1/machines/slurm/host?host=h0x1&to=h7x9";
+    meter.call("DescribeHost", &["machines/slurm"], host, "");
     let hosts = "GET /v1/machines/named/hosts?page_size=400000";
     meter.call("ListHosts", &["machines/named"], hosts, "");
     let select = json!({"machine": "named", "count": 100_000});

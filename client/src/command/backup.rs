@@ -14,7 +14,7 @@ use crate::output::{Private, print, tell};
 
 const TOKENS_PER_PAGE: usize = 500;
 
-/// Save every version of every machine, profile, rule set and token, and the job steps, to a file
+/// Save every version of every machine, profile, rule set, token and mode, and the job steps, to a file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rankwise backup site.backup")]
 pub(crate) struct Backup {

@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
@@ -39,6 +39,52 @@ pub(crate) fn write(
         file.persist(path).map(drop).map_err(|failed| failed.error)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What tells one output from another, whatever the path to it.
+#[derive(PartialEq)]
+enum Destination {
+    /// By its device and inode.
+    Existing(u64, u64),
+    Other(PathBuf),
+}
+
+impl Destination {
+    fn of(path: &Path) -> Self {
+        /// As many as Linux follows.
+        const MAX_LINKS: usize = 40;
+        let path = if path == Path::new("-") { Path::new("/dev/stdout") } else { path };
+        match path.metadata() {
+            // A terminal or /dev/null loses nothing if it is written twice.
+            Ok(found) if found.file_type().is_char_device() => Self::Other(path.into()),
+            Ok(found) => Self::Existing(found.dev(), found.ino()),
+            Err(_) => {
+                // A link may lead to a file that is yet to be written.
+                let follow = |link: &PathBuf| Some(link.with_file_name(link.read_link().ok()?));
+                let whole = std::path::absolute(path).ok();
+                let end = std::iter::successors(whole, follow).take(MAX_LINKS).last();
+                let resolved =
+                    |end: PathBuf| Some(end.parent()?.canonicalize().ok()?.join(end.file_name()?));
+                Self::Other(end.and_then(resolved).unwrap_or(path.into()))
+            }
+        }
+    }
+}
+
+/// Fails if one of a command's outputs would overwrite another. Each comes with what it holds.
+pub(crate) fn check_distinct(outputs: &[(&str, &Path)]) -> Result<()> {
+    for (at, (what, path)) in outputs.iter().enumerate() {
+        let destination = Destination::of(path);
+        if let Some((other, _)) =
+            outputs[..at].iter().find(|own| Destination::of(own.1) == destination)
+        {
+            bail!(
+                "{other} and {what} need different files, but both would go to {}",
+                path.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A file with secrets, which appears whole and on disk, or not at all.

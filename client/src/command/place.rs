@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rankwise::{Client, v1};
 
 use crate::connection::{Daemon, duration};
@@ -38,6 +38,15 @@ enum Format {
 }
 
 impl Format {
+    /// What it adds to the name of the first.
+    fn second_file(self) -> Option<&'static str> {
+        match self {
+            Self::Slurm => Some("cpus"),
+            Self::Hydra => Some("rankmap"),
+            _ => None,
+        }
+    }
+
     /// For a request; empty if it is no launcher's.
     fn launcher(self) -> String {
         match clap::ValueEnum::to_possible_value(&self) {
@@ -82,7 +91,7 @@ pub(crate) struct Place {
         ignore_case = true
     )]
     effort: String,
-    /// auto takes the best of several mappers, and never loses to the default order
+    /// auto takes the best of several mappers and of the default order
     #[arg(long, value_parser = ["auto", "treematch", "multilevel", "lattice"], default_value = "auto", ignore_case = true)]
     algorithm: String,
     /// What to lower: the predicted time, the cost, or the bytes on the busiest cable [default: time
@@ -116,14 +125,15 @@ impl Place {
             (format, false) => format.unwrap_or(Format::Tsv),
         };
         let file = self.output.as_deref().filter(|path| *path != Path::new("-"));
-        ensure!(
-            file.is_some() || ![Format::Slurm, Format::Hydra].contains(&format),
-            "this format has two files; give --output FILE"
-        );
-        ensure!(
-            self.report.is_none() || self.report.as_deref() != Some(file.unwrap_or("-".as_ref())),
-            "the report and the placement need different files"
-        );
+        let second_file = format.second_file().map(|ending| {
+            let first = file.context("this format has two files; give --output FILE");
+            first.map(|first| first.with_added_extension(ending))
+        });
+        let second_file = second_file.transpose()?;
+        let mut outputs = Vec::from_iter(self.report.as_deref().map(|path| ("the report", path)));
+        outputs.push(("the placement", file.unwrap_or("-".as_ref())));
+        outputs.extend(second_file.as_deref().map(|path| ("the launcher's second file", path)));
+        output::check_distinct(&outputs)?;
         let FreeNodes { free, busy } = &self.free;
         let selects = self.select.is_some() || free.is_some() || busy.is_some();
         let options = v1::PlaceRequest {
@@ -157,10 +167,8 @@ impl Place {
                 out.write_all(placement.files.first().map_or("", |first| &first.content).as_bytes())
             }
         })?;
-        for (path, other) in file.into_iter().zip(placement.files.iter().skip(1)) {
-            output::write(Some(&path.with_added_extension(&other.name)), |out| {
-                out.write_all(other.content.as_bytes())
-            })?;
+        if let Some((path, second)) = second_file.zip(placement.files.get(1)) {
+            output::write(Some(&path), |out| out.write_all(second.content.as_bytes()))?;
         }
         output::warn(&placement.warnings);
         if format == Format::Tsv && !placement.devices.is_empty() {

@@ -34,7 +34,7 @@ pub(crate) struct ShareOptions {
 #[derive(clap::Args)]
 pub(crate) struct GpuOptions {
     /// GPUs for each rank, which gets cores and a NIC near them; 0 for none [default: 1 for a training
-    /// pattern on nodes with GPUs]
+    /// pattern on nodes with GPUs; for `run`, a share of those that Slurm gave the job]
     #[arg(long, value_name = "N")]
     pub(crate) gpus_per_rank: Option<u32>,
     /// The most ranks that share one GPU [default: 1]

@@ -28,9 +28,10 @@ pub(crate) struct WhichTraffic {
     /// ring:512[,group=N][,bytes=B]
     /// alltoall:1024[,group=N][,bytes=B]
     /// fft:32x64[,bytes=B]
-    /// training:tensor=8,data=32,pipeline=16[,tensor-bytes=B][,data-bytes=B][,pipeline-bytes=B]
+    /// training:tensor=8,data=32,pipeline=16[,context=N][,expert=N][,order=AXES][,AXIS-bytes=B]
     ///
-    /// An extent of 0 is chosen to fit the job, as by MPI_Dims_create.
+    /// An extent of 0 is chosen to fit the job, as by MPI_Dims_create. B may have a unit, as in
+    /// 2GiB. Patterns with a + between them are added together.
     #[arg(long, group = "which-traffic", conflicts_with = "traffic_format", verbatim_doc_comment)]
     pattern: Option<String>,
     #[command(flatten)]

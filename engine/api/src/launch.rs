@@ -74,36 +74,37 @@ impl Launcher {
         Some(format!("Hydra cannot start the full placement, as {fault}"))
     }
 
-    /// As FORMAT/PART, where the first part of each has no name. Coordinates are left out where
-    /// there is no torus.
-    pub(crate) fn files_for(job: &Job, at: &[Location]) -> impl Iterator<Item = String> {
+    /// Those that can start a placement, by name. Coordinates are left out where there is no torus.
+    pub(crate) fn all_for(
+        job: &Job,
+        at: &[Location],
+    ) -> impl Iterator<Item = (&'static str, Self)> {
         let is_torus = job.machine().network().geometry().torus().is_some();
-        let fitting = LAUNCHERS.into_iter().filter(move |&(_, own)| {
+        LAUNCHERS.into_iter().filter(move |&(_, own)| {
             own.check(job.machine()).is_ok()
                 && (is_torus || own != Self::Fujitsu)
                 && (job.has_gpus() || own != Self::Torchrun)
                 && own.refusal(job, at).is_none()
-        });
-        fitting.flat_map(|(name, launcher)| {
-            let parts: &[&str] = match launcher {
-                Self::Slurm => &["", "cpus"],
-                Self::Hydra => &["", "rankmap"],
-                _ => &[""],
-            };
-            parts.iter().map(move |part| format!("{name}/{part}"))
         })
     }
 
-    /// The files for a reply that has its hosts and cores, and any warnings about them.
-    pub(crate) fn files(
+    /// One for each of its files. The first has no name.
+    pub(crate) fn parts(self) -> &'static [&'static str] {
+        match self {
+            Self::Slurm => &["", "cpus"],
+            Self::Hydra => &["", "rankmap"],
+            _ => &[""],
+        }
+    }
+
+    /// What to know before launching with its files.
+    pub(crate) fn warnings(
         self,
         resolved: &ResolvedJob,
         at: &[Location],
         reply: &v1::Placement,
-    ) -> Result<(Vec<v1::LaunchFile>, Vec<String>), Error> {
-        let hosts = &reply.hosts;
-        let slots = || Slots::new(hosts, &reply.cores);
-        let cpus = || at.iter().map(|&at| resolved.cpus(at)).collect::<Vec<_>>();
+    ) -> Vec<String> {
+        let slots = || Slots::new(&reply.hosts, &reply.cores);
         let mut warnings = Vec::new();
         if matches!(self, Self::Slurm | Self::Hydra)
             && at.iter().any(|at| resolved.guesses_cpus(at.node))
@@ -120,6 +121,51 @@ impl Launcher {
                     .into(),
             );
         }
+        match self {
+            Self::Hydra if !slots().host_numbers().is_sorted() => warnings.push(
+                "only MPICH 5 follows -rankmap; under MPICH 4, start the job with `rankwise run`"
+                    .into(),
+            ),
+            Self::Cray => {
+                let slots = slots();
+                let ranks = match slots.ranks_per_host() {
+                    Some(each) => format!("{each} ranks on each"),
+                    None => {
+                        "unequal numbers of ranks, which the launch must match line by line".into()
+                    }
+                };
+                warnings.push(format!(
+                    "the file names no hosts: launch on {} with {ranks}",
+                    slots.hostlist()
+                ));
+            }
+            Self::Fujitsu => {
+                let coordinates = coordinates(resolved, at);
+                let extent = |d: usize| {
+                    coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string()
+                };
+                let shape: Vec<String> = (0..coordinates[0].len()).map(extent).collect();
+                warnings.push(format!(
+                    "the file names no hosts: it is for a job of node={}, in the machine's order \
+                     of dimensions",
+                    shape.join("x")
+                ));
+            }
+            _ => {}
+        }
+        warnings
+    }
+
+    /// The files for a reply that has its hosts and cores.
+    pub(crate) fn files(
+        self,
+        resolved: &ResolvedJob,
+        at: &[Location],
+        reply: &v1::Placement,
+    ) -> Result<Vec<v1::LaunchFile>, Error> {
+        let hosts = &reply.hosts;
+        let slots = || Slots::new(hosts, &reply.cores);
+        let cpus = || at.iter().map(|&at| resolved.cpus(at)).collect::<Vec<_>>();
         let files = match self {
             Self::Rankfile { confined } => {
                 vec![("rankfile", write_rankfile(resolved, at, hosts, confined))]
@@ -147,53 +193,20 @@ impl Launcher {
                         again for `hydra`"
                     ))
                 })?;
-                if !slots.host_numbers().is_sorted() {
-                    warnings.push(
-                        "only MPICH 5 follows -rankmap; under MPICH 4, start the job with \
-                            `rankwise run`"
-                            .into(),
-                    );
-                }
                 vec![
                     ("machinefile", slots.machine_file(Some(&cpus()))),
                     ("rankmap", rankmap + "\n"),
                 ]
             }
-            Self::Cray => {
-                let slots = slots();
-                warnings.push(match slots.ranks_per_host() {
-                    Some(each) => {
-                        format!(
-                            "the file names no hosts: launch on {} with {each} ranks on each",
-                            slots.hostlist()
-                        )
-                    }
-                    None => "the hosts have unequal numbers of ranks, which the launch must match \
-                        line by line"
-                        .into(),
-                });
-                vec![("MPICH_RANK_ORDER", slots.rank_order())]
-            }
+            Self::Cray => vec![("MPICH_RANK_ORDER", slots().rank_order())],
             Self::BlueGene => {
                 vec![("map", launchers::bgq_map(&coordinates(resolved, at), &slots().places()))]
             }
-            Self::Fujitsu => {
-                let coordinates = coordinates(resolved, at);
-                let extent = |d: usize| {
-                    coordinates.iter().map(|own| own[d] + 1).max().unwrap_or(1).to_string()
-                };
-                let shape: Vec<String> = (0..coordinates[0].len()).map(extent).collect();
-                warnings.push(format!(
-                    "the file names no hosts: it is for a job of node={}, in the machine's order \
-                     of dimensions",
-                    shape.join("x")
-                ));
-                vec![("vcoordfile", launchers::vcoord(&coordinates))]
-            }
+            Self::Fujitsu => vec![("vcoordfile", launchers::vcoord(&coordinates(resolved, at)))],
         };
         let files =
             files.into_iter().map(|(name, content)| v1::LaunchFile { name: name.into(), content });
-        Ok((files.collect(), warnings))
+        Ok(files.collect())
     }
 }
 

@@ -114,9 +114,9 @@ pub fn place(
     }
     reply.warnings.extend(compromise);
     if let Some(launcher) = launcher {
-        let (files, warnings) = launcher.files(&resolved, outcome.placement.locations(), &reply)?;
-        reply.files = files;
-        reply.warnings.extend(warnings);
+        let locations = outcome.placement.locations();
+        reply.files = launcher.files(&resolved, locations, &reply)?;
+        reply.warnings.extend(launcher.warnings(&resolved, locations, &reply));
     }
     reply.elapsed_seconds = started.elapsed().as_secs_f64();
     Ok(reply)

@@ -1,7 +1,7 @@
 //! Charts that stretch with the page while their text keeps its size: all lengths along an axis are
 //! percentages.
 
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 
 // Okabe and Ito's colours, which readers with colour blindness can tell apart.
 pub(crate) const BLUE: &str = "#0072b2";
@@ -25,7 +25,20 @@ pub(crate) fn legend<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) 
     html! { ul.legend { @for (name, colour) in entries { li { i style={ "background:" (colour) } {} (name) } } } }
 }
 
-pub(crate) fn scale(colours: &[&str], low: &str, what: &str, high: &str) -> Markup {
+/// A colour along [`SCALE`], from 0 to 1.
+pub(crate) fn shade(part: f64) -> String {
+    let place = part * (SCALE.len() - 1) as f64;
+    let lower = (place as usize).min(SCALE.len() - 2);
+    let channel = |at: usize| {
+        let [from, to] = [lower, lower + 1].map(|stop| {
+            f64::from(u8::from_str_radix(&SCALE[stop][at..at + 2], 16).expect("it is a colour"))
+        });
+        (from + (to - from) * (place - lower as f64)).round() as u8
+    };
+    format!("#{:02x}{:02x}{:02x}", channel(1), channel(3), channel(5))
+}
+
+pub(crate) fn scale(colours: &[impl Render], low: &str, what: &str, high: &str) -> Markup {
     html! {
         div.scale { @for colour in colours { i style={ "background:" (colour) } {} } }
         div.ends { span { (low) } span { (what) } span { (high) } }

@@ -4,7 +4,7 @@ use maud::{Markup, Render, html};
 use rankwise_proto::v1;
 
 use crate::chart::{self, BLUE, Columns, GREEN, GREY, Kind, ORANGE, RED};
-use crate::page::{Page, empty, section, table, tiles};
+use crate::page::{Page, alert, empty, facts, section, table, tiles};
 use crate::placement::listed;
 use crate::savings::launched_tiles;
 use crate::words::{amount, bytes, count, counted, moment, seconds};
@@ -34,6 +34,7 @@ pub fn overview(stats: &v1::Stats, window: u32, recent: &[v1::PlacementSummary])
         nav.choices aria-label="Time shown" { @for seconds in WINDOWS {
             a href={ "/?window_seconds=" (seconds) } aria-current=[(seconds == window).then_some("true")] { (chart::period(seconds)) }
         } }
+        p.note { "Calls are counted from " (moment(&totals.start)) " UTC." }
         (launched_tiles(&stats.launched))
         (tiles(&[
             ("Placements", count(totals.placements), counted(totals.ranks, "rank")),
@@ -67,8 +68,8 @@ pub fn overview(stats: &v1::Stats, window: u32, recent: &[v1::PlacementSummary])
 
 pub fn overview_without_store(own: &v1::DaemonState) -> Page {
     let body = html! {
-        p.alert role="alert" { "The store is away. Look-ups and placements go on with what this \
-            daemon has cached; writes and statistics wait for its return." }
+        (alert("The store is away. Look-ups and placements go on with what this \
+            daemon has cached; writes and statistics wait for its return."))
         (section("This daemon", "", daemons(std::slice::from_ref(own))))
     };
     Page::new("/", "Overview", body)
@@ -88,18 +89,20 @@ fn over_time<const N: usize>(
     Columns { measure, kinds, periods, step_seconds: stats.step_seconds, label, least_top }.draw()
 }
 
-/// The largest counts, and the rest as one.
+/// From the largest count down. Beyond the first few, they show once they are opened.
 fn ranking(counts: impl Iterator<Item = (String, f64)>) -> Markup {
     let mut rows: Vec<_> = counts.map(|(name, count)| (name, [count])).collect();
-    rows.sort_by(|a, b| b.1[0].total_cmp(&a.1[0]));
-    if rows.len() > MAX_BARS {
-        let rest = rows.split_off(MAX_BARS - 1);
-        rows.push((format!("{} others", rest.len()), [rest.iter().map(|row| row.1[0]).sum()]));
-    }
     if rows.is_empty() {
-        empty("None in this time.")
-    } else {
-        chart::bars([("count", BLUE)], &rows, amount)
+        return empty("None in this time.");
+    }
+    rows.sort_by(|a, b| b.1[0].total_cmp(&a.1[0]));
+    let rest = rows.split_off(MAX_BARS.min(rows.len()));
+    html! {
+        (chart::bars([("count", BLUE)], &rows, amount))
+        @if !rest.is_empty() { details {
+            summary { (count(rest.len() as u32)) " more" }
+            (facts(rest.iter().map(|(name, [number])| (name.as_str(), count(*number).render()))))
+        } }
     }
 }
 

@@ -1,15 +1,13 @@
 //! The frame round every page, and the parts that pages share.
 
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rankwise_proto::v1;
 
-use crate::words::moment;
+use crate::address::{Address, in_url};
 
 const STYLE: &str = include_str!("style.css");
-const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 \
-    2'%3E%3Cpath d='M0 0h2v2H0z' fill='%2356b4e9'/%3E%3Cpath d='M0 0h1v2h1V1H0z' \
-    fill='%2314283b'/%3E%3C/svg%3E";
+pub const ICON: &str = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'><path d='M0 0h2v2H0z' \
+    fill='#56b4e9'/><path d='M0 0h1v2h1V1H0z' fill='#14283b'/></svg>";
+pub(crate) const SIGN_IN: &str = "/ui/sign-in";
 const TABS: [(&str, &str); 7] = [
     ("/", "Overview"),
     ("/ui/savings", "Savings"),
@@ -19,8 +17,6 @@ const TABS: [(&str, &str); 7] = [
     ("/ui/place", "Try a placement"),
     ("/ui/api", "API"),
 ];
-const IN_URL: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@').remove(b':');
 
 pub struct Page {
     title: String,
@@ -41,7 +37,11 @@ impl Page {
         Self { title: title.into(), tab, body }
     }
 
-    pub fn in_dashboard(self, visitor: Option<Visitor>) -> String {
+    pub fn in_dashboard(self, visitor: Option<Visitor>, address: &Address) -> String {
+        let sign_in = match address.path() {
+            SIGN_IN => address.clone(),
+            _ => Address::new(SIGN_IN, [("next".into(), address.to_string())]),
+        };
         let bar = html! {
             nav aria-label="Main" {
                 @for (address, name) in TABS { a href=(address) aria-current=[(address == self.tab).then_some("page")] { (name) } }
@@ -49,7 +49,7 @@ impl Page {
             @if let Some(Visitor { name, role }) = visitor {
                 form method="post" action="/ui/sign-out" { (name) " (" (role) ")" button { "Sign out" } }
             } @else {
-                a href="/ui/sign-in" { "Sign in" }
+                a href=(sign_in) { "Sign in" }
             }
         };
         self.framed(bar)
@@ -68,7 +68,7 @@ impl Page {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (self.title) " · rankwise" }
-                    link rel="icon" href=(ICON);
+                    link rel="icon" href={ "data:image/svg+xml," (in_url(ICON)) };
                     style { (PreEscaped(STYLE)) }
                 }
                 body {
@@ -83,16 +83,7 @@ impl Page {
 }
 
 pub fn failure(title: &str, message: &str) -> Page {
-    Page::new(
-        "",
-        title,
-        html! { p.alert role="alert" { (message) } p { a href="/" { "Back to the overview" } } },
-    )
-}
-
-/// Any text, as one part of a URL.
-pub(crate) fn in_url(text: &str) -> String {
-    utf8_percent_encode(text, IN_URL).to_string()
+    Page::new("", title, html! { (alert(message)) p { a href="/" { "Back to the overview" } } })
 }
 
 /// Each with its name, value and remark.
@@ -108,8 +99,23 @@ pub(crate) fn empty(text: impl Render) -> Markup {
     html! { p.empty { (text) } }
 }
 
-/// A heading that starts with `#` is that of numbers. The table scrolls sideways where it must, by
-/// keyboard too.
+/// For what went wrong.
+pub(crate) fn alert(text: impl Render) -> Markup {
+    html! { p.alert role="alert" { (text) } }
+}
+
+/// For what a reader must know before relying on a page.
+pub(crate) fn notice(text: impl Render) -> Markup {
+    html! { p.notice role="note" { (text) } }
+}
+
+/// Each with its name and value.
+pub(crate) fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
+    html! { dl.facts { @for (name, value) in rows { dt { (name) } dd { (value) } } } }
+}
+
+/// A heading that starts with `#` is that of numbers. On a narrow screen, a row's cells stand one below the other,
+/// each with its heading.
 pub(crate) fn table<const N: usize>(
     label: &str,
     headings: [&str; N],
@@ -117,51 +123,9 @@ pub(crate) fn table<const N: usize>(
 ) -> Markup {
     let class = |heading: &str| heading.starts_with('#').then_some("number");
     html! {
-        div.scroll role="region" aria-label=(label) tabindex="0" { table {
+        div.scroll role="region" aria-label=(label) tabindex="0" { table.many[N > 4].several[N > 2] {
             thead { tr { @for heading in headings { th scope="col" class=[class(heading)] { (heading.trim_start_matches('#')) } } } }
-            tbody { @for row in rows { tr { @for (cell, heading) in row.iter().zip(headings) { td class=[class(heading)] { (cell) } } } } }
+            tbody { @for row in rows { tr { @for (cell, heading) in row.iter().zip(headings) { td class=[class(heading)] data-label=(heading.trim_start_matches('#')) { div { (cell) } } } } } }
         } }
     }
-}
-
-/// The newest version of each name, with links below `root`.
-pub(crate) fn documents(root: &str, versions: &[v1::Version]) -> Markup {
-    let row = |version: &v1::Version| {
-        let link = html! { a href={ (root) "/" (in_url(&version.name)) } { (version.name) } };
-        [
-            link,
-            version.version.render(),
-            version.summary.render(),
-            moment(&version.created),
-            version.author.render(),
-        ]
-    };
-    table(
-        "Stored names",
-        ["Name", "#Version", "Content", "Written (UTC)", "By"],
-        versions.iter().map(row),
-    )
-}
-
-/// The versions of one name, of which one is shown.
-pub(crate) fn history(root: &str, versions: &[v1::Version], shown: u32) -> Markup {
-    let row = |v1::Version { name, version, created, author, deleted, summary }: &v1::Version| {
-        let number = html! {
-            @if *version == shown { strong { (version) " (shown)" } }
-            @else if *deleted { (version) }
-            @else { a href={ (root) "/" (in_url(name)) "@" (version) } { "Version " (version) } }
-        };
-        [
-            number,
-            if *deleted { "deleted" } else { summary }.render(),
-            moment(created),
-            author.render(),
-        ]
-    };
-    let note = if versions.last().is_some_and(|oldest| oldest.version > 1) {
-        "Only the newest versions are listed."
-    } else {
-        ""
-    };
-    html! { @if !versions.is_empty() { (section("History", note, table("History", ["Version", "Content", "Written (UTC)", "By"], versions.iter().map(row)))) } }
 }

@@ -7,6 +7,19 @@ use serde_json::Value;
 
 use crate::page::{Page, section, table};
 
+/// They need nothing to be stored. Each has what it does, and its command.
+const EXAMPLES: [(&str, &str); 3] = [
+    ("List the machines", r#"curl -H "Authorization: Bearer $TOKEN" "$DAEMON/v1/machines""#),
+    (
+        "Find a host, and its distance to another",
+        r#"curl -H "Authorization: Bearer $TOKEN" "$DAEMON/v1/machines/preset:midplane/host?host=n9&to=n100""#,
+    ),
+    (
+        "Place a stencil of 64 ranks",
+        r#"curl -H "Authorization: Bearer $TOKEN" "$DAEMON/v1/placements" -d '{"machine": "preset:midplane", "pattern": "stencil:4x4x4"}'"#,
+    ),
+];
+
 fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
@@ -82,6 +95,10 @@ pub fn reference(document: &Value) -> Page {
     } } };
     let body = html! {
         p.lead { (prose(&document["info"]["description"])) " Programs can read this as " a href="/openapi.json" { "/openapi.json" } "." }
+        (section("Examples", "", html! {
+            p { "Set " code { "DAEMON" } " to this dashboard's address, such as " code { "http://127.0.0.1:7447" } ", and " code { "TOKEN" } " to a user's token. A daemon that needs no token needs no " code { "-H" } " option." }
+            @for (what, command) in EXAMPLES { h3 { (what) } pre { (command) } }
+        }))
         nav.choices aria-label="Services" { @for name in services.keys().chain(&["Messages"]) { a href={ "#service-" (name) } { (name) } } }
         @for (name, operations) in &services { div id={ "service-" (name) } { (section(name, "", html! { @for operation in operations { (operation) } })) } }
         div #service-Messages { (section("Messages", "", messages)) }

@@ -136,6 +136,17 @@ impl Collective {
         matches!(self.stem(), "allgatherv" | "reduce_scatter")
     }
 
+    /// Whether a fact of the usual call changes with the communicator's size, other than by being that
+    /// size or its flag.
+    pub fn scales_with_ranks(self, param: Param) -> bool {
+        match param {
+            Param::SizeKey => matches!(self.key(), Key::AllBlocks | Key::AllElements),
+            Param::Count => self.counts_all_blocks(),
+            Param::TotalSize | Param::RanksPerNode | Param::EnoughElements => true,
+            _ => false,
+        }
+    }
+
     /// The parameter that is the block times the ranks.
     pub(crate) fn product(self) -> Param {
         if self.key() == Key::AllBlocks { Param::SizeKey } else { Param::TotalSize }

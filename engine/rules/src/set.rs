@@ -227,6 +227,27 @@ impl RuleSet {
         Self::new(library, graphs).map(Cow::Owned)
     }
 
+    /// Whether a family's file needs an entry for just this call's communicator size. Above
+    /// `max_comm_size` it has none, and the library chooses.
+    pub fn needs_own_entry(&self, query: &Query, family: Family) -> Result<bool, Error> {
+        let collective = query.collective;
+        let Some(graph) = self.graph(collective) else { return Ok(false) };
+        Ok(match family {
+            Family::Generic => false,
+            Family::Mpich => tree::needs_each_size(graph, collective),
+            Family::OpenMpi => {
+                let known = [Param::CommSize, Param::CommPowerOfTwo, Param::Distribution];
+                let whole =
+                    Region::whole(collective, 2).with(Param::InterCommunicator, Span::only(0));
+                let start = known
+                    .into_iter()
+                    .fold(whole, |region, param| region.with(param, Span::only(query.fact(param))));
+                let leaves = graph.leaves(start, &Budget::new())?;
+                table::moving_region(&leaves.iter().collect::<Vec<_>>()).is_some()
+            }
+        })
+    }
+
     /// An Open MPI set as tables, with a table for each of `distributions`. No collective is all
     /// default.
     pub fn tables<const N: usize>(

@@ -118,10 +118,7 @@ fn sweep(
             .filter(|leaf| leaf.0.span(Param::CommPowerOfTwo).contains(flag));
         let present: Vec<_> = present.collect();
         let mut band = band(ranks, &present);
-        let uniform = present.iter().all(|(_, leaf)| leaf.choice == present[0].1.choice);
-        if let Some((region, _)) =
-            present.iter().find(|(region, _)| !uniform && moves_with_ranks(region))
-        {
+        if let Some(region) = moving_region(&present) {
             match request.largest {
                 Some(largest) if ranks > largest => {
                     band.from_keys = vec![0];
@@ -149,6 +146,12 @@ fn sweep(
         ranks = next;
     }
     Ok(Table { bands })
+}
+
+/// Of the leaves of one communicator size, one that makes that size need a band of its own.
+pub(crate) fn moving_region<'a>(leaves: &[&'a (Region, &Leaf)]) -> Option<&'a Region> {
+    let is_uniform = leaves.iter().all(|(_, leaf)| leaf.choice == leaves[0].1.choice);
+    leaves.iter().map(|(region, _)| region).find(|region| !is_uniform && moves_with_ranks(region))
 }
 
 fn is_limited(region: &Region, flag: Param) -> bool {

@@ -131,6 +131,16 @@ impl Torus {
         origin
     }
 
+    /// The nodes that are one hop from a node along a dimension, each once.
+    pub fn neighbours(&self, node: NodeId, dimension: usize) -> impl Iterator<Item = NodeId> {
+        let (along, stride) = (self.dimensions()[dimension], self.stride(dimension));
+        let own = self.coordinate(node, dimension);
+        let sides = [along.extent - 1, 1].map(|step| (own + step) % along.extent);
+        let distinct = sides.into_iter().take(along.extent as usize - 1);
+        let near = distinct.filter(move |&other| along.hops(own, other) == 1);
+        near.map(move |other| NodeId(node.0 - own * stride + other * stride))
+    }
+
     /// The fewest hops between two nodes.
     pub fn hops(&self, a: NodeId, b: NodeId) -> u32 {
         let along = |(index, own): (usize, &Dimension)| {

@@ -83,7 +83,7 @@ pub(crate) struct Caller {
     pub(super) origin: Origin,
 }
 
-/// The proof that a caller is an admin, which every write but that of a user's profile takes.
+/// The proof that a caller is an admin, which every write takes but those of a user's profiles and steps.
 pub(crate) struct Admin(Arc<Caller>);
 
 impl Admin {

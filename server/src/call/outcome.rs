@@ -37,7 +37,7 @@ impl Outcome {
         }
     }
 
-    /// For work that is done behind a stream or a page, of which the gate sees only the head.
+    /// For work that is done behind a stream, of which the gate sees only the head.
     pub(crate) fn of_work(
         operation: &'static str,
         caller: &Arc<Caller>,

@@ -150,6 +150,10 @@ impl Catalog {
             .map(|head| head.version.version)
     }
 
+    pub(crate) fn last_write<D: Document>(&self, name: &str) -> Option<v1::Version> {
+        self.heads.read().of(D::KIND).get(name).map(|head| head.version.clone())
+    }
+
     /// The newest version, if that is the one asked for and it is at hand.
     fn loaded<D: Document>(&self, Reference { name, version }: Reference) -> Option<Found<D>> {
         let heads = self.heads.read();

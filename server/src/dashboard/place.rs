@@ -1,95 +1,85 @@
 //! The form that tries a placement.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Redirect, Response};
-use rankwise_api::quoted;
-use rankwise_proto::v1;
-use rankwise_report::{self as report, Downloads};
+use rankwise_api::{DescribedMachine, Profile};
+use rankwise_proto::{Access, v1};
+use rankwise_report::{self as report, FORM_SECONDS};
 
-use super::session::fields;
-use super::{choices, refused, show};
-use crate::call::Outcome;
+use super::documents::all;
+use super::session::filled_form;
+use super::visit::{Visit, refused, sign_in_first};
 use crate::error::{Kind, Result};
-use crate::rest::{Shared, Url, Who};
-use crate::service::Ticket;
+use crate::rest::Shared;
+use crate::service::{Service, Ticket};
 
-/// Someone is waiting at a browser.
-const TIME_LIMIT_SECONDS: f64 = 20.0;
-
-pub(super) async fn form(
-    State(service): Shared,
-    Who(caller): Who,
-    Url(given): Url<BTreeMap<String, String>>,
-) -> Result<Response> {
-    Ok(show(&caller, report::place_form(&choices(&service).await?, &given, None)))
+pub(super) async fn form(State(service): Shared, visit: Visit) -> Result<Response> {
+    Ok(visit.show(report::place_form(&choices(&service).await?, &visit.address, None)))
 }
 
 /// A refusal shows the form again, as it was filled in.
 pub(super) async fn submit(
     State(service): Shared,
-    Who(caller): Who,
+    visit: Visit,
     request: Request,
 ) -> Result<Response> {
-    let given = fields(request).await?;
+    let visit = Visit { address: filled_form(request).await?, ..visit };
     let placing = async {
-        let request = place_request(&given)?;
-        service
-            .place(&caller, request.clone(), &Ticket::default())
-            .await
-            .map(|placed| (request, placed))
+        let _turn = service.policy.admit(&visit.caller, Access::Work)?;
+        let request = place_request(&visit)?;
+        let ticket = Ticket::waiting_at_most(Duration::from_secs(FORM_SECONDS.into()));
+        let placed = service.place(&visit.caller, request.clone(), &ticket).await?;
+        Result::<_>::Ok(v1::PlacementSummary {
+            id: placed.id.clone(),
+            ..rankwise_api::summarise(&request, &placed)
+        })
     };
-    let outcome = Outcome::of_work("Placements/Place", &caller, &service.statistics);
-    let placed = placing.await;
-    outcome.end(&placed);
-    Ok(match placed {
-        Ok((_, placed)) if !placed.id.is_empty() && service.is_ready() => {
+    Ok(match placing.await {
+        Ok(placed) if !placed.id.is_empty() && service.is_ready() => {
             Redirect::to(&format!("/ui/placements/{}", placed.id)).into_response()
         }
-        Ok((request, placed)) => {
-            let record = v1::PlacementRecord {
-                summary: Some(rankwise_api::summarise(&request, &placed)),
-                ..Default::default()
-            };
-            show(&caller, report::placement(&record, Downloads::Served))
+        Ok(placed) => visit.show(report::unstored_placement(&placed)),
+        Err(error) if error.kind() == Kind::Unauthenticated => {
+            sign_in_first(&visit.address, &error, None)
         }
-        Err(error) => refused(
-            Some(&caller),
-            &error,
-            report::place_form(&choices(&service).await?, &given, Some(&error.to_string())),
-        ),
+        Err(error) => {
+            let form = report::place_form(
+                &choices(&service).await?,
+                &visit.address,
+                Some(&error.to_string()),
+            );
+            refused(&error, visit.show(form))
+        }
     })
 }
 
-fn place_request(given: &BTreeMap<String, String>) -> Result<v1::PlaceRequest> {
-    let field = |name: &str| {
-        given.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-    };
-    let number = |name: &str| {
-        let unreadable = |text: &str| {
-            Kind::Invalid.because(format!(
-                "{} must be a whole number, not {}",
-                name.replace('_', " "),
-                quoted(text)
-            ))
-        };
-        field(name).map(|text| text.parse().map_err(|_| unreadable(&text))).transpose()
-    };
-    let (traffic_name, pattern) = match (field("pattern"), field("traffic_name")) {
-        (Some(pattern), _) => (String::new(), pattern),
-        (None, Some(name)) => (name, String::new()),
-        (None, None) => return Err(Kind::Invalid.because("choose a profile or give a pattern")),
+fn place_request(visit: &Visit) -> Result<v1::PlaceRequest> {
+    let (traffic_name, pattern) = match (visit.field("traffic_name"), visit.field("pattern")) {
+        ("", "") => return Err(Kind::Invalid.because("choose a profile or give a pattern")),
+        (name, "") => (name, ""),
+        (_, pattern) => ("", pattern),
     };
     Ok(v1::PlaceRequest {
-        machine: field("machine").unwrap_or_default(),
-        nodes: field("nodes"),
-        effort: field("effort").unwrap_or_default(),
-        ranks_per_node: number("ranks_per_node")?,
-        cores_per_rank: number("cores_per_rank")?,
-        time_limit_seconds: Some(TIME_LIMIT_SECONDS),
-        traffic_name,
-        pattern,
+        machine: visit.field("machine").into(),
+        nodes: Some(visit.field("nodes").to_owned()).filter(|nodes| !nodes.is_empty()),
+        effort: visit.field("effort").into(),
+        ranks_per_node: visit.number("ranks_per_node")?,
+        cores_per_rank: visit.number("cores_per_rank")?,
+        gpus_per_rank: visit.number("gpus_per_rank")?,
+        time_limit_seconds: Some(FORM_SECONDS.into()),
+        traffic_name: traffic_name.into(),
+        pattern: pattern.into(),
         ..Default::default()
     })
+}
+
+/// The names that the form offers.
+async fn choices(service: &Service) -> Result<report::Choices> {
+    let names = |versions: Vec<v1::Version>| versions.into_iter().map(|version| version.name);
+    let presets =
+        rankwise_api::network::list_presets().presets.into_iter().map(|preset| preset.name);
+    let machines = names(all::<DescribedMachine>(service).await?).chain(presets).collect();
+    Ok(report::Choices { machines, profiles: names(all::<Profile>(service).await?).collect() })
 }

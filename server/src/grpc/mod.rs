@@ -148,6 +148,10 @@ impl Machines for Grpc {
     async fn list_hosts(&self, request: Request<v1::ListHostsRequest>) -> Reply<v1::HostList> {
         reply(self.0.list_hosts(request.into_inner()).await)
     }
+
+    async fn describe_host(&self, request: Request<v1::HostRequest>) -> Reply<v1::HostDescription> {
+        reply(self.0.describe_host(request.into_inner()).await)
+    }
 }
 
 #[tonic::async_trait]

@@ -73,7 +73,18 @@ impl Pool {
         control: Arc<Control>,
         work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.turns.take(Requester::current()).await.map_err(|_| self.full())?;
+        self.run_within(Duration::MAX, control, work).await
+    }
+
+    /// The same, but it is refused if its turn has not come after `wait`.
+    pub(crate) async fn run_within<T: Send + 'static>(
+        &self,
+        wait: Duration,
+        control: Arc<Control>,
+        work: impl FnOnce(&Control) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = tokio::time::timeout(wait, self.turns.take(Requester::current())).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or_else(|| self.full())?;
         let lease = self.memory.lease();
         control.limit_memory(if turn.is_favoured { lease.with_reserve() } else { lease });
         let _cancel = CancelOnDrop(Arc::clone(&control));

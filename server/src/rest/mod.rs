@@ -56,6 +56,7 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/v1/machines/{name}", put(put_machine).get(get_machine).delete(delete_machine))
         .route("/v1/machines/{name}/history", get(history::<DescribedMachine>))
         .route("/v1/machines/{name}/hosts", get(list_hosts))
+        .route("/v1/machines/{name}/host", get(describe_host))
         .route("/v1/traffic", get(for_caller!(list_traffic)))
         .route(
             "/v1/traffic/{name}",
@@ -132,6 +133,13 @@ async fn list_hosts(
     Url(request): Url<v1::ListHostsRequest>,
 ) -> Result<Response> {
     long_reply(service.list_hosts(request).await?).await
+}
+
+async fn describe_host(
+    State(service): Shared,
+    Url(request): Url<v1::HostRequest>,
+) -> Result<Response> {
+    long_reply(service.describe_host(request).await?).await
 }
 
 async fn put_traffic(

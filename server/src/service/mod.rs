@@ -3,6 +3,7 @@
 mod archive;
 mod modes;
 mod networks;
+mod placement_lists;
 mod placements;
 mod rules;
 mod statistics;
@@ -15,6 +16,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use placement_lists::PlacementFilter;
 pub(crate) use placements::Ticket;
 use prost::Message;
 use rankwise_api::names::{Reference, plain_name};
@@ -272,6 +274,23 @@ impl Service {
             version,
             next_page_token: next.map(|at| format!("{version}-{at}")).unwrap_or_default(),
         })
+    }
+
+    pub(crate) async fn describe_host(
+        &self,
+        request: v1::HostRequest,
+    ) -> Result<v1::HostDescription> {
+        let Found { document, version: machine_version, .. } = self.machine(&request.name).await?;
+        let describe = move |control: &Control| {
+            control.claim(DESCRIPTION_COPIES * document.description().encoded_len() as u64)?;
+            Ok(v1::HostDescription { machine_version, ..document.describe_host(&request)? })
+        };
+        self.reads.run(Arc::default(), describe).await
+    }
+
+    /// The last write to a name, which may be its deletion. It needs no store.
+    pub(crate) fn last_write<D: Document>(&self, name: &str) -> Option<v1::Version> {
+        self.catalog.last_write::<D>(name)
     }
 
     pub(crate) async fn list<D: Document>(

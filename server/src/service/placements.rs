@@ -1,7 +1,7 @@
 //! Placing, scoring and selecting.
 
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use prost::Message;
 use rankwise_api::{self as api, Control, JobTraffic, Lease};
@@ -29,9 +29,16 @@ const RANK_BYTES: u64 = 160;
 pub(crate) struct Ticket {
     work: OnceLock<Weak<Control>>,
     reply_memory: OnceLock<Lease>,
+    /// If absent, the wait in the queue counts against the request's time limit.
+    longest_wait: Option<Duration>,
 }
 
 impl Ticket {
+    /// For a person, who wants a whole search or none.
+    pub(crate) fn waiting_at_most(wait: Duration) -> Self {
+        Self { longest_wait: Some(wait), ..Self::default() }
+    }
+
     pub(crate) fn progress(&self) -> f64 {
         self.work.get().map_or(0.0, |work| work.upgrade().map_or(1.0, |control| control.progress()))
     }
@@ -60,16 +67,19 @@ impl Service {
             self.machine_of(&request.machine, request.inline_machine.clone()).await?;
         let (stored, traffic_name, traffic_version) =
             self.stored_traffic(caller, &request.traffic_name).await?;
+        let longest_wait = ticket.longest_wait;
         let (key, mut request) = keyed(
             v1::PlaceRequest { machine: name, traffic_name, ..request },
-            [machine_version, traffic_version],
+            [machine_version, traffic_version, longest_wait.is_some().into()],
         )
         .await?;
         let pool = Arc::clone(&self.pool);
         let (flight, was_shared) = self.placing.join(key, async move |control| {
             // Time in the queue counts against the limit, so a job that waited long does not also
             // search long.
-            api::start_time_limit(request.time_limit_seconds, &control)?;
+            if longest_wait.is_none() {
+                api::start_time_limit(request.time_limit_seconds, &control)?;
+            }
             let work = move |control: &Control| {
                 let mut traffic =
                     JobTraffic::new(stored, request.traffic.take(), &request.pattern)?;
@@ -84,7 +94,7 @@ impl Service {
                     detail: OnceLock::new(),
                 }))
             };
-            pool.run(control, work).await
+            pool.run_within(longest_wait.unwrap_or(Duration::MAX), control, work).await
         });
         ticket.work.get_or_init(|| Arc::downgrade(&flight.control));
         let finished = flight.outcome().await?;
@@ -151,14 +161,15 @@ impl Service {
     }
 }
 
-/// The request's names are the stored ones, and `versions` theirs.
-async fn keyed(request: v1::PlaceRequest, versions: [u32; 2]) -> Result<(Key, v1::PlaceRequest)> {
+/// The request's names are the stored ones. `marks` are their versions, and all else that must be equal for
+/// two callers to share the work.
+async fn keyed(request: v1::PlaceRequest, marks: [u32; 3]) -> Result<(Key, v1::PlaceRequest)> {
     let is_small = request.encoded_len() <= SMALL_REQUEST;
     let hash = move || {
-        let versions = versions.map(u32::to_le_bytes);
+        let marks = marks.map(u32::to_le_bytes);
         (
             Sha256::new()
-                .chain_update(versions.as_flattened())
+                .chain_update(marks.as_flattened())
                 .chain_update(request.encode_to_vec())
                 .finalize()
                 .into(),

@@ -186,10 +186,18 @@ impl Service {
 
     pub(crate) async fn map_rule_set(&self, request: v1::RuleMapRequest) -> Result<v1::RuleMap> {
         let Found { document, version, .. } = self.find::<TaggedRules>(&request.name).await?;
-        self.drawn(move || {
-            Ok(v1::RuleMap { version, ..rules::map(document.rules.set(), &request.collective)? })
-        })
-        .await
+        self.drawn(move || Ok(v1::RuleMap { version, ..document.rules.map(&request)? })).await
+    }
+
+    /// For a person, so it counts as no decision. It also gives any warnings.
+    pub(crate) async fn explain(
+        &self,
+        reference: &str,
+        call: v1::Query,
+    ) -> Result<(v1::Decision, Vec<String>)> {
+        let Found { document, .. } = self.find::<TaggedRules>(reference).await?;
+        let explain = move |control: &Control| Ok(document.rules.explain(&call, control)?);
+        self.reads.run(Arc::default(), explain).await
     }
 
     pub(crate) async fn delete_rule_set(

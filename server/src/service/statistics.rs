@@ -7,7 +7,7 @@ use prost::Message;
 use rankwise_api::{Control, Placed, quoted, steps};
 use rankwise_proto::v1;
 
-use super::{Service, bad_token, page, page_size};
+use super::Service;
 use crate::error::{Error, Kind, Result};
 use crate::statistics::{Window, age_of, first_id_within, unzip};
 use crate::store::{Part, StepFilter};
@@ -22,7 +22,7 @@ const YOUNG: Duration = Duration::from_secs(2);
 /// A rank in a record that is decoded and sent.
 const RANK_BYTES: u64 = 192;
 
-fn decoded<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+pub(super) fn decoded<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(Error::internal)
 }
 
@@ -111,7 +111,7 @@ impl Service {
         // One at a time, so that dashboards cannot take all of the store's connections.
         let _alone = self.reading_counts.lock().await;
         self.report().await?;
-        let rows = store.counts(window.span, window.step, window.from).await?;
+        let rows = store.counts(window.span, window.step, window.counts_from).await?;
         let daemons = store
             .daemons(time::now_ms())
             .await?
@@ -122,29 +122,6 @@ impl Service {
         let filter = StepFilter { first_id, ..Default::default() };
         let launched = Some(self.added_up(&filter, |groups| steps::launched(groups)).await?);
         Ok(v1::Stats { daemons, launched, ..window.stats(&rows) })
-    }
-
-    /// With `only_of`, a page has only that user's placements, and so may be short or empty.
-    pub(crate) async fn list_placements(
-        &self,
-        only_of: Option<&str>,
-        request: v1::ListRequest,
-    ) -> Result<v1::PlacementList> {
-        let before = match request.page_token.as_str() {
-            "" => "g",
-            token => age_of(token).map(|_| token).ok_or_else(|| bad_token(token))?,
-        };
-        let size = page_size(request.page_size);
-        // Those that wait are taken first, so that none slips between the two.
-        let mut summaries = self.recorder.waiting(before, size + 1);
-        for row in self.catalog.store.placements(before, size + 1).await? {
-            summaries.push(decoded(&row)?);
-        }
-        summaries.sort_unstable_by(|a, b| b.id.cmp(&a.id));
-        summaries.dedup_by(|a, b| a.id == b.id);
-        let (mut placements, next_page_token) = page(summaries, size, |last| last.id.clone());
-        placements.retain(|summary| is_visible(summary, only_of));
-        Ok(v1::PlacementList { placements, next_page_token })
     }
 
     async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -18,7 +19,7 @@ use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::options::KeepOptions;
 use crate::pool::Pool;
-use crate::store::PlacementRow;
+use crate::store::{Beyond, PlacementRow};
 
 const MAX_WAITING: usize = 10_000;
 const MAX_PER_WRITE: usize = 64;
@@ -108,16 +109,15 @@ impl Recorder {
         id
     }
 
-    /// Up to `limit` of the records before an id that may not be in the store yet, from the newest
-    /// down.
-    pub(crate) fn waiting(&self, before: &str, limit: usize) -> Vec<v1::PlacementSummary> {
-        self.waiting
-            .borrow()
-            .range(..before.to_owned())
-            .rev()
-            .take(limit)
-            .map(|(_, summary)| summary.clone())
-            .collect()
+    /// Up to `limit` of the records that may not be in the store yet, from the nearest on.
+    pub(crate) fn waiting(&self, start: &Beyond, limit: usize) -> Vec<v1::PlacementSummary> {
+        let waiting = self.waiting.borrow();
+        let id = start.id.clone();
+        let summary = |(_, summary): (&String, &v1::PlacementSummary)| summary.clone();
+        match start.is_newer {
+            true => waiting.range((Excluded(id), Unbounded)).take(limit).map(summary).collect(),
+            false => waiting.range(..id).rev().take(limit).map(summary).collect(),
+        }
     }
 
     /// Returns once this record, or for `None` every record, is no longer on its way to the store.

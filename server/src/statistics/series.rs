@@ -23,9 +23,11 @@ pub(crate) struct Window {
     /// Of the stored periods to read.
     pub(crate) span: i64,
     pub(crate) step: i64,
-    pub(crate) from: i64,
+    /// The start of the first step, which may lie before the window.
+    from: i64,
+    /// The start of the first stored period that lies within the window.
+    pub(crate) counts_from: i64,
     steps: i64,
-    /// The periods cover a little more.
     pub(crate) asked: Duration,
 }
 
@@ -53,8 +55,17 @@ impl Window {
             .expect("the first divides all");
         // The period under way comes on top, so the whole window is always covered.
         let steps = (seconds + step - 1) / step + 1;
-        let from = (time::now_ms() / 1000 / step + 1 - steps) * step;
-        Ok(Self { span, step, steps, from, asked: Duration::from_secs(seconds as u64) })
+        let now = time::now_ms() / 1000;
+        let from = (now / step + 1 - steps) * step;
+        let counts_from = ((now - seconds) / span + 1) * span;
+        Ok(Self {
+            span,
+            step,
+            steps,
+            from,
+            counts_from,
+            asked: Duration::from_secs(seconds as u64),
+        })
     }
 
     /// `rows` are those of [`crate::store::Store::counts`].
@@ -71,7 +82,7 @@ impl Window {
         }
         v1::Stats {
             launched: None,
-            totals: Some(period(self.from, &totals)),
+            totals: Some(period(self.counts_from, &totals)),
             series: (0..)
                 .zip(&series)
                 .map(|(at, sums)| period(self.from + at * self.step, sums))

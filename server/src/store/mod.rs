@@ -19,7 +19,7 @@ pub(crate) use counts::{Counts, QUEUE_DEPTH, SPANS, combine};
 pub(crate) use documents::{Author, Change, Content, Refusal, TOKEN_KIND, Write};
 use location::Location;
 use parking_lot::RwLock;
-pub(crate) use placements::{Part, PlacementRow};
+pub(crate) use placements::{Beyond, Part, PlacementRow};
 pub(crate) use quotas::Quotas;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, Connection, SqlSafeStr};

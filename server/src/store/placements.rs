@@ -13,6 +13,12 @@ pub(crate) struct PlacementRow {
     pub(crate) detail: Option<(Vec<u8>, Vec<u8>)>,
 }
 
+/// The records that are newer than an id, or else older.
+pub(crate) struct Beyond {
+    pub(crate) id: String,
+    pub(crate) is_newer: bool,
+}
+
 impl Store {
     /// Safe to repeat after a commit whose outcome is unknown.
     pub(crate) async fn add_placements(&self, rows: &[PlacementRow]) -> sqlx::Result<()> {
@@ -55,16 +61,17 @@ impl Store {
         Ok(())
     }
 
-    /// Up to `limit` summaries before an id, from the newest down.
+    /// Up to `limit` summaries, from the nearest on.
     pub(crate) async fn placements(
         &self,
-        before: &str,
+        start: &Beyond,
         limit: usize,
     ) -> sqlx::Result<Vec<Vec<u8>>> {
-        let query = sqlx::query_scalar(
-            "SELECT summary FROM placements WHERE id < $1 ORDER BY id DESC LIMIT $2",
-        );
-        self.while_reachable(query.bind(before).bind(limit as i64).fetch_all(&self.pool())).await
+        let query = sqlx::query_scalar(match start.is_newer {
+            true => "SELECT summary FROM placements WHERE id > $1 ORDER BY id LIMIT $2",
+            false => "SELECT summary FROM placements WHERE id < $1 ORDER BY id DESC LIMIT $2",
+        });
+        self.while_reachable(query.bind(&start.id).bind(limit as i64).fetch_all(&self.pool())).await
     }
 
     pub(crate) async fn placement_part(

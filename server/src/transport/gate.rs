@@ -17,7 +17,7 @@ use super::body::{self, Incoming};
 use super::connection::Activity;
 use crate::access::{Caller, Origin, Proof};
 use crate::call::{Deadline, Outcome, REQUEST_MEMORY, contained};
-use crate::dashboard;
+use crate::dashboard::{self, Cookie, PAGE};
 use crate::error::{Error, Kind, Result};
 use crate::pool::Requester;
 use crate::service::Service;
@@ -26,7 +26,6 @@ use crate::statistics::OTHER_OPERATION;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// The names of calls that are no operation of the API.
 const HEALTH: &str = "Health";
-const PAGE: &str = "Page";
 const METRICS: &str = "Metrics";
 
 pub(super) struct Gate {
@@ -42,6 +41,8 @@ struct Call {
     access: Access,
     grpc: bool,
     is_stream: bool,
+    /// Whether it is for the dashboard, whose replies are pages.
+    is_page: bool,
 }
 
 impl Call {
@@ -53,7 +54,7 @@ impl Call {
         let method = request.method();
         let method = if method == Method::HEAD { "GET" } else { method.as_str() };
         let grpc = is_grpc(request);
-        let call = |name, access, is_stream| Self { name, access, grpc, is_stream };
+        let call = |name, access, is_stream| Self { name, access, grpc, is_stream, is_page: false };
         match path {
             "/healthz" | "/readyz" | "/grpc.health.v1.Health/Check" => {
                 return call(HEALTH, Access::Probe, false);
@@ -62,8 +63,8 @@ impl Call {
             "/metrics" => return call(METRICS, Access::Read, false),
             _ => {}
         }
-        if let Some(access) = dashboard::access(request.method(), path) {
-            return call(PAGE, access, false);
+        if let Some((name, access)) = dashboard::call(request.method(), path) {
+            return Self { is_page: true, ..call(name, access, false) };
         }
         let unary = OPERATIONS
             .iter()
@@ -129,14 +130,19 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
     let mut outcome = Outcome::pending(call.name, origin);
     outcome.statistics = (![HEALTH, PAGE, METRICS].contains(&call.name))
         .then(|| Arc::clone(&gate.service.statistics));
-    outcome.is_notable = call.access > Access::Read && call.name != PAGE && !call.is_stream;
+    let is_form = call.is_page && call.name != PAGE;
+    outcome.is_notable = is_form || (call.access > Access::Read && !call.is_stream);
+    // The API's page links to the OpenAPI document.
+    let cookie =
+        (call.is_page || request.uri().path() == "/openapi.json").then(|| Cookie::of(&request));
+    let address = call.is_page.then(|| dashboard::address_of(request.uri()));
     let span = outcome.span.clone();
     let answering = async {
         // A page of another site can make a browser send a request, but not with this header.
-        if call.name == PAGE || !request.headers().contains_key(header::AUTHORIZATION) {
+        if call.is_page || !request.headers().contains_key(header::AUTHORIZATION) {
             check_origin(&request)?;
         }
-        let caller = gate.identify(request.headers(), call, origin).await?;
+        let caller = gate.identify(request.headers(), cookie.as_ref(), call, origin).await?;
         let turn =
             gate.service.policy.admit(outcome.caller.insert(Arc::clone(&caller)), call.access)?;
         let deadline = Deadline::of(request.headers())?;
@@ -161,13 +167,22 @@ pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: 
     };
     let mut response =
         contained(answering).instrument(span).await.unwrap_or_else(|error| call.refuse(error));
-    if call.name == PAGE {
-        response = dashboard::as_page(outcome.caller.as_deref(), response);
+    if let Some((address, cookie)) = address.zip(cookie) {
+        response = dashboard::as_page(outcome.caller.as_deref(), &address, &cookie, response);
     }
     response
         .headers_mut()
         .insert(REQUEST_ID, origin.id.to_string().try_into().expect("an id is plain"));
     outcome.code = Kind::code_of(&response);
+    // Reading a page counts only if it is refused. A visitor who has yet to sign in is not.
+    let is_asked_to_sign_in =
+        outcome.code == Kind::Unauthenticated.code() && outcome.caller.is_some();
+    if call.name == PAGE
+        && !is_asked_to_sign_in
+        && !["ok", Kind::NotFound.code()].contains(&outcome.code)
+    {
+        outcome.statistics = Some(Arc::clone(&gate.service.statistics));
+    }
     // A stream that has started has no outcome yet.
     outcome.statistics.take_if(|_| call.is_stream && outcome.code == "ok");
     response
@@ -177,6 +192,7 @@ impl Gate {
     async fn identify(
         &self,
         headers: &HeaderMap,
+        cookie: Option<&Cookie>,
         call: Call,
         origin: Origin,
     ) -> Result<Arc<Caller>> {
@@ -185,11 +201,12 @@ impl Gate {
         if call.access == Access::Probe {
             return policy.identify(Proof::None, &HeaderMap::new(), tokens, origin).map(Arc::new);
         }
-        let cookie = if call.name == PAGE { dashboard::secret(headers) } else { None };
         let proof = match policy.proof(headers).await? {
-            Proof::None => cookie.as_deref().map_or(Proof::None, Proof::Token),
+            Proof::None => {
+                cookie.and_then(|own| own.secret.as_deref()).map_or(Proof::None, Proof::Token)
+            }
             // The pages show every user's placements.
-            Proof::User(_) if call.name == PAGE => {
+            Proof::User(_) if call.is_page => {
                 return Err(Kind::Forbidden.because("the dashboard takes only tokens"));
             }
             proof => proof,

@@ -119,6 +119,38 @@ impl Chromium {
         assert!((0..80).any(has_focus), "the keyboard does not reach {name}");
     }
 
+    /// Types into a field or follows a link by keyboard, and waits for a text.
+    #[track_caller]
+    pub(crate) fn enter(&self, name: &str, typed: &str, then: &str) {
+        self.tab_to(name);
+        self.press(&format!("{typed}{}", Self::ENTER));
+        self.wait_for(then);
+    }
+
+    /// Clicks the link or button with this text, and waits for the next page.
+    #[track_caller]
+    pub(crate) fn follow(&self, text: &str) {
+        let wanted = json!({"using": "xpath", "value": format!("//main//*[self::a or self::button][. = {text:?}]")});
+        let found = self.post("element", wanted);
+        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.value("window.isOld = true");
+        self.post(&format!("element/{id}/click"), json!({}));
+        wait_until("the next page is there", || {
+            self.value("!window.isOld && document.readyState == 'complete'") == true
+        });
+    }
+
+    /// Sets the form field with this name.
+    #[track_caller]
+    pub(crate) fn fill(&self, name: &str, value: &str) {
+        self.value(&format!("{}.value = {}", field(name), json!(value)));
+    }
+
+    #[track_caller]
+    pub(crate) fn filled(&self, name: &str) -> Value {
+        self.value(&format!("{}.value", field(name)))
+    }
+
     /// What the console has had since the last call, such as a blocked or failed request.
     pub(crate) fn complaints(&self) -> Vec<Value> {
         self.post("se/log", json!({"type": "browser"})).as_array().unwrap().clone()
@@ -129,4 +161,8 @@ impl Drop for Chromium {
     fn drop(&mut self) {
         let _ = try_send(&self.address, &format!("DELETE /session/{}", self.session), &[], b"");
     }
+}
+
+fn field(name: &str) -> String {
+    format!("document.querySelector('[name={name}]:not([type=hidden])')")
 }

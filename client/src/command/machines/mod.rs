@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Subcommand;
 use rankwise::v1;
-use rankwise_api::network;
+use rankwise_api::{DescribedMachine, network};
 use rankwise_proto::MACHINE_BODY_LIMIT;
 use serde_json::{Value, json};
 
@@ -26,6 +26,7 @@ Examples:
   rankwise machine import cluster /etc/slurm
   rankwise machine put cluster cluster.json
   rankwise machine show cluster
+  rankwise machine show cluster --host cn07 --to cn42
   rankwise machine mode cluster observe
   rankwise machine get cluster@1 > first.json
   rankwise machine history cluster")]
@@ -39,11 +40,17 @@ pub(crate) enum MachineCommand {
         #[command(flatten)]
         reading: Reading,
     },
-    /// Summarise a machine
+    /// Summarise a machine, or say where one of its hosts is
     Show {
         /// NAME or NAME@VERSION; or a file, which has a / or an extension
         #[arg(value_name = "NAME|FILE")]
         name: String,
+        /// Show this host: its switches or coordinates, its cores and its devices
+        #[arg(long, value_name = "HOST")]
+        host: Option<String>,
+        /// Also give its distance to this host
+        #[arg(long, value_name = "HOST", requires = "host")]
+        to: Option<String>,
     },
     Mode(mode::Mode),
     /// Print the file of NAME or NAME@VERSION
@@ -77,17 +84,20 @@ impl MachineCommand {
                 let content = input::content(&file, MACHINE_BODY_LIMIT)?;
                 store(daemon, v1::PutMachineRequest { name, content, format, topology }, json)
             }
-            Self::Show { name } => {
-                let path = Path::new(&name);
-                let is_file = name == "-"
-                    || name.contains('/')
-                    || (path.extension().is_some() && path.is_file());
-                let stored = if is_file {
-                    input::machine(path)?.to_reply(&name, 0)
-                } else {
-                    fetch(daemon, &name)?
+            Self::Show { name, host: None, .. } => {
+                let stored = match local(&name)? {
+                    Some(machine) => machine.to_reply(&name, 0),
+                    None => fetch(daemon, &name)?,
                 };
                 print(&stored, json, show::machine)
+            }
+            Self::Show { name, host: Some(host), to } => {
+                let request = v1::HostRequest { name, host, to: to.unwrap_or_default() };
+                let host = match local(&request.name)? {
+                    Some(machine) => machine.describe_host(&request)?,
+                    None => daemon.read(async |client| client.describe_host(request).await)?,
+                };
+                print(&host, json, show::host)
             }
             Self::Get { name } => print(&fetch(daemon, &name)?, json, |stored| {
                 stored.machine.as_ref().map(as_file).unwrap_or_default()
@@ -121,11 +131,11 @@ impl MachineCommand {
 /// How to read a machine file.
 #[derive(clap::Args)]
 pub(crate) struct Reading {
-    /// native, slurm, slurm-yaml, slurm-nodes, scotch, hwloc or ibnetdiscover [default: by content]
+    /// native, slurm, slurm-yaml, slurm-nodes, scotch, hwloc, ibnetdiscover or kubernetes [default: by content]
     #[arg(long, value_name = "FORMAT", default_value = "", hide_default_value = true)]
     format: String,
-    /// Which of a Slurm file's topologies to read: its name in YAML, or tree, block or ring
-    /// [default: Slurm's]
+    /// Which of a Slurm file's topologies to read: its name in YAML, or tree, block or ring.
+    /// For Kubernetes, the keys of the switches' labels, outermost first [default: Slurm's]
     #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
     topology: String,
 }
@@ -134,6 +144,15 @@ fn store(daemon: &Daemon, request: v1::PutMachineRequest, json: bool) -> Result<
     let stored = daemon.write(async |client| client.put_machine(request).await)?;
     warn(&stored.warnings);
     print(&stored, json, |stored| format!("{}@{}: {}", stored.name, stored.version, stored.summary))
+}
+
+/// The machine, if the word names a file or a preset.
+fn local(name: &str) -> Result<Option<DescribedMachine>> {
+    let path = Path::new(name);
+    if name == "-" || name.contains('/') || (path.extension().is_some() && path.is_file()) {
+        return input::machine(path).map(Some);
+    }
+    Ok(network::preset(name).transpose()?)
 }
 
 fn fetch(daemon: &Daemon, name: &str) -> Result<v1::StoredMachine> {

@@ -9,6 +9,7 @@ use crate::output::{headed_table, table};
 /// The most tori listed.
 const MAX_TORI: usize = 20;
 const MAX_HOSTLIST_LENGTH: usize = 60;
+const ELLIPSIS: &str = "...";
 
 pub(super) fn machine(stored: &v1::StoredMachine) -> String {
     let described = stored.machine.clone().unwrap_or_default();
@@ -27,7 +28,30 @@ pub(super) fn machine(stored: &v1::StoredMachine) -> String {
     }
     parts.extend(stored.node_types.iter().map(|kind| node_type(kind, stored.node_types.len() > 1)));
     parts.extend(described.rule_set.map(|name| format!("Its jobs use the rule set {name}.")));
+    if is_cut(stored) {
+        parts.push(
+            "Long lists are cut here. --host HOST says where one host is, and --json gives everything.".into(),
+        );
+    }
     parts.join("\n\n")
+}
+
+pub(super) fn host(host: &v1::HostDescription) -> String {
+    let inside = host.node_type.as_ref().map(inside).unwrap_or_default();
+    format!("{}\n\nIt has {inside}", table(&rankwise_report::host_rows(host)))
+}
+
+fn is_cut(stored: &v1::StoredMachine) -> bool {
+    let is_long = |hosts: &str| short(hosts).ends_with(ELLIPSIS);
+    let kind = stored.machine.as_ref().and_then(|own| own.network.as_ref()?.kind.as_ref());
+    let tori = if let Some(Kind::Tori(tori)) = kind { &tori.islands[..] } else { &[] };
+    tori.len() > MAX_TORI
+        || tori.iter().any(|island| is_long(&hosts_of(island)))
+        || stored.node_types.iter().any(|kind| is_long(&kind.hosts))
+}
+
+fn hosts_of(island: &v1::TorusIsland) -> String {
+    island.regions.iter().map(|region| region.hosts.as_str()).collect::<Vec<_>>().join(",")
 }
 
 fn levels(levels: impl Iterator<Item = [String; 3]>) -> String {
@@ -81,16 +105,10 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
         }
         Kind::Tori(tori) => {
             let row = |island: &v1::TorusIsland| {
-                let hosts = island
-                    .regions
-                    .iter()
-                    .map(|region| region.hosts.as_str())
-                    .collect::<Vec<_>>()
-                    .join(",");
                 [
                     format!("  {}", island.name.escape_debug()),
                     island.torus.as_ref().map(torus).unwrap_or_default(),
-                    short(&hosts),
+                    short(&hosts_of(island)),
                 ]
             };
             let more = tori.islands.len().checked_sub(MAX_TORI).filter(|&more| more > 0);
@@ -109,7 +127,7 @@ fn network(kind: &Kind, stored: &v1::StoredMachine) -> String {
 fn short(hosts: &str) -> String {
     let hosts = hosts.split_whitespace().collect::<Vec<_>>().join(",");
     if hosts.len() > MAX_HOSTLIST_LENGTH {
-        format!("{}...", &hosts[..MAX_HOSTLIST_LENGTH])
+        format!("{}{ELLIPSIS}", &hosts[..hosts.floor_char_boundary(MAX_HOSTLIST_LENGTH)])
     } else {
         hosts
     }
@@ -121,19 +139,11 @@ fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
         ("", true) => " (all not named below)".into(),
         (hosts, _) => format!(" ({})", short(hosts)),
     };
-    let known =
-        [(kind.packages, "package"), (kind.numa_nodes, "NUMA node"), (kind.l3_caches, "L3 cache")];
-    let parts = known.into_iter().chain([(Some(kind.cores), "core"), (Some(kind.cpus), "CPU")]);
-    let mut text = parts
-        .filter_map(|(count, what)| Some(counted(count? as usize, what)))
-        .collect::<Vec<_>>()
-        .join(", ");
-    if kind.reserved_cores > 0 {
-        text += &format!("; {} reserved", counted(kind.reserved_cores as usize, "core"));
-    }
-    if !kind.has_os_numbers && kind.cpus > 1 {
-        text += "; OS numbers not known";
-    }
+    format!("{}{hosts}: {}", counted(kind.node_count as usize, "node"), inside(kind))
+}
+
+fn inside(kind: &v1::NodeSummary) -> String {
+    let mut text = rankwise_report::node_in_words(kind);
     if kind.cores > 1 {
         let row = |level: &v1::Level| {
             [level.name.clone(), level.count.to_string(), level.cost().to_string()]
@@ -149,5 +159,5 @@ fn node_type(kind: &v1::NodeSummary, has_others: bool) -> String {
         text.extend(gpus.lines().map(|line| format!("\n  {line}")));
     }
     text.extend(rankwise_report::other_nics(kind).map(|others| format!("\n  {others}")));
-    format!("{}{hosts}: {text}", counted(kind.node_count as usize, "node"))
+    text
 }

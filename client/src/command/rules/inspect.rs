@@ -8,11 +8,12 @@ use rankwise::v1;
 use rankwise_api::Control;
 use rankwise_api::counted;
 use rankwise_api::rules::{self, Rules};
-use serde_json::{Value, json};
+use rankwise_report::decision_in_words;
+use serde_json::json;
 
 use super::source::{ReadOptions, Source};
 use crate::connection::Daemon;
-use crate::output::{headed_table, print, tell, warn};
+use crate::output::{headed_table, print, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Check {
@@ -83,35 +84,18 @@ fn bytes(text: &str) -> Result<u64, &'static str> {
 impl Explain {
     pub(super) fn run(self, daemon: &Daemon, as_json: bool) -> Result<()> {
         let Self { collective, comm_size, data_size, size_key, .. } = &self;
-        let mut query = json!({
-            "collective": collective,
-            "comm_size": comm_size,
-            "data_size": data_size,
-            "size_key": size_key,
-        });
-        for fact in &self.fact {
-            let (name, value) = fact
-                .split_once('=')
-                .with_context(|| format!("--fact takes NAME=VALUE, not {fact:?}"))?;
-            query[name] = value.parse().unwrap_or_else(|_| Value::from(value));
-        }
-        let query =
-            serde_json::from_value(query).map_err(|error| anyhow::anyhow!("--fact: {error}"))?;
+        let mut facts = vec![format!("collective={collective}"), format!("comm_size={comm_size}")];
+        facts.extend(data_size.map(|bytes| format!("data_size={bytes}")));
+        facts.extend(size_key.map(|bytes| format!("size_key={bytes}")));
+        let query = rules::query_of_facts(facts.iter().chain(&self.fact)).context("--fact")?;
         let rules = Source::new(&self.set).load(daemon, &self.reading)?;
         ensure!(
             data_size.or(*size_key).is_some() || collective.to_lowercase().ends_with("barrier"),
             "give --data-size or --size-key"
         );
-        rules::query(rules.set(), &query)?;
-        if let Some(largest) = rules.max_comm_size().filter(|largest| comm_size > largest) {
-            tell(&format!(
-                "warning: above {largest} ranks, a file that needs an entry for each size leaves \
-                 the choice to the library"
-            ));
-        }
-        let request =
-            v1::DecideRequest { queries: vec![query], explain: true, ..Default::default() };
-        print(&rules::decide(rules.set(), &request, &Control::default())?[0], as_json, |decision| {
+        let (decision, warnings) = rules.explain(&query, &Control::default())?;
+        warn(&warnings);
+        print(&decision, as_json, |decision| {
             let place = match (decision.line, rules.base()) {
                 (_, Some(base)) if decision.algorithm == "default" => {
                     format!(", which the base {base} makes")
@@ -119,27 +103,8 @@ impl Explain {
                 (0, _) => String::new(),
                 (line, _) => format!(", from line {line}"),
             };
-            format!("{}{place}\n  {}", shown(decision), decision.reasons.join("\n  "))
+            format!("{}{place}\n  {}", decision_in_words(decision), decision.reasons.join("\n  "))
         })
-    }
-}
-
-fn shown(decision: &v1::Decision) -> String {
-    let id = decision.algorithm_id;
-    let given = decision
-        .parameters
-        .iter()
-        .map(|(name, value)| (name, json!(value)))
-        .filter(|(_, value)| id == 0 || value != 0);
-    let named = given.map(|(name, value)| {
-        format!(" {name}={}", value.as_str().map_or(value.to_string(), Into::into))
-    });
-    let arguments: String =
-        decision.extra_args.iter().map(|argument| format!(" {argument}")).chain(named).collect();
-    match decision.algorithm.as_str() {
-        "default" | "ignore" if id == 0 => "the library's choice".into(),
-        name if id == 0 => format!("{name}{arguments}"),
-        name => format!("{name} ({id}){arguments}"),
     }
 }
 
@@ -191,7 +156,7 @@ impl Diff {
                 others.iter().map(|range| format!("{} {}", range.param, range.text)).collect();
             let others = if others.is_empty() { "any size".into() } else { others.join(", ") };
             let [before, after] = [&difference.before, &difference.after]
-                .map(|side| side.as_ref().map_or(String::new(), shown));
+                .map(|side| side.as_ref().map_or(String::new(), decision_in_words));
             [difference.collective.clone(), ranks.text.clone(), others, before, after]
         };
         let header = ["COLLECTIVE", "RANKS", "WHERE", "BEFORE", "AFTER"];

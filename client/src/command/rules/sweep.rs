@@ -25,7 +25,7 @@ pub(super) struct Sweep {
     repeats: u32,
     /// Write the timings as CSV after each run, to tune from again
     #[arg(long, value_name = "FILE", requires = "launch")]
-    save: Option<PathBuf>,
+    pub(super) save: Option<PathBuf>,
 }
 
 #[derive(Default)]

@@ -73,6 +73,10 @@ impl Tune {
     pub(super) fn run(self, as_json: bool) -> Result<()> {
         let least_gain = least_gain(self.min_gain)?;
         let library = self.library.map_or_else(|| self.sweep.benchmarks.library(), Ok)?;
+        let mut outputs =
+            Vec::from_iter(self.sweep.save.as_deref().map(|path| ("the timings", path)));
+        outputs.push(("the rules", self.output.as_deref().unwrap_or("-".as_ref())));
+        output::check_distinct(&outputs)?;
         let mut timings = Vec::new();
         let mut selection = Selection::new(&self.filters)?;
         for argument in &self.results {

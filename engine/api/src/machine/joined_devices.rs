@@ -24,7 +24,7 @@ pub struct DeviceFile {
 impl DeviceFile {
     /// With `hosts`, it is for those nodes only.
     pub fn read(file: impl Read, hosts: Option<String>, include: Include) -> Result<Self, Error> {
-        let text = whole(Text::open(file)?)?;
+        let text = whole(Text::open(file)?)?.replace("\r\n", "\n").replace('\r', "\n");
         let of_one_node = |devices| Self {
             nodes: vec![(hosts.clone(), devices)],
             warnings: Vec::new(),
@@ -43,6 +43,9 @@ impl DeviceFile {
             ));
         }
         let mut gres = Self::of_gres(&text, include)?;
+        if gres.nodes.is_empty() && gres.warnings.is_empty() {
+            return Err(invalid("this gres.conf has no line with Name=gpu"));
+        }
         for (own, _) in &mut gres.nodes {
             if own.is_some() && hosts.is_some() {
                 return Err(invalid("this gres.conf names its own nodes, so give it no hostlist"));
@@ -195,7 +198,7 @@ impl DeviceOptions {
 fn leaves_of_a_host(machine: &Machine) -> Option<usize> {
     let Network::Switches(graph) = machine.network() else { return None };
     let leaves = graph.logical_switches().iter().filter(|own| own.level == 0);
-    leaves.map(|own| own.switch_count as usize).max()
+    leaves.map(|own| own.names.len()).max()
 }
 
 /// Of two descriptions of the same GPUs, the first has the finer cores and the second the better links.

@@ -1,6 +1,7 @@
 mod cabling;
 mod describe;
 mod devices;
+mod host;
 mod import;
 mod joined_devices;
 mod native;

@@ -1,7 +1,9 @@
 //! A machine in words and counts.
 
 use rankwise_proto::v1;
-use rankwise_topology::{Cabling, CoreId, Machine, Network, Node, SwitchGraph, Threads, Torus};
+use rankwise_topology::{
+    Cabling, CoreId, Machine, Network, NodeLevel, SwitchGraph, Threads, Torus, cpu_list,
+};
 
 use super::DescribedMachine;
 use crate::counted;
@@ -104,12 +106,7 @@ impl DescribedMachine {
             Network::Switches(graph) => switch_levels(graph),
             Network::Tree(_) | Network::Torus(_) => Vec::new(),
         };
-        let types = std::iter::once(("", &described.node))
-            .chain(described.node_types.iter().map(|own| (&own.hosts[..], &own.node)));
-        let counted = types
-            .zip(self.cluster.node_types())
-            .zip(&self.node_counts)
-            .filter(|(_, count)| **count > 0);
+        let in_use = (0..self.node_counts.len()).filter(|&kind| self.node_counts[kind] > 0);
         v1::StoredMachine {
             name: name.into(),
             version,
@@ -121,39 +118,38 @@ impl DescribedMachine {
             island_count: parts.iter().map(|part| part.network().islands().len() as u32).sum(),
             switch_levels,
             has_speeds: parts.iter().any(Machine::has_speeds),
-            node_types: counted
-                .map(|(((hosts, given), node), &count)| {
-                    node_summary(hosts, given.as_ref(), node, count)
-                })
-                .collect(),
+            node_types: in_use.map(|kind| self.node_summary(kind)).collect(),
         }
     }
-}
 
-fn node_summary(
-    hosts: &str,
-    given: Option<&v1::Node>,
-    node: &Node,
-    node_count: u32,
-) -> v1::NodeSummary {
-    let level = |(index, level): (usize, &rankwise_topology::NodeLevel)| v1::Level {
-        name: level.name.clone(),
-        count: node.member(index, CoreId(node.core_count() - 1)) + 1,
-        cost: Some(level.cost),
-        ..Default::default()
-    };
-    v1::NodeSummary {
-        hosts: hosts.into(),
-        node_count,
-        cores: node.core_count(),
-        cpus: node.cpu_count(),
-        reserved_cores: node.reserved().len() as u32,
-        has_os_numbers: matches!(node.threads(), Threads::Numbered(_)),
-        packages: given.and_then(|given| given.packages),
-        numa_nodes: given.and_then(|given| given.numa_nodes),
-        l3_caches: given.and_then(|given| given.l3_caches),
-        levels: node.levels().iter().enumerate().map(level).collect(),
-        gpus: given.map_or(Vec::new(), |given| given.gpus.clone()),
-        nics: given.map_or(Vec::new(), |given| given.nics.clone()),
+    /// The usual type is 0.
+    pub(super) fn node_summary(&self, kind: usize) -> v1::NodeSummary {
+        let node = &self.cluster.node_types()[kind];
+        let (hosts, given) = match kind.checked_sub(1).map(|at| &self.description.node_types[at]) {
+            Some(other) => (other.hosts.clone(), other.node.as_ref()),
+            None => (String::new(), self.description.node.as_ref()),
+        };
+        let level = |(index, level): (usize, &NodeLevel)| v1::Level {
+            name: level.name.clone(),
+            count: node.member(index, CoreId(node.core_count() - 1)) + 1,
+            cost: Some(level.cost),
+            ..Default::default()
+        };
+        let reserved: Vec<u32> = node.reserved().iter().map(|core| core.0).collect();
+        v1::NodeSummary {
+            hosts,
+            node_count: self.node_counts[kind],
+            cores: node.core_count(),
+            cpus: node.cpu_count(),
+            reserved_cores: reserved.len() as u32,
+            reserved: cpu_list::write(&reserved),
+            has_os_numbers: matches!(node.threads(), Threads::Numbered(_)),
+            packages: given.and_then(|given| given.packages),
+            numa_nodes: given.and_then(|given| given.numa_nodes),
+            l3_caches: given.and_then(|given| given.l3_caches),
+            levels: node.levels().iter().enumerate().map(level).collect(),
+            gpus: given.map_or(Vec::new(), |given| given.gpus.clone()),
+            nics: given.map_or(Vec::new(), |given| given.nics.clone()),
+        }
     }
 }

@@ -52,8 +52,8 @@ fn vertical(own: String, parent: String, up: bool) -> (String, String, String) {
 
 /// Such as `spine1`, or `spine1 +3` for four switches side by side.
 fn switch_name(graph: &SwitchGraph, logical_switch: u32) -> String {
-    match &graph.logical_switches()[logical_switch as usize] {
-        alone if alone.switch_count == 1 => alone.name.clone(),
-        several => format!("{} +{}", several.name, several.switch_count - 1),
+    match &graph.logical_switches()[logical_switch as usize].names[..] {
+        [alone] => alone.clone(),
+        several => format!("{} +{}", several[0], several.len() - 1),
     }
 }

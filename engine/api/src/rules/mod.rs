@@ -2,6 +2,7 @@
 
 mod decide;
 mod diff;
+mod explain;
 mod export;
 mod format;
 mod import;
@@ -11,10 +12,10 @@ mod variables;
 
 pub use decide::{decide, is_quick, query};
 pub use diff::{diff, diff_notes};
+pub use explain::query_of_facts;
 pub use export::{Target, write_native};
 pub use format::Format;
 pub use import::{Checked, check, check_within, first_crash};
-pub use map::map;
 use prost::Message;
 pub use rankwise_formats::timings;
 use rankwise_proto::v1;

@@ -7,11 +7,18 @@ use crate::Error;
 
 /// From the farthest to the nearest.
 const CONNECTIONS: [&str; 6] = ["SOC", "SYS", "NODE", "PHB", "PXB", "PIX"];
-/// The header is underlined with these. A paste may lose the escape itself.
-const UNDERLINING: [&str; 3] = ["\x1b", "[4m", "[0m"];
 
+/// The header is underlined by a terminal's codes, such as `ESC[4m`. A paste may lose the escape itself.
 fn cells(line: &str) -> Vec<String> {
-    let plain = UNDERLINING.iter().fold(line.to_owned(), |line, code| line.replace(code, ""));
+    let line = line.replace('\x1b', "");
+    let mut parts = line.split('[');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m') {
+            Some(rest) => plain += rest,
+            None => plain.extend(["[", part]),
+        }
+    }
     plain.split_whitespace().map(String::from).collect()
 }
 

@@ -2,43 +2,20 @@
 
 use std::collections::HashMap;
 
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 use rankwise_proto::v1;
 use rankwise_topology::hostlist::Hostlist;
-use rankwise_topology::{Cabling, Hierarchy, Machine, NodeId};
+use rankwise_topology::{Cabling, Hierarchy, Machine, NodeId, SwitchGraph};
 
-use crate::chart::{BLUE, GREY, share};
-use crate::page::section;
+use super::diagram::{Row, Vertex, diagram};
+use crate::address::Address;
+use crate::lists::{folded, paged};
+use crate::page::{section, table};
 use crate::words::{count, counted};
 
 const MAX_IN_A_ROW: usize = 160;
 const MAX_ROWS: usize = 12;
-const MAX_EDGES: usize = 4096;
-const ROW_HEIGHT: usize = 76;
-
-struct Vertex {
-    /// From 0 to 1.
-    x: f64,
-    name: String,
-    remark: String,
-    /// Each by row and place.
-    below: Vec<(usize, usize)>,
-}
-
-struct Row {
-    name: String,
-    remark: String,
-    vertices: Vec<Vertex>,
-    are_nodes: bool,
-}
-
-pub(super) fn clipped(text: &str, most: usize) -> String {
-    if text.chars().count() <= most {
-        text.into()
-    } else {
-        text.chars().take(most - 1).chain(['…']).collect()
-    }
-}
+const SWITCHES_PER_PAGE: usize = 50;
 
 fn middle(at: usize, of: usize) -> f64 {
     (at as f64 + 0.5) / of as f64
@@ -89,7 +66,11 @@ pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
             are_nodes,
         });
     }
-    let cut = if is_cut { " Of a long row, only the first part is drawn." } else { "" };
+    let cut = if is_cut {
+        " Of a long row, only the first part is drawn; the field above finds any host."
+    } else {
+        ""
+    };
     let (title, top) = match machine.cabling() {
         Cabling::Dragonfly { .. } => (
             "The dragonfly",
@@ -107,7 +88,12 @@ pub(super) fn regular(machine: &Machine, tree: &Hierarchy) -> Markup {
 }
 
 /// A switch stands one row above its highest child.
-pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
+pub(super) fn switches(
+    graph: &v1::SwitchGraph,
+    built: &SwitchGraph,
+    levels: &[v1::SwitchLevel],
+    address: &Address,
+) -> Markup {
     let index: HashMap<&str, usize> =
         graph.switches.iter().zip(0..).map(|(switch, at)| (switch.name.as_str(), at)).collect();
     let children = |switch: &v1::Switch| {
@@ -149,7 +135,7 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
             let held = Hostlist::parse(nodes)
                 .ok()
                 .filter(|list| list.count() > 0)
-                .map(|list| format!("{}: {}", counted(list.count(), "node"), clipped(nodes, 200)));
+                .map(|list| counted(list.count(), "node"));
             Vertex {
                 x: if is_spread { mean(below) } else { middle(nth, shown.len()) },
                 // What joins blocks has only a made-up name.
@@ -176,7 +162,13 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
         } else {
             "leaves".into()
         };
-        rows.push(Row { name, remark: number, vertices, are_nodes: false });
+        let cost = levels.get(row).map_or(String::new(), |level| {
+            match level.least_cost < level.most_cost {
+                true => format!(", cost {} to {}", level.least_cost, level.most_cost),
+                false => format!(", cost {}", level.least_cost),
+            }
+        });
+        rows.push(Row { name, remark: number + &cost, vertices, are_nodes: false });
     }
     let last = rows.len().saturating_sub(1);
     rows.reverse();
@@ -185,55 +177,35 @@ pub(super) fn switches(graph: &v1::SwitchGraph) -> Markup {
         .flat_map(|vertex| &mut vertex.below)
         .for_each(|(row, _)| *row = last - *row);
     let cut = if is_cut || height.contains(&usize::MAX) {
-        " Only a part of the network is drawn."
+        " Only a part of the network is drawn; the table lists all of it."
     } else {
         ""
     };
-    let leaves = graph.switches.iter().filter(|switch| !switch.nodes.is_empty()).take(MAX_IN_A_ROW);
-    let row =
-        |switch: &v1::Switch| [html! { (switch.name) }, html! { (clipped(&switch.nodes, 400)) }];
-    let body = html! { (diagram(&rows)) details { summary { "The nodes under each" } (crate::page::table("The nodes under each", [if graph.blocks { "Block" } else { "Switch" }, "Nodes"], leaves.map(row))) } };
     section(
         if graph.blocks { "The blocks" } else { "The switches" },
-        &format!("Nodes hang from the lowest row.{cut}"),
-        body,
+        &format!(
+            "Nodes hang from the lowest row. A cost is the distance between two nodes that first meet \
+             there.{cut}"
+        ),
+        html! { (diagram(&rows)) (members(graph, built, address)) },
     )
 }
 
-fn diagram(rows: &[Row]) -> Markup {
-    let y = |row: usize| 22 + row * ROW_HEIGHT;
-    let vertices = || {
-        rows.iter()
-            .enumerate()
-            .flat_map(|(at, row)| row.vertices.iter().map(move |vertex| (at, row, vertex)))
+/// What each switch holds, with the leaves first.
+fn members(graph: &v1::SwitchGraph, built: &SwitchGraph, address: &Address) -> Markup {
+    let logical = built.logical_switches().iter();
+    let costs: HashMap<&String, f64> =
+        logical.flat_map(|own| own.names.iter().map(|name| (name, own.cost))).collect();
+    let mut listed: Vec<&v1::Switch> =
+        graph.switches.iter().filter(|switch| !graph.blocks || !switch.nodes.is_empty()).collect();
+    listed.sort_by_key(|switch| switch.nodes.is_empty());
+    let row = |switch: &&v1::Switch| {
+        let held = if switch.nodes.is_empty() { &switch.switches } else { &switch.nodes };
+        let cost = costs.get(&switch.name).map_or("–".into(), f64::to_string);
+        [switch.name.render(), cost.render(), folded(held)]
     };
-    let edges = vertices().flat_map(|(at, _, vertex)| {
-        vertex
-            .below
-            .iter()
-            .map(move |&(row, nth)| ((vertex.x, at), (rows[row].vertices[nth].x, row)))
-    });
-    let label = rows
-        .iter()
-        .map(|row| format!("{}: {}", row.name, row.remark))
-        .collect::<Vec<_>>()
-        .join("; ");
-    html! { div.scroll role="region" aria-label="The network" tabindex="0" { figure.wide style="padding:0 1rem 0 9.5rem" {
-        svg width="100%" height=(y(rows.len()) - 44) role="img" aria-label=(label) {
-            @for ((x1, from), (x2, to)) in edges.take(MAX_EDGES) { line x1=(share(x1)) y1=(y(from)) x2=(share(x2)) y2=(y(to)) stroke=(GREY) stroke-opacity="0.7" {} }
-            @for (at, row) in rows.iter().enumerate() {
-                text x="-150" y=(y(at)) style="fill:#17212b;font-weight:600" { (clipped(&row.name, 18)) }
-                text x="-150" y=(y(at) + 16) { (row.remark) }
-            }
-            @for (at, row, vertex) in vertices() {
-                @let many = row.vertices.len();
-                circle cx=(share(vertex.x)) cy=(y(at)) r=((300 / many).clamp(2, 8)) fill=(if row.are_nodes { "#56b4e9" } else { BLUE }) {
-                    title { (vertex.name) @if !vertex.remark.is_empty() { " " (vertex.remark) } }
-                }
-                @if many <= 8 || std::ptr::eq(vertex, &row.vertices[0]) || std::ptr::eq(vertex, &row.vertices[many - 1]) {
-                    text x=(share(vertex.x)) y=(y(at) + 23) text-anchor="middle" stroke="#fff" stroke-width="4" paint-order="stroke" { (clipped(&vertex.name, 12)) }
-                }
-            }
-        }
-    } } }
+    let headings = [if graph.blocks { "Block" } else { "Switch" }, "#Cost", "Holds"];
+    paged(address, "switches", (&listed, SWITCHES_PER_PAGE), |page| {
+        table("What each holds", headings, page.iter().map(row))
+    })
 }

@@ -1,10 +1,11 @@
 //! The files for each launcher.
 
-use maud::{Markup, Render, html};
+use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use rankwise_proto::v1;
 
-use crate::page::{empty, in_url, section, table};
+use crate::address::in_url;
+use crate::page::{empty, notice, section, table};
 
 const IN_DATA: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'=').remove(b',').remove(b':');
@@ -40,7 +41,11 @@ pub enum Downloads<'a> {
 }
 
 impl Downloads<'_> {
-    pub(super) fn section(&self, placement: &v1::PlacementSummary, offered: &[String]) -> Markup {
+    pub(super) fn section(
+        &self,
+        placement: &v1::PlacementSummary,
+        picture: &v1::TrafficPicture,
+    ) -> Markup {
         let address = |file: &str| match self {
             Self::Served => {
                 let (format, part) = file.split_once('/')?;
@@ -55,11 +60,16 @@ impl Downloads<'_> {
             )),
         };
         let row = |(file, name, what): (&str, &str, &str)| {
-            Some([html! { a href=(address(file)?) download=(name) { (name) } }, what.render()])
+            let warnings = picture
+                .file_warnings
+                .iter()
+                .filter(|own| file.strip_suffix('/') == Some(&own.format));
+            let usage = html! { (what) @for warning in warnings { (notice(&warning.message)) } };
+            Some([html! { a href=(address(file)?) download=(name) { (name) } }, usage])
         };
         let rows: Vec<_> = FILES
             .into_iter()
-            .filter(|file| offered.iter().any(|own| own == file.0))
+            .filter(|file| picture.files.iter().any(|own| own == file.0))
             .filter_map(row)
             .collect();
         let body = match rows.is_empty() {

@@ -7,13 +7,17 @@ use rankwise_proto::v1;
 
 use crate::chart::{RED, SCALE, scale, share};
 use crate::page::{empty, section};
-use crate::words::{bytes, count};
+use crate::words::{amount, bytes, count};
 
 /// Cells that are further below the largest share the lightest colour.
 const WIDEST_RANGE: f64 = 1e3;
 
 /// Both maps have one logarithmic scale.
-pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Markup {
+pub(super) fn before_and_after(
+    picture: &v1::TrafficPicture,
+    placement: &v1::PlacementSummary,
+) -> Markup {
+    let ranks = placement.rank_count;
     let title = "Traffic before and after";
     let groups = picture.groups as usize;
     let cells = || {
@@ -69,9 +73,18 @@ pub(super) fn before_and_after(picture: &v1::TrafficPicture, ranks: u32) -> Mark
     } else {
         String::new()
     };
+    let nodes = f64::from(placement.node_count);
     let reading = match picture.placed_node_ranks.is_empty() {
-        true => "Traffic on the diagonal stays within a node or a few.",
-        false => "What lies in an outlined square stays within a node.",
+        false => "What lies in an outlined square stays within a node.".into(),
+        true if nodes <= groups as f64 => format!(
+            "In this placement, a node is about {} cells wide.",
+            amount(groups as f64 / nodes)
+        ),
+        true => format!(
+            "In this placement, a cell is about {} nodes wide, so traffic on the diagonal may still cross \
+             the network.",
+            amount(nodes / groups as f64)
+        ),
     };
     let note = format!(
         "Ranks stand in the order of the cores that they run on, and the two orders may use \
@@ -89,7 +102,7 @@ fn axes(ranks: u32) -> Markup {
         if ranks < 100_000 {
             count((part * f64::from(ranks)).round())
         } else {
-            crate::words::amount(part * f64::from(ranks))
+            amount(part * f64::from(ranks))
         }
     };
     html! { svg aria-hidden="true" {

@@ -1,15 +1,20 @@
-//! One placement, and the list of them.
+//! One placement.
 
 mod downloads;
 mod heat;
+mod list;
 
 pub use downloads::Downloads;
+pub(crate) use list::listed;
+pub use list::{PlacementPage, placements};
 use maud::{Markup, Render, html};
 use rankwise_proto::v1;
 
+use crate::address::in_url;
 use crate::chart::{BLUE, GREEN, GREY, Kind, bars};
-use crate::page::{Page, empty, in_url, section, table, tiles};
-use crate::words::{amount, bytes, count, counted, moment, percent, saving, seconds};
+use crate::lists::folded;
+use crate::page::{Page, empty, facts, notice, section, table, tiles};
+use crate::words::{amount, bytes, counted, moment, percent, saving, seconds};
 
 /// It goes with every predicted time.
 pub const MODEL_NOTE: &str = "The times come from a model of all the traffic sent at once, with no \
@@ -48,10 +53,6 @@ fn gap(summary: &v1::PlacementSummary) -> Option<String> {
     telling_gap(summary.cost, summary.lower_bound).map(|gap| format!("+{}", percent(gap)))
 }
 
-fn both_times(exchange: &v1::Exchange) -> String {
-    format!("{} against {}", seconds(exchange.seconds), seconds(exchange.default_seconds))
-}
-
 fn predicted_time(exchange: &v1::Exchange) -> Markup {
     let limits = [(ORDERS[0].0, &exchange.default_bottleneck), (ORDERS[1].0, &exchange.bottleneck)];
     let rows = limits.into_iter().filter_map(|(order, own)| {
@@ -66,52 +67,46 @@ fn predicted_time(exchange: &v1::Exchange) -> Markup {
     section("Predicted time", MODEL_NOTE, body)
 }
 
-pub(crate) fn listed(placements: &[v1::PlacementSummary]) -> Markup {
-    if placements.is_empty() {
-        return empty(html! { "No placement is kept. " a href="/ui/place" { "Try one." } });
-    }
-    let row = |own: &v1::PlacementSummary| {
-        [
-            html! { a href={ "/ui/placements/" (in_url(&own.id)) } { (traffic_of(own)) } },
-            own.machine.render(),
-            count(own.rank_count).render(),
-            percent(saving(own.cost, own.default_cost)).render(),
-            own.exchange.as_ref().map_or("–".into(), both_times).render(),
-            gap(own).unwrap_or("–".into()).render(),
-            seconds(own.seconds).render(),
-            moment(&own.created),
-            own.caller.render(),
-        ]
-    };
-    table(
-        "Placements",
-        [
-            "Job",
-            "Machine",
-            "#Ranks",
-            "#Saved",
-            "#Predicted",
-            "#Against bound",
-            "#Took",
-            "When (UTC)",
-            "Caller",
-        ],
-        placements.iter().map(row),
-    )
-}
-
-pub fn placements(list: &v1::PlacementList) -> Page {
-    let body = html! {
-        p.lead { "From the newest down. Saved is the share of the default order's cost, which is \
-            bytes times distance. On a machine with speeds, a model predicts the time of the exchange." }
-        section { (listed(&list.placements)) }
-        @if !list.next_page_token.is_empty() { nav.choices aria-label="Pages" { a href={ "/ui/placements?page_token=" (in_url(&list.next_page_token)) } { "Older" } } }
-    };
-    Page::new("/ui/placements", "Placements", body)
-}
-
 pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let own = &record.summary.clone().unwrap_or_default();
+    let details = |costs: Markup| match &record.picture {
+        Some(picture) => html! {
+            @for warning in &picture.warnings { (notice(warning)) }
+            (nodes_and_options(picture))
+            (heat::before_and_after(picture, own))
+            div.pair { (by_distance(&picture.shares)) (costs) }
+            (busiest_links(picture))
+            (downloads.section(own, picture))
+        },
+        None => html! {
+            (costs)
+            section { (empty("The mapping and traffic of this placement are not kept. Newer \
+                placements have taken their room, or the daemon had no memory to spare for them.")) }
+        },
+    };
+    page(own, matches!(downloads, Downloads::Served), details)
+}
+
+/// For a placement that has just been made, and is not in the store. With an id, it is on its way there.
+pub fn unstored_placement(own: &v1::PlacementSummary) -> Page {
+    let cause = html! {
+        @if own.id.is_empty() {
+            "This placement has no record, and so no pictures or files. The daemon was started with "
+            code { "--keep-size 0" } ", or too many records wait for the store."
+        } @else {
+            "The store is away or takes no writes, so this placement waits in the daemon's memory. "
+            a href={ "/ui/placements/" (in_url(&own.id)) } { "Its pictures and files" } " show once the store is back."
+        }
+    };
+    page(own, true, |costs| html! { (notice(cause)) (costs) })
+}
+
+/// `details` draws all below the figures, and is given the section on cost.
+fn page(
+    own: &v1::PlacementSummary,
+    is_served: bool,
+    details: impl FnOnce(Markup) -> Markup,
+) -> Page {
     let gap = gap(own);
     let costs = match gap {
         Some(_) => section(
@@ -161,24 +156,38 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let body = html! {
         p.lead {
             (counted(own.rank_count, "rank")) " on " (counted(own.node_count, "node")) " of "
-            @if matches!(downloads, Downloads::Served) && own.machine != rankwise_proto::INLINE_MACHINE { a href={ "/ui/machines/" (in_url(&machine_of(own))) } { (machine_of(own)) } } @else { (machine_of(own)) }
+            @if is_served && own.machine != rankwise_proto::INLINE_MACHINE { a href={ "/ui/machines/" (in_url(&machine_of(own))) } { (machine_of(own)) } } @else { (machine_of(own)) }
             @if !own.created.is_empty() { ", for " (own.caller) " at " (moment(&own.created)) " UTC" }
             @if !own.id.is_empty() { " · " code { (own.id) } }
         }
+        @if own.time_limit_reached { (cut_short(own)) }
         (tiles(&figures))
         @if let Some(exchange) = &own.exchange { (predicted_time(exchange)) }
-        @if let Some(picture) = &record.picture {
-            (heat::before_and_after(picture, own.rank_count))
-            div.pair { (by_distance(&picture.shares)) (costs) }
-            (busiest_links(picture))
-            (downloads.section(own, &picture.files))
-        } @else {
-            (costs)
-            section { (empty("The mapping and traffic of this placement are not kept. Newer \
-                placements have taken their room, or the daemon had no memory to spare for them.")) }
-        }
+        (details(costs))
     };
     Page::new("/ui/placements", format!("{} on {}", traffic_of(own), own.machine), body)
+}
+
+fn cut_short(own: &v1::PlacementSummary) -> Markup {
+    let waited = own.seconds - own.elapsed_seconds;
+    notice(html! {
+        "The time limit ended the search, so this placement may save little or nothing."
+        @if own.elapsed_seconds > 0.0 && waited > own.elapsed_seconds / 10.0 {
+            " The request waited " (seconds(waited)) " for a busy daemon, and the search took " (seconds(own.elapsed_seconds)) "."
+        }
+    })
+}
+
+fn nodes_and_options(picture: &v1::TrafficPicture) -> Markup {
+    let options = picture.options.iter().map(|(name, value)| (name.as_str(), folded(value)));
+    let body = match picture.nodes.as_str() {
+        "" => notice(
+            "An earlier release kept this placement without its options and warnings. placement.tsv has its \
+             hosts, which a launch with a file that names no hosts must match.",
+        ),
+        nodes => facts([("Nodes in use", folded(nodes))].into_iter().chain(options)),
+    };
+    section("Nodes and options", "", body)
 }
 
 fn by_distance(shares: &[v1::LevelShare]) -> Markup {
@@ -224,7 +233,7 @@ fn busiest_links(picture: &v1::TrafficPicture) -> Markup {
     section(
         "Busiest links",
         "The bytes on each directed link, under the network's fixed routes. On a torus, 1+ is \
-         upwards along dimension 1.",
+         upwards along dimension 1. The command rankwise links lists more of them.",
         body,
     )
 }

@@ -160,7 +160,10 @@ pub fn step_row(step: &v1::Step) -> [String; 11] {
 /// Says how much of a list is shown, if it is not all.
 pub fn cut_note(shown: usize, all: u32) -> String {
     if shown < all as usize {
-        format!("These are the first {shown} of {}.", count(all))
+        format!(
+            "These are the first {shown} of {}. Name a user or a program to see others.",
+            count(all)
+        )
     } else {
         String::new()
     }

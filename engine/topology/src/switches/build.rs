@@ -190,10 +190,8 @@ fn logical_switches(
         let cost = wiring.costs[switch].abs();
         let groups = &below[switch];
         let id = *known.entry((level, cost.to_bits(), groups)).or_insert_with(|| {
-            let name = switches[switch].name.clone();
             logical_switches.push(LogicalSwitch {
-                name,
-                switch_count: 0,
+                names: Vec::new(),
                 level,
                 cost,
                 parent: None,
@@ -201,7 +199,7 @@ fn logical_switches(
             });
             logical_switches.len() - 1
         });
-        logical_switches[id].switch_count += 1;
+        logical_switches[id].names.push(switches[switch].name.clone());
         logical_switch_of[switch] = Some(id as u32);
     }
     (logical_switches, logical_switch_of)

@@ -89,9 +89,8 @@ struct Group {
 /// Switches of one level that are above the same nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogicalSwitch {
-    /// Of the first of them.
-    pub name: String,
-    pub switch_count: u32,
+    /// At least one.
+    pub names: Vec<String>,
     /// 0 for a leaf, and otherwise one above the highest child.
     pub level: u8,
     pub cost: f64,
@@ -157,7 +156,7 @@ impl SwitchGraph {
     }
 
     /// Every logical switch above a node, by rising cost.
-    pub(crate) fn all_above(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
+    pub fn all_above(&self, node: NodeId) -> impl Iterator<Item = u32> + '_ {
         self.group(node).above.iter().map(|&(logical_switch, _)| logical_switch)
     }
 
@@ -237,7 +236,8 @@ impl SwitchGraph {
         let above: usize = self.groups.iter().map(|group| 40 + 12 * group.above.len()).sum();
         4 * self.group_of.len()
             + above
-            + 160 * self.logical_switches.len()
+            + 128 * self.logical_switches.len()
+            + 128 * self.switch_counts.iter().sum::<u32>() as usize
             + self.edges.size_in_bytes()
     }
 }

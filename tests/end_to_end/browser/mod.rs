@@ -1,5 +1,10 @@
 //! The dashboard and the report, in a real browser.
 
+mod machines;
+mod placements;
+mod rule_sets;
+mod sessions;
+
 use serde_json::json;
 
 use crate::harness::*;
@@ -9,13 +14,16 @@ const MARKUP: &str = "<img/src=x/onerror=alert(1)></title></svg><b>";
 /// What every page must hold to, on a wide screen and a narrow one.
 #[track_caller]
 fn expect_sound(browser: &Chromium, what: &str) {
-    for width in [360, 1280] {
+    for width in [360, 390, 800, 1280] {
         browser.resize(width);
         assert_eq!(
             browser.value("document.documentElement.scrollWidth <= innerWidth"),
             true,
             "{what} overflows at {width}"
         );
+        let hidden = "[...document.querySelectorAll('.scroll:has(table)')].filter(own => \
+            own.scrollWidth > own.clientWidth).map(own => own.ariaLabel)";
+        assert_eq!(browser.value(hidden), json!([]), "{what} hides columns at {width}");
     }
     assert_eq!([browser.count("h1"), browser.count("script, img, b, iframe")], [1, 0], "{what}");
     assert_eq!(browser.value("performance.getEntriesByType('resource').length"), 0, "{what}");
@@ -27,6 +35,22 @@ fn expect_sound(browser: &Chromium, what: &str) {
         "{what}"
     );
     assert_eq!(browser.value("/NaN|\\binf\\b/.test(document.body.innerHTML)"), false, "{what}");
+}
+
+/// Opens a page, which must be sound and have all the words.
+#[track_caller]
+fn expect_page(browser: &Chromium, daemon: &Daemon, path: &str, words: &[&str]) {
+    browser.open(&format!("http://{}{path}", daemon.address));
+    expect_words(browser, words);
+    expect_sound(browser, path);
+}
+
+#[track_caller]
+fn expect_words(browser: &Chromium, words: &[&str]) {
+    let text = browser.text().split_whitespace().collect::<Vec<_>>().join(" ");
+    for own in words {
+        assert!(text.contains(own), "no {own:?} in: {text}");
+    }
 }
 
 #[test]
@@ -41,9 +65,10 @@ fn a_machines_page_draws_its_devices() {
     assert_eq!((browser.count(".devices div"), first), (4, json!("cores 0-3GPU 3mlx5_3")));
 }
 
-#[test]
-fn the_examples_fill_every_view() {
-    let daemon = Daemon::with(Store::Sqlite, &["--examples"]);
+on_both_stores!(the_examples_fill_every_view);
+
+fn the_examples_fill_every_view(store: Store) {
+    let daemon = Daemon::with(store, &["--examples"]);
     let browser = Chromium::start();
     let newest = daemon.get("/v1/placements")["placements"][0].take();
     let saved = format!(
@@ -99,6 +124,17 @@ fn the_examples_fill_every_view() {
         ),
         0
     );
+    assert_eq!(browser.count("td[data-label=Meaning] div:empty"), 0);
+    let examples =
+        browser.value("[...document.querySelectorAll('pre')].map(own => own.textContent)");
+    assert_eq!(examples.as_array().unwrap().len(), 3);
+    for example in examples.as_array().unwrap() {
+        let mut shell = daemon.home.command("sh");
+        shell.env("DAEMON", format!("http://{}", daemon.address)).env("TOKEN", TOKEN);
+        shell
+            .args(["-c", &format!("{} --fail --noproxy '*'", example.as_str().unwrap())])
+            .succeeds();
+    }
 }
 
 #[test]
@@ -107,27 +143,22 @@ fn the_keyboard_alone_signs_in_places_and_downloads() {
     let daemon = Daemon::with(Store::Postgres, &["--listen", "0.0.0.0:0"]);
     let browser = Chromium::start();
     daemon.put("/v1/machines/m", small_tree());
-    let enter = |name: &str, typed: &str, then: &str| {
-        browser.tab_to(name);
-        browser.press(&format!("{typed}{}", Chromium::ENTER));
-        browser.wait_for(then);
-    };
     browser.open(&format!("http://{}/ui/machines/m", daemon.address));
     assert!(!browser.text().contains("2x2 tree"));
     expect_sound(&browser, "the sign-in");
-    enter("token", "wrong", "unknown or revoked");
-    enter("token", &daemon.token("board --role reader"), "board (reader)");
+    browser.enter("token", "wrong", "unknown or revoked");
+    browser.enter("token", &daemon.token("board --role reader"), "board (reader)");
     assert_eq!(browser.value("document.cookie"), "");
-    enter("Try a placement", "", "No job is started");
-    enter("pattern", "ring:16", "needs the role user");
-    enter("Sign out", "", "A reader's token");
+    browser.enter("Try a placement", "", "No job is started");
+    browser.enter("pattern", "ring:16", "needs the role user");
+    browser.enter("Sign out", "", "A reader's token");
 
-    enter("token", &daemon.token("ada --role user"), "ada (user)");
-    enter("Try a placement", "", "No job is started");
-    enter("pattern", "ring:17", "17 ranks");
+    browser.enter("token", &daemon.token("ada --role user"), "ada (user)");
+    browser.enter("Try a placement", "", "No job is started");
+    browser.enter("pattern", "ring:17", "17 ranks");
     assert_eq!(browser.value("document.querySelector('[name=pattern]').value"), "ring:17");
-    enter("pattern", "stencil:4x4", "stencil:4x4 on m");
-    enter("rankfile.txt", "", "Downloads");
+    browser.enter("pattern", "stencil:4x4", "stencil:4x4 on m");
+    browser.enter("rankfile.txt", "", "Downloads");
     wait_until("the file is saved", || browser.home.path("rankfile.txt").exists());
     assert_eq!(
         browser.home.read("rankfile.txt"),
@@ -139,7 +170,7 @@ fn the_keyboard_alone_signs_in_places_and_downloads() {
         2.0
     );
     daemon.rankwise("token revoke ada").succeeds();
-    enter("Machines", "", "unknown or revoked");
+    browser.enter("Machines", "", "unknown or revoked");
 }
 
 #[test]
@@ -213,7 +244,10 @@ fn empty_odd_and_hostile_content_stays_readable_text() {
             )
             .ok();
         expect("/ui/machines/odd", heading);
-        assert_eq!(browser.value("document.querySelector('h2').textContent"), heading);
+        assert_eq!(
+            browser.value("document.querySelector('main > section h2').textContent"),
+            heading
+        );
     }
     let leaf = json!({"algorithm": MARKUP});
     daemon.put("/v1/rule-sets/r?format=native", json!({"collectives": {}}));
@@ -261,11 +295,6 @@ fn savings_are_found_by_user_program_and_job() {
     let mut other = step("lmp", "observed", 1800.0);
     (other["user"], other["job_id"]) = (json!("bo"), json!("99"));
     daemon.call("POST /v1/steps", other.to_string()).ok();
-    let enter = |name: &str, typed: &str, then: &str| {
-        browser.tab_to(name);
-        browser.press(&format!("{typed}{}", Chromium::ENTER));
-        browser.wait_for(then);
-    };
     browser.open(&format!("http://{}/ui/savings", daemon.address));
     for words in
         ["Slower when placed", "-19.9%", "26 placed steps and 26 controls", MARKUP, "4711.2"]
@@ -273,24 +302,19 @@ fn savings_are_found_by_user_program_and_job() {
         assert!(browser.text().contains(words), "{words}: {}", browser.text());
     }
     expect_sound(&browser, "the savings");
-    enter("Older steps", "", "99.2");
-    enter("job_id", "99", "no step was placed");
+    browser.enter("Older steps", "", "99.2");
+    browser.enter("job_id", "99", "no step was placed");
     assert!(
         browser.text().contains("could save 0.2 node-hours") && !browser.text().contains(MARKUP)
     );
-    enter("user", "ada", "No such step");
+    browser.enter("user", "ada", "No such step");
 }
 
 #[test]
 fn a_machine_with_speeds_shows_them_and_its_predicted_times() {
     let daemon = Daemon::start(Store::Sqlite);
     let browser = Chromium::start();
-    let expect = |path: &str, words: &[&str]| {
-        browser.open(&format!("http://{}{path}", daemon.address));
-        let text = browser.text();
-        assert!(words.iter().all(|words| text.contains(words)), "{path}: {text}");
-        expect_sound(&browser, path);
-    };
+    let expect = |path: &str, words: &[&str]| expect_page(&browser, &daemon, path, words);
     let dragonfly =
         json!({"groups": 3, "routers_per_group": 2, "nodes_per_router": 2, "link_speed": 25});
     let dump = std::fs::read_to_string(in_project("tests/sites/data/untidy.txt")).unwrap();
@@ -363,4 +387,5 @@ fn the_page_of_a_million_ranks_is_small() {
         page.contains("1,048,576 ranks")
     });
     assert!(page.contains("about 8,192 by 8,192 ranks") && page.len() < 600_000, "{}", page.len());
+    assert!(page.contains("a cell is about 512 nodes wide"));
 }
