@@ -225,8 +225,9 @@ fn the_openapi_document_lists_routes_that_exist() {
             } else {
                 "x"
             };
-            let reply = daemon
-                .call(&format!("{} {}", method.to_uppercase(), path.replace("{name}", name)), "");
+            let query = if path.ends_with("/host") { "?host=n0" } else { "" };
+            let url = path.replace("{name}", name) + query;
+            let reply = daemon.call(&format!("{} {url}", method.to_uppercase()), "");
             let needs_body = method == "put"
                 || (method == "post"
                     && !path.contains("rule-sets")

@@ -1,7 +1,7 @@
 //! Where one host is.
 
 use rankwise_proto::v1;
-use rankwise_topology::{Links, Machine, Network, NodeId};
+use rankwise_topology::{Cabling, Links, Machine, Network, NodeId};
 
 use super::DescribedMachine;
 use crate::{Error, invalid};
@@ -44,9 +44,11 @@ fn switches_above(machine: &Machine, node: NodeId) -> Vec<v1::HostSwitches> {
         Network::Torus(_) => Vec::new(),
         Network::Tree(tree) => {
             let levels = tree.levels();
+            let is_dragonfly = matches!(machine.cabling(), Cabling::Dragonfly { .. });
+            let top = if is_dragonfly { "the links between groups" } else { "root" };
             // A level's cost is that of the switch above its members.
             let parent = |depth: usize| {
-                let name = depth.checked_sub(1).map_or("root".into(), |above| {
+                let name = depth.checked_sub(1).map_or(top.into(), |above| {
                     format!("{} {}", levels[above].name, node.0 / tree.span(above))
                 });
                 v1::HostSwitches { names: vec![name], cost: levels[depth].cost }

@@ -184,3 +184,73 @@ fn communicator_sizes(graph: Option<&Graph>, needed: &[u32]) -> Vec<u32> {
     );
     sizes.into_iter().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Control;
+
+    fn read(content: String) -> Rules {
+        let request = v1::PutRuleSetRequest { content: content.into(), ..Default::default() };
+        crate::rules::check(&request).unwrap().accepted().unwrap()
+    }
+
+    fn algorithm(rules: &Rules, call: &v1::Query) -> String {
+        let (decision, _) = rules.explain(call, &Control::default()).unwrap();
+        if decision.algorithm_id > 0 { decision.algorithm } else { String::new() }
+    }
+
+    #[test]
+    fn each_row_and_each_explanation_is_what_the_exported_file_does() {
+        let rule = |param: &str, op: &str, value: u32, if_true, if_false| {
+            let conditions = json!([{"param": param, "op": op, "value": value}]);
+            json!({"conditions": conditions, "if_true": if_true, "if_false": if_false})
+        };
+        let leaf = |id: &str| json!({"algorithm": id});
+        for (collective, ids) in [("alltoall", ["1", "2", "3"]), ("bcast", ["2", "3", "6"])] {
+            for size in ["data_size", "size_key", "total_size"] {
+                for (ranks, op, value) in
+                    [("comm_size", "<", 24), ("comm_size", ">", 50), ("comm_power_of_two", "==", 1)]
+                {
+                    let rules = [
+                        rule(ranks, op, value, leaf(ids[0]), json!({"rule": 1})),
+                        rule(size, "<", 3000, leaf(ids[1]), leaf(ids[2])),
+                    ];
+                    let file = json!({"library": "ompi-5.0", "max_comm_size": 40, "collectives": {collective: {"rules": rules}}});
+                    let set = read(file.to_string());
+                    let target = set.target(&v1::RuleFileRequest {
+                        library: "own".into(),
+                        ..Default::default()
+                    });
+                    let exported = read(set.export(&target.unwrap(), None).unwrap());
+                    let request = v1::RuleMapRequest { comm_size: Some(37), ..Default::default() };
+                    let rows = set.map(&request).unwrap().rows;
+                    assert!(rows.iter().any(|row| row.comm_size == 37));
+                    for (comm_size, bytes) in (2..140)
+                        .flat_map(|ranks| [1, 60, 81, 82, 2999, 3000].map(|bytes| (ranks, bytes)))
+                    {
+                        let call = v1::Query {
+                            collective: collective.into(),
+                            comm_size: Some(comm_size),
+                            data_size: Some(bytes),
+                            ..Default::default()
+                        };
+                        let expected = algorithm(&exported, &call);
+                        assert_eq!(algorithm(&set, &call), expected, "{file} {call:?}");
+                        let holds = |row: &&v1::RuleMapRow| {
+                            (row.comm_size..=row.last_comm_size.unwrap_or(u32::MAX))
+                                .contains(&comm_size)
+                        };
+                        for row in rows.iter().filter(holds) {
+                            let span =
+                                row.spans.iter().rfind(|span| span.from_bytes <= bytes as f64);
+                            assert_eq!(span.unwrap().algorithm, expected, "{file} {call:?}");
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use maud::{Markup, Render, html};
 use rankwise_proto::v1;
+use rankwise_topology::Vendor;
 
 use crate::page::table;
 
@@ -13,7 +14,10 @@ pub fn gpu_rows(kind: &v1::NodeSummary) -> Vec<[String; 5]> {
         let nics = kind.nics.iter().filter(|nic| gpu.nics.contains(&nic.name));
         let nics: Vec<String> = nics.map(nic_in_words).collect();
         [
-            format!("{number} ({})", gpu.vendor),
+            format!(
+                "{number} ({})",
+                if gpu.vendor.is_empty() { Vendor::default().name() } else { &gpu.vendor }
+            ),
             gpu.pci.clone().unwrap_or("-".into()),
             gpu.cores.clone().unwrap_or("any".into()),
             if nics.is_empty() { "-".into() } else { nics.join(", ") },

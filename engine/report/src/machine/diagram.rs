@@ -62,11 +62,20 @@ pub(super) fn diagram(rows: &[Row]) -> Markup {
                 }
             }
             @for (at, row) in rows.iter().enumerate() { @for (x, label) in labels(&row.vertices) {
-                text x=(share(x)) y=(y(at) + 23) text-anchor="middle" stroke="#fff" stroke-width="4" paint-order="stroke" { (label) }
+                text x=(share(x)) y=(y(at) + 23) text-anchor=(anchor(x)) stroke="#fff" stroke-width="4" paint-order="stroke" { (label) }
             } }
         }
     } }
     @if edges.len() > MAX_EDGES { p.note { "Only " (count(MAX_EDGES as u32)) " of the " (count(edges.len() as u32)) " links are drawn." } } }
+}
+
+/// A label near an edge must not reach beyond it.
+fn anchor(x: f64) -> &'static str {
+    match x {
+        ..0.05 => "start",
+        0.95.. => "end",
+        _ => "middle",
+    }
 }
 
 /// With its place in the row. Of a long row, only the two ends get one.

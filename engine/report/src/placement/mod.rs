@@ -72,8 +72,8 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
     let details = |costs: Markup| match &record.picture {
         Some(picture) => html! {
             @for warning in &picture.warnings { (notice(warning)) }
-            (nodes_and_options(picture))
             (heat::before_and_after(picture, own))
+            (nodes_and_options(picture))
             div.pair { (by_distance(&picture.shares)) (costs) }
             (busiest_links(picture))
             (downloads.section(own, picture))

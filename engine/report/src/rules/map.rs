@@ -12,7 +12,7 @@ use crate::lists::paged;
 use crate::page::{self, notice, table};
 use crate::words::{bytes, count, counted};
 
-/// Paul Tol's light colours, which are made to lie under black text. Each choice also has a number, so
+/// Paul Tol's light colours, which are made to lie under black text. Each choice also has a letter, so
 /// none depends on them.
 const COLOURS: [&str; 8] =
     ["#77aadd", "#eedd88", "#44bb99", "#ee8866", "#99ddff", "#ffaabb", "#bbcc33", "#aaaa00"];
@@ -23,8 +23,8 @@ const GAP_HEIGHT: usize = 7;
 /// The axis runs from 1 byte to 2 to this power.
 const POWERS: f64 = 30.0;
 
-/// By its words, each choice's number and colour.
-type Key<'a> = BTreeMap<&'a str, (usize, &'static str)>;
+/// By its words, each choice's letter and colour.
+type Key<'a> = BTreeMap<&'a str, (String, &'static str)>;
 
 pub(super) fn section(map: &v1::RuleMap, address: &Address) -> Markup {
     let rows = joined(&map.rows);
@@ -68,12 +68,18 @@ fn ranks(row: &v1::RuleMapRow) -> String {
     }
 }
 
+/// From A to Z, and then from AA on. A number would be taken for Open MPI's own.
+fn letters(at: usize) -> String {
+    let before = if at < 26 { String::new() } else { letters(at / 26 - 1) };
+    format!("{before}{}", char::from(b'A' + (at % 26) as u8))
+}
+
 fn key(rows: &[v1::RuleMapRow]) -> Key<'_> {
     let spans = rows.iter().flat_map(|row| &row.spans);
     let is_left: BTreeMap<&str, bool> =
         spans.map(|span| (span.choice.as_str(), span.algorithm.is_empty())).collect();
     let entry = |(at, (choice, is_left))| {
-        (choice, (at + 1, if is_left { LIBRARYS_COLOUR } else { COLOURS[at % COLOURS.len()] }))
+        (choice, (letters(at), if is_left { LIBRARYS_COLOUR } else { COLOURS[at % COLOURS.len()] }))
     };
     is_left.into_iter().enumerate().map(entry).collect()
 }
@@ -82,7 +88,7 @@ fn draw(rows: &[v1::RuleMapRow], collective: &str) -> Markup {
     let key = key(rows);
     let names: Vec<_> = key
         .iter()
-        .map(|(choice, (number, colour))| (format!("{number}: {choice}"), *colour))
+        .map(|(choice, (letter, colour))| (format!("{letter}: {choice}"), *colour))
         .collect();
     // From the largest communicators down, each with its top.
     let mut bands = Vec::new();
@@ -106,10 +112,10 @@ fn draw(rows: &[v1::RuleMapRow], collective: &str) -> Markup {
                     text x="-8" y=(top + 17) text-anchor="end" { (ranks(row)) }
                     @for (at, span) in row.spans.iter().enumerate() {
                         @let end = row.spans.get(at + 1).map_or(POWERS.exp2(), |next| next.from_bytes);
-                        @let (number, colour) = key[span.choice.as_str()];
+                        @let (letter, colour) = &key[span.choice.as_str()];
                         svg x=(share(x(span.from_bytes))) width=(share(x(end) - x(span.from_bytes))) y=(top) height=(ROW_HEIGHT) style="overflow:hidden" {
                             rect width="100%" height="100%" fill=(colour) stroke="#fff" stroke-width="2" {}
-                            foreignObject width="100%" height="100%" { div.band { span { (number) } span { (span.choice) } } }
+                            foreignObject width="100%" height="100%" { div.band { span { (letter) } span { (span.choice) } } }
                         }
                     }
                 }
