@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use rankwise_topology::{Devices, Location, Node, NodeId};
 use rustc_hash::FxHashMap;
 
-use super::choice::{Choice, Square};
+use super::choice::{Answers, Choice, Square};
 use super::slots::GpuSlot;
 use crate::{Control, Job, Placement};
 
@@ -97,6 +97,7 @@ pub(super) fn assign(job: &Job, found: &Placement, control: &Control) -> Placeme
 
     let mut placed = found.clone();
     let mut kinds = FxHashMap::default();
+    let mut answers = Answers::default();
     let mut rail_of: Vec<Option<u32>> = vec![None; job.ranks()];
     let mut is_done = vec![false; nodes.len()];
     let mut bytes_with_done = vec![0.0_f64; nodes.len()];
@@ -150,7 +151,7 @@ pub(super) fn assign(job: &Job, found: &Placement, control: &Control) -> Placeme
             steps: if control.should_stop() { 0 } else { steps },
         };
         let starts = [(0..ranks.len()).collect(), in_core_order(ranks, found, &kind.slots)];
-        for (&rank, slot) in ranks.iter().zip(choice.solve(starts)) {
+        for (&rank, slot) in ranks.iter().zip(answers.of(job.layout_number(node), choice, starts)) {
             placed.0[rank].core = kind.slots[slot].core;
             rail_of[rank] = kind.rails[slot];
         }

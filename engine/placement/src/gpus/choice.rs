@@ -1,7 +1,11 @@
 //! Gives the ranks of one node their slots. It is a small quadratic assignment problem.
 
+use rustc_hash::FxHashMap;
+
 /// A change must lower the cost by this share.
 const MIN_GAIN: f64 = 1e-9;
+/// The most numbers in all the problems whose answers are kept.
+const MAX_KEPT_NUMBERS: usize = 1 << 18;
 
 /// Values for each pair of so many things.
 pub(super) struct Square {
@@ -33,10 +37,36 @@ pub(super) struct Choice<'a> {
     pub(super) steps: usize,
 }
 
+/// The answers so far. In a regular job, most nodes pose the same few problems.
+#[derive(Default)]
+pub(super) struct Answers {
+    by_problem: FxHashMap<Vec<u64>, Vec<usize>>,
+    kept_numbers: usize,
+}
+
+impl Answers {
+    /// As [`Choice::solve`]. Choices with the same `kind` of node have the same distances.
+    pub(super) fn of(&mut self, kind: usize, choice: Choice, starts: [Vec<usize>; 2]) -> Vec<usize> {
+        let weights = choice.terms.iter().flat_map(|(weights, _)| &weights.values);
+        let costs = weights.chain(choice.alone.iter().flatten()).map(|cost| cost.to_bits());
+        let counts = [kind, choice.alone.len(), choice.steps].into_iter().chain(starts.iter().flatten().copied());
+        let problem: Vec<u64> = counts.map(|count| count as u64).chain(costs).collect();
+        if let Some(known) = self.by_problem.get(&problem) {
+            return known.clone();
+        }
+        let slots = choice.solve(starts);
+        if self.kept_numbers + problem.len() <= MAX_KEPT_NUMBERS {
+            self.kept_numbers += problem.len();
+            self.by_problem.insert(problem, slots.clone());
+        }
+        slots
+    }
+}
+
 impl Choice<'_> {
     /// By rank, its slot. Of equally good answers, it is the one from the earliest of the `starts`. It
     /// is the best of all if the steps last.
-    pub(super) fn solve(mut self, starts: [Vec<usize>; 2]) -> Vec<usize> {
+    fn solve(mut self, starts: [Vec<usize>; 2]) -> Vec<usize> {
         let [first, second] = starts.map(|start| {
             let found = self.descend(start);
             (self.cost(&found), found)

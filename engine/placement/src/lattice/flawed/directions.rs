@@ -4,6 +4,7 @@
 //! no square with the one before it goes straight on. Each step needs only a few ranks, so the
 //! directions find their way round any flaw.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -47,14 +48,16 @@ fn far_corners<'a>(
 /// `None` unless its edges form two axes or more, of which any two span one square.
 pub(super) fn cross(rank: u32, neighbours_of: impl Fn(u32) -> Vec<u32>) -> Option<Vec<u32>> {
     let own = Some(neighbours_of(rank)).filter(|own| (3..=2 * MAX_AXES).contains(&own.len()))?;
-    let further: Vec<Vec<u32>> = own.iter().map(|&other| neighbours_of(other)).collect();
+    // Listing neighbours is slow, and in traffic that is no grid the first few show that.
+    let listed = vec![OnceCell::new(); own.len()];
+    let further = |index: usize| listed[index].get_or_init(|| neighbours_of(own[index]));
     let mut cross = Vec::new();
     for index in 0..own.len() {
         let mut opposite = None;
         for other in (0..own.len()).filter(|&other| other != index) {
-            match far_corners(rank, &further[index], &further[other]).count() {
+            match far_corners(rank, further(index), further(other)).count() {
                 0 if opposite.is_none() => opposite = Some(other),
-                1 if !further[index].contains(&own[other]) => {}
+                1 if !further(index).contains(&own[other]) => {}
                 _ => return None,
             }
         }
