@@ -225,7 +225,7 @@ impl<'a> Planned<'a> {
         let scores = self.options.daemon.read_within(timeout, async |client| {
             let placed = client.score(request(&placement.hosts, &placement.cores));
             let default = client.score(request(default_hosts, &default_cores));
-            futures_util::try_join!(placed, default)
+            futures_util::future::try_join(placed, default).await
         })?;
         let burden =
             |score: v1::PlacementScore| score.exchange.map_or(score.cost, |own| own.seconds);
