@@ -67,6 +67,16 @@ struct Local {
 }
 
 impl Job {
+    /// The files that it may read, each with what it holds.
+    pub(crate) fn files(&self) -> Vec<(&str, &Path)> {
+        let files = [
+            ("the machine", &self.machine.machine_file),
+            ("the traffic", &self.traffic.traffic),
+            ("the hosts", &self.shares.hostfile),
+        ];
+        files.into_iter().filter_map(|(what, path)| Some((what, path.as_deref()?))).collect()
+    }
+
     pub(crate) fn load(&self) -> Result<Loaded<'_>> {
         let hostfile = self.shares.read_hostfile()?;
         let allocation = self.shares.to_wire(&hostfile)?;

@@ -20,7 +20,7 @@ pub(crate) struct WhichMachine {
     pub(crate) machine: Option<String>,
     /// A machine file; the work is then done here, with no daemon
     #[arg(long, value_name = "FILE")]
-    machine_file: Option<PathBuf>,
+    pub(crate) machine_file: Option<PathBuf>,
 }
 
 impl WhichMachine {

@@ -46,18 +46,18 @@ pub(crate) fn write(
 enum Destination {
     /// By its device and inode.
     Existing(u64, u64),
-    Other(PathBuf),
+    New(PathBuf),
 }
 
 impl Destination {
-    fn of(path: &Path) -> Self {
+    /// `None` for a terminal or /dev/null, which loses nothing if it is written twice.
+    fn of(path: &Path) -> Option<Self> {
         /// As many as Linux follows.
         const MAX_LINKS: usize = 40;
         let path = if path == Path::new("-") { Path::new("/dev/stdout") } else { path };
         match path.metadata() {
-            // A terminal or /dev/null loses nothing if it is written twice.
-            Ok(found) if found.file_type().is_char_device() => Self::Other(path.into()),
-            Ok(found) => Self::Existing(found.dev(), found.ino()),
+            Ok(found) if found.file_type().is_char_device() => None,
+            Ok(found) => Some(Self::Existing(found.dev(), found.ino())),
             Err(_) => {
                 // A link may lead to a file that is yet to be written.
                 let follow = |link: &PathBuf| Some(link.with_file_name(link.read_link().ok()?));
@@ -65,23 +65,21 @@ impl Destination {
                 let end = std::iter::successors(whole, follow).take(MAX_LINKS).last();
                 let resolved =
                     |end: PathBuf| Some(end.parent()?.canonicalize().ok()?.join(end.file_name()?));
-                Self::Other(end.and_then(resolved).unwrap_or(path.into()))
+                Some(Self::New(end.and_then(resolved).unwrap_or(path.into())))
             }
         }
     }
 }
 
-/// Fails if one of a command's outputs would overwrite another. Each comes with what it holds.
-pub(crate) fn check_distinct(outputs: &[(&str, &Path)]) -> Result<()> {
+/// Fails if one of a command's outputs would overwrite another, or an input. Each comes with what it holds.
+pub(crate) fn check_distinct(inputs: &[(&str, &Path)], outputs: &[(&str, &Path)]) -> Result<()> {
     for (at, (what, path)) in outputs.iter().enumerate() {
-        let destination = Destination::of(path);
-        if let Some((other, _)) =
-            outputs[..at].iter().find(|own| Destination::of(own.1) == destination)
-        {
-            bail!(
-                "{other} and {what} need different files, but both would go to {}",
-                path.display()
-            );
+        let Some(destination) = Destination::of(path) else { continue };
+        let files = inputs.iter().filter(|input| input.1.is_file());
+        let is_same =
+            |other: &&(&str, &Path)| Destination::of(other.1).as_ref() == Some(&destination);
+        if let Some((other, _)) = files.chain(&outputs[..at]).find(is_same) {
+            bail!("{other} and {what} need different files, but both are {}", path.display());
         }
     }
     Ok(())

@@ -133,7 +133,7 @@ impl Place {
         let mut outputs = Vec::from_iter(self.report.as_deref().map(|path| ("the report", path)));
         outputs.push(("the placement", file.unwrap_or("-".as_ref())));
         outputs.extend(second_file.as_deref().map(|path| ("the launcher's second file", path)));
-        output::check_distinct(&outputs)?;
+        output::check_distinct(&self.job.files(), &outputs)?;
         let FreeNodes { free, busy } = &self.free;
         let selects = self.select.is_some() || free.is_some() || busy.is_some();
         let options = v1::PlaceRequest {

@@ -16,7 +16,7 @@ pub(crate) struct ShareOptions {
     /// A file of the job's hosts, with lines such as 'cn01 slots=4'; a host gets at most that many
     /// ranks
     #[arg(long, value_name = "FILE")]
-    hostfile: Option<PathBuf>,
+    pub(crate) hostfile: Option<PathBuf>,
     /// The OS CPUs that the job holds on some hosts, such as 'cn[01-02]=0-7,64-71'; may be repeated
     #[arg(long, value_name = "HOSTLIST=CPUS", value_parser = assignment)]
     cpus: Vec<(String, String)>,

@@ -18,7 +18,7 @@ pub(crate) struct WhichTraffic {
     /// A traffic file (plain or gzip, - for standard input), a folder of .prof files, or else a
     /// stored profile
     #[arg(long, value_name = "FILE|NAME", group = "which-traffic")]
-    traffic: Option<PathBuf>,
+    pub(crate) traffic: Option<PathBuf>,
     /// A stored profile, even if a file has the same name
     #[arg(long, value_name = "NAME", group = "which-traffic")]
     traffic_name: Option<String>,

@@ -6,7 +6,7 @@ use rankwise_formats::launchers::{self, Slots};
 use rankwise_formats::rankfile::{self, Notes, Numbering};
 use rankwise_placement::{Job, JobCluster, ResolvedJob};
 use rankwise_proto::v1;
-use rankwise_topology::{CoreId, Location, Machine, NodeId, cpu_list};
+use rankwise_topology::{CoreId, Location, Machine, NodeId, cpu_list, hostlist};
 
 use crate::choice::choose;
 use crate::{Error, binding, invalid};
@@ -74,17 +74,13 @@ impl Launcher {
         Some(format!("Hydra cannot start the full placement, as {fault}"))
     }
 
-    /// Those that can start a placement, by name. Coordinates are left out where there is no torus.
-    pub(crate) fn all_for(
-        job: &Job,
-        at: &[Location],
-    ) -> impl Iterator<Item = (&'static str, Self)> {
+    /// Those that are of use for a job, by name. Coordinates are left out where there is no torus.
+    pub(crate) fn all_for(job: &Job) -> impl Iterator<Item = (&'static str, Self)> {
         let is_torus = job.machine().network().geometry().torus().is_some();
         LAUNCHERS.into_iter().filter(move |&(_, own)| {
             own.check(job.machine()).is_ok()
                 && (is_torus || own != Self::Fujitsu)
                 && (job.has_gpus() || own != Self::Torchrun)
-                && own.refusal(job, at).is_none()
         })
     }
 
@@ -129,7 +125,10 @@ impl Launcher {
             Self::Cray => {
                 let slots = slots();
                 let ranks = match slots.ranks_per_host() {
-                    Some(each) => format!("{each} ranks on each"),
+                    Some(each) if at.len().is_multiple_of(each) => format!("{each} ranks on each"),
+                    Some(each) => {
+                        format!("{each} ranks on each, but {} on the last", at.len() % each)
+                    }
                     None => {
                         "unequal numbers of ranks, which the launch must match line by line".into()
                     }
@@ -137,6 +136,16 @@ impl Launcher {
                 warnings.push(format!(
                     "the file names no hosts: launch on {} with {ranks}",
                     slots.hostlist()
+                ));
+            }
+            Self::BlueGene if !resolved.held_nodes.is_whole() => {
+                let machine = resolved.job.machine();
+                let mut hosts: Vec<String> =
+                    resolved.held_nodes.nodes().map(|node| machine.host_name(node)).collect();
+                hostlist::sort(&mut hosts);
+                warnings.push(format!(
+                    "the file names no hosts: its coordinates count from the corner of the box round {}",
+                    hostlist::write(&hosts)
                 ));
             }
             Self::Fujitsu => {

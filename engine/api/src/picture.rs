@@ -97,7 +97,12 @@ impl Placed<'_> {
             let message = "this format names no GPUs; the formats `slurm` and `torchrun` do".into();
             file_warnings.push(v1::FileWarning { format: "tsv".into(), message });
         }
-        for (format, launcher) in Launcher::all_for(&resolved.job, at) {
+        for (format, launcher) in Launcher::all_for(&resolved.job) {
+            if let Some(cause) = launcher.refusal(&resolved.job, at) {
+                let message = format!("{cause}; place the job again for `{format}`");
+                file_warnings.push(v1::FileWarning { format: format.into(), message });
+                continue;
+            }
             files.extend(launcher.parts().iter().map(|part| format!("{format}/{part}")));
             let warnings = launcher.warnings(resolved, at, self.reply).into_iter();
             file_warnings

@@ -29,6 +29,6 @@ pub use placement::{
     Downloads, MODEL_NOTE, PlacementPage, placement, placements, telling_gap, unstored_placement,
 };
 pub use reference::reference;
-pub use rules::{CALL_FIELDS, RuleSetView, decision_in_words, rule_sets};
+pub use rules::{CALL_FIELDS, RuleSetView, decision_in_words, no_difference, rule_sets};
 pub use versions::{HISTORY_FIELD, Versions};
 pub use words::seconds;

@@ -11,7 +11,7 @@ use rankwise_report::{
 use super::PER_PAGE;
 use super::visit::Visit;
 use crate::documents::{Document, TaggedRules};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::rest::{Shared, plain_file};
 use crate::service::Service;
 
@@ -77,9 +77,15 @@ pub(super) async fn rule_set(State(service): Shared, visit: Visit) -> Result<Res
         collective: visit.field("collective").into(),
         ..Default::default()
     };
-    let mut map = service.map_rule_set(usual.clone()).await?;
-    let mut answer = None;
-    if let Some(call) = call_in(&visit, &map.collective) {
+    let (mut map, mut answer) = match service.map_rule_set(usual.clone()).await {
+        // A mistyped collective keeps the form.
+        Err(error) if error.kind() == Kind::Invalid => {
+            let first = v1::RuleMapRequest { collective: String::new(), ..usual.clone() };
+            (service.map_rule_set(first).await?, Some(Err(error.to_string())))
+        }
+        map => (map?, None),
+    };
+    if let Some(call) = call_in(&visit, &map.collective).filter(|_| answer.is_none()) {
         let explained = async {
             let call = call?;
             let (comm_size, element_size) = (call.comm_size, call.element_size);
@@ -113,8 +119,9 @@ pub(super) async fn rule_set(State(service): Shared, visit: Visit) -> Result<Res
 fn call_in(visit: &Visit, collective: &str) -> Option<Result<v1::Query>> {
     let given =
         CALL_FIELDS.into_iter().map(|field| field.0).filter(|name| !visit.field(name).is_empty());
+    // The page's own numbers have commas between thousands.
     let mut facts: Vec<String> =
-        given.map(|name| format!("{name}={}", visit.field(name))).collect();
+        given.map(|name| format!("{name}={}", visit.field(name).replace(',', ""))).collect();
     facts.extend(
         visit.field("facts").split([' ', ',']).filter(|fact| !fact.is_empty()).map(String::from),
     );

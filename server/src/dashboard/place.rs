@@ -37,10 +37,10 @@ pub(super) async fn submit(
         })
     };
     Ok(match placing.await {
-        Ok(placed) if !placed.id.is_empty() && service.is_ready() => {
+        Ok(placed) if service.is_stored_soon(&placed.id).await => {
             Redirect::to(&format!("/ui/placements/{}", placed.id)).into_response()
         }
-        Ok(placed) => visit.show(report::unstored_placement(&placed)),
+        Ok(placed) => visit.show(report::unstored_placement(&placed, service.is_ready())),
         Err(error) if error.kind() == Kind::Unauthenticated => {
             sign_in_first(&visit.address, &error, None)
         }

@@ -58,8 +58,12 @@ pub(super) async fn filled_form(request: Request) -> Result<Address> {
 
 /// The overview, unless `next` is a page of this dashboard.
 fn destination(next: &str) -> String {
-    let is_own =
-        |uri: &Uri| uri.authority().is_none() && super::call(&Method::GET, uri.path()).is_some();
+    let goes_up = |part: &str| percent_decode_str(part).eq(*b"..");
+    let is_own = |uri: &Uri| {
+        uri.authority().is_none()
+            && super::call(&Method::GET, uri.path()).is_some()
+            && !uri.path().split(['/', '\\']).any(goes_up)
+    };
     next.parse().ok().filter(is_own).map_or("/".into(), |uri| address_of(&uri).to_string())
 }
 
@@ -104,6 +108,7 @@ mod tests {
             "https://wiki.example/",
             "/\\wiki.example",
             "/v1/backup",
+            "/ui/%2e./v1/backup",
             "/ui/\n",
         ] {
             assert_eq!(destination(other), "/", "{other}");

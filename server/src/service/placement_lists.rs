@@ -26,8 +26,9 @@ pub(crate) struct PlacementFilter<'a> {
 
 impl PlacementFilter<'_> {
     fn matches(&self, summary: &v1::PlacementSummary) -> bool {
+        let pinned = || format!("{}@{}", summary.machine, summary.machine_version);
         ["", &summary.caller].contains(&self.caller)
-            && ["", &summary.machine].contains(&self.machine)
+            && (["", &summary.machine].contains(&self.machine) || self.machine == pinned())
             && summary.traffic.to_lowercase().contains(&self.job.to_lowercase())
     }
 }

@@ -17,6 +17,8 @@ const REPORT_EVERY: Duration = Duration::from_secs(5);
 const REPORTS_BETWEEN_PRUNINGS: u64 = 120;
 /// For a record of this daemon's that is asked for to reach the store.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(30);
+/// As long as a person would wait for a page.
+const SOON: Duration = Duration::from_secs(10);
 /// A record of this age may still be on its way from another daemon.
 const YOUNG: Duration = Duration::from_secs(2);
 /// A rank in a record that is decoded and sent.
@@ -122,6 +124,12 @@ impl Service {
         let filter = StepFilter { first_id, ..Default::default() };
         let launched = Some(self.added_up(&filter, |groups| steps::launched(groups)).await?);
         Ok(v1::Stats { daemons, launched, ..window.stats(&rows) })
+    }
+
+    /// For a placement that this daemon has just made.
+    pub(crate) async fn is_stored_soon(&self, id: &str) -> bool {
+        let written = tokio::time::timeout(SOON, self.recorder.settle(Some(id)));
+        !id.is_empty() && self.is_ready() && written.await.is_ok()
     }
 
     async fn placement_summary(&self, id: &str) -> Result<v1::PlacementSummary> {

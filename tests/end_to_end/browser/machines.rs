@@ -67,6 +67,20 @@ fn any_host_of_a_large_tree_is_found(store: Store) {
     expect_page(&browser, &daemon, "/ui/machines/regular?host=n2&to=n3", &words);
     daemon.put("/v1/machines/apart", "SwitchName=a Nodes=a[1-2]\nSwitchName=b Nodes=b[1-2]\n");
     expect_page(&browser, &daemon, "/ui/machines/apart?host=a1&to=b2", &["another island"]);
+    for (file, host, words) in [
+        ("tree-dual-rail.conf", "n2", "Switch a (distance 20) Switch b (distance 20)"),
+        (
+            "yaml-torus-regions.yaml",
+            "b0",
+            "Torus pod Coordinates (0, 0, 3), which in Slurm's terms are z, y and x",
+        ),
+    ] {
+        daemon.put(
+            "/v1/machines/site",
+            std::fs::read_to_string(in_project(&format!("tests/sites/data/{file}"))).unwrap(),
+        );
+        expect_page(&browser, &daemon, &format!("/ui/machines/site?host={host}"), &[words]);
+    }
     daemon.put("/v1/machines/railed", crate::gpus::railed());
     let first = daemon.get("/v1/machines/railed/hosts")["hosts"][0].take();
     expect_page(

@@ -40,6 +40,7 @@ fn my_placement_is_found_among_many(store: Store) {
     for (filter, rows) in [
         ("caller=ada", 1),
         ("machine=m", 1),
+        ("machine=m@1", 1),
         ("job=RING", 50),
         ("caller=ad", 0),
         ("caller=ada&job=ring", 0),
@@ -103,6 +104,21 @@ fn downloads_have_the_commands_warnings(store: Store) {
     let beside_cray = browser
         .value("document.querySelector('tr:has([download=MPICH_RANK_ORDER]) .notice').textContent");
     assert_eq!(beside_cray, warnings[0]);
+
+    let part = json!({"machine": "preset:midplane", "nodes": "n[100-101]", "pattern": "ring:20"});
+    let irregular = json!({"machine": "preset:midplane", "traffic": tangle(600), "effort": "fast"});
+    for (job, words) in [
+        (part, &["the box round n[100-101]", "16 ranks on each, but 4 on the last"][..]),
+        (irregular, &["no machinefile.txt", "place the job again for `hydra`"]),
+    ] {
+        let placed = daemon.post("/v1/placements", &job).ok();
+        expect_page(
+            &browser,
+            &daemon,
+            &format!("/ui/placements/{}", placed["id"].as_str().unwrap()),
+            words,
+        );
+    }
 }
 
 #[test]
@@ -125,6 +141,14 @@ fn no_output_overwrites_another() {
     }
     home.rankwise("rules tune --library ompi-5.0 --benchmark true --ranks 2 --launch true --save x --output ./x")
         .fails_with("need different files");
+    for input in ["--machine-file old --pattern ring:4", "--machine preset:midplane --traffic old"]
+    {
+        home.rankwise(&format!("place {input} --report twin")).fails_with("need different files");
+    }
+    home.rankwise(
+        "place --machine preset:midplane --pattern ring:4 -o /dev/null --report /dev/null",
+    )
+    .succeeds();
     assert!(!home.path("x").exists() && home.read("old") == "kept");
 }
 
@@ -148,6 +172,16 @@ fn a_result_that_is_not_in_the_store_says_why() {
     expect_page(&browser, &forgetful, form, &[]);
     browser.follow("Place");
     expect_words(&browser, &["has no record", "--keep-size 0"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_result_shows_while_its_record_is_held_up() {
+    let (daemon, browser) = (Daemon::start(Store::Postgres), Chromium::start());
+    let _lock = TableLock::on(&daemon.database_url, "placement_details");
+    expect_page(&browser, &daemon, "/ui/place?machine=preset:midplane&pattern=ring:8", &[]);
+    browser.follow("Place");
+    expect_words(&browser, &["8 ranks", "show once it is stored"]);
 }
 
 #[test]

@@ -68,6 +68,22 @@ fn a_call_is_explained_and_the_map_agrees(store: Store) {
     ask("many", "8", &["comm_size", "Algorithm by size"]);
     assert_eq!((browser.count(".alert"), browser.filled("comm_size")), (1, json!("many")));
 
+    browser.fill("collective", "gather");
+    ask("8", "8,192", &["It gets the library's choice", "no rules for this collective"]);
+    browser.fill("collective", "gossip");
+    ask("8", "8", &["gossip", "Algorithm by size"]);
+    daemon.put(
+        "/v1/rule-sets/r",
+        json!({"library": "ompi-5.0", "max_comm_size": 20, "collectives": collectives}),
+    );
+    expect_page(
+        &browser,
+        &daemon,
+        "/ui/rule-sets/r",
+        &["max_comm_size changes", "Their rules are alike"],
+    );
+    assert!(!daemon.rankwise("rules diff r").succeeds().contains("every call"));
+
     let by_count = rule("count", "<", 100, named("few"), json!({"rule": 1}));
     let rules = [by_count, rule("in_place", "==", 1, named("here"), named("there"))];
     daemon.put("/v1/rule-sets/g", json!({"collectives": {"allreduce": {"rules": rules}}}));
@@ -97,7 +113,10 @@ fn any_two_versions_are_compared(store: Store) {
     browser.fill("from", "2");
     browser.follow("Compare");
     browser.follow("bcast");
-    expect_words(&browser, &["Version 2 Version 60", "default (1) bruck (2)", "a call of bcast"]);
+    expect_words(
+        &browser,
+        &["Version 2 Version 60", "default (1) bruck (2)", "Algorithm by size, for bcast"],
+    );
     assert_eq!(browser.filled("from"), "2");
     browser.follow("Older versions");
     browser.follow("Version 1");

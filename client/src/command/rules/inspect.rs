@@ -8,7 +8,7 @@ use rankwise::v1;
 use rankwise_api::Control;
 use rankwise_api::counted;
 use rankwise_api::rules::{self, Rules};
-use rankwise_report::decision_in_words;
+use rankwise_report::{decision_in_words, no_difference};
 use serde_json::json;
 
 use super::source::{ReadOptions, Source};
@@ -96,12 +96,9 @@ impl Explain {
         let (decision, warnings) = rules.explain(&query, &Control::default())?;
         warn(&warnings);
         print(&decision, as_json, |decision| {
-            let place = match (decision.line, rules.base()) {
-                (_, Some(base)) if decision.algorithm == "default" => {
-                    format!(", which the base {base} makes")
-                }
-                (0, _) => String::new(),
-                (line, _) => format!(", from line {line}"),
+            let place = match decision.line {
+                0 => String::new(),
+                line => format!(", from line {line}"),
             };
             format!("{}{place}\n  {}", decision_in_words(decision), decision.reasons.join("\n  "))
         })
@@ -161,7 +158,7 @@ impl Diff {
         };
         let header = ["COLLECTIVE", "RANKS", "WHERE", "BEFORE", "AFTER"];
         print(&json!({"differences": differences}), as_json, |_| match differences.is_empty() {
-            true => "They choose alike for every call.".into(),
+            true => no_difference(&warnings).into(),
             false => headed_table(header, differences.iter().map(row)),
         })?;
         Ok(u8::from(self.exit_code && differences.len() + warnings.len() > 0).into())

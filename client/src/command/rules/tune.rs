@@ -76,7 +76,7 @@ impl Tune {
         let mut outputs =
             Vec::from_iter(self.sweep.save.as_deref().map(|path| ("the timings", path)));
         outputs.push(("the rules", self.output.as_deref().unwrap_or("-".as_ref())));
-        output::check_distinct(&outputs)?;
+        output::check_distinct(&[], &outputs)?;
         let mut timings = Vec::new();
         let mut selection = Selection::new(&self.filters)?;
         for argument in &self.results {

@@ -1,6 +1,7 @@
 //! Where one host is.
 
 use rankwise_proto::v1;
+use rankwise_proto::v1::network::Kind;
 use rankwise_topology::{Cabling, Links, Machine, Network, NodeId};
 
 use super::DescribedMachine;
@@ -20,6 +21,11 @@ impl DescribedMachine {
             ..Default::default()
         };
         if let Some(torus) = machine.network().geometry().torus() {
+            if let Some(Kind::Tori(tori)) =
+                self.description.network.as_ref().and_then(|own| own.kind.as_ref())
+            {
+                host.torus = tori.islands[part].name.clone();
+            }
             let dimensions = 0..torus.dimensions().len();
             host.coordinates = dimensions.clone().map(|at| torus.coordinate(node, at)).collect();
             let hosts = machine.hosts();
@@ -51,14 +57,24 @@ fn switches_above(machine: &Machine, node: NodeId) -> Vec<v1::HostSwitches> {
                 let name = depth.checked_sub(1).map_or(top.into(), |above| {
                     format!("{} {}", levels[above].name, node.0 / tree.span(above))
                 });
-                v1::HostSwitches { names: vec![name], cost: levels[depth].cost }
+                v1::HostSwitches {
+                    names: vec![name],
+                    cost: levels[depth].cost,
+                    level: (levels.len() - 1 - depth) as u32,
+                }
             };
             let depths = if tree.leaves() > 1 { levels.len() } else { 0 };
             (0..depths).rev().map(parent).collect()
         }
         Network::Switches(graph) => {
             let above = graph.all_above(node).map(|at| &graph.logical_switches()[at as usize]);
-            above.map(|own| v1::HostSwitches { names: own.names.clone(), cost: own.cost }).collect()
+            above
+                .map(|own| v1::HostSwitches {
+                    names: own.names.clone(),
+                    cost: own.cost,
+                    level: own.level.into(),
+                })
+                .collect()
         }
     }
 }

@@ -35,7 +35,8 @@ impl Rules {
             v1::DecideRequest { queries: vec![call.clone()], explain: true, ..Default::default() };
         let mut decision = decide(&self.set, &request, control)?.remove(0);
         let library = self.set.library();
-        if self.is_beyond_file(&checked, library.family())? {
+        let is_beyond_file = self.is_beyond_file(&checked, library.family())?;
+        if is_beyond_file {
             decision = v1::Decision {
                 path: decision.path,
                 reasons: decision.reasons,
@@ -43,15 +44,23 @@ impl Rules {
             };
             decision.reasons.push("the file has no entry for so many ranks".into());
         }
-        let is_uncertain = library.family() == Family::Generic;
-        let families =
-            if is_uncertain { &[Family::OpenMpi, Family::Mpich][..] } else { &[library.family()] };
-        for &family in families {
-            if self.is_beyond_file(&checked, family)? {
-                return Ok((decision, Vec::from_iter(self.limit_in_words())));
-            }
+        if decision.algorithm == library.default_choice().algorithm {
+            decision.reasons.extend(self.base_in_words());
         }
-        Ok((decision, Vec::new()))
+        // A generic set may be exported to either family.
+        let is_limited = match library.family() {
+            Family::Generic => {
+                self.is_beyond_file(&checked, Family::OpenMpi)?
+                    || self.is_beyond_file(&checked, Family::Mpich)?
+            }
+            _ => is_beyond_file,
+        };
+        Ok((decision, Vec::from_iter(self.limit_in_words().filter(|_| is_limited))))
+    }
+
+    pub(super) fn base_in_words(&self) -> Option<String> {
+        self.base()
+            .map(|base| format!("the library's choice is the one which the base {base} makes"))
     }
 
     /// Whether `max_comm_size` leaves a call to a library of this family.

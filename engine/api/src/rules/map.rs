@@ -54,9 +54,7 @@ impl Rules {
         }
         let coarse = !notes.is_empty();
         notes.extend(self.limit_in_words());
-        notes.extend(
-            self.base().map(|base| format!("the library's choice is that of the base {base}")),
-        );
+        notes.extend(self.base_in_words());
         Ok(v1::RuleMap {
             collective: collective.to_string(),
             collectives: tuned().map(|own| own.to_string()).collect(),
@@ -81,7 +79,7 @@ impl Mapping<'_> {
         let hidden: Vec<&str> = hidden.filter(is_tested).map(Param::name).collect();
         let mut notes = Vec::new();
         if !hidden.is_empty() {
-            notes.push(format!("the choice also depends on {}", hidden.join(", ")));
+            notes.push(format!("the choice also depends on {}, so a call may get another algorithm than the map shows", hidden.join(", ")));
         }
         if self.bounds.len() > MAX_BOUNDS {
             notes.push("the rules change at more block sizes than were tried".into());

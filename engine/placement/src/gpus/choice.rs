@@ -46,10 +46,17 @@ pub(super) struct Answers {
 
 impl Answers {
     /// As [`Choice::solve`]. Choices with the same `kind` of node have the same distances.
-    pub(super) fn of(&mut self, kind: usize, choice: Choice, starts: [Vec<usize>; 2]) -> Vec<usize> {
+    pub(super) fn of(
+        &mut self,
+        kind: usize,
+        choice: Choice,
+        starts: [Vec<usize>; 2],
+    ) -> Vec<usize> {
         let weights = choice.terms.iter().flat_map(|(weights, _)| &weights.values);
         let costs = weights.chain(choice.alone.iter().flatten()).map(|cost| cost.to_bits());
-        let counts = [kind, choice.alone.len(), choice.steps].into_iter().chain(starts.iter().flatten().copied());
+        let counts = [kind, choice.alone.len(), choice.steps]
+            .into_iter()
+            .chain(starts.iter().flatten().copied());
         let problem: Vec<u64> = counts.map(|count| count as u64).chain(costs).collect();
         if let Some(known) = self.by_problem.get(&problem) {
             return known.clone();

@@ -7,13 +7,18 @@ use crate::words::counted;
 /// What each row is about, and its value.
 pub fn host_rows(host: &v1::HostDescription) -> Vec<[String; 2]> {
     let mut rows = vec![["Host".into(), host.host.clone()]];
-    for (at, v1::HostSwitches { names, cost }) in host.switches.iter().enumerate() {
-        let what = if at == 0 { "Switch" } else { "Further up" };
+    for v1::HostSwitches { names, cost, level } in &host.switches {
+        let what = if *level == 0 { "Switch" } else { "Further up" };
         rows.push([what.into(), format!("{} (distance {cost})", names.join(", "))]);
+    }
+    if !host.torus.is_empty() {
+        rows.push(["Torus".into(), host.torus.clone()]);
     }
     if !host.coordinates.is_empty() {
         let coordinates: Vec<String> = host.coordinates.iter().map(u32::to_string).collect();
-        rows.push(["Coordinates".into(), format!("({})", coordinates.join(", "))]);
+        let may_be_slurms = !host.torus.is_empty() && coordinates.len() == 3;
+        let order = if may_be_slurms { ", which in Slurm's terms are z, y and x" } else { "" };
+        rows.push(["Coordinates".into(), format!("({}){order}", coordinates.join(", "))]);
     }
     if !host.neighbours.is_empty() {
         rows.push(["One hop away".into(), host.neighbours.join(", ")]);

@@ -145,13 +145,14 @@ impl MachineView<'_> {
                 tree::switches(given, graph, &self.stored.switch_levels, self.address)
             }
             (Network::Tree(levels), _) if levels.leaves() > 1 => tree::regular(first, levels),
-            (Network::Torus(_), _) => self.tori(),
+            (Network::Torus(_), Some(v1::network::Kind::Tori(tori))) => self.tori(&tori.islands),
+            (Network::Torus(_), _) => self.tori(&[]),
             _ => html! {},
         }
     }
 
     /// The torus with the chosen host comes first, and its hops are counted from that host.
-    fn tori(&self) -> Markup {
+    fn tori(&self, named: &[v1::TorusIsland]) -> Markup {
         let parts = self.cluster.parts();
         let host = self.host.as_ref().and_then(|found| found.as_ref().ok());
         let chosen = host.and_then(|host| self.cluster.locate(&host.host).ok());
@@ -159,7 +160,10 @@ impl MachineView<'_> {
         let origins: Vec<_> =
             chosen.into_iter().chain(others.map(|at| (at, parts[at].hosts().node(0)))).collect();
         let body = paged(self.address, "tori", (&origins, TORI_PER_PAGE), |origins| {
-            html! { @for &(at, origin) in origins { (torus::slices(&parts[at], origin)) } }
+            html! { @for &(at, origin) in origins {
+                @if let Some(own) = named.get(at).filter(|own| !own.name.is_empty()) { h3 { (own.name) } }
+                (torus::slices(&parts[at], origin))
+            } }
         });
         section(torus::heading(parts), "", body)
     }

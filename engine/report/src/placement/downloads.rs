@@ -60,23 +60,21 @@ impl Downloads<'_> {
             )),
         };
         let row = |(file, name, what): (&str, &str, &str)| {
-            let warnings = picture
-                .file_warnings
-                .iter()
-                .filter(|own| file.strip_suffix('/') == Some(&own.format));
-            let usage = html! { (what) @for warning in warnings { (notice(&warning.message)) } };
-            Some([html! { a href=(address(file)?) download=(name) { (name) } }, usage])
+            let is_own =
+                |warning: &&v1::FileWarning| file.strip_suffix('/') == Some(&warning.format);
+            let warnings: Vec<_> = picture.file_warnings.iter().filter(is_own).collect();
+            let link = match picture.files.iter().any(|own| own == file) {
+                true => html! { a href=(address(file)?) download=(name) { (name) } },
+                false if warnings.is_empty() => return None,
+                false => html! { "no " (name) },
+            };
+            Some([link, html! { (what) @for warning in warnings { (notice(&warning.message)) } }])
         };
-        let rows: Vec<_> = FILES
-            .into_iter()
-            .filter(|file| picture.files.iter().any(|own| own == file.0))
-            .filter_map(row)
-            .collect();
-        let body = match rows.is_empty() {
-            true => empty(
+        let body = match self {
+            Self::Embedded([]) => empty(
                 html! { "The job is too large to carry its files in this page. " code { "rankwise place --format" } " writes each." },
             ),
-            false => table("Downloads", ["File", "For"], rows),
+            _ => table("Downloads", ["File", "For"], FILES.into_iter().filter_map(row)),
         };
         section("Downloads", "", body)
     }

@@ -11,7 +11,7 @@ use crate::words::{count, moment, percent, saving, seconds};
 
 const FILTERS: [(&str, &str, &str); 3] = [
     ("caller", "Caller", "A user, or else a token's name."),
-    ("machine", "Machine", "Its name, with no version."),
+    ("machine", "Machine", "NAME, or NAME@VERSION."),
     ("job", "Job", "Any part of a profile's name or of a pattern."),
 ];
 

@@ -88,14 +88,15 @@ pub fn placement(record: &v1::PlacementRecord, downloads: Downloads) -> Page {
 }
 
 /// For a placement that has just been made, and is not in the store. With an id, it is on its way there.
-pub fn unstored_placement(own: &v1::PlacementSummary) -> Page {
+pub fn unstored_placement(own: &v1::PlacementSummary, is_store_ready: bool) -> Page {
     let cause = html! {
         @if own.id.is_empty() {
             "This placement has no record, and so no pictures or files. The daemon was started with "
             code { "--keep-size 0" } ", or too many records wait for the store."
         } @else {
-            "The store is away or takes no writes, so this placement waits in the daemon's memory. "
-            a href={ "/ui/placements/" (in_url(&own.id)) } { "Its pictures and files" } " show once the store is back."
+            @if is_store_ready { "The record of this placement is still being written. " }
+            @else { "The store is away or takes no writes, so this placement waits in the daemon's memory. " }
+            a href={ "/ui/placements/" (in_url(&own.id)) } { "Its pictures and files" } " show once it is stored."
         }
     };
     page(own, true, |costs| html! { (notice(cause)) (costs) })

@@ -31,7 +31,7 @@ pub(super) fn section(map: &v1::RuleMap, address: &Address) -> Markup {
     let has_gaps = rows.windows(2).any(|pair| !are_adjacent(&pair[0], &pair[1]))
         || rows.last().is_some_and(|last| last.last_comm_size.is_some());
     let assumed = format!(
-        "For elements of {}, contiguous blocks, root 0, and several ranks on each of two nodes.",
+        "For elements of {}, contiguous blocks of a power of two, root 0, and several ranks on each of two nodes.",
         counted(map.element_size, "byte")
     );
     let body = html! {
@@ -40,7 +40,7 @@ pub(super) fn section(map: &v1::RuleMap, address: &Address) -> Markup {
         (draw(&rows, &map.collective))
         (thresholds(&rows, address))
     };
-    page::section("Algorithm by size", &assumed, body)
+    page::section(&format!("Algorithm by size, for {}", map.collective), &assumed, body)
 }
 
 fn are_adjacent(lower: &v1::RuleMapRow, upper: &v1::RuleMapRow) -> bool {

@@ -19,7 +19,7 @@ const ROWS_PER_PAGE: usize = 100;
 /// The fields of a `Query` that the form has, each with its label and hint. Others go in the field `facts`.
 pub const CALL_FIELDS: [(&str, &str, &str); 4] = [
     ("comm_size", "Ranks", "In the communicator."),
-    ("data_size", "Bytes", "In one rank's block, in plain digits."),
+    ("data_size", "Bytes", "In one rank's block, with no unit."),
     ("element_size", "Bytes in one element", "1 if empty."),
     ("node_count", "Nodes", "If empty, several ranks on each of two."),
 ];
@@ -68,7 +68,7 @@ impl RuleSetView<'_> {
                 a href=(address.with("collective", name).without(&["thresholds"])) aria-current=[(*name == map.collective).then_some("true")] { (name) }
             } }
             @if map.rows.is_empty() { (empty("The set has no rules.")) } @else {
-                div #call { (section(&format!("Which algorithm does a call of {} get?", map.collective), "", self.call(address))) }
+                div #call { (section("Which algorithm does a call get?", "", self.call(address))) }
                 (map::section(map, address))
             }
             (section("Warnings", "", findings(&set.findings, address)))
@@ -80,12 +80,16 @@ impl RuleSetView<'_> {
     }
 
     fn call(&self, address: &Address) -> Markup {
-        let others =
-            address.without(&CALL_FIELDS.map(|field| field.0)).without(&["facts", "thresholds"]);
+        let others = address.without(&CALL_FIELDS.map(|field| field.0)).without(&[
+            "collective",
+            "facts",
+            "thresholds",
+        ]);
         html! {
             form method="get" action={ (address.path()) "#call" } {
                 (others.hidden_fields())
                 div.fields {
+                    (text_field(&address.with("collective", self.asked_collective()), "Collective", "collective", "Any, with or without rules."))
                     @for (name, label, hint) in CALL_FIELDS { (text_field(address, label, name, hint)) }
                     (text_field(address, "Other facts", "facts", "Such as in_place=true commutative=false."))
                 }
@@ -100,6 +104,13 @@ impl RuleSetView<'_> {
                     (paged(address, "reasons", (&decision.reasons, ROWS_PER_PAGE), |reasons| html! { ul { @for reason in reasons { li { (reason) } } } }))
                 }
             }
+        }
+    }
+
+    fn asked_collective(&self) -> &str {
+        match self.address.field("collective") {
+            "" => &self.map.collective,
+            typed => typed,
         }
     }
 
@@ -155,9 +166,17 @@ fn differences(diff: &v1::RuleDiff, address: &Address) -> Markup {
     html! {
         @for warning in &diff.warnings { (notice(warning)) }
         (paged(address, "differences", (&diff.differences, ROWS_PER_PAGE), |page| match page {
-            [] => empty("The two choose alike for every call."),
+            [] => empty(no_difference(&diff.warnings)),
             _ => table("Differences", ["Collective", "Calls", &before, &after], page.iter().map(row)),
         }))
+    }
+}
+
+/// What it means that a diff with these warnings has no rows.
+pub fn no_difference(warnings: &[String]) -> &'static str {
+    match warnings {
+        [] => "They choose alike for every call.",
+        _ => "Their rules are alike, but what the warning names can change a call's algorithm.",
     }
 }
 
