@@ -8,4 +8,4 @@ resources:
 images:
   # Add newName: with the place to which you pushed the image of deploy/container/Dockerfile.
   - name: rankwise
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -13,12 +13,16 @@ use crate::harness::*;
 
 on_both_stores!(the_stores_of_every_release_open_whole);
 
+const KEEP_ALL: [&str; 4] = ["--keep-for", "99y", "--keep-steps-for", "99y"];
+
 fn releases() -> Vec<PathBuf> {
     let all = std::fs::read_dir(in_project("tests/compatibility"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let releases: Vec<_> = all.filter(|path| path.is_dir()).collect();
-    assert!(releases.iter().any(|path| path.ends_with("0.1.0")));
+    for version in ["0.1.0", env!("CARGO_PKG_VERSION")] {
+        assert!(releases.iter().any(|path| path.ends_with(version)), "{version} is not recorded");
+    }
     releases
 }
 
@@ -79,9 +83,9 @@ fn the_stores_of_every_release_open_whole(store: Store) {
                 .arg(home.path("store"))
                 .succeeds();
         }
-        expect_answers(&Daemon::on(home, &url, &["--keep-for", "99y"]), &release, name, |_| true);
+        expect_answers(&Daemon::on(home, &url, &KEEP_ALL), &release, name, |_| true);
 
-        let fresh = Daemon::start(store);
+        let fresh = Daemon::with(store, &KEEP_ALL);
         fresh.rankwise("restore").arg(release.join("sqlite.backup")).succeeds();
         expect_answers(&fresh, &release, "sqlite", |path| {
             !path.contains("placements") && !path.contains("audit")

@@ -225,7 +225,11 @@ fn the_openapi_document_lists_routes_that_exist() {
             } else {
                 "x"
             };
-            let query = if path.ends_with("/host") { "?host=n0" } else { "" };
+            let query = match (method.as_str(), path.as_str()) {
+                ("get", "/v1/machines/{name}/host") => "?host=n0",
+                ("delete", "/v1/steps") => "?user=ada",
+                _ => "",
+            };
             let url = path.replace("{name}", name) + query;
             let reply = daemon.call(&format!("{} {url}", method.to_uppercase()), "");
             let needs_body = method == "put"

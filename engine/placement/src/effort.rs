@@ -221,6 +221,8 @@ impl Strategies {
             let default = &mut strategies.default;
             default.steps *= UNREPEATED_SHARE;
             (default.bisection.runs, default.partitions.runs, default.chains.runs) = (1, 1, 1);
+            // With one construction there is none to choose, so it cools only once.
+            default.chains.share += std::mem::replace(&mut default.finals, Phase::SKIPPED).share;
         }
         match fit {
             LatticeFit::None => {}

@@ -92,7 +92,11 @@ impl<'a> Search<'a> {
                 .map(|assignment| start(Construction::Multilevel, assignment));
             // One chain is enough for the given start, and the first is mild, which does it most
             // justice.
-            let given_start = if index == 0 { given.clone() } else { None };
+            // A lone chain leaves out an earlier search's result, which may be cheaper than a better
+            // construction only because it has been annealed.
+            let is_fit =
+                |own: &&Entry| plan.chains > 1 || own.construction != Construction::Multilevel;
+            let given_start = given.as_ref().filter(|own| index == 0 && is_fit(own)).cloned();
             Some(anneal(
                 cheapest(built.into_iter().chain(given_start))?,
                 StartTemperature::in_turn(index),
