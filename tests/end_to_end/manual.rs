@@ -1,6 +1,7 @@
-//! The commands of the README, the quick start and the page on Slurm, as printed.
+//! The manual's commands, as printed.
 //!
-//! They run beside a real Slurm, in a network of their own, where the default port is free.
+//! Those of the README, the quick start and the page on Slurm run beside a real Slurm, in a network of
+//! their own, where the default port is free.
 
 use crate::harness::*;
 
@@ -84,6 +85,36 @@ fn the_readme_and_the_quick_start_work_as_printed() {
         assert!(said.contains(words), "{words}: {said}");
     }
     assert!(home.read("rules.conf").contains("32768"));
+}
+
+#[test]
+fn the_examples_for_gpus_work_as_printed() {
+    let home = Home::new();
+    std::os::unix::fs::symlink(in_project("examples"), home.path("examples")).unwrap();
+    let lines = shell_lines("docs/gpus.md").into_iter().filter(|line| line.contains("examples/"));
+    let said: Vec<String> = lines
+        .map(|line| home.rankwise(line.strip_prefix("rankwise ").unwrap()).succeeds())
+        .collect();
+    assert!(said[0].contains("0 (nvidia)") && said[1].contains(r#""nics":["mlx5_3"]"#), "{said:?}");
+    assert_eq!(said[2].lines().count(), 32);
+}
+
+#[test]
+fn the_dashboards_questions_are_answered_as_printed() {
+    let daemon = Daemon::with(Store::Sqlite, &["--examples"]);
+    let page = std::fs::read_to_string(in_project("docs/monitoring.md")).unwrap();
+    let rows = page.lines().filter(|line| line.starts_with("| Wh") && line.contains('?'));
+    let quoted: Vec<&str> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect();
+    assert_eq!(quoted.len(), 7);
+    for own in quoted {
+        match own.strip_prefix("rankwise ") {
+            Some(command) => drop(daemon.rankwise(command).succeeds()),
+            None => {
+                let reply = daemon.send(&format!("GET {own}"), &[], "");
+                assert!(reply.status == 200 && !reply.text.contains("role=\"alert\""), "{own}");
+            }
+        }
+    }
 }
 
 /// Lays the package's files over the system's, for this test's processes alone.
