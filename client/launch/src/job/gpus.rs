@@ -10,7 +10,7 @@ use crate::slurm::SlurmJob;
 use crate::survey::Survey;
 
 impl Job {
-    /// They are if the user asks for that, or if Slurm gave the job GPUs that the machine knows.
+    /// They are if the user asks for that, or if Slurm gives the ranks GPUs that the machine knows.
     pub(super) fn add_gpus(
         &self,
         allocation: &mut Allocation,
@@ -21,7 +21,9 @@ impl Job {
         let settings = self.settings.gpus;
         let has_any = match slurm {
             Some(_) => {
-                self.environment.has("SLURM_JOB_GPUS") || self.environment.has("SLURM_GPUS_ON_NODE")
+                let holds_any = self.environment.has("SLURM_JOB_GPUS")
+                    || self.environment.has("SLURM_GPUS_ON_NODE");
+                holds_any && (settings.are_expected || survey.is_none_or(reach_the_ranks))
             }
             None => settings.are_expected,
         };
@@ -41,6 +43,13 @@ impl Job {
             added => added,
         }
     }
+}
+
+/// An exclusive job holds GPUs that it did not ask for, and Slurm gives those to none of its steps.
+fn reach_the_ranks(survey: &Survey) -> bool {
+    // Lists that differ within a host are reported later, as a warning.
+    let Ok(visible) = survey.visible_gpus() else { return true };
+    survey.hosts().iter().all(|host| visible.contains_key(host))
 }
 
 /// By host. Fails unless each rank sees them all.
