@@ -47,6 +47,21 @@ pub struct Prediction {
     pub bottleneck: Option<(Resource, f64)>,
 }
 
+/// The first of the resources that take longest.
+#[derive(Default)]
+pub(crate) struct Busiest {
+    seconds: f64,
+    bottleneck: Option<(Resource, f64)>,
+}
+
+impl Busiest {
+    pub(crate) fn offer(&mut self, resource: Resource, bytes: f64, speed: f64) {
+        if bytes / speed > self.seconds * (1.0 + 1e-12) {
+            *self = Self { seconds: bytes / speed, bottleneck: Some((resource, bytes)) };
+        }
+    }
+}
+
 /// `links` are those of the job's machine, and bounded.
 pub fn predict(
     job: &Job,
@@ -56,32 +71,25 @@ pub fn predict(
 ) -> Result<Prediction, Error> {
     let flows = flows(job, placement);
     let loads = Loads::new(links, &flows, control)?;
-    let on_links =
-        loads.used().map(|(link, bytes)| (Resource::Link(link), bytes, links.capacity(link).speed));
-    let mut seconds = 0.0;
-    let mut bottleneck = None;
-    let mut in_nodes = on_nodes(job, placement);
-    if job.has_gpus() {
-        in_nodes.retain(|(resource, ..)| !matches!(resource, Resource::Memory(_)));
-        in_nodes.splice(..0, gpus::on_devices(job, links, placement));
-    }
+    let mut busiest = Busiest::default();
     // Of a NIC and a cable that are as busy, the NIC is named.
-    for (resource, bytes, speed) in in_nodes.into_iter().chain(on_links) {
-        if bytes / speed > seconds * (1.0 + 1e-12) {
-            seconds = bytes / speed;
-            bottleneck = Some((resource, bytes));
-        }
+    if job.has_gpus() {
+        gpus::on_devices(job, links, placement, &mut busiest);
     }
+    on_nodes(job, placement, &mut busiest);
+    for (link, bytes) in loads.used() {
+        busiest.offer(Resource::Link(link), bytes, links.capacity(link).speed);
+    }
+    let Busiest { seconds, bottleneck } = busiest;
     let latency_seconds = latency(job, links, placement, &flows);
     Ok(Prediction { seconds: seconds + latency_seconds, latency_seconds, bottleneck })
 }
 
-/// The bytes and the speed of each NIC and memory.
-fn on_nodes(job: &Job, placement: &Placement) -> Vec<(Resource, f64, f64)> {
+/// Offers each node's NICs, taken together, and its memory.
+fn on_nodes(job: &Job, placement: &Placement, busiest: &mut Busiest) {
     let node_of = |rank: u32| placement.0[rank as usize].node;
     let mut ranks: Vec<u32> = (0..job.traffic.rank_count()).collect();
     ranks.sort_by_key(|&rank| node_of(rank));
-    let mut all = Vec::new();
     for together in ranks.chunk_by(|&a, &b| node_of(a) == node_of(b)) {
         let node = node_of(together[0]);
         let [mut within, mut leaving, mut entering] = [0.0; 3];
@@ -97,13 +105,13 @@ fn on_nodes(job: &Job, placement: &Placement) -> Vec<(Resource, f64, f64)> {
         }
         let speeds = job.machine.node(node).speeds();
         let [nic, memory] = [speeds.nic, speeds.memory].map(|speed| speed.unwrap_or(f64::INFINITY));
-        all.extend([
-            (Resource::NicSending(node), leaving, nic),
-            (Resource::NicReceiving(node), entering, nic),
-            (Resource::Memory(node), within, memory),
-        ]);
+        busiest.offer(Resource::NicSending(node), leaving, nic);
+        busiest.offer(Resource::NicReceiving(node), entering, nic);
+        // What GPUs send each other passes through memory only where they have no link.
+        if !job.has_gpus() {
+            busiest.offer(Resource::Memory(node), within, memory);
+        }
     }
-    all
 }
 
 /// A rank's messages to one partner follow each other, and those to different partners overlap. With
