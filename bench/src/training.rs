@@ -11,7 +11,7 @@ use crate::scotch::Scotch;
 const GPUS: u32 = 8;
 /// Of each NIC and cable, in GB/s.
 const SPEED: u32 = 50;
-const RUNS: usize = 2;
+const RUNS: usize = 9;
 
 /// The data axis takes the ranks that are left.
 const JOBS: [(&str, &str); 4] = [

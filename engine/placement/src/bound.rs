@@ -4,7 +4,7 @@
 //! Cost is a sum over the machine's distances in rising order: each step up is paid by all the
 //! bytes that travel further. A rank can keep only so many partners within each distance, at best
 //! its heaviest. If the traffic is a lattice, a whole subtree of the machine can also keep only so
-//! much.
+//! much. A chain or a ring is cut at least once for each further subtree that it needs.
 
 use rankwise_topology::{CoreId, Shell};
 use rayon::prelude::*;
@@ -26,10 +26,34 @@ pub(crate) fn lower_bound(job: &Job, lattice: Option<&Lattice>) -> f64 {
         true => shells_of_any_cores(job, layout),
         false => shells_of_slots(job, layout),
     });
-    let cut = |shell: &Shell| lattice.map_or(0.0, |lattice| lattice.least_cut(shell.subtree_slots));
+    let cut = |pair: &[Shell]| match lattice {
+        Some(chain) if chain.is_chain() => chain.least_cut_into(fewest_subtrees(job, pair)),
+        Some(lattice) => lattice.least_cut(pair[0].subtree_slots),
+        None => 0.0,
+    };
     let beyond =
-        shells.iter().zip(bytes_beyond(job, &shells)).map(|(shell, bytes)| bytes.max(cut(shell)));
+        shells.windows(2).zip(bytes_beyond(job, &shells)).map(|(pair, bytes)| bytes.max(cut(pair)));
     sum_over(&shells, job.traffic.total_bytes(), beyond)
+}
+
+/// The fewest subtrees that hold the job, where ranks in different ones are at least as far apart as
+/// the second of two neighbouring shells.
+fn fewest_subtrees(job: &Job, pair: &[Shell]) -> u64 {
+    let ranks = job.ranks() as u64;
+    let capacity = |node| job.capacity(node) as u64;
+    let mut sizes = (job.machine.network())
+        .subtrees_apart(&job.allocation, capacity, pair[1].distance)
+        .unwrap_or_default();
+    sizes.sort_unstable();
+    let mut held = 0;
+    let mut taken = 0;
+    while held < ranks
+        && let Some(size) = sizes.pop()
+    {
+        held += size;
+        taken += 1;
+    }
+    ranks.div_ceil(pair[0].subtree_slots).max(taken)
 }
 
 /// About the least that the edges of a lattice's axes could cost on the job's slots.

@@ -1,7 +1,9 @@
 //! Grids in disguise, whose optimum is known from their shape.
 
 use rankwise_placement::*;
-use rankwise_topology::{Allocation, Dimension, Hierarchy, Level, Machine, Network, Torus};
+use rankwise_topology::{
+    Allocation, Dimension, Hierarchy, Level, Machine, Network, Switch, SwitchGraph, Torus,
+};
 
 fn levels(shape: &[(u32, f64)]) -> Vec<Level> {
     shape.iter().map(|&(count, cost)| Level { name: "level".into(), count, cost }).collect()
@@ -136,6 +138,37 @@ fn blocks_are_kept_whole_on_scattered_nodes() {
     let traffic = stencil(&[16, 16], Exchange::Ring, None);
     let outcome = place_shuffled(&machine, Some("n[0-4,9,17-20,33,35,40-43]"), &traffic);
     assert_eq!(outcome.score.shares[0].bytes, 0.75 * traffic.total_bytes());
+}
+
+#[test]
+fn a_ring_or_a_chain_on_fragments_is_proven_optimal() {
+    let regular = tree(&[(2, 100.0), (4, 40.0), (4, 20.0)], &[(4, 1.0)]);
+    let switch = |name: String, cost, nodes, switches| Switch {
+        name,
+        cost: Some(cost),
+        nodes,
+        switches,
+        ..Default::default()
+    };
+    let of_leaf = |at: u32| format!("n[{}-{}]", 4 * at, 4 * at + 3);
+    let of_pod = |at: u32| format!("l[{}-{}]", 4 * at, 4 * at + 3);
+    let switches: Vec<_> = (0..8)
+        .map(|at| switch(format!("l{at}"), 20.0, of_leaf(at), String::new()))
+        .chain((0..2).map(|at| switch(format!("p{at}"), 40.0, String::new(), of_pod(at))))
+        .chain([switch("top".into(), 100.0, String::new(), "p[0-1]".into())])
+        .collect();
+    let network = Network::Switches(SwitchGraph::new(&switches).unwrap().0.into());
+    let wired = Machine::new(network, Hierarchy::node(levels(&[(4, 1.0)])).unwrap(), None).unwrap();
+    // Ten nodes, under five leaves in two pods. Each edge carries a byte in both directions.
+    let nodes = Some("n[0-3,5,9-10,17,29-30]");
+    for machine in [regular, wired] {
+        for (exchange, between_pods) in [(Exchange::Ring, 2.0), (Exchange::Line, 1.0)] {
+            let score =
+                place_on(&machine, nodes, &stencil(&[40], exchange, None), Effort::Fast).score;
+            let cost = 2.0 * (30.0 + 5.0 * 20.0 + 3.0 * 40.0 + between_pods * 100.0);
+            assert_eq!((score.cost, score.lower_bound, score.optimal), (cost, cost, true));
+        }
+    }
 }
 
 #[test]

@@ -33,6 +33,31 @@ impl Network {
             Self::Switches(graph) => of_switches(graph, nodes, capacity),
         }
     }
+
+    /// The ranks that each subtree holds, such that nodes of different subtrees are `distance` or
+    /// more apart. `None` for a torus, and for a whole tree, whose subtrees are alike.
+    pub fn subtrees_apart(
+        &self,
+        nodes: &Allocation,
+        capacity: impl Fn(NodeId) -> u64,
+        distance: f64,
+    ) -> Option<Vec<u64>> {
+        match self {
+            Self::Torus(_) => None,
+            Self::Tree(_) if nodes.is_whole() => None,
+            Self::Tree(tree) => {
+                let is_nearer = |level: &Level| level.count > 1 && level.cost < distance;
+                let outermost = tree.levels().iter().position(is_nearer);
+                let span = outermost.map_or(1, |at| tree.span(at) * tree.levels()[at].count);
+                let nodes: Vec<NodeId> = nodes.nodes().collect();
+                let subtrees = nodes.chunk_by(|a, b| a.0 / span == b.0 / span);
+                Some(subtrees.map(|own| own.iter().map(|&node| capacity(node)).sum()).collect())
+            }
+            Self::Switches(graph) => {
+                Some(join_by_switch(graph, nodes, capacity, distance, |_, _| {}).into_sizes())
+            }
+        }
+    }
 }
 
 /// One shell for each level at which two of the nodes first differ.
@@ -82,13 +107,30 @@ fn of_torus(torus: &Torus, capacity: u64) -> Vec<Shell> {
     nodes_at.iter().enumerate().skip(1).map(shell).collect()
 }
 
-/// Joins the nodes switch by switch from the cheapest, with a shell wherever the largest joined set
-/// grows.
+/// One shell wherever the largest set of joined nodes grows.
 fn of_switches(
     graph: &SwitchGraph,
     nodes: &Allocation,
     capacity: impl Fn(NodeId) -> u64,
 ) -> Vec<Shell> {
+    let mut shells: Vec<Shell> = Vec::new();
+    join_by_switch(graph, nodes, capacity, f64::INFINITY, |distance, slots| {
+        if slots > shells.last().map_or(0, |last| last.slots) {
+            shells.push(Shell { distance, slots, subtree_slots: slots });
+        }
+    });
+    shells
+}
+
+/// Joins the nodes below each switch that costs less than `limit`, from the cheapest. For each that
+/// has several nodes, `joined` gets its cost and the ranks that their set now holds.
+fn join_by_switch(
+    graph: &SwitchGraph,
+    nodes: &Allocation,
+    capacity: impl Fn(NodeId) -> u64,
+    limit: f64,
+    mut joined: impl FnMut(f64, u64),
+) -> DisjointSets {
     let nodes: Vec<NodeId> = nodes.nodes().collect();
     let groups: Vec<&[NodeId]> =
         nodes.chunk_by(|&a, &b| graph.group_number(a) == graph.group_number(b)).collect();
@@ -104,23 +146,21 @@ fn of_switches(
     }
     switch_and_group.sort_unstable();
 
-    let mut shells: Vec<Shell> = Vec::new();
     for below in switch_and_group.chunk_by(|a, b| a.0 == b.0) {
         let (switch, first) = below[0];
+        let cost = graph.logical_switches()[switch as usize].cost;
+        if cost >= limit {
+            continue;
+        }
         let mut slots = 0;
         for &(_, group) in below {
             slots = sets.join(first, group);
         }
-        let joins_nodes = below.len() > 1 || groups[first].len() > 1;
-        if joins_nodes && slots > shells.last().map_or(0, |last| last.slots) {
-            shells.push(Shell {
-                distance: graph.logical_switches()[switch as usize].cost,
-                slots,
-                subtree_slots: slots,
-            });
+        if below.len() > 1 || groups[first].len() > 1 {
+            joined(cost, slots);
         }
     }
-    shells
+    sets
 }
 
 /// Union-find, with the sum of the sizes in each set.
@@ -151,5 +191,10 @@ impl DisjointSets {
             self.sizes[kept] += self.sizes[merged];
         }
         self.sizes[kept]
+    }
+
+    fn into_sizes(self) -> Vec<u64> {
+        let roots = (0..self.sizes.len()).filter(|&item| self.parents[item] == item);
+        roots.map(|root| self.sizes[root]).collect()
     }
 }

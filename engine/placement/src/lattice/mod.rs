@@ -194,7 +194,22 @@ impl Lattice {
         self.cut(size, |axis| axis.load.heaviest)
     }
 
-    /// The same if each axis's edges weighed alike. It is no bound, but shows what to expect.
+    /// Whether it is one path or one ring.
+    pub(crate) fn is_chain(&self) -> bool {
+        matches!(self.axes[..], [Axis { kind: Kind::Path | Kind::Ring, .. }])
+    }
+
+    /// Bytes of a chain that must cross between `sets` or more sets of its ranks. Each set keeps
+    /// fewer edges than it has ranks, unless it is the whole ring.
+    pub(crate) fn least_cut_into(&self, sets: u64) -> f64 {
+        if sets < 2 {
+            return 0.0;
+        }
+        let kept_edges = self.points.len() as u64 - sets;
+        (self.bytes() - self.axes[0].load.heaviest * kept_edges as f64).max(0.0)
+    }
+
+    /// As [`Self::least_cut`], if each axis's edges weighed alike. It is no bound, but shows what to expect.
     pub(crate) fn likely_cut(&self, size: u64) -> f64 {
         let lines = |axis: &Axis| self.points.len() as f64 / f64::from(axis.length);
         self.cut(size, |axis| axis.load.bytes / (lines(axis) * axis.most_edges(axis.length)))
@@ -239,7 +254,9 @@ impl Lattice {
 /// `None` if it is neither a chain nor nearly a clique.
 fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option<(Kind, Vec<u32>)> {
     let index_of: FxHashMap<u32, u32> = line.iter().copied().zip(0..).collect();
-    let mut links = Vec::with_capacity(line.len());
+    // Each rank's neighbours on the line with their bytes, from the heaviest.
+    let mut all_links: Vec<(usize, f64)> = Vec::new();
+    let mut starts = vec![0];
     let mut around = Vec::new();
     for &rank in line {
         grid_edges.neighbours(rank, &mut around);
@@ -247,11 +264,14 @@ fn order_line(traffic: &Traffic, grid_edges: &GridEdges, line: &[u32]) -> Option
         let link = |other: &u32| {
             Some((*index_of.get(other)? as usize, bytes[partners.binary_search(other).ok()?]))
         };
-        let mut own: Vec<(usize, f64)> = around.iter().filter_map(link).collect();
-        own.sort_by(|a, b| b.1.total_cmp(&a.1));
-        links.push(own);
+        let start = all_links.len();
+        all_links.extend(around.iter().filter_map(link));
+        all_links[start..].sort_by(|a, b| b.1.total_cmp(&a.1));
+        starts.push(all_links.len());
     }
-    let kind = match (links.iter().map(Vec::len).min(), links.iter().map(Vec::len).max()) {
+    let links: Vec<_> = starts.windows(2).map(|own| &all_links[own[0]..own[1]]).collect();
+    let degrees = || links.iter().map(|own| own.len());
+    let kind = match (degrees().min(), degrees().max()) {
         (Some(fewest), Some(3..)) if 2 * fewest >= line.len() => Kind::Dense,
         (_, Some(3..)) => return None,
         (Some(2), _) => Kind::Ring,
