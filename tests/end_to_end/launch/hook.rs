@@ -203,9 +203,10 @@ fn steps_outlast_the_daemon_and_hear_signals_under_slurm_24_11_and_open_mpi_5() 
 #!/bin/bash
 await() { until [ "$(grep -c ^rank "$1")" = 8 ]; do sleep 0.1; done; }
 set -m
-touch to_process to_group killed
+touch to_process to_group to_each killed
 srun ./app wait >to_process & await to_process; kill -USR1 $!; wait $!
 srun ./app wait >to_group & await to_group; kill -USR1 -- -$!; wait $!
+srun ./app wait >to_each & await to_each; kill -USR1 $(pgrep -P $!) $!; wait $!
 srun ./app wait >killed & await killed; launcher=$(pgrep -P $! srun); kill -KILL $!
 while grep -qs '^State:.[^Z]' "/proc/$launcher/status"; do sleep 0.1; done
 JOB
@@ -218,7 +219,7 @@ JOB
         rankwised --database-url sqlite://store.db 2>log2 &
         until grep -q listening log2; do sleep 0.1; done"#;
     let home = run(HOOKED, Mpi::OPEN_MPI_5, script);
-    for name in ["to_process", "to_group"] {
+    for name in ["to_process", "to_group", "to_each"] {
         let said = home.read(name);
         assert!(halves_are_together(&ranks_in(&said)), "{said}");
         assert_eq!(said.matches("signals 1\n").count(), 8, "{said}");
@@ -322,4 +323,30 @@ fn a_slurm_job_hears_one_interrupt_from_a_terminal_once() {
     let home = run(Slurm { hook: true, ..Slurm::V22_05 }, Mpi::System, &script);
     assert_eq!(home.read("status"), "0\n", "{}", home.read("said"));
     assert_eq!(of_steps(&home, "treatment"), "recorded");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_slurm_job_counts_the_wait_for_its_placement_as_run_time() {
+    let script = r#"rankwise machine mode test on --least-saving 0
+        step recorded 'srun ./app'
+        step late "kill -STOP $daemon; (sleep 8; kill -CONT $daemon) & srun ./app""#;
+    let home = run(Slurm { hook: true, ..Slurm::V22_05 }, Mpi::System, script);
+    assert_eq!(of_steps(&home, "treatment"), "recorded placed");
+    let late = &stats(&home)["steps"][0];
+    assert!(late["run_seconds"].as_f64().unwrap() > 6.0, "{late}");
+}
+
+#[test]
+fn a_task_gets_back_the_export_list_of_its_job() {
+    let home = Home::new();
+    for (widened, changes) in [
+        ("PATH,RANKWISE_TASK,HOME", "export SLURM_EXPORT_ENV=PATH,HOME\n"),
+        ("RANKWISE_TASK,OMPI_RANKWISE_LISTENER", "export SLURM_EXPORT_ENV=NONE\n"),
+        ("ALL", ""),
+    ] {
+        let mut prolog = home.rankwise("hook-task .");
+        prolog.envs([("RANKWISE_TASK", "1"), ("SLURM_EXPORT_ENV", widened)]);
+        assert_eq!(prolog.succeeds(), format!("unset RANKWISE_TASK\n{changes}"));
+    }
 }

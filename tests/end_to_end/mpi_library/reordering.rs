@@ -1,5 +1,8 @@
 //! `--reorder`. tests/programs/topologies.c checks each communicator against the standard.
 
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
 use super::*;
 
 /// By kind of topology, how many ranks moved and the weight between hosts.
@@ -120,5 +123,44 @@ fn a_job_starts_and_lives_as_it_would_have() {
 
     let mut nohup = home.command("nohup");
     nohup.arg(program("rankwise")).args(["exec", "--reorder", "--", "sh", "-c"]);
-    assert_eq!(nohup.arg("kill -HUP $PPID $$; sleep 0.2; echo alive").succeeds(), "alive\n");
+    assert_eq!(nohup.arg("kill -USR2 $PPID $$; sleep 0.2; echo alive").succeeds(), "alive\n");
+}
+
+#[test]
+fn a_launcher_hears_each_signal_once_however_it_is_sent() {
+    const TO_PARENT: &str = "kill -TERM $0";
+    const TO_GROUP: &str = "kill -TERM -- -$0";
+    const TO_EACH: &str = "kill -TERM $(pgrep -P $0) $0";
+    // The shell runs a trap between two commands, and signals that come before then count as one.
+    let launcher = "trap 'echo TERM >>heard' TERM; trap 'echo USR2 >>heard' USR2; : >heard
+        while [ -e running ]; do :; done";
+    for (wrapper, senders) in [
+        ("env", &[TO_PARENT, TO_GROUP, TO_PARENT, TO_EACH][..]),
+        ("setsid", &[TO_GROUP, TO_PARENT]),
+    ] {
+        let home = Home::new();
+        home.write("running", "");
+        let mut command = rankwise(&home, &format!("exec --reorder -- {wrapper} sh -c"));
+        command.arg(launcher).stdin(Stdio::null()).stderr(Stdio::null());
+        let mut job = command.process_group(0).spawn().unwrap();
+        let parent = job.id().to_string();
+        let send = |line: &str| home.command("bash").args(["-c", line, &parent]).succeeds();
+        let count = |name| home.read("heard").matches(name).count();
+        wait_until("the launcher runs", || home.path("heard").exists());
+        // rankwise passes this on after any signal that came before it.
+        let settle = || {
+            let before = count("USR2");
+            send("kill -USR2 $0");
+            wait_until("a later signal arrives", || count("USR2") > before);
+        };
+        settle();
+        for sender in senders {
+            send(sender);
+            settle();
+            settle();
+        }
+        std::fs::remove_file(home.path("running")).unwrap();
+        assert!(job.wait().unwrap().success());
+        assert_eq!(count("TERM"), senders.len(), "{wrapper}");
+    }
 }

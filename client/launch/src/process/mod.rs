@@ -1,5 +1,7 @@
 //! Runs other programs: those that the command consults, for a limited time, and jobs.
 
+mod signals;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -11,27 +13,12 @@ use rustix::process::{
     Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal,
     setrlimit,
 };
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use self::signals::Forwarder;
 use crate::hook::UNHOOKED;
 use crate::node::report;
 
 const MAX_OUTPUT: u64 = 64 << 20;
-/// The signals that a launcher acts on, or passes on to its ranks.
-const PASSED_ON: [Signal; 8] = [
-    Signal::TERM,
-    Signal::INT,
-    Signal::QUIT,
-    Signal::HUP,
-    Signal::USR1,
-    Signal::USR2,
-    Signal::ALARM,
-    Signal::CONT,
-];
-
-/// Linux's `SI_KERNEL`: the code of a signal that no process sent.
-const SENT_BY_KERNEL: i32 = 0x80;
 
 pub struct Finished {
     pub succeeded: bool,
@@ -94,11 +81,6 @@ pub(crate) fn memory_file(is_inherited: bool) -> io::Result<File> {
 /// Like [`attend`], for a launcher whose caller takes this process for it.
 #[allow(unsafe_code)]
 pub fn attend_in_its_place(launcher: &mut Command) -> io::Result<ExitStatus> {
-    // Slurm and `timeout` signal a whole process group, and the launcher must hear each signal once.
-    // With a terminal, only the group in the foreground may use that.
-    if File::open("/dev/tty").is_err() {
-        launcher.process_group(0);
-    }
     let die_together = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
     // SAFETY: The closure makes one system call, and neither allocates nor takes a lock.
     attend(unsafe { launcher.pre_exec(die_together) })
@@ -107,34 +89,15 @@ pub fn attend_in_its_place(launcher: &mut Command) -> io::Result<ExitStatus> {
 /// Runs the program to its end, and passes on the signals that are meant for a job. It fails only if
 /// the program did not start.
 pub fn attend(program: &mut Command) -> io::Result<ExitStatus> {
-    // With a handler here, the program would no longer ignore them too, as under nohup.
-    let watched = PASSED_ON.into_iter().filter(|&kind| !is_ignored(kind)).chain([Signal::CHILD]);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(watched.map(Signal::as_raw))?;
+    let mut forwarder = Forwarder::new()?;
     let mut child = program.spawn()?;
     let _files = MoreOpenFiles::allow();
     loop {
         if let Some(status) = child.try_wait().unwrap_or(Some(status_of(1))) {
             return Ok(status);
         }
-        for heard in signals.wait() {
-            let kind = PASSED_ON.into_iter().find(|kind| kind.as_raw() == heard.si_signo);
-            // A terminal has sent its interrupt to the program too, and a launcher takes a second
-            // one as an order to abort.
-            let is_from_terminal =
-                matches!(kind, Some(Signal::INT | Signal::QUIT)) && heard.si_code == SENT_BY_KERNEL;
-            if let Some(kind) = kind.filter(|_| !is_from_terminal) {
-                // An error here would look like a failure to start, and the job would start again.
-                let _ = kill_process(Pid::from_child(&child), kind);
-            }
-        }
+        forwarder.forward_next(&child);
     }
-}
-
-fn is_ignored(signal: Signal) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
 }
 
 /// Every rank of a job may be connected to this process at once. The job keeps the user's limit.
