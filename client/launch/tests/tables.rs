@@ -36,6 +36,14 @@ fn line(text: &str) -> LaunchLine {
 }
 
 #[test]
+fn a_separator_stays_where_an_option_could_take_the_program() {
+    for kept in ["mpirun --new-flag -- ./app 4", "srun --new-flag -- ./app", "srun -n4 -- -app"] {
+        assert_eq!(joined(&line(kept).words()), kept);
+    }
+    assert_eq!(joined(&line("mpirun -np 2 -- ./app").words()), "mpirun -np 2 ./app");
+}
+
+#[test]
 fn the_program_is_found_or_left_alone() {
     for (command, expected) in [
         ("./app --mode srun", "none"),
@@ -55,6 +63,7 @@ fn the_program_is_found_or_left_alone() {
         ("mpirun --new-flag true false", "unclear"),
         ("mpirun --new-flag absent input.txt", "unclear"),
         ("srun -n 4", "unclear"),
+        ("srun -u-label ./app", "unclear"),
     ] {
         let found = match LaunchLine::find(&words(command)) {
             Found::Line(line) => {

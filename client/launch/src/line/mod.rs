@@ -27,6 +27,8 @@ pub struct LaunchLine {
     pub before: Vec<OsString>,
     pub launcher: OsString,
     pub options: Vec<LauncherOption>,
+    /// Whether a `--` keeps the last option from taking the program for its value.
+    pub(crate) needs_separator: bool,
     /// The program and its arguments.
     pub program: Vec<OsString>,
 }
@@ -103,15 +105,18 @@ impl LaunchLine {
         let is_sure = program.first().is_some_and(|first| match options.doubt {
             Doubt::None => true,
             Doubt::GuessedValue => executable(first).is_some(),
-            Doubt::ValueCanRun => false,
+            Doubt::ValueCanRun | Doubt::DashAsLetter => false,
         });
         if !is_sure {
             return Found::Unclear;
         }
         let before = words[..at].into();
+        let unseparated = [&words[at + 1..][..options.length], program].concat();
         Found::Line(Self {
             before,
             launcher: words[at].clone(),
+            needs_separator: options::read(is_srun(&words[at]), &unseparated).length
+                > options.length,
             options: options.list,
             program: program.into(),
         })
@@ -126,6 +131,7 @@ impl LaunchLine {
             before: vec![],
             launcher: launcher.clone(),
             options: options.list,
+            needs_separator: false,
             program: program.into(),
         };
         (options.length == own.len()).then_some(line)
@@ -179,7 +185,8 @@ impl LaunchLine {
         let options = self.options.iter().flat_map(|option| &option.words);
         let mut words: Vec<OsString> =
             self.before.iter().chain([&self.launcher]).chain(options).cloned().collect();
-        if self.program.first().is_some_and(|first| first.as_encoded_bytes().starts_with(b"-")) {
+        let is_like_option = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+        if self.needs_separator || self.program.first().is_some_and(is_like_option) {
             words.push("--".into());
         }
         [words, self.program.clone()].concat()

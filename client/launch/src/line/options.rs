@@ -61,6 +61,8 @@ pub(super) enum Doubt {
     GuessedValue,
     /// That word could be the program.
     ValueCanRun,
+    /// It is a dash among srun's letters, and alone it would read as a long option.
+    DashAsLetter,
 }
 
 pub(super) fn read(is_srun: bool, words: &[OsString]) -> Options {
@@ -87,6 +89,9 @@ impl Options {
     fn read_letters(&mut self, word: &OsStr, following: &[OsString]) -> usize {
         let letters = &word.as_bytes()[1..];
         for (at, &letter) in letters.iter().enumerate() {
+            if letter == b'-' {
+                self.doubt = Doubt::DashAsLetter;
+            }
             let is_flag = srun::FLAG_LETTERS.contains(&letter);
             let attached = if is_flag { &[] } else { &letters[at + 1..] };
             let takes_next =
