@@ -180,7 +180,9 @@ fn field_schema(field: &FieldDescriptorProto, description: &str) -> Value {
     };
     // A choice is a string whose comment ends by listing its words.
     if let Some((_, words)) = description.split_once("One of:") {
-        schema["enum"] = words.split('`').skip(1).step_by(2).collect();
+        // Such a field is empty when it is not set, in replies too.
+        let unset = (field.label() != Label::Repeated && !field.proto3_optional()).then_some("");
+        schema["enum"] = words.split('`').skip(1).step_by(2).chain(unset).collect();
     }
     if field.label() == Label::Repeated {
         schema = json!({"type": "array", "items": schema});
@@ -234,6 +236,6 @@ mod tests {
     #[test]
     fn choices_list_their_words() {
         let effort = &openapi()["components"]["schemas"]["PlaceRequest"]["properties"]["effort"];
-        assert_eq!(effort["enum"], json!(["default", "fast", "best"]));
+        assert_eq!(effort["enum"], json!(["default", "fast", "best", ""]));
     }
 }

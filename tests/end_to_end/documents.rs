@@ -202,8 +202,24 @@ fn a_body_past_the_limit_is_refused_unread() {
     }
 }
 
+/// Fails if the value has a field or a choice that its schema in the OpenAPI document lacks.
+fn check_documented(document: &Value, schema: &Value, value: &Value) {
+    let schema = schema["$ref"].as_str().map_or(schema, |own| document.pointer(&own[1..]).unwrap());
+    if let Some(words) = schema["enum"].as_array() {
+        assert!(words.contains(value), "{value} is not in {schema}");
+    }
+    for item in value.as_array().into_iter().flatten() {
+        check_documented(document, &schema["items"], item);
+    }
+    for (name, member) in value.as_object().into_iter().flatten() {
+        let own = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+        assert_ne!(own, false, "{name} is not in {schema}");
+        check_documented(document, own, member);
+    }
+}
+
 #[test]
-fn the_openapi_document_lists_routes_that_exist() {
+fn the_openapi_document_lists_routes_that_exist_and_describes_their_replies() {
     let daemon = Daemon::start(Store::Sqlite);
     let document = daemon.get("/openapi.json");
     let mut operations = 0;
@@ -211,7 +227,7 @@ fn the_openapi_document_lists_routes_that_exist() {
         .post("/v1/placements", &json!({"machine": "preset:midplane", "pattern": "ring:4"}))
         .ok();
     for (path, methods) in document["paths"].as_object().unwrap() {
-        for method in methods.as_object().unwrap().keys() {
+        for (method, operation) in methods.as_object().unwrap() {
             daemon.put(
                 "/v1/machines/x",
                 json!({"network": small_tree()["network"], "rule_set": "x"}),
@@ -240,6 +256,11 @@ fn the_openapi_document_lists_routes_that_exist() {
                     && !path.ends_with("/expiry"));
             let expected = if needs_body { 400 } else { 200 };
             assert_eq!(reply.status, expected, "{method} {path}: {}", reply.text);
+            let outcome = if needs_body { "default" } else { "200" };
+            let content = &operation["responses"][outcome]["content"]["application/json"];
+            if let Ok(body) = serde_json::from_str(&reply.text) {
+                check_documented(&document, &content["schema"], &body);
+            }
             operations += 1;
         }
     }
