@@ -123,7 +123,7 @@ fn a_job_starts_and_lives_as_it_would_have() {
 
     let mut nohup = home.command("nohup");
     nohup.arg(program("rankwise")).args(["exec", "--reorder", "--", "sh", "-c"]);
-    assert_eq!(nohup.arg("kill -USR2 $PPID $$; sleep 0.2; echo alive").succeeds(), "alive\n");
+    assert_eq!(nohup.arg("kill -HUP $PPID $$; sleep 0.2; echo alive").succeeds(), "alive\n");
 }
 
 #[test]
