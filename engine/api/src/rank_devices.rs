@@ -8,19 +8,21 @@ use rankwise_topology::{Location, counted, cpu_list};
 pub(crate) fn to_wire(job: &Job, locations: &[Location]) -> Vec<v1::RankDevices> {
     let numbers = |gpus: &[usize]| gpus.iter().map(|&gpu| gpu as u32).collect::<Vec<_>>();
     // Neighbouring ranks mostly have nodes with the same GPUs, whose list is then written once.
-    let mut held: (&[usize], String) = (&[], String::new());
+    let mut last_gpus: &[usize] = &[];
+    let mut last_list = String::new();
     let of_rank = |&at: &Location| {
         let slot = job.gpu_slot(at)?;
         let devices = job.machine().node(at.node).devices();
         let on_node = job.held_gpus(at.node);
-        if held.0 != on_node {
-            held = (on_node, cpu_list::write(&numbers(on_node)));
+        if last_gpus != on_node {
+            last_gpus = on_node;
+            last_list = cpu_list::write(&numbers(on_node));
         }
         Some(v1::RankDevices {
             gpus: slot.gpus.iter().map(|&gpu| devices.gpu_name(gpu)).collect(),
             nics: slot.nics.iter().map(|&nic| devices.nics()[nic].name.clone()).collect(),
             gpu_numbers: numbers(&slot.gpus),
-            held_gpus: held.1.clone(),
+            held_gpus: last_list.clone(),
             vendor: devices.gpus()[slot.gpus[0]].vendor.name().into(),
         })
     };

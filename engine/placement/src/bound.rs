@@ -26,23 +26,23 @@ pub(crate) fn lower_bound(job: &Job, lattice: Option<&Lattice>) -> f64 {
         true => shells_of_any_cores(job, layout),
         false => shells_of_slots(job, layout),
     });
-    let cut = |pair: &[Shell]| match lattice {
-        Some(chain) if chain.is_chain() => chain.least_cut_into(fewest_subtrees(job, pair)),
-        Some(lattice) => lattice.least_cut(pair[0].subtree_slots),
+    let cut = |inner: &Shell, outer: &Shell| match lattice {
+        Some(chain) if chain.is_chain() => chain.least_cut_into(fewest_subtrees(job, inner, outer)),
+        Some(lattice) => lattice.least_cut(inner.subtree_slots),
         None => 0.0,
     };
-    let beyond =
-        shells.windows(2).zip(bytes_beyond(job, &shells)).map(|(pair, bytes)| bytes.max(cut(pair)));
+    let cuts = shells.windows(2).map(|pair| cut(&pair[0], &pair[1]));
+    let beyond = cuts.zip(bytes_beyond(job, &shells)).map(|(cut, bytes)| bytes.max(cut));
     sum_over(&shells, job.traffic.total_bytes(), beyond)
 }
 
-/// The fewest subtrees that hold the job, where ranks in different ones are at least as far apart as
-/// the second of two neighbouring shells.
-fn fewest_subtrees(job: &Job, pair: &[Shell]) -> u64 {
+/// The fewest subtrees that hold all the job's ranks. A subtree reaches as far as the `inner` shell,
+/// so ranks in two different ones are at least the distance of the `outer` shell apart.
+fn fewest_subtrees(job: &Job, inner: &Shell, outer: &Shell) -> u64 {
     let ranks = job.ranks() as u64;
     let capacity = |node| job.capacity(node) as u64;
     let mut sizes = (job.machine.network())
-        .subtrees_apart(&job.allocation, capacity, pair[1].distance)
+        .subtrees_apart(&job.allocation, capacity, outer.distance)
         .unwrap_or_default();
     sizes.sort_unstable();
     let mut held = 0;
@@ -53,7 +53,7 @@ fn fewest_subtrees(job: &Job, pair: &[Shell]) -> u64 {
         held += size;
         taken += 1;
     }
-    ranks.div_ceil(pair[0].subtree_slots).max(taken)
+    ranks.div_ceil(inner.subtree_slots).max(taken)
 }
 
 /// About the least that the edges of a lattice's axes could cost on the job's slots.

@@ -47,7 +47,7 @@ pub struct Prediction {
     pub bottleneck: Option<(Resource, f64)>,
 }
 
-/// The first of the resources that take longest.
+/// Of the resources offered so far, the one whose bytes take longest. In a tie the earlier stays.
 #[derive(Default)]
 pub(crate) struct Busiest {
     seconds: f64,
@@ -107,7 +107,7 @@ fn on_nodes(job: &Job, placement: &Placement, busiest: &mut Busiest) {
         let [nic, memory] = [speeds.nic, speeds.memory].map(|speed| speed.unwrap_or(f64::INFINITY));
         busiest.offer(Resource::NicSending(node), leaving, nic);
         busiest.offer(Resource::NicReceiving(node), entering, nic);
-        // What GPUs send each other passes through memory only where they have no link.
+        // With GPUs, only some of these bytes pass through memory, and `on_devices` counts those.
         if !job.has_gpus() {
             busiest.offer(Resource::Memory(node), within, memory);
         }

@@ -27,7 +27,8 @@ pub struct LaunchLine {
     pub before: Vec<OsString>,
     pub launcher: OsString,
     pub options: Vec<LauncherOption>,
-    /// Whether a `--` keeps the last option from taking the program for its value.
+    /// The user ended the options with `--`. Without it, the last option could take the program as
+    /// its value.
     pub(crate) needs_separator: bool,
     /// The program and its arguments.
     pub program: Vec<OsString>,
@@ -111,13 +112,14 @@ impl LaunchLine {
             return Found::Unclear;
         }
         let before = words[..at].into();
-        let unseparated = [&words[at + 1..][..options.length], program].concat();
+        let without_separator = [&words[at + 1..][..options.length], program].concat();
+        let needs_separator =
+            options::read(is_srun(&words[at]), &without_separator).length > options.length;
         Found::Line(Self {
             before,
             launcher: words[at].clone(),
-            needs_separator: options::read(is_srun(&words[at]), &unseparated).length
-                > options.length,
             options: options.list,
+            needs_separator,
             program: program.into(),
         })
     }

@@ -61,7 +61,8 @@ pub(super) enum Doubt {
     GuessedValue,
     /// That word could be the program.
     ValueCanRun,
-    /// It is a dash among srun's letters, and alone it would read as a long option.
+    /// A dash stands among srun's short options, as in `-u-label`. srun refuses that, but would take
+    /// the rebuilt `-u --label`.
     DashAsLetter,
 }
 

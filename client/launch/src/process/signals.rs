@@ -32,9 +32,10 @@ pub(super) struct Forwarder {
 }
 
 impl Forwarder {
-    /// Before the launcher starts, so that no signal ends this process alone.
+    /// Call it before the launcher starts. Otherwise a signal could end this process and leave the
+    /// launcher running.
     pub(super) fn new() -> io::Result<Self> {
-        // With a handler here, the launcher would no longer ignore them too, as under nohup.
+        // An ignored signal, such as SIGHUP under nohup, gets no handler, so the launcher ignores it too.
         let ignored = SignalSet::read("self", "SigIgn");
         let watched = PASSED_ON.into_iter().filter(|&kind| !ignored.contains(kind));
         let signals = Signals::new(watched.chain([Signal::CHILD]).map(Signal::as_raw))?;
@@ -56,7 +57,7 @@ impl Forwarder {
         heard.extend(self.signals.pending());
 
         let launcher = Pid::from_child(launcher);
-        // One that has left the process group, as `timeout` does, misses what is sent to the group.
+        // A launcher that has left our process group, as `timeout` does, misses the group's signals.
         let is_in_our_group = getpgid(Some(launcher)) == Ok(getpgrp());
         let delivered = sibling.filter(|_| is_in_our_group).map(|own| own.pending());
         let delivered = delivered.unwrap_or_default();
@@ -69,8 +70,10 @@ impl Forwarder {
     }
 }
 
-/// A process beside the launcher that blocks all signals, since a signal does not say who else got
-/// it. One that is pending there was sent to the whole process group or job.
+/// A second child process, which does nothing and blocks all signals.
+///
+/// A signal does not say which other processes got it. If it is also pending in this child, it was
+/// sent to the whole process group or job, and so the launcher has it already.
 struct IdleSibling(Child);
 
 impl IdleSibling {

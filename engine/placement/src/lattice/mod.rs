@@ -209,7 +209,8 @@ impl Lattice {
         (self.bytes() - self.axes[0].load.heaviest * kept_edges as f64).max(0.0)
     }
 
-    /// As [`Self::least_cut`], if each axis's edges weighed alike. It is no bound, but shows what to expect.
+    /// As [`Self::least_cut`], if each axis's edges weighed alike. It is no bound, but shows what
+    /// to expect.
     pub(crate) fn likely_cut(&self, size: u64) -> f64 {
         let lines = |axis: &Axis| self.points.len() as f64 / f64::from(axis.length);
         self.cut(size, |axis| axis.load.bytes / (lines(axis) * axis.most_edges(axis.length)))
